@@ -1,0 +1,24 @@
+"""Decision trees and forests that optimise your own metric, at compiled speed."""
+
+from importlib import import_module
+from typing import Any
+
+# Names load on first use, so that `treesmith --help` does not wait for Numba and scikit-learn.
+_HOMES = {
+    "CustomDecisionTreeClassifier": "estimators.trees",
+    "CustomDecisionTreeRegressor": "estimators.trees",
+    "CustomRandomForestClassifier": "estimators.forests",
+    "CustomRandomForestRegressor": "estimators.forests",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'treesmith' has no attribute {name!r}")
+    return getattr(import_module(f"treesmith.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Tables in: one numeric matrix, and a schema of names, categories and classes."""

@@ -1,0 +1,1 @@
+"""The one grower behind every task, metric and kind of split."""

@@ -1,0 +1,1 @@
+"""Models for people to read: text, pictures and pages."""
