@@ -9,6 +9,10 @@ from typing import Any
 
 import numba
 
+# Numba checks a signed index for being negative, so hot loops index with these.
+uint32: Any = numba.uint32
+uint64: Any = numba.uint64
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that runs without the GIL and makes no arrays of its own.
@@ -29,10 +33,11 @@ def allocating_kernel(function: Callable[..., Any]) -> Any:
     return _compile(function, _nrt=True)
 
 
-def _compile(function: Callable[..., Any], **options: bool) -> Any:
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
     # Numba names a cache file after the function, and notices edits to that function's own file only.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options["no_cfunc_wrapper"] = True
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles anew
         compiled.enable_caching()
     return compiled

@@ -24,6 +24,10 @@ class Column:
     categories: tuple[Category, ...] = ()
     time_zone: str | None = None
 
+    @cached_property
+    def codes(self) -> dict[Category, int]:
+        return {category: code for code, category in enumerate(self.categories)}
+
 
 @dataclass(frozen=True, eq=False)
 class Schema:
@@ -36,6 +40,15 @@ class Schema:
     @property
     def has_names(self) -> bool:
         return self.columns[0].name is not None
+
+    @cached_property
+    def names(self) -> list[Name | None]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether a matrix of numbers needs no encoding."""
+        return all(column.kind in ("number", "boolean") for column in self.columns)
 
     def label(self, feature: int) -> str:
         """What people see for a feature."""

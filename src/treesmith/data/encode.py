@@ -1,0 +1,141 @@
+"""Turn a table into the numeric matrix that trees read."""
+
+from typing import Any
+
+import numpy as np
+
+from treesmith.data.schema import Category, Column, Schema
+from treesmith.data.table import Table, open_table
+from treesmith.data.values import Values, plain_category, with_levels, without_levels
+
+
+def learn_columns(X: Any, categorical_features: Any = "from_dtype") -> tuple[np.ndarray, tuple[Column, ...]]:
+    """Encode a training table, and describe its columns."""
+    table = open_table(X)
+    if table.n_rows == 0 or table.n_columns == 0:
+        raise ValueError(
+            f"X has {table.n_rows} rows and {table.n_columns} columns; it needs at least one of each."
+        )
+    names: list[Any] = table.names or [None] * table.n_columns
+    columns = [Column(name) for name in names]
+    forced = _forced_categories(categorical_features, Schema(tuple(columns)))
+    matrix = None if forced else table.as_numbers()
+    if matrix is None:
+        matrix = np.empty((table.n_rows, table.n_columns), order="F")
+        for j, name in enumerate(names):
+            label = repr(j if name is None else name)
+            values = table.column(j)
+            if j in forced:
+                values = with_levels(values)
+            elif values.levels is not None and (
+                categorical_features is None or _hides_numbers(values, table)
+            ):
+                values = without_levels(values, "number", label)
+            categories = () if values.levels is None else _sorted_categories(values.levels)
+            columns[j] = Column(name, values.kind, categories, values.time_zone)
+            matrix[:, j] = _encode_column(values, columns[j], label)
+    return matrix, tuple(columns)
+
+
+def encode(X: Any, schema: Schema, model_name: str = "the model") -> np.ndarray:
+    """Encode new rows as the training table was. A DataFrame's columns are found by name."""
+    table = open_table(X)
+    positions = _find_columns(table, schema, model_name)
+    matrix = table.as_numbers(positions) if schema.is_numeric else None
+    if matrix is None:
+        matrix = np.empty((table.n_rows, len(schema.columns)), order="F")
+        for j, column in enumerate(schema.columns):
+            values = table.column(j if positions is None else positions[j])
+            matrix[:, j] = _encode_column(values, column, repr(j if column.name is None else column.name))
+    return matrix
+
+
+def _find_columns(table: Table, schema: Schema, model_name: str) -> list[int] | None:
+    """Where the model's columns are in the table; None if they are all of it, in order."""
+    if table.names is None or not schema.has_names:
+        if table.n_columns != len(schema.columns):
+            raise ValueError(
+                f"X has {table.n_columns} features, but {model_name} is expecting "
+                f"{len(schema.columns)} features as input."
+            )
+        return None
+    if table.names == schema.names:
+        return None
+    # A file's header is always text, so the column named 7 may come back as "7".
+    position_of: dict[Any, int] = {str(name): j for j, name in enumerate(table.names)}
+    position_of |= {name: j for j, name in enumerate(table.names)}
+    found = [position_of.get(name, position_of.get(str(name), -1)) for name in schema.names]
+    if absent := [name for name, position in zip(schema.names, found, strict=True) if position < 0]:
+        raise ValueError(
+            f"X lacks the columns {absent[:20]}, which {model_name} needs; it has {table.names[:20]}."
+        )
+    return found
+
+
+def _encode_column(values: Values, column: Column, label: str) -> np.ndarray:
+    if column.kind == "category":
+        return _encode_categories(with_levels(values), column, label)
+    if values.levels is not None:
+        values = without_levels(values, column.kind, label)
+    dates_differ = (values.kind == "date") != (column.kind == "date")
+    zones_differ = (values.time_zone is None) != (column.time_zone is None)
+    if (dates_differ or zones_differ) and not np.isnan(values.array).all():
+        found, wanted = _describe(values.kind, values.time_zone), _describe(column.kind, column.time_zone)
+        raise ValueError(f"Column {label} holds {found}, but the model expects {wanted}.")
+    return values.array
+
+
+def _encode_categories(values: Values, column: Column, label: str) -> np.ndarray:
+    levels = values.levels or []
+    codes = [column.codes.get(level if type(level) is str else plain_category(level)) for level in levels]
+    if levels and column.categories and all(code is None for code in codes):
+        are_text = {isinstance(plain_category(level), str) for level in levels}
+        if are_text.isdisjoint(isinstance(category, str) for category in column.categories):
+            raise ValueError(
+                f"Column {label} holds values like {levels[0]!r}, but the model's categories are like "
+                f"{column.categories[0]!r}; give the column the type that it had in training."
+            )
+    return np.array([*codes, None], np.float64)[values.array]  # None becomes NaN; the last serves code -1
+
+
+def _describe(kind: str, time_zone: str | None) -> str:
+    return f"dates {'with' if time_zone else 'without'} a time zone" if kind == "date" else f"{kind}s"
+
+
+def _sorted_categories(levels: list[Any]) -> tuple[Category, ...]:
+    return tuple(sorted(set(map(plain_category, levels)), key=lambda level: (isinstance(level, str), level)))
+
+
+def _hides_numbers(values: Values, table: Table) -> bool:
+    """Whether a column of objects or array text is really numbers, which must not pass for categories."""
+    levels = values.levels or []
+    n_text = sum(isinstance(level, str) for level in levels)
+    if 0 < n_text < len(levels):
+        return any(isinstance(level, int | float | np.number) for level in levels)
+    return table.names is None and all(map(_reads_as_number, levels))
+
+
+def _reads_as_number(level: Any) -> bool:
+    try:
+        float(level)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _forced_categories(categorical_features: Any, schema: Schema) -> set[int]:
+    if categorical_features is None or isinstance(categorical_features, str):
+        if categorical_features not in (None, "from_dtype"):
+            raise ValueError(
+                f"categorical_features is {categorical_features!r}; give 'from_dtype', None, or a list of "
+                "column names, indices or booleans."
+            )
+        return set()
+    features = list(categorical_features)
+    if features and all(isinstance(feature, bool | np.bool_) for feature in features):
+        if len(features) != len(schema.columns):
+            raise ValueError(
+                f"categorical_features has {len(features)} flags for {len(schema.columns)} columns."
+            )
+        return set(np.flatnonzero(features).tolist())
+    return set(map(schema.position, features))

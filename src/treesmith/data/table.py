@@ -1,0 +1,76 @@
+"""A table of features as it was given: an array, nested lists, or any DataFrame that narwhals reads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from sklearn.utils import check_array
+
+from treesmith.data.schema import Name
+from treesmith.data.values import Values, read_series, read_vector
+
+
+class ArrayTable:
+    names = None
+
+    def __init__(self, X: Any) -> None:
+        if not (type(X) is np.ndarray and X.ndim == 2 and X.shape[1] and X.dtype.kind in "biufM"):
+            X = _checked_array(X)
+        self._array = X
+        self.n_rows, self.n_columns = X.shape
+
+    def as_numbers(self, positions: Sequence[int] | None = None) -> np.ndarray | None:
+        """The whole table at once, if it holds only numbers."""
+        return _as_floats(self._array) if self._array.dtype.kind in "iuf" else None
+
+    def column(self, position: int) -> Values:
+        return read_vector(self._array[:, position], str(position))
+
+
+class FrameTable:
+    def __init__(self, frame: nw.DataFrame) -> None:
+        self._frame = frame
+        self._labels = frame.columns
+        self.names = [_plain_name(name) for name in self._labels]
+        self.n_rows, self.n_columns = frame.shape
+
+    def as_numbers(self, positions: Sequence[int] | None = None) -> np.ndarray | None:
+        """Some or all columns at once, if they hold only numbers."""
+        frame = self._frame if positions is None else self._frame[:, list(positions)]
+        if not all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.values()):
+            return None
+        array = frame.to_native().to_numpy() if frame.implementation.is_pandas() else frame.to_numpy()
+        return _as_floats(array) if array.dtype.kind in "iuf" else None  # nullable columns give objects
+
+    def column(self, position: int) -> Values:
+        return read_series(self._frame.get_column(self._labels[position]), repr(self.names[position]))
+
+
+Table = ArrayTable | FrameTable
+
+
+def open_table(X: Any) -> Table:
+    frame = X if type(X) is np.ndarray else nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    return FrameTable(frame) if isinstance(frame, nw.DataFrame) else ArrayTable(X)
+
+
+def _checked_array(X: Any) -> np.ndarray:
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(object).filled(np.nan)
+    array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, input_name="X")
+    # NumPy turns the numbers of a mixed list into text, so such a list is read again, as objects.
+    return np.array(X, dtype=object) if array.dtype.kind == "U" else array
+
+
+def _as_floats(array: np.ndarray) -> np.ndarray:
+    """float32 and float64 are used in place; the rest become the smaller of them that loses nothing."""
+    return array.astype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64, copy=False)
+
+
+def _plain_name(name: Any) -> Name:
+    if isinstance(name, str):
+        return name
+    return int(name) if isinstance(name, int | np.integer) else str(name)
