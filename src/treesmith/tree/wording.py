@@ -1,0 +1,248 @@
+"""What a row must satisfy to reach one side of a split, and the words for it."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from treesmith.data.schema import Column, Schema
+from treesmith.tree.tree import ALL_VALUES, CATEGORY, OBLIQUE, Tree
+
+Sum = tuple[tuple[int, float], ...]  # an oblique split's features, each with its weight
+Subject = int | Sum
+
+# A category that, unquoted, could be read as several categories, as none, or as part of the sentence.
+_AMBIGUOUS = re.compile(r'^$|^[\s"]|\s$|[,{}]|\s(and|or)(\s|$)|^missing$')
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+class Condition(NamedTuple):
+    """`low < x <= high`, x in `among` and x not in `besides`; or x is NaN, if `missing`.
+
+    For a category or boolean column, either `missing` holds and `besides` says the rest, or `among` does.
+    """
+
+    subject: Subject
+    missing: bool
+    low: float = -math.inf
+    high: float = math.inf
+    among: frozenset[int] | None = None
+    besides: frozenset[int] = frozenset()
+
+    def within(self, earlier: "Condition | None") -> "Condition":
+        """This condition together with an earlier one on the same subject."""
+        if earlier is None:
+            return self
+        low, high = max(self.low, earlier.low), min(self.high, earlier.high)
+        missing, besides = self.missing and earlier.missing, self.besides | earlier.besides
+        lists = [among for among in (self.among, earlier.among) if among is not None]
+        if not lists and low < high:
+            return Condition(self.subject, missing, low, high, None, _between(besides, low, high))
+        among = (lists[0] & lists[-1]) - besides if lists else frozenset()
+        return Condition(self.subject, missing, among=_between(among, low, high))
+
+
+def split_conditions(schema: Schema, tree: Tree, node: int) -> tuple[Condition, Condition]:
+    """The conditions for going left and for going right at a split."""
+    kind, threshold = tree.kind.item(node), tree.threshold.item(node)
+    subject: Subject = tree.feature.item(node)
+    missing_left = tree.missing_left.item(node)
+    members = frozenset(tree.terms_of(node)[0].tolist()) if kind == CATEGORY else None
+    if kind == OBLIQUE:
+        features, weights = tree.terms_of(node)
+        subject = tuple(zip(features.tolist(), weights.tolist(), strict=True))
+    elif (levels := _levels(schema.columns[tree.feature[node]])) is not None:
+        if members is None:
+            members = frozenset(code for code in range(len(levels)) if code <= threshold)
+        members = frozenset(code for code in members if 0 <= code < len(levels))
+        listed = frozenset(range(len(levels))) - members if missing_left else members
+        closed, open_ended = Condition(subject, False, among=listed), Condition(subject, True, besides=listed)
+        return (open_ended, closed) if missing_left else (closed, open_ended)
+    if members is not None:
+        left = Condition(subject, missing_left, among=members)
+        return left, Condition(subject, not missing_left, besides=members)
+    if threshold == ALL_VALUES:
+        return Condition(subject, missing_left), Condition(subject, not missing_left, among=frozenset())
+    return Condition(subject, missing_left, high=threshold), Condition(
+        subject, not missing_left, low=threshold
+    )
+
+
+def describe_split(schema: Schema, tree: Tree, node: int) -> str:
+    """What sends a row left at a split, such as `Age <= 12`, `Sex = female` or `Age is not missing`."""
+    return Wording(schema).side(*split_conditions(schema, tree, node))
+
+
+def number_text(value: float) -> str:
+    """The shortest text that reads back as exactly this number."""
+    return repr(value + 0.0).removesuffix(".0")
+
+
+def node_number_text(number: int) -> str:
+    """A node's number at any depth; `str` refuses integers of more than 4,300 digits."""
+    return str(number if number.bit_length() < 2000 else Decimal(number))
+
+
+def printable(value: Any) -> str:
+    """A user's name or label, with only its line breaks and control characters spelt out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def category_text(category: Any) -> str:
+    text = str(category)
+    return printable(json.dumps(text, ensure_ascii=False) if _AMBIGUOUS.search(text) else text)
+
+
+def date_text(microseconds: float, time_zone: str | None) -> str:
+    """A moment in ISO order, without the parts that are zero. A date alone means its first instant."""
+    try:
+        moment = datetime(1970, 1, 1) + timedelta(microseconds=math.floor(microseconds))
+        if time_zone is not None:
+            moment = moment.replace(tzinfo=UTC).astimezone(_zone(time_zone))
+    except OverflowError:  # outside the years 1 to 9999
+        return f"1970-01-01 + {number_text(microseconds)} µs"
+    text = moment.isoformat(" ", "auto" if moment.second or moment.microsecond else "minutes")
+    return text if time_zone else text.removesuffix(" 00:00")
+
+
+@dataclass(frozen=True)
+class Wording:
+    """Puts conditions into words. Numbers are never rounded; a list that is cut short says so."""
+
+    schema: Schema
+    max_categories: int | None = None
+    max_terms: int | None = None
+    at_most: str = "<="
+    differs: str = "!="
+    threshold_text: Callable[[float], str] = number_text
+
+    def exact(self, condition: Condition) -> str:
+        """Words that are true of missing values and unseen categories too, and safe to join by "and"."""
+        name = self.name(condition.subject)
+        if self._names_no_value(condition):
+            return f"{name} {self._presence(condition)}"
+        if self._levels_of(condition) is _BOOLEANS:
+            condition = self._listing_members(condition)
+        words = self._values(condition, name + " ")
+        if not condition.missing:
+            return words
+        return f"(({words}) or missing)" if self._has_two_parts(condition) else f"({words} or missing)"
+
+    def side(self, condition: Condition, other: Condition, mark_missing: bool = False) -> str:
+        """One side of a split in short, given the other side. An unseen category counts as missing."""
+        return f"{self.name(condition.subject)} {self.outcome(condition, other, mark_missing)}"
+
+    def outcome(self, condition: Condition, other: Condition, mark_missing: bool = False) -> str:
+        """`side` without its subject: `<= 12`, `in {C, Q}`, `is missing`."""
+        if self._names_no_value(condition):
+            return self._presence(condition)
+        if self._levels_of(condition) is not None:
+            condition, others = self._listing_members(condition), self._listing_members(other).among
+            if others and len(condition.among or ()) > max(len(others), 4):
+                condition = condition._replace(among=None, besides=others)
+        return self._values(condition, "") + (" or missing" if mark_missing and condition.missing else "")
+
+    def name(self, subject: Subject) -> str:
+        """A column's name, or a sum such as `Age - 0.5·Fare`."""
+        if isinstance(subject, int):
+            return printable(self.schema.label(subject))
+        words = []
+        for feature, weight in subject[: self.max_terms]:
+            factor = "" if abs(weight) == 1 else number_text(abs(weight)) + "·"
+            signs = ("+ ", "- ") if words else ("", "-")
+            words.append(signs[weight < 0] + factor + self.name(feature))
+        if len(words) < len(subject):
+            words.append(f"+ … {len(subject) - len(words)} more")
+        return " ".join(words)
+
+    def _values(self, condition: Condition, name: str) -> str:
+        """The values that pass, after `name`, which is empty or ends in a space."""
+        subject, low, high = condition.subject, condition.low, condition.high
+        if condition.among is not None:
+            return name + self._list(subject, condition.among, "=", "in")
+        parts = []
+        if high < math.inf:
+            start = f"{self._threshold(subject, low)} < " if low > -math.inf else ""
+            parts.append(f"{start}{name}{self.at_most} {self._threshold(subject, high)}")
+        elif low > -math.inf:
+            parts.append(f"{name}> {self._threshold(subject, low)}")
+        if condition.besides:
+            parts.append(name + self._list(subject, condition.besides, self.differs, "not in"))
+        return " and ".join(parts)
+
+    def _threshold(self, subject: Subject, value: float) -> str:
+        if not isinstance(subject, int):
+            return number_text(value)
+        column = self.schema.columns[subject]
+        return date_text(value, column.time_zone) if column.kind == "date" else self.threshold_text(value)
+
+    def _list(self, subject: Subject, codes: Collection[int], one: str, several: str) -> str:
+        assert isinstance(subject, int)
+        column, shown = self.schema.columns[subject], sorted(codes)[: self.max_categories]
+        if (levels := _levels(column)) is not None:
+            words = [category_text(levels[code]) for code in shown]
+        else:
+            words = [
+                date_text(code, column.time_zone) if column.kind == "date" else str(code) for code in shown
+            ]
+        if len(words) < len(codes):
+            words.append(f"… {len(codes) - len(words)} more")
+        return f"{one} {words[0]}" if len(codes) == 1 else f"{several} {{{', '.join(words)}}}"
+
+    def _names_no_value(self, condition: Condition) -> bool:
+        """Whether it lets all values pass or none, and so only asks if there is one."""
+        levels = self._levels_of(condition)
+        listed = condition.besides if condition.among is None else condition.among
+        if levels is not None:
+            return len(listed) in (0, len(levels))
+        return not listed and condition.low == -math.inf and condition.high == math.inf
+
+    def _presence(self, condition: Condition) -> str:
+        values_pass = not condition.besides if condition.among is None else bool(condition.among)
+        if values_pass == condition.missing:
+            return "is anything" if values_pass else "in {}"
+        if isinstance(condition.subject, int) and self.schema.columns[condition.subject].kind == "category":
+            return "is a known category" if values_pass else "is missing or unseen"
+        return "is not missing" if values_pass else "is missing"
+
+    @staticmethod
+    def _has_two_parts(condition: Condition) -> bool:
+        return bool(condition.besides) and (condition.low > -math.inf or condition.high < math.inf)
+
+    def _levels_of(self, condition: Condition) -> tuple[Any, ...] | None:
+        return _levels(self.schema.columns[condition.subject]) if isinstance(condition.subject, int) else None
+
+    def _listing_members(self, condition: Condition) -> Condition:
+        """The same known levels, as a list of those that pass."""
+        if condition.among is not None:
+            return condition
+        codes = frozenset(range(len(self._levels_of(condition) or ())))
+        return Condition(condition.subject, condition.missing, among=codes - condition.besides)
+
+
+_BOOLEANS = (False, True)
+
+
+def _levels(column: Column) -> tuple[Any, ...] | None:
+    """All the values of a column that has a fixed list of them."""
+    return column.categories if column.kind == "category" else _BOOLEANS if column.kind == "boolean" else None
+
+
+def _between(values: frozenset[int], low: float, high: float) -> frozenset[int]:
+    if not values or (low == -math.inf and high == math.inf):
+        return values
+    return frozenset(value for value in values if low < value <= high)
+
+
+def _zone(name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):  # a bare offset, or a zone unknown here: UTC is as true
+        return UTC

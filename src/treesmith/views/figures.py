@@ -1,0 +1,69 @@
+"""A node's figures as text. A figure that the tree does not know gives an empty string."""
+
+import math
+
+import numpy as np
+
+from treesmith.tree.model import Model
+from treesmith.tree.tree import Tree
+from treesmith.tree.wording import printable
+
+
+def figure_text(value: float, digits: int | None = None, grouped: bool = False) -> str:
+    """Round to `digits` decimals or, by default, to four significant digits but never coarser than units."""
+    if math.isnan(value):
+        return ""
+    if digits is not None:
+        return repr(round(float(value), digits) + 0.0)
+    comma = "," if grouped else ""
+    return format(value + 0.0, comma + (".0f" if 1000 <= abs(value) < 1e15 else ".4g"))
+
+
+def signed(text: str) -> str:
+    return text if not text or text.startswith("-") or not text.strip("0.") else "+" + text
+
+
+def amount_text(value: float, digits: int | None = None, grouped: bool = False) -> str:
+    """A count or a weight: an integer if it is whole but for the rounding in share times weight."""
+    if abs(value) < 1e15 and math.isclose(value, round(value), rel_tol=1e-12):
+        return format(round(value), "," if grouped else "")
+    return figure_text(value, digits, grouped)
+
+
+def percent_text(share: float) -> str:
+    """A whole percentage that never passes off a few as none, nor most as all."""
+    if math.isnan(share):
+        return ""
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def sizes(tree: Tree) -> np.ndarray:
+    """Each node's total weight or, where only that is known, its rows."""
+    return np.where(np.isnan(tree.weight), tree.n_rows, tree.weight)
+
+
+def answer_index(tree: Tree, node: int) -> int | None:
+    """The position of the class that a node answers."""
+    scores = tree.scores[node]
+    return None if np.isnan(scores).any() else int(scores.argmax())
+
+
+def score_labels(model: Model) -> list[str]:
+    """The names of a regressor's scores."""
+    count = model.trees[0].scores.shape[1]
+    if len(model.score_names) == count:
+        return list(model.score_names)
+    return ["value"] if count == 1 else [f"value {position}" for position in range(count)]
+
+
+def score_texts(
+    model: Model, tree: Tree, node: int, digits: int | None = None, grouped: bool = False
+) -> list[tuple[str, str]]:
+    """A regressor's known scores at a node, each as its name and `value ± standard error`."""
+    texts = []
+    for position, label in enumerate(score_labels(model)):
+        value = figure_text(tree.scores[node, position], digits, grouped)
+        error = "" if tree.errors is None else figure_text(tree.errors[node, position], digits, grouped)
+        if value:
+            texts.append((printable(label), f"{value} ± {error}" if error else value))
+    return texts

@@ -1,0 +1,97 @@
+"""A tree as indented lines of text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from treesmith.tree.model import Model
+from treesmith.tree.tree import ALL_VALUES, LEAF, OBLIQUE, Tree
+from treesmith.tree.wording import Wording, node_number_text, printable
+from treesmith.views.figures import amount_text, answer_index, figure_text, score_texts, signed
+from treesmith.views.walk import Visit, walk
+
+_INDENT = "|   "
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """The options of `print_tree`."""
+
+    max_depth: int | None = None
+    show_delta: bool = True
+    show_metric: bool = True
+    show_repartition: bool = True
+    show_metadata: bool = False
+    digits: int | None = None
+    show_missing: bool | None = None
+    max_cat: int | None = 12
+
+
+def tree_lines(model: Model, tree_index: int = 0, options: TextOptions | None = None) -> Iterator[str]:
+    """A line per node, and under each split a line with its delta."""
+    tree, options = model.trees[tree_index], options or TextOptions()
+    wording = Wording(model.schema, max_categories=options.max_cat, threshold_text=repr)
+    metric_name = printable(model.metric_name)
+    by_metric = model.answers_by_metric
+    marked = (
+        _worth_marking(tree) if options.show_missing is None else np.full(tree.n_nodes, options.show_missing)
+    )
+    if model.is_forest:
+        yield f"Tree {tree_index} of a forest of {len(model.trees)}"
+    for visit in walk(model.schema, tree, options.max_depth):
+        line = f"{_INDENT * visit.depth}[{node_number_text(visit.number)}]"
+        if branch := visit.branch:
+            line += f" {wording.name(branch.own.subject)} {branch.outcome(wording, marked[visit.parent])}"
+        if options.show_metric and (metric := figure_text(tree.metric[visit.node], options.digits)):
+            line += f" -> {metric_name} = {metric}"
+        figures = _figures(model, tree, visit, options, by_metric)
+        yield line + "".join(f" | {label} = {text}" for label, text in figures if text)
+        delta = figure_text(tree.delta[visit.node], options.digits)
+        if options.show_delta and delta and tree.kind[visit.node] != LEAF:
+            yield f"{_INDENT * (visit.depth + 1)} Δ {metric_name} = {signed(delta)}"
+
+
+def _figures(
+    model: Model, tree: Tree, visit: Visit, options: TextOptions, by_metric: bool
+) -> Iterator[tuple[str, str]]:
+    node, digits, classes = visit.node, options.digits, model.schema.classes
+    if options.show_metadata or (classes is None and options.show_repartition):
+        yield "rows", amount_text(tree.n_rows[node])
+    if options.show_metadata:
+        yield "weight", amount_text(tree.weight[node], digits)
+    if classes is None:
+        yield from score_texts(model, tree, node, digits)
+        return
+    if options.show_repartition:
+        yield _repartition(tree, node, digits)
+    if by_metric and visit.is_end and (answer := answer_index(tree, node)) is not None:
+        yield "answer", printable(classes[answer])
+
+
+def _repartition(tree: Tree, node: int, digits: int | None) -> tuple[str, str]:
+    """The weight of each class or, in a tree that has seen no rows, its probability."""
+    shares, weight = tree.shares[node].tolist(), tree.weight.item(node)
+    if weight > 0:
+        label, texts = "repartition", [amount_text(share * weight, digits) for share in shares]
+    else:
+        label, texts = "probabilities", [figure_text(share, digits) for share in shares]
+    return label, f"[{', '.join(texts)}]" if all(texts) else ""
+
+
+def _worth_marking(tree: Tree) -> np.ndarray:
+    """The splits at which to say where missing values go.
+
+    They follow the larger child unless training or the author chose otherwise. One such choice shows that a
+    column has missing values, so all the splits on that column are marked.
+    """
+    splits = np.flatnonzero(tree.kind != LEAF)
+    taken = tree.left[splits] + ~tree.missing_left[splits]
+    other = tree.left[splits] + tree.missing_left[splits]
+    follows_larger = (tree.weight[taken] >= tree.weight[other]) | (tree.n_rows[taken] >= tree.n_rows[other])
+    marked = np.zeros(tree.n_nodes, dtype=bool)
+    marked[splits] = ~follows_larger | (tree.threshold[splits] == ALL_VALUES)
+    columns = np.unique(tree.feature[marked & (tree.kind != OBLIQUE)])
+    owners = np.repeat(np.arange(tree.n_nodes), np.diff(tree.term_start))
+    marked[owners[(tree.kind[owners] == OBLIQUE) & np.isin(tree.terms, columns)]] = True
+    return marked | np.isin(tree.feature, columns)

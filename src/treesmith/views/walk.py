@@ -1,0 +1,57 @@
+"""Visiting a tree's nodes in reading order, each with the conditions that lead to it."""
+
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from treesmith.data.schema import Schema
+from treesmith.tree.tree import Tree
+from treesmith.tree.wording import Condition, Subject, Wording, split_conditions
+
+
+class Branch(NamedTuple):
+    """One side of a split."""
+
+    own: Condition
+    merged: Condition  # with the earlier conditions on the same subject
+    other: Condition  # the other side's `merged`
+
+    def outcome(self, wording: Wording, mark_missing: bool = False) -> str:
+        """The side in short, leaving out the categories and missing values that cannot get this far."""
+        subject = self.own.subject
+        if isinstance(subject, int) and wording.schema.columns[subject].kind == "category":
+            return wording.outcome(self.merged, self.other, mark_missing)
+        return wording.outcome(self.own, self.other, mark_missing and self.merged.missing)
+
+
+class Visit(NamedTuple):
+    node: int
+    parent: int  # -1 at the root
+    depth: int
+    number: int  # 1 at the root; 2k and 2k + 1 below k
+    branch: Branch | None  # None at the root
+    is_end: bool  # a leaf, or a split whose children are not visited
+
+
+def walk(
+    schema: Schema, tree: Tree, max_depth: int | None = None, opened: Container[int] | None = None
+) -> Iterator[Visit]:
+    """Each node before its left subtree, and that before its right; only below `opened` splits, if given."""
+    stack: list[tuple[int, int, int, int, Branch | None, dict[Subject, Condition]]] = [
+        (0, -1, 0, 1, None, {})
+    ]
+    while stack:
+        node, parent, depth, number, branch, earlier = stack.pop()
+        child = tree.left.item(node)
+        is_end = child < 0 or depth == max_depth or (opened is not None and node not in opened)
+        yield Visit(node, parent, depth, number, branch, is_end)
+        if is_end:
+            continue
+        if branch is not None:
+            earlier = {**earlier, branch.own.subject: branch.merged}
+        left, right = split_conditions(schema, tree, node)
+        before = earlier.get(left.subject)
+        all_left, all_right = left.within(before), right.within(before)
+        stack.append(
+            (child + 1, node, depth + 1, 2 * number + 1, Branch(right, all_right, all_left), earlier)
+        )
+        stack.append((child, node, depth + 1, 2 * number, Branch(left, all_left, all_right), earlier))
