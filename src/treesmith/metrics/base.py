@@ -1,0 +1,86 @@
+"""The methods of a metric, and their defaults."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+
+class MetricBase:
+    """What a tree optimises, in plain NumPy. Each method may be static or use `self`.
+
+    Write `compute_metric`, and either write `compute_delta` or declare `greater_is_better`. Two more methods
+    have no default here, and are used if you define them:
+
+    - `compute_prediction(metric_data)`: a leaf's scores. One per class, of which the largest is the answer,
+      or a regressor's number or vector. Without it, leaves hold class shares or the mean of y.
+    - `compute_standard_error(metric_data)`: the standard error of each score.
+    """
+
+    greater_is_better: bool | None = None
+    """Which way `compute_metric` improves. Only the default `compute_delta` reads it."""
+
+    is_total: bool | None = None
+    """Whether `compute_metric` adds up over rows (a profit) or averages them (a rate). None: find out."""
+
+    classes_: np.ndarray | None = None
+    """The class labels, set on a copy of the metric before `prepare` runs. None for regression."""
+
+    # Typed loosely so that a subclass may override them with static methods.
+    compute_metric: Callable[..., Any]
+    compute_delta: Callable[..., Any]
+    compute_weight: Callable[..., Any]
+
+    def compute_metric(self, metric_data: np.ndarray) -> float:  # type: ignore[no-redef]
+        """The figure shown for a group of rows."""
+        raise NotImplementedError(f"{type(self).__name__} must define compute_metric(metric_data).")
+
+    def compute_delta(self, split: np.ndarray, metric_data: np.ndarray) -> float:  # type: ignore[no-redef]
+        """What a split gains; the largest wins. `split` is True for the rows that go right."""
+        if self.greater_is_better is None:
+            raise TypeError(
+                f"{type(self).__name__} must define compute_delta(split, metric_data), or declare "
+                "greater_is_better = True or False so that a split is scored by how compute_metric improves."
+            )
+        left, right = metric_data[~split], metric_data[split]
+        is_total = self.is_total
+        if is_total is None:
+            is_total = doubles_with_rows(self.compute_metric, [metric_data, left, right])
+        if is_total:
+            after = self.compute_metric(left) + self.compute_metric(right)
+        else:
+            after = (self._weighted_metric(left) + self._weighted_metric(right)) / self.compute_weight(
+                metric_data
+            )
+        before = self.compute_metric(metric_data)
+        return after - before if self.greater_is_better else before - after
+
+    def compute_weight(self, metric_data: np.ndarray) -> float:  # type: ignore[no-redef]
+        """How much a group of rows counts when averages are added up."""
+        return len(metric_data)
+
+    def prepare(self, y: np.ndarray, metric_data: Any) -> Any:
+        """The table of numbers that the other methods receive. A classifier's `y` holds class indices."""
+        return y if metric_data is None else metric_data
+
+    def _weighted_metric(self, metric_data: np.ndarray) -> float:
+        weight = np.float64(self.compute_weight(metric_data))
+        return weight * self.compute_metric(metric_data) if weight != 0 else weight
+
+    def __repr__(self) -> str:
+        settings = (
+            f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if not name.startswith("_") and not name.endswith("_")
+        )
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def doubles_with_rows(compute_metric: Callable[[np.ndarray], float], groups: Iterable[np.ndarray]) -> bool:
+    """Whether listing each row twice comes nearer to doubling the metric than to leaving it as it is."""
+    votes = 0
+    for group in groups:
+        once, twice = compute_metric(group.copy()), compute_metric(np.repeat(group, 2, axis=0))
+        if once != 0 and np.isfinite(once) and np.isfinite(twice):
+            votes += 1 if twice / once > 1.7 else -1  # above the square root of 2, by which a t-score grows
+    return votes > 0

@@ -1,0 +1,124 @@
+"""The ordinary impurities. They read y from the first column of `metric_data`, which is y by default."""
+
+from typing import Any
+
+import numpy as np
+
+from treesmith.metrics.base import MetricBase
+
+
+class _ClassImpurity(MetricBase):
+    greater_is_better = False
+    is_total = False
+
+    def prepare(self, y: np.ndarray, metric_data: Any) -> Any:
+        return y if metric_data is None else _with_class_indices(_as_table(metric_data))
+
+
+class _WeightedClassImpurity(_ClassImpurity):
+    @staticmethod
+    def compute_weight(metric_data: np.ndarray) -> float:
+        return np.sum(metric_data[:, 1])
+
+    def prepare(self, y: np.ndarray, metric_data: Any) -> Any:
+        name = type(self).__name__
+        if metric_data is None:
+            raise ValueError(f"{name} needs metric_data: each row's weight, or the columns (y, weight).")
+        table = _as_table(metric_data)
+        if len(table) != len(y):
+            raise ValueError(f"metric_data has {len(table)} rows, but y has {len(y)}.")
+        table = np.column_stack([y, table]) if table.shape[1] == 1 else _with_class_indices(table)
+        if np.any(table[:, 1] < 0):
+            row = np.argmax(table[:, 1] < 0)
+            raise ValueError(f"{name} needs weights of 0 or more, but row {row} has {table[row, 1]}.")
+        return table
+
+
+class Gini(_ClassImpurity):
+    """The chance that two rows drawn from a group differ in class."""
+
+    @staticmethod
+    def compute_metric(metric_data: np.ndarray) -> float:
+        return _gini(_class_counts(metric_data))
+
+
+class Entropy(_ClassImpurity):
+    """The entropy of a group's classes, in bits."""
+
+    @staticmethod
+    def compute_metric(metric_data: np.ndarray) -> float:
+        return _entropy(_class_counts(metric_data))
+
+
+class MisclassificationError(_ClassImpurity):
+    """The share of a group's rows that are outside its largest class."""
+
+    @staticmethod
+    def compute_metric(metric_data: np.ndarray) -> float:
+        if len(metric_data) == 0:
+            return 0.0
+        return 1 - _class_counts(metric_data).max() / len(metric_data)
+
+
+class WeightedGini(_WeightedClassImpurity):
+    """Gini impurity where each row counts by its weight. `metric_data` is the weight, or (y, weight)."""
+
+    @staticmethod
+    def compute_metric(metric_data: np.ndarray) -> float:
+        return _gini(_class_counts(metric_data, metric_data[:, 1]))
+
+
+class WeightedEntropy(_WeightedClassImpurity):
+    """Entropy where each row counts as much as its weight. `metric_data` is the weight, or (y, weight)."""
+
+    @staticmethod
+    def compute_metric(metric_data: np.ndarray) -> float:
+        return _entropy(_class_counts(metric_data, metric_data[:, 1]))
+
+
+class MeanSquaredError(MetricBase):
+    """The variance of y."""
+
+    greater_is_better = False
+    is_total = False
+
+    @staticmethod
+    def compute_metric(metric_data: np.ndarray) -> float:
+        return np.var(metric_data[:, 0]) if len(metric_data) else 0.0
+
+    @staticmethod
+    def compute_delta(split: np.ndarray, metric_data: np.ndarray) -> float:
+        # The fall in variance, from the gap between the means: it needs no squares of y, so nothing cancels.
+        n_right, n_left = np.count_nonzero(split), np.count_nonzero(~split)
+        if n_right == 0 or n_left == 0:
+            return 0.0
+        residual = metric_data[:, 0] - metric_data[:, 0].mean()
+        gap = residual[split].mean() - residual[~split].mean()
+        return gap**2 * (n_left * n_right / len(split) ** 2)
+
+
+def _class_counts(metric_data: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    return np.bincount(metric_data[:, 0].astype(np.intp), weights=weights)
+
+
+def _gini(counts: np.ndarray) -> float:
+    total = counts.sum()
+    return 1 - ((counts / total) ** 2).sum() if total > 0 else 0.0
+
+
+def _entropy(counts: np.ndarray) -> float:
+    shares = counts[counts > 0] / counts.sum()
+    return 0.0 - (shares * np.log2(shares)).sum()
+
+
+def _as_table(metric_data: Any) -> np.ndarray:
+    columns = np.column_stack(list(metric_data.values())) if isinstance(metric_data, dict) else metric_data
+    table = np.array(columns, dtype=np.float64)
+    return table[:, np.newaxis] if table.ndim == 1 else table
+
+
+def _with_class_indices(table: np.ndarray) -> np.ndarray:
+    """Number the first column's labels from 0, leaving missing ones to be reported as such."""
+    known = np.isfinite(table[:, 0])
+    table[known, 0] = np.unique(table[known, 0], return_inverse=True)[1]
+    return table
