@@ -9,6 +9,10 @@ _HOMES = {
     "CustomDecisionTreeRegressor": "estimators.trees",
     "CustomRandomForestClassifier": "estimators.forests",
     "CustomRandomForestRegressor": "estimators.forests",
+    "load_tree": "estimators.storage",
+    "export_tree": "estimators.storage",
+    "save": "estimators.storage",
+    "load": "estimators.storage",
 }
 
 __all__ = list(_HOMES)

@@ -1,0 +1,44 @@
+"""Read and write a model's file, in either format."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from treesmith.files import FilePath, replacing
+from treesmith.formats.archive import MAGIC, read_archive, write_archive
+from treesmith.formats.json_reader import from_document
+from treesmith.formats.json_text import MAX_BYTES, parse
+from treesmith.formats.json_writer import to_document, to_text
+from treesmith.tree.model import Model
+
+
+def read_model(path: FilePath) -> Model:
+    """Tell the format by the file's content, not by its name."""
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            start = file.read(len(MAGIC))
+            if start == MAGIC:
+                return read_archive(file if file.seekable() else io.BytesIO(start + file.read()))
+            if not start:
+                raise ValueError("the file is empty")
+            return from_document(parse(start + file.read(MAX_BYTES)))
+        except ValueError as error:
+            raise ValueError(f"{error} (in {path})") from None
+
+
+def write_json(model: Model, path: FilePath) -> dict[str, Any]:
+    """Return the document that was written."""
+    document = to_document(model)
+    text = to_text(document, model.trees[0].n_nodes)
+    with replacing(path) as temporary:
+        temporary.write_bytes(text)
+    return document
+
+
+def write_model(model: Model, path: FilePath) -> None:
+    """Write an archive, unless the file's name promises JSON."""
+    if Path(path).suffix.lower() == ".json":
+        write_json(model, path)
+        return
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        write_archive(model, file)
