@@ -1,0 +1,89 @@
+"""Lay each column with category splits along a line, since shap knows only thresholds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from treesmith.data.schema import Column
+from treesmith.tree.model import Model
+from treesmith.tree.shape import sum_up
+from treesmith.tree.tree import AXIS, CATEGORY, Tree
+
+SPLITS_THAT_ORDER = 64
+
+
+class Axis(NamedTuple):
+    """A line cut into cells, all of whose values go the same way at every split on the column."""
+
+    tops: np.ndarray  # each cell's largest value on the line
+    encoded: np.ndarray  # a value of each cell as our trees see it; NaN for unseen categories
+    places: np.ndarray | None  # where each category code lies on the line; None if values stay as they are
+
+    def goes_left(self, tree: Tree, node: int) -> np.ndarray:
+        if tree.kind[node] == CATEGORY:
+            passes = np.isin(self.encoded, tree.terms_of(node)[0])
+        else:
+            passes = self.encoded <= tree.threshold[node]
+        return np.where(np.isnan(self.encoded), tree.missing_left[node], passes)
+
+
+def lay_out(model: Model) -> dict[int, Axis]:
+    """An axis for each category column, and for each other column that a category split tests."""
+    axes = {}
+    for feature, column in enumerate(model.schema.columns):
+        splits = [
+            (tree, np.flatnonzero((tree.feature == feature) & (tree.kind == CATEGORY)))
+            for tree in model.trees
+        ]
+        if column.kind == "category" and any(isinstance(category, str) for category in column.categories):
+            axes[feature] = _text_axis(column, splits)
+        elif column.kind == "category":
+            axes[feature] = _numbered_axis(column)
+        elif any(len(nodes) for _, nodes in splits):
+            axes[feature] = _value_axis(feature, splits)
+    return axes
+
+
+def place_rows(matrix: np.ndarray, model: Model) -> np.ndarray:
+    """Turn an encoded matrix into the one that shap is to see."""
+    placed = matrix.astype(np.float64)
+    for feature, axis in lay_out(model).items():
+        if axis.places is not None:
+            codes = np.nan_to_num(placed[:, feature], nan=-1).astype(np.intp)
+            placed[:, feature] = np.append(axis.places, np.nan)[codes]
+    return placed
+
+
+def _text_axis(column: Column, splits: list[tuple[Tree, np.ndarray]]) -> Axis:
+    """Text has no order of its own, so take one in which the largest subtrees need the fewest cuts."""
+    ranked = []
+    for tree, nodes in splits:
+        sizes = sum_up(tree.left, np.ones(tree.n_nodes))
+        ranked += [(sizes[node], tree, node) for node in nodes]
+    ranked.sort(key=lambda split: -split[0])
+    codes = np.arange(len(column.categories))
+    sides = [np.isin(codes, tree.terms_of(node)[0]) for _, tree, node in ranked[:SPLITS_THAT_ORDER]]
+    # As in a Gray code, each second group is mirrored, so that neighbours across groups agree too.
+    mirrored = np.logical_xor.accumulate(np.array(sides, bool), axis=0)
+    order = np.lexsort([codes, *mirrored[::-1]])
+    return Axis(codes + 0.5, order.astype(np.float64), np.argsort(order).astype(np.float64))
+
+
+def _numbered_axis(column: Column) -> Axis:
+    """Categories that are numbers keep their values, so that shap can also take the table as it is."""
+    places = np.array(column.categories, np.float64)
+    tops = _cells_around(places)
+    code_of = {place: code for code, place in enumerate(places.tolist())}
+    return Axis(tops, np.array([code_of.get(top, np.nan) for top in tops.tolist()]), places)
+
+
+def _value_axis(feature: int, splits: list[tuple[Tree, np.ndarray]]) -> Axis:
+    members = [tree.terms_of(node)[0] for tree, nodes in splits for node in nodes]
+    cuts = [tree.threshold[(tree.feature == feature) & (tree.kind == AXIS)] for tree, _ in splits]
+    tops = np.unique(np.concatenate([_cells_around(np.concatenate(members).astype(np.float64)), *cuts]))
+    return Axis(tops, tops, None)
+
+
+def _cells_around(points: np.ndarray) -> np.ndarray:
+    """The tops of a cell for each point, and of one for each gap."""
+    return np.unique(np.concatenate([np.nextafter(points, -np.inf), points, [np.inf]]))
