@@ -1,4 +1,5 @@
 import copy
+import json
 import random
 
 import numpy as np
@@ -56,6 +57,20 @@ def test_features_categories_and_classes_may_be_named():
     assert not model.answers_by_metric
 
 
+def test_a_name_is_found_however_its_accents_are_composed():
+    def source(name):
+        tree = split({"is_leaf": True, "label": name}, leaf(), name, category_left=[name])
+        names = {"feature_names": ["é"], "category_names": {name: ["e", "é"]}, "class_labels": ["e", "é"]}
+        return document(tree, n_features=1, **names)
+
+    assert_same_model(from_document(source("e\N{COMBINING ACUTE ACCENT}")), from_document(source("é")))
+
+
+def test_whole_numbers_may_have_a_decimal_point():
+    pointed = json.loads(json.dumps(every_kind_of_split()), parse_int=float)
+    assert_same_model(from_document(pointed), from_document(every_kind_of_split()))
+
+
 def test_a_label_beside_a_probability_sets_the_answer_alone():
     model = from_document(document(split(leaf(0.1, label=1), leaf(0.2)), n_features=1))
     rows = np.array([[0], [1]])
@@ -111,6 +126,7 @@ def without(node, key):
     ("node", "message"),
     [
         (split(feature_idx=7), "feature_idx is 7, but n_features is 5"),
+        (split(feature_idx=1.5), "feature_idx is 1.5, but it should be text or a whole number"),
         (split(feature_idx=-1), "feature_idx is -1, but indices start at 0"),
         (split(feature_idx=True), "feature_idx is true, but it should be text or a whole number"),
         (split(feature_idx="age"), "feature_idx is the name 'age', but params has no feature_names"),

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesmith.formats.json_checks import plain, shown, suggestion
-from treesmith.formats.json_params import spell
+from treesmith.formats.json_checks import shown
+from treesmith.formats.json_names import Names
+from treesmith.formats.json_params import plain_labels, spell
 from treesmith.formats.json_schema import Node
 from treesmith.formats.validation import RANGE_TOLERANCE, SUM_TOLERANCE
 
@@ -53,11 +54,11 @@ class RegressionKeys:
 class ClassKeys:
     def __init__(self, classes: np.ndarray) -> None:
         self._n_classes = len(classes)
-        labels = plain(classes.astype(str) if classes.dtype.kind == "M" else classes)
-        self._by_label = {label: index for index, label in enumerate(labels)}
+        self._labels = plain_labels(classes)
+        by_label = {label: index for index, label in enumerate(self._labels)}
         # An object's keys are text, whatever the labels are.
-        as_text = {label if isinstance(label, str) else shown(label): k for k, label in enumerate(labels)}
-        self._by_text = as_text | self._by_label
+        by_text = {shown(label): index for label, index in by_label.items() if not isinstance(label, str)}
+        self._classes = Names(by_text | by_label)
 
     def write(self, answer: Answer) -> dict[str, Any]:
         assert answer.shares is not None
@@ -133,10 +134,11 @@ class ClassKeys:
         return shares
 
     def _find_class(self, label: Any, key: str) -> int:
-        if label in self._by_text:
-            return self._by_text[label]
-        hint = suggestion(label, self._by_label) if isinstance(label, str) else ""
-        raise ValueError(f"{key} is {shown(label)}, but the classes are {shown(list(self._by_label))}{hint}")
+        index = self._classes.find(label)
+        if index is None:
+            hint = self._classes.suggest(label)
+            raise ValueError(f"{key} is {shown(label)}, but the classes are {shown(self._labels)}{hint}")
+        return index
 
     def _one_per_class(self, numbers: list[float], key: str) -> list[float]:
         if len(numbers) != self._n_classes:

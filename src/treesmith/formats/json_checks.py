@@ -1,14 +1,13 @@
 """Validate a JSON value against the schema, and word what is wrong with it."""
 
-import difflib
 import reprlib
-from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from treesmith.formats.json_names import suggestion
 from treesmith.formats.json_schema import DOCUMENT, Node, Params
 from treesmith.formats.json_text import Repeated
 
@@ -59,12 +58,6 @@ def shown(value: Any) -> str:
     return _SHORT.repr(value)
 
 
-def suggestion(word: Any, known: Iterable[Any]) -> str:
-    by_lower_case = {str(item).lower(): item for item in known}
-    close = difflib.get_close_matches(str(word)[:200].lower(), by_lower_case, n=1)
-    return f"; did you mean {by_lower_case[close[0]]!r}?" if close else ""
-
-
 def _describe(fault: ErrorDetails, adapter: TypeAdapter) -> str:
     path, found = list(fault["loc"]), fault["input"]
     in_params = len(path) > 1 and path[0] == "params"
@@ -85,7 +78,8 @@ def _describe(fault: ErrorDetails, adapter: TypeAdapter) -> str:
     if isinstance(found, dict) and (twice := [k for k, item in found.items() if isinstance(item, Repeated)]):
         return f"{place}{key} has {shown(twice[0])} twice"
     wanted = fault["msg"].replace("Input should", "it should").replace("a valid dictionary", "an object")
-    wanted = wanted.replace("a valid boolean", "true or false").replace(" after validation", "")
+    wanted = wanted.replace("a valid boolean", "true or false").replace("a valid integer", "a whole number")
+    wanted = wanted.replace(" after validation", "")
     return f"{place}{key or 'the content'} is {shown(found)}, but {wanted[0].lower()}{wanted[1:]}"
 
 

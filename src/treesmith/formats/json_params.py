@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from treesmith.data.schema import Column, Kind, Name, Schema
-from treesmith.formats.json_checks import checked, plain, shown, suggestion
+from treesmith.formats.json_checks import checked, plain, shown
+from treesmith.formats.json_names import Names
 from treesmith.formats.json_schema import DOCUMENT, FORMAT_VERSION, Params
 from treesmith.formats.validation import require_distinct
 from treesmith.tree.model import Model
@@ -57,6 +58,11 @@ def read_params(params: Params) -> Model:
 def features_by_key(names: Sequence[Name | None]) -> dict[str, int]:
     """The text that may stand for each feature."""
     return {key: feature for feature, key in enumerate(_feature_keys(names))}
+
+
+def plain_labels(classes: np.ndarray) -> list[Any]:
+    """Class labels as a file has them."""
+    return plain(classes.astype(str) if classes.dtype.kind == "M" else classes)
 
 
 def spell(number: float) -> float | str:
@@ -119,19 +125,20 @@ def _read_columns(params: Params) -> tuple[Column, ...]:
 def _by_feature(params: Any, section: str, names: Sequence[Name | None]) -> dict[int, Any]:
     if section not in params:
         return {}
-    named = features_by_key(names)
-    features = features_by_key([None] * len(names)) | named
-    for key in params[section]:
-        if key not in features:
-            raise ValueError(f"{section} has {shown(key)}, which is not a feature{suggestion(key, named)}")
-    require_distinct((f"feature {features[key]}" for key in params[section]), section)
-    return {features[key]: value for key, value in params[section].items()}
+    features, result = Names(features_by_key([None] * len(names)) | features_by_key(names)), {}
+    for key, value in params[section].items():
+        feature = features.find(key)
+        if feature is None:
+            raise ValueError(f"{section} has {shown(key)}, which is not a feature{features.suggest(key)}")
+        if feature in result:
+            raise ValueError(f"{section} has feature {feature} twice")
+        result[feature] = value
+    return result
 
 
 def _write_classes(classes: np.ndarray) -> dict[str, Any]:
-    labels = classes.astype(str) if classes.dtype.kind == "M" else classes
     dtype = {"U": "str", "T": "object"}.get(classes.dtype.kind, classes.dtype.name)
-    return {"class_labels": labels, "class_dtype": dtype}
+    return {"class_labels": plain_labels(classes), "class_dtype": dtype}
 
 
 def _read_classes(params: Params) -> np.ndarray | None:
@@ -160,7 +167,7 @@ def _typed_labels(labels: list[Any], dtype: str | None) -> np.ndarray:
     try:
         with np.errstate(all="ignore"):
             classes = np.array(labels, dtype)
-        if plain(_write_classes(classes)["class_labels"]) == labels:
+        if plain_labels(classes) == labels:
             return classes
     except (ValueError, TypeError, OverflowError):
         pass

@@ -3,7 +3,16 @@
 import json
 from typing import Annotated, Any, Literal, NamedTuple, Required
 
-from pydantic import ConfigDict, Field, GetPydanticSchema, JsonValue, TypeAdapter, WithJsonSchema, with_config
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    JsonValue,
+    TypeAdapter,
+    WithJsonSchema,
+    with_config,
+)
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
@@ -30,10 +39,15 @@ def _about(description: str, **constraints: Any) -> Any:
     return Field(description=description, **constraints)
 
 
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+WHOLE = BeforeValidator(_whole)  # JSON does not tell 2.0 from 2
 NonFinite = Literal["NaN", "Infinity", "-Infinity"]
 Figure = Annotated[float | NonFinite, _expecting('a finite number, or "NaN", "Infinity" or "-Infinity"')]
 Figures = Annotated[list[Figure], Field(min_length=1)]
-Name = Annotated[str | int, _expecting("text or a whole number")]
+Name = Annotated[str | int, _expecting("text or a whole number"), WHOLE]
 Label = Annotated[str | bool | int | float, _expecting("text, a finite number, true or false")]
 SpelledFloat = dict[Literal["$float"], NonFinite]
 CategoryName = Annotated[Label | Annotated[SpelledFloat, Field(min_length=1)], _expecting("text or a number")]
@@ -46,10 +60,12 @@ Child = Annotated[Any, WithJsonSchema({"type": "object"})]
 
 @STRICT
 class Params(TypedDict, total=False):
-    format_version: Annotated[int, _about("The version of treesmith's extra keys.", ge=1, le=FORMAT_VERSION)]
+    format_version: Annotated[
+        int, _about("The version of treesmith's extra keys.", ge=1, le=FORMAT_VERSION), WHOLE
+    ]
     task: Required[Annotated[bool, _about("true for regression, false for classification.")]]
-    n_classes: Required[Annotated[int, _about("1 for regression.", ge=1, le=MAX_CLASSES)]]
-    n_features: Required[Annotated[int, _about("The number of input columns.", ge=1, le=MAX_FEATURES)]]
+    n_classes: Required[Annotated[int, _about("1 for regression.", ge=1, le=MAX_CLASSES), WHOLE]]
+    n_features: Required[Annotated[int, _about("The number of input columns.", ge=1, le=MAX_FEATURES), WHOLE]]
     feature_names: Annotated[list[Name], _about("A name for each column.")]
     feature_kinds: Annotated[dict[str, Kind], _about("By feature. A column is a number unless listed.")]
     category_names: Annotated[dict[str, list[CategoryName]], _about("By feature, all of its categories.")]
@@ -113,7 +129,7 @@ class Node(TypedDict, total=False):
     infinite_impurity: Annotated[NonFinite, _about("Takes the place of an impurity that is not finite.")]
     delta: Annotated[Figure, _about("What the split gained on the metric.")]
     gain: Annotated[Figure, _about("The delta as a total, which adds up over the tree.")]
-    split_order: Annotated[int, _about("Keeps the node indices that apply returns.", ge=0)]
+    split_order: Annotated[int, _about("Keeps the node indices that apply returns.", ge=0), WHOLE]
 
 
 Document = STRICT(

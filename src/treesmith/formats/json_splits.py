@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from treesmith.data.schema import Category, Column, Name, Schema
-from treesmith.formats.json_checks import shown, suggestion
+from treesmith.formats.json_checks import shown
+from treesmith.formats.json_names import Names
 from treesmith.formats.json_params import features_by_key, read_floats
 from treesmith.formats.json_schema import SHAPES, Node, kind_of
 from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE
@@ -37,6 +38,7 @@ class SplitKeys:
         self._schema = schema
         self._codes = {j: file_codes(it) for j, it in enumerate(schema.columns) if it.kind == "category"}
         self._terms = {j: {code: term for term, code in enumerate(it)} for j, it in self._codes.items()}
+        self._categories = {j: Names(schema.columns[j].codes) for j in self._codes}
 
     def write(self, split: Split) -> dict[str, Any]:
         if split.kind == LEAF:
@@ -96,9 +98,9 @@ class SplitKeys:
         return Split(OBLIQUE, -1, threshold, False, terms, weights)
 
     @cached_property
-    def _named_features(self) -> dict[Any, int]:
+    def _named_features(self) -> Names:
         named = {name: j for j, name in enumerate(self._schema.names) if isinstance(name, str)}
-        return features_by_key(self._schema.names) | named
+        return Names(features_by_key(self._schema.names) | named)
 
     def _read_feature(self, feature: Name, key: str) -> int:
         n_features = len(self._schema.columns)
@@ -109,10 +111,11 @@ class SplitKeys:
             raise ValueError(f"{key} is {shown(feature)}, but {limit}")
         if not self._schema.has_names:
             raise ValueError(f"{key} is the name {shown(feature)}, but params has no feature_names")
-        if feature not in self._named_features:
-            hint = suggestion(feature, self._named_features)
+        index = self._named_features.find(feature)
+        if index is None:
+            hint = self._named_features.suggest(feature)
             raise ValueError(f"{key} is {shown(feature)}, which is not in feature_names{hint}")
-        return self._named_features[feature]
+        return index
 
     def _read_threshold(self, threshold: float | str, feature: int) -> float:
         if feature in self._codes and threshold != ALL_VALUES:
@@ -140,11 +143,11 @@ class SplitKeys:
             )
         if not isinstance(item, bool | dict) and item in self._terms[feature]:
             return self._terms[feature][item]
-        column, category = self._schema.columns[feature], read_floats(item)
-        if category not in column.codes:
-            hint = suggestion(item, column.categories) if isinstance(item, str) else ""
+        term = self._categories[feature].find(read_floats(item))
+        if term is None:
+            hint = self._categories[feature].suggest(item)
             raise ValueError(f"category_left has {shown(item)}, which is not a category of {label}{hint}")
-        return column.codes[category]
+        return term
 
 
 def file_codes(column: Column) -> list[int]:

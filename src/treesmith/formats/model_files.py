@@ -11,6 +11,8 @@ from treesmith.formats.json_text import MAX_BYTES, parse
 from treesmith.formats.json_writer import to_document, to_text
 from treesmith.tree.model import Model
 
+_PICKLE_MAGIC = b"\x80"
+
 
 def read_model(path: FilePath) -> Model:
     """Tell the format by the file's content, not by its name."""
@@ -21,6 +23,8 @@ def read_model(path: FilePath) -> Model:
                 return read_archive(file if file.seekable() else io.BytesIO(start + file.read()))
             if not start:
                 raise ValueError("the file is empty")
+            if start.startswith(_PICKLE_MAGIC):
+                raise ValueError("the file is a pickle, which could run code; store models with save")
             return from_document(parse(start + file.read(MAX_BYTES)))
         except ValueError as error:
             raise ValueError(f"{error} (in {path})") from None
