@@ -13,6 +13,8 @@ _HOMES = {
     "export_tree": "estimators.storage",
     "save": "estimators.storage",
     "load": "estimators.storage",
+    "visualize_tree": "estimators.display",
+    "to_rules": "estimators.display",
 }
 
 __all__ = list(_HOMES)

@@ -49,16 +49,20 @@ class Condition(NamedTuple):
         return Condition(self.subject, missing, among=_between(among, low, high))
 
 
+def split_subject(tree: Tree, node: int) -> Subject:
+    """The feature or the sum that a split tests."""
+    if tree.kind.item(node) != OBLIQUE:
+        return int(tree.feature.item(node))
+    features, weights = tree.terms_of(node)
+    return tuple(zip(features.tolist(), weights.tolist(), strict=True))
+
+
 def split_conditions(schema: Schema, tree: Tree, node: int) -> tuple[Condition, Condition]:
     """The conditions for going left and for going right at a split."""
     kind, threshold = tree.kind.item(node), tree.threshold.item(node)
-    subject: Subject = tree.feature.item(node)
-    missing_left = tree.missing_left.item(node)
+    subject, missing_left = split_subject(tree, node), tree.missing_left.item(node)
     members = frozenset(tree.terms_of(node)[0].tolist()) if kind == CATEGORY else None
-    if kind == OBLIQUE:
-        features, weights = tree.terms_of(node)
-        subject = tuple(zip(features.tolist(), weights.tolist(), strict=True))
-    elif (levels := _levels(schema.columns[tree.feature[node]])) is not None:
+    if isinstance(subject, int) and (levels := _levels(schema.columns[subject])) is not None:
         if members is None:
             members = frozenset(code for code in range(len(levels)) if code <= threshold)
         members = frozenset(code for code in members if 0 <= code < len(levels))

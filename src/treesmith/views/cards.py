@@ -1,0 +1,188 @@
+"""What pictures and pages say about a tree: which nodes they show, and a card for each."""
+
+import heapq
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from treesmith.tree.model import Model
+from treesmith.tree.shape import sum_up
+from treesmith.tree.tree import LEAF, Tree
+from treesmith.tree.wording import Wording, printable, split_subject
+from treesmith.views import colours
+from treesmith.views.figures import (
+    amount_text,
+    answer_index,
+    figure_text,
+    percent_text,
+    score_labels,
+    score_texts,
+    sizes,
+)
+from treesmith.views.walk import Visit, walk
+
+_MOST_CLASSES_IN_A_BAR = 10
+
+
+@dataclass(frozen=True)
+class CardOptions:
+    """The options of `visualize_tree` that pictures and pages share."""
+
+    max_cat: int | None = None
+    max_oblique: int | None = None
+    show_metric: bool = True
+    show_rows: bool = True
+    show_value: bool = True
+    max_depth: int | None = None
+    max_leaves: int | None = None
+
+
+class Segment(NamedTuple):
+    """A coloured stretch of a card's bar, which runs from 0 to 1."""
+
+    start: float
+    end: float
+    colour: str
+
+
+class Card(NamedTuple):
+    """A node's texts, each empty if unknown or unwanted."""
+
+    visit: Visit
+    outcome: str  # of the parent's split
+    takes_missing: bool
+    question: str  # the column or sum that the node splits on
+    answer: str
+    colour: str
+    share: float  # of the root's rows
+    rows: str
+    bar: list[Segment]
+    bar_text: str
+    notes: list[str]
+    n_leaves: int  # below the node, shown or not
+
+
+class Deck:
+    """The cards of a tree's largest nodes in reading order, and what a legend needs to explain them."""
+
+    def __init__(self, model: Model, tree_index: int, options: CardOptions) -> None:
+        self.model, self.tree, self.options = model, model.trees[tree_index], options
+        self.tree_index = tree_index
+        self.wording = Wording(model.schema, options.max_cat, options.max_oblique, at_most="≤", differs="≠")
+        self.by_metric = model.answers_by_metric
+        self._sizes = sizes(self.tree)
+        self._n_leaves = sum_up(self.tree.left, self.tree.kind == LEAF)
+        opened = _largest_splits(self.tree, self._sizes, options)
+        visits = list(walk(model.schema, self.tree, opened=opened))
+        values = self.tree.scores[[visit.node for visit in visits], 0]
+        values = values[np.isfinite(values)]
+        self.value_range = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+        self.cards = [self._card(visit) for visit in visits]
+
+    def legend(self, most: int) -> tuple[str, list[tuple[str, str]]]:
+        """What the colours stand for, and each colour with its label."""
+        classes, target = self.model.schema.classes, self.model.schema.target
+        if classes is None:
+            low, high = self.value_range
+            marks = dict.fromkeys((low, 0.0 if low < 0 < high else low / 2 + high / 2, high))
+            is_mean = target is not None and not self.by_metric
+            title = printable(target if is_mean else score_labels(self.model)[0])
+            return title, [(colours.value_colour(v, low, high), figure_text(v, grouped=True)) for v in marks]
+        commonest = np.argsort(-self.tree.shares[0], kind="stable")[:most]
+        keys = [(colours.class_colour(k), printable(classes[k])) for k in sorted(commonest.tolist())]
+        if len(classes) > most:
+            keys.append((colours.WHITE, f"… {len(classes) - most} more"))
+        return "class" if target is None else printable(target), keys
+
+    def remarks(self) -> list[str]:
+        """What a reader could not guess."""
+        remarks = []
+        if len(self.cards) > 1 and not math.isnan(self.cards[0].share):
+            remarks.append("edge width: share of rows")
+        if self.by_metric and self.model.schema.classes is not None:
+            remarks.append("answers follow the metric, not the majority")
+        if len(self.cards) < self.tree.n_nodes:
+            remarks.append(f"showing {len(self.cards):,} of {self.tree.n_nodes:,} nodes")
+        if self.model.is_forest:
+            remarks.append(f"tree {self.tree_index} of a forest of {len(self.model.trees)}")
+        return remarks
+
+    def commonest_classes(self, node: int) -> list[int]:
+        shares = self.tree.shares[node]
+        return [
+            k for k in np.argsort(-shares, kind="stable")[:_MOST_CLASSES_IN_A_BAR].tolist() if shares[k] > 0
+        ]
+
+    def _card(self, visit: Visit) -> Card:
+        tree, node, branch, options = self.tree, visit.node, visit.branch, self.options
+        describe = self._value if self.model.schema.classes is None else self._class_mix
+        answer, colour, bar, bar_text, notes = describe(visit)
+        if not options.show_value:
+            bar, bar_text, notes = [], "", []
+        if options.show_metric and (metric := figure_text(tree.metric.item(node), grouped=True)):
+            notes.append(f"{printable(self.model.metric_name)} {metric}")
+        rows = amount_text(tree.n_rows.item(node), grouped=True) if options.show_rows else ""
+        return Card(
+            visit=visit,
+            outcome=branch.outcome(self.wording) if branch else "",
+            takes_missing=branch is not None and branch.merged.missing,
+            question="" if tree.kind[node] == LEAF else self.wording.name(split_subject(tree, node)),
+            answer=answer,
+            colour=colour,
+            share=min(float(self._sizes[node] / self._sizes[0]), 1.0) if self._sizes[0] > 0 else math.nan,
+            rows=rows and rows + (" row" if rows == "1" else " rows"),
+            bar=bar,
+            bar_text=bar_text,
+            notes=notes,
+            n_leaves=int(self._n_leaves[node]),
+        )
+
+    def _class_mix(self, visit: Visit) -> tuple[str, str, list[Segment], str, list[str]]:
+        answer = answer_index(self.tree, visit.node)
+        if answer is None:
+            return "", colours.NEUTRAL, [], "", []
+        shares, bar, start = self.tree.shares[visit.node], [], 0.0
+        for k in sorted(self.commonest_classes(visit.node)):
+            bar.append(Segment(start, start + shares.item(k), colours.class_colour(k)))
+            start = bar[-1].end
+        colour = colours.class_colour(answer)
+        return self._class_name(answer), colour, bar, percent_text(shares.item(answer)), []
+
+    def _class_name(self, position: int) -> str:
+        """A label that is only a number or a truth value says nothing without the target's name."""
+        schema = self.model.schema
+        assert schema.classes is not None
+        label = schema.classes[position]
+        if isinstance(label, str):
+            return printable(label) or '""'
+        return f"class {label}" if schema.target is None else f"{printable(schema.target)} = {label}"
+
+    def _value(self, visit: Visit) -> tuple[str, str, list[Segment], str, list[str]]:
+        value, (low, high) = self.tree.scores.item(visit.node, 0), self.value_range
+        texts = score_texts(self.model, self.tree, visit.node, grouped=True)
+        if not math.isfinite(value):
+            return "", colours.NEUTRAL, [], "", []
+        colour = colours.value_colour(value, low, high)
+        if self.tree.scores.shape[1] > 1:
+            lines = [f"{label}: {text}" for label, text in texts]
+            return "\n".join(lines), colour, [], "", [] if visit.is_end else lines
+        start, end = sorted(colours.place_in_range(x, min(low, 0), max(high, 0)) for x in (0, value))
+        bar_text = "" if visit.is_end else figure_text(value, grouped=True)
+        return texts[0][1], colour, [Segment(start, end, colour)], bar_text, []
+
+
+def _largest_splits(tree: Tree, node_sizes: np.ndarray, options: CardOptions) -> set[int]:
+    """The splits to open within the limits: the largest first or, where sizes are unknown, the highest."""
+    opened: set[int] = set()
+    priorities = -np.nan_to_num(node_sizes)
+    waiting = [(0.0, 0, 0)]
+    while waiting and len(opened) + 1 != options.max_leaves:
+        _, depth, node = heapq.heappop(waiting)
+        left = tree.left.item(node)
+        if left >= 0 and depth != options.max_depth:
+            opened.add(node)
+            for child in (left, left + 1):
+                heapq.heappush(waiting, (priorities.item(child), depth + 1, child))
+    return opened

@@ -1,0 +1,148 @@
+"""A tree as one HTML page that needs nothing else."""
+
+import html
+import json
+import math
+from dataclasses import replace
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from treesmith.data.schema import Schema
+from treesmith.tree.model import Model
+from treesmith.tree.tree import CATEGORY, OBLIQUE, Tree
+from treesmith.tree.wording import Subject, category_text, printable
+from treesmith.views.cards import Card, CardOptions, Deck
+from treesmith.views.colours import class_colour
+from treesmith.views.figures import amount_text, figure_text, percent_text, score_texts, signed
+
+PAGE_LEAVES = 10_000
+# A notebook stores its outputs, and shows a model after every `fit` that ends a cell.
+_NOTEBOOK_LEAVES, _NOTEBOOK_FOREST_LEAVES = 3_000, 250
+_LABEL_CATEGORIES, _LABEL_TERMS, _RULE_CATEGORIES, _LEGEND_CLASSES = 3, 3, 40, 30
+_SCRIPTS = ("row.js", "stage.js", "main.js")
+
+
+def tree_page(model: Model, tree_index: int = 0, options: CardOptions | None = None) -> str:
+    """The page of one of a model's trees; of its largest nodes, if it has more leaves than the limit."""
+    options = options or CardOptions()
+    options = replace(
+        options,
+        max_leaves=options.max_leaves or PAGE_LEAVES,
+        max_cat=options.max_cat or _LABEL_CATEGORIES,
+        max_oblique=options.max_oblique or _LABEL_TERMS,
+    )
+    data = json.dumps(_page_data(Deck(model, tree_index, options)), separators=(",", ":"), allow_nan=False)
+    return Template(_asset("page.html")).substitute(
+        style=_asset("page.css"),
+        script="\n".join(map(_asset, _SCRIPTS)),
+        data=data.replace("<", "\\u003c"),  # so that no name can end the element that holds it
+    )
+
+
+def notebook_page(model: Model) -> str:
+    """The page in a frame, which keeps its styles and scripts apart from the notebook's and from others'."""
+    options = CardOptions(max_leaves=_NOTEBOOK_FOREST_LEAVES if model.is_forest else _NOTEBOOK_LEAVES)
+    # The data is full of double quotes, which need no escape between single ones.
+    source = html.escape(tree_page(model, 0, options), quote=False).replace("'", "&#39;")
+    style = "width:100%;height:620px;border:1px solid #c9d0d9;border-radius:8px;box-sizing:border-box"
+    return (
+        f"<iframe title='Decision tree' sandbox='allow-scripts' style='{style}' srcdoc='{source}'></iframe>"
+    )
+
+
+def _asset(name: str) -> str:
+    return files("treesmith.views").joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def _page_data(deck: Deck) -> dict[str, Any]:
+    """Nodes are in reading order, so a split's left child comes right after it."""
+    position = {card.visit.node: k for k, card in enumerate(deck.cards)}
+    rule_wording = replace(deck.wording, max_categories=_RULE_CATEGORIES, max_terms=None)
+    subjects: dict[Subject, int] = {}
+    nodes = []
+    for card in deck.cards:
+        visit, node = card.visit, _face(deck, card)
+        if visit.branch is not None:
+            node["parent"] = position[visit.parent]
+            node["clause"] = rule_wording.exact(visit.branch.merged)
+            node["subject"] = subjects.setdefault(visit.branch.own.subject, len(subjects))
+        if not visit.is_end:
+            node["right"] = position[deck.tree.left.item(visit.node) + 1]
+            node["split"] = _split(deck.tree, visit.node)
+        nodes.append(node)
+    used = sorted({feature for node in nodes if "split" in node for feature in node["split"]["features"]})
+    return {
+        "nodes": nodes,
+        "columns": [_column(deck.model.schema, feature) for feature in used],
+        "legend": deck.legend(_LEGEND_CLASSES),
+        "remarks": deck.remarks(),
+        "inForest": deck.model.is_forest,
+    }
+
+
+def _face(deck: Deck, card: Card) -> dict[str, Any]:
+    face = {
+        "outcome": card.outcome,
+        "takesMissing": card.takes_missing,
+        "question": card.question,
+        "answer": card.answer,
+        "colour": card.colour,
+        "share": None if math.isnan(card.share) else round(card.share, 4),
+        "rows": card.rows,
+        "bar": [[round(start, 3), round(end, 3), colour] for start, end, colour in card.bar],
+        "barText": card.bar_text,
+        "note": card.notes[-1] if card.notes and deck.options.show_metric else "",
+        "leaves": card.n_leaves,
+        "figures": [figure for figure in _figures(deck, card) if figure[1]],
+    }
+    return {key: value for key, value in face.items() if value not in (None, "", []) and value is not False}
+
+
+def _figures(deck: Deck, card: Card) -> list[tuple[str, ...]]:
+    """The lines of a node's tooltip: a name, a value and perhaps a colour."""
+    model, tree, node, options = deck.model, deck.tree, card.visit.node, deck.options
+    figures: list[tuple[str, ...]] = []
+    if options.show_rows:
+        figures.append(("share of all rows", percent_text(card.share)))
+        if tree.weight[node] != tree.n_rows[node]:
+            figures.append(("weight", amount_text(tree.weight.item(node), grouped=True)))
+    if options.show_metric:
+        name = printable(model.metric_name)
+        figures.append((name, figure_text(tree.metric.item(node), grouped=True)))
+        if card.n_leaves > 1:
+            figures.append((f"Δ {name}", signed(figure_text(tree.delta.item(node), grouped=True))))
+    if not options.show_value:
+        return figures
+    if model.schema.classes is None:
+        return figures + list(score_texts(model, tree, node, grouped=True))
+    for k in deck.commonest_classes(node):
+        share = tree.shares.item(node, k)
+        amount = amount_text(share * tree.weight.item(node), grouped=True)
+        text = f"{amount} ({percent_text(share)})" if amount else figure_text(share)
+        figures.append((printable(model.schema.classes[k]), text, class_colour(k)))
+    return figures
+
+
+def _split(tree: Tree, node: int) -> dict[str, Any]:
+    terms, weights = tree.terms_of(node)
+    split = {"features": [tree.feature.item(node)], "missingLeft": tree.missing_left.item(node)}
+    if tree.kind[node] == CATEGORY:
+        return split | {"members": terms.tolist()}
+    if tree.kind[node] == OBLIQUE:
+        split |= {"features": terms.tolist(), "weights": weights.tolist()}
+    return split | {"threshold": tree.threshold.item(node)}
+
+
+def _column(schema: Schema, feature: int) -> dict[str, Any]:
+    column = schema.columns[feature]
+    return {
+        "feature": feature,
+        "name": printable(schema.label(feature)),
+        "kind": column.kind,
+        "levels": [
+            category_text(level)
+            for level in ((False, True) if column.kind == "boolean" else column.categories)
+        ],
+        "timeZone": column.time_zone,
+    }
