@@ -1,4 +1,4 @@
-"""What a row must satisfy to reach one side of a split, and the words for it."""
+"""The words for a split's sides, and for the numbers, dates, names and categories in them."""
 
 import json
 import math
@@ -10,11 +10,9 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from treesmith.data.schema import Column, Schema
-from treesmith.tree.tree import ALL_VALUES, CATEGORY, OBLIQUE, Tree
-
-Sum = tuple[tuple[int, float], ...]  # an oblique split's features, each with its weight
-Subject = int | Sum
+from treesmith.data.schema import Schema
+from treesmith.tree.conditions import BOOLEANS, Condition, Subject, levels_of, split_conditions
+from treesmith.tree.tree import Tree
 
 # A category that, unquoted, could be read as several categories, as none, or as part of the sentence.
 _AMBIGUOUS = re.compile(r'^$|^[\s"]|\s$|[,{}]|\s(and|or)(\s|$)|^missing$')
@@ -23,60 +21,17 @@ _UNPRINTABLE = re.compile(
 )
 
 
-class Condition(NamedTuple):
-    """`low < x <= high`, x in `among` and x not in `besides`; or x is NaN, if `missing`.
+class Symbols(NamedTuple):
+    """How comparisons are spelt. The pairs are the formats for one category and for several."""
 
-    For a category or boolean column, either `missing` holds and `besides` says the rest, or `among` does.
-    """
-
-    subject: Subject
-    missing: bool
-    low: float = -math.inf
-    high: float = math.inf
-    among: frozenset[int] | None = None
-    besides: frozenset[int] = frozenset()
-
-    def within(self, earlier: "Condition | None") -> "Condition":
-        """This condition together with an earlier one on the same subject."""
-        if earlier is None:
-            return self
-        low, high = max(self.low, earlier.low), min(self.high, earlier.high)
-        missing, besides = self.missing and earlier.missing, self.besides | earlier.besides
-        lists = [among for among in (self.among, earlier.among) if among is not None]
-        if not lists and low < high:
-            return Condition(self.subject, missing, low, high, None, _between(besides, low, high))
-        among = (lists[0] & lists[-1]) - besides if lists else frozenset()
-        return Condition(self.subject, missing, among=_between(among, low, high))
+    at_most: str
+    among: tuple[str, str]
+    besides: tuple[str, str]
 
 
-def split_subject(tree: Tree, node: int) -> Subject:
-    """The feature or the sum that a split tests."""
-    if tree.kind.item(node) != OBLIQUE:
-        return int(tree.feature.item(node))
-    features, weights = tree.terms_of(node)
-    return tuple(zip(features.tolist(), weights.tolist(), strict=True))
-
-
-def split_conditions(schema: Schema, tree: Tree, node: int) -> tuple[Condition, Condition]:
-    """The conditions for going left and for going right at a split."""
-    kind, threshold = tree.kind.item(node), tree.threshold.item(node)
-    subject, missing_left = split_subject(tree, node), tree.missing_left.item(node)
-    members = frozenset(tree.terms_of(node)[0].tolist()) if kind == CATEGORY else None
-    if isinstance(subject, int) and (levels := _levels(schema.columns[subject])) is not None:
-        if members is None:
-            members = frozenset(code for code in range(len(levels)) if code <= threshold)
-        members = frozenset(code for code in members if 0 <= code < len(levels))
-        listed = frozenset(range(len(levels))) - members if missing_left else members
-        closed, open_ended = Condition(subject, False, among=listed), Condition(subject, True, besides=listed)
-        return (open_ended, closed) if missing_left else (closed, open_ended)
-    if members is not None:
-        left = Condition(subject, missing_left, among=members)
-        return left, Condition(subject, not missing_left, besides=members)
-    if threshold == ALL_VALUES:
-        return Condition(subject, missing_left), Condition(subject, not missing_left, among=frozenset())
-    return Condition(subject, missing_left, high=threshold), Condition(
-        subject, not missing_left, low=threshold
-    )
+TYPED = Symbols("<=", ("= {}", "in {{{}}}"), ("!= {}", "not in {{{}}}"))
+TYPESET = Symbols("≤", TYPED.among, ("≠ {}", "not in {{{}}}"))
+ON_AN_EDGE = Symbols("≤", ("{}", "{}"), ("not {}", "all but {}"))  # under the column's name
 
 
 def describe_split(schema: Schema, tree: Tree, node: int) -> str:
@@ -123,8 +78,7 @@ class Wording:
     schema: Schema
     max_categories: int | None = None
     max_terms: int | None = None
-    at_most: str = "<="
-    differs: str = "!="
+    symbols: Symbols = TYPED
     threshold_text: Callable[[float], str] = number_text
 
     def exact(self, condition: Condition) -> str:
@@ -132,7 +86,7 @@ class Wording:
         name = self.name(condition.subject)
         if self._names_no_value(condition):
             return f"{name} {self._presence(condition)}"
-        if self._levels_of(condition) is _BOOLEANS:
+        if self._levels_of(condition) is BOOLEANS:
             condition = self._listing_members(condition)
         words = self._values(condition, name + " ")
         if not condition.missing:
@@ -149,7 +103,7 @@ class Wording:
             return self._presence(condition)
         if self._levels_of(condition) is not None:
             condition, others = self._listing_members(condition), self._listing_members(other).among
-            if others and len(condition.among or ()) > max(len(others), 4):
+            if others and len(condition.among or ()) > max(len(others), 3):
                 condition = condition._replace(among=None, besides=others)
         return self._values(condition, "") + (" or missing" if mark_missing and condition.missing else "")
 
@@ -170,15 +124,15 @@ class Wording:
         """The values that pass, after `name`, which is empty or ends in a space."""
         subject, low, high = condition.subject, condition.low, condition.high
         if condition.among is not None:
-            return name + self._list(subject, condition.among, "=", "in")
+            return name + self._list(subject, condition.among, self.symbols.among)
         parts = []
         if high < math.inf:
             start = f"{self._threshold(subject, low)} < " if low > -math.inf else ""
-            parts.append(f"{start}{name}{self.at_most} {self._threshold(subject, high)}")
+            parts.append(f"{start}{name}{self.symbols.at_most} {self._threshold(subject, high)}")
         elif low > -math.inf:
             parts.append(f"{name}> {self._threshold(subject, low)}")
         if condition.besides:
-            parts.append(name + self._list(subject, condition.besides, self.differs, "not in"))
+            parts.append(name + self._list(subject, condition.besides, self.symbols.besides))
         return " and ".join(parts)
 
     def _threshold(self, subject: Subject, value: float) -> str:
@@ -187,10 +141,10 @@ class Wording:
         column = self.schema.columns[subject]
         return date_text(value, column.time_zone) if column.kind == "date" else self.threshold_text(value)
 
-    def _list(self, subject: Subject, codes: Collection[int], one: str, several: str) -> str:
+    def _list(self, subject: Subject, codes: Collection[int], forms: tuple[str, str]) -> str:
         assert isinstance(subject, int)
         column, shown = self.schema.columns[subject], sorted(codes)[: self.max_categories]
-        if (levels := _levels(column)) is not None:
+        if (levels := levels_of(column)) is not None:
             words = [category_text(levels[code]) for code in shown]
         else:
             words = [
@@ -198,7 +152,7 @@ class Wording:
             ]
         if len(words) < len(codes):
             words.append(f"… {len(codes) - len(words)} more")
-        return f"{one} {words[0]}" if len(codes) == 1 else f"{several} {{{', '.join(words)}}}"
+        return forms[len(codes) != 1].format(", ".join(words))
 
     def _names_no_value(self, condition: Condition) -> bool:
         """Whether it lets all values pass or none, and so only asks if there is one."""
@@ -221,7 +175,9 @@ class Wording:
         return bool(condition.besides) and (condition.low > -math.inf or condition.high < math.inf)
 
     def _levels_of(self, condition: Condition) -> tuple[Any, ...] | None:
-        return _levels(self.schema.columns[condition.subject]) if isinstance(condition.subject, int) else None
+        return (
+            levels_of(self.schema.columns[condition.subject]) if isinstance(condition.subject, int) else None
+        )
 
     def _listing_members(self, condition: Condition) -> Condition:
         """The same known levels, as a list of those that pass."""
@@ -229,20 +185,6 @@ class Wording:
             return condition
         codes = frozenset(range(len(self._levels_of(condition) or ())))
         return Condition(condition.subject, condition.missing, among=codes - condition.besides)
-
-
-_BOOLEANS = (False, True)
-
-
-def _levels(column: Column) -> tuple[Any, ...] | None:
-    """All the values of a column that has a fixed list of them."""
-    return column.categories if column.kind == "category" else _BOOLEANS if column.kind == "boolean" else None
-
-
-def _between(values: frozenset[int], low: float, high: float) -> frozenset[int]:
-    if not values or (low == -math.inf and high == math.inf):
-        return values
-    return frozenset(value for value in values if low < value <= high)
 
 
 def _zone(name: str) -> tzinfo:

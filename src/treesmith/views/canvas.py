@@ -33,6 +33,9 @@ class Font(NamedTuple):
         return self.size * 1.28
 
 
+LABEL, NOTE = Font(11.5), Font(10)
+
+
 class TreeFigure(Figure):
     """A figure whose type and lines grow and shrink with it, so that nothing overlaps at any size or zoom."""
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.tree.conditions import split_subject
 from treesmith.tree.model import Model
 from treesmith.tree.shape import sum_up
 from treesmith.tree.tree import LEAF, Tree
-from treesmith.tree.wording import Wording, printable, split_subject
+from treesmith.tree.wording import ON_AN_EDGE, Wording, printable
 from treesmith.views import colours
 from treesmith.views.figures import (
     amount_text,
@@ -24,6 +25,8 @@ from treesmith.views.figures import (
 from treesmith.views.walk import Visit, walk
 
 _MOST_CLASSES_IN_A_BAR = 10
+_MOST_CLASSES_IN_A_LEGEND = 30
+_FAINTEST_LEAD = 0.2  # a class with less of a split's rows does not lend it its colour
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Deck:
     def __init__(self, model: Model, tree_index: int, options: CardOptions) -> None:
         self.model, self.tree, self.options = model, model.trees[tree_index], options
         self.tree_index = tree_index
-        self.wording = Wording(model.schema, options.max_cat, options.max_oblique, at_most="≤", differs="≠")
+        self.wording = Wording(model.schema, options.max_cat, options.max_oblique, ON_AN_EDGE)
         self.by_metric = model.answers_by_metric
         self._sizes = sizes(self.tree)
         self._n_leaves = sum_up(self.tree.left, self.tree.kind == LEAF)
@@ -81,7 +84,7 @@ class Deck:
         self.value_range = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
         self.cards = [self._card(visit) for visit in visits]
 
-    def legend(self, most: int) -> tuple[str, list[tuple[str, str]]]:
+    def legend(self) -> tuple[str, list[tuple[str, str]]]:
         """What the colours stand for, and each colour with its label."""
         classes, target = self.model.schema.classes, self.model.schema.target
         if classes is None:
@@ -90,10 +93,10 @@ class Deck:
             is_mean = target is not None and not self.by_metric
             title = printable(target if is_mean else score_labels(self.model)[0])
             return title, [(colours.value_colour(v, low, high), figure_text(v, grouped=True)) for v in marks]
-        commonest = np.argsort(-self.tree.shares[0], kind="stable")[:most]
+        commonest = np.argsort(-self.tree.shares[0], kind="stable")[:_MOST_CLASSES_IN_A_LEGEND]
         keys = [(colours.class_colour(k), printable(classes[k])) for k in sorted(commonest.tolist())]
-        if len(classes) > most:
-            keys.append((colours.WHITE, f"… {len(classes) - most} more"))
+        if len(classes) > len(keys):
+            keys.append((colours.WHITE, f"… {len(classes) - len(keys)} more"))
         return "class" if target is None else printable(target), keys
 
     def remarks(self) -> list[str]:
@@ -144,10 +147,13 @@ class Deck:
         if answer is None:
             return "", colours.NEUTRAL, [], "", []
         shares, bar, start = self.tree.shares[visit.node], [], 0.0
-        for k in sorted(self.commonest_classes(visit.node)):
+        commonest = self.commonest_classes(visit.node)
+        for k in commonest if len(shares) > _MOST_CLASSES_IN_A_BAR else sorted(commonest):
             bar.append(Segment(start, start + shares.item(k), colours.class_colour(k)))
             start = bar[-1].end
         colour = colours.class_colour(answer)
+        if not visit.is_end and shares.max() < _FAINTEST_LEAD:
+            colour = colours.NEUTRAL
         return self._class_name(answer), colour, bar, percent_text(shares.item(answer)), []
 
     def _class_name(self, position: int) -> str:

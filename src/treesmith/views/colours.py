@@ -6,7 +6,7 @@ INK, MUTED, BORDER, NEUTRAL, WHITE = "#1d2733", "#5f6b7a", "#c9d0d9", "#aab3bf",
 
 # Orange and blue come first because nearly every kind of colour blindness tells them apart.
 _CLASSES = ("#e8833a", "#2f74d0", "#2a9d78", "#c8497f", "#8460c9", "#c9a416", "#2aa9c9", "#96623c")
-_ORANGE, _BLUE, _PALE_BLUE, _DEEP_BLUE = _CLASSES[0], _CLASSES[1], "#9fd8d3", "#23479e"
+_ORANGE, _BLUE, _PALE_BLUE, _DEEP_BLUE = _CLASSES[0], _CLASSES[1], "#5cc2b0", "#33349e"
 _GOLDEN_TURN = 0.381966  # successive hues stay as far apart as they can
 
 

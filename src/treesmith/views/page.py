@@ -9,9 +9,10 @@ from string import Template
 from typing import Any
 
 from treesmith.data.schema import Schema
+from treesmith.tree.conditions import Subject, levels_of
 from treesmith.tree.model import Model
 from treesmith.tree.tree import CATEGORY, OBLIQUE, Tree
-from treesmith.tree.wording import Subject, category_text, printable
+from treesmith.tree.wording import TYPESET, category_text, printable
 from treesmith.views.cards import Card, CardOptions, Deck
 from treesmith.views.colours import class_colour
 from treesmith.views.figures import amount_text, figure_text, percent_text, score_texts, signed
@@ -19,7 +20,7 @@ from treesmith.views.figures import amount_text, figure_text, percent_text, scor
 PAGE_LEAVES = 10_000
 # A notebook stores its outputs, and shows a model after every `fit` that ends a cell.
 _NOTEBOOK_LEAVES, _NOTEBOOK_FOREST_LEAVES = 3_000, 250
-_LABEL_CATEGORIES, _LABEL_TERMS, _RULE_CATEGORIES, _LEGEND_CLASSES = 3, 3, 40, 30
+_LABEL_CATEGORIES, _LABEL_TERMS, _RULE_CATEGORIES = 3, 3, 40
 _SCRIPTS = ("row.js", "stage.js", "main.js")
 
 
@@ -58,7 +59,7 @@ def _asset(name: str) -> str:
 def _page_data(deck: Deck) -> dict[str, Any]:
     """Nodes are in reading order, so a split's left child comes right after it."""
     position = {card.visit.node: k for k, card in enumerate(deck.cards)}
-    rule_wording = replace(deck.wording, max_categories=_RULE_CATEGORIES, max_terms=None)
+    rule_wording = replace(deck.wording, max_categories=_RULE_CATEGORIES, max_terms=None, symbols=TYPESET)
     subjects: dict[Subject, int] = {}
     nodes = []
     for card in deck.cards:
@@ -75,7 +76,7 @@ def _page_data(deck: Deck) -> dict[str, Any]:
     return {
         "nodes": nodes,
         "columns": [_column(deck.model.schema, feature) for feature in used],
-        "legend": deck.legend(_LEGEND_CLASSES),
+        "legend": deck.legend(),
         "remarks": deck.remarks(),
         "inForest": deck.model.is_forest,
     }
@@ -140,9 +141,6 @@ def _column(schema: Schema, feature: int) -> dict[str, Any]:
         "feature": feature,
         "name": printable(schema.label(feature)),
         "kind": column.kind,
-        "levels": [
-            category_text(level)
-            for level in ((False, True) if column.kind == "boolean" else column.categories)
-        ],
+        "levels": [category_text(level) for level in levels_of(column) or ()],
         "timeZone": column.time_zone,
     }

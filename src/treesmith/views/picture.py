@@ -4,17 +4,19 @@ import math
 from dataclasses import dataclass, replace
 
 from treesmith.tree.model import Model
-from treesmith.views.canvas import Canvas, Font, Point, TreeFigure
+from treesmith.views.canvas import LABEL, NOTE, Canvas, Font, Point, TreeFigure
 from treesmith.views.cards import Card, CardOptions, Deck
 from treesmith.views.colours import BORDER, INK, MUTED, WHITE, blend
 from treesmith.views.layout import spread
+from treesmith.views.legend import BADGE, draw_badge, draw_keys, legend_rows
 
 MOST_LEAVES = 128
-_SLIDE_LEAVES, _SLIDE_DEPTH, _SLIDE_CATEGORIES, _SLIDE_TERMS, _LEGEND_CLASSES = 16, 5, 4, 4, 30
+_LEAVES_DRAWN_WHOLE = 16
+_SLIDE_LEAVES, _SLIDE_DEPTH, _SLIDE_CATEGORIES, _SLIDE_TERMS = 14, 4, 4, 4
 
-_HEADLINE, _LABEL, _NOTE, _SMALL = Font(13, bold=True), Font(11.5), Font(10), Font(9)
-_MARGIN, _GAP, _PADDING, _BADGE, _BAR_ROW, _STACK = 20, 10, 7, 13, 15, 6
-_NARROWEST_CARD, _WIDEST_END, _WIDEST_SPLIT, _WIDEST_LABEL, _THICKEST_EDGE = 76, 130, 230, 125, 26
+_HEADLINE, _SMALL = Font(13, bold=True), Font(9)
+_MARGIN, _GAP, _PADDING, _BAR_ROW, _STACK = 20, 10, 7, 15, 6
+_NARROWEST_CARD, _WIDEST_END, _WIDEST_SPLIT, _WIDEST_LABEL, _THICKEST_EDGE = 76, 130, 230, 100, 28
 
 
 @dataclass
@@ -47,7 +49,7 @@ def draw_tree(
     boxes = {card.visit.node: _measure(canvas, card) for card in deck.cards}
     tree_width, tree_bottom = _place(list(boxes.values()))
     width = max(tree_width, 420)
-    legend = _legend_rows(canvas, deck, width)
+    legend = legend_rows(canvas, deck, width)
     height = tree_bottom + 16 + 20 * len(legend) + _MARGIN / 2
     figure = canvas.begin(width + 2 * _MARGIN, height, figsize, in_window)
     for box in boxes.values():
@@ -58,7 +60,7 @@ def draw_tree(
         _draw_card(canvas, box)
         _draw_label(canvas, box)
     for row, keys in enumerate(legend):
-        _draw_keys(canvas, keys, _MARGIN + width / 2, tree_bottom + 26 + 20 * row)
+        draw_keys(canvas, keys, _MARGIN + width / 2, tree_bottom + 26 + 20 * row)
     return figure
 
 
@@ -69,7 +71,7 @@ def _fit_for_a_slide(options: CardOptions, n_leaves: int) -> CardOptions:
             f"max_leaves is {options.max_leaves}, but a picture holds at most {MOST_LEAVES} leaves; "
             "a save_path that ends in .html holds thousands."
         )
-    if options.max_depth is None and options.max_leaves is None and n_leaves > _SLIDE_LEAVES:
+    if options.max_depth is None and options.max_leaves is None and n_leaves > _LEAVES_DRAWN_WHOLE:
         options = replace(options, max_depth=_SLIDE_DEPTH, max_leaves=_SLIDE_LEAVES)
     return replace(
         options,
@@ -84,24 +86,24 @@ def _measure(canvas: Canvas, card: Card) -> _Box:
     title, widest = (card.answer, _WIDEST_END) if is_end else (card.question, _WIDEST_SPLIT)
     widest = _WIDEST_SPLIT if "\n" in title else widest  # a line for each of several scores
     headline = [line for part in title.split("\n") for line in canvas.wrap(part, _HEADLINE, widest, 12)]
-    notes = [line for note in card.notes for line in canvas.wrap(note, _NOTE, widest, 3)]
+    notes = [line for note in card.notes for line in canvas.wrap(note, NOTE, widest, 3)]
     if is_end and card.n_leaves > 1:
-        notes.append(f"{card.n_leaves:,} leaves")
+        notes.append(f"{card.n_leaves:,} leaves below")
     number = f"#{card.visit.number}"
     width = max(
-        _NARROWEST_CARD - 2 * _PADDING,
-        canvas.width(f"{number}  {card.rows}", _SMALL),
-        canvas.width(card.bar_text, _NOTE) + 36,
+        _NARROWEST_CARD - 2 * _PADDING + (0 if is_end else 22),
+        canvas.width(number, _SMALL) + canvas.width(card.rows, _SMALL) + 9,
+        canvas.width(card.bar_text, NOTE) + 36,
         *(canvas.width(line, _HEADLINE) for line in headline),
-        *(canvas.width(line, _NOTE) for line in notes),
+        *(canvas.width(line, NOTE) for line in notes),
     )
-    height = _SMALL.line_height + 3 + len(headline) * _HEADLINE.line_height + len(notes) * _NOTE.line_height
+    height = _SMALL.line_height + 3 + len(headline) * _HEADLINE.line_height + len(notes) * NOTE.line_height
     height += _BAR_ROW * bool(card.bar) + 2 * _PADDING - 2
     # A threshold is worth a wider label: broken over two lines it would read as two numbers.
-    is_list = card.outcome.endswith("}") or card.outcome.startswith(("=", "≠"))
-    label = canvas.wrap(card.outcome, _LABEL, _WIDEST_LABEL if is_list else 260, 30)
-    label_width = max((canvas.width(line, _LABEL) for line in label), default=0) + 12
-    label_size = (label_width + (_BADGE + 1) * card.takes_missing, len(label) * _LABEL.line_height + 4)
+    is_list = not card.outcome.startswith(("≤", ">"))
+    label = canvas.wrap(card.outcome, LABEL, _WIDEST_LABEL if is_list else 260, 30)
+    label_width = max((canvas.width(line, LABEL) for line in label), default=0) + 12
+    label_size = (label_width + (BADGE + 1) * card.takes_missing, len(label) * LABEL.line_height + 4)
     return _Box(card, label, label_size, number, headline, notes, width + 2 * _PADDING, height)
 
 
@@ -148,13 +150,13 @@ def _draw_card(canvas: Canvas, box: _Box) -> None:
     y = _draw_lines(canvas, box.x, y + _SMALL.line_height + 3, box.headline, _HEADLINE, INK)
     if card.bar:
         _draw_bar(canvas, card, left + _PADDING, box.width - 2 * _PADDING, y + _BAR_ROW / 2)
-    _draw_lines(canvas, box.x, y + _BAR_ROW * bool(card.bar), box.notes, _NOTE, MUTED)
+    _draw_lines(canvas, box.x, y + _BAR_ROW * bool(card.bar), box.notes, NOTE, MUTED)
 
 
 def _draw_bar(canvas: Canvas, card: Card, left: float, width: float, middle: float) -> None:
     if card.bar_text:
-        canvas.text(left + width, middle, card.bar_text, _NOTE, blend(card.colour, INK, 0.35), "right")
-        width -= canvas.width(card.bar_text, _NOTE) + 4
+        canvas.text(left + width, middle, card.bar_text, NOTE, blend(card.colour, INK, 0.35), "right")
+        width -= canvas.width(card.bar_text, NOTE) + 4
     canvas.box((left, middle - 3.5), (width, 7), blend(WHITE, BORDER, 0.6))
     for start, end, colour in card.bar:
         canvas.box((left + start * width, middle - 3.5), ((end - start) * width, 7), colour)
@@ -166,63 +168,12 @@ def _draw_label(canvas: Canvas, box: _Box) -> None:
     width, height = box.label_size
     left, top = box.x - width / 2, box.top - height - 7
     canvas.box((left, top), box.label_size, WHITE, blend(WHITE, box.card.colour, 0.5), 8)
-    _draw_lines(canvas, box.x - (_BADGE + 1) / 2 * box.card.takes_missing, top + 2, box.label, _LABEL, INK)
+    _draw_lines(canvas, box.x - (BADGE + 1) / 2 * box.card.takes_missing, top + 2, box.label, LABEL, INK)
     if box.card.takes_missing:
-        _draw_badge(canvas, left + width - _BADGE - 3, top + height / 2)
-
-
-def _draw_badge(canvas: Canvas, left: float, middle: float) -> None:
-    canvas.box((left, middle - _BADGE / 2), (_BADGE, _BADGE), blend(WHITE, BORDER, 0.75), radius=_BADGE / 2)
-    canvas.text(left + _BADGE / 2, middle, "?", Font(9, bold=True), MUTED)
+        draw_badge(canvas, left + width - BADGE - 3, top + height / 2)
 
 
 def _draw_lines(canvas: Canvas, x: float, top: float, lines: list[str], font: Font, colour: str) -> float:
     for row, line in enumerate(lines):
         canvas.text(x, top + (row + 0.5) * font.line_height, line, font, colour)
     return top + len(lines) * font.line_height
-
-
-@dataclass(frozen=True)
-class _Key:
-    """An entry of the legend: a text, after a colour's swatch, the badge "?" or nothing."""
-
-    symbol: str
-    text: str
-    font: Font = _LABEL
-    colour: str = INK
-
-    def width(self, canvas: Canvas) -> float:
-        return (_BADGE + 4) * bool(self.symbol) + canvas.width(self.text, self.font) + 14
-
-
-def _legend_rows(canvas: Canvas, deck: Deck, width: float) -> list[list[_Key]]:
-    def short(text: str) -> str:
-        return "".join(canvas.wrap(text, _LABEL, 330, 1))
-
-    title, swatches = deck.legend(_LEGEND_CLASSES)
-    colour_keys = [_Key("", short(title), Font(_LABEL.size, bold=True))]
-    colour_keys += [_Key(colour, short(label)) for colour, label in swatches]
-    remarks = [_Key("", remark, _NOTE, MUTED) for remark in deck.remarks()]
-    if len(deck.cards) > 1:
-        remarks.insert(0, _Key("?", "missing values go this way", _NOTE, MUTED))
-    rows: list[list[_Key]] = []
-    for keys in (colour_keys, remarks):
-        used = math.inf
-        for key in keys:
-            if used + key.width(canvas) > width:
-                rows.append([])
-                used = 0
-            rows[-1].append(key)
-            used += key.width(canvas)
-    return rows
-
-
-def _draw_keys(canvas: Canvas, keys: list[_Key], centre: float, middle: float) -> None:
-    x = centre - sum(key.width(canvas) for key in keys) / 2 + 7
-    for key in keys:
-        if key.symbol == "?":
-            _draw_badge(canvas, x, middle)
-        elif key.symbol:
-            canvas.box((x, middle - _BADGE / 2), (_BADGE, _BADGE), key.symbol, radius=3)
-        canvas.text(x + (_BADGE + 4) * bool(key.symbol), middle, key.text, key.font, key.colour, "left")
-        x += key.width(canvas)

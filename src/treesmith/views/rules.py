@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from treesmith.data.schema import Schema
+from treesmith.tree.conditions import Subject
 from treesmith.tree.model import Model
 from treesmith.tree.tree import Tree
-from treesmith.tree.wording import Subject, Wording
+from treesmith.tree.wording import Wording
 from treesmith.views.figures import score_labels
 from treesmith.views.walk import Visit, walk
 

@@ -4,8 +4,9 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from treesmith.data.schema import Schema
+from treesmith.tree.conditions import Condition, Subject, split_conditions
 from treesmith.tree.tree import Tree
-from treesmith.tree.wording import Condition, Subject, Wording, split_conditions
+from treesmith.tree.wording import Wording
 
 
 class Branch(NamedTuple):
