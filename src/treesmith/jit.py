@@ -1,6 +1,5 @@
 """How every kernel is compiled and cached."""
 
-import contextlib
 import hashlib
 import sys
 from collections.abc import Callable
@@ -9,7 +8,8 @@ from typing import Any
 
 import numba
 
-# Numba checks a signed index for being negative, so hot loops index with these.
+# Numba checks a signed index for being negative, so hot loops index with unsigned ones.
+int64: Any = numba.int64
 uint32: Any = numba.uint32
 uint64: Any = numba.uint64
 
@@ -28,19 +28,54 @@ def inline_kernel(function: Callable[..., Any]) -> Any:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def view_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that returns a view of an array, which it can do only by becoming part of its caller."""
+    return _compile(function, inline="always")
+
+
 def allocating_kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that runs without the GIL and may make arrays and lists."""
     return _compile(function, _nrt=True)
 
 
+def c_function(function: Callable[..., Any], *argument_types: Any) -> Any:
+    """Compile a `kernel` to be called by its address.
+
+    A kernel that calls another by name is compiled with a copy of it, and of all that it calls in turn. By
+    address, a large one is compiled once, and only if the data needs it.
+    """
+    signature, options = numba.void(*argument_types), {"error_model": "numpy", "_nrt": False}
+    _name_by_source(function)
+    return numba.cfunc(signature, cache=_can_cache(numba.njit(function)), **options)(function)
+
+
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    # Numba names a cache file after the function, and notices edits to that function's own file only.
-    function.__qualname__ += "_" + _fingerprint(function.__module__)
+    _name_by_source(function)
     options["no_cfunc_wrapper"] = True
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles anew
-        compiled.enable_caching()
+    _can_cache(compiled)
+    # Numba would compile a callee again for each constant that it is passed, and for each width of integer.
+    typed_call = compiled.get_call_template
+    compiled.get_call_template = lambda arguments, named: typed_call(tuple(map(_widened, arguments)), named)
     return compiled
+
+
+def _widened(kind: Any) -> Any:
+    kind = numba.types.unliteral(kind)
+    return int64 if kind == numba.int32 else kind
+
+
+def _can_cache(compiled: Any) -> bool:
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # no folder is writable, so each process compiles anew
+        return False
+    return True
+
+
+def _name_by_source(function: Callable[..., Any]) -> None:
+    """Numba names a cache file after the function, and notices edits to that function's own file only."""
+    function.__qualname__ = f"{function.__name__}_{_fingerprint(function.__module__)}"
 
 
 @cache

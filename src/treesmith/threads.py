@@ -29,7 +29,7 @@ def thread_count(n_jobs: int | None) -> int:
 @cache
 def _core_count() -> int:
     # joblib lowers Numba's setting in its worker processes, so a parallel grid search is not oversubscribed.
-    return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
+    return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
 class Team:

@@ -1,9 +1,11 @@
 """A fitted tree or forest as plain data."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from treesmith.data.schema import Schema
+from treesmith.tree.predict import Predictor
 from treesmith.tree.tree import Tree
 
 
@@ -22,6 +24,13 @@ class Model:
     score_names: tuple[str, ...] = ()  # of a regressor with several scores, such as one per treatment
     # JSON values that only the estimators interpret: their parameters, and a ready metric's settings
     settings: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.trees)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "predictor"}
 
     @property
     def answers_by_metric(self) -> bool:

@@ -1,5 +1,6 @@
 """Prediction from trees packed for speed."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -9,7 +10,9 @@ from treesmith.threads import Team
 from treesmith.tree import walk
 from treesmith.tree.tree import CATEGORY, LEAF, OBLIQUE, Tree
 
-CHUNK = 8192  # rows that visit every tree before the next rows start, so that they stay in the cache
+CHUNK = 65_536  # rows that share the cost of fetching a tree into the cache
+WALKS_PER_CALL = 5_000_000  # so that Ctrl-C is heard
+LONGEST_SWEEP = 8
 WALKS_PER_THREAD = 30_000  # fewer would not repay starting a thread
 WIDEST_DENSE_PAYLOAD = 4
 
@@ -58,9 +61,9 @@ class Predictor:
     ) -> None:
         rows = flat_rows(X)
         n_threads = min(n_threads, len(X) * len(self._trees) // WALKS_PER_THREAD + 1)
-        # A lone tree stays in the cache anyway, so its chunks need only be short enough for Ctrl-C.
-        chunk = min(CHUNK if len(self._trees) > 1 else 8 * CHUNK, -(-len(X) // n_threads) or 1)
-        scratch = np.empty((n_threads, 4, walk.TILE), np.uint64)
+        longest = min(CHUNK, max(WALKS_PER_CALL // len(self._trees), 2048))
+        chunk = math.ceil(len(X) / (n_threads * math.ceil(len(X) / (n_threads * longest)))) if len(X) else 0
+        scratch = np.empty((n_threads, 5, walk.TILE), np.uint64)
 
         def run_chunk(start: int, worker: int) -> None:
             kernel(self._routes, rows, *payload, start, min(start + chunk, len(X)), scratch[worker], out)
@@ -102,8 +105,12 @@ def _pack_routes(trees: Sequence[Tree]) -> walk.Routes:
     term_start = _starts(
         np.concatenate([np.diff(tree.term_start[: 1 if axis_only else None]) for tree in trees])
     )
+    # About a balanced tree's depth, so that a shallow tree needs one sweep.
+    steps_per_sweep = min(max(sizes).bit_length(), LONGEST_SWEEP + 1) - 1
     word_start, words = _pack_bit_sets(kind[: len(term_start) - 1], term_start, terms)
-    return walk.Routes(steps, roots, term_start, terms, joined("term_weights"), word_start, words, axis_only)
+    return walk.Routes(
+        steps, roots, term_start, terms, joined("term_weights"), word_start, words, axis_only, steps_per_sweep
+    )
 
 
 def _pack_bit_sets(kind: np.ndarray, term_start: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, ...]:

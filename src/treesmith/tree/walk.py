@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.jit import inline_kernel, kernel, uint32, uint64
+from treesmith.machine import prefetch
 
 # A step holds all that an axis split needs in 16 bytes. A leaf is a step to itself.
 STEP = np.dtype([("threshold", np.float64), ("left", np.uint32), ("test", np.uint32)], align=True)
@@ -14,7 +15,7 @@ MISSING_RIGHT, IS_CATEGORY, IS_OBLIQUE = 1, 2, 4
 FLAG_BITS = 3
 
 TILE = 128  # rows that walk a tree together: their steps are independent, so the processor overlaps them
-STEPS_PER_SWEEP = 4  # how often the rows that have reached a leaf are dropped from the tile
+WIDEST_CHECKED = 32  # a wider row costs more to read whole than to walk down a tree
 
 
 class Routes(NamedTuple):
@@ -28,6 +29,7 @@ class Routes(NamedTuple):
     word_start: np.ndarray  # like term_start; a node owns no words if its categories are too sparse
     words: np.ndarray  # uint64 bit sets of categories
     axis_only: bool
+    steps_per_sweep: int  # how often the rows that have reached a leaf are dropped from a tile
 
 
 class Rows(NamedTuple):
@@ -90,22 +92,51 @@ def _next_node(routes: Routes, rows: Rows, node: int, offset: int) -> int:
     return uint32(step.left + right)
 
 
+@inline_kernel
+def _is_plain(routes: Routes, rows: Rows, start: int, stop: int) -> bool:
+    """Whether these rows may take the short step: all splits are axis splits, and no value is missing."""
+    if (
+        not routes.axis_only
+        or rows.column_stride != 1
+        or rows.row_stride > WIDEST_CHECKED * len(routes.roots)
+    ):
+        return False
+    values, has_missing = rows.values[start * rows.row_stride : stop * rows.row_stride], False
+    for i in range(uint64(len(values))):
+        has_missing |= values[i] != values[i]
+    return not has_missing
+
+
 @kernel
-def _walk_tile(routes: Routes, rows: Rows, root: int, first: int, count: int, scratch: np.ndarray) -> None:
+def _walk_tile(
+    routes: Routes, rows: Rows, is_plain: bool, root: int, first: int, count: int, scratch: np.ndarray
+) -> None:
     """Leave in scratch[0] the leaves of `count` rows."""
-    leaves, nodes, offsets, lanes = scratch[0], scratch[1], scratch[2], scratch[3]
+    leaves, nodes, offsets, lanes, walks_on = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     for i in range(uint64(count)):
         nodes[i], offsets[i], lanes[i] = root, (first + np.int64(i)) * rows.row_stride, i
+    if 1 < rows.row_stride <= WIDEST_CHECKED:
+        for ahead in range((first + TILE) * rows.row_stride, (first + TILE + count) * rows.row_stride, 8):
+            prefetch(rows.values, ahead)
     n_walking = uint64(count)
     while n_walking:
-        for _ in range(STEPS_PER_SWEEP):
-            for i in range(n_walking):
-                nodes[i] = _next_node(routes, rows, nodes[i], offsets[i])
+        for _ in range(routes.steps_per_sweep):
+            if is_plain:
+                for i in range(n_walking):
+                    step = routes.steps[nodes[i]]
+                    value = rows.values[offsets[i] + uint64(step.test >> FLAG_BITS)]
+                    nodes[i] = uint32(step.left + uint32(not value <= step.threshold))
+            else:
+                for i in range(n_walking):
+                    nodes[i] = _next_node(routes, rows, nodes[i], offsets[i])
+        # Separate loops, as many processors hold back loads until the addresses of earlier stores are known.
+        for i in range(n_walking):
+            walks_on[i] = routes.steps[nodes[i]].left != nodes[i]
         kept = uint64(0)
         for i in range(n_walking):
-            node = leaves[lanes[i]] = nodes[i]
-            nodes[kept], offsets[kept], lanes[kept] = node, offsets[i], lanes[i]
-            kept += uint64(routes.steps[node].left != node)
+            node, offset, lane, step = nodes[i], offsets[i], lanes[i], walks_on[i]
+            leaves[lane], nodes[kept], offsets[kept], lanes[kept] = node, node, offset, lane
+            kept += step
         n_walking = kept
 
 
@@ -114,10 +145,11 @@ def find_leaves(
     routes: Routes, rows: Rows, start: int, stop: int, scratch: np.ndarray, out: np.ndarray
 ) -> None:
     """Write each row's leaf in each tree."""
+    is_plain = _is_plain(routes, rows, start, stop)
     for tree, root in enumerate(routes.roots):
         for first in range(start, stop, TILE):
             count = min(TILE, stop - first)
-            _walk_tile(routes, rows, root, first, count, scratch)
+            _walk_tile(routes, rows, is_plain, root, first, count, scratch)
             for i in range(count):
                 out[first + i, tree] = np.int64(scratch[0, i]) - root
 
@@ -130,10 +162,11 @@ def average_leaves(
     width = uint64(out.shape[1])
     chunk = out[start:stop]
     chunk[:] = 0.0
+    is_plain = _is_plain(routes, rows, start, stop)
     for root in routes.roots:
         for first in range(start, stop, TILE):
             count = min(TILE, stop - first)
-            _walk_tile(routes, rows, root, first, count, scratch)
+            _walk_tile(routes, rows, is_plain, root, first, count, scratch)
             tile = out[first:]
             if len(payload.start):
                 for i in range(uint64(count)):

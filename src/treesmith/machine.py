@@ -1,0 +1,104 @@
+"""Single machine operations that Numba has no name for."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+intrinsic: Any = extending.intrinsic  # callers leave out its first argument
+_WORD = ir.IntType(64)
+
+
+def pointer_to(context: Any, builder: Any, kind: Any, array: Any, index: Any = None) -> Any:
+    """Generate the address of an item of a contiguous array, by default the first."""
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index or _WORD(0)])
+
+
+@intrinsic
+def call(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call the C function at an address, with a tuple of arrays, bundles and 64-bit integers.
+
+    Passing the function itself would tie the kernel to it, and the kernel could not be cached.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        words = [builder.extract_value(values[1], i) for i in range(len(arguments))]
+        for i, kind in enumerate(arguments):
+            if isinstance(kind, types.Array):
+                words[i] = pointer_to(context, builder, kind, words[i])
+        function = ir.FunctionType(ir.VoidType(), [word.type for word in words])
+        builder.call(builder.inttoptr(values[0], function.as_pointer()), words)
+
+    return types.void(types.int64, arguments), generate
+
+
+@intrinsic
+def claim(typing: Any, counter: Any, count: Any) -> Any:
+    """Add to counter[0] atomically, and return what it held."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.atomic_rmw(
+            "add", pointer_to(context, builder, counter, values[0]), values[1], "monotonic"
+        )
+
+    return types.int64(counter, types.int64), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The position of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(1))
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def count_bits(typing: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def copy_words(typing: Any, source: Any, target: Any, count: Any) -> Any:
+    """target[:count] = source[:count] for 32-bit words that do not overlap."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        of, to = (
+            pointer_to(context, builder, source, values[0]),
+            pointer_to(context, builder, target, values[1]),
+        )
+        cgutils.raw_memcpy(builder, to, of, values[2], 4)
+
+    return types.void(source, target, types.int64), generate
+
+
+@intrinsic
+def add_pair(typing: Any, target: Any, i: Any, source: Any, j: Any) -> Any:
+    """target[i] += source[j] for arrays of complex numbers, as one vector addition."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pair = ir.VectorType(ir.DoubleType(), 2).as_pointer()
+        to = builder.bitcast(pointer_to(context, builder, target, values[0], values[1]), pair)
+        of = builder.bitcast(pointer_to(context, builder, source, values[2], values[3]), pair)
+        builder.store(builder.fadd(builder.load(to, align=8), builder.load(of, align=8)), to, align=8)
+
+    return types.void(target, types.uint64, source, types.uint64), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start loading array[index] into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place = pointer_to(context, builder, array, values[0], values[1])
+        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [byte], signature)
+        builder.call(function, [builder.bitcast(place, byte), flag(0), flag(3), flag(1)])
+
+    return types.void(array, types.uint64), generate

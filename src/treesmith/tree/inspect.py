@@ -1,0 +1,40 @@
+"""Which nodes rows pass through, and which features matter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from treesmith.jit import kernel
+from treesmith.tree.shape import depths, parents
+from treesmith.tree.tree import OBLIQUE, Tree
+
+
+def path_matrix(tree: Tree, leaves: np.ndarray) -> sparse.csr_matrix:
+    """A 1 for each node from the root to each row's leaf."""
+    starts = np.concatenate([[0], np.cumsum(depths(tree)[leaves] + 1)])
+    nodes = np.empty(starts[-1], np.int32)
+    _trace_paths(parents(tree), np.ascontiguousarray(leaves), starts, nodes)
+    return sparse.csr_matrix(
+        (np.ones(len(nodes), np.int64), nodes, starts), shape=(len(leaves), tree.n_nodes)
+    )
+
+
+@kernel
+def _trace_paths(parent: np.ndarray, leaves: np.ndarray, starts: np.ndarray, nodes: np.ndarray) -> None:
+    for row, node in enumerate(leaves):
+        for place in range(starts[row + 1] - 1, starts[row] - 1, -1):
+            nodes[place], node = node, parent[node]
+
+
+def importances(trees: Sequence[Tree], n_features: int) -> np.ndarray:
+    """Each feature's share of the gain, averaged over the trees. An oblique split's share it equally."""
+    result = np.zeros(n_features)
+    for tree in trees:
+        gain = np.where(np.isfinite(tree.gain), np.maximum(tree.gain, 0), 0.0)
+        totals = np.bincount(tree.feature + 1, gain, n_features + 1)[1:]
+        owner = np.repeat(np.arange(tree.n_nodes), n_terms := np.diff(tree.term_start))
+        slanted = tree.kind[owner] == OBLIQUE
+        totals += np.bincount(tree.terms[slanted], gain[owner[slanted]] / n_terms[owner[slanted]], n_features)
+        result += totals / (totals.sum() or 1)
+    return result / (result.sum() or 1)
