@@ -1,0 +1,256 @@
+"""The best division of a node's categories. Missing values count as one more category."""
+
+from typing import Any
+
+import numpy as np
+
+from treesmith.growing.loading import label_counts
+from treesmith.growing.scan import restart, scan
+from treesmith.growing.slopes import measure_slopes, pull
+from treesmith.growing.sorting import key_of, sort_words
+from treesmith.growing.state import (
+    CUT_BEFORE,
+    FLAG_BITS,
+    FOUND,
+    MISSING,
+    MISSING_LEFT,
+    MISSING_RIGHT,
+    Growth,
+    Scratch,
+    Search,
+)
+from treesmith.growing.tally import cells_per_code
+from treesmith.jit import inline_kernel, int64, kernel, uint64
+from treesmith.machine import lowest_bit
+
+LONGEST_TOUR = 2**15  # entries in a tour of all subsets
+MOST_TOURED_CELLS = 2**10
+MOST_STARTS = 8
+SLOPE_ROUNDS = 3
+LEAST_TRUST = 1e-3
+GROUP_BITS = 24  # a sort key ends in the group's number
+
+
+def search_levels(growth: Growth, search: Search, scratch: Scratch, place: int, n_entries: int) -> None:
+    """Leave the best division of a tally in `search.level_goes_right`. A *group* is a category's entries."""
+    feature, cut, entries = search.features[place], search.cuts[place], scratch.listed[:n_entries]
+    n_groups = 0
+    for i in range(len(entries)):
+        scratch.group_start[n_groups] = i
+        n_groups += entries[i] & CUT_BEFORE
+    scratch.group_start[n_groups] = len(entries)
+    if n_groups < 2:
+        return
+    has_few = growth.columns.pool[feature] < 0 and len(entries) <= MOST_TOURED_CELLS
+    if has_few and _plan_tour(growth, search, scratch, n_groups):
+        _try_every_subset(growth, search, scratch, feature, n_groups, cut)
+    else:
+        _try_orderings(growth, search, scratch, feature, n_groups, cut)
+    if cut.found == FOUND:
+        _orient(growth, search, scratch, feature, n_groups, cut)
+
+
+@inline_kernel
+def _n_steps(growth: Growth, n_groups: int) -> int:
+    """If the sides may be swapped freely, the last group can stay on the right."""
+    return 1 << (n_groups - growth.metric.is_symmetric)
+
+
+@kernel
+def _plan_tour(growth: Growth, search: Search, scratch: Scratch, n_groups: int) -> bool:
+    """List entries that pass through every subset, moving one group at each step (a Gray code).
+
+    A group moves back to the right through negated copies of its cells, kept at the end of the tally.
+    """
+    starts, fewest = scratch.group_start, growth.limits.min_leaf_rows
+    n_entries, negated = starts[n_groups], scratch.tally.shape[1] - MOST_TOURED_CELLS
+    for i in range(n_entries):
+        cell = int64(scratch.listed[i] >> FLAG_BITS)
+        scratch.tally_labels[negated + i] = scratch.tally_labels[cell]
+        for pair in range(search.goal[0].n_pairs):
+            scratch.tally[pair, negated + i] = -scratch.tally[pair, cell]
+    length, n_left, n_steps = 0, 0, _n_steps(growth, n_groups)
+    for step in range(1, n_steps + 1):
+        group = min(lowest_bit(step), n_groups - 1)  # the step past the end only closes the last subset
+        joins = (step ^ step >> 1) >> group & 1
+        if length + starts[group + 1] - starts[group] >= LONGEST_TOUR:
+            return False
+        flag = CUT_BEFORE * (fewest <= n_left <= scratch.rows_before[n_entries] - fewest)
+        for i in range(starts[group], starts[group + 1]):
+            cell = int64(scratch.listed[i] >> FLAG_BITS) if joins else negated + i
+            scratch.route[length], scratch.route_step[length] = cell << FLAG_BITS | flag, step - 1
+            length, flag = length + 1, 0
+        n_left += (2 * joins - 1) * _rows_in(scratch, group)
+    scratch.route_step[LONGEST_TOUR] = length
+    return True
+
+
+@inline_kernel
+def _try_every_subset(
+    growth: Growth, search: Search, scratch: Scratch, feature: int, n_groups: int, cut: Any
+) -> None:
+    if _scan_route(growth, search, scratch, scratch.route_step[LONGEST_TOUR], 1, cut):
+        step = scratch.route_step[cut.index]
+        for group in range(n_groups):
+            _set_side(growth, search, scratch, feature, group, not (step ^ step >> 1) >> group & 1)
+
+
+@kernel
+def _try_orderings(
+    growth: Growth, search: Search, scratch: Scratch, feature: int, n_groups: int, cut: Any
+) -> None:
+    """Order the groups by each column's mean, or a class's share; then by the slope at the best cut."""
+    metric, goal, direction = growth.metric, search.goal[0], scratch.direction
+    n_columns = max(metric.delta_columns, metric.guide_columns * goal.flat)
+    n_starts = min(n_columns - 1, MOST_STARTS) + (goal.label_use != 0)
+    has_one_order = n_starts == 1 and not goal.label_use
+    best_length = 0
+    for attempt in range(max(n_starts, 1) + SLOPE_ROUNDS * (not has_one_order)):
+        if attempt < max(n_starts, 1):
+            direction[:] = 0.0
+            if goal.label_use and attempt == n_starts - 1:
+                label_counts(metric, direction)[np.argmax(label_counts(metric, search.sums))] = 1.0
+            else:
+                direction[min(attempt + 1, n_columns - 1)] = 1.0
+        elif best_length:
+            _sum_left_groups(growth, search, scratch, feature, n_groups, cut)
+            measure_slopes(growth, search, scratch)
+            best_length = 0
+        else:
+            break
+        trust = _order_groups(growth, search, scratch, n_groups)
+        for backwards in range(2 - metric.is_symmetric):
+            length = _plan_order(growth, scratch, n_groups, backwards)
+            if _scan_route(growth, search, scratch, length, 1, cut):
+                best_length, cut.trust = length, trust if growth.columns.pool[feature] >= 0 else 1.0
+                for rank in range(n_groups):
+                    group = _group_at(scratch, n_groups, rank, backwards)
+                    _set_side(growth, search, scratch, feature, group, rank >= scratch.route_step[cut.index])
+
+
+@kernel
+def _order_groups(growth: Growth, search: Search, scratch: Scratch, n_groups: int) -> float:
+    """Sort the groups by their mean pull, shrunk towards the node's; return how far to trust the order."""
+    node, keys = growth.nodes[search.goal[0].node], scratch.group_keys[:n_groups]
+    pulls, n_rows, weight = keys.view(np.float64), node.stop - node.start, search.sums[0]
+    mean = 0.0
+    for group in range(n_groups):
+        pulls[group] = 0.0
+        for i in range(scratch.group_start[group], scratch.group_start[group + 1]):
+            pulls[group] += pull(growth, search, scratch, True, int64(scratch.listed[i] >> FLAG_BITS))
+        mean += pulls[group] / weight
+    total = between = 0.0
+    for position in range(node.start, node.stop):
+        total += (pull(growth, search, scratch, False, position) - mean * growth.table[0, position].real) ** 2
+    for group in range(n_groups):
+        pulls[group] -= mean * _weight_of(scratch, group)
+        between += pulls[group] ** 2 / _rows_in(scratch, group)
+    trust = trust_in_levels(total, between, n_rows, n_groups)
+    prior = (1 - trust) / trust * weight / n_groups
+    for group in range(n_groups):
+        key = key_of(pulls[group] / (_weight_of(scratch, group) + prior))
+        keys[group] = key >> uint64(GROUP_BITS) << uint64(GROUP_BITS) | uint64(group)
+    sort_words(keys, scratch.group_keys[n_groups : 2 * n_groups])
+    return trust
+
+
+@inline_kernel
+def trust_in_levels(total: float, between: float, n_rows: int, n_groups: int) -> float:
+    """The share of the spread between groups that the spread within them does not explain.
+
+    This is 1 - 1/F in an analysis of variance, from its sums of squares. Without it, a column of many
+    meaningless levels would beat real signal.
+    """
+    trust = 1 - (total - between) / (n_rows - n_groups) / (between / (n_groups - 1))
+    return min(trust, 1.0) if n_rows > n_groups and trust > LEAST_TRUST else LEAST_TRUST
+
+
+@inline_kernel
+def _plan_order(growth: Growth, scratch: Scratch, n_groups: int, backwards: int) -> int:
+    n_rows, fewest = scratch.rows_before[scratch.group_start[n_groups]], growth.limits.min_leaf_rows
+    length = n_left = 0
+    for rank in range(n_groups):
+        group = _group_at(scratch, n_groups, rank, backwards)
+        flag = CUT_BEFORE * (fewest <= n_left <= n_rows - fewest)
+        for i in range(scratch.group_start[group], scratch.group_start[group + 1]):
+            scratch.route[length] = scratch.listed[i] >> FLAG_BITS << FLAG_BITS | flag
+            scratch.route_step[length] = rank
+            length, flag = length + 1, 0
+        n_left += _rows_in(scratch, group)
+    return length
+
+
+@inline_kernel
+def _sum_left_groups(
+    growth: Growth, search: Search, scratch: Scratch, feature: int, n_groups: int, cut: Any
+) -> None:
+    length = 0
+    for group in range(n_groups):
+        if not search.level_goes_right[_place(growth, search, scratch, feature, group)]:
+            for i in range(scratch.group_start[group], scratch.group_start[group + 1]):
+                scratch.route[length] = scratch.listed[i]
+                length += 1
+    _scan_route(growth, search, scratch, length, length, cut)
+
+
+@kernel
+def _orient(growth: Growth, search: Search, scratch: Scratch, feature: int, n_groups: int, cut: Any) -> None:
+    """Categories that the node never saw go right, so put there the rare ones, the missing, or the most."""
+    sides, first_level = search.level_goes_right, search.level_start[feature]
+    has_missing = scratch.listed[scratch.group_start[n_groups - 1]] & MISSING != 0
+    last = _place(growth, search, scratch, feature, n_groups - 1)
+    last_present = _place(growth, search, scratch, feature, n_groups - 1 - has_missing)
+    left_weight = 0.0
+    for group in range(n_groups):
+        left_weight += _weight_of(scratch, group) * (
+            1 - sides[_place(growth, search, scratch, feature, group)]
+        )
+    if last_present - first_level == growth.columns.pool[feature]:
+        swap = not sides[last_present]
+    else:
+        swap = not sides[last] if has_missing else 2 * left_weight > search.sums[0]
+    if swap and growth.metric.is_symmetric:
+        for group in range(n_groups):
+            sides[_place(growth, search, scratch, feature, group)] ^= 1
+    if has_missing:
+        cut.missing = MISSING_RIGHT if sides[last] else MISSING_LEFT
+
+
+@inline_kernel
+def _scan_route(growth: Growth, search: Search, scratch: Scratch, length: int, first: int, cut: Any) -> bool:
+    restart(growth, search, scratch)
+    return scan(growth, search, scratch, True, scratch.route[:length], first, 0, cut)
+
+
+@inline_kernel
+def _group_at(scratch: Scratch, n_groups: int, rank: int, backwards: int) -> int:
+    return int64(scratch.group_keys[n_groups - 1 - rank if backwards else rank]) & (1 << GROUP_BITS) - 1
+
+
+@inline_kernel
+def _rows_in(scratch: Scratch, group: int) -> int:
+    return (
+        scratch.rows_before[scratch.group_start[group + 1]] - scratch.rows_before[scratch.group_start[group]]
+    )
+
+
+@inline_kernel
+def _weight_of(scratch: Scratch, group: int) -> float:
+    weight = 0.0
+    for i in range(scratch.group_start[group], scratch.group_start[group + 1]):
+        weight += scratch.tally[0, scratch.listed[i] >> FLAG_BITS].real
+    return weight
+
+
+@inline_kernel
+def _place(growth: Growth, search: Search, scratch: Scratch, feature: int, group: int) -> int:
+    """A group's index in `level_goes_right`."""
+    cell = scratch.listed[scratch.group_start[group]] >> FLAG_BITS
+    return search.level_start[feature] + cell // cells_per_code(growth, search)
+
+
+@inline_kernel
+def _set_side(
+    growth: Growth, search: Search, scratch: Scratch, feature: int, group: int, right: bool
+) -> None:
+    search.level_goes_right[_place(growth, search, scratch, feature, group)] = right

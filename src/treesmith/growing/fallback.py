@@ -1,0 +1,196 @@
+"""Search a node by calling the metric's own Python, for metrics that are no formula over sums."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treesmith.compiler.compiled import CompiledMetric
+from treesmith.growing import state
+from treesmith.growing.categories import trust_in_levels
+from treesmith.growing.search import GUIDE_ROUNDING, may_split
+from treesmith.growing.state import Growth
+from treesmith.metrics.impurity import Gini, MeanSquaredError
+from treesmith.threads import Team
+from treesmith.tree.tree import AXIS, CATEGORY
+
+MOST_CUTS = 255  # a feature with no more than this is searched in full
+COARSE_CUTS, FINE_CUTS = 127, 32  # otherwise: quantiles, and then more around the best of them
+MOST_ORDERINGS = 4
+ROUNDING = 2.0**-46
+
+
+class Candidate(NamedTuple):
+    feature: int
+    goes_right: Callable[[], np.ndarray]  # made on demand, as a node has thousands of candidates
+    delta: float
+    trust: float = 1.0
+
+
+class PythonSearch:
+    def __init__(
+        self,
+        growth: Growth,
+        X: np.ndarray,
+        y: np.ndarray,
+        compiled: CompiledMetric,
+        weights: np.ndarray | None,
+        team: Team,
+    ) -> None:
+        self.growth, self.X, self.y, self.compiled, self.weights, self.team = (
+            growth,
+            X,
+            y,
+            compiled,
+            weights,
+            team,
+        )
+
+    def search(self, index: int) -> None:
+        node, limits = self.growth.nodes[index], self.growth.limits
+        if not may_split(self.growth, node):
+            return
+        self.node, self.rows = node, self.growth.rows[node["start"] : node["stop"]]
+        self.data, self.repeats = self.compiled.rows_data(self.rows, self.weights)
+        features = np.arange(self.X.shape[1])
+        if limits.max_features < len(features):
+            np.random.default_rng([self.growth.seed, node["start"], node["stop"]]).shuffle(features)
+        candidates: list[Candidate] = []
+        for place, feature in enumerate(features.tolist()):
+            if place >= limits.max_features and candidates:
+                break
+            is_categorical = self.growth.columns.feed[feature] == state.LEVELS
+            candidates += self.category_cuts(feature) if is_categorical else self.numeric_cuts(feature)
+        if candidates:
+            node["found"] = state.FOUND
+            self._choose(candidates)
+
+    def try_cut(
+        self, feature: int, goes_right: Callable[[], np.ndarray], trust: float = 1.0
+    ) -> Iterator[Candidate]:
+        """Yield the cut, scored, unless it is disqualified."""
+        self.team.check()
+        limits, split = self.growth.limits, goes_right()
+        n_right = np.count_nonzero(split)
+        if min(n_right, len(split) - n_right) < limits.min_leaf_rows:
+            return
+        split = self._repeated(split)
+        if limits.min_leaf_weight and min(split.sum(), (~split).sum()) < limits.min_leaf_weight:
+            return
+        if feature >= 0 and limits.monotone[feature]:
+            lower, upper = self._answers(split)[:: limits.monotone[feature]]
+            if not self.node["low"] <= lower <= upper <= self.node["high"]:
+                return
+        if math.isfinite(delta := self.compiled.delta(split, self.data)):
+            yield Candidate(feature, goes_right, delta, trust)
+        else:
+            self.node["found"] = state.ONLY_DISQUALIFIED
+
+    def numeric_cuts(self, feature: int, values: np.ndarray | None = None) -> list[Candidate]:
+        values = self.X[self.rows, feature] if values is None else values
+        ordered = np.sort(values[~np.isnan(values)])
+        distinct, has_missing = np.unique(ordered), len(ordered) < len(values)
+
+        def try_all(cuts: np.ndarray) -> dict[tuple[int, float], Candidate]:
+            found = {}
+            for cut in cuts:
+                sides = [lambda cut=cut: ~(values <= cut)] * has_missing
+                sides += [lambda cut=cut: values > cut]
+                for side, goes_right in enumerate(sides):
+                    for candidate in self.try_cut(feature, goes_right):
+                        found[side, cut] = candidate
+            return found
+
+        if len(distinct) <= MOST_CUTS + 1:
+            found = try_all(distinct)
+        else:
+            coarse = np.unique(_spread(ordered, COARSE_CUTS))
+            found = try_all(np.union1d(coarse, distinct[-1:]))
+            place = np.searchsorted(coarse, max(found, key=lambda key: found[key].delta, default=(0, 0))[1])
+            low, high = np.concatenate([[-np.inf], coarse, [np.inf, np.inf]])[[place, place + 2]]
+            found |= try_all(_spread(distinct[(low < distinct) & (distinct < high)], FINE_CUTS))
+        return [found[key] for key in sorted(found)]
+
+    def category_cuts(self, feature: int) -> Iterator[Candidate]:
+        _, groups, sizes = np.unique(
+            self.growth.columns.cells[feature, self.rows], return_inverse=True, return_counts=True
+        )
+        has_many = self.growth.columns.pool[feature] >= 0
+        for right, trust in self._orderings(groups, sizes) if has_many else _subsets(len(sizes)):
+            # Categories that the node never saw go right, so where there is a choice that is the larger side.
+            is_larger = (2 * sizes[right].sum(), right[-1]) > (len(groups), False)
+            for side in [right if is_larger else ~right] if self.compiled.symmetric else [right, ~right]:
+                yield from self.try_cut(feature, lambda side=side: side[groups], trust)  # type: ignore[misc]
+
+    def _orderings(self, groups: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+        """Cuts of the categories, ordered by the shrunken mean of each column of the metric's data."""
+        for column in self.compiled.data[self.rows, :MOST_ORDERINGS].T if len(sizes) > 1 else ():
+            centred = column - column.mean()
+            sums = np.bincount(groups, centred)
+            trust = trust_in_levels(centred @ centred, (sums**2 / sizes).sum(), len(groups), len(sizes))
+            keys = sums / (sizes + (1 - trust) / trust * sizes.mean())
+            for cut in _spread(np.unique(keys)[:-1], COARSE_CUTS):
+                yield keys > cut, trust
+
+    def _choose(self, candidates: list[Candidate]) -> None:
+        deltas = np.array([candidate.delta for candidate in candidates])
+        split = self._repeated(candidates[deltas.argmax()].goes_right())
+        figures = [
+            self.compiled.metric.compute_metric(part)
+            for part in (self.data, self.data[split], self.data[~split])
+        ]
+        bound = ROUNDING * max(abs(figure) for figure in [deltas.max(), *figures] if np.isfinite(figure))
+        scale = 1.0 if self.compiled.kind == "total" else self.compiled.size(self.data)
+        if deltas.max() > bound:
+            worth = np.where(deltas > bound, deltas * [candidate.trust for candidate in candidates], -np.inf)
+            best = candidates[np.argmax(worth >= worth.max() - bound)]
+            if (best.delta + bound) * scale >= self.growth.limits.min_gain:
+                self._mark(best, best.delta * scale)
+        elif deltas.max() >= -bound and not self.growth.limits.min_gain and np.ptp(self.y[self.rows]):
+            self._mark(self._best_on_impurity(list(itertools.compress(candidates, deltas >= -bound))), 0.0)
+
+    def _best_on_impurity(self, candidates: list[Candidate]) -> Candidate:
+        guide: Any = MeanSquaredError() if self.growth.metric.is_regression else Gini()
+        y = self._repeated(self.y[self.rows]).astype(np.float64)[:, None]
+        falls = np.array(
+            [guide.compute_delta(self._repeated(cut.goes_right()), y) * cut.trust for cut in candidates]
+        )
+        return candidates[np.argmax(falls >= falls.max() - GUIDE_ROUNDING * guide.compute_metric(y))]
+
+    def _mark(self, best: Candidate, gain: float) -> None:
+        node, goes_right, values = self.node, best.goes_right(), self.X[self.rows, best.feature]
+        self.growth.goes_right[node["start"] : node["stop"]] = goes_right
+        missing = np.isnan(values)
+        node["feature"], node["gain"], node["state"] = best.feature, gain, state.READY
+        node["kind"] = CATEGORY if self.growth.columns.feed[best.feature] == state.LEVELS else AXIS
+        node["missing"] = (
+            state.MISSING_LEFT if (missing & ~goes_right).any() else state.MISSING_RIGHT * missing.any()
+        )
+        below, above = (
+            np.where(~goes_right & ~missing, values, -np.inf),
+            np.where(goes_right & ~missing, values, np.inf),
+        )
+        node["row_below"] = self.rows[below.argmax()]
+        node["row_above"] = self.rows[above.argmin()] if np.isfinite(above.min()) else -1
+        if self.growth.limits.monotone[best.feature]:
+            node["middle"] = np.mean(self._answers(self._repeated(goes_right)))
+
+    def _answers(self, split: np.ndarray) -> tuple[float, float]:
+        return self.compiled.answer(self.data[~split]), self.compiled.answer(self.data[split])
+
+    def _repeated(self, values: np.ndarray) -> np.ndarray:
+        return values if self.repeats is None else np.repeat(values, self.repeats)
+
+
+def _spread(ordered: np.ndarray, count: int) -> np.ndarray:
+    """At most so many of the values, evenly spaced."""
+    return (
+        ordered if len(ordered) <= count else ordered[np.arange(1, count + 1) * len(ordered) // (count + 1)]
+    )
+
+
+def _subsets(n_groups: int) -> Iterator[tuple[np.ndarray, float]]:
+    for subset in range(1, 2 ** (n_groups - 1)):
+        yield subset >> np.arange(n_groups) & 1 == 0, 1.0

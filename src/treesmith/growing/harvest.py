@@ -1,0 +1,113 @@
+"""Turn the grower's nodes into a Tree."""
+
+import heapq
+
+import numpy as np
+
+from treesmith.compiler.compiled import CompiledMetric
+from treesmith.data.schema import Schema
+from treesmith.growing.figures import Splits, tree_with_figures
+from treesmith.growing.state import MISSING_LEFT, SPLIT, UNSEEN, Growth
+from treesmith.growing.thresholds import readable_thresholds
+from treesmith.jit import kernel
+from treesmith.tree.predict import flat_rows
+from treesmith.tree.prune import kept_nodes
+from treesmith.tree.shape import sum_up
+from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, Tree
+from treesmith.tree.walk import Rows
+
+
+def harvest(
+    growth: Growth,
+    X: np.ndarray,
+    schema: Schema,
+    compiled: CompiledMetric,
+    weights: np.ndarray | None,
+    max_leaves: int,
+) -> Tree:
+    nodes = growth.nodes[: growth.n_nodes[0]]
+    is_split = nodes["state"] == SPLIT
+    left = np.where(is_split, nodes["left"], -1)
+    keep = _ever_gains(left, nodes["gain"], is_split)
+    if np.count_nonzero(keep) >= max_leaves:
+        keep = _ever_gains(left, nodes["gain"], _best_first(left, nodes, keep, max_leaves - 1))
+    order, left = kept_nodes(left, keep)
+    nodes = nodes.take(order)
+    kind = np.where(left >= 0, nodes["kind"], LEAF).astype(np.uint8)
+    feature = np.where(left >= 0, nodes["feature"], -1)
+    term_start, terms = _left_categories(growth.rows, X, schema, nodes, kind)
+    splits = Splits(
+        kind=kind,
+        left=left,
+        feature=feature,
+        threshold=_thresholds(X, growth.columns.grain, nodes, kind),
+        missing_left=(left >= 0) & (nodes["missing"] == MISSING_LEFT),
+        term_start=term_start,
+        terms=terms,
+        term_weights=np.zeros(len(terms)),
+    )
+    starts, stops = np.ascontiguousarray(nodes["start"]), np.ascontiguousarray(nodes["stop"])
+    return tree_with_figures(
+        splits, compiled, growth.rows, starts, stops, weights, nodes["missing"] == UNSEEN
+    )
+
+
+def _ever_gains(left: np.ndarray, gain: np.ndarray, is_split: np.ndarray) -> np.ndarray:
+    """A split that gains nothing is kept only for the sake of one below it that does."""
+    return is_split & (sum_up(left, is_split & (gain > 0)) > 0)
+
+
+def _best_first(left: np.ndarray, nodes: np.ndarray, is_split: np.ndarray, n_splits: int) -> np.ndarray:
+    taken, frontier = np.zeros(len(left), bool), [(0.0, 0, 0)]
+    gains, starts = nodes["gain"].tolist(), nodes["start"].tolist()
+    for _ in range(n_splits):
+        node = heapq.heappop(frontier)[2]
+        taken[node] = True
+        for child in (left[node], left[node] + 1):
+            if is_split[child]:  # ties go by position, as the nodes' numbers depend on the threads
+                heapq.heappush(frontier, (-gains[child], starts[child], child))
+    return taken
+
+
+def _thresholds(X: np.ndarray, grain: np.ndarray, nodes: np.ndarray, kind: np.ndarray) -> np.ndarray:
+    result = np.where(kind == AXIS, ALL_VALUES, 0.0)
+    cuts = np.flatnonzero((kind == AXIS) & (nodes["row_above"] >= 0))
+    feature = nodes["feature"][cuts]
+    below, above = (X[nodes[side][cuts], feature].astype(np.float64) for side in ("row_below", "row_above"))
+    result[cuts] = readable_thresholds(below, above, grain[feature])
+    return result
+
+
+def _left_categories(
+    rows: np.ndarray, X: np.ndarray, schema: Schema, nodes: np.ndarray, kind: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A category split's left set is read off the rows that went left."""
+    chosen = np.flatnonzero(kind == CATEGORY)
+    if not len(chosen):
+        return np.zeros(len(kind) + 1, np.int64), np.empty(0, np.int32)
+    last_seen_at = np.full(max(len(column.categories) for column in schema.columns), -1)
+    found = np.empty(np.minimum(nodes["n_left"][chosen], len(last_seen_at)).sum() + 1, np.int64)
+    found = np.sort(found[: _distinct_on_left(rows, flat_rows(X), nodes, chosen, last_seen_at, found)])
+    return np.searchsorted(found, np.arange(len(kind) + 1) << 32), found.astype(np.int32)
+
+
+@kernel
+def _distinct_on_left(
+    rows: np.ndarray,
+    X: Rows,
+    nodes: np.ndarray,
+    chosen: np.ndarray,
+    last_seen_at: np.ndarray,
+    found: np.ndarray,
+) -> int:
+    """Write words that each hold a node and then a category, and count them."""
+    n_found = 0
+    for index in chosen:
+        node = nodes[index]
+        for row in rows[node.start : node.start + node.n_left]:
+            value = X.values[row * X.row_stride + node.feature * X.column_stride]
+            if value == value:
+                found[n_found] = index << 32 | int(value)
+                n_found += last_seen_at[int(value)] != index
+                last_seen_at[int(value)] = index
+    return n_found

@@ -1,0 +1,152 @@
+"""Fill the table with what a node's rows add to each sum."""
+
+import numpy as np
+
+from treesmith.compiler.program import ENTROPY, N_SUMMARIES
+from treesmith.growing.state import Growth, Metric, Search
+from treesmith.jit import inline_kernel, kernel, uint32, uint64, view_kernel
+
+EPSILON = 2.0**-52
+EXPONENT_BITS = np.uint64(0x7FF << 52)
+
+
+@kernel
+def load_node(growth: Growth, search: Search, start: int, stop: int) -> bool:
+    """Fill the table at these positions, and the search's sums. Returns whether any two rows differ."""
+    metric, rows = growth.metric, growth.rows[start:stop]
+    noise = search.sums[metric.n_slots :]
+    centres = noise[metric.n_columns + N_SUMMARIES :]
+    differ = False
+    for v in range(len(metric.variables)):
+        variable = metric.variables[v]
+        a, b, c = variable[rows[0]], variable[rows[len(rows) // 2]], variable[rows[len(rows) - 1]]
+        centres[v] = max(min(a, b), min(max(a, b), c))
+    for pair in range(len(metric.values)):
+        table = growth.table[pair, start:stop]
+        pair_differs, total, size = _gather(metric.values[pair], growth.weights, rows, table)
+        differ, error = differ | pair_differs, 0j
+        for column in range(2 * pair, min(2 * pair + 2, metric.n_columns)):
+            values = table.view(np.float64)[column % 2 :]
+            for v in metric.factors[column]:
+                if v >= 0:
+                    variable_differs, magnitude = _apply_factor(metric.variables[v], centres[v], rows, values)
+                    size = complex(size.real, magnitude) if column % 2 else complex(magnitude, size.imag)
+                    differ |= variable_differs
+        if not growth.is_exact:
+            total, error = _round_to_grid(table, size)
+        for column in range(2 * pair, min(2 * pair + 2, metric.n_columns)):
+            search.sums[column] = total.imag if column % 2 else total.real
+            search.sizes[column] = size.imag if column % 2 else size.real
+            noise[column] = (error.imag if column % 2 else error.real) * len(rows) / search.sums[0]
+    if metric.n_labels:
+        differ |= _load_labels(growth, search, start, stop)
+    return differ
+
+
+@inline_kernel
+def _gather(
+    values: np.ndarray, weights: np.ndarray, rows: np.ndarray, table: np.ndarray
+) -> tuple[bool, complex, complex]:
+    """Returns whether the values differ, their weighted sums, and the sums of their magnitudes."""
+    first, differ, total, size = values[rows[0]], False, 0j, 0j
+    for i in range(uint64(len(rows))):
+        value = values[uint32(rows[i])]
+        weight = weights[uint32(rows[i])] if len(weights) else 1.0
+        differ |= (value.real != first.real) | (value.imag != first.imag)
+        table[i] = value = complex(value.real * weight, value.imag * weight)
+        total += value
+        size += complex(abs(value.real), abs(value.imag))
+    return differ, total, size
+
+
+@inline_kernel
+def _apply_factor(
+    variable: np.ndarray, centre: float, rows: np.ndarray, values: np.ndarray
+) -> tuple[bool, float]:
+    differ, size = False, 0.0
+    for i in range(uint64(len(rows))):
+        offset = variable[uint32(rows[i])] - centre
+        values[uint64(2) * i] *= offset
+        size += abs(values[uint64(2) * i])
+        differ |= offset != 0
+    return differ, size
+
+
+@inline_kernel
+def _round_to_grid(table: np.ndarray, size: complex) -> tuple[complex, complex]:
+    """Round both columns so that every sum of their values is exact, in any order.
+
+    Then a side that holds nothing sums to 0, equal partitions tie exactly, and neither the feed nor the
+    number of threads changes a bit. Returns the sums, and the grid (0 if nothing had to be rounded).
+    """
+    # Adding and then subtracting a number this large rounds to a multiple of its last bit.
+    shift = complex(6 * _power_of_two_below(size.real), 6 * _power_of_two_below(size.imag))
+    total, first_changed, second_changed = 0j, False, False
+    for i in range(uint64(len(table))):
+        rounded = (table[i] + shift) - shift
+        first_changed |= rounded.real != table[i].real
+        second_changed |= rounded.imag != table[i].imag
+        table[i] = rounded
+        total += rounded
+    return total, complex(shift.real * EPSILON * first_changed, shift.imag * EPSILON * second_changed)
+
+
+@inline_kernel
+def _power_of_two_below(value: float) -> float:
+    return np.uint64(np.float64(value).view(np.uint64) & EXPONENT_BITS).view(np.float64)
+
+
+@kernel
+def _load_labels(growth: Growth, search: Search, start: int, stop: int) -> bool:
+    metric = growth.metric
+    rows, labels = growth.rows[start:stop], growth.labels[start:stop]
+    values = label_values(metric, growth.table)[2 * start :]
+    summaries, counts = search.sums[metric.n_columns :], label_counts(metric, search.sums)
+    counts[:] = 0.0
+    differ = False
+    for i in range(uint64(len(rows))):
+        labels[i] = metric.labels[uint32(rows[i])]
+        counts[uint32(labels[i])] += values[uint64(2) * i]
+        differ |= labels[i] != labels[0]
+    summarise(metric, counts, counts, metric.delta_labels | metric.guide_labels, summaries)
+    noise = search.sums[metric.n_slots :]
+    label_noise, size = noise[metric.label_column], search.sizes[metric.label_column]
+    per_weight = size / search.sums[0]
+    noise[metric.n_columns : metric.n_columns + 2] = 2 * size * label_noise
+    noise[metric.n_columns + 2 : metric.n_columns + 4] = (label_noise + 16 * EPSILON * per_weight) * (
+        1 + abs(np.log(size)) if size else 0.0
+    )
+    return differ
+
+
+@kernel
+def summarise(metric: Metric, left: np.ndarray, totals: np.ndarray, use: int, out: np.ndarray) -> None:
+    """Write the four summaries of the labels' sums."""
+    out[:N_SUMMARIES] = 0.0
+    squares_left = squares_right = 0.0
+    for label in range(uint64(len(left))):
+        right = totals[label] - left[label]
+        squares_left += left[label] * left[label]
+        squares_right += right * right
+        if use & ENTROPY and totals[label]:
+            out[2] += x_log_x(metric, left[label])
+            out[3] += x_log_x(metric, right)
+    out[0], out[1] = squares_left, squares_right
+
+
+@inline_kernel
+def x_log_x(metric: Metric, x: float) -> float:
+    if 0 <= x < len(metric.x_log_x) and int(x) == x:
+        return metric.x_log_x[uint64(int(x))]
+    return x * np.log(x)
+
+
+@view_kernel
+def label_values(metric: Metric, table: np.ndarray) -> np.ndarray:
+    """The column that is summed by label: item i of the table is at 2 * i."""
+    return table[metric.label_column >> 1].view(np.float64)[metric.label_column & 1 :]
+
+
+@view_kernel
+def label_counts(metric: Metric, slots: np.ndarray) -> np.ndarray:
+    return slots[metric.n_columns + N_SUMMARIES : metric.n_columns + N_SUMMARIES + metric.n_labels]

@@ -1,0 +1,211 @@
+"""The one scan: add up entries in order, and have the formula score a block of cuts at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from treesmith.compiler.program import BLOCK, COUNTS, ENTROPY, N_SUMMARIES
+from treesmith.growing.loading import label_counts, label_values, summarise, x_log_x
+from treesmith.growing.state import CUT_BEFORE, FLAG_BITS, FOUND, ONLY_DISQUALIFIED, Growth, Scratch, Search
+from treesmith.growing.vectors import LANES, lanes_within, largest_finite
+from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
+from treesmith.machine import call, lowest_bit, prefetch
+
+CACHED_ENTRIES = 30_000  # the table of a larger node is fetched a block ahead
+BALANCED_ROWS = 256  # above this, equally useless cuts are taken near the middle, to keep the tree shallow
+
+
+@inline_kernel
+def clear_cut(cut: Any) -> None:
+    cut.score, cut.bound, cut.trust, cut.found, cut.missing = -np.inf, 0.0, 1.0, 0, 0
+
+
+@inline_kernel
+def restart(growth: Growth, search: Search, scratch: Scratch) -> None:
+    """Put every row on the right."""
+    metric, running = growth.metric, scratch.running
+    for column in range(uint64(metric.n_columns)):
+        running[column] = 0.0
+    if search.goal[0].label_use:
+        running[metric.n_columns : metric.n_slots] = 0.0
+        running[metric.n_columns + 1] = search.sums[metric.n_columns]
+        running[metric.n_columns + 3] = search.sums[metric.n_columns + 2]
+
+
+@kernel
+def scan(
+    growth: Growth,
+    search: Search,
+    scratch: Scratch,
+    tallied: bool,
+    entries: np.ndarray,
+    first: int,
+    direction: int,
+    cut: Any,
+) -> bool:
+    """Move the entries to the left one by one, and try each cut before entry `first` or a later one.
+
+    The entries index the scratch's tally if `tallied`, and otherwise the growth's table. A `direction` of 1
+    or -1 makes the answer rise or fall from left to right. Returns whether `cut` was bettered.
+    """
+    metric, goal = growth.metric, search.goal[0]
+    table = scratch.tally if tallied else growth.table
+    labels = scratch.tally_labels if tallied else growth.labels
+    bettered, start = False, 0
+    while start < len(entries):
+        stop = min(start + BLOCK, first if start < first else len(entries), len(entries))
+        block = entries[start:stop]
+        ahead = entries[stop : stop + BLOCK * (len(entries) > CACHED_ENTRIES)]
+        if goal.label_use and start:  # so that rounding does not build up
+            totals, counts = label_counts(metric, search.sums), label_counts(metric, scratch.running)
+            summarise(metric, counts, totals, goal.label_use, scratch.running[metric.n_columns :])
+        n_cuts = 0
+        for pair in range(goal.n_pairs):
+            n_cuts = _add_up_pair(table[pair], block, ahead, scratch, 2 * pair)
+        if goal.label_use:
+            _add_up_labels(growth, search, scratch, label_values(metric, table), labels, block)
+        if start >= first and n_cuts:
+            _score(growth, search, scratch, n_cuts, direction, cut)
+            best = _pick(growth, search, scratch, n_cuts, direction, cut)
+            if best >= 0:
+                cut.index = start + (best if n_cuts == len(block) else _entry_of_cut(block, best))
+                bettered = True
+        start = stop
+    return bettered
+
+
+@inline_kernel
+def _add_up_pair(
+    values: np.ndarray, block: np.ndarray, ahead: np.ndarray, scratch: Scratch, slot: int
+) -> int:
+    """Write two columns' sums before each cut. Where no cut may fall, the next entry overwrites them."""
+    first, second = scratch.left[slot], scratch.left[slot + 1]
+    total = complex(scratch.running[slot], scratch.running[slot + 1])
+    n_cuts = uint64(0)
+    for i in range(uint64(len(block))):
+        if len(ahead) == BLOCK:
+            prefetch(values, ahead[i] >> FLAG_BITS)
+        entry = uint64(block[i])
+        first[n_cuts], second[n_cuts] = total.real, total.imag
+        n_cuts += entry & uint64(CUT_BEFORE)
+        total += values[entry >> uint64(FLAG_BITS)]
+    scratch.running[slot], scratch.running[slot + 1] = (
+        total.real,
+        total.imag,
+    )  # an odd last column pairs with 0
+    return int64(n_cuts)
+
+
+@kernel
+def _add_up_labels(
+    growth: Growth,
+    search: Search,
+    scratch: Scratch,
+    values: np.ndarray,
+    labels: np.ndarray,
+    block: np.ndarray,
+) -> None:
+    """Likewise for the labels. An entry changes one label's sum, so the summaries follow in one step."""
+    metric, use = growth.metric, search.goal[0].label_use
+    totals, counts = label_counts(metric, search.sums), label_counts(metric, scratch.running)
+    out, summaries = scratch.left[metric.n_columns :], scratch.running[metric.n_columns :]
+    squares_left, squares_right, logs_left, logs_right = (
+        summaries[0],
+        summaries[1],
+        summaries[2],
+        summaries[3],
+    )
+    n_cuts = uint64(0)
+    for i in range(uint64(len(block))):
+        index, is_cut = uint64(block[i] >> FLAG_BITS), uint64(block[i] & CUT_BEFORE)
+        label, value = uint32(labels[index]), values[uint64(2) * index]
+        left = counts[label]
+        right = totals[label] - left
+        out[0, n_cuts], out[1, n_cuts] = squares_left, squares_right
+        squares_left += value * (value + 2 * left)
+        squares_right += value * (value - 2 * right)
+        if use & ENTROPY:
+            out[2, n_cuts], out[3, n_cuts] = logs_left, logs_right
+            logs_left += x_log_x(metric, left + value) - x_log_x(metric, left)
+            logs_right += x_log_x(metric, right - value) - x_log_x(metric, right)
+        if use & COUNTS and is_cut:
+            for other in range(uint64(len(counts))):
+                out[uint64(N_SUMMARIES) + other, n_cuts] = counts[other]
+        counts[label] = left + value
+        n_cuts += is_cut
+    summaries[0], summaries[1], summaries[2], summaries[3] = (
+        squares_left,
+        squares_right,
+        logs_left,
+        logs_right,
+    )
+
+
+@inline_kernel
+def _score(growth: Growth, search: Search, scratch: Scratch, n_cuts: int, direction: int, cut: Any) -> None:
+    call(growth.metric.delta, (scratch.left, search.sums, scratch.scores, n_cuts))
+    if cut.found != FOUND:
+        cut.found = ONLY_DISQUALIFIED
+    if direction or growth.limits.min_leaf_weight or search.goal[0].flat:
+        _restrict(growth, search, scratch, n_cuts, direction)
+
+
+@kernel
+def _restrict(growth: Growth, search: Search, scratch: Scratch, n_cuts: int, direction: int) -> None:
+    """Disqualify the cuts that break a limit; at a flat node, score the zero cuts by the guide instead."""
+    goal, scores, extra = search.goal[0], scratch.scores, scratch.extra
+    left_weight, weight = scratch.left[0], search.sums[0]
+    node = growth.nodes[goal.node]
+    if goal.flat:
+        call(growth.metric.guide, (scratch.left, search.sums, extra, n_cuts))
+        balance = 1000 * goal.guide_bound / weight * (node.stop - node.start > BALANCED_ROWS)
+        for i in range(uint64(n_cuts)):
+            score = extra[i] + balance * min(left_weight[i], weight - left_weight[i])
+            scores[i] = score if abs(scores[i]) <= goal.zero else np.nan
+    if direction:
+        call(growth.metric.answer, (scratch.left, search.sums, extra, n_cuts))
+        lower, upper = (extra, extra[BLOCK:]) if direction > 0 else (extra[BLOCK:], extra)
+        for i in range(uint64(n_cuts)):
+            if not node.low <= lower[i] <= upper[i] <= node.high:
+                scores[i] = np.nan
+    for i in range(uint64(n_cuts)):
+        if min(left_weight[i], weight - left_weight[i]) < growth.limits.min_leaf_weight:
+            scores[i] = np.nan
+
+
+@inline_kernel
+def _pick(growth: Growth, search: Search, scratch: Scratch, n_cuts: int, direction: int, cut: Any) -> int:
+    """If the block's best score betters `cut` beyond rounding, take the first cut that ties with it."""
+    scores, goal = scratch.scores, search.goal[0]
+    top = largest_finite(scores, n_cuts)
+    if not top > cut.score + cut.bound:
+        return -1
+    best = _first_within(scores, top, top)
+    middle = (scratch.extra[best] + scratch.extra[BLOCK + best]) / 2 if direction else np.nan
+    bound, scale = goal.guide_bound, 0.0
+    if not goal.flat:
+        # The audit reads cut 0 of its block, so it is handed a block that starts at the best cut.
+        call(growth.metric.audit, (scratch.left[0, best:], search.sums, scratch.extra[2 * BLOCK :], 1))
+        bound, scale = scratch.extra[2 * BLOCK], scratch.extra[2 * BLOCK + 1]
+        bound = bound if bound < np.inf else 0.0
+    if not top > cut.score + bound:
+        return -1
+    cut.score, cut.bound, cut.scale, cut.middle, cut.found = top, bound, scale, middle, FOUND
+    return _first_within(scores, top - bound, top)
+
+
+@inline_kernel
+def _first_within(scores: np.ndarray, low: float, high: float) -> int:
+    first = 0
+    while lanes_within(scores, first, low, high) == 0:
+        first += LANES
+    return first + lowest_bit(lanes_within(scores, first, low, high))
+
+
+@inline_kernel
+def _entry_of_cut(block: np.ndarray, cut: int) -> int:
+    i = -1
+    while cut >= 0:
+        i += 1
+        cut -= block[uint64(i)] & CUT_BEFORE
+    return i

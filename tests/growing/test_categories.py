@@ -1,0 +1,83 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.shared_data import read_data
+from tests.trees import goes_right_at_root
+from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor
+from treesmith.metrics import Entropy, Gini, MetricBase
+
+
+class RightSideLift(MetricBase):
+    """It matters to this delta which side is which."""
+
+    @staticmethod
+    def compute_metric(metric_data):
+        return metric_data[:, 0].mean()
+
+    @staticmethod
+    def compute_delta(split, metric_data):
+        return (metric_data[split, 0].mean() - metric_data[:, 0].mean()) * np.sqrt(split.sum())
+
+
+class MedianGap(RightSideLift):
+    @staticmethod
+    def compute_delta(split, metric_data):
+        return (np.median(metric_data[split, 0]) - np.median(metric_data[:, 0])) * np.sqrt(split.sum())
+
+
+@pytest.mark.filterwarnings("ignore:.*MedianGap")
+@pytest.mark.parametrize("fewest", [1, 35])
+@pytest.mark.parametrize(
+    ("metric", "n_classes"), [(Gini, 2), (Gini, 3), (Entropy, 8), (RightSideLift, 5), (MedianGap, 9)]
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_few_categories_get_the_best_of_all_subsets(seed, metric, n_classes, fewest):
+    rng = np.random.default_rng(seed)
+    codes, y = rng.integers(0, 7, 120), rng.integers(0, n_classes, 120)
+    X = pd.DataFrame({"c": np.array([*"abcdef", None])[codes]})
+    subsets = (np.array(right)[codes] for right in itertools.product([False, True], repeat=7))
+    allowed = [split for split in subsets if fewest <= split.sum() <= 120 - fewest]
+    best = max(metric().compute_delta(split, y[:, None] * 1.0) for split in allowed)
+    model = CustomDecisionTreeClassifier(1, metric, min_samples_leaf=fewest).fit(X, y)
+    assert metric().compute_delta(goes_right_at_root(model, X), y[:, None] * 1.0) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 12])
+def test_many_categories_that_decide_the_class_are_fitted_exactly(n_classes):
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(np.repeat(np.arange(300), 6))
+    X, y = (
+        pd.DataFrame({"c": codes.astype(str), "noise": rng.random(1800)}),
+        rng.integers(0, n_classes, 300)[codes],
+    )
+    model = CustomDecisionTreeClassifier(None).fit(X, y)
+    assert model.score(X, y) == 1
+    assert model.get_n_leaves() <= 2 * n_classes
+
+
+def test_many_meaningless_categories_do_not_beat_a_weak_signal():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame({"id": rng.integers(0, 500, 3000).astype(str), "x": rng.normal(size=3000)})
+        assert (
+            CustomDecisionTreeRegressor(1).fit(X, 0.3 * X["x"] + rng.normal(size=3000)).tree_.feature[0] == 1
+        )
+
+
+def test_sex_beats_name_and_ticket_on_the_whole_titanic_table():
+    table = read_data("titanic")
+    X = table.drop(columns="Survived")
+    assert X.columns[CustomDecisionTreeClassifier().fit(X, table["Survived"]).tree_.feature[0]] == "Sex"
+
+
+def test_a_category_is_answered_alike_alone_and_in_a_batch_and_an_unseen_one_goes_the_missing_way():
+    X = pd.DataFrame({"colour": ["red", "green", "blue", None] * 3})
+    model = CustomDecisionTreeClassifier().fit(X, [0, 1, 2, 1] * 3)
+    alone = [
+        model.predict(pd.DataFrame({"colour": [name]}))[0] for name in ("red", "green", "blue", None, "pink")
+    ]
+    assert alone == [0, 1, 2, 1, 1]
+    assert model.predict(X[:4]).tolist() == alone[:4]
