@@ -59,7 +59,7 @@ def open_table(X: Any) -> Table:
 
 def _checked_array(X: Any) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(object).filled(np.nan)
+        X = np.ma.filled(X.astype(object), np.nan)
     array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, input_name="X")
     # NumPy turns the numbers of a mixed list into text, so such a list is read again, as objects.
     return np.array(X, dtype=object) if array.dtype.kind == "U" else array

@@ -1,0 +1,137 @@
+"""Check what comes with each row of a table: its target, its weight and its metric data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from treesmith.data.values import read_vector, with_levels
+
+LARGEST_COUNTED_LABEL = 10_000
+
+
+def read_classes(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted class labels, and each row's index among them."""
+    y = _vector(y, "y", n_rows)
+    if y.dtype.kind in "biu" and y.min() >= 0 and y.max() < LARGEST_COUNTED_LABEL:
+        is_class = np.bincount(y.astype(np.intp, copy=False)) > 0
+        indices = (np.cumsum(is_class, dtype=np.int32) - 1).take(y)
+        return np.flatnonzero(is_class).astype(y.dtype), indices
+    if y.dtype.kind == "f":
+        _refuse_rows(~np.isfinite(y), "y", "NaN or infinity")
+        if (fractional := y != np.floor(y)).any():
+            raise ValueError(
+                f"Unknown label type: y is continuous ({y[fractional][0]} in row {fractional.argmax()}), "
+                "but a classifier needs classes. Use a regressor."
+            )
+    if y.dtype.kind not in "OUT":
+        classes, indices = np.unique(y, return_inverse=True)
+        return classes, indices.astype(np.int32)
+    values = read_vector(y, "y")
+    codes = with_levels(values).array
+    _refuse_rows(codes < 0, "y", "a missing value (NaN or None)")
+    if values.kind in ("number", "boolean"):
+        return read_classes(np.array(y.tolist()), n_rows)
+    example_rows = np.zeros(codes.max() + 1, np.intp)
+    example_rows[codes] = np.arange(n_rows)
+    try:
+        classes, ranks = np.unique(y[example_rows], return_inverse=True)
+    except TypeError:
+        raise ValueError(f"y mixes text with other labels: {y[example_rows][:10].tolist()}.") from None
+    return classes, ranks.astype(np.int32)[codes]
+
+
+def index_classes(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
+    """Each row's index among a fitted model's classes."""
+    found, indices = read_classes(y, n_rows)
+    index_of = {label: index for index, label in enumerate(classes.tolist())}
+    if unknown := [label for label in found.tolist() if label not in index_of]:
+        raise ValueError(
+            f"y has the labels {unknown[:10]}, but the model's classes are {classes.tolist()[:20]}."
+        )
+    return np.array([index_of[label] for label in found.tolist()], np.int32)[indices]
+
+
+def read_numbers(values: Any, name: str, n_rows: int) -> np.ndarray:
+    return _finite_floats(_vector(values, name, n_rows), name)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = read_numbers(sample_weight, "sample_weight", n_rows)
+    _refuse_rows(weights < 0, "sample_weight", "a negative weight")
+    return weights
+
+
+def check_metric_data_length(metric_data: Any, n_rows: int) -> None:
+    if isinstance(metric_data, Mapping):
+        for name, column in metric_data.items():
+            if np.ndim(column) and len(column) != n_rows:
+                raise ValueError(
+                    f"metric_data[{name!r}] has {len(column)} rows, but X has {n_rows}. Cross-validation "
+                    "does not slice a dict of arrays: pass a DataFrame or a 2-D array."
+                )
+    elif hasattr(metric_data, "__len__") and len(metric_data) != n_rows:
+        raise ValueError(f"metric_data has {len(metric_data)} rows, but X has {n_rows}.")
+
+
+def read_metric_table(prepared: Any, n_rows: int) -> np.ndarray:
+    """What a metric's `prepare` returned, as a 2-D float array."""
+    names = None
+    if isinstance(prepared, Mapping):
+        names, prepared = (
+            list(prepared),
+            np.column_stack([np.broadcast_to(c, n_rows) for c in prepared.values()]),
+        )
+    elif type(prepared) is not np.ndarray and isinstance(
+        frame := nw.from_native(prepared, pass_through=True), nw.DataFrame
+    ):
+        names, prepared = frame.columns, frame.to_numpy()
+    table = np.asarray(prepared)
+    if table.ndim not in (1, 2) or len(table) != n_rows or not table.size:
+        raise ValueError(
+            f"metric_data, once prepared, must have {n_rows} rows of numbers; its shape is {table.shape}."
+        )
+    table = table.reshape(n_rows, -1)
+    if table.dtype.kind not in "biu" and not (table.dtype.kind == "f" and np.isfinite(table).all()):
+        for j, column in enumerate(table.T):
+            _finite_floats(column, f"metric_data column {j if names is None else names[j]!r}")
+    return table.astype(np.float64, copy=False)
+
+
+def _vector(values: Any, name: str, n_rows: int) -> np.ndarray:
+    if values is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target {name} is None.")
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}.")
+    if array.ndim != 1:
+        if name != "y" or array.ndim != 2 or array.shape[1] != 1:
+            raise ValueError(
+                f"{name} should be a 1d array, with one value per row; its shape is {array.shape}."
+            )
+        array = column_or_1d(array, warn=True)
+    if len(array) != n_rows:
+        raise ValueError(
+            f"Inconsistent numbers of samples: X has {n_rows} rows, but {name} has {len(array)}."
+        )
+    return array
+
+
+def _finite_floats(values: np.ndarray, name: str) -> np.ndarray:
+    try:
+        floats = np.ascontiguousarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold only numbers, and none missing ({error}).") from None
+    _refuse_rows(~np.isfinite(floats), name, "NaN or infinity")
+    return floats
+
+
+def _refuse_rows(is_bad: np.ndarray, name: str, fault: str) -> None:
+    if is_bad.any():
+        raise ValueError(f"{name} contains {fault}, first in row {is_bad.argmax()} ({is_bad.sum()} in all).")

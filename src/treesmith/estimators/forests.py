@@ -1,0 +1,141 @@
+"""Random forests."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from treesmith.estimators.bagging import Bagging, out_of_bag
+from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
+from treesmith.estimators.fitting import Fit
+from treesmith.estimators.progress import Progress
+from treesmith.estimators.training import Training
+from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, DecisionTree
+from treesmith.threads import Team, thread_count
+from treesmith.tree.inspect import path_matrix
+from treesmith.tree.tree import Tree
+
+
+class RandomForest(TreeEstimator):
+    is_forest = True
+
+    n_estimators: int
+    oob_score: Any
+
+    @property
+    def estimators_(self) -> list[DecisionTree]:
+        """The trees, each as a fitted estimator."""
+        model = self._fitted_model()
+        member = CustomDecisionTreeRegressor if model.schema.classes is None else CustomDecisionTreeClassifier
+        shared = {name: getattr(self, name) for name in member().get_params(deep=False)}
+        members: list[DecisionTree] = [member(**shared) for _ in model.trees]
+        for estimator, tree in zip(members, model.trees, strict=True):
+            estimator.model_ = replace(model, trees=(tree,), is_forest=False)
+        return members
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The index of each row's leaf in each tree."""
+        return self._leaves(X)
+
+    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """The trees' path matrices side by side, and the column at which each starts."""
+        leaves, trees = self._leaves(X), self.model_.trees
+        paths = sparse.hstack(
+            [path_matrix(tree, column) for tree, column in zip(trees, leaves.T, strict=True)]
+        )
+        return paths.tocsr(), np.cumsum([0] + [tree.n_nodes for tree in trees])
+
+    def _fit(self, training: Training) -> None:
+        present, seeds = training.present(), self._draw_seeds(self.n_estimators)
+        bagging = Bagging.of(self, present)
+        with Team(thread_count(self.n_jobs)) as team, Progress("Growing a forest", self.verbose) as progress:
+            fit = Fit(self, present, team)
+
+            def grow(seed: int, team: Team) -> Tree:
+                return fit.grow(
+                    bagging.weights(seed),
+                    seed,
+                    team,
+                    False,
+                    lambda share: progress.advance(share / len(seeds)),
+                )
+
+            if len(seeds) < team.size:
+                trees = [grow(seed, team) for seed in seeds]
+            else:
+                trees = team.map(lambda seed, _: grow(seed, team.alone()), seeds)
+            figures = (
+                out_of_bag(trees, seeds, bagging, training, self.oob_score, team) if self.oob_score else {}
+            )
+        self._keep(trees, training, fit.compiled)
+        for stale in [name for name in vars(self) if name.startswith("oob_") and name.endswith("_")]:
+            delattr(self, stale)
+        self.__dict__.update(figures)
+
+
+class CustomRandomForestClassifier(Classifier, RandomForest):
+    """A forest of classification trees that optimise `metric`: a class or an instance, by default Gini.
+
+    The other parameters have scikit-learn's meanings; docs/api.md lists them.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        max_depth: int | None = None,
+        metric: Any = None,
+        *,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        oblique_features: int | str | None = None,
+        search: str = "auto",
+        class_weight: Any = None,
+        bootstrap: bool = True,
+        max_samples: int | float | None = None,
+        oob_score: Any = False,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self._store_parameters(locals())
+
+
+class CustomRandomForestRegressor(Regressor, RandomForest):
+    """Regression trees that optimise `metric`: a class or an instance, by default MeanSquaredError.
+
+    The other parameters have scikit-learn's meanings; docs/api.md lists them.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        max_depth: int | None = None,
+        metric: Any = None,
+        *,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        oblique_features: int | str | None = None,
+        search: str = "auto",
+        bootstrap: bool = True,
+        max_samples: int | float | None = None,
+        oob_score: Any = False,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self._store_parameters(locals())

@@ -1,0 +1,66 @@
+"""Between an estimator and the plain data of its model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treesmith.estimators.base import TreeEstimator
+from treesmith.estimators.forests import CustomRandomForestClassifier, CustomRandomForestRegressor
+from treesmith.estimators.parameters import check_parameters
+from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor
+from treesmith.tree.model import Model
+
+_CLASSES: dict[tuple[bool, bool], Any] = {  # by whether it is a forest, and whether a regressor
+    (False, False): CustomDecisionTreeClassifier,
+    (False, True): CustomDecisionTreeRegressor,
+    (True, False): CustomRandomForestClassifier,
+    (True, True): CustomRandomForestRegressor,
+}
+_OF_THE_MACHINE = ("n_jobs", "verbose")
+_BY_KEY = ("class_weight", "monotonic_cst")  # JSON keys are text only, so such dicts are stored as pairs
+
+
+def model_of(estimator: Any) -> Model:
+    """A fitted estimator's model, with those of its parameters that are plain data."""
+    if not isinstance(estimator, TreeEstimator):
+        raise TypeError(f"Expected a fitted treesmith tree or forest, but got a {type(estimator).__name__}.")
+    model = estimator._fitted_model()
+    parameters = {}
+    for name, value in estimator.get_params(deep=False).items():
+        if name in _BY_KEY and isinstance(value, dict):
+            value = {"pairs": list(value.items())}
+        try:
+            parameters[name] = _plain(value)
+        except TypeError:
+            continue
+    for name in ("metric", *_OF_THE_MACHINE):
+        parameters.pop(name, None)
+    return replace(model, settings=model.settings | {"parameters": parameters})
+
+
+def as_estimator(model: Model) -> Any:
+    """The fitted estimator of a model that was loaded, built or edited."""
+    estimator = _CLASSES[model.is_forest, model.schema.classes is None]()
+    stored = model.settings.get("parameters", {})
+    try:
+        for name in (estimator.get_params(deep=False).keys() - {"metric", *_OF_THE_MACHINE}) & stored.keys():
+            value = stored[name]
+            setattr(estimator, name, dict(value["pairs"]) if isinstance(value, dict) else value)
+        check_parameters(estimator)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"settings.parameters: {error}") from None
+    estimator.model_ = model
+    return estimator
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
+        return value
+    raise TypeError(f"{value!r} is not plain data")

@@ -1,0 +1,132 @@
+"""Everything that a fit learns from, checked and encoded."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from treesmith.compiler.compiled import CompiledMetric, compile_metric
+from treesmith.data import targets
+from treesmith.data.encode import encode, learn_columns
+from treesmith.data.schema import Schema
+from treesmith.metrics.base import MetricBase
+from treesmith.metrics.impurity import Gini, MeanSquaredError
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    X: np.ndarray
+    y: np.ndarray  # class indices, or numbers
+    weights: np.ndarray | None
+    schema: Schema
+    metric: Any  # this fit's own copy
+    data: np.ndarray  # what its `prepare` returned
+
+    def take(self, rows: np.ndarray) -> "Training":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], weights=weights, data=self.data[rows])
+
+    def present(self) -> "Training":
+        """Without the rows of weight 0, which must leave no trace."""
+        return self if self.weights is None or self.weights.all() else self.take(np.flatnonzero(self.weights))
+
+    def compile(self, with_answer: bool = False) -> CompiledMetric:
+        n_classes = 0 if self.schema.classes is None else len(self.schema.classes)
+        return compile_metric(self.metric, self.data, self.y, n_classes, with_answer=with_answer)
+
+
+def read_training(
+    estimator: Any, X: Any, y: Any, metric_data: Any, sample_weight: Any, is_classifier: bool
+) -> Training:
+    """Read the arguments of `fit`, and learn their schema."""
+    matrix, columns = learn_columns(X, estimator.categorical_features)
+    name = getattr(y, "name", None)
+    if is_classifier:
+        classes, target = targets.read_classes(y, len(matrix))
+    else:
+        classes, target = None, targets.read_numbers(y, "y", len(matrix))
+    schema = Schema(columns, classes, name if isinstance(name, str | int) and name != "" else None)
+    class_weight = getattr(estimator, "class_weight", None)
+    return _complete(matrix, target, schema, estimator.metric, metric_data, sample_weight, class_weight)
+
+
+def read_rows(
+    schema: Schema,
+    metric: Any,
+    X: Any,
+    y: Any,
+    metric_data: Any,
+    sample_weight: Any,
+    class_weight: Any = None,
+) -> Training:
+    """Read the same arguments for a model that already has a schema."""
+    matrix = encode(X, schema)
+    if not len(matrix):
+        raise ValueError("X has no rows.")
+    if schema.classes is None:
+        target = targets.read_numbers(y, "y", len(matrix))
+    else:
+        target = targets.index_classes(y, len(matrix), schema.classes)
+    return _complete(matrix, target, schema, metric, metric_data, sample_weight, class_weight)
+
+
+def metric_instance(metric: Any, classes: np.ndarray | None) -> Any:
+    """A copy of the metric that knows the classes, so that the user's own object is never changed."""
+    if metric is None:
+        metric = MeanSquaredError if classes is None else Gini
+    if not hasattr(metric, "compute_metric"):
+        raise TypeError(
+            f"metric must be a class or an instance with a compute_metric method, such as "
+            f"treesmith.metrics.Entropy; got {metric!r}."
+        )
+    instance = metric() if isinstance(metric, type) else copy.copy(metric)
+    if hasattr(instance, "__dict__"):
+        vars(instance)["classes_"] = classes  # not setattr, which a frozen dataclass refuses
+    return instance
+
+
+def balanced_weights(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """For each row, the factor that gives every class the same total weight."""
+    totals = np.bincount(y, weights)
+    return (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1))[y]
+
+
+def _complete(
+    X: np.ndarray,
+    y: np.ndarray,
+    schema: Schema,
+    metric: Any,
+    metric_data: Any,
+    sample_weight: Any,
+    class_weight: Any,
+) -> Training:
+    weights = targets.read_weights(sample_weight, len(X))
+    if schema.classes is not None and class_weight not in (None, "balanced_subsample"):
+        factors = _class_factors(class_weight, schema.classes, y, weights)
+        weights = factors if weights is None else weights * factors
+    if weights is not None and not weights.any():
+        raise ValueError("Every row has a weight of zero; at least one sample_weight must be positive.")
+    metric = metric_instance(metric, schema.classes)
+    targets.check_metric_data_length(metric_data, len(X))
+    shown = y.view()
+    shown.flags.writeable = False
+    prepare = getattr(metric, "prepare", MetricBase().prepare)
+    return Training(
+        X, y, weights, schema, metric, targets.read_metric_table(prepare(shown, metric_data), len(X))
+    )
+
+
+def _class_factors(
+    class_weight: Any, classes: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
+    if class_weight == "balanced":
+        return balanced_weights(y, weights)
+    labels = classes.tolist()
+    # A fold of a cross-validation may lack a class, so a stray key is an error only if a class has no key.
+    if (stray := [key for key in class_weight if key not in labels]) and set(labels) - set(class_weight):
+        raise ValueError(f"class_weight names {stray}, but the classes are {labels[:20]}.")
+    factors = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must hold finite numbers that are not negative; got {class_weight}.")
+    return factors[y]
