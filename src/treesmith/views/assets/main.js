@@ -41,14 +41,14 @@ function makeBar(node) {
 function makeCard(node) {
   const isLeaf = node.leaves === 1;
   const number = numberOf(node);
-  const headline = (node.split ? node.question : node.answer) ?? "";
+  const headline = (node.open ? node.question : (node.answer ?? node.question)) ?? "";
   const note = isLeaf || node.open ? node.note : `${node.split ? "▸ " : ""}${count(node.leaves)} leaves`;
   const card = element(
     "div",
     `card ${isLeaf ? "leaf" : node.open ? "" : "stacked"}`,
     node.outcome && element("div", "outcome", element("span", "", node.outcome), node.takesMissing && element("span", "badge", "?")),
     element("div", "line", element("span", "", `#${number}`), element("span", "", node.rows)),
-    element("div", headline.length > 16 ? "headline long" : "headline", headline),
+    element("div", headline.length > 12 ? "headline long" : "headline", headline),
     node.bar && makeBar(node),
     note && element("div", "note", note),
   );
@@ -71,13 +71,14 @@ function makeCard(node) {
   return card;
 }
 
-/** Fold or unfold a node, which stays where it is on the screen. */
+/** Fold or unfold a node, which stays where it is unless its children would be out of view. */
 function toggle(node) {
   const before = node.x;
   node.open = !node.open;
   hideTip();
   stage.arrange();
   stage.pan((before - node.x) * stage.view.scale, 0);
+  stage.reveal(node.open ? [nodes[node.position + 1], nodes[node.right]] : []);
 }
 
 function figureLines(node) {
@@ -111,8 +112,8 @@ function unfoldWhere(isOpen) {
 
 /** Unfold the largest nodes, as many as stay readable in the window. */
 function unfoldToFit() {
-  const columnsInView = Math.max(4, stage.box.clientWidth / (0.62 * STEP.x));
-  const rowsInView = Math.max(3, stage.box.clientHeight / (0.55 * STEP.y));
+  const columnsInView = Math.max(4, stage.box.clientWidth / (0.76 * STEP.x));
+  const rowsInView = Math.max(3, stage.box.clientHeight / (0.72 * STEP.y));
   const largest = nodes.filter((node) => node.split && node.depth + 2 <= rowsInView);
   largest.sort((a, b) => (b.share ?? 0) - (a.share ?? 0) || a.depth - b.depth);
   const chosen = new Set(largest.slice(0, Math.floor(columnsInView) - 1));
@@ -152,11 +153,18 @@ function followRow() {
 function showPath(path, message = "Fill in a row to see its path. An empty field is a missing value.") {
   const end = path.at(-1);
   byId("result").replaceChildren(...(end ? resultAt(end) : [message]));
-  for (const node of path.slice(0, -1)) node.open = true;
   stage.path = new Set(path);
+  // Among many unfolded nodes, a path would run far outside the window.
+  if (end && stage.shown.length > 32) for (const node of nodes) node.open = false;
+  for (const node of path.slice(0, -1)) node.open = true;
   stage.arrange();
-  if (end) stage.fit(path, 0.5);
+  if (end) refit();
   else stage.draw();
+}
+
+function refit() {
+  if (stage.path.size) stage.fit([...stage.path], 0.5);
+  else stage.fit();
 }
 
 function resultAt(end) {
@@ -193,8 +201,10 @@ byId("toggle-row").onclick = ({ target }) => {
   if (byId("row").hidden) showPath([]);
 };
 byId("clear").onclick = () => {
-  for (const field of fields) field.value = "";
-  for (const field of fields) field.removeAttribute("aria-invalid");
+  for (const field of fields) {
+    field.value = "";
+    field.removeAttribute("aria-invalid");
+  }
   showPath([]);
   stage.fit();
 };
@@ -209,7 +219,7 @@ showPath([]);
 // A notebook may lay out its frame only after the page has loaded.
 let hadRoom = stage.box.clientWidth > 0;
 new ResizeObserver(() => {
-  if (hadRoom) stage.fit();
+  if (hadRoom) refit();
   else unfoldToFit();
   hadRoom ||= stage.box.clientWidth > 0;
 }).observe(stage.box);

@@ -1,8 +1,8 @@
 // The part of the page that shows the tree. Only the cards in view exist as elements, and when they are too
 // small to read they are plain blocks on the canvas, so the work follows the window's size and not the tree's.
 
-const CARD = { width: 140, height: 88 };
-const STEP = { x: 154, y: 168 };
+const CARD = { width: 132, height: 88 };
+const STEP = { x: 142, y: 160 };
 const SMALLEST_READABLE_SCALE = 0.3;
 
 /** Users' text enters the page only through here, as text nodes. */
@@ -46,6 +46,11 @@ class Stage {
     this.layer.classList.toggle("has-path", this.path.size > 0);
   }
 
+  /** A wide tree seen from afar is stretched to the window's height, or it would be a flat line. */
+  verticalScale(scale = this.view.scale) {
+    return Math.max(scale, Math.min(SMALLEST_READABLE_SCALE, (this.box.clientHeight - 40) / this.size.height));
+  }
+
   /** Bring some nodes into view, or as many around the last of them as `smallestScale` allows. */
   fit(nodes = this.shown, smallestScale = 0) {
     const bounds = { left: Infinity, right: 0, bottom: 0 };
@@ -58,8 +63,19 @@ class Stage {
     const fitting = Math.min(1.15, (width - 24) / (bounds.right - bounds.left), (height - 40) / bounds.bottom);
     const scale = Math.max(fitting, smallestScale, 1e-5);
     const centre = scale > fitting ? nodes.at(-1).x : (bounds.left + bounds.right) / 2;
-    this.view = { x: width / 2 - centre * scale, y: Math.min(20, height - 20 - bounds.bottom * scale), scale };
+    const top = Math.min(20, height - 20 - bounds.bottom * this.verticalScale(scale));
+    this.view = { x: width / 2 - centre * scale, y: top, scale };
     this.draw();
+  }
+
+  /** Pan just far enough to show some nodes. */
+  reveal(nodes) {
+    for (const node of nodes) {
+      const { x, y, scale } = this.view;
+      const [left, right] = [x + (node.x - STEP.x / 2) * scale, x + (node.x + STEP.x / 2) * scale];
+      const bottom = y + (node.y + CARD.height + 16) * scale;
+      this.pan(Math.max(-left, Math.min(0, this.box.clientWidth - right)), Math.min(0, this.box.clientHeight - bottom));
+    }
   }
 
   pan(dx, dy) {
@@ -71,52 +87,54 @@ class Stage {
   /** Zoom about a point of the stage; by default its centre, or the tree's lowest row if that is higher. */
   zoom(factor, x = this.box.clientWidth / 2, y = this.box.clientHeight / 2) {
     const { view } = this;
-    const scale = Math.min(3, Math.max(view.scale * factor, Math.min(0.2, 200 / this.size.width, 200 / this.size.height)));
-    y = Math.min(y, view.y + this.size.height * view.scale);
-    const ratio = scale / view.scale;
-    this.view = { x: x - (x - view.x) * ratio, y: y - (y - view.y) * ratio, scale };
+    const smallest = Math.min(0.2, 200 / this.size.width, 200 / this.size.height);
+    const scale = Math.min(3, Math.max(view.scale * factor, smallest));
+    y = Math.min(y, view.y + this.size.height * this.verticalScale());
+    const [across, down] = [scale / view.scale, this.verticalScale(scale) / this.verticalScale()];
+    this.view = { x: x - (x - view.x) * across, y: y - (y - view.y) * down, scale };
     this.draw();
   }
 
   draw() {
     const { x, y, scale } = this.view;
     const { clientWidth: width, clientHeight: height } = this.box;
-    const [left, right] = [-x / scale - STEP.x, (width - x) / scale + STEP.x];
-    const rows = this.shown.filter((node) => node.y * scale + y > -STEP.y * scale && (node.y - STEP.y) * scale + y < height);
     [this.canvas.width, this.canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
     const context = this.canvas.getContext("2d");
     context.scale(devicePixelRatio, devicePixelRatio);
-    context.transform(scale, 0, 0, scale, x, y);
-    for (const node of rows) {
-      const parent = this.nodes[node.parent];
-      if (parent && Math.max(node.x, parent.x) > left && Math.min(node.x, parent.x) < right) this.drawEdge(context, parent, node);
-    }
-    const inView = rows.filter((node) => node.x > left && node.x < right);
+    const down = this.verticalScale();
+    const [cardWidth, cardHeight, step] = [CARD.width * scale, CARD.height * down, STEP.y * down];
     const readable = scale >= SMALLEST_READABLE_SCALE;
-    if (!readable) for (const node of inView) this.drawBlock(context, node);
-    this.showCards(new Set(readable ? inView : []));
+    const wanted = new Set();
+    for (const node of this.shown) {
+      const parent = this.nodes[node.parent];
+      const [centre, top, from] = [x + node.x * scale, y + node.y * down, x + (parent ?? node).x * scale];
+      if (top < -step || top > height + step) continue;
+      if (Math.max(centre, from) < -cardWidth || Math.min(centre, from) > width + cardWidth) continue;
+      if (parent) this.drawEdge(context, node, [from, top - step + cardHeight], [centre, top], down);
+      if (!readable) {
+        context.fillStyle = node.open ? "#c9d0d9" : node.colour;
+        context.fillRect(centre - cardWidth / 2, top, Math.max(cardWidth, 1), cardHeight);
+      } else if (centre > -cardWidth && centre < width + cardWidth) wanted.add(node);
+    }
+    this.showCards(wanted);
     this.layer.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
   }
 
-  drawEdge(context, parent, node) {
-    const thickness = ({ share }) => (share === undefined ? 3 : Math.max(1.2, 30 * share));
-    const side = Math.sign(node.x - parent.x);
-    const start = parent.x + (side * Math.max(0, thickness(parent) - thickness(node))) / 2;
-    const [top, lane] = [parent.y + CARD.height, parent.y + CARD.height + 26];
+  /** An edge goes down, across and down again. Sister edges leave side by side. */
+  drawEdge(context, node, [parentX, parentY], [x, y], scale) {
+    const thickness = ({ share }) => scale * (share === undefined ? 3 : 30 * share);
+    const aside = Math.max(0, thickness(this.nodes[node.parent]) - thickness(node)) / 2;
+    const [start, lane] = [parentX + Math.sign(x - parentX) * aside, parentY + 26 * scale];
+    const radius = Math.min(22 * scale, Math.abs(x - start) / 2);
     const onPath = this.path.has(node);
-    context.strokeStyle = onPath ? "#1d2733" : node.colour + (this.path.size ? "40" : "88");
-    context.lineWidth = Math.max(thickness(node), (onPath ? 3 : 0.7) / this.view.scale);
+    context.strokeStyle = onPath ? "#1d2733" : node.colour + (this.path.size ? "40" : "99");
+    context.lineWidth = Math.max(thickness(node), onPath ? 3 : 1);
     context.beginPath();
-    context.moveTo(start, top);
-    context.arcTo(start, lane, node.x, lane, 22);
-    context.arcTo(node.x, lane, node.x, node.y, 22);
-    context.lineTo(node.x, node.y);
+    context.moveTo(start, parentY);
+    context.arcTo(start, lane, x, lane, radius);
+    context.arcTo(x, lane, x, y, radius);
+    context.lineTo(x, y);
     context.stroke();
-  }
-
-  drawBlock(context, node) {
-    context.fillStyle = node.open ? "#c9d0d9" : node.colour;
-    context.fillRect(node.x - CARD.width / 2, node.y, CARD.width, CARD.height);
   }
 
   showCards(wanted) {
