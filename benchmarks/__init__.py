@@ -1,0 +1,1 @@
+"""Treesmith beside its peers. Run all with `python -m benchmarks`."""
