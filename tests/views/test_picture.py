@@ -113,7 +113,7 @@ def test_a_hand_written_tree_shows_no_unknown_figures():
     assert not any("nan" in word or "rows" in word or "Gini" in word for word in words)
 
 
-@pytest.mark.parametrize(("options", "n_nodes"), [({}, 27), ({"max_depth": 2}, 7), ({"max_leaves": 3}, 5)])
+@pytest.mark.parametrize(("options", "n_nodes"), [({}, 23), ({"max_depth": 2}, 7), ({"max_leaves": 3}, 5)])
 def test_a_large_tree_is_cut_off_and_accounts_for_every_leaf(options, n_nodes):
     words = texts(drawn(balanced(1000), **options))
     assert f"showing {n_nodes} of 1,999 nodes" in words

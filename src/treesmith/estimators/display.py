@@ -128,8 +128,8 @@ def visualize_tree(
     show_gini, show_n_samples, show_node_value : bool
         Whether to show each node's metric (whichever it is), its rows, and its class mix or value.
     max_depth, max_leaves : int, optional
-        Where to cut the tree off; the nodes with the most rows are kept. With neither, a picture has at most
-        16 leaves and a page 10,000.
+        Where to cut the tree off; the nodes with the most rows are kept. With neither, a picture shows a
+        tree of up to 16 leaves whole and cuts a larger one down to 12; a page holds 10,000.
     metric_name : str, optional
         By default, the name of the model's metric.
     tree_index : int

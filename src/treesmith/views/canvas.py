@@ -51,7 +51,8 @@ class TreeFigure(Figure):
         for artist, size in self.drawn_sizes:
             resize = artist.set_fontsize if isinstance(artist, Text) else artist.set_linewidth
             resize(size * scale)
-        super().draw(renderer)
+        with matplotlib.rc_context({"text.hinting": "no_hinting"}):  # hinted text is wider than measured
+            super().draw(renderer)
 
     def _ipython_display_(self) -> None:
         """Show the picture once a cell, though `visualize_tree` both shows and returns it."""

@@ -12,7 +12,7 @@ from treesmith.views.legend import BADGE, draw_badge, draw_keys, legend_rows
 
 MOST_LEAVES = 128
 _LEAVES_DRAWN_WHOLE = 16
-_SLIDE_LEAVES, _SLIDE_DEPTH, _SLIDE_CATEGORIES, _SLIDE_TERMS = 14, 4, 4, 4
+_SLIDE_LEAVES, _SLIDE_DEPTH, _SLIDE_CATEGORIES, _SLIDE_TERMS = 12, 5, 4, 4
 
 _HEADLINE, _SMALL = Font(13, bold=True), Font(9)
 _MARGIN, _GAP, _PADDING, _BAR_ROW, _STACK = 20, 10, 7, 15, 6
@@ -85,7 +85,10 @@ def _measure(canvas: Canvas, card: Card) -> _Box:
     is_end = card.visit.is_end
     title, widest = (card.answer, _WIDEST_END) if is_end else (card.question, _WIDEST_SPLIT)
     widest = _WIDEST_SPLIT if "\n" in title else widest  # a line for each of several scores
-    headline = [line for part in title.split("\n") for line in canvas.wrap(part, _HEADLINE, widest, 12)]
+    most_lines = 4 + title.count(" + ") + title.count(" - ")
+    headline = [
+        line for part in title.split("\n") for line in canvas.wrap(part, _HEADLINE, widest, most_lines)
+    ]
     notes = [line for note in card.notes for line in canvas.wrap(note, NOTE, widest, 3)]
     if is_end and card.n_leaves > 1:
         notes.append(f"{card.n_leaves:,} leaves below")
