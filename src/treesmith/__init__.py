@@ -13,6 +13,11 @@ _HOMES = {
     "export_tree": "estimators.storage",
     "save": "estimators.storage",
     "load": "estimators.storage",
+    "to_sql": "estimators.exports",
+    "to_onnx": "estimators.exports",
+    "to_shap": "estimators.exports",
+    "onnx_inputs": "estimators.exports",
+    "shap_inputs": "estimators.exports",
     "visualize_tree": "estimators.display",
     "to_rules": "estimators.display",
 }

@@ -134,6 +134,11 @@ def test_a_date_column_is_compared_at_its_midnight(database):
     assert database.evaluate(sql(model, database.dialect)) == [0, 1, 2]
 
 
+def test_yes_and_no_may_have_been_loaded_as_booleans(database):
+    model = random_model(0, forest=True, classifier=False, columns=(Column("x", "category", ("No", "Yes")),))
+    assert_agrees(database, model, pd.DataFrame({"x": ["Yes", "No", None]}), {"x": "BOOLEAN"})
+
+
 def test_a_column_that_the_table_lacks_is_an_error_in_sqlite_too():
     with (
         open_database("sqlite") as database,

@@ -10,6 +10,7 @@ from treesmith.tree.tree import CATEGORY, OBLIQUE, Tree
 LONGEST_PLAIN_SUM = 800
 TERMS_PER_SUBQUERY = 200
 NEVER = "1 = 0"
+_TRUTHS = ("yes", "no", "true", "false", "t", "f")
 
 
 class Conditions:
@@ -19,7 +20,7 @@ class Conditions:
         self._dialect = dialect
         self._columns = columns
         self._names = [dialect.identifier(name) for name in names]
-        self._constants: dict[int, list[str]] = {}
+        self._spellings: dict[int, tuple[str, list[str]]] = {}
         self._running_total = "total"
         while self._running_total in {name.lower() for name in names}:  # it would hide that column
             self._running_total += "_"
@@ -80,14 +81,21 @@ class Conditions:
         return f"{value} {'>' if to_right else '<='} {self._dialect.moment(threshold, has_zone)}"
 
     def _among(self, feature: int, codes: Iterable[int]) -> str:
-        dialect, categories, name = self._dialect, self._columns[feature].categories, self._names[feature]
-        if any(isinstance(category, str) for category in categories):
-            value, plain = dialect.as_text(name), str  # an ENUM cannot be compared with a string it lacks
-        elif all(isinstance(category, bool) for category in categories):
-            value, plain = dialect.as_integer(name), int  # type: ignore[assignment]
-        else:
-            value, plain = name, lambda category: category  # type: ignore[assignment]
-        if feature not in self._constants:
-            self._constants[feature] = [dialect.constant(plain(category)) for category in categories]
-        listed = ", ".join(self._constants[feature][code] for code in codes)
+        if feature not in self._spellings:
+            self._spellings[feature] = self._spell_categories(feature)
+        value, constants = self._spellings[feature]
+        listed = ", ".join(constants[code] for code in codes)
         return f"{value} IN ({listed})" if listed else NEVER
+
+    def _spell_categories(self, feature: int) -> tuple[str, list[str]]:
+        """A category column, and each of its categories, in types that the database will compare."""
+        dialect, categories, name = self._dialect, self._columns[feature].categories, self._names[feature]
+        if all(isinstance(category, bool) for category in categories):
+            return dialect.as_integer(name), [str(int(category)) for category in categories]
+        if not any(isinstance(category, str) for category in categories):
+            return name, [dialect.constant(category) for category in categories]
+        # An ENUM cannot be compared with a string that it lacks, hence the cast. But a database may have
+        # loaded yes and no as BOOLEAN, and then the literals must be left to follow its type.
+        are_truths = all(str(category).lower() in _TRUTHS for category in categories)
+        constants = [dialect.constant(str(category)) for category in categories]
+        return (name if are_truths else dialect.as_text(name)), constants

@@ -1,0 +1,99 @@
+"""The public ways to take a model elsewhere: into a database, an ONNX runtime or shap."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from treesmith.data.encode import encode
+from treesmith.estimators.restore import model_of
+from treesmith.files import FilePath, replacing
+from treesmith.formats.onnx import build_onnx, split_inputs
+from treesmith.formats.shap import build_shap
+from treesmith.formats.shap_axes import place_rows
+from treesmith.formats.sql import write_sql
+
+
+def to_sql(
+    model: Any,
+    dialect: str = "duckdb",
+    *,
+    output: str = "predict",
+    label: Any = None,
+    feature_names: Sequence[str] | Mapping[Any, str] | None = None,
+    tree_index: int | None = None,
+) -> str:
+    """One SQL expression over the original columns, which agrees with the model on every row.
+
+    Parameters
+    ----------
+    dialect : str
+        "duckdb", "postgres", "sqlite", or any other name that sqlglot knows.
+    output : {"predict", "probability", "leaf"}
+        The answer, one class's probability, or the number that `print_tree` shows for the row's leaf.
+    label : optional
+        Whose probability, by default the second of two classes; or which score of a regressor with several.
+    feature_names : list or dict, optional
+        The columns' names in the database: all of them, or some by index or name. Columns that never had a
+        name are x0, x1 and so on.
+    tree_index : int, optional
+        Export only this tree of a forest.
+    """
+    fitted = model_of(model)
+    if tree_index is not None:
+        if tree_index not in range(len(fitted.trees)):
+            raise ValueError(f"tree_index is {tree_index!r}; give 0 to {len(fitted.trees) - 1}.")
+        fitted = replace(fitted, trees=(fitted.trees[tree_index],))
+    names = fitted.schema.names.copy()
+    if isinstance(feature_names, Mapping):
+        for feature, name in feature_names.items():
+            names[fitted.schema.position(feature)] = name
+    elif feature_names is not None:
+        if isinstance(feature_names, str) or len(feature_names) != len(names):
+            raise ValueError(f"feature_names must list a name for each of the {len(names)} columns.")
+        names = list(feature_names)
+    spelt = [f"x{j}" if name is None else str(name) for j, name in enumerate(names)]
+    return write_sql(fitted, dialect, output, label, spelt)
+
+
+def to_onnx(model: Any, out_file: FilePath | None = None) -> Any:
+    """Return an `onnx.ModelProto` that agrees with the model on every row, and write it to `out_file`.
+
+    It has an input per column, as `onnx_inputs` makes them; a model of unnamed numbers takes one matrix, X.
+    A classifier's outputs are `label` and `probabilities`, and a regressor's is `prediction`.
+    """
+    graph = build_onnx(model_of(model))
+    if out_file is not None:
+        with replacing(out_file) as temporary:
+            temporary.write_bytes(graph.SerializeToString())
+    return graph
+
+
+def onnx_inputs(model: Any, X: Any) -> dict[str, np.ndarray]:
+    """A table as the arrays that the model's ONNX graph takes: strings for text, and doubles for the rest."""
+    schema = model_of(model).schema
+    return split_inputs(encode(X, schema), schema)
+
+
+def to_shap(model: Any, output: str | None = None) -> dict[str, Any]:
+    """The model as `shap.TreeExplainer` takes it. Pass a table with text or dates through `shap_inputs`.
+
+    The values sum to a regressor's `predict` or a classifier's `predict_proba`; with `output="scores"`, to
+    the metric's own scores, the largest of which is a classifier's answer.
+    """
+    return build_shap(model_of(model), output)
+
+
+def shap_inputs(model: Any, X: Any) -> Any:
+    """A table as the numbers that the explainer of `to_shap(model)` takes, in the model's column order.
+
+    A pandas DataFrame stays one, so that shap's plots show its names; anything else becomes an array.
+    """
+    fitted = model_of(model)
+    matrix = place_rows(encode(X, fitted.schema), fitted)
+    if not nw.dependencies.is_pandas_dataframe(X):
+        return matrix
+    names = fitted.schema.names if fitted.schema.has_names else X.columns
+    return nw.dependencies.get_pandas().DataFrame(matrix, index=X.index, columns=names)
