@@ -80,5 +80,7 @@ def out_of_bag(
     else:
         truth, answers, default = classes[training.y], classes[scores.argmax(axis=1)], accuracy_score
         figures = {"oob_decision_function_": shares}
+    if judged.any() and not callable(scoring) and hasattr(training.metric, "compute_score"):
+        return figures | {"oob_score_": training.take(np.flatnonzero(judged)).score(scores[judged])}
     scoring = scoring if callable(scoring) else default
     return figures | {"oob_score_": scoring(truth[judged], answers[judged]) if judged.any() else np.nan}

@@ -5,13 +5,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, check_random_state
 
 from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.encode import encode
+from treesmith.data.targets import check_metric_data_length
 from treesmith.estimators.display import Displayable
 from treesmith.estimators.parameters import check_parameters
-from treesmith.estimators.training import Training, read_training
+from treesmith.estimators.training import Training, metric_instance, read_scored_rows, read_training
 from treesmith.threads import thread_count
 from treesmith.tree.inspect import importances
 from treesmith.tree.model import Model
@@ -23,7 +25,9 @@ class TreeEstimator(Displayable, BaseEstimator):
     """An estimator whose whole fitted state is `model_`."""
 
     __metadata_request__fit: ClassVar = {"metric_data": True}
+    __metadata_request__score: ClassVar = {"metric_data": True}
 
+    metric: Any
     n_jobs: int | None
     random_state: Any
     verbose: bool | str
@@ -45,6 +49,19 @@ class TreeEstimator(Displayable, BaseEstimator):
         """
         self._fit(self._read_training(X, y, metric_data, sample_weight))
         return self
+
+    def score(self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None) -> float:
+        """How good `predict(X)` is; greater is better.
+
+        This is the metric itself if it has `compute_score`, as the ready ones do (a cost is negated).
+        Otherwise it is accuracy for a classifier, and R² for a regressor.
+        """
+        if not hasattr(self.metric, "compute_score"):
+            plain = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
+            return plain(y, self.predict(X), sample_weight=sample_weight)
+        model = self._fitted_model()
+        rows = read_scored_rows(model.schema, self.metric, X, y, metric_data, sample_weight)
+        return rows.score(model.predictor.scores(rows.X, thread_count(self.n_jobs)))
 
     def explain_metric(self) -> str:
         """The sums and the formula that the metric compiled to in `fit`, or why it ran as Python."""
@@ -116,6 +133,10 @@ class TreeEstimator(Displayable, BaseEstimator):
 
 
 class Classifier(ClassifierMixin, TreeEstimator):
+    __metadata_request__predict: ClassVar = {"metric_data": True}
+
+    score = TreeEstimator.score
+
     @property
     def classes_(self) -> np.ndarray:
         classes = self._fitted_model().schema.classes
@@ -126,8 +147,13 @@ class Classifier(ClassifierMixin, TreeEstimator):
     def n_classes_(self) -> int:
         return len(self.classes_)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Each row's class: the one with the largest score."""
+    def predict(self, X: Any, metric_data: Any = None) -> np.ndarray:
+        """Each row's class: the one with the largest score.
+
+        Where the rows' own costs are known, pass them as `metric_data`, to be weighed by `predict_proba`.
+        """
+        if metric_data is not None:
+            return self.classes_[self._answers_knowing(self.predict_proba(X), metric_data)]
         predictor, matrix, n_threads = self._prepare(X)
         return predictor.answers(matrix, self.classes_, n_threads)
 
@@ -140,8 +166,20 @@ class Classifier(ClassifierMixin, TreeEstimator):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    def _answers_knowing(self, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
+        metric = metric_instance(self.metric, self.classes_)
+        if not hasattr(metric, "compute_answers"):
+            raise ValueError(
+                f"predict can use metric_data only if the metric has compute_answers, as Cost does; this "
+                f"model's metric is {type(metric).__name__}."
+            )
+        check_metric_data_length(metric_data, len(probabilities))
+        return metric.compute_answers(probabilities, metric_data) if len(probabilities) else np.empty(0, int)
+
 
 class Regressor(RegressorMixin, TreeEstimator):
+    score = TreeEstimator.score
+
     def predict(self, X: Any) -> np.ndarray:
         """Each row's number; or its vector, if that is what the metric predicts."""
         predictor, matrix, n_threads = self._prepare(X)

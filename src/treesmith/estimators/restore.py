@@ -1,10 +1,12 @@
 """Between an estimator and the plain data of its model."""
 
+import inspect
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from treesmith import metrics
 from treesmith.estimators.base import TreeEstimator
 from treesmith.estimators.forests import CustomRandomForestClassifier, CustomRandomForestRegressor
 from treesmith.estimators.parameters import check_parameters
@@ -17,6 +19,7 @@ _CLASSES: dict[tuple[bool, bool], Any] = {  # by whether it is a forest, and whe
     (True, False): CustomRandomForestClassifier,
     (True, True): CustomRandomForestRegressor,
 }
+_READY_METRICS = {name: getattr(metrics, name) for name in metrics.__all__}
 _OF_THE_MACHINE = ("n_jobs", "verbose")
 _BY_KEY = ("class_weight", "monotonic_cst")  # JSON keys are text only, so such dicts are stored as pairs
 
@@ -36,7 +39,8 @@ def model_of(estimator: Any) -> Model:
             continue
     for name in ("metric", *_OF_THE_MACHINE):
         parameters.pop(name, None)
-    return replace(model, settings=model.settings | {"parameters": parameters})
+    settings = {name: value for name, value in model.settings.items() if name != "metric"}
+    return replace(model, settings=settings | {"parameters": parameters} | _stored_metric(estimator.metric))
 
 
 def as_estimator(model: Model) -> Any:
@@ -50,8 +54,32 @@ def as_estimator(model: Model) -> Any:
         check_parameters(estimator)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"settings.parameters: {error}") from None
+    if "metric" in model.settings:
+        estimator.metric = _restored_metric(model.settings["metric"])
     estimator.model_ = model
     return estimator
+
+
+def _stored_metric(metric: Any) -> dict[str, Any]:
+    """One of treesmith's own metrics is stored as its name and arguments; a user's is not stored."""
+    kind = metric if isinstance(metric, type) else type(metric)
+    if _READY_METRICS.get(kind.__name__) is not kind:
+        return {}
+    names = () if metric is kind else inspect.signature(kind).parameters
+    try:
+        arguments = {name: _plain(getattr(metric, name)) for name in names}
+    except TypeError:
+        return {}
+    return {"metric": {"name": kind.__name__, "arguments": arguments}}
+
+
+def _restored_metric(stored: Any) -> Any:
+    try:
+        if stored["name"] not in _READY_METRICS:
+            raise ValueError(f"the name must be one of {list(_READY_METRICS)}; got {stored['name']!r}.")
+        return _READY_METRICS[stored["name"]](**stored.get("arguments", {}))
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"settings.metric: {error}") from None
 
 
 def _plain(value: Any) -> Any:

@@ -35,6 +35,14 @@ class Training:
         n_classes = 0 if self.schema.classes is None else len(self.schema.classes)
         return compile_metric(self.metric, self.data, self.y, n_classes, with_answer=with_answer)
 
+    def score(self, scores: np.ndarray) -> float:
+        """The metric's `compute_score` for a model that gives the rows these scores."""
+        if self.schema.classes is not None:
+            answers = scores.argmax(axis=1)
+        else:
+            answers = scores[:, 0] if scores.shape[1] == 1 else scores
+        return float(self.metric.compute_score(answers, self.data, self.weights))
+
 
 def read_training(
     estimator: Any, X: Any, y: Any, metric_data: Any, sample_weight: Any, is_classifier: bool
@@ -69,6 +77,22 @@ def read_rows(
     else:
         target = targets.index_classes(y, len(matrix), schema.classes)
     return _complete(matrix, target, schema, metric, metric_data, sample_weight, class_weight)
+
+
+def read_scored_rows(
+    schema: Schema, metric: Any, X: Any, y: Any, metric_data: Any, sample_weight: Any
+) -> Training:
+    """Likewise for `score`, whose `metric_data` a cross-validation drops unless it is routed."""
+    try:
+        return read_rows(schema, metric, X, y, metric_data, sample_weight)
+    except (TypeError, ValueError) as error:
+        if metric_data is not None or "metric_data" not in str(error):
+            raise
+        raise ValueError(
+            f"{error} Pass it to score. In a cross-validation or a search, route it: call "
+            "sklearn.set_config(enable_metadata_routing=True), then search.fit(X, y, metric_data=...) or "
+            "cross_val_score(model, X, y, params={'metric_data': ...})."
+        ) from None
 
 
 def metric_instance(metric: Any, classes: np.ndarray | None) -> Any:

@@ -1,6 +1,7 @@
 """What a tree optimises."""
 
 from treesmith.metrics.base import MetricBase
+from treesmith.metrics.flags import Capture, FBeta, FlagMetric
 from treesmith.metrics.impurity import (
     Entropy,
     Gini,
@@ -9,13 +10,20 @@ from treesmith.metrics.impurity import (
     WeightedEntropy,
     WeightedGini,
 )
+from treesmith.metrics.payoff import Cost, PayoffMetric, Profit
 
 __all__ = [
+    "Capture",
+    "Cost",
     "Entropy",
+    "FBeta",
+    "FlagMetric",
     "Gini",
     "MeanSquaredError",
     "MetricBase",
     "MisclassificationError",
+    "PayoffMetric",
+    "Profit",
     "WeightedEntropy",
     "WeightedGini",
 ]

@@ -9,12 +9,16 @@ import numpy as np
 class MetricBase:
     """What a tree optimises, in plain NumPy. Each method may be static or use `self`.
 
-    Write `compute_metric`, and either write `compute_delta` or declare `greater_is_better`. Two more methods
+    Write `compute_metric`, and either write `compute_delta` or declare `greater_is_better`. These methods
     have no default here, and are used if you define them:
 
     - `compute_prediction(metric_data)`: a leaf's scores. One per class, of which the largest is the answer,
       or a regressor's number or vector. Without it, leaves hold class shares or the mean of y.
     - `compute_standard_error(metric_data)`: the standard error of each score.
+    - `compute_score(answers, metric_data, sample_weight)`: how good a model's answers (class indices, or a
+      regressor's predictions) are; greater is better. `score`, `oob_score_` and `evaluate` report it.
+    - `compute_answers(probabilities, metric_data)`: class indices for `predict(X, metric_data=...)`. It
+      receives the new rows' `metric_data` as given, since their y is not known.
     """
 
     greater_is_better: bool | None = None

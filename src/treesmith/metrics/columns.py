@@ -1,0 +1,41 @@
+"""Find a named column in `metric_data`, as the user gave it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from treesmith.data.targets import read_numbers
+
+
+def require_metric_data(metric: Any, metric_data: Any) -> None:
+    if metric_data is None:
+        raise ValueError(f"{type(metric).__name__} needs metric_data, but received none.")
+
+
+def column_names(metric_data: Any) -> list[Any]:
+    return list(_named_columns(metric_data))
+
+
+def read_column(metric: Any, metric_data: Any, name: str, n_rows: int) -> np.ndarray:
+    require_metric_data(metric, metric_data)
+    columns = _named_columns(metric_data)
+    if name not in columns:
+        found = f"its columns are {list(columns)[:20]}" if columns else "it has no names: pass a DataFrame"
+        raise ValueError(f"{type(metric).__name__} needs the column {name!r} of metric_data, but {found}.")
+    values = columns[name] if np.ndim(columns[name]) else np.full(n_rows, columns[name])
+    return read_numbers(values, f"metric_data column {name!r}", n_rows)
+
+
+def _named_columns(metric_data: Any) -> Mapping[Any, Any]:
+    if isinstance(metric_data, Mapping):
+        return metric_data
+    if isinstance(metric_data, np.ndarray):
+        return {name: metric_data[name] for name in metric_data.dtype.names or ()}
+    table = nw.from_native(metric_data, pass_through=True, allow_series=True)
+    if isinstance(table, nw.Series):
+        return {table.name: table.to_native()}
+    if isinstance(table, nw.DataFrame):
+        return {name: table.get_column(name).to_native() for name in table.columns}
+    return {}
