@@ -50,6 +50,18 @@ def encode(X: Any, schema: Schema, model_name: str = "the model") -> np.ndarray:
     return matrix
 
 
+def new_categories(X: Any, schema: Schema) -> dict[int, tuple[Category, ...]]:
+    """The categories of these rows that the schema lacks, by feature."""
+    table, found = open_table(X), {}
+    positions = _find_columns(table, schema, "the model")
+    for j, column in enumerate(schema.columns):
+        if column.kind == "category":
+            values = with_levels(table.column(j if positions is None else positions[j]))
+            _encode_categories(values, column, repr(schema.label(j)))  # refuses values of another type
+            found[j] = tuple(it for it in _sorted_categories(values.levels or []) if it not in column.codes)
+    return {j: categories for j, categories in found.items() if categories}
+
+
 def _find_columns(table: Table, schema: Schema, model_name: str) -> list[int] | None:
     """Where the model's columns are in the table; None if they are all of it, in order."""
     if table.names is None or not schema.has_names:

@@ -26,7 +26,7 @@ MAX_ANSWERS = 200_000_000  # nodes times classes or regression values
 
 
 @dataclass
-class _Nodes:
+class ListedNodes:
     """What the file says of each node, in the order of a tree's arrays."""
 
     left: list[int] = field(default_factory=list)
@@ -47,7 +47,7 @@ def from_document(document: Any) -> Model:
     _check_size(count_nodes(document["tree"]), params["n_classes"])
     nodes = _read_nodes(document["tree"], model.schema)
     try:
-        tree = _assemble(nodes, params["n_classes"], is_ours="format_version" in params)
+        tree = assemble(nodes, params["n_classes"], is_ours="format_version" in params)
         model = replace(model, trees=(tree,))
         validate_model(model)
     except NodeError as error:
@@ -62,10 +62,10 @@ def _check_size(n_nodes: int, width: int) -> None:
         )
 
 
-def _read_nodes(root: Any, schema: Schema) -> _Nodes:
+def _read_nodes(root: Any, schema: Schema) -> ListedNodes:
     """Number the children of the splits in their `split_order`, and otherwise level by level."""
     split_keys, answers = SplitKeys(schema), answer_keys(schema.classes)
-    nodes = _Nodes()
+    nodes = ListedNodes()
     waiting: list[tuple[float, int, Node]] = []
 
     def add(unchecked: Any) -> None:
@@ -104,7 +104,7 @@ def _read_figures(node: Node) -> tuple[float, ...]:
     )
 
 
-def _assemble(nodes: _Nodes, n_classes: int, is_ours: bool) -> Tree:
+def assemble(nodes: ListedNodes, n_classes: int, is_ours: bool) -> Tree:
     kind, feature, threshold, missing_left, terms, term_weights = zip(*nodes.splits, strict=True)
     n_rows, weight, metric, delta, gain = np.array(nodes.figures).T.copy()
     shares_given, scores_given, errors_given = zip(*nodes.answers, strict=True)

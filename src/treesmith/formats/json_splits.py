@@ -130,12 +130,12 @@ class SplitKeys:
                 f"threshold is the text {shown(threshold)}; write a number without quotes or, for a date, "
                 f'give {self._schema.label(feature)} the kind "date" in params.feature_kinds'
             )
-        return _read_moment(threshold, column)
+        return read_moment(threshold, column)
 
     def _read_category(self, item: Any, feature: int) -> int:
         label = self._schema.label(feature)
         if feature not in self._codes:
-            if _is_code(item):
+            if is_code(item):
                 return int(item)
             raise ValueError(
                 f"category_left has {shown(item)}, which is not a 32-bit whole number; to use names, list "
@@ -156,12 +156,12 @@ def file_codes(column: Column) -> list[int]:
     A whole number stands for itself, so that obliquetree can be given the same column, and so that a number
     in `category_left` has only one meaning. The others are counted off from 0, skipping those.
     """
-    taken = {category for category in column.categories if _is_code(category)}
+    taken = {category for category in column.categories if is_code(category)}
     free = (code for code in itertools.count() if code not in taken)
-    return [int(category) if _is_code(category) else next(free) for category in column.categories]
+    return [int(category) if is_code(category) else next(free) for category in column.categories]
 
 
-def _is_code(item: Category) -> bool:
+def is_code(item: Category) -> bool:
     return isinstance(item, int | float) and abs(item) < 2**31 and item == int(item)
 
 
@@ -176,7 +176,7 @@ def _check_keys(node: Node, kind: int) -> None:
             )
 
 
-def _read_moment(text: str, column: Column) -> float:
+def read_moment(text: str, column: Column) -> float:
     try:
         moment = datetime.datetime.fromisoformat(text)
     except ValueError:

@@ -48,10 +48,10 @@ class PythonSearch:
             team,
         )
 
-    def search(self, index: int) -> None:
+    def search(self, index: int) -> list[Candidate]:
         node, limits = self.growth.nodes[index], self.growth.limits
         if not may_split(self.growth, node):
-            return
+            return []
         self.node, self.rows = node, self.growth.rows[node["start"] : node["stop"]]
         self.data, self.repeats = self.compiled.rows_data(self.rows, self.weights)
         features = np.arange(self.X.shape[1])
@@ -66,6 +66,14 @@ class PythonSearch:
         if candidates:
             node["found"] = state.FOUND
             self._choose(candidates)
+        return candidates
+
+    def search_regardless(self) -> float:
+        """Search the root, take its best cut whatever it gains, and return the cut's trust."""
+        best = max(self.search(0), key=lambda candidate: candidate.delta, default=None)
+        if best is not None and self.node["state"] != state.READY:
+            self._mark(best, 0.0)
+        return 1.0 if best is None else best.trust
 
     def try_cut(
         self, feature: int, goes_right: Callable[[], np.ndarray], trust: float = 1.0

@@ -4,6 +4,7 @@ import math
 import threading
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,11 +12,11 @@ from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.schema import Schema
 from treesmith.growing.fallback import PythonSearch
 from treesmith.growing.harvest import harvest
-from treesmith.growing.partition import sample_columns, split_columns, split_rows
+from treesmith.growing.partition import mark_sides, sample_columns, split_columns, split_rows
 from treesmith.growing.ranking import rank_columns
-from treesmith.growing.search import begin_search, end_search, search_features
+from treesmith.growing.search import begin_search, end_search, may_split, search_features
 from treesmith.growing.settings import NO_LIMIT, Settings
-from treesmith.growing.state import FLAG_BITS, ONLY_DISQUALIFIED, READY, Growth, Scratch
+from treesmith.growing.state import FLAG_BITS, FOUND, ONLY_DISQUALIFIED, READY, Growth, Scratch
 from treesmith.growing.subtree import grow_stacked
 from treesmith.growing.workspace import Workspace, new_limits, new_metric
 from treesmith.threads import Team
@@ -75,6 +76,21 @@ class Grower:
             run.expand_best_first(settings.max_leaves - 1)
         return harvest(growth, self.X, self.schema, self.compiled, weights, settings.max_leaves)
 
+    def best_split(self, weights: np.ndarray | None, team: Team) -> tuple[Tree, float]:
+        """For a table of one column: its best cut even if that gains nothing, or a leaf if none is allowed.
+
+        Also the share of the cut's delta that counts when columns compete.
+        """
+        total_weight = len(self.X) if weights is None else float(weights.sum())
+        limits = new_limits(replace(self.settings, max_depth=1, min_gain=0.0), total_weight, 0.0)
+        growth = self.workspace().new_growth(limits, weights, 0, False)
+        run = _Run(self, growth, weights, team, lambda share: None)
+        run.sample_columns()
+        trust = run.search_regardless()
+        growth.nodes[0]["gain"] = 1.0  # or harvest would drop a split that gains nothing
+        run.expand(0.0)
+        return harvest(growth, self.X, self.schema, self.compiled, weights, NO_LIMIT), trust
+
     def workspace(self) -> Workspace:
         """The calling thread's memory."""
         if not hasattr(self._own, "workspace"):
@@ -131,6 +147,22 @@ class _Run:
                 lambda own, *span: search_features(self.growth, search, own, *span),
             )
             end_search(self.growth, search, scratch)
+
+    def search_regardless(self) -> float:
+        """Search the root's one feature, take its best cut whatever it gains, and return the cut's trust."""
+        if self.in_python is not None:
+            return self.in_python.search_regardless()
+        search, scratch = self.own().search, self.own().scratch
+        if not may_split(self.growth, self.nodes[0]):
+            return 1.0
+        self.search(0)
+        if self.nodes[0]["state"] != READY:
+            search.goal[0]["flat"] = False
+            search_features(self.growth, search, scratch, 0, 1)
+            if search.cuts[0]["found"] == FOUND:
+                mark_sides(self.growth, search, search.features[0], search.cuts[0])
+                self.nodes[0]["state"] = READY
+        return float(search.cuts[0]["trust"])
 
     def expand(self, cutoff: float) -> None:
         """Split every node that gains at least `cutoff`, down to the first that do not."""

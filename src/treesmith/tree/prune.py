@@ -11,7 +11,11 @@ from treesmith.tree.tree import LEAF, Tree
 
 def keep_splits(tree: Tree, keep: np.ndarray) -> Tree:
     """Collapse each split that is not marked, with all that lies below it."""
-    order, left = kept_nodes(tree.left, keep)
+    return take_nodes(tree, *kept_nodes(tree.left, keep))
+
+
+def take_nodes(tree: Tree, order: np.ndarray, left: np.ndarray) -> Tree:
+    """The tree of these nodes, linked by a new `left`."""
     is_split = left >= 0
     n_terms = np.diff(tree.term_start)[order] * is_split
     term_start = np.concatenate([[0], np.cumsum(n_terms)])
@@ -97,7 +101,8 @@ def _weakest_links(
             n_splits[above] -= n_splits[node]
             above = parent[above]
         while below:
-            if prices[node := below.pop()] == np.inf:
+            node = below.pop()
+            if prices[node] == np.inf:
                 prices[node] = highest
                 below.append(left[node])
                 below.append(left[node] + 1)
