@@ -13,6 +13,7 @@ from treesmith.data.encode import encode
 from treesmith.data.targets import check_metric_data_length
 from treesmith.estimators.display import Displayable
 from treesmith.estimators.parameters import check_parameters
+from treesmith.estimators.standard_errors import standard_errors
 from treesmith.estimators.training import Training, metric_instance, read_scored_rows, read_training
 from treesmith.threads import thread_count
 from treesmith.tree.inspect import importances
@@ -105,7 +106,8 @@ class TreeEstimator(Displayable, BaseEstimator):
     def _keep(self, trees: list[Tree], training: Training, compiled: CompiledMetric) -> None:
         """Become the model of these trees."""
         name = type(training.metric).__name__
-        self.model_ = Model(training.schema, tuple(trees), self.is_forest, name)
+        score_names = tuple(getattr(training.metric, "score_names_", ()))
+        self.model_ = Model(training.schema, tuple(trees), self.is_forest, name, score_names)
         self.metric_compiled_ = compiled.program is not None
         self._explanation = compiled.explain()
 
@@ -185,3 +187,9 @@ class Regressor(RegressorMixin, TreeEstimator):
         predictor, matrix, n_threads = self._prepare(X)
         scores = predictor.scores(matrix, n_threads)
         return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict_standard_error(self, X: Any) -> np.ndarray:
+        """The standard error of each number of `predict(X)`, if the metric has `compute_standard_error`."""
+        _, matrix, n_threads = self._prepare(X)
+        errors = standard_errors(self.model_, matrix, n_threads)
+        return errors[:, 0] if errors.shape[1] == 1 else errors

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.estimators.honesty import halves, is_honest, with_honest_answers
 from treesmith.estimators.parameters import growth_settings
 from treesmith.estimators.training import Training
+from treesmith.growing.figures import refit
 from treesmith.growing.grower import Grower
 from treesmith.threads import Team
+from treesmith.tree.monotone import clipped
 from treesmith.tree.prune import collapse_prices, keep_splits
 from treesmith.tree.tree import Tree
 
@@ -29,10 +32,20 @@ class Fit:
         team: Team,
         is_last: bool = False,
         advance: Callable[[float], None] = lambda share: None,
+        parts: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> Tree:
+        """`parts` are an honest metric's choosing and answering weights, where those are settled already."""
+        answering = None
+        if is_honest(self.training.metric):
+            weights, answering = parts or halves(weights, len(self.training.X), seed)
         tree = self.grower.grow(weights, seed, team, is_last=is_last, advance=advance)
         if self.ccp_alpha:
             tree = keep_splits(tree, collapse_prices(tree) / self.grower.root_size(weights) > self.ccp_alpha)
+        if answering is not None:
+            tree = with_honest_answers(tree, self.training.X, self.compiled, weights, answering)
+            tree = clipped(tree, self.settings.monotone)
+        if tree.n_nodes == 1 and np.isnan(tree.scores).any():  # a sample may lack what an answer needs
+            tree = refit(tree, self.training.X, self.compiled, self.training.weights)
         return tree
 
     def pruning_path(self, tree: Tree) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from treesmith.estimators.bagging import Bagging, out_of_bag
 from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
 from treesmith.estimators.fitting import Fit
 from treesmith.estimators.progress import Progress
+from treesmith.estimators.standard_errors import PAIRED, sample_seeds
 from treesmith.estimators.training import Training
 from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, DecisionTree
 from treesmith.threads import Team, thread_count
@@ -49,12 +50,13 @@ class RandomForest(TreeEstimator):
     def _fit(self, training: Training) -> None:
         present, seeds = training.present(), self._draw_seeds(self.n_estimators)
         bagging = Bagging.of(self, present)
+        samples = dict(zip(seeds, sample_seeds(training.metric, seeds), strict=True))
         with Team(thread_count(self.n_jobs)) as team, Progress("Growing a forest", self.verbose) as progress:
             fit = Fit(self, present, team)
 
             def grow(seed: int, team: Team) -> Tree:
                 return fit.grow(
-                    bagging.weights(seed),
+                    bagging.weights(samples[seed]),
                     seed,
                     team,
                     False,
@@ -66,9 +68,13 @@ class RandomForest(TreeEstimator):
             else:
                 trees = team.map(lambda seed, _: grow(seed, team.alone()), seeds)
             figures = (
-                out_of_bag(trees, seeds, bagging, training, self.oob_score, team) if self.oob_score else {}
+                out_of_bag(trees, [samples[seed] for seed in seeds], bagging, training, self.oob_score, team)
+                if self.oob_score
+                else {}
             )
         self._keep(trees, training, fit.compiled)
+        if trees[0].errors is not None and bagging.n_draws:
+            self.model_.settings[PAIRED] = bagging.n_draws / len(present.X)
         for stale in [name for name in vars(self) if name.startswith("oob_") and name.endswith("_")]:
             delattr(self, stale)
         self.__dict__.update(figures)

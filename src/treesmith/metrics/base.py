@@ -27,6 +27,15 @@ class MetricBase:
     is_total: bool | None = None
     """Whether `compute_metric` adds up over rows (a profit) or averages them (a rate). None: find out."""
 
+    honest: bool = False
+    """Whether a random half of a tree's rows choose its splits, and the other half give all its figures.
+
+    A split whose delta is not finite on that other half is removed.
+    """
+
+    score_names_: tuple[str, ...] = ()
+    """Names for a regressor's scores, which `prepare` may set."""
+
     classes_: np.ndarray | None = None
     """The class labels, set on a copy of the metric before `prepare` runs. None for regression."""
 

@@ -19,13 +19,18 @@ def column_names(metric_data: Any) -> list[Any]:
 
 
 def read_column(metric: Any, metric_data: Any, name: str, n_rows: int) -> np.ndarray:
+    column = find_column(metric, metric_data, name)
+    values = column if np.ndim(column) else np.full(n_rows, column)
+    return read_numbers(values, f"metric_data column {name!r}", n_rows)
+
+
+def find_column(metric: Any, metric_data: Any, name: str) -> Any:
     require_metric_data(metric, metric_data)
     columns = _named_columns(metric_data)
     if name not in columns:
         found = f"its columns are {list(columns)[:20]}" if columns else "it has no names: pass a DataFrame"
         raise ValueError(f"{type(metric).__name__} needs the column {name!r} of metric_data, but {found}.")
-    values = columns[name] if np.ndim(columns[name]) else np.full(n_rows, columns[name])
-    return read_numbers(values, f"metric_data column {name!r}", n_rows)
+    return columns[name]
 
 
 def _named_columns(metric_data: Any) -> Mapping[Any, Any]:

@@ -1,0 +1,164 @@
+"""The effect of a randomised treatment."""
+
+from numbers import Real
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from treesmith.data.values import plain_category, read_series, read_vector, with_levels
+from treesmith.metrics.base import MetricBase
+from treesmith.metrics.columns import column_names, find_column, require_metric_data
+
+MOST_ARMS = 50
+OUTCOME, ARM = 0, 1  # the columns of the prepared table; the control is arm 0
+
+
+class Uplift(MetricBase):
+    """How much a treatment raises y, a yes-or-no outcome or an amount, over the control. For the regressors.
+
+    A model predicts each row's effect; with several arms, a column for each, in the order of their labels.
+
+    Parameters
+    ----------
+    treatment : str, optional
+        The column of `metric_data` that holds each row's arm. Not needed if that is its only column.
+    control : optional
+        The label of the untreated arm. By default 0 or False.
+    min_per_arm : number
+        The fewest rows of each arm, the control too, in a leaf. Rows count by their weight.
+    honest : bool
+        Whether half of the rows choose the splits and the other half estimate the effects. Without that,
+        effects come out too large and standard errors too small.
+    """
+
+    def __init__(
+        self,
+        treatment: str | None = None,
+        control: Any = None,
+        *,
+        min_per_arm: float = 25,
+        honest: bool = True,
+    ) -> None:
+        if not (isinstance(min_per_arm, Real) and 0 < min_per_arm < np.inf):
+            raise ValueError(f"Uplift's min_per_arm must be a number above 0; got {min_per_arm!r}.")
+        if not isinstance(honest, bool | np.bool_):
+            raise ValueError(f"Uplift's honest must be True or False; got {honest!r}.")
+        self.treatment: str | None = treatment
+        self.control: Any = control
+        self.min_per_arm: float = min_per_arm
+        self.honest = honest
+
+    def prepare(self, y: np.ndarray, metric_data: Any) -> np.ndarray:
+        if self.classes_ is not None:
+            raise ValueError(
+                "Uplift predicts an effect, so it needs a regressor, also for a yes-or-no outcome."
+            )
+        labels, codes = _read_arms(self._treatment_column(metric_data))
+        control = self._control_among(labels)
+        self.arms_ = sorted(set(labels) - {control}, key=lambda label: (isinstance(label, str), label))
+        self.score_names_ = ("effect",) if len(self.arms_) == 1 else tuple(map(str, self.arms_))
+        arm_of_code = np.array([[control, *self.arms_].index(label) for label in labels])
+        return np.column_stack([y, arm_of_code[codes]])
+
+    def compute_metric(self, metric_data: np.ndarray) -> float:
+        """The effect; of several arms, the largest."""
+        return self.compute_prediction(metric_data).max()
+
+    def compute_delta(self, split: np.ndarray, metric_data: np.ndarray) -> float:
+        """The fall in squared error, per row, from letting each arm's effect differ between the sides."""
+        left, right = self._outcomes(metric_data[~split]), self._outcomes(metric_data[split])
+        if min(len(outcomes) for outcomes in left + right) < self.min_per_arm:
+            return np.nan
+        gaps = [one.mean() - other.mean() for one, other in zip(left, right, strict=True)]
+        noises = [1 / len(one) + 1 / len(other) for one, other in zip(left, right, strict=True)]
+        falls = [(gaps[arm] - gaps[0]) ** 2 / (noises[arm] + noises[0]) for arm in range(1, len(gaps))]
+        return sum(falls) / len(split)
+
+    def compute_prediction(self, metric_data: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):  # an arm with no rows has no mean
+            control, *treated = (it.sum() / len(it) for it in self._outcomes(metric_data))
+        return np.array([mean - control for mean in treated])
+
+    def compute_standard_error(self, metric_data: np.ndarray) -> np.ndarray:
+        """Welch's, for a difference of two means. It is unknown where an arm has fewer than two rows."""
+        control, *treated = (
+            it.var() / (len(it) - 1) if len(it) > 1 else np.nan for it in self._outcomes(metric_data)
+        )
+        return np.array([np.sqrt(variance + control) for variance in treated])
+
+    def compute_score(
+        self, answers: np.ndarray, metric_data: np.ndarray, sample_weight: np.ndarray | None
+    ) -> float:
+        """The area between the Qini curve and that of a random order, per row, averaged over the arms.
+
+        That is how much more of y a row yields when a share of the rows is treated in order of predicted
+        effect than when as many are treated at random, averaged over all shares. A constant answer scores 0.
+        """
+        effects = answers.reshape(len(answers), -1)
+        weights = np.ones(len(answers)) if sample_weight is None else sample_weight
+        outcome, arm = metric_data[:, OUTCOME], metric_data[:, ARM].astype(np.intp)
+        arm_weights = np.bincount(arm, weights, len(self.arms_) + 1)
+        present = [label for label, weight in zip(self.arms_, arm_weights[1:], strict=True) if weight]
+        if effects.shape[1] != len(self.arms_) or not arm_weights.all():
+            raise ValueError(
+                f"Uplift's score needs rows of the control and of each of the model's {effects.shape[1]} "
+                f"other arms, but these rows have {present}."
+            )
+        surplus = outcome - (np.bincount(arm, weights * outcome) / arm_weights)[arm]
+        areas = []
+        for treated, column in enumerate(effects.T, 1):
+            means = np.bincount(arm, weights * surplus * _centred_ranks(column, weights)) / arm_weights
+            areas.append(means[treated] - means[0])
+        return float(np.mean(areas))
+
+    def _outcomes(self, metric_data: np.ndarray) -> list[np.ndarray]:
+        """The outcomes of each arm, the control's first."""
+        return [metric_data[:, OUTCOME][metric_data[:, ARM] == arm] for arm in range(len(self.arms_) + 1)]
+
+    def _treatment_column(self, metric_data: Any) -> Any:
+        require_metric_data(self, metric_data)
+        names = column_names(metric_data)
+        if self.treatment is not None and (names not in ([], [None], [""]) or np.ndim(metric_data) != 1):
+            return find_column(self, metric_data, self.treatment)
+        if len(names) == 1:
+            return find_column(self, metric_data, names[0])
+        if names or np.shape(metric_data)[1:] not in ((), (1,)):
+            raise ValueError("metric_data has several columns; name the arms' as Uplift(treatment=...).")
+        return np.ravel(metric_data)
+
+    def _control_among(self, labels: list[Any]) -> Any:
+        wanted = 0 if self.control is None else plain_category(self.control)
+        found = [it for it in labels if it == wanted] or [it for it in labels if str(it) == str(wanted)]
+        if not found:
+            fault = (
+                "Say which arm is untreated" if self.control is None else f"No row has the control {wanted!r}"
+            )
+            raise ValueError(f"{fault}: Uplift(control=...) must be one of {labels}.")
+        if len(labels) < 2:
+            raise ValueError(f"Every row has the control {wanted!r}; Uplift needs treated rows too.")
+        return found[0]
+
+
+def _read_arms(column: Any) -> tuple[list[Any], np.ndarray]:
+    """The distinct labels, and each row's index among them."""
+    series = nw.from_native(column, pass_through=True, allow_series=True)
+    is_series = isinstance(series, nw.Series)
+    values = with_levels(
+        read_series(series, "treatment") if is_series else read_vector(np.asarray(column), "treatment")
+    )
+    if (missing := values.array < 0).any():
+        raise ValueError(f"The treatment is missing in row {missing.argmax()} ({missing.sum()} rows in all).")
+    labels = [plain_category(level) for level in values.levels or ()]
+    if len(labels) > MOST_ARMS:
+        raise ValueError(
+            f"The treatment has {len(labels)} values, but Uplift compares at most {MOST_ARMS} arms."
+        )
+    return labels, values.array
+
+
+def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """From -0.5 for the lowest value to 0.5 for the highest. Tied rows share the middle of their range."""
+    level = np.unique(values, return_inverse=True)[1]
+    shares = np.bincount(level, weights) / weights.sum()
+    return (shares.cumsum() - shares / 2 - 0.5)[level]
