@@ -19,6 +19,11 @@ _HOMES = {
     "onnx_inputs": "estimators.exports",
     "shap_inputs": "estimators.exports",
     "visualize_tree": "estimators.display",
+    "build_tree": "estimators.building",
+    "Leaf": "tree.nodes",
+    "Split": "tree.nodes",
+    "CategorySplit": "tree.nodes",
+    "ObliqueSplit": "tree.nodes",
     "to_rules": "estimators.display",
 }
 

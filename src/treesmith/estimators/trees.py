@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
+from treesmith.estimators.editing import Editable
 from treesmith.estimators.fitting import Fit
 from treesmith.estimators.progress import Progress
 from treesmith.estimators.training import Training
@@ -17,7 +18,7 @@ from treesmith.tree.shape import depths
 from treesmith.tree.tree import Tree
 
 
-class DecisionTree(TreeEstimator):
+class DecisionTree(Editable, TreeEstimator):
     is_forest = False
 
     @property

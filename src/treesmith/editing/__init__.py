@@ -1,0 +1,1 @@
+"""Between node objects and a model, and the answers that a user fixed."""

@@ -1,0 +1,127 @@
+"""What a written tree says of its table, and what new rows add to that."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treesmith.data.schema import Category, Column, Name, Schema
+from treesmith.data.values import plain_category
+from treesmith.editing.reading import DATES, at_node
+from treesmith.formats.flat_trees import starts
+from treesmith.formats.json_schema import MAX_FEATURES
+from treesmith.formats.json_splits import is_code
+from treesmith.tree.nodes import CategorySplit, Node, ObliqueSplit, Split
+from treesmith.tree.tree import CATEGORY, Tree
+
+Numbered = Sequence[tuple[int, Node]]
+MOST_GUESSED_CLASSES = 20
+NO_TABLE = "written_without_table"  # in a model's settings: its columns are only what its nodes said
+
+
+def with_written_columns(columns: tuple[Column, ...], nodes: Numbered) -> tuple[Column, ...]:
+    """For a tree that has seen no table, add the columns that these nodes use, of the kinds they imply."""
+    known = [column.name for column in columns if column.name is not None]
+    used = list(dict.fromkeys(name for _, node in nodes for name in _features_of(node)))
+    indices = [it for it in used if isinstance(it, int | np.integer) and 0 <= it < MAX_FEATURES]
+    if not known and len(indices) == len(used):
+        columns += (Column(),) * (int(max(indices, default=0)) + 1 - len(columns))
+    elif len(known) == len(columns):
+        columns += tuple(Column(it) for it in used if it not in known and it not in range(len(known)))
+    schema, result = Schema(columns), list(columns)
+    for number, node in nodes:
+        if isinstance(node, Split | CategorySplit):
+            with at_node(number):
+                feature = schema.position(node.feature)
+                result[feature] = _as_used(result[feature], node)
+    return tuple(result)
+
+
+def written_labels(nodes: Numbered) -> list[Any]:
+    """The answers of the leaves, and the classes in their probabilities."""
+    leaves = [node for _, node in nodes if node.is_leaf]
+    labels = [leaf.answer for leaf in leaves if leaf.answer is not None]
+    return labels + [
+        it for leaf in leaves if isinstance(leaf.probabilities, dict) for it in leaf.probabilities
+    ]
+
+
+def are_classes(values: np.ndarray) -> bool:
+    """Whether a target or some answers are class labels, and not quantities."""
+    if values.dtype.kind not in "iuf":
+        return True
+    distinct = np.unique(values[values == values])
+    if len(distinct) > MOST_GUESSED_CLASSES or (distinct != np.floor(distinct)).any():
+        return False
+    if set(distinct) <= {0, 1} or set(distinct) == {-1, 1}:
+        return True
+    if values.dtype.kind == "f":
+        return False
+    if distinct[0] in (0, 1) and (np.diff(distinct) == 1).all():
+        return True
+    raise ValueError(
+        f'{distinct.tolist()} could be classes or quantities; say task="classification" or task="regression".'
+    )
+
+
+def with_new_categories(
+    tree: Tree, schema: Schema, found: dict[int, tuple[Category, ...]]
+) -> tuple[Tree, Schema]:
+    """Lengthen the columns' lists. The splits send the new categories where they did while unseen."""
+    columns, terms, kind = list(schema.columns), {}, tree.kind.copy()
+    for feature, new in found.items():
+        column = columns[feature]
+        columns[feature] = replace(column, categories=(*column.categories, *new))
+        old_codes, new_codes = np.split(
+            np.arange(len(column.categories) + len(new)), [len(column.categories)]
+        )
+        for node in np.flatnonzero(tree.feature == feature).tolist():
+            old = (
+                tree.terms_of(node)[0]
+                if kind[node] == CATEGORY
+                else old_codes[old_codes <= tree.threshold[node]]
+            )
+            terms[node], kind[node] = np.append(old, new_codes) if tree.missing_left[node] else old, CATEGORY
+    if terms:
+        own = [
+            (terms[k], np.zeros(len(terms[k]))) if k in terms else tree.terms_of(k)
+            for k in range(tree.n_nodes)
+        ]
+        tree = replace(
+            tree,
+            kind=kind,
+            threshold=np.where(kind == CATEGORY, 0.0, tree.threshold),
+            term_start=starts([len(codes) for codes, _ in own]),
+            terms=np.concatenate([codes for codes, _ in own]).astype(np.int32),
+            term_weights=np.concatenate([weights for _, weights in own]),
+        )
+    return tree, replace(schema, columns=tuple(columns))
+
+
+def _features_of(node: Node) -> list[Name]:
+    if isinstance(node, ObliqueSplit):
+        return list(node.weights) if isinstance(node.weights, dict) else []
+    return [node.feature] if isinstance(node, Split | CategorySplit) else []
+
+
+def _as_used(column: Column, split: Split | CategorySplit) -> Column:
+    if isinstance(split, Split):
+        if not isinstance(split.threshold, DATES) or column.kind != "number":
+            return column
+        if isinstance(split.threshold, str) and not split.threshold[:4].isdigit():
+            return replace(column, kind="category")  # reading the split then says what to write
+        zone = getattr(split.threshold, "tzinfo", None)
+        return replace(column, kind="date", time_zone=zone and getattr(zone, "key", "UTC"))
+    categories = [plain_category(category) for category in split.categories or ()]
+    if column.kind != "category" and all(map(is_code, categories)):
+        are_flags = categories and all(isinstance(category, bool) for category in categories)
+        return replace(column, kind="boolean") if are_flags else column
+    if split.missing == "left":
+        raise ValueError(
+            f'With missing="left", every category of {split.feature!r} that the tree does not name would go '
+            "left too, as unseen. Pass X to build_tree, so that it knows the categories."
+        )
+    return replace(
+        column, kind="category", categories=tuple(dict.fromkeys([*column.categories, *categories]))
+    )
