@@ -79,11 +79,10 @@ def with_arrays(model, **arrays):
 
 
 def without_figures(model):
-    """As if written by hand: only the leaves' probabilities are known."""
+    """As if written by hand: no node has seen any rows."""
     tree = model.trees[0]
-    shares = np.where((tree.kind == LEAF)[:, None], tree.shares, np.nan)
     unknown = dict.fromkeys(("n_rows", "weight", "metric", "delta", "gain"), np.full(tree.n_nodes, np.nan))
-    return with_arrays(model, shares=shares, scores=shares, **unknown)
+    return with_arrays(model, **unknown)
 
 
 def passengers():

@@ -17,6 +17,7 @@ from treesmith.views.figures import (
     amount_text,
     answer_index,
     figure_text,
+    is_a_guess,
     percent_text,
     score_labels,
     score_texts,
@@ -113,6 +114,8 @@ class Deck:
         return remarks
 
     def commonest_classes(self, node: int) -> list[int]:
+        if is_a_guess(self.tree, node):
+            return []
         shares = self.tree.shares[node]
         return [
             k for k in np.argsort(-shares, kind="stable")[:_MOST_CLASSES_IN_A_BAR].tolist() if shares[k] > 0
@@ -168,7 +171,7 @@ class Deck:
     def _value(self, visit: Visit) -> tuple[str, str, list[Segment], str, list[str]]:
         value, (low, high) = self.tree.scores.item(visit.node, 0), self.value_range
         texts = score_texts(self.model, self.tree, visit.node, grouped=True)
-        if not math.isfinite(value):
+        if not texts or not math.isfinite(value):
             return "", colours.NEUTRAL, [], "", []
         colour = colours.value_colour(value, low, high)
         if self.tree.scores.shape[1] > 1:

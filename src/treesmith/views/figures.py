@@ -42,10 +42,19 @@ def sizes(tree: Tree) -> np.ndarray:
     return np.where(np.isnan(tree.weight), tree.n_rows, tree.weight)
 
 
+def is_a_guess(tree: Tree, node: int) -> bool:
+    """Whether the node is a split that has seen no rows, whose shares and scores are only a stand-in."""
+    return (
+        tree.left.item(node) >= 0
+        and math.isnan(tree.weight.item(node))
+        and math.isnan(tree.n_rows.item(node))
+    )
+
+
 def answer_index(tree: Tree, node: int) -> int | None:
     """The position of the class that a node answers."""
     scores = tree.scores[node]
-    return None if np.isnan(scores).any() else int(scores.argmax())
+    return None if is_a_guess(tree, node) or np.isnan(scores).any() else int(scores.argmax())
 
 
 def score_labels(model: Model) -> list[str]:
@@ -64,6 +73,6 @@ def score_texts(
     for position, label in enumerate(score_labels(model)):
         value = figure_text(tree.scores[node, position], digits, grouped)
         error = "" if tree.errors is None else figure_text(tree.errors[node, position], digits, grouped)
-        if value:
+        if value and not is_a_guess(tree, node):
             texts.append((printable(label), f"{value} ± {error}" if error else value))
     return texts

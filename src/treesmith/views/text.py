@@ -8,7 +8,7 @@ import numpy as np
 from treesmith.tree.model import Model
 from treesmith.tree.tree import ALL_VALUES, LEAF, OBLIQUE, Tree
 from treesmith.tree.wording import Wording, node_number_text, printable
-from treesmith.views.figures import amount_text, answer_index, figure_text, score_texts, signed
+from treesmith.views.figures import amount_text, answer_index, figure_text, is_a_guess, score_texts, signed
 from treesmith.views.walk import Visit, walk
 
 _INDENT = "|   "
@@ -63,7 +63,7 @@ def _figures(
     if classes is None:
         yield from score_texts(model, tree, node, digits)
         return
-    if options.show_repartition:
+    if options.show_repartition and not is_a_guess(tree, node):
         yield _repartition(tree, node, digits)
     if by_metric and visit.is_end and (answer := answer_index(tree, node)) is not None:
         yield "answer", printable(classes[answer])
