@@ -1,0 +1,145 @@
+"""A metric made ready for one fit: compiled where that gives the same answers, and called where not."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treesmith.compiler.calls import Methods
+from treesmith.compiler.compilation import Compilation, guide_program
+from treesmith.compiler.node_sums import NodeSums, Spans
+from treesmith.compiler.program import Program
+from treesmith.compiler.sums import WHOLE
+
+
+class MetricNotCompiledWarning(UserWarning):
+    """The metric runs as Python, which is much slower."""
+
+
+class NodeFigures(NamedTuple):
+    """One entry for each node. See `Tree` for their meanings."""
+
+    n_rows: np.ndarray
+    weight: np.ndarray
+    metric: np.ndarray
+    size: np.ndarray  # compute_weight
+    shares: np.ndarray
+    scores: np.ndarray
+    errors: np.ndarray | None
+    delta: np.ndarray
+    gain: np.ndarray
+
+
+def compile_metric(
+    metric: Any, data: np.ndarray, y: np.ndarray, n_classes: int, *, with_answer: bool = False
+) -> "CompiledMetric":
+    """`data` is the result of `prepare`, and `n_classes` is 0 for regression."""
+    compiled = CompiledMetric(metric, data, y, n_classes, with_answer)
+    if compiled.program is None:
+        warnings.warn(compiled.explain(), MetricNotCompiledWarning, stacklevel=2)
+    return compiled
+
+
+class CompiledMetric:
+    """Nothing here changes after it is made, so threads may share it."""
+
+    def __init__(
+        self, metric: Any, data: np.ndarray, y: np.ndarray, n_classes: int, with_answer: bool
+    ) -> None:
+        self.metric, self.data, self._y, self._n_classes = metric, data, y, n_classes
+        self._methods = Methods(metric, data[:: max(1, len(data) // 64)])
+        self._parts = Compilation(self._methods, data, y, n_classes, with_answer)
+        self.program: Program | None = self._parts.assembly.program if self._parts.assembly else None
+        self.kind, self.symmetric = self._parts.nature
+
+    def guide_program(self) -> Program:
+        return guide_program(self._y, self._n_classes)
+
+    def explain(self) -> str:
+        return self._parts.explain()
+
+    def delta(self, split: np.ndarray, rows_data: np.ndarray) -> float:
+        return self._methods.number("compute_delta", split, rows_data)
+
+    def size(self, rows_data: np.ndarray) -> float:
+        return self._methods.number("compute_weight", rows_data)
+
+    def answer(self, rows_data: np.ndarray, y: np.ndarray | None = None) -> float:
+        """What `monotonic_cst` orders. A metric without `compute_prediction` needs the rows' `y` for it."""
+        if self._methods.compute_prediction is not None:
+            scores = self._methods.vector("compute_prediction", rows_data)
+            return scores[1] - scores[0] if self._n_classes else scores[0]
+        mean = float(np.mean(rows_data[:, 0] if y is None else y))
+        return 2 * mean - 1 if self._n_classes else mean
+
+    def rows_data(self, rows: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+        """The data of `np.sort(rows)`, each row as often as its weight; and those weights, if there are any."""
+        rows = np.sort(rows)
+        if weights is None:
+            return self.data[rows], None
+        repeats = weights[rows].astype(np.intp)
+        if np.any(repeats != weights[rows]):
+            raise ValueError(
+                f"{self._methods.name} runs as Python, where a weight repeats its row, so weights must be whole "
+                f"numbers; one is {weights[rows][repeats != weights[rows]][0]}. {self.explain()}"
+            )
+        return np.repeat(self.data[rows], repeats, axis=0), repeats
+
+    def describe(
+        self,
+        order: np.ndarray,
+        starts: np.ndarray,
+        stops: np.ndarray,
+        left: np.ndarray,
+        weights: np.ndarray | None,
+    ) -> NodeFigures:
+        """Node i holds the rows `order[starts[i]:stops[i]]`, and `left` is that of the `Tree`."""
+        parts, nodes = self._parts, np.arange(len(left))
+        sums = NodeSums(
+            parts.inputs, order, None if weights is None else weights[order], Spans(starts, stops, left)
+        )
+        n_rows = (sums.spans.stops - sums.spans.starts).astype(np.float64)
+        figures = {method: self._figure(method, sums, weights) for method in parts.formulas}
+        delta, size = self._deltas(sums, n_rows, weights), figures["compute_weight"][:, 0]
+        weight = sums.read("sum", WHOLE, parts.unit, nodes)
+        shares = parts.target.shares(sums, weight)
+        return NodeFigures(
+            n_rows=n_rows,
+            weight=weight,
+            metric=figures["compute_metric"][:, 0],
+            size=size,
+            shares=shares,
+            scores=figures.get("compute_prediction", shares),
+            errors=figures.get("compute_standard_error"),
+            delta=delta,
+            gain=delta if self.kind == "total" else np.where(delta == 0, 0.0, delta * size),
+        )
+
+    def _figure(self, method: str, sums: NodeSums, weights: np.ndarray | None) -> np.ndarray:
+        formula, (starts, stops, _) = self._parts.formulas[method], sums.spans
+        if formula is not None:
+            values = np.ascontiguousarray(formula(sums, np.arange(len(starts))))
+            values[starts == stops] = np.nan
+            return values
+        values = np.full((len(starts), self._parts.widths[method]), np.nan)
+        for node in np.flatnonzero(stops > starts):
+            data = self.rows_data(sums.order[starts[node] : stops[node]], weights)[0]
+            values[node] = self._parts.call(method, data)
+        return values
+
+    def _deltas(self, sums: NodeSums, n_rows: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        starts, stops, left = sums.spans
+        delta = np.zeros(len(left))
+        delta[sums.splits] = np.nan
+        splits = sums.splits[(n_rows[left[sums.splits]] > 0) & (n_rows[left[sums.splits] + 1] > 0)]
+        if self._parts.delta is not None:
+            values, bounds = self._parts.delta(sums, splits).T
+            delta[splits] = np.where(np.abs(values) <= bounds, 0.0, values)
+            return delta
+        for node in splits:
+            rows, right = sums.order[starts[node] : stops[node]], left[node] + 1
+            positions = starts[node] + np.argsort(rows)
+            split = (positions >= starts[right]) & (positions < stops[right])
+            data, repeats = self.rows_data(rows, weights)
+            delta[node] = self.delta(split if repeats is None else np.repeat(split, repeats), data)
+        return delta

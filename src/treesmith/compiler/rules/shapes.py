@@ -1,0 +1,195 @@
+"""Functions that make arrays, or tell or change their shape."""
+
+import math
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from treesmith.compiler.axes import Axis
+from treesmith.compiler.graph import ROW, NeedsUnrolling, Untraceable
+from treesmith.compiler.rules.reductions import length
+from treesmith.compiler.rules.registry import ALWAYS, RULES, rule
+from treesmith.compiler.values import Array, Scalar, as_array, cells_of, elementwise, pack
+from treesmith.compiler.wrapping import unwrap
+
+
+@rule("asarray", "asanyarray", "ascontiguousarray")
+def as_is(tracer: Any, a: Any, dtype: Any = None) -> Any:
+    if dtype is not None:
+        return tracer.call("astype", a, dtype)
+    if isinstance(a, Array):
+        return a
+    array = as_array(tracer, a)
+    are_flags = all(cell.is_bool for cell in array.cells.flat)
+    return pack(tracer, array.cells, array.axes) if are_flags else tracer.call("astype", array, float)
+
+
+@rule("array", "copy")
+def copy(tracer: Any, a: Any, dtype: Any = None, copy: bool = True) -> Any:
+    array = as_array(tracer, as_is(tracer, a, dtype))
+    result = pack(tracer, array.cells.copy(), array.axes)
+    if array.is_whole:
+        result.is_whole = True
+    return result
+
+
+@rule("shape")
+def shape_of(tracer: Any, a: Any) -> tuple:
+    array = as_array(tracer, a)
+    return tuple(length(tracer, array, i) for i in range(array.cells.ndim))
+
+
+RULES["size"] = lambda tracer, a: math.prod(shape_of(tracer, a))
+RULES["ndim"] = lambda tracer, a: as_array(tracer, a).cells.ndim
+RULES["item"] = lambda tracer, a: Scalar(tracer, tracer.node_of(a), native=True)
+RULES["tolist"] = lambda tracer, a: (
+    a if a.axes != (None,) * a.ndim else [x.tolist() if x.ndim else x.item() for x in a]
+)
+
+
+@rule("dtype")
+def dtype_of(tracer: Any, a: Any) -> np.dtype:
+    array = as_array(tracer, a)
+    return np.dtype(bool if array.cells.flat[0].is_bool else int if array.is_whole else float)
+
+
+@rule("T", "transpose")
+def transpose(tracer: Any, a: Any) -> Any:
+    array = as_array(tracer, a)
+    return pack(tracer, array.cells.T, array.axes[::-1])
+
+
+@rule("reshape")
+def reshape(tracer: Any, a: Any, *shape: Any) -> Any:
+    array = as_array(tracer, a)
+    sizes = tuple(shape[0]) if isinstance(shape[0], tuple | list) else shape
+    unknown = [axis for axis in array.axes if axis is not None]
+    if not unknown:
+        return Array(tracer, array.cells.reshape(sizes))
+    i = array.axes.index(unknown[0])
+    free = [j for j, size in enumerate(sizes) if isinstance(size, Scalar) or size == -1]
+    new_shape = [array.cells.shape[i] if j in free else size for j, size in enumerate(sizes)]
+    keeps_axis = len(unknown) == len(free) == 1 and math.prod(new_shape[: free[0]]) == math.prod(
+        array.cells.shape[:i]
+    )
+    if not keeps_axis or math.prod(new_shape) != array.cells.size:
+        raise Untraceable("it reshapes the rows")
+    return Array(
+        tracer,
+        array.cells.reshape(new_shape),
+        tuple(unknown[0] if j in free else None for j in range(len(sizes))),
+    )
+
+
+RULES["ravel"] = lambda tracer, a: reshape(tracer, a, -1)
+RULES["flatten"] = lambda tracer, a: copy(tracer, reshape(tracer, a, -1))
+RULES["atleast_1d"] = lambda tracer, a: as_is(tracer, a) if as_array(tracer, a).axes else as_is(tracer, [a])
+
+
+@rule("squeeze")
+def squeeze(tracer: Any, a: Any, axis: int | None = None) -> Any:
+    array = as_array(tracer, a)
+    if axis is not None:
+        return array[(slice(None),) * (axis % array.ndim) + (0,)]
+    sizes = zip(array.axes, array.cells.shape, strict=True)
+    return array[tuple(0 if own is None and size == 1 else slice(None) for own, size in sizes)]
+
+
+@rule("stack")
+def stack(tracer: Any, arrays: Any, axis: int = 0) -> Array:
+    stacked = as_array(tracer, list(arrays))
+    axes = list(stacked.axes[1:])
+    axes.insert(axis % stacked.ndim, None)
+    return Array(tracer, np.moveaxis(stacked.cells, 0, axis), tuple(axes))
+
+
+@rule("concatenate")
+def concatenate(tracer: Any, arrays: Any, axis: int = 0) -> Array:
+    arrays = [as_array(tracer, array) for array in arrays]
+    if any(array.axes[axis] is not None for array in arrays):
+        raise NeedsUnrolling("it joins groups of rows end to end")
+    before = (slice(None),) * (axis % arrays[0].ndim)
+    return stack(
+        tracer, [array[(*before, j)] for array in arrays for j in range(array.cells.shape[axis])], axis
+    )
+
+
+RULES["column_stack"] = lambda tracer, arrays: concatenate(
+    tracer, [x if np.ndim(x) > 1 else x[:, None] for x in arrays], 1
+)
+RULES["vstack"] = lambda tracer, arrays: concatenate(tracer, [x if np.ndim(x) > 1 else [x] for x in arrays])
+RULES["append"] = lambda tracer, arr, values: concatenate(
+    tracer, [tracer.call("ravel", x) for x in (arr, values)]
+)
+
+
+def _short_vector(tracer: Any, a: Any, purpose: str) -> list[Any]:
+    array = as_array(tracer, a)
+    if array.axes != (None,):
+        raise NeedsUnrolling(f"{purpose} is not a sum over rows")
+    return list(array)
+
+
+RULES["cumsum"] = lambda tracer, a: as_is(
+    tracer, list(accumulate(_short_vector(tracer, a, "a running total"), initial=0))[1:]
+)
+
+
+@rule("diff")
+def differences(tracer: Any, a: Any) -> Any:
+    items = as_is(tracer, _short_vector(tracer, a, "a difference of neighbours"))
+    return items[1:] - items[:-1]
+
+
+@rule("sort")
+def sort(tracer: Any, a: Any) -> Any:
+    items = _short_vector(tracer, a, "sorting")
+    for stop in range(len(items) - 1, 0, -1):
+        for i in range(stop):
+            items[i : i + 2] = [tracer.call(name, *items[i : i + 2]) for name in ("fmin", "maximum")]
+    return as_is(tracer, items)
+
+
+def _axis_of_size(tracer: Any, size: Any) -> Axis | None:
+    mask = tracer.summer.masks_of_counts.get(size.node) if isinstance(size, Scalar) else None
+    return None if mask is None else Axis.of_rows(mask)
+
+
+@rule("full", always=True)
+def full(tracer: Any, shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    sizes = shape if isinstance(shape, tuple | list) else (shape,)
+    axes = tuple(_axis_of_size(tracer, size) for size in sizes)
+    cells = np.full(
+        [1 if axis else int(size) for size, axis in zip(sizes, axes, strict=True)], tracer.graph.zero
+    )
+    if dtype is None and isinstance(fill_value, int):
+        dtype = type(fill_value)
+    return full_like(
+        tracer, Array(tracer, cells, axes), fill_value, dtype or tracer.call("dtype", fill_value)
+    )
+
+
+@rule("full_like", always=True)
+def full_like(tracer: Any, a: Any, fill_value: Any, dtype: Any = None) -> Any:
+    dtype = unwrap(dtype) or (a.dtype if hasattr(a, "dtype") else float)
+    return tracer.call("astype", elementwise(tracer, lambda _, fill: fill, a, fill_value), dtype)
+
+
+def _filled(value: float, tracer: Any, shape: Any, dtype: Any = float) -> Any:
+    return full(tracer, shape, value, dtype)
+
+
+for _name, _value in {"zeros": 0.0, "empty": 0.0, "ones": 1.0}.items():
+    RULES[_name] = partial(_filled, _value)
+    RULES[_name + "_like"] = lambda tracer, a, dtype=None, value=_value: full_like(tracer, a, value, dtype)
+    ALWAYS.update([_name, _name + "_like"])
+
+
+@rule("arange")
+def arange(tracer: Any, *limits: Any) -> Any:
+    axis = _axis_of_size(tracer, limits[0]) if len(limits) == 1 else None
+    if axis is None:
+        return np.arange(*map(int, limits))
+    return Array(tracer, cells_of([tracer.graph.leaf("position", axis.masks[0], ROW)]), (axis,))

@@ -1,0 +1,240 @@
+"""Runs the user's code with `len`, `float`, `np.array` and the like swapped for versions that can trace.
+
+Functions are copied with other globals, and objects are seen through proxies, so nothing of the user's or of
+Python's is ever patched.
+"""
+
+import builtins
+import dis
+import enum
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treesmith.compiler.loops import with_traceable_loops
+from treesmith.compiler.values import Traced, as_array, holds_traced
+
+if TYPE_CHECKING:
+    from treesmith.compiler.tracer import Tracer
+
+LIBRARIES = {"numpy", "scipy", "sklearn", "pandas", "polars", "numba", *sys.stdlib_module_names}
+PLAIN = frozenset({int, float, bool, str, type(None), np.float64, np.int64})
+_PREFIXES = {"numpy": "", "scipy": "scipy.", "builtins": "python.", "math": "math.", "collections": "python."}
+
+
+def _library_of(value: Any) -> str:
+    return (getattr(value, "__module__", None) or "").partition(".")[0]
+
+
+def unwrap(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(unwrap, value))
+    return object.__getattribute__(value, "_target") if type(value) in (Proxy, Swap) else value
+
+
+class Swap:
+    """A library function or type whose calls go to the tracer."""
+
+    def __init__(self, tracer: "Tracer", name: str, target: Any) -> None:
+        self._tracer, self._name, self._target = tracer, name, target
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        tracer = self._tracer
+        if tracer.intercepts(self._name, args, options):
+            return tracer.call(self._name, *args, **options)
+        return tracer.wrapper.wrap(
+            self._target(*map(unwrap, args), **{k: unwrap(v) for k, v in options.items()})
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "dtype" and isinstance(self._target, type):  # so that NumPy takes it as a type
+            return np.dtype(self._target)
+        return self._tracer.wrapper.wrap(getattr(self._target, name))
+
+    def __or__(self, other: Any) -> Any:
+        return self._target | unwrap(other)
+
+    def __eq__(self, other: object) -> bool:
+        return self._target == unwrap(other)
+
+    def __hash__(self) -> int:
+        return hash(self._target)
+
+
+class Proxy:
+    """A module, class or instance, whose attributes are wrapped as they are read."""
+
+    __slots__ = ("_target", "_wrapper")
+
+    def __init__(self, wrapper: "Wrapper", target: Any) -> None:
+        object.__setattr__(self, "_wrapper", wrapper)
+        object.__setattr__(self, "_target", target)
+
+    def __getattribute__(self, name: str) -> Any:
+        wrapper, target = object.__getattribute__(self, "_wrapper"), unwrap(self)
+        rule = getattr(type(target), name, None)
+        if isinstance(rule, property):
+            return wrapper.wrap(rule.fget)(self)
+        return wrapper.wrap(getattr(target, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise object.__getattribute__(self, "_wrapper").tracer.refusal(f"it stores `{name}` between calls")
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        target = unwrap(self)
+        if isinstance(target, type):
+            return object.__getattribute__(self, "_wrapper").wrap(target(*args, **options))
+        return self.__call__(*args, **options)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.__getitem__(key)
+
+
+class Known(np.ndarray):
+    """A view of one of the user's arrays that a traced value may index."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if holds_traced(key):
+            tracer = next(
+                k for k in (key if isinstance(key, tuple) else [key]) if isinstance(k, Traced)
+            ).tracer
+            return as_array(tracer, np.asarray(self))[key]
+        return super().__getitem__(key)
+
+    def dot(self, other: Any, out: Any = None) -> Any:
+        return np.dot(self, other, out)
+
+
+class _Globals(dict):
+    def __init__(self, wrapper: "Wrapper", real: dict[str, Any]) -> None:
+        super().__init__(__builtins__={"__import__": wrapper.import_module}, __name__=real.get("__name__"))
+        self.wrapper, self.real = wrapper, real
+
+    def __missing__(self, name: str) -> Any:
+        if name == "__loops__":
+            return self.wrapper.tracer.loop_runner
+        if name not in self.real and name == "super":
+            return self.wrapper.super_of_caller
+        value = self[name] = self.wrapper.wrap(self.real[name] if name in self.real else vars(builtins)[name])
+        return value
+
+
+class Wrapper:
+    def __init__(self, tracer: "Tracer") -> None:
+        self.tracer = tracer
+        self.catches_errors = False  # whether any function run so far has an `except`
+        self._wrapped: dict[int, tuple[Any, Any]] = {}
+        self._globals: dict[int, _Globals] = {}
+
+    def wrap(self, value: Any) -> Any:
+        if type(value) in PLAIN or type(value) in (Proxy, Swap) or isinstance(value, Traced):
+            return value
+        if id(value) not in self._wrapped:
+            self._wrapped[id(value)] = value, value  # a container may hold itself
+            self._wrapped[id(value)] = value, self._wrap_anew(value)
+        return self._wrapped[id(value)][1]
+
+    def _wrap_anew(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return value.view(Known) if type(value) is np.ndarray else value
+        if type(value) in (list, tuple, dict):
+            return self._wrap_container(value)
+        if isinstance(value, types.MethodType):
+            return functools.partial(self.wrap(value.__func__), self.wrap(value.__self__))
+        if isinstance(value, functools.partial):
+            return functools.partial(
+                self.wrap(value.func), *self.wrap(value.args), **self.wrap(value.keywords)
+            )
+        if isinstance(value, types.ModuleType):
+            return Proxy(self, value)
+        library = _library_of(value if isinstance(value, type) or hasattr(value, "__name__") else type(value))
+        if isinstance(value, np.ufunc):
+            return Swap(self.tracer, value.__name__, value)
+        if library in _PREFIXES and callable(value):
+            name = _PREFIXES[library] + getattr(value, "__name__", "")
+            return Swap(self.tracer, name, value) if self.tracer.knows(name) else value
+        if hasattr(value, "py_func"):  # compiled by Numba
+            return self.wrap(value.py_func)
+        if library in LIBRARIES:
+            return value
+        if isinstance(value, types.FunctionType):
+            return self._wrap_function(value)
+        kind = value if isinstance(value, type) else type(value)
+        is_value = issubclass(kind, BaseException | enum.Enum | tuple | list | dict | int | float | str)
+        return value if is_value else Proxy(self, value)
+
+    def _wrap_container(self, container: Any) -> Any:
+        items = list(container.values() if isinstance(container, dict) else container)
+        wrapped = list(map(self.wrap, items))
+        if isinstance(container, dict):
+            return dict(zip(container, wrapped, strict=True))
+        return type(container)(wrapped)
+
+    def _wrap_function(self, function: types.FunctionType) -> Callable[..., Any]:
+        if isinstance(function.__globals__, _Globals):
+            return function
+        copies: list[types.FunctionType] = []
+
+        def traced(*args: Any, **options: Any) -> Any:
+            if not copies:  # not before, or a function that calls itself would be wrapped for ever
+                copies.append(self._copy(function))
+            if function.__code__.co_flags & inspect.CO_GENERATOR:
+                return copies[0](*args, **options)
+            return self.tracer.paths.call(copies[0], args, options)
+
+        return traced
+
+    def _copy(self, function: types.FunctionType) -> types.FunctionType:
+        real = function.__globals__
+        if id(real) not in self._globals:
+            self._globals[id(real)] = _Globals(self, real)
+        self.catches_errors = self.catches_errors or _has_except(function.__code__)
+        cells = tuple(types.CellType(self.wrap(cell.cell_contents)) for cell in function.__closure__ or ())
+        code = with_traceable_loops(function.__code__, real)
+        copy = types.FunctionType(
+            code, self._globals[id(real)], None, self.wrap(function.__defaults__), cells
+        )
+        copy.__kwdefaults__ = self.wrap(function.__kwdefaults__)
+        return copy
+
+    def import_module(self, *args: Any) -> Any:
+        return self.wrap(builtins.__import__(*args))
+
+    def super_of_caller(self, *args: Any) -> Proxy:
+        if not args:
+            frame = sys._getframe(1)
+            args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
+        return Proxy(self, super(*map(unwrap, args)))
+
+    def was_raised_by_user(self, error: Exception) -> bool:
+        """Whether the error comes from a `raise` or an `assert` of the user's own."""
+        last = error.__traceback__
+        while last is not None and last.tb_next is not None:
+            last = last.tb_next
+        if last is None or not isinstance(last.tb_frame.f_globals, _Globals):
+            return False
+        return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+
+    @staticmethod
+    def place_of(error: BaseException) -> str | None:
+        """The file and line of the user's code that was running when `error` was raised."""
+        place, step = None, error.__traceback__
+        while step is not None:
+            frame = step.tb_frame
+            is_ours = frame.f_globals.get("__name__") == "treesmith.metrics.base"
+            if isinstance(frame.f_globals, _Globals) and not is_ours:
+                place = f"{frame.f_code.co_filename}, line {step.tb_lineno}"
+            step = step.tb_next
+        return (error.__cause__ and Wrapper.place_of(error.__cause__)) or place
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_except(code: types.CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+    names = [instruction.opname for instruction in dis.get_instructions(code)]
+    return names.count("PUSH_EXC_INFO") > names.count("WITH_EXCEPT_START") or any(map(_has_except, inner))
