@@ -28,6 +28,11 @@ def inline_kernel(function: Callable[..., Any]) -> Any:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def summing_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` whose sums may be added in any order, so that they vectorise."""
+    return _compile(function, _nrt=False, fastmath={"reassoc", "contract"})
+
+
 def view_kernel(function: Callable[..., Any]) -> Any:
     """A `kernel` that returns a view of an array, which it can do only by becoming part of its caller."""
     return _compile(function, inline="always")
@@ -44,7 +49,8 @@ def c_function(function: Callable[..., Any], *argument_types: Any) -> Any:
     A kernel that calls another by name is compiled with a copy of it, and of all that it calls in turn. By
     address, a large one is compiled once, and only if the data needs it.
     """
-    signature, options = numba.void(*argument_types), {"error_model": "numpy", "_nrt": False}
+    signature = numba.void(*argument_types)
+    options: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
     _name_by_source(function)
     return numba.cfunc(signature, cache=_can_cache(numba.njit(function)), **options)(function)
 

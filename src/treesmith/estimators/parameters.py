@@ -82,6 +82,7 @@ def growth_settings(estimator: Any, schema: Schema, n_rows: int) -> Settings:
         min_leaf_rows=_row_count(estimator.min_samples_leaf, n_rows),
         min_leaf_share=float(estimator.min_weight_fraction_leaf),
         min_gain=float(estimator.min_impurity_decrease),
+        is_one_of_many=estimator.is_forest,
         oblique_features=n_features if oblique == "all" else min(int(oblique or 0), n_features),
     )
 

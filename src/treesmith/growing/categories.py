@@ -7,7 +7,7 @@ import numpy as np
 from treesmith.growing.loading import label_counts
 from treesmith.growing.scan import restart, scan
 from treesmith.growing.slopes import measure_slopes, pull
-from treesmith.growing.sorting import key_of, sort_words
+from treesmith.growing.sorting import short_key_of, sort_by_key
 from treesmith.growing.state import (
     CUT_BEFORE,
     FLAG_BITS,
@@ -20,7 +20,7 @@ from treesmith.growing.state import (
     Search,
 )
 from treesmith.growing.tally import cells_per_code
-from treesmith.jit import inline_kernel, int64, kernel, uint64
+from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.machine import lowest_bit
 
 LONGEST_TOUR = 2**15  # entries in a tour of all subsets
@@ -28,7 +28,6 @@ MOST_TOURED_CELLS = 2**10
 MOST_STARTS = 8
 SLOPE_ROUNDS = 3
 LEAST_TRUST = 1e-3
-GROUP_BITS = 24  # a sort key ends in the group's number
 
 
 def search_levels(growth: Growth, search: Search, scratch: Scratch, place: int, n_entries: int) -> None:
@@ -148,9 +147,11 @@ def _order_groups(growth: Growth, search: Search, scratch: Scratch, n_groups: in
     trust = trust_in_levels(total, between, n_rows, n_groups)
     prior = (1 - trust) / trust * weight / n_groups
     for group in range(n_groups):
-        key = key_of(pulls[group] / (_weight_of(scratch, group) + prior))
-        keys[group] = key >> uint64(GROUP_BITS) << uint64(GROUP_BITS) | uint64(group)
-    sort_words(keys, scratch.group_keys[n_groups : 2 * n_groups])
+        key = (
+            pulls[group] / (_weight_of(scratch, group) + prior) / np.sqrt(total)
+        )  # so that it fits a short key
+        keys[group] = short_key_of(key) | uint64(group)
+    sort_by_key(keys, scratch.group_keys[n_groups:])
     return trust
 
 
@@ -224,7 +225,7 @@ def _scan_route(growth: Growth, search: Search, scratch: Scratch, length: int, f
 
 @inline_kernel
 def _group_at(scratch: Scratch, n_groups: int, rank: int, backwards: int) -> int:
-    return int64(scratch.group_keys[n_groups - 1 - rank if backwards else rank]) & (1 << GROUP_BITS) - 1
+    return int64(uint32(scratch.group_keys[n_groups - 1 - rank if backwards else rank]))
 
 
 @inline_kernel

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
-from treesmith.growing import state
+from treesmith.growing import search, state
 from treesmith.growing.categories import trust_in_levels
-from treesmith.growing.search import GUIDE_ROUNDING, may_split
+from treesmith.growing.oblique.direction import fit_direction, trust_in_terms
+from treesmith.growing.oblique.state import Direction
 from treesmith.growing.state import Growth
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 from treesmith.threads import Team
-from treesmith.tree.tree import AXIS, CATEGORY
+from treesmith.tree.tree import AXIS, CATEGORY, OBLIQUE
 
 MOST_CUTS = 255  # a feature with no more than this is searched in full
 COARSE_CUTS, FINE_CUTS = 127, 32  # otherwise: quantiles, and then more around the best of them
@@ -23,7 +24,7 @@ ROUNDING = 2.0**-46
 
 
 class Candidate(NamedTuple):
-    feature: int
+    feature: int  # -1 for an oblique cut
     goes_right: Callable[[], np.ndarray]  # made on demand, as a node has thousands of candidates
     delta: float
     trust: float = 1.0
@@ -38,7 +39,9 @@ class PythonSearch:
         compiled: CompiledMetric,
         weights: np.ndarray | None,
         team: Team,
+        direction: Direction | None,
     ) -> None:
+        self.direction = direction
         self.growth, self.X, self.y, self.compiled, self.weights, self.team = (
             growth,
             X,
@@ -50,7 +53,7 @@ class PythonSearch:
 
     def search(self, index: int) -> list[Candidate]:
         node, limits = self.growth.nodes[index], self.growth.limits
-        if not may_split(self.growth, node):
+        if not search.may_split(self.growth, node):
             return []
         self.node, self.rows = node, self.growth.rows[node["start"] : node["stop"]]
         self.data, self.repeats = self.compiled.rows_data(self.rows, self.weights)
@@ -65,6 +68,8 @@ class PythonSearch:
             candidates += self.category_cuts(feature) if is_categorical else self.numeric_cuts(feature)
         if candidates:
             node["found"] = state.FOUND
+            if self.direction is not None:
+                candidates += self.oblique_cuts(max(candidates, key=lambda cut: cut.delta * cut.trust))
             self._choose(candidates)
         return candidates
 
@@ -132,6 +137,28 @@ class PythonSearch:
             for side in [right if is_larger else ~right] if self.compiled.symmetric else [right, ~right]:
                 yield from self.try_cut(feature, lambda side=side: side[groups], trust)  # type: ignore[misc]
 
+    def oblique_cuts(self, best: Candidate) -> list[Candidate]:
+        """With no formula to take a slope of, rows prefer the side whose metric data is like theirs."""
+        own, data, goes_right = self.direction, self.compiled.data[self.rows], best.goes_right()
+        assert own is not None
+        data = (data - data.mean(axis=0)) / np.where(np.ptp(data, axis=0), data.std(axis=0), 1)
+        left, right = data[~goes_right].mean(axis=0), data[goes_right].mean(axis=0)
+        sample = _spread(np.arange(len(data)), own.slants.most_rows)
+        own.sample[: len(sample)], own.pool[:] = self.rows[sample], np.arange(len(own.pool))
+        own.pulls[: len(sample)] = (data[sample] - (left + right) / 2) @ (left - right)
+        if not (n_terms := fit_direction(own, len(sample), 0, True)):
+            return []
+        self.terms, self.term_weights = own.slants.features[own.terms[:n_terms]], own.weights[:n_terms]
+        sums: Any = sum(
+            weight * self.X[self.rows, j].astype(np.float64)
+            for j, weight in zip(self.terms, self.term_weights, strict=True)
+        )
+        trust, missing = trust_in_terms(own, len(sample), len(data), n_terms), np.isnan(sums)
+        cuts = self.numeric_cuts(-1, sums)
+        return [
+            cut._replace(trust=trust) for cut in cuts if not missing.any() or cut.goes_right()[missing].all()
+        ]
+
     def _orderings(self, groups: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
         """Cuts of the categories, ordered by the shrunken mean of each column of the metric's data."""
         for column in self.compiled.data[self.rows, :MOST_ORDERINGS].T if len(sizes) > 1 else ():
@@ -165,13 +192,20 @@ class PythonSearch:
         falls = np.array(
             [guide.compute_delta(self._repeated(cut.goes_right()), y) * cut.trust for cut in candidates]
         )
-        return candidates[np.argmax(falls >= falls.max() - GUIDE_ROUNDING * guide.compute_metric(y))]
+        return candidates[np.argmax(falls >= falls.max() - search.ROUNDING * guide.compute_metric(y))]
 
     def _mark(self, best: Candidate, gain: float) -> None:
         node, goes_right, values = self.node, best.goes_right(), self.X[self.rows, best.feature]
         self.growth.goes_right[node["start"] : node["stop"]] = goes_right
         missing = np.isnan(values)
         node["feature"], node["gain"], node["state"] = best.feature, gain, state.READY
+        if best.feature < 0:
+            first, count = self.growth.n_terms[0], len(self.terms)
+            node["kind"], node["first_term"], node["n_terms"] = OBLIQUE, first, count
+            self.growth.terms[first : first + count] = self.terms
+            self.growth.term_weights[first : first + count] = self.term_weights
+            self.growth.n_terms[0] += count
+            return
         node["kind"] = CATEGORY if self.growth.columns.feed[best.feature] == state.LEVELS else AXIS
         node["missing"] = (
             state.MISSING_LEFT if (missing & ~goes_right).any() else state.MISSING_RIGHT * missing.any()

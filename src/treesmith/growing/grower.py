@@ -12,6 +12,7 @@ from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.schema import Schema
 from treesmith.growing.fallback import PythonSearch
 from treesmith.growing.harvest import harvest
+from treesmith.growing.oblique.state import new_slants
 from treesmith.growing.partition import mark_sides, sample_columns, split_columns, split_rows
 from treesmith.growing.ranking import rank_columns
 from treesmith.growing.search import begin_search, end_search, may_split, search_features
@@ -42,6 +43,7 @@ class Grower:
         n_labels = compiled.program.n_labels if compiled.program else 0
         self.columns = rank_columns(X, schema, n_labels, settings.max_features, team)
         self.metric = new_metric(compiled.program, y, schema.classes is None, compiled.symmetric)
+        self.slants = new_slants(X, schema, settings) if settings.oblique_features > 1 else None
         self._own = threading.local()
 
     def grow(
@@ -94,7 +96,7 @@ class Grower:
     def workspace(self) -> Workspace:
         """The calling thread's memory."""
         if not hasattr(self._own, "workspace"):
-            self._own.workspace = Workspace(self.columns, self.metric)
+            self._own.workspace = Workspace(self.columns, self.metric, self.slants)
         return self._own.workspace
 
     def root_size(self, weights: np.ndarray | None) -> float:
@@ -118,7 +120,9 @@ class _Run:
         self.growth, self.nodes, self.team, self.own = growth, growth.nodes, team, grower.workspace
         self.in_python = None
         if grower.compiled.program is None:
-            self.in_python = PythonSearch(growth, grower.X, grower.y, grower.compiled, weights, team)
+            self.in_python = PythonSearch(
+                growth, grower.X, grower.y, grower.compiled, weights, team, self.own().direction
+            )
         self.n_features = len(growth.columns.feed)
         n_rows = len(growth.rows)
         self.fewest_shared = math.inf

@@ -7,13 +7,14 @@ import numpy as np
 from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.schema import Schema
 from treesmith.growing.figures import Splits, tree_with_figures
+from treesmith.growing.oblique.shortening import with_short_sums
 from treesmith.growing.state import MISSING_LEFT, SPLIT, UNSEEN, Growth
 from treesmith.growing.thresholds import readable_thresholds
 from treesmith.jit import kernel
 from treesmith.tree.predict import flat_rows
 from treesmith.tree.prune import kept_nodes
 from treesmith.tree.shape import sum_up
-from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, Tree
+from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE, Tree
 from treesmith.tree.walk import Rows
 
 
@@ -34,19 +35,20 @@ def harvest(
     order, left = kept_nodes(left, keep)
     nodes = nodes.take(order)
     kind = np.where(left >= 0, nodes["kind"], LEAF).astype(np.uint8)
-    feature = np.where(left >= 0, nodes["feature"], -1)
-    term_start, terms = _left_categories(growth.rows, X, schema, nodes, kind)
+    feature = np.where(is_plain := (kind == AXIS) | (kind == CATEGORY), nodes["feature"], -1)
+    term_start, terms, term_weights = _terms(growth, X, schema, nodes, kind)
     splits = Splits(
         kind=kind,
         left=left,
         feature=feature,
         threshold=_thresholds(X, growth.columns.grain, nodes, kind),
-        missing_left=(left >= 0) & (nodes["missing"] == MISSING_LEFT),
+        missing_left=is_plain & (nodes["missing"] == MISSING_LEFT),
         term_start=term_start,
         terms=terms,
-        term_weights=np.zeros(len(terms)),
+        term_weights=term_weights,
     )
     starts, stops = np.ascontiguousarray(nodes["start"]), np.ascontiguousarray(nodes["stop"])
+    splits = with_short_sums(splits, X, growth.rows, starts, stops)
     return tree_with_figures(
         splits, compiled, growth.rows, starts, stops, weights, nodes["missing"] == UNSEEN
     )
@@ -76,6 +78,24 @@ def _thresholds(X: np.ndarray, grain: np.ndarray, nodes: np.ndarray, kind: np.nd
     below, above = (X[nodes[side][cuts], feature].astype(np.float64) for side in ("row_below", "row_above"))
     result[cuts] = readable_thresholds(below, above, grain[feature])
     return result
+
+
+def _terms(
+    growth: Growth, X: np.ndarray, schema: Schema, nodes: np.ndarray, kind: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    category_start, categories = _left_categories(growth.rows, X, schema, nodes, kind)
+    if not growth.n_terms[0]:
+        return category_start, categories, np.zeros(len(categories))
+    n_terms = np.where(kind == OBLIQUE, nodes["n_terms"], np.diff(category_start))
+    term_start, in_sum = np.concatenate([[0], np.cumsum(n_terms)]), np.repeat(kind == OBLIQUE, n_terms)
+    sources = (np.repeat(nodes["first_term"] - term_start[:-1], n_terms) + np.arange(len(in_sum)))[in_sum]
+    terms, weights = np.empty(len(in_sum), np.int32), np.zeros(len(in_sum))
+    terms[~in_sum], terms[in_sum], weights[in_sum] = (
+        categories,
+        growth.terms[sources],
+        growth.term_weights[sources],
+    )
+    return term_start, terms, weights
 
 
 def _left_categories(

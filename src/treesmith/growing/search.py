@@ -19,7 +19,7 @@ from treesmith.growing.state import (
 from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.machine import call
 
-GUIDE_ROUNDING = 1e-14
+ROUNDING = 1e-14
 
 
 @inline_kernel
@@ -71,14 +71,16 @@ def end_search(growth: Growth, search: Search, scratch: Scratch) -> None:
         return
     if cut.score <= cut.bound:
         node.gain = 0.0
-        if growth.limits.min_gain > 0 or not _aim_at_zero_cuts(growth, search, n_drawn):
+        if not _aim_at_zero_cuts(growth, search, n_drawn):
             return
         search_features(growth, search, scratch, 0, n_drawn)
         best = _best_place(search, n_drawn)
-    elif (cut.score + cut.bound) * cut.scale < growth.limits.min_gain:
-        return
-    if search.cuts[best].found == FOUND:
-        mark_sides(growth, search, search.features[best], search.cuts[best])
+        if search.cuts[best].found != FOUND:
+            return
+    mark_sides(growth, search, search.features[best], search.cuts[best])
+    if growth.searches.slants:
+        call(growth.searches.slants, (growth, search, scratch, scratch.slanting, int64(best)))
+    if node.gain * (1 + ROUNDING) >= growth.limits.min_gain:
         node.state = READY
 
 
@@ -107,7 +109,7 @@ def _aim_at_zero_cuts(growth: Growth, search: Search, n_drawn: int) -> bool:
     goal.flat, goal.zero = True, 0.0
     for place in range(n_drawn):
         goal.zero = max(goal.zero, search.cuts[place].bound)
-    goal.guide_bound = GUIDE_ROUNDING * ((high - low) ** 2 if metric.is_regression else 1.0)
+    goal.guide_bound = ROUNDING * ((high - low) ** 2 if metric.is_regression else 1.0)
     goal.n_pairs = max(goal.n_pairs, (metric.guide_columns + 1) // 2)
     goal.label_use |= metric.guide_labels
     return low < high

@@ -11,6 +11,8 @@ SIGN = np.uint64(2**63)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 MOST_HASHED = 1024  # distinct values that are found without sorting
 LONGEST_INSERTION = 32
+MOST_COUNTED = 80  # words that are sorted by counting the smaller ones
+RADIX_ROOM = 512
 
 
 @inline_kernel
@@ -138,21 +140,42 @@ def entries_to_codes(cells: np.ndarray, spare: np.ndarray) -> None:
         cells[row] = spare[row]
 
 
+@inline_kernel
+def short_key_of(value: float) -> int:
+    """A word whose upper half sorts as the number does in single precision, and is all ones for NaN."""
+    bits = int64(np.float32(value + 0.0).view(np.int32))
+    return uint64(bits ^ (bits >> 31 | 1 << 31) | -int64(value != value)) << uint64(32)
+
+
 @kernel
-def sort_words(words: np.ndarray, spare: np.ndarray) -> None:
-    """A merge sort without branches on the data, for kernels, which cannot call NumPy's."""
-    source, target, width, n_words = words, spare, 1, len(words)
-    while width < n_words:
-        for start in range(0, n_words, 2 * width):
-            middle, stop = uint64(min(start + width, n_words)), uint64(min(start + 2 * width, n_words))
-            a, b, out = uint64(start), middle, uint64(start)
-            while a < middle and b < stop:
-                from_b = uint64(source[b] < source[a])
-                target[out] = min(source[a], source[b])
-                a, b, out = a + uint64(1) - from_b, b + from_b, out + uint64(1)
-            rest = a if a < middle else b
-            for i in range(stop - out):
-                target[out + i] = source[rest + i]
-        source, target, width = target, source, 2 * width
-    for i in range(n_words):
-        words[i] = source[i]
+def sort_by_key(words: np.ndarray, spare: np.ndarray) -> None:
+    """Sort by the upper half, a byte at a time, for kernels, which cannot call NumPy's sort.
+
+    `spare` needs RADIX_ROOM words more than there are to sort.
+    """
+    if len(words) <= MOST_COUNTED:
+        for i in range(uint64(len(words))):  # each word's place is the number of smaller ones
+            place = uint64(0)
+            for j in range(uint64(len(words))):
+                place += uint64(words[j] < words[i])
+            spare[uint64(len(words)) + i] = place
+        for i in range(uint64(len(words))):
+            spare[spare[uint64(len(words)) + i]] = words[i]
+        for i in range(uint64(len(words))):
+            words[i] = spare[i]
+        return
+    all_places, source, target = spare[len(words) : len(words) + RADIX_ROOM].view(np.uint32), words, spare
+    all_places[:] = 0
+    for i in range(uint64(len(words))):
+        for byte in range(uint64(4)):
+            all_places[byte << uint64(8) | words[i] >> (uint64(32) + uint64(8) * byte) & uint64(255)] += 1
+    for byte in range(4):
+        places, shift, total = all_places[256 * byte :], uint64(32 + 8 * byte), uint32(0)
+        for digit in range(uint64(256)):
+            places[digit], total = total, uint32(total + places[digit])
+        for i in range(uint64(len(words))):
+            word = source[i]
+            digit = word >> shift & uint64(255)
+            place = places[digit]
+            places[digit], target[place] = place + 1, word
+        source, target = target, source

@@ -50,6 +50,8 @@ NODE = np.dtype(
         ("low", np.float64),  # the answers that monotone splits above allow
         ("high", np.float64),
         ("middle", np.float64),  # between the children's answers, if the split is monotone
+        ("first_term", np.int64),  # of an oblique split
+        ("n_terms", np.int32),
         ("start", np.int32),
         ("stop", np.int32),
         ("n_left", np.int32),
@@ -152,6 +154,7 @@ class Searches(Bundle):
 
     features: int
     levels: int
+    slants: int
 
 
 class Growth(Bundle):
@@ -173,6 +176,9 @@ class Growth(Bundle):
     entries_of: Longs  # each sorted feature's row in `entries`
     nodes: Nodes
     n_nodes: Longs
+    terms: Ints  # of all the oblique splits
+    term_weights: Floats
+    n_terms: Longs
 
 
 class Search(Bundle):
@@ -182,7 +188,7 @@ class Search(Bundle):
     sums: Floats  # the `node` argument of the formulas
     sizes: Floats  # each column's sum of magnitudes
     features: Ints  # in the order drawn
-    cuts: Cuts  # the best of each
+    cuts: Cuts  # the best of each, and then an oblique one
     level_start: Longs
     level_goes_right: Bytes  # for each categorical feature's best cut
 
@@ -208,4 +214,5 @@ class Scratch(Bundle):
     route: Words  # those entries in the order to scan
     route_step: Ints
     direction: Floats  # a weight for each slot
+    slanting: int  # the address of the memory for oblique splits
     stack: Longs  # nodes to split; the first item counts them

@@ -1,6 +1,6 @@
-"""The grower's three hottest loops, eight items at a time, which LLVM does not vectorise on its own.
+"""The grower's hottest loops, eight items at a time, which LLVM does not vectorise on its own.
 
-They are written with portable vector types, so LLVM picks the instructions for whatever processor runs them.
+They are written with LLVM's vector types, so it picks the instructions for whatever processor runs them.
 Each may read, but ignores, the items up to the next multiple of eight.
 """
 
@@ -70,7 +70,7 @@ def lanes_within(typing: Any, scores: Any, first: Any, low: Any, high: Any) -> A
 def look_up(typing: Any, entries: Any, first: Any, moved_to: Any, middle: Any, moved: Any, place: Any) -> Any:
     """Write eight entries into `moved`, with their new positions and without CUT_BEFORE.
 
-    Returns a byte with a bit for each that lands at `middle` or beyond, below a byte of their CUT_BEFORE bits.
+    Returns two bytes with a bit for each: does it land at `middle` or beyond, and had it CUT_BEFORE?
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

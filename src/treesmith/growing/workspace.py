@@ -12,8 +12,11 @@ from treesmith.growing import state
 from treesmith.growing.bundle import numba_type
 from treesmith.growing.categories import LONGEST_TOUR, MOST_TOURED_CELLS, search_levels
 from treesmith.growing.feeds import search_columns
+from treesmith.growing.oblique.search import search_slants
+from treesmith.growing.oblique.state import Direction, Slants, new_direction
 from treesmith.growing.partition import BATCH
 from treesmith.growing.settings import Settings
+from treesmith.growing.sorting import RADIX_ROOM
 from treesmith.growing.state import Columns, Growth, Limits, Metric, Scratch, Search, Searches
 from treesmith.jit import c_function, int64
 
@@ -68,9 +71,13 @@ def new_limits(settings: Settings, total_weight: float, root_size: float) -> Lim
 class Workspace:
     """One thread's memory, kept from tree to tree, as fresh pages cost about a tenth of a forest's time."""
 
-    def __init__(self, columns: Columns, metric: Metric) -> None:
+    def __init__(self, columns: Columns, metric: Metric, slants: Slants | None) -> None:
         self.columns, self.metric = columns, metric
-        self.search, self.scratch = _new_search(columns, metric), _new_scratch(columns, metric)
+        self.direction = new_direction(slants) if slants else None
+        self.search, self.scratch = (
+            _new_search(columns, metric),
+            _new_scratch(columns, metric, self.direction),
+        )
         self._buffers: dict[str, np.ndarray] = {}
 
     def new_growth(self, limits: Limits, weights: np.ndarray | None, seed: int, in_place: bool) -> Growth:
@@ -80,17 +87,19 @@ class Workspace:
         n_rows, is_sorted = len(rows), (columns.feed == state.SORTED) & (metric.n_columns > 0)
         entries, entries_of = columns.cells, np.arange(len(is_sorted))
         if not in_place:
-            entries = self._empty("entries", np.uint32, np.count_nonzero(is_sorted), n_rows + state.PADDING)
+            entries = self._empty("entries", np.uint32, int(is_sorted.sum()), n_rows + state.PADDING)
             entries_of = np.cumsum(is_sorted) - 1
         nodes = self._empty("nodes", state.NODE, min(2 * n_rows, 2 ** min(limits.max_depth + 1, 32)))
         nodes[:1] = 0
         nodes[0]["stop"], nodes[0]["low"], nodes[0]["high"] = n_rows, -np.inf, np.inf
         total_weight = n_rows if weights is None else weights.sum() if _are_whole(weights) else np.inf
+        has_levels, is_compiled = bool((columns.feed == state.LEVELS).any()), metric.n_columns > 0
+        most_terms = 2 * min(n_rows, len(nodes)) * self.direction.slants.most_terms if self.direction else 0
         return Growth(
             columns=columns,
             metric=metric,
             limits=limits,
-            searches=_searches(metric.n_columns > 0, bool((columns.feed == state.LEVELS).any())),
+            searches=_searches(is_compiled, is_compiled and has_levels, is_compiled and most_terms > 0),
             seed=seed,
             is_exact=bool(metric.largest_whole * total_weight < 2**52),
             weights=np.empty(0) if weights is None else weights,
@@ -103,6 +112,9 @@ class Workspace:
             entries_of=np.where(is_sorted, entries_of, -1),
             nodes=nodes,
             n_nodes=np.ones(1, np.int64),
+            terms=self._empty("terms", np.int32, most_terms),
+            term_weights=self._empty("term_weights", np.float64, most_terms),
+            n_terms=np.zeros(1, np.int64),
         )
 
     def _empty(self, name: str, dtype: Any, *shape: int) -> np.ndarray:
@@ -121,13 +133,13 @@ def _new_search(columns: Columns, metric: Metric) -> Search:
         sums=np.concatenate([np.zeros(n_inputs), metric.constants]),
         sizes=np.zeros(metric.n_columns),
         features=np.arange(n_features, dtype=np.int32),
-        cuts=np.zeros(n_features, state.CUT),
+        cuts=np.zeros(n_features + 1, state.CUT),
         level_start=level_start,
         level_goes_right=np.zeros(level_start[-1], np.uint8),
     )
 
 
-def _new_scratch(columns: Columns, metric: Metric) -> Scratch:
+def _new_scratch(columns: Columns, metric: Metric, direction: Direction | None) -> Scratch:
     n_rows = columns.n_rows
     n_cells = int(columns.n_codes.max()) * max(metric.n_labels, 1)
     n_levels = int(columns.n_codes.max(where=columns.feed == state.LEVELS, initial=0))
@@ -148,10 +160,11 @@ def _new_scratch(columns: Columns, metric: Metric) -> Scratch:
         listed=np.empty(n_listed, np.uint32),
         rows_before=np.empty(n_listed, np.int32),
         group_start=np.empty(n_levels + 1, np.int32),
-        group_keys=np.empty(2 * n_levels, np.uint64),
+        group_keys=np.empty(2 * n_levels + RADIX_ROOM, np.uint64),
         route=np.empty(n_route, np.uint32),
         route_step=np.empty(n_route, np.int32),
         direction=np.zeros(metric.n_slots),
+        slanting=direction.address if direction else 0,
         stack=np.zeros(DEEPEST_STACK, np.int64),
     )
 
@@ -168,16 +181,17 @@ def _largest_whole(program: Program) -> float:
 
 
 @cache
-def _searches(is_compiled: bool, has_levels: bool) -> Searches:
+def _searches(of_columns: bool, of_levels: bool, of_slants: bool) -> Searches:
     return Searches(
-        features=_compiled(search_columns).address if is_compiled else 0,
-        levels=_compiled(search_levels).address if is_compiled and has_levels else 0,
+        features=_compiled(search_columns, int64).address if of_columns else 0,
+        levels=_compiled(search_levels, int64).address if of_levels else 0,
+        slants=_compiled(search_slants, numba_type(Direction)).address if of_slants else 0,
     )
 
 
 @cache
-def _compiled(search: Callable[[Growth, Search, Scratch, int, int], None]) -> Any:
-    return c_function(search, *map(numba_type, (Growth, Search, Scratch)), int64, int64)
+def _compiled(search: Callable[..., None], fourth_type: Any) -> Any:
+    return c_function(search, *map(numba_type, (Growth, Search, Scratch)), fourth_type, int64)
 
 
 def _no_program() -> Program:

@@ -1,0 +1,116 @@
+"""Oblique trees beside obliquetree, and oblique forests beside scikit-learn's."""
+
+import warnings
+
+import numpy as np
+import obliquetree
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import KFold
+
+from benchmarks.common import best_time, geometric_mean, print_table, read_task
+from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, CustomRandomForestClassifier
+
+DEPTHS = {"adult": 4, "pendigits": 6, "letter": 8, "california_housing": 4, "diamonds": 4}
+REGRESSIONS = {"california_housing", "diamonds"}
+
+
+class Task:
+    """A data set, as it is for treesmith and as obliquetree needs it: coded, filled in and standardised."""
+
+    def __init__(self, name):
+        self.name, self.is_regression = name, name in REGRESSIONS
+        self.X, y, is_training = read_task(name)
+        self.y = y.to_numpy(float) if self.is_regression else y.factorize(sort=True)[0]
+        if is_training is None:
+            self.folds = list(KFold(5, shuffle=True, random_state=0).split(y))
+        else:
+            self.folds = [(np.flatnonzero(is_training), np.flatnonzero(~is_training))]
+        numbers = self.X.select_dtypes("number")
+        numbers = (numbers.fillna(numbers.median()) - numbers.mean()) / numbers.std()
+        codes = [
+            column.factorize(use_na_sentinel=False)[0]
+            for _, column in self.X.drop(columns=numbers.columns).items()
+        ]
+        self.matrix = np.column_stack([numbers, *codes])
+        self.n_numbers = numbers.shape[1]
+
+    def measure(self, model, X, repeats):
+        """The mean test error, fit time and time to predict every row."""
+        results = []
+        for train, test in self.folds:
+            X_train, X_test = X.take(train, axis=0), X.take(test, axis=0)
+            fit_time, _ = best_time(lambda: model.fit(X_train, self.y[train]), repeats, budget=1)  # noqa: B023
+            answers, truth = model.predict(X_test), self.y[test]
+            error = (
+                np.mean((answers - truth) ** 2) / truth.var()
+                if self.is_regression
+                else np.mean(answers != truth)
+            )
+            results.append((error, fit_time, best_time(lambda: model.predict(X), 5)[0]))
+        return np.mean(results, axis=0)
+
+    def ours(self, n_terms, search, repeats=3, **parameters):
+        estimator = CustomDecisionTreeRegressor if self.is_regression else CustomDecisionTreeClassifier
+        model = estimator(
+            DEPTHS[self.name], oblique_features=n_terms, search=search, random_state=0, **parameters
+        )
+        return self.measure(model, self.X, repeats)
+
+    def theirs(self, n_terms, repeats=3):
+        estimator = obliquetree.Regressor if self.is_regression else obliquetree.Classifier
+        model = estimator(
+            max_depth=DEPTHS[self.name],
+            n_pair=self.n_numbers if n_terms == "all" else n_terms,
+            categories=list(range(self.n_numbers, self.matrix.shape[1])),
+            random_state=0,
+        )
+        with warnings.catch_warnings(action="ignore"):
+            return self.measure(model, self.matrix, repeats)
+
+
+def trees(tasks, n_terms):
+    rows = []
+    for task in tasks:
+        peer, greedy, refined = task.theirs(n_terms), task.ours(n_terms, "greedy"), task.ours(n_terms, "auto")
+        rows.append(
+            {
+                f"{n_terms} features a split": f"{task.name}, depth {DEPTHS[task.name]}",
+                "obliquetree error": peer[0],
+                "greedy error": greedy[0],
+                "refined error": refined[0],
+                "error ratio": refined[0] / peer[0],
+                "obliquetree fit, s": peer[1],
+                "greedy speed-up": peer[1] / greedy[1],
+                "refined speed-up": peer[1] / refined[1],
+                "predict speed-up": peer[2] / refined[2],
+            }
+        )
+    means = {
+        name: geometric_mean([row[name] for row in rows])
+        for name in rows[0]
+        if "ratio" in name or "-up" in name
+    }
+    print_table([*rows, {f"{n_terms} features a split": "geometric mean"} | means])
+
+
+def forests(tasks):
+    rows = []
+    for task in tasks:
+        peer = task.measure(RandomForestClassifier(n_jobs=-1, random_state=0), task.X, 2)
+        ours = task.measure(CustomRandomForestClassifier(oblique_features="all", random_state=0), task.X, 2)
+        names = ("scikit-learn error", "treesmith error", "scikit-learn fit, s", "treesmith fit, s")
+        rows.append(
+            {"forest of 100": task.name} | dict(zip(names, (peer[0], ours[0], peer[1], ours[1]), strict=True))
+        )
+    print_table(rows)
+
+
+def main():
+    tasks = {name: Task(name) for name in DEPTHS}
+    trees(tasks.values(), "all")
+    trees(tasks.values(), 2)
+    forests([tasks["pendigits"], tasks["letter"]])
+
+
+if __name__ == "__main__":
+    main()
