@@ -109,7 +109,8 @@ def test_a_metrics_decisions_load_in_a_process_that_lacks_its_class(tmp_path):
     export_tree(model, tmp_path / "model.json")
     program = """
 import numpy as np, treesmith
-np.save("answers.npy", [treesmith.load(name).predict(np.load("X.npy")) for name in ("model.npz", "model.json")])
+X = np.load("X.npy")
+np.save("answers.npy", [treesmith.load(name).predict(X) for name in ("model.npz", "model.json")])
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     np.testing.assert_array_equal(np.load(tmp_path / "answers.npy"), [model.predict(X)] * 2)
