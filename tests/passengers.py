@@ -1,9 +1,10 @@
 """A made-up table with every kind of column."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 
-from treesmith import export_tree, load, load_tree, save, visualize_tree
+from treesmith import export_tree, load, load_tree, save, to_sql, visualize_tree
 
 _random, _N = np.random.default_rng(0), 400
 X = pd.DataFrame(
@@ -25,4 +26,8 @@ def assert_survives_storage(model, rows, folder):
     for restored in (load(folder / "model.npz"), load_tree(export_tree(model))):
         assert restored.get_node() == model.get_node()
         assert (restored.predict(rows) == model.predict(rows)).all()
+    with duckdb.connect() as database:
+        database.register("people", rows)
+        answers = database.sql(f"SELECT {to_sql(model)} FROM people").fetchall()
+    assert [answer for (answer,) in answers] == model.predict(rows).tolist()
     visualize_tree(model, save_path=folder / "tree.html")

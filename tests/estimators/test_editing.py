@@ -79,6 +79,7 @@ def test_a_replaced_split_keeps_what_is_below_and_hides_its_figures(model, capsy
     assert (root.feature, root.rows, root.delta) == ("fare", len(X), None)
     assert root.children == model.get_node().children
     assert all(node.rows is None and node.metric is None for node in list(root.walk())[1:])
+    assert all(node.probabilities == root.probabilities for node in root.walk())
     edited.print_tree()
     printed = capsys.readouterr().out
     assert (printed.count("repartition"), printed.count("Gini")) == (1, 1)

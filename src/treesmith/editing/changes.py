@@ -41,7 +41,8 @@ def with_answer(model: Model, number: int, answer: Any) -> Model:
             raise ValueError("It is a split, and only a leaf has an answer; collapse it first.")
         if answer is None:
             return with_fixed_leaves(model, fixed.keys() - {number})
-        metric_answers = np.delete(tree.scores != tree.shares, list(fixed.values()), axis=0).any()
+        measured = np.setdiff1d(np.flatnonzero(tree.n_rows > 0), list(fixed.values()))
+        metric_answers = (tree.scores[measured] != tree.shares[measured]).any()
         tree = with_answers(tree, model.schema, {leaf: scores_of(model.schema, answer)}, bool(metric_answers))
     return with_fixed_leaves(replace(model, trees=(tree,)), {*fixed, number})
 
@@ -68,7 +69,12 @@ def with_split(model: Model, number: int, split: Node) -> tuple[Model, OpenSplit
         open_splits |= draft.open_splits
         if not keep_children:
             fixed = {it for it in fixed if not _is_within(it, place)} | set(draft.fixed_leaves)
-    tree = with_every_answer(without_figures(tree, below(tree, index_of(tree, number))))
+    index = index_of(tree, number)
+    stale = below(tree, index)
+    tree = with_every_answer(without_figures(tree, stale))
+    if tree.n_rows[index] > 0:  # the finest shares that are still true of the rows below are this node's
+        stale[[index_of(tree, place) for place, it in nodes if it.is_leaf and it.probabilities]] = False
+        tree = replace(tree, shares=np.where(stale[:, None], tree.shares[index], tree.shares))
     return with_fixed_leaves(replace(model, schema=schema, trees=(tree,)), fixed), open_splits
 
 

@@ -36,7 +36,7 @@ def alternative_rows(model: Model, number: int, evidence: Evidence) -> list[tupl
         ]
         stumps = [(current, twins[0][1] if twins else 1.0, True), *(it for it in stumps if it not in twins)]
     stumps.sort(key=lambda it: np.nan_to_num(-min(it[0].delta[0] * it[1], it[0].delta[0]), nan=np.inf))
-    return [_row(model, stump, is_current) for stump, _, is_current in stumps]
+    return [_row(model, stump, is_current, X) for stump, _, is_current in stumps]
 
 
 def _part_alike(stump: Tree, other: Tree, X: np.ndarray) -> bool:
@@ -44,9 +44,10 @@ def _part_alike(stump: Tree, other: Tree, X: np.ndarray) -> bool:
     return not np.ptp(leaves[:, 0] ^ leaves[:, 1])
 
 
-def _row(model: Model, stump: Tree, is_current: bool) -> tuple[Any, ...]:
+def _row(model: Model, stump: Tree, is_current: bool, X: np.ndarray) -> tuple[Any, ...]:
     wording = Wording(model.schema, MOST_LISTED_CATEGORIES)
     name = wording.name(split_subject(stump, 0))
-    condition = wording.side(*split_conditions(model.schema, stump, 0), mark_missing=True)
+    has_missing = bool(np.isnan(X[:, stump.feature[0]]).any())
+    condition = wording.side(*split_conditions(model.schema, stump, 0), mark_missing=has_missing)
     n_left, n_right = np.nan_to_num(stump.n_rows[1:]).astype(int)
     return name, condition, stump.delta[0], n_left, n_right, is_current, split_of(model.schema, stump, 0)

@@ -50,8 +50,8 @@ class Editable:
         """A new model with this split at a node, which may be a leaf.
 
         What was below the node stays, except on a side for which `split` has `left=` or `right=`. With data,
-        the tree is refitted, and `split` may leave its cut open. Without, the leaves answer as before, and
-        the counts and metric values below the node are unknown until `refit`.
+        the tree is refitted, and `split` may leave its cut open. Without, the leaves answer as before,
+        but until `refit` they have no counts or metric values, and their probabilities are the node's.
         """
         if X is None and y is None:
             model, open_splits = with_split(self._fitted_model(), node, split)

@@ -1,5 +1,6 @@
 """A tree as small objects, in the user's own terms: column names, category names, dates and class labels."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from itertools import zip_longest
@@ -36,7 +37,10 @@ class Node:
         """The weight of each class, which without sample weights is its number of rows."""
         if self.probabilities is None or self.weight is None:
             return None
-        return {label: float(f"{share * self.weight:.14g}") for label, share in self.probabilities.items()}
+        counts = {label: share * self.weight for label, share in self.probabilities.items()}
+        return {
+            label: round(n) if math.isclose(n, round(n), rel_tol=1e-12) else n for label, n in counts.items()
+        }
 
     @property
     def children(self) -> tuple["Node", ...]:
