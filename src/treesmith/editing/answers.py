@@ -9,7 +9,7 @@ import numpy as np
 
 from treesmith.data.schema import Schema
 from treesmith.tree.model import Model
-from treesmith.tree.shape import index_of, parents
+from treesmith.tree.shape import numbers, parents
 from treesmith.tree.tree import Tree
 from treesmith.tree.wording import node_number_text
 
@@ -18,22 +18,18 @@ FIXED = "fixed_answers"  # in a model's settings: the leaves' numbers, as text b
 
 def fixed_leaves(model: Model) -> dict[int, int]:
     """The index of each leaf whose answer is fixed, by its number."""
-    listed, tree, result = model.settings.get(FIXED, []), model.trees[0], {}
+    listed, tree = model.settings.get(FIXED, []), model.trees[0]
     if not isinstance(listed, list) or not all(isinstance(it, str) and it.isdecimal() for it in listed):
         raise ValueError(f'settings.{FIXED} must list node numbers as text, like ["4", "7"].')
-    for number in (int(Decimal(text)) for text in listed):
-        try:
-            index = index_of(tree, number)
-        except ValueError:  # an edit has removed it
-            continue
-        if tree.left[index] < 0:
-            result[number] = index
-    return result
+    if not listed:
+        return {}
+    wanted = {int(Decimal(text)) for text in listed}  # an edit may have removed some
+    return {it: index for index, it in enumerate(numbers(tree)) if it in wanted and tree.left[index] < 0}
 
 
-def with_fixed_leaves(model: Model, numbers: Iterable[int]) -> Model:
+def with_fixed_leaves(model: Model, leaves: Iterable[int]) -> Model:
     settings = {name: value for name, value in model.settings.items() if name != FIXED}
-    listed = [node_number_text(int(number)) for number in sorted(numbers)]
+    listed = [node_number_text(int(number)) for number in sorted(leaves)]
     return replace(model, settings=settings | ({FIXED: listed} if listed else {}))
 
 
@@ -49,15 +45,15 @@ def scores_of(schema: Schema, answer: Any) -> list[float]:
     """The scores that give this answer."""
     if schema.classes is not None:
         return (np.arange(len(schema.classes)) == class_index(schema, answer)).astype(float).tolist()
-    numbers = np.atleast_1d(answer)
+    values = np.atleast_1d(answer)
     if (
-        numbers.dtype.kind not in "biuf"
-        or numbers.ndim > 1
-        or not numbers.size
-        or not np.isfinite(numbers).all()
+        values.dtype.kind not in "biuf"
+        or values.ndim > 1
+        or not values.size
+        or not np.isfinite(values).all()
     ):
         raise ValueError(f"A regression tree's answer is a finite number, or several; got {answer!r}.")
-    return numbers.astype(float).tolist()
+    return values.astype(float).tolist()
 
 
 def with_answers(tree: Tree, schema: Schema, answers: Mapping[int, Any], metric_answers: bool) -> Tree:

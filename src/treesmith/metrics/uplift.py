@@ -76,8 +76,7 @@ class Uplift(MetricBase):
         return sum(falls) / len(split)
 
     def compute_prediction(self, metric_data: np.ndarray) -> np.ndarray:
-        with np.errstate(invalid="ignore"):  # an arm with no rows has no mean
-            control, *treated = (it.sum() / len(it) for it in self._outcomes(metric_data))
+        control, *treated = (it.mean() if len(it) else np.nan for it in self._outcomes(metric_data))
         return np.array([mean - control for mean in treated])
 
     def compute_standard_error(self, metric_data: np.ndarray) -> np.ndarray:
