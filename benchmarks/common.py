@@ -1,6 +1,9 @@
 """What the benchmarks share: the open data sets, a timer and a table."""
 
+import ctypes
+import gc
 import json
+import re
 import time
 from pathlib import Path
 
@@ -34,6 +37,19 @@ def best_time(function, repeats=3, budget=10.0):
         result = function()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def peak_memory(function):
+    """How far the process's resident memory rises during a call, in MB, and the result. Linux only."""
+
+    def status(field):
+        return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or memory freed earlier would be used again unseen
+    Path("/proc/self/clear_refs").write_text("5")
+    before, result = status("VmRSS"), function()
+    return status("VmHWM") - before, result
 
 
 def geometric_mean(values):

@@ -1,0 +1,131 @@
+"""Each library behind one interface: a function that trains, and returns a function that predicts.
+
+A peer's table is put in the form that it wants before the clock starts. Treesmith takes it as it is.
+"""
+
+import os
+import warnings
+
+import numpy as np
+import obliquetree
+import pandas as pd
+import ydf
+from sklearn import ensemble, tree
+
+import treesmith
+from benchmarks.jobs import UserGini, UserMulticlassGini, UserVariance
+
+
+class Treesmith:
+    name = "treesmith"
+
+    def prepare(self, X):
+        return X
+
+    def fit(self, job, X, y):
+        metric = UserVariance if y.dtype.kind == "f" else UserGini if y.max() < 2 else UserMulticlassGini
+        kind = ("RandomForest" if job.n_trees else "DecisionTree") + _task(y)
+        model = getattr(treesmith, f"Custom{kind}")(metric=metric, **_size(job)).fit(X, y)
+        assert model.metric_compiled_
+        return model.predict
+
+
+class ScikitLearn:
+    """It has no categorical splits, so it gets each category's code as a number."""
+
+    name = "scikit-learn"
+
+    def prepare(self, X):
+        return _coded(X) if _text_columns(X) else X
+
+    def fit(self, job, X, y):
+        if job.n_trees:
+            return getattr(ensemble, f"RandomForest{_task(y)}")(n_jobs=-1, **_size(job)).fit(X, y).predict
+        return getattr(tree, f"DecisionTree{_task(y)}")(**_size(job)).fit(X, y).predict
+
+
+class ObliqueTree:
+    """With axis splits only. It has no forests."""
+
+    name = "obliquetree"
+
+    def prepare(self, X):
+        self.categories = _text_columns(X)
+        return _coded(X) if self.categories else np.asarray(X)
+
+    def fit(self, job, X, y):
+        estimator = getattr(obliquetree, _task(y))
+        with warnings.catch_warnings(action="ignore"):
+            return (
+                estimator(use_oblique=False, max_depth=job.depth or -1, categories=self.categories)
+                .fit(X, y)
+                .predict
+            )
+
+
+class Ydf:
+    name = "YDF"
+
+    def prepare(self, X):
+        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(np.asarray(X))
+        text = _text_columns(X)
+        return {
+            f"x{j}": np.array(column.fillna(""), "S") if j in text else column.to_numpy(np.float32)
+            for j, (_, column) in enumerate(frame.items())
+        }
+
+    def fit(self, job, X, y):
+        is_regression = y.dtype.kind == "f"
+        settings = {
+            "label": "y",
+            "task": ydf.Task.REGRESSION if is_regression else ydf.Task.CLASSIFICATION,
+            "max_depth": job.depth + 1 if job.depth else -1,  # it counts the root as depth 1
+            "min_examples": 1,
+            "max_vocab_count": -1,
+            "num_threads": os.cpu_count(),
+        }
+        if job.n_trees:
+            learner = ydf.RandomForestLearner(
+                num_trees=job.n_trees,
+                num_candidate_attributes=len(X) if is_regression else int(len(X) ** 0.5),
+                compute_oob_performances=False,
+                **settings,
+            )
+        else:
+            learner = ydf.CartLearner(validation_ratio=0.0, **settings)
+        model = learner.train(X | {"y": y}, verbose=0)
+        if is_regression:
+            return model.predict
+        classes = np.array(model.label_classes()).astype(int)
+        if len(classes) == 2:
+            return lambda rows: classes[(model.predict(rows) > 0.5).astype(int)]
+        return lambda rows: classes[model.predict(rows).argmax(axis=1)]
+
+
+def peers_for(job):
+    return [ScikitLearn(), Ydf()] if job.n_trees else [ScikitLearn(), ObliqueTree(), Ydf()]
+
+
+def _task(y):
+    return "Regressor" if y.dtype.kind == "f" else "Classifier"
+
+
+def _size(job):
+    return {"max_depth": job.depth, "random_state": 0} | (
+        {"n_estimators": job.n_trees} if job.n_trees else {}
+    )
+
+
+def _text_columns(X):
+    if not isinstance(X, pd.DataFrame):
+        return []
+    return [j for j, dtype in enumerate(X.dtypes) if not pd.api.types.is_numeric_dtype(dtype)]
+
+
+def _coded(X):
+    text = _text_columns(X)
+    columns = (
+        column.factorize(use_na_sentinel=False)[0] if j in text else column
+        for j, (_, column) in enumerate(X.items())
+    )
+    return np.column_stack(list(columns)).astype(np.float64)
