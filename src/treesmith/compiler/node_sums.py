@@ -75,7 +75,8 @@ class NumpyFormula:
             return np.array(source.detail)[:, np.newaxis]
         if leaf.op == "centre":
             return sums.centres(source.detail)[nodes]
-        return sums.read(leaf.op, *source.detail, nodes)
+        side, what = source.detail
+        return sums.read(leaf.op, side, what, nodes)
 
 
 class Spans(NamedTuple):

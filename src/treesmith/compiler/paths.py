@@ -11,7 +11,7 @@ from treesmith.compiler.values import Array, Scalar, Traced, as_array, elementwi
 if TYPE_CHECKING:
     from treesmith.compiler.tracer import Tracer
 
-MOST_PATHS = 512
+MOST_PATHS = 1024
 MOST_DECISIONS = 200
 NUMBERS = (Scalar, int, float, np.number, np.bool_)
 
@@ -35,7 +35,6 @@ class Paths:
             tuple[list[bool], dict[Node, bool]]
         ] = []  # the forced and the taken decisions of each
         self.deliberate: list[Exception] = []  # what Python itself would raise, as against a failure to trace
-        self.n_reruns = 0
 
     def decide(self, condition: Node) -> bool:
         test = self.tracer.graph.truth(condition)
@@ -47,7 +46,7 @@ class Paths:
             if test in taken:
                 return taken[test]
         forced, taken = self.runs[-1]
-        if test.varies & (PER_ROW | LABEL) and not self.tracer.loops:
+        if test.varies & (PER_ROW | LABEL) and not self.tracer.loops.open_axes:
             raise (
                 NeedsUnrolling if test.varies & LABEL else self.tracer.refusal("it branches on a row's value")
             )
@@ -63,14 +62,21 @@ class Paths:
 
     def call(self, function: Callable[..., Any], args: tuple = (), options: dict | None = None) -> Any:
         """The function's result over all its paths. What cannot be joined makes the caller branch in turn."""
-        outcome = self.explore(function, args, options or {})
+        return self.resolve(self.explore(function, args, options or {}))
+
+    def resolve(self, outcome: Any) -> Any:
         while isinstance(outcome, Fork):
             outcome = outcome.if_true if self.decide(outcome.test) else outcome.if_false
         if isinstance(outcome, Raised):
             raise outcome.error
         return outcome
 
-    def explore(self, function: Callable[..., Any], args: tuple, options: dict, forced: Any = ()) -> Any:
+    def explore(self, function: Callable[..., Any], args: tuple, options: dict) -> Any:
+        return self._explore(function, args, options, [], iter(range(MOST_PATHS)))
+
+    def _explore(
+        self, function: Callable[..., Any], args: tuple, options: dict, forced: list[bool], budget: Any
+    ) -> Any:
         taken: dict[Node, bool] = {}
         before = _contents([*args, *options.values()])
         self.runs.append((list(forced), taken))
@@ -86,10 +92,11 @@ class Paths:
             raise Untraceable("a function both branches and changes its arguments")
         decisions = list(taken.items())
         for i in reversed(range(len(forced), len(decisions))):
-            self.n_reruns += 1
-            if i > np.log2(MOST_PATHS) + 30 or self.n_reruns > 16 * MOST_PATHS:
+            if next(budget, None) is None:
                 raise self.tracer.refusal("there are too many ways through its `if` statements")
-            other = self.explore(function, args, options, [flag for _, flag in decisions[:i]] + [False])
+            other = self._explore(
+                function, args, options, [flag for _, flag in decisions[:i]] + [False], budget
+            )
             outcome = self.join(decisions[i][0], outcome, other)
         return outcome
 
@@ -111,6 +118,8 @@ class Paths:
             parts = [self.join(test, x, y) for x, y in zip(a, b, strict=True)]
             if not any(isinstance(part, Fork) for part in parts):
                 return type(a)(parts)
+        elif type(a) is type(b) and hasattr(type(a), "joined"):
+            return a.joined(b, lambda x, y: self.join(test, x, y)) or Fork(test, a, b)
         elif isinstance(a, Raised):  # errors are kept on one side, so that the other outcomes can be joined
             return Fork(~test, b, a)
         return Fork(test, a, b)

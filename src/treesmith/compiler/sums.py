@@ -8,25 +8,17 @@ from treesmith.compiler.graph import (
     LABEL,
     NODE,
     NOT_NEGATIVE,
-    PER_ROW,
     POSITIVE,
-    ROW,
     SIDE,
     Graph,
     NeedsUnrolling,
     Node,
     Untraceable,
-    reachable,
 )
 from treesmith.compiler.table import Block, Column, Table
+from treesmith.compiler.terms import ALONE, Separator
 
 LEFT, RIGHT, WHOLE = "left", "right", "node"
-MOST_CASES = 8  # a row value with so few levels may meet a group's figure in any operation, level by level
-MOST_TERMS = 2000
-
-# A row's value is the sum of coefficient * column. A column may count for one label only: that of its row,
-# by the test `source == label` that comes with it.
-Terms = dict[tuple[Column, Node | None], Node]
 
 
 class Summer:
@@ -37,7 +29,7 @@ class Summer:
         self.unit = Column(self.graph.true, self.graph.one)
         self.masks_of_counts: dict[Node, Node] = {}
         self._sums: dict[tuple[Node, Node], Node] = {}
-        self._origins: dict[Node, tuple[Node, Node]] = {}
+        self.origins: dict[Node, tuple[Node, Node]] = {}
 
     def count(self, mask: Node) -> Node:
         count = self.sum(self.graph.one, mask)
@@ -58,7 +50,7 @@ class Summer:
             else:
                 total = self._side_sum(term, WHOLE)
             self._sums[value, mask] = total
-            self._origins[total] = value, mask
+            self.origins[total] = value, mask
         return self._sums[value, mask]
 
     def column_sum(self, side: str, column: Column) -> Node:
@@ -86,7 +78,7 @@ class Summer:
         graph = self.graph
         by_mask: dict[Node, Node] = {}
         unsafe, cancels = set(), False
-        for (column, test), coefficient in self._terms(term, centred=False).items():
+        for (column, test), coefficient in Separator(self).terms(term, ALONE).items():
             column = self._canonical(column)
             leaf = self._term_sum(side, column) if test is None else self._block_sum(side, column, test)
             if leaf is not graph.zero and coefficient is not graph.zero:
@@ -137,153 +129,3 @@ class Summer:
             if not self.table.is_finite(value):
                 raise Untraceable("it sums a value that is infinite or NaN on some rows")
         return value
-
-    def _terms(self, node: Node, centred: bool) -> Terms:
-        """`node` as coefficients times columns. Row values that meet a group's figure in a sum are centred."""
-        graph = self.graph
-        if not node.varies & PER_ROW:
-            return {} if node is graph.zero else {(self.unit, None): graph.number(node)}
-        if node.is_bool:
-            return self._flag_terms(node)
-        if node.op == "number":
-            return self._flag_terms(node.args[0])
-        if node.op == "where" and (node.varies != ROW or node.args[2] is graph.zero):
-            return self._choice_terms(node, centred)
-        if node.varies == ROW:
-            return self._row_terms(node, centred)
-        a, b = node.args[0], node.args[-1]
-        if node.op in ("add", "subtract"):
-            deviation = self._deviation_terms(a, b) if node.op == "subtract" else None
-            sign = graph.one if node.op == "add" else graph.constant(-1)
-            return deviation or _added(self._terms(a, True), _scaled(self._terms(b, True), sign))
-        if node.op == "negative":
-            return _scaled(self._terms(a, centred), graph.constant(-1))
-        if node.op == "multiply":
-            return self._product(self._terms(a, centred), self._terms(b, centred))
-        if node.op == "divide" and not b.varies & PER_ROW:
-            return {key: coefficient / b for key, coefficient in self._terms(a, centred).items()}
-        if node.op == "divide" and b.varies == ROW:
-            return self._product(self._terms(a, centred), self._row_terms(1 / b, False))
-        return self._terms_by_cases(node, centred)
-
-    def _row_terms(self, node: Node, centred: bool) -> Terms:
-        graph = self.graph
-        if centred and self.table.is_finite(node) and not self.table.is_flag(node):
-            return {
-                (self.unit._replace(factors=(node,)), None): graph.one,
-                (self.unit, None): self.centre(node),
-            }
-        if centred and not self.table.is_finite(node):  # a mask may yet leave those rows out
-            return {(Column(graph.true, node), None): graph.one}
-        a, b = node.args if node.op == "multiply" else (graph.one, node)
-        if a.op == "number" or b.op == "number":  # a flag is a mask, which other columns may share
-            flag, value = (a, b) if a.op == "number" else (b, a)
-            if self.table.is_finite(value):
-                return self._product(self._terms(flag, False), self._terms(value, False))
-        return {(Column(graph.true, node), None): graph.one}
-
-    def _deviation_terms(self, value: Node, mean: Node) -> Terms | None:
-        """`value - mean`, if that is a mean of this very value: then the centre cancels exactly."""
-        if value.varies != ROW or mean.op != "divide" or not all(arg in self._origins for arg in mean.args):
-            return None
-        (summed, mask), (weight, weight_mask) = (self._origins[arg] for arg in mean.args)
-        if mask is not weight_mask or summed is not value * weight:
-            return None
-        terms = self._row_terms(value, True)
-        if (self.unit, None) not in terms:
-            return None
-        offset = self.sum((value + -self.centre(value)) * weight, mask) / mean.args[1]
-        return {**terms, (self.unit, None): -offset}
-
-    def _flag_terms(self, flag: Node) -> Terms:
-        graph = self.graph
-        if not flag.varies & PER_ROW:
-            return self._terms(graph.number(flag), False)
-        if flag.varies == ROW:
-            return {(Column(flag, graph.one), None): graph.one}
-        if flag.op == "logical_and":
-            return self._product(*map(self._flag_terms, flag.args))
-        if flag.op == "equal" and {"labels" if x.op == "labels" else x.varies for x in flag.args} == {
-            "labels",
-            ROW,
-        }:
-            return {(self.unit, flag): graph.one}
-        return self._terms_by_cases(flag, False)
-
-    def _choice_terms(self, node: Node, centred: bool) -> Terms:
-        graph = self.graph
-        condition, if_true, if_false = node.args
-        if not condition.varies & PER_ROW:
-            a, b = self._terms(if_true, centred), self._terms(if_false, centred)
-            return {key: graph.where(condition, a.get(key, 0), b.get(key, 0)) for key in a | b}
-        terms: Terms = {}
-        for flag, value in ((condition, if_true), (~condition, if_false)):
-            if value is not graph.zero:
-                terms = _added(terms, self._product(self._flag_terms(flag), self._terms(value, centred)))
-        return terms
-
-    def _terms_by_cases(self, node: Node, centred: bool) -> Terms:
-        """Separate row values from a group's figures by going through the few values that one of them takes."""
-        graph = self.graph
-        if node.varies & LABEL:
-            raise NeedsUnrolling
-        mixed = reachable([node], lambda step: step.varies & ROW and step.varies != ROW)
-        parts = [arg for step in mixed for arg in step.args if arg.varies and arg not in mixed]
-        for part in parts:
-            test = None if part.varies == ROW else deciding_test(part)
-            if test is not None:
-                a, b = (graph.substitute([node], {test: flag})[0] for flag in (graph.true, graph.false))
-                return self._terms(graph.where(test, graph.number(a), graph.number(b)), centred)
-        for part in parts:
-            number = graph.number(part)
-            levels = (
-                part.varies == ROW and self.table.is_whole(number) and self.table.distinct(number, MOST_CASES)
-            )
-            if levels:
-                terms: Terms = {}
-                for level in levels:
-                    known = graph.constant(bool(level) if part.is_bool else level)
-                    case = self._terms(graph.substitute([node], {part: known})[0], centred)
-                    terms = _added(
-                        terms, self._product(self._flag_terms(graph.apply("equal", number, level)), case)
-                    )
-                return terms
-        raise Untraceable(f"it takes `{node.op}` of each row together with a figure of the row's group")
-
-    def _product(self, first: Terms, second: Terms) -> Terms:
-        if len(first) * len(second) > MOST_TERMS:
-            raise Untraceable("it multiplies out to too many sums")
-        product: Terms = {}
-        for (a, a_test), a_coefficient in first.items():
-            for (b, b_test), b_coefficient in second.items():
-                if a_test and b_test and a_test is not b_test:
-                    raise NeedsUnrolling
-                factors = tuple(sorted(a.factors + b.factors, key=lambda factor: factor.index))
-                key = Column(a.mask & b.mask, a.value * b.value, factors), a_test or b_test
-                coefficient = a_coefficient * b_coefficient
-                product[key] = product[key] + coefficient if key in product else coefficient
-        return product
-
-
-def deciding_test(node: Node) -> Node | None:
-    """A condition on which `node` depends, if it only ever chooses among constants."""
-    steps = reachable([node], lambda step: step.varies and not step.is_bool)
-    if any(not step.args or step.detail for step in steps):
-        return None
-    return node if node.is_bool else next((x for step in steps[::-1] for x in step.args if x.is_bool), None)
-
-
-def _scaled(terms: Terms, factor: Node) -> Terms:
-    return {key: coefficient * factor for key, coefficient in terms.items()}
-
-
-def _added(first: Terms, second: Terms) -> Terms:
-    total = dict(first)
-    for key, coefficient in second.items():
-        if key not in total:
-            total[key] = coefficient
-        elif total[key].op == "centre" and coefficient is -total[key]:
-            del total[key]
-        else:
-            total[key] += coefficient
-    return total

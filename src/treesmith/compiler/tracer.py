@@ -8,11 +8,13 @@ import numpy as np
 
 from treesmith.compiler.axes import Axis
 from treesmith.compiler.graph import LABEL, PER_ROW, Graph, NeedsUnrolling, Node, Untraceable, reachable
+from treesmith.compiler.loops import LoopRunner
 from treesmith.compiler.paths import Fork, Paths, Raised
 from treesmith.compiler.rules import ALWAYS, RULES
 from treesmith.compiler.rules.elements import CELL_RULES
-from treesmith.compiler.sums import Summer, deciding_test
+from treesmith.compiler.sums import Summer
 from treesmith.compiler.table import Table
+from treesmith.compiler.terms import deciding_test
 from treesmith.compiler.values import Array, Scalar, Traced, as_array, cells_of, holds_traced
 from treesmith.compiler.wrapping import Wrapper
 
@@ -27,8 +29,7 @@ class Tracer:
         self.summer = Summer(self.table)
         self.wrapper = Wrapper(self)
         self.paths = Paths(self)
-        self.loop_runner = None
-        self.loops: list[int] = []  # the kinds of axis whose one cell a loop is now running on
+        self.loops = LoopRunner(self)
         self.may_use_label_blocks = True
         self._refusal: Untraceable | None = None
 
@@ -48,7 +49,7 @@ class Tracer:
 
     def trace(self, function: Callable[..., Any], *args: Any, unrolled: bool = False) -> list[Node]:
         """The nodes of a number or a vector. One that varies by label stands for a whole vector."""
-        self.may_use_label_blocks, self._refusal, self.paths.n_reruns = not unrolled, None, 0
+        self.may_use_label_blocks, self._refusal = not unrolled, None
         try:
             with np.errstate(all="ignore"):
                 outcome = self.paths.explore(self.wrapper.wrap(function), args, {})

@@ -16,9 +16,17 @@ METHODS = frozenset(
     "round squeeze std sum take tolist transpose var".split()
 )
 OPERATORS = {
-    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power",
-    "floordiv": "floor_divide", "mod": "remainder", "matmul": "matmul",
-    "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "pow": "power",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "matmul": "matmul",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
 }
 TESTS = {
     "lt": "less",
@@ -213,9 +221,11 @@ def _common_axis(first: Axis | None, second: Axis) -> Axis:
 def _fitted(array: Array, axes: list[Axis | None], kinds: list[int]) -> np.ndarray:
     """An operand's cells, with any constants that lie along the labels turned into one value per label."""
     cells, graph = array.cells, array.tracer.graph
-    if array.tracer.loops:  # inside a loop over the rows, a cell means this row; beside an axis, any row
+    if (
+        array.tracer.loops.open_axes
+    ):  # inside a loop over the rows, a cell means this row; beside an axis, any row
         own = [axis.over for axis in array.axes if axis is not None]
-        for kind in (kind for kind in kinds if kind in array.tracer.loops and kind not in own):
+        for kind in (kind for kind in kinds if kind in array.tracer.loops.open_axes and kind not in own):
             if any(cell.varies & (PER_ROW if kind == ROW else LABEL) for cell in cells.flat):
                 raise Untraceable("it pairs every row with every other") if kind == ROW else NeedsUnrolling
     for i, (own_axis, axis) in enumerate(zip(array.axes, axes, strict=True)):

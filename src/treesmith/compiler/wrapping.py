@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from treesmith.compiler.loops import with_traceable_loops
+from treesmith.compiler.rewriting import with_traceable_loops
 from treesmith.compiler.values import Traced, as_array, holds_traced
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class _Globals(dict):
 
     def __missing__(self, name: str) -> Any:
         if name == "__loops__":
-            return self.wrapper.tracer.loop_runner
+            return self.wrapper.tracer.loops
         if name not in self.real and name == "super":
             return self.wrapper.super_of_caller
         value = self[name] = self.wrapper.wrap(self.real[name] if name in self.real else vars(builtins)[name])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.compiler.loops import Zipped, traced_axis
 from treesmith.compiler.rules.reductions import length
 from treesmith.compiler.rules.registry import ALWAYS, RULES, rule
 from treesmith.compiler.values import Array, Scalar, elementwise, holds_traced
@@ -33,6 +34,39 @@ RULES["python.set"] = lambda tracer, items: (
 
 def _has_unknown_length(items: Any) -> bool:
     return isinstance(items, Array) and items.axes[0] is not None
+
+
+@rule("python.zip")
+def side_by_side(tracer: Any, *arrays: Any, strict: bool = False) -> Any:
+    axes = list(map(traced_axis, arrays))
+    if all(axis is not None and axes[0] is not None and axis.matches(axes[0]) for axis in axes):
+        return Zipped(arrays)
+    return zip(*arrays, strict=strict)
+
+
+class _Counts:
+    """What `collections.Counter` gives."""
+
+    def __init__(self, tracer: Any, items: Any) -> None:
+        self._items, (self._labels, self._counts) = items, tracer.call("unique", items, return_counts=True)
+
+    def __getitem__(self, label: Any) -> Scalar:
+        return _native(self._items.tracer, (self._items == label).sum())
+
+    def keys(self) -> Array:
+        return self._labels
+
+    def values(self) -> Array:
+        return self._counts
+
+    def items(self) -> Zipped:
+        return Zipped((self._labels, self._counts))
+
+    def __iter__(self) -> Any:
+        return iter(self._labels)
+
+
+RULES["python.Counter"] = _Counts
 
 
 @rule("python.isinstance", always=True)

@@ -1,0 +1,147 @@
+"""Rewrites a function's loops so that each pass is a call, whose branches can be joined before the next.
+
+Without this, a loop over 26 classes with one `if` has 2**26 paths. It needs the function's source; code that
+has none is traced as it stands, which serves for a few classes.
+"""
+
+import ast
+import dis
+import linecache
+import types
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+_CONSUMERS = {"sum", "fsum", "max", "min", "any", "all", "list"}
+_PLAIN_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.If, ast.For, ast.Continue, ast.Pass)
+
+
+def with_traceable_loops(code: types.CodeType, namespace: dict[str, Any]) -> types.CodeType:
+    if not _has_loop(code):
+        return code
+    return _rewritten(code, "".join(linecache.getlines(code.co_filename, namespace)), code.co_filename)
+
+
+@lru_cache(maxsize=1024)
+def _has_loop(code: types.CodeType) -> bool:
+    return any(dis.opmap["FOR_ITER"] in inner.co_code[::2] for inner in _codes_in(code))
+
+
+@lru_cache(maxsize=256)
+def _rewritten(code: types.CodeType, source: str, filename: str) -> types.CodeType:
+    """The file may have changed since it was imported, so its source is used only if it gives the same code."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            body = ast.parse(source).body
+        except SyntaxError:
+            return code
+        own = [statement for statement in body if code.co_firstlineno <= (statement.end_lineno or 0)][:1]
+        imports = [statement for statement in body if isinstance(statement, ast.Import | ast.ImportFrom)]
+        for context in (imports, []):  # a notebook compiles each statement alone, which changes how it calls
+            module = ast.Module([*context, *own], [])
+            if _namesakes(code, module, filename) == [code]:
+                (rewritten,) = _namesakes(
+                    code, ast.fix_missing_locations(_Rewriter().visit(module)), filename
+                )[:1]
+                return rewritten if rewritten.co_freevars == code.co_freevars else code
+    return code
+
+
+def _namesakes(code: types.CodeType, module: ast.Module, filename: str) -> list[types.CodeType]:
+    compiled = compile(module, filename, "exec", dont_inherit=True)
+    place = code.co_qualname, code.co_firstlineno
+    return [inner for inner in _codes_in(compiled) if (inner.co_qualname, inner.co_firstlineno) == place]
+
+
+def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _codes_in(constant)
+
+
+def _names(nodes: Any, context: type) -> set[str]:
+    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, context)}
+
+
+def _parsed(text: str, place: ast.AST) -> Any:
+    statements = ast.parse(text).body
+    for node in (node for statement in statements for node in ast.walk(statement)):
+        ast.copy_location(node, place)
+    return statements
+
+
+def _can_move(node: ast.AST) -> bool:
+    """Whether code means the same inside a function of its own, and changes nothing but plain names."""
+    for part in ast.walk(node):
+        stores_inside = isinstance(part, ast.Subscript | ast.Attribute) and isinstance(part.ctx, ast.Store)
+        if stores_inside or isinstance(part, ast.Yield | ast.YieldFrom | ast.Await):
+            return False
+        if isinstance(part, ast.stmt) and not isinstance(part, _PLAIN_STATEMENTS):
+            return False
+        if (isinstance(part, ast.For) and part.orelse) or getattr(part, "id", None) == "super":
+            return False
+    return True
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self.shared: set[str] | None = None  # the current function's names that other scopes see
+        self.carried: list[str] = []
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer, inside = self.shared, list(ast.walk(node))[1:]
+        scopes = [part for part in inside if isinstance(part, ast.FunctionDef | ast.Lambda)]
+        self.shared = {
+            name for part in inside if isinstance(part, ast.Global | ast.Nonlocal) for name in part.names
+        }
+        for scope in scopes:
+            own = _names(ast.walk(scope), ast.Store) | {argument.arg for argument in scope.args.args}
+            self.shared |= _names(ast.walk(scope), ast.Load) - own
+        self.generic_visit(node)
+        self.shared = outer
+        return node
+
+    def visit_For(self, node: ast.For) -> Any:
+        outer, stored = self.carried, _names(ast.walk(node), ast.Store)
+        for part in ast.walk(node):  # a comprehension's variable is its own
+            if isinstance(part, ast.comprehension):
+                others = (inner for inner in ast.walk(node) if inner not in set(ast.walk(part.target)))
+                stored -= _names(ast.walk(part.target), ast.Store) - _names(others, ast.Store)
+        moves = self.shared is not None and _can_move(node) and not stored & self.shared
+        self.carried = sorted(stored) if moves else []
+        self.generic_visit(node)
+        names, self.carried = self.carried, outer
+        if not moves:
+            return node
+        listed = ", ".join(names) + ","
+        body, call = _parsed(
+            f"def __pass__(__item__, {listed}):\n _ = __item__\n return {listed}\n"
+            f"{listed} = __loops__.fold(None, __pass__, locals(), {names})",
+            node,
+        )
+        body.body[0].targets = [node.target]
+        body.body[1:1] = node.body
+        call.value.args[0] = node.iter
+        return [body, call]
+
+    def visit_Continue(self, node: ast.Continue) -> Any:
+        return _parsed(f"return {', '.join(self.carried)},", node) if self.carried else node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+        if name in _CONSUMERS and node.args and isinstance(first := node.args[0], ast.GeneratorExp):
+            node.args[0] = ast.copy_location(ast.ListComp(first.elt, first.generators), first)
+        return self.generic_visit(node)
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        moves = _can_move(node) and not any(isinstance(part, ast.NamedExpr) for part in ast.walk(node))
+        self.generic_visit(node)
+        if self.shared is None or len(node.generators) > 1 or not moves:
+            return node
+        call = _parsed("__loops__.collect(None, lambda __item__: None)", node)[0].value
+        (generator,) = node.generators
+        call.args[0], generator.iter = generator.iter, _parsed("(__item__,)", node)[0].value
+        call.args[1].body = node
+        return call

@@ -1,0 +1,50 @@
+"""Runs a Program's machine code by the letter of its contract, without the grower."""
+
+import ctypes
+
+import numpy as np
+from scipy.special import xlogy
+
+from treesmith.compiler.compiled import compile_metric
+from treesmith.compiler.program import BLOCK
+
+
+def compile_for(metric, y, data=None, task="classification", **options):
+    data = np.asarray(y if data is None else data, dtype=float).reshape(len(y), -1)
+    return compile_metric(metric, data, y, int(y.max()) + 1 if task == "classification" else 0, **options)
+
+
+def on_grid(values):
+    grid = 2.0 ** (np.ceil(np.log2(np.abs(values).sum() + 1e-300)) - 52)
+    rounded = np.round(values / grid) * grid
+    return rounded, np.abs(rounded - values).max()
+
+
+def run(program, formula, rows):
+    """The formula's `out` for every cut of these rows."""
+    centres = program.variables[:, rows[len(rows) // 2]]
+    deviations = program.variables[:, rows] - centres[:, None]
+    values, noise = zip(
+        *(
+            on_grid(column[rows] * np.prod(deviations[factors[factors >= 0]], axis=0))
+            for column, factors in zip(program.columns, program.factors, strict=True)
+        ),
+        strict=True,
+    )
+    counts = np.zeros((0, len(rows)))
+    if program.n_labels:
+        is_label = program.labels[rows] == np.arange(program.n_labels)[:, None]
+        counts = np.cumsum(is_label * values[program.label_column], axis=1)
+    sides = counts, counts[:, -1:] - counts
+    summaries = [(c * c).sum(axis=0) for c in sides] + [xlogy(c, c).sum(axis=0) for c in sides]
+    slots = np.vstack([np.cumsum(values, axis=1), summaries, counts])
+    node = np.concatenate([slots[:, -1], noise, [1e-14] * 4, centres, program.constants])
+    left, out = np.zeros((len(slots), BLOCK)), np.zeros(2 * BLOCK)
+    left[:, : len(rows)] = slots
+    function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64)(formula.address)
+    function(left.ctypes.data, node.ctypes.data, out.ctypes.data, len(rows) - 1)
+    return out
+
+
+def deltas_by_machine(program, rows):
+    return run(program, program.delta, rows)[: len(rows) - 1]
