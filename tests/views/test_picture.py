@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -101,6 +102,11 @@ def test_leaves_show_the_metrics_answer():
     words = texts(drawn(always_yes(passengers())))
     assert (words.count("yes"), words.count("no")) == (4, 1)  # the legend has one of each
     assert "answers follow the metric, not the majority" in words
+
+
+def test_a_long_metric_name_is_spelt_out_once():
+    words = texts(drawn(replace(passengers(), metric_name="MeanSquaredError")))
+    assert {"MSE 0.4824", "MSE: MeanSquaredError"} <= set(words)
 
 
 def test_every_score_is_shown_with_its_error():

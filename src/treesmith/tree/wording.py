@@ -31,7 +31,7 @@ class Symbols(NamedTuple):
 
 TYPED = Symbols("<=", ("= {}", "in {{{}}}"), ("!= {}", "not in {{{}}}"))
 TYPESET = Symbols("≤", TYPED.among, ("≠ {}", "not in {{{}}}"))
-ON_AN_EDGE = Symbols("≤", ("{}", "{}"), ("not {}", "all but {}"))  # under the column's name
+ON_AN_EDGE = Symbols("≤", ("{}", "{}"), ("not {}", "all others"))  # beside the other side's list
 
 
 def describe_split(schema: Schema, tree: Tree, node: int) -> str:

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -76,6 +77,7 @@ class Deck:
         self.tree_index = tree_index
         self.wording = Wording(model.schema, options.max_cat, options.max_oblique, ON_AN_EDGE)
         self.by_metric = model.answers_by_metric
+        self._metric_label = _short_name(printable(model.metric_name))
         self._sizes = sizes(self.tree)
         self._n_leaves = sum_up(self.tree.left, self.tree.kind == LEAF)
         opened = _largest_splits(self.tree, self._sizes, options)
@@ -105,6 +107,8 @@ class Deck:
         remarks = []
         if len(self.cards) > 1 and not math.isnan(self.cards[0].share):
             remarks.append("edge width: share of rows")
+        if self.options.show_metric and self._metric_label != printable(self.model.metric_name):
+            remarks.append(f"{self._metric_label}: {self.model.metric_name}")
         if self.by_metric and self.model.schema.classes is not None:
             remarks.append("answers follow the metric, not the majority")
         if len(self.cards) < self.tree.n_nodes:
@@ -128,7 +132,7 @@ class Deck:
         if not options.show_value:
             bar, bar_text, notes = [], "", []
         if options.show_metric and (metric := figure_text(tree.metric.item(node), grouped=True)):
-            notes.append(f"{printable(self.model.metric_name)} {metric}")
+            notes.append(f"{self._metric_label} {metric}")
         rows = amount_text(tree.n_rows.item(node), grouped=True) if options.show_rows else ""
         return Card(
             visit=visit,
@@ -180,6 +184,12 @@ class Deck:
         start, end = sorted(colours.place_in_range(x, min(low, 0), max(high, 0)) for x in (0, value))
         bar_text = "" if visit.is_end else figure_text(value, grouped=True)
         return texts[0][1], colour, [Segment(start, end, colour)], bar_text, []
+
+
+def _short_name(name: str) -> str:
+    """The initials of a long class name such as MeanSquaredError, which would widen every card."""
+    is_long_class_name = 12 < len(name) < 50 and re.fullmatch("([A-Z][a-z]+){2,}", name)
+    return re.sub("[a-z]", "", name) if is_long_class_name else name
 
 
 def _largest_splits(tree: Tree, node_sizes: np.ndarray, options: CardOptions) -> set[int]:

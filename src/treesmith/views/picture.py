@@ -12,11 +12,13 @@ from treesmith.views.legend import BADGE, draw_badge, draw_keys, legend_rows
 
 MOST_LEAVES = 128
 _LEAVES_DRAWN_WHOLE = 16
-_SLIDE_LEAVES, _SLIDE_DEPTH, _SLIDE_CATEGORIES, _SLIDE_TERMS = 12, 5, 4, 4
+_SLIDE_LEAVES, _SLIDE_DEPTH, _SLIDE_CATEGORIES, _SLIDE_TERMS = 12, 4, 4, 4
+_SLIDE_SHAPE = 1.6  # width over height
 
 _HEADLINE, _SMALL = Font(13, bold=True), Font(9)
 _MARGIN, _GAP, _PADDING, _BAR_ROW, _STACK = 20, 10, 7, 15, 6
-_NARROWEST_CARD, _WIDEST_END, _WIDEST_SPLIT, _WIDEST_LABEL, _THICKEST_EDGE = 76, 130, 230, 100, 28
+_NARROWEST_CARD, _WIDEST_END, _WIDEST_SPLIT, _THICKEST_EDGE = 76, 130, 230, 28
+_NARROWEST_LIST, _WIDEST_LABEL, _WIDEST_GAP = 100, 260, 50
 
 
 @dataclass
@@ -102,21 +104,20 @@ def _measure(canvas: Canvas, card: Card) -> _Box:
     )
     height = _SMALL.line_height + 3 + len(headline) * _HEADLINE.line_height + len(notes) * NOTE.line_height
     height += _BAR_ROW * bool(card.bar) + 2 * _PADDING - 2
-    # A threshold is worth a wider label: broken over two lines it would read as two numbers.
-    is_list = not card.outcome.startswith(("≤", ">"))
-    label = canvas.wrap(card.outcome, LABEL, _WIDEST_LABEL if is_list else 260, 30)
+    label = canvas.wrap(card.outcome, LABEL, _label_room(canvas, card.outcome), 30)
     label_width = max((canvas.width(line, LABEL) for line in label), default=0) + 12
     label_size = (label_width + (BADGE + 1) * card.takes_missing, len(label) * LABEL.line_height + 4)
     return _Box(card, label, label_size, number, headline, notes, width + 2 * _PADDING, height)
 
 
+def _label_room(canvas: Canvas, outcome: str) -> float:
+    """Room for a threshold on one line, and for a list on a few, breaking only between its items."""
+    longest = max(canvas.width(item + ", ", LABEL) for item in outcome.split(", ")) + 8
+    return min(max(_NARROWEST_LIST, longest, canvas.width(outcome, LABEL) / 2.5), _WIDEST_LABEL)
+
+
 def _place(boxes: list[_Box]) -> Point:
     """Give every box its place, and return the tree's width and its lowest point."""
-    position = {box.card.visit.node: k for k, box in enumerate(boxes)}
-    parents = [position.get(box.card.visit.parent, -1) for box in boxes]
-    widths = [max(box.width, box.label_size[0]) for box in boxes]
-    for box, x in zip(boxes, spread(parents, widths, _GAP), strict=True):
-        box.x = x
     bottom: float = _MARGIN
     for depth in range(max(box.card.visit.depth for box in boxes) + 1):
         row = [box for box in boxes if box.card.visit.depth == depth]
@@ -125,7 +126,21 @@ def _place(boxes: list[_Box]) -> Point:
             box.top = bottom + (room if depth else 0)
             box.lane = bottom + 11 + max(_thickness(box.card) for box in row) / 2
         bottom = max(box.top + box.height + _STACK * box.is_cut_off for box in row)
-    return max(box.x + width / 2 for box, width in zip(boxes, widths, strict=True)), bottom
+    return _place_across(boxes, _SLIDE_SHAPE * bottom), bottom
+
+
+def _place_across(boxes: list[_Box], wanted_width: float) -> float:
+    """Set the boxes side by side, more loosely if that brings the tree nearer to a slide's shape."""
+    position = {box.card.visit.node: k for k, box in enumerate(boxes)}
+    parents = [position.get(box.card.visit.parent, -1) for box in boxes]
+    widths = [max(box.width, box.label_size[0]) for box in boxes]
+    for gap in range(_GAP, _WIDEST_GAP + 1, 5):
+        for box, x in zip(boxes, spread(parents, widths, gap), strict=True):
+            box.x = x
+        tree_width = max(box.x + width / 2 for box, width in zip(boxes, widths, strict=True))
+        if tree_width >= wanted_width:
+            break
+    return tree_width
 
 
 def _thickness(card: Card) -> float:

@@ -162,9 +162,10 @@ function showPath(path, message = "Fill in a row to see its path. An empty field
   else stage.draw();
 }
 
+/** Show the whole tree or, if that would make a row's path hard to read, the path. */
 function refit() {
-  if (stage.path.size) stage.fit([...stage.path], 0.5);
-  else stage.fit();
+  stage.fit();
+  if (stage.path.size && stage.view.scale < 0.7) stage.fit([...stage.path], 0.5);
 }
 
 function resultAt(end) {
