@@ -12,9 +12,16 @@ from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.encode import encode
 from treesmith.data.targets import check_metric_data_length
 from treesmith.estimators.display import Displayable
+from treesmith.estimators.evaluation import Evaluation, evaluate
 from treesmith.estimators.parameters import check_parameters
 from treesmith.estimators.standard_errors import standard_errors
-from treesmith.estimators.training import Training, metric_instance, read_scored_rows, read_training
+from treesmith.estimators.training import (
+    Training,
+    metric_instance,
+    read_rows,
+    read_scored_rows,
+    read_training,
+)
 from treesmith.threads import thread_count
 from treesmith.tree.inspect import importances
 from treesmith.tree.model import Model
@@ -25,7 +32,7 @@ from treesmith.tree.tree import Tree
 class TreeEstimator(Displayable, BaseEstimator):
     """An estimator whose whole fitted state is `model_`."""
 
-    __metadata_request__fit: ClassVar = {"metric_data": True}
+    __metadata_request__fit: ClassVar = {"metric_data": True, "groups": True}
     __metadata_request__score: ClassVar = {"metric_data": True}
 
     metric: Any
@@ -34,7 +41,9 @@ class TreeEstimator(Displayable, BaseEstimator):
     verbose: bool | str
     is_forest: ClassVar[bool]
 
-    def fit(self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
         """Grow the model.
 
         Parameters
@@ -47,8 +56,10 @@ class TreeEstimator(Displayable, BaseEstimator):
             What the metric needs to know of each row. By default it receives y (as class indices).
         sample_weight : array, optional
             A weight of 2 is the row twice, and a weight of 0 is the row absent.
+        groups : array, optional
+            For `ccp_alpha="cv"`: the rows of a group stay in one fold.
         """
-        self._fit(self._read_training(X, y, metric_data, sample_weight))
+        self._fit(self._read_training(X, y, metric_data, sample_weight), groups)
         return self
 
     def score(self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None) -> float:
@@ -63,6 +74,17 @@ class TreeEstimator(Displayable, BaseEstimator):
         model = self._fitted_model()
         rows = read_scored_rows(model.schema, self.metric, X, y, metric_data, sample_weight)
         return rows.score(model.predictor.scores(rows.X, thread_count(self.n_jobs)))
+
+    def evaluate(self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None) -> Evaluation:
+        """How the model does on these rows beside the best constant answer, and how each leaf of a tree does.
+
+        Print the result, or read its `total`, `constant`, `answers_by` and `leaves`.
+        """
+        model = self._fitted_model()
+        rows = read_rows(
+            model.schema, self.metric, X, y, metric_data if self._has_metric() else None, sample_weight
+        )
+        return evaluate(model, rows.present(), self._has_metric(), thread_count(self.n_jobs))
 
     def explain_metric(self) -> str:
         """The sums and the formula that the metric compiled to in `fit`, or why it ran as Python."""
@@ -86,10 +108,19 @@ class TreeEstimator(Displayable, BaseEstimator):
             raise AttributeError("feature_names_in_ exists only if every column has a name that is text.")
         return np.array(names, dtype=object)
 
+    def _has_metric(self) -> bool:
+        """A model that was loaded lacks a user's own metric, as no file holds code."""
+        return self.metric is not None or self._fitted_model().metric_name in (
+            "Gini",
+            "MeanSquaredError",
+            "metric",
+            "impurity",
+        )
+
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
-    def _fit(self, training: Training) -> None:
+    def _fit(self, training: Training, groups: Any) -> None:
         raise NotImplementedError
 
     def _read_training(self, X: Any, y: Any, metric_data: Any, sample_weight: Any) -> Training:

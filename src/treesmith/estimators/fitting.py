@@ -1,6 +1,8 @@
 """The steps from checked data to a finished tree, for single trees and a forest's alike."""
 
+import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,20 +12,34 @@ from treesmith.estimators.parameters import growth_settings
 from treesmith.estimators.training import Training
 from treesmith.growing.figures import refit
 from treesmith.growing.grower import Grower
+from treesmith.growing.refining.refiner import Refiner
+from treesmith.metrics.payoff import PayoffMetric
 from treesmith.threads import Team
 from treesmith.tree.monotone import clipped
 from treesmith.tree.prune import collapse_prices, keep_splits
 from treesmith.tree.tree import Tree
+
+Parts = tuple[np.ndarray | None, np.ndarray | None]  # the weights of the rows that choose, and that answer
 
 
 class Fit:
     """An estimator's parameters, with its metric compiled and its table ranked."""
 
     def __init__(self, estimator: Any, training: Training, team: Team) -> None:
-        self.training, self.ccp_alpha = training, estimator.ccp_alpha
+        self.training = training
+        self.ccp_alpha = 0.0 if estimator.ccp_alpha == "cv" else estimator.ccp_alpha
         self.settings = growth_settings(estimator, training.schema, len(training.X))
         self.compiled = training.compile(with_answer=bool(self.settings.monotone.any()))
         self.grower = Grower(training.X, training.y, training.schema, self.compiled, self.settings, team)
+        self.refines = self._refines(estimator)
+
+    def with_metric(self, metric: Any, data: np.ndarray | None = None) -> "Fit":
+        """The same fit on the same ranked table, for another metric or for this one as it is now."""
+        other = copy.copy(self)
+        other.training = replace(self.training, metric=metric, data=self.training.data if data is None else data)
+        other.compiled = other.training.compile(with_answer=bool(self.settings.monotone.any()))
+        other.grower = self.grower.with_metric(other.compiled)
+        return other
 
     def grow(
         self,
@@ -32,21 +48,48 @@ class Fit:
         team: Team,
         is_last: bool = False,
         advance: Callable[[float], None] = lambda share: None,
-        parts: tuple[np.ndarray, np.ndarray] | None = None,
+        parts: Parts | None = None,
     ) -> Tree:
         """`parts` are an honest metric's choosing and answering weights, where those are settled already."""
-        answering = None
-        if is_honest(self.training.metric):
-            weights, answering = parts or halves(weights, len(self.training.X), seed)
-        tree = self.grower.grow(weights, seed, team, is_last=is_last, advance=advance)
-        if self.ccp_alpha:
-            tree = keep_splits(tree, collapse_prices(tree) / self.grower.root_size(weights) > self.ccp_alpha)
+        parts = parts or self.parts(weights, seed)
+        return self.finish(self.choose_splits(parts[0], seed, team, is_last, advance), parts, self.ccp_alpha)
+
+    def parts(self, weights: np.ndarray | None, seed: int) -> Parts:
+        """Unless the metric is honest, the rows that choose also answer."""
+        return halves(weights, len(self.training.X), seed) if is_honest(self.training.metric) else (weights, None)
+
+    def choose_splits(
+        self,
+        weights: np.ndarray | None,
+        seed: int,
+        team: Team,
+        is_last: bool = False,
+        advance: Callable[[float], None] = lambda share: None,
+    ) -> Tree:
+        tree = self.grower.grow(weights, seed, team, settings=self.settings, is_last=is_last and not self.refines, advance=advance)
+        return Refiner(self.grower, self.payoff_table()).refine(tree, weights, seed, team) if self.refines else tree
+
+    def finish(self, tree: Tree, parts: Parts, ccp_alpha: float) -> Tree:
+        """Prune, and settle the answers."""
+        choosing, answering = parts
+        if ccp_alpha:
+            tree = keep_splits(tree, collapse_prices(tree) / self.grower.root_size(choosing) > ccp_alpha)
         if answering is not None:
-            tree = with_honest_answers(tree, self.training.X, self.compiled, weights, answering)
-            tree = clipped(tree, self.settings.monotone)
+            tree = with_honest_answers(tree, self.training.X, self.compiled, choosing, answering)
         if tree.n_nodes == 1 and np.isnan(tree.scores).any():  # a sample may lack what an answer needs
             tree = refit(tree, self.training.X, self.compiled, self.training.weights)
-        return tree
+        return clipped(tree, self.settings.monotone)
+
+    def payoff_table(self) -> np.ndarray | None:
+        """What each answer earns on each row, if the metric says so itself."""
+        metric = self.training.metric
+        if isinstance(metric, PayoffMetric) and type(metric).compute_delta is PayoffMetric.compute_delta:
+            return metric.apply_multiplier(self.training.data)
+        return None
+
+    def has_total(self) -> bool:
+        """Whether the tree's metric is a sum over its leaves of a compiled formula."""
+        return self.compiled.program is not None and self.compiled.kind != "other"
 
     def pruning_path(self, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
         """Each alpha at which a tree of all the rows shrinks, and its metric from there on."""
@@ -59,3 +102,15 @@ class Fit:
         family = [best, tree.left[best], tree.left[best] + 1]
         parent, left, right = tree.metric[family] * (1 if is_total else tree.weight[family])
         return alphas, tree.metric[0] + np.sign(left + right - parent) * kept_gain / (1 if is_total else size)
+
+    def _refines(self, estimator: Any) -> bool:
+        if estimator.search == "refine" and not self.has_total():
+            fault = "does not compile" if self.compiled.program is None else "does not add up over a tree's leaves"
+            raise ValueError(
+                f"search='refine' needs a total to improve, but {type(self.training.metric).__name__} {fault}. "
+                "Use search='greedy'."
+            )
+        if estimator.search != "auto":
+            return estimator.search == "refine"
+        pays = isinstance(self.training.metric, PayoffMetric) or self.settings.oblique_features > 1
+        return pays and not estimator.is_forest and self.has_total()

@@ -9,10 +9,12 @@ from scipy import sparse
 from treesmith.estimators.bagging import Bagging, out_of_bag
 from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
 from treesmith.estimators.fitting import Fit
+from treesmith.estimators.payoff_forests import with_multiplier
 from treesmith.estimators.progress import Progress
 from treesmith.estimators.standard_errors import PAIRED, sample_seeds
 from treesmith.estimators.training import Training
 from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, DecisionTree
+from treesmith.metrics.flags import FlagMetric
 from treesmith.threads import Team, thread_count
 from treesmith.tree.inspect import path_matrix
 from treesmith.tree.tree import Tree
@@ -23,13 +25,15 @@ class RandomForest(TreeEstimator):
 
     n_estimators: int
     oob_score: Any
+    ccp_alpha: float | str
+    min_samples_leaf: int | float | str
 
     @property
     def estimators_(self) -> list[DecisionTree]:
         """The trees, each as a fitted estimator."""
         model = self._fitted_model()
         member = CustomDecisionTreeRegressor if model.schema.classes is None else CustomDecisionTreeClassifier
-        shared = {name: getattr(self, name) for name in member().get_params(deep=False)}
+        shared = {name: getattr(self, name) for name in member().get_params(deep=False) if name != "cv"}
         members: list[DecisionTree] = [member(**shared) for _ in model.trees]
         for estimator, tree in zip(members, model.trees, strict=True):
             estimator.model_ = replace(model, trees=(tree,), is_forest=False)
@@ -47,7 +51,11 @@ class RandomForest(TreeEstimator):
         )
         return paths.tocsr(), np.cumsum([0] + [tree.n_nodes for tree in trees])
 
-    def _fit(self, training: Training) -> None:
+    def _fit(self, training: Training, groups: Any) -> None:
+        if self.ccp_alpha == "cv":
+            raise ValueError(
+                "ccp_alpha='cv' sizes a single tree. For a forest, search over min_samples_leaf."
+            )
         present, seeds = training.present(), self._draw_seeds(self.n_estimators)
         bagging = Bagging.of(self, present)
         samples = dict(zip(seeds, sample_seeds(training.metric, seeds), strict=True))
@@ -67,6 +75,10 @@ class RandomForest(TreeEstimator):
                 trees = [grow(seed, team) for seed in seeds]
             else:
                 trees = team.map(lambda seed, _: grow(seed, team.alone()), seeds)
+            if isinstance(training.metric, FlagMetric):
+                trees, fit = with_multiplier(
+                    fit, trees, [samples[seed] for seed in seeds], bagging.weights, team
+                )
             figures = (
                 out_of_bag(trees, [samples[seed] for seed in seeds], bagging, training, self.oob_score, team)
                 if self.oob_score
@@ -93,7 +105,7 @@ class CustomRandomForestClassifier(Classifier, RandomForest):
         metric: Any = None,
         *,
         min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
+        min_samples_leaf: int | float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = "sqrt",
         max_leaf_nodes: int | None = None,

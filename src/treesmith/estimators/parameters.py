@@ -40,12 +40,12 @@ _FLAG: Rule = "True, False", lambda value: isinstance(value, bool | np.bool_)
 RULES: dict[str, list[Rule]] = {
     "max_depth": [_whole(0), _NONE],
     "min_samples_split": [_whole(2), _SHARE],
-    "min_samples_leaf": [_whole(1), _SHARE],
+    "min_samples_leaf": [_whole(1), _SHARE, _one_of("auto")],
     "min_weight_fraction_leaf": [_number(0, 0.5)],
     "max_features": [_whole(1), _SHARE, _one_of("sqrt", "log2", None)],
     "max_leaf_nodes": [_whole(2), _NONE],
     "min_impurity_decrease": [_number(0)],
-    "ccp_alpha": [_number(0)],
+    "ccp_alpha": [_number(0), _one_of("cv")],
     "oblique_features": [_whole(1), _one_of("all", None)],
     "search": [_one_of("auto", "greedy", "refine")],
     "class_weight": [
@@ -72,14 +72,14 @@ def check_parameters(estimator: Any) -> None:
 
 def growth_settings(estimator: Any, schema: Schema, n_rows: int) -> Settings:
     n_features = len(schema.columns)
-    oblique = estimator.oblique_features
+    oblique, leaf = estimator.oblique_features, estimator.min_samples_leaf
     return Settings(
         max_features=_feature_count(estimator.max_features, n_features),
         monotone=_monotone_directions(estimator.monotonic_cst, schema),
         max_depth=NO_LIMIT if estimator.max_depth is None else min(int(estimator.max_depth), NO_LIMIT),
         max_leaves=min(int(estimator.max_leaf_nodes or NO_LIMIT), NO_LIMIT),
         min_rows_to_split=max(_row_count(estimator.min_samples_split, n_rows), 2),
-        min_leaf_rows=_row_count(estimator.min_samples_leaf, n_rows),
+        min_leaf_rows=1 if leaf == "auto" else _row_count(leaf, n_rows),
         min_leaf_share=float(estimator.min_weight_fraction_leaf),
         min_gain=float(estimator.min_impurity_decrease),
         is_one_of_many=estimator.is_forest,

@@ -11,6 +11,7 @@ from treesmith.data import targets
 from treesmith.data.encode import encode, learn_columns
 from treesmith.data.schema import Schema
 from treesmith.metrics.base import MetricBase
+from treesmith.metrics.flags import FlagMetric
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 
 
@@ -136,9 +137,10 @@ def _complete(
     shown = y.view()
     shown.flags.writeable = False
     prepare = getattr(metric, "prepare", MetricBase().prepare)
-    return Training(
-        X, y, weights, schema, metric, targets.read_metric_table(prepare(shown, metric_data), len(X))
-    )
+    data = targets.read_metric_table(prepare(shown, metric_data), len(X))
+    if isinstance(metric, FlagMetric):
+        metric.begin(data, weights)
+    return Training(X, y, weights, schema, metric, data)
 
 
 def _class_factors(

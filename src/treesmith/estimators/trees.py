@@ -1,25 +1,34 @@
 """Single decision trees."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
+from treesmith.editing.answers import fixed_leaves
 from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
 from treesmith.estimators.editing import Editable
 from treesmith.estimators.fitting import Fit
+from treesmith.estimators.flagging import flagging_path, flagging_tree
 from treesmith.estimators.progress import Progress
+from treesmith.estimators.sizing import best_alpha, weighted_folds
 from treesmith.estimators.training import Training
+from treesmith.metrics.flags import FlagMetric
 from treesmith.threads import Team, thread_count
 from treesmith.tree.inspect import path_matrix
+from treesmith.tree.merge import merge_same_answers
 from treesmith.tree.shape import depths
 from treesmith.tree.tree import Tree
 
 
 class DecisionTree(Editable, TreeEstimator):
     is_forest = False
+
+    ccp_alpha: float | str
+    cv: Any
 
     @property
     def tree_(self) -> Tree:
@@ -47,14 +56,35 @@ class DecisionTree(Editable, TreeEstimator):
         unpruned = clone(self).set_params(ccp_alpha=0.0)
         with Team(thread_count(self.n_jobs)) as team:
             fit = Fit(unpruned, unpruned._read_training(X, y, metric_data, sample_weight).present(), team)
-            alphas, metrics = fit.pruning_path(fit.grow(fit.training.weights, self._draw_seeds(1)[0], team))
+            seed = self._draw_seeds(1)[0]
+            if isinstance(fit.training.metric, FlagMetric):
+                alphas, metrics = flagging_path(fit, seed, team)
+            else:
+                alphas, metrics = fit.pruning_path(fit.grow(fit.training.weights, seed, team))
         return Bunch(ccp_alphas=alphas, impurities=metrics)
 
-    def _fit(self, training: Training) -> None:
+    def merge_splits(self) -> Self:
+        """A new model without the splits that change no decision: it predicts the same, with fewer leaves."""
+        model = self._fitted_model()
+        merged = merge_same_answers(
+            self.tree_, model.schema.classes is not None, list(fixed_leaves(model).values())
+        )
+        return self._as(replace(model, trees=(merged,)))
+
+    def _fit(self, training: Training, groups: Any) -> None:
+        folds = weighted_folds(self.cv, training, groups) if self.ccp_alpha == "cv" else None
         with Team(thread_count(self.n_jobs)) as team, Progress("Growing a tree", self.verbose) as progress:
-            fit = Fit(self, training.present(), team)
-            tree = fit.grow(fit.training.weights, self._draw_seeds(1)[0], team, True, progress.advance)
+            fit, seed = Fit(self, training.present(), team), self._draw_seeds(1)[0]
+            flags = isinstance(training.metric, FlagMetric)
+            if folds is not None:
+                fit = flagging_tree(fit, seed, team)[1] if flags else fit
+                fit.ccp_alpha = best_alpha(fit, folds, seed, team)
+            if flags:
+                tree, fit = flagging_tree(fit, seed, team)
+            else:
+                tree = fit.grow(fit.training.weights, seed, team, True, progress.advance)
         self._keep([tree], training, fit.compiled)
+        self.ccp_alpha_ = fit.ccp_alpha
 
 
 class CustomDecisionTreeClassifier(Classifier, DecisionTree):
@@ -74,7 +104,8 @@ class CustomDecisionTreeClassifier(Classifier, DecisionTree):
         max_features: int | float | str | None = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
+        ccp_alpha: float | str = 0.0,
+        cv: Any = 5,
         categorical_features: Any = "from_dtype",
         monotonic_cst: Any = None,
         oblique_features: int | str | None = None,
@@ -104,7 +135,8 @@ class CustomDecisionTreeRegressor(Regressor, DecisionTree):
         max_features: int | float | str | None = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
+        ccp_alpha: float | str = 0.0,
+        cv: Any = 5,
         categorical_features: Any = "from_dtype",
         monotonic_cst: Any = None,
         oblique_features: int | str | None = None,

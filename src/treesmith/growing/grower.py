@@ -1,5 +1,6 @@
 """Grow trees: the threads share the columns of the large nodes, and then take whole subtrees."""
 
+import copy
 import math
 import threading
 import warnings
@@ -9,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
+from treesmith.compiler.program import Program
 from treesmith.data.schema import Schema
 from treesmith.growing.fallback import PythonSearch
 from treesmith.growing.harvest import harvest
@@ -45,6 +47,15 @@ class Grower:
         self.metric = new_metric(compiled.program, y, schema.classes is None, compiled.symmetric)
         self.slants = new_slants(X, schema, settings) if settings.oblique_features > 1 else None
         self._own = threading.local()
+
+    def with_metric(self, compiled: CompiledMetric, program: Program | None = None) -> "Grower":
+        """A grower for another metric, on the same ranked table. `program` stands in for the metric's own."""
+        other = copy.copy(self)
+        other.compiled, other._own = compiled, threading.local()
+        other.metric = new_metric(
+            program or compiled.program, self.y, self.schema.classes is None, compiled.symmetric
+        )
+        return other
 
     def grow(
         self,

@@ -24,7 +24,7 @@ class FlagMetric(PayoffMetric):
     multiplier_: float = 0.0
     positive_: int = 1
     total_: float = 1.0
-    """The weighted sum of all the rows' values, which the fit sets."""
+    """The weighted sum of all the rows' values."""
 
     def compute_values(self, is_positive: np.ndarray, metric_data: Any) -> np.ndarray:
         """What flagging each row catches."""
@@ -35,6 +35,11 @@ class FlagMetric(PayoffMetric):
     ) -> float:
         """The best bar for a model that flags the rows whose estimated value is above it."""
         raise NotImplementedError(f"{type(self).__name__} must define choose_multiplier.")
+
+    def begin(self, metric_data: np.ndarray, sample_weight: np.ndarray | None) -> None:
+        """Called with all the rows after `prepare`. The search starts from their mean value."""
+        mean, weight = np.average(metric_data[:, self.positive_], weights=sample_weight, returned=True)
+        self.multiplier_, self.total_ = float(mean), float(mean * weight) or 1.0
 
     def compute_payoffs(self, y: np.ndarray, metric_data: Any) -> np.ndarray:
         self.positive_ = self._positive_index(self.positive)

@@ -1,44 +1,69 @@
-"""Monotone answers in a tree whose answers did not come from its growth."""
+"""Make a tree's answers, scores and probabilities monotone."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from treesmith.tree.tree import AXIS, Tree
+from treesmith.jit import kernel
+from treesmith.tree.tree import ALL_VALUES, AXIS, Tree
 
 
 def is_monotone(tree: Tree, directions: np.ndarray) -> bool:
     """Whether no leaf on the low side of a monotone split answers more than one on its high side."""
     if not directions.any():
         return True
-    answers = tree.scores[:, 0] if tree.shares.shape[1] == 1 else tree.scores[:, 1] - tree.scores[:, 0]
-    low, high = answers.copy(), answers.copy()
-    for node, lower, upper, is_bound in reversed(_splits(tree, directions)):
-        if is_bound and high[lower] > low[upper]:
-            return False
-        low[node], high[node] = min(low[lower], low[upper]), max(high[lower], high[upper])
-    return True
+    levels, is_leaf = _levels(tree, tree.scores), tree.left < 0
+    return np.array_equal(_bounded(tree, directions, levels)[is_leaf], levels[is_leaf], equal_nan=True)
 
 
 def clipped(tree: Tree, directions: np.ndarray) -> Tree:
-    """Keep each side of a monotone split to its own side of the middle of the two sides' answers."""
+    """Keep each side of a monotone split to its own side of a value between the two sides' answers."""
     if not directions.any():
         return tree
-    is_regression = tree.shares.shape[1] == 1
-    answers = tree.scores if is_regression else tree.scores[:, 1:] - tree.scores[:, :1]
-    low, high = np.full_like(answers, -np.inf), np.full_like(answers, np.inf)
-    for node, lower, upper, is_bound in _splits(tree, directions):
-        low[[lower, upper]], high[[lower, upper]] = low[node], high[node]
-        if is_bound:
-            high[lower] = low[upper] = np.clip((answers[lower] + answers[upper]) / 2, low[node], high[node])
-    bounded = np.clip(answers, low, high)
-    moved = bounded if is_regression else tree.scores + (bounded - answers) * [-0.5, 0.5]
-    return replace(tree, scores=moved, shares=moved if tree.scores is tree.shares else tree.shares)
+    shares = _bounded(tree, directions, tree.shares[:, -1:])
+    if tree.shares.shape[1] == 2:
+        shares = np.hstack([1 - shares, shares])
+    if tree.scores is tree.shares:
+        return replace(tree, shares=shares, scores=shares)
+    levels = _levels(tree, tree.scores)
+    scores = bounded = _bounded(tree, directions, levels)
+    if tree.shares.shape[1] == 2:
+        second = np.where(bounded == levels, tree.scores[:, 1:], tree.scores[:, :1] + bounded)
+        scores = np.hstack([tree.scores[:, :1], second])
+    return replace(tree, shares=shares, scores=scores)
 
 
-def _splits(tree: Tree, directions: np.ndarray) -> list[tuple[int, int, int, bool]]:
-    """Each split, its child that must answer less, the other, and whether it is monotone at all."""
-    nodes = np.flatnonzero(tree.left >= 0)
-    direction = directions[tree.feature[nodes]] * (tree.kind[nodes] == AXIS)
-    lower, upper = tree.left[nodes] + (direction < 0), tree.left[nodes] + (direction >= 0)
-    return list(zip(nodes.tolist(), lower.tolist(), upper.tolist(), (direction != 0).tolist(), strict=True))
+def _levels(tree: Tree, scores: np.ndarray) -> np.ndarray:
+    """What must be in order: a regressor's scores, or the second class's lead over the first."""
+    return scores[:, 1:] - scores[:, :1] if tree.shares.shape[1] == 2 else scores
+
+
+def _bounded(tree: Tree, directions: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    # A "missing or not" split sends every value the same way, so it orders nothing.
+    direction = directions[tree.feature] * ((tree.kind == AXIS) & (tree.threshold < ALL_VALUES))
+    columns = np.array(levels.T, order="C")
+    for column in columns:
+        _clip(tree.left, direction, column, np.empty((4, tree.n_nodes)))
+    return np.ascontiguousarray(columns.T)
+
+
+@kernel
+def _clip(left: np.ndarray, direction: np.ndarray, values: np.ndarray, room: np.ndarray) -> None:
+    least, most, low, high = room[0], room[1], room[2], room[3]  # of the leaves below; and as allowed
+    for node in range(len(left) - 1, -1, -1):
+        child = left[node]
+        least[node] = values[node] if child < 0 else min(least[child], least[child + 1])
+        most[node] = values[node] if child < 0 else max(most[child], most[child + 1])
+    low[0], high[0] = -np.inf, np.inf
+    for node, child in enumerate(left):
+        values[node] = min(max(values[node], low[node]), high[node])
+        if child < 0:
+            continue
+        low[child] = low[child + 1] = low[node]
+        high[child] = high[child + 1] = high[node]
+        if direction[node]:
+            lower, upper = child + (direction[node] < 0), child + (direction[node] > 0)
+            # Between the two sides' nearest leaves, so that sides already in order are left as they are.
+            first, last = min(most[lower], least[upper]), max(most[lower], least[upper])
+            middle = min(max(values[lower] / 2 + values[upper] / 2, first), last)
+            high[lower] = low[upper] = min(max(middle, low[node]), high[node])

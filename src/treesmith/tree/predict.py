@@ -22,7 +22,7 @@ class Predictor:
 
     def __init__(self, trees: Sequence[Tree]) -> None:
         self._trees = trees
-        self._routes = _pack_routes(trees)
+        self.routes = _pack_routes(trees)
 
     def leaves(self, X: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """The index of each row's leaf in each tree."""
@@ -66,7 +66,7 @@ class Predictor:
         scratch = np.empty((n_threads, 5, walk.TILE), np.uint64)
 
         def run_chunk(start: int, worker: int) -> None:
-            kernel(self._routes, rows, *payload, start, min(start + chunk, len(X)), scratch[worker], out)
+            kernel(self.routes, rows, *payload, start, min(start + chunk, len(X)), scratch[worker], out)
 
         if len(X) <= chunk:
             run_chunk(0, 0)

@@ -83,7 +83,7 @@ def _goes_right_by_terms(routes: Routes, rows: Rows, node: int, offset: int) -> 
 
 
 @inline_kernel
-def _next_node(routes: Routes, rows: Rows, node: int, offset: int) -> int:
+def next_node(routes: Routes, rows: Rows, node: int, offset: int) -> int:
     step = routes.steps[node]
     if not routes.axis_only and step.test & (IS_CATEGORY | IS_OBLIQUE):
         return uint32(step.left + _goes_right_by_terms(routes, rows, node, offset))
@@ -128,7 +128,7 @@ def _walk_tile(
                     nodes[i] = uint32(step.left + uint32(not value <= step.threshold))
             else:
                 for i in range(n_walking):
-                    nodes[i] = _next_node(routes, rows, nodes[i], offsets[i])
+                    nodes[i] = next_node(routes, rows, nodes[i], offsets[i])
         # Separate loops, as many processors hold back loads until the addresses of earlier stores are known.
         for i in range(n_walking):
             walks_on[i] = routes.steps[nodes[i]].left != nodes[i]

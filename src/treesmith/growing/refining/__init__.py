@@ -1,0 +1,1 @@
+"""Improve a whole tree on its metric, after growing it."""

@@ -1,0 +1,118 @@
+"""Find a better tree than greedy growth does: choose a start, and sweep it while that pays."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from treesmith.compiler.compiled import compile_metric
+from treesmith.growing.figures import refit
+from treesmith.growing.grower import Grower
+from treesmith.growing.refining.payoffs import FormulaPrices, Payoffs, TablePrices, node_sums
+from treesmith.growing.refining.sweep import ANY_GAIN, Sweep, pull_grower
+from treesmith.growing.settings import NO_LIMIT, Settings
+from treesmith.metrics.smooth import SmoothPayoff, advantages
+from treesmith.threads import Team
+from treesmith.tree.monotone import clipped, is_monotone
+from treesmith.tree.predict import Predictor
+from treesmith.tree.prune import collapse_prices, keep_splits
+from treesmith.tree.tree import Tree
+
+MOST_SWEEPS = 10
+WORTHWHILE = 0.01  # a sweep that adds less than this share to the tree's gain is the last
+SOUND_LEAF_ROWS = 20
+SPARE_LEAVES = 3  # the smooth start has so many times the leaves allowed, as many of its splits decide nothing
+
+
+class Refiner:
+    """Local search on a grower's metric, which must be compiled and have a total."""
+
+    def __init__(self, grower: Grower, payoff_table: np.ndarray | None = None) -> None:
+        """`payoff_table` is what each answer earns on each row, if the metric is known to be such a table."""
+        self.grower, self.settings, self.payoff_table = grower, grower.settings, payoff_table
+        self.puller = pull_grower(grower)
+
+    def refine(self, greedy: Tree, weights: np.ndarray | None, seed: int, team: Team) -> Tree:
+        """A tree that does at least as well as `greedy` on the rows that it was grown on."""
+        table = self.payoff_table
+        if table is None:
+            leaves = Predictor([greedy]).leaves(self.grower.X, team.size)[:, 0]
+            table = self._formula_prices.payoff_table(greedy, leaves, self.grower.y, weights)
+        prices = self._formula_prices if table is None else TablePrices(table)
+        search = _Search(self, prices, weights, seed, team)
+        if table is not None and (start := search.smooth_start(table)) is not None:
+            # Tiny leaves chase single costly rows, so they are allowed only if needed to match greedy growth.
+            for settings in (search.cautious_settings(), self.settings):
+                start = search.climb(search.sweep(start, settings), settings)
+                if self.merit(start) >= self.merit(greedy):
+                    return start
+        return search.climb(greedy, self.settings)
+
+    def merit(self, tree: Tree) -> float:
+        """The tree's total gain, less what making it monotone will lose."""
+        gain = float(tree.gain.sum())
+        if is_monotone(tree, self.settings.monotone):
+            return gain
+        if self.payoff_table is None:
+            return -np.inf
+        leaves = np.flatnonzero(tree.left < 0)
+        answers = clipped(tree, self.settings.monotone).scores[leaves].argmax(axis=1)
+        return gain - tree.weight[leaves] @ (tree.scores[leaves].max(axis=1) - tree.scores[leaves, answers])
+
+    @cached_property
+    def _formula_prices(self) -> FormulaPrices:
+        assert self.grower.compiled.program is not None
+        return FormulaPrices(self.grower.compiled.program)
+
+
+class _Search:
+    """The search for one tree."""
+
+    def __init__(
+        self, refiner: Refiner, prices: TablePrices | FormulaPrices, weights: np.ndarray | None, seed: int, team: Team
+    ) -> None:
+        self.refiner, self.grower, self.prices = refiner, refiner.grower, prices
+        self.weights, self.seed, self.team = weights, seed, team
+
+    def cautious_settings(self) -> Settings:
+        settings = self.grower.settings
+        n_rows = len(self.grower.X) if self.weights is None else np.count_nonzero(self.weights)
+        fewest = min(SOUND_LEAF_ROWS, int(n_rows) // 100)
+        return replace(settings, min_leaf_rows=max(settings.min_leaf_rows, fewest))
+
+    def smooth_start(self, table: np.ndarray) -> Tree | None:
+        grower, settings, data = self.grower, self.cautious_settings(), advantages(table)
+        if data.shape[1] < 2:
+            return None
+        best = data.argmax(axis=1).astype(np.int32) if grower.schema.classes is None else grower.y
+        n_classes = data.shape[1] if grower.schema.classes is None else len(grower.schema.classes)
+        compiled = compile_metric(SmoothPayoff(), data, best, n_classes, with_answer=bool(settings.monotone.any()))
+        roomy = replace(settings, min_gain=ANY_GAIN, max_leaves=min(SPARE_LEAVES * settings.max_leaves, NO_LIMIT))
+        tree = grower.with_metric(compiled).grow(self.weights, self.seed, self.team, settings=roomy)
+        if tree.n_leaves > settings.max_leaves:
+            tree = refit(tree, grower.X, grower.compiled, self.weights)
+            prices = collapse_prices(tree)
+            tree = keep_splits(tree, prices > np.sort(prices)[-settings.max_leaves])
+        return tree
+
+    def climb(self, tree: Tree, settings: Settings) -> Tree:
+        merit = self.refiner.merit(tree)
+        for _ in range(MOST_SWEEPS):
+            swept = self.sweep(tree, settings)
+            rise = self.refiner.merit(swept) - merit
+            if rise > 0:
+                tree, merit = swept, self.refiner.merit(swept)
+            if not rise > WORTHWHILE * abs(merit):
+                break
+        return tree
+
+    def sweep(self, tree: Tree, settings: Settings) -> Tree:
+        predictor = Predictor([tree])
+        leaves = predictor.leaves(self.grower.X, self.team.size)[:, 0]
+        sums = node_sums(self.prices.terms, tree, leaves, self.weights)
+        sweep = Sweep(self.grower, self.refiner.puller, settings, self.weights, self.seed, self.team)
+        swept = sweep.improve(tree, predictor, Payoffs(self.prices.terms, self.prices.slopes(sums)))
+        if settings.min_gain:
+            least = settings.min_gain * self.grower.root_size(self.weights)
+            swept = keep_splits(swept, collapse_prices(swept) >= least)
+        return swept

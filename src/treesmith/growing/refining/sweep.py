@@ -1,0 +1,264 @@
+"""One pass of local search: grow a tree again from the root, keeping each split unless there is a better one.
+
+High in the tree, a cut is judged by what its rows then earn in the two subtrees that hang below it. That is a
+metric like any other, so the grower's own scan finds the best cut. Splits just above the leaves, and new ones
+below them, are judged by the true metric.
+"""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from treesmith.compiler.compiled import CompiledMetric, compile_metric
+from treesmith.growing.grower import Grower, _Run
+from treesmith.growing.harvest import harvest
+from treesmith.growing.refining.payoffs import Payoffs, payoff
+from treesmith.growing.settings import NO_LIMIT, Settings
+from treesmith.growing.state import CLOSED, MISSING_RIGHT, READY, Growth
+from treesmith.growing.workspace import new_limits
+from treesmith.jit import kernel, uint32, uint64
+from treesmith.metrics.base import MetricBase
+from treesmith.threads import Team
+from treesmith.tree import walk
+from treesmith.tree.predict import Predictor, flat_rows
+from treesmith.tree.prune import kept_nodes
+from treesmith.tree.tree import AXIS, Tree
+
+ROUNDING = 1e-12
+ANY_GAIN = 5e-324  # as a least gain, it spares the search for the best of the cuts that gain nothing
+
+
+class Pull(MetricBase):
+    """`metric_data` is what a row earns in one subtree over the other. Either may take either side of a cut."""
+
+    is_total = True
+
+    @staticmethod
+    def compute_metric(metric_data: np.ndarray) -> float:
+        return max(metric_data[:, 0].sum(), 0)
+
+    @staticmethod
+    def compute_delta(split: np.ndarray, metric_data: np.ndarray) -> float:
+        pulls = metric_data[:, 0]
+        return max(pulls[split].sum(), pulls[~split].sum()) - max(pulls.sum(), 0)
+
+
+def pull_grower(grower: Grower) -> Grower:
+    """A grower on the same ranked table, for a metric whose one column a sweep fills in at each node."""
+    compiled, n_rows = _compiled_pull(), len(grower.X)
+    assert compiled.program is not None
+    program = replace(
+        compiled.program,
+        columns=[np.broadcast_to(1.0, n_rows), np.broadcast_to(0.5, n_rows)],
+        factors=np.empty((2, 0), np.int32),
+        variables=np.empty((0, n_rows)),
+        guide=compiled.program.delta,
+    )
+    return grower.with_metric(compiled, program)
+
+
+@cache
+def _compiled_pull() -> CompiledMetric:
+    pulls = np.random.default_rng(0).normal(size=64)
+    return compile_metric(Pull(), pulls[:, np.newaxis], np.arange(64.0), 0)
+
+
+class Sweep:
+    """Grows one new tree from an old one. Each new node has a *source*: the old node that it stands for."""
+
+    def __init__(
+        self, grower: Grower, puller: Grower, settings: Settings, weights: np.ndarray | None, seed: int, team: Team
+    ) -> None:
+        self.grower, self.settings, self.weights = grower, settings, weights
+        total_weight = len(grower.X) if weights is None else float(weights.sum())
+        limits = new_limits(replace(settings, min_gain=ANY_GAIN), total_weight, 1.0)
+        self.growth = growth = grower.workspace().new_growth(limits, weights, seed, False)
+        unordered = replace(settings, min_gain=ANY_GAIN, monotone=np.zeros_like(settings.monotone))
+        self.pulls = np.ones((1, len(grower.X)), np.complex128)  # like any table: a column of ones, and the pulls
+        pulling = vars(growth) | {
+            "metric": type(puller.metric)(**vars(puller.metric) | {"values": self.pulls}),
+            "limits": new_limits(unordered, total_weight, 1.0),
+            "is_exact": False,
+        }
+        self.by_metric = _Run(grower, growth, weights, team, lambda share: None)
+        self.by_pull = _Run(puller, Growth(**pulling), weights, team, lambda share: None)
+        self.X, self.places = flat_rows(grower.X), np.empty((3, len(growth.rows)), np.uint32)
+
+    def improve(self, old: Tree, predictor: Predictor, payoffs: Payoffs) -> Tree:
+        self.old, self.routes, self.payoffs = old, predictor.routes, payoffs
+        self.heights, self.is_uniform = _heights_and_uniformity(old, payoffs.slopes)
+        self.spare_leaves = self.settings.max_leaves - old.n_leaves
+        self.kept: dict[int, int] = {}
+        self.by_metric.sample_columns()
+        waiting, nodes = [(0, 0)], self.growth.nodes
+        while waiting:
+            node, source = waiting.pop()
+            self.by_metric.team.check()
+            if sources := self._decide(node, source):
+                nodes[node]["gain"] = 1.0  # so that the harvest keeps it
+                self.by_metric._split(node)
+                left = int(nodes[node]["left"])
+                nodes["low"][left : left + 2], nodes["high"][left : left + 2] = -np.inf, np.inf
+                waiting += [(left + 1, sources[1]), (left, sources[0])]
+        return self._harvest()
+
+    def _decide(self, node: int, source: int) -> tuple[int, int] | None:
+        """Mark the node's split, and return its children's sources; or nothing for a leaf. -1 is no source."""
+        record = self.growth.nodes[node]
+        if record["stop"] - record["start"] < self.growth.limits.min_rows_to_split:
+            return None
+        height = self.heights[source] if source >= 0 else 0
+        if height > 1:
+            return self._choose_by_pull(node, source)
+        if height or self.spare_leaves > 0:
+            self.by_metric.search(node)
+            if record["state"] == READY:
+                self.spare_leaves -= not height
+                return -1, -1
+        if height and self._route(node, source, False)[0]:
+            return self._keep(node, source)
+        return None
+
+    def _choose_by_pull(self, node: int, source: int) -> tuple[int, int] | None:
+        record, left = self.growth.nodes[node], int(self.old.left[source])
+        is_allowed, now, total, size = self._route(node, source, not self.is_uniform[source])
+        to_beat = now + ROUNDING * size if is_allowed else -np.inf
+        if size:
+            self.by_pull.search(node)
+        rows, goes_right = self._rows(node), self.growth.goes_right[record["start"] : record["stop"]]
+        is_better = record["state"] == READY and self._trusted_gain(node) + max(total, 0) > to_beat
+        if is_better and self._follows_its_direction(node, rows, goes_right):
+            is_swapped = 2 * _sum_right(rows, goes_right, self.pulls[0], self.growth.weights) < total
+            return left + is_swapped, left + 1 - is_swapped
+        if max(total, 0) > to_beat:  # one subtree does better alone
+            record["state"] = CLOSED
+            return self._decide(node, left + (total > 0))
+        return self._keep(node, source)
+
+    def _follows_its_direction(self, node: int, rows: np.ndarray, goes_right: np.ndarray) -> bool:
+        """A cut across which y runs against a monotone column's direction would be clipped away."""
+        record = self.growth.nodes[node]
+        if record["kind"] != AXIS or not (direction := self.settings.monotone[record["feature"]]):
+            return True
+        y = self.grower.y[rows]
+        return direction * (y[goes_right == 1].mean() - y[goes_right == 0].mean()) >= 0
+
+    def _trusted_gain(self, node: int) -> float:
+        """A column of many categories gains on noise alone, so only part of its gain counts."""
+        search, record = self.by_pull.own().search, self.growth.nodes[node]
+        return record["gain"] * search.cuts["trust"][np.argmax(search.features == record["feature"])]
+
+    def _route(self, node: int, source: int, with_pulls: bool) -> tuple[bool, float, float, float]:
+        """Try the source's split on the node's rows.
+
+        Returns whether the limits allow it, and the sums of the pulls on its right, in all, and in magnitude.
+        """
+        rows, limits = self._rows(node), self.growth.limits
+        places, weights = self.places[:, : len(rows)], self.growth.weights
+        n_right, weight_right, weight = _find_sides(self.routes, self.X, rows, weights, source, places[0])
+        is_allowed = (
+            min(n_right, len(rows) - n_right) >= limits.min_leaf_rows
+            and min(weight_right, weight - weight_right) >= limits.min_leaf_weight
+        )
+        if not with_pulls:
+            return is_allowed, 0.0, 0.0, 0.0
+        for side in range(2):
+            child = self.old.left[source] + side
+            _descend(self.routes, self.X, rows, child, self.heights[child], places[1 + side])
+        return is_allowed, *_fill_pulls(self.payoffs, rows, weights, self.places, self.pulls[0])
+
+    def _keep(self, node: int, source: int) -> tuple[int, int]:
+        """The source's test is put back after the harvest, which sees a harmless one in its place."""
+        record, left = self.growth.nodes[node], int(self.old.left[source])
+        self.growth.goes_right[record["start"] : record["stop"]] = self.places[0, : len(self._rows(node))]
+        record["kind"], record["feature"], record["missing"], record["row_above"] = AXIS, 0, MISSING_RIGHT, -1
+        self.kept[node] = source
+        return left, left + 1
+
+    def _rows(self, node: int) -> np.ndarray:
+        return self.growth.rows[self.growth.nodes[node]["start"] : self.growth.nodes[node]["stop"]]
+
+    def _harvest(self) -> Tree:
+        grower, nodes = self.grower, self.growth.nodes[: self.growth.n_nodes[0]]
+        tree = harvest(self.growth, grower.X, grower.schema, grower.compiled, self.weights, NO_LIMIT)
+        left = np.where(nodes["state"] > READY, nodes["left"], -1)
+        order, _ = kept_nodes(left, left >= 0)
+        return with_tests(tree, self.old, np.array([self.kept.get(node, -1) for node in order.tolist()]))
+
+
+def with_tests(tree: Tree, other: Tree, sources: np.ndarray) -> Tree:
+    """Give each node the test of node `sources[node]` of another tree, unless that is -1."""
+    fields: dict[str, Any] = {
+        name: np.where(sources >= 0, getattr(other, name)[sources], getattr(tree, name))
+        for name in ("kind", "feature", "threshold", "missing_left")
+    }
+    if len(tree.terms) or len(other.terms):
+        terms, weights = zip(
+            *(tree.terms_of(node) if source < 0 else other.terms_of(source) for node, source in enumerate(sources)),
+            strict=True,
+        )
+        fields["term_start"] = np.cumsum([0, *map(len, terms)])
+        fields["terms"], fields["term_weights"] = np.concatenate(terms), np.concatenate(weights)
+    return replace(tree, **fields)
+
+
+def _heights_and_uniformity(tree: Tree, slopes: np.ndarray) -> tuple[list[int], list[bool]]:
+    """For each node, the depth of its subtree, and whether all the leaves there answer alike."""
+    answers = [row.tobytes() for row in slopes]
+    heights, is_uniform = [0] * tree.n_nodes, [True] * tree.n_nodes
+    for node, left in reversed(list(enumerate(tree.left.tolist()))):
+        if left >= 0:
+            heights[node], answers[node] = 1 + max(heights[left : left + 2]), answers[left]
+            is_uniform[node] = all(is_uniform[left : left + 2]) and answers[left] == answers[left + 1]
+    return heights, is_uniform
+
+
+@kernel
+def _find_sides(
+    routes: walk.Routes, X: walk.Rows, rows: np.ndarray, weights: np.ndarray, node: int, sides: np.ndarray
+) -> tuple[int, float, float]:
+    """Write 1 for the rows that go right. Returns their number and weight, and the weight of all."""
+    _descend(routes, X, rows, node, 1, sides)
+    n_right, weight_right, total = 0, 0.0, 0.0
+    for i in range(uint64(len(rows))):
+        sides[i] -= routes.steps[node].left
+        weight = weights[uint32(rows[i])] if len(weights) else 1.0
+        n_right, weight_right, total = n_right + sides[i], weight_right + weight * sides[i], total + weight
+    return n_right, weight_right, total
+
+
+@kernel
+def _descend(routes: walk.Routes, X: walk.Rows, rows: np.ndarray, node: int, n_steps: int, out: np.ndarray) -> None:
+    for first in range(0, len(rows), walk.TILE):
+        tile, places = rows[first : first + walk.TILE], out[first : first + walk.TILE]
+        for i in range(uint64(len(tile))):
+            places[i] = node
+        for _ in range(n_steps):
+            for i in range(uint64(len(tile))):
+                places[i] = walk.next_node(routes, X, places[i], uint64(tile[i] * X.row_stride))
+
+
+@kernel
+def _fill_pulls(
+    payoffs: Payoffs, rows: np.ndarray, weights: np.ndarray, places: np.ndarray, table: np.ndarray
+) -> tuple[float, float, float]:
+    """`places` holds each row's side, its leaf on the left and its leaf on the right."""
+    on_right = total = size = 0.0
+    for i in range(uint64(len(rows))):
+        row = uint32(rows[i])
+        pull = payoff(payoffs, row, places[2, i]) - payoff(payoffs, row, places[1, i])
+        table[row] = complex(1.0, pull)
+        pull *= weights[row] if len(weights) else 1.0
+        on_right, total, size = on_right + pull * places[0, i], total + pull, size + abs(pull)
+    return on_right, total, size
+
+
+@kernel
+def _sum_right(rows: np.ndarray, goes_right: np.ndarray, table: np.ndarray, weights: np.ndarray) -> float:
+    total = 0.0
+    for i in range(uint64(len(rows))):
+        row = uint32(rows[i])
+        total += goes_right[i] * table[row].imag * (weights[row] if len(weights) else 1.0)
+    return total
