@@ -16,10 +16,12 @@ from treesmith.editing.reading import at_node
 from treesmith.editing.schemas import NO_TABLE, with_new_categories
 from treesmith.editing.walking import node_of
 from treesmith.estimators.cuts import Cuts
+from treesmith.estimators.flagging import with_decisions
 from treesmith.estimators.honesty import halves, is_honest
 from treesmith.estimators.parameters import check_parameters, growth_settings
 from treesmith.estimators.training import Training, metric_instance, read_rows
 from treesmith.growing.figures import refit, rows_by_node
+from treesmith.metrics.flags import FlagMetric
 from treesmith.tree.edit import graft, with_every_answer
 from treesmith.tree.model import Model
 from treesmith.tree.monotone import is_monotone
@@ -56,8 +58,12 @@ class Evidence:
                 stump = self.cuts_at(tree, index).learn(split, tree, index)
             tree = graft(tree, {index: stump}, keep_children=True)
         model = replace(model, trees=(tree,))
-        compiled = training.compile()
-        measured = with_every_answer(refit(tree, training.X, compiled, self.answering), tree)
+        if isinstance(training.metric, FlagMetric):
+            measured, compiled = with_decisions(tree, training)
+        else:
+            compiled = training.compile()
+            measured = refit(tree, training.X, compiled, self.answering)
+        measured = with_every_answer(measured, tree)
         answers = {leaf: tree.scores[leaf] for leaf in fixed_leaves(model).values()}
         if model.schema.classes is not None:
             answers = {leaf: np.arange(len(it)) == it.argmax() for leaf, it in answers.items()}
@@ -110,6 +116,8 @@ def read_evidence(
     tree, schema = with_new_categories(model.trees[0], model.schema, new_categories(X, model.schema))
     weight = getattr(estimator, "class_weight", None)
     training = read_rows(schema, estimator.metric, X, y, metric_data, sample_weight, weight)
+    if isinstance(training.metric, FlagMetric) and model.metric_name == type(training.metric).__name__:
+        with_decisions(tree, training.present())  # new splits are judged at the multiplier of the tree so far
     return replace(model, schema=schema, trees=(tree,)), Evidence(estimator, training)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from treesmith.compiler.compiled import CompiledMetric
 from treesmith.estimators.budget import spend_budget, within_budget
 from treesmith.estimators.fitting import Fit
 from treesmith.estimators.training import Training
@@ -41,15 +42,14 @@ def flagging_path(fit: Fit, seed: int, team: Team) -> tuple[np.ndarray, np.ndarr
     return alphas, np.array([training.score(Predictor([it]).scores(training.X)) for it in decided])
 
 
-def with_decisions(tree: Tree, training: Training, directions: np.ndarray) -> Tree:
-    """A given structure with the figures of the rows, and with the flags that score best on them."""
-    estimates = refit(tree, training.X, training.compile(), training.weights).scores[
-        :, training.metric.positive_
-    ]
-    choose_multiplier(training, estimates[Predictor([tree]).leaves(training.X)[:, 0]])
+def with_decisions(tree: Tree, training: Training) -> tuple[Tree, CompiledMetric]:
+    """A given structure with the figures of the rows, and the best flags. Sets the metric's multiplier."""
+    rates = refit(tree, training.X, training.compile(), training.weights).scores[:, training.metric.positive_]
+    choose_multiplier(training, rates[Predictor([tree]).leaves(training.X)[:, 0]])
+    compiled, unconstrained = training.compile(), np.zeros(training.X.shape[1], np.int64)
     return within_budget(
-        refit(tree, training.X, training.compile(), training.weights), training.metric, directions
-    )
+        refit(tree, training.X, compiled, training.weights), training.metric, unconstrained
+    ), compiled
 
 
 def choose_multiplier(training: Training, estimates: np.ndarray) -> None:
