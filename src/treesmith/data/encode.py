@@ -104,8 +104,8 @@ def _encode_categories(values: Values, column: Column, label: str) -> np.ndarray
         are_text = {isinstance(plain_category(level), str) for level in levels}
         if are_text.isdisjoint(isinstance(category, str) for category in column.categories):
             raise ValueError(
-                f"Column {label} holds values like {levels[0]!r}, but the model's categories are like "
-                f"{column.categories[0]!r}; give the column the type that it had in training."
+                f"Column {label} holds values like {plain_category(levels[0])!r}, but the model's categories "
+                f"are like {column.categories[0]!r}; give the column the type that it had in training."
             )
     return np.array([*codes, None], np.float64)[values.array]  # None becomes NaN; the last serves code -1
 

@@ -178,6 +178,8 @@ class PythonSearch:
         ]
         bound = ROUNDING * max(abs(figure) for figure in [deltas.max(), *figures] if np.isfinite(figure))
         scale = 1.0 if self.compiled.kind == "total" else self.compiled.size(self.data)
+        if deltas.max() > bound and self._is_noise(split, deltas.max()):
+            bound = deltas.max()
         if deltas.max() > bound:
             worth = np.where(deltas > bound, deltas * [candidate.trust for candidate in candidates], -np.inf)
             best = candidates[np.argmax(worth >= worth.max() - bound)]
@@ -185,6 +187,14 @@ class PythonSearch:
                 self._mark(best, best.delta * scale)
         elif deltas.max() >= -bound and not self.growth.limits.min_gain and np.ptp(self.y[self.rows]):
             self._mark(self._best_on_impurity(list(itertools.compress(candidates, deltas >= -bound))), 0.0)
+
+    def _is_noise(self, split: np.ndarray, delta: float) -> bool:
+        """Whether a delta owes itself to rounding: then it does not survive a nudge to the data's last digits."""
+        is_rounded = self.data != np.rint(self.data * 1024) / 1024  # labels and other exact values stay
+        if not is_rounded.any():
+            return False
+        nudged = (self.data * (1 + is_rounded * nudge * ROUNDING) for nudge in (1, -2.3, 3.7, -5.1, 7.3))
+        return any(self.compiled.delta(split, data) < delta / 2 for data in nudged)
 
     def _best_on_impurity(self, candidates: list[Candidate]) -> Candidate:
         guide: Any = MeanSquaredError() if self.growth.metric.is_regression else Gini()

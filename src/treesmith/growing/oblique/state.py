@@ -89,7 +89,7 @@ def new_slants(X: np.ndarray, schema: Schema, settings: Settings) -> Slants | No
         n_rounds=effort.n_rounds,
         n_newton_steps=effort.n_newton_steps,
         most_rows=effort.most_rows,
-        term_price=effort.strictness * 2 * np.log(len(features)),
+        term_price=effort.strictness * 2 * np.log(5 * len(features)),  # noise passes at one node in twenty
     )
 
 

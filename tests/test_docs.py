@@ -1,0 +1,40 @@
+"""Run each page's Python blocks in order. A text block right after one is what it prints."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n*```text\n(.*?)^```$)?", re.DOTALL | re.MULTILINE)
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=name_of
+)
+def test_the_examples_run_and_print_what_the_page_says(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for code, printed in EXAMPLE.findall(page.read_text("utf-8")):
+        exec(compile(code, page.name, "exec"), namespace)
+        lines = capsys.readouterr().out.splitlines()
+        if printed:
+            assert [line.rstrip() for line in lines] == [line.rstrip() for line in printed.splitlines()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_demo_runs_a_compiled_metric(capsys):
+    namespace = {"__name__": "__main__"}
+    exec((ROOT / "examples" / "profit.py").read_text("utf-8"), namespace)
+    assert namespace["model"].metric_compiled_
+    assert "[3] " in capsys.readouterr().out
