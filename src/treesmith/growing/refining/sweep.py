@@ -44,25 +44,27 @@ class Pull(MetricBase):
         pulls = metric_data[:, 0]
         return max(pulls[split].sum(), pulls[~split].sum()) - max(pulls.sum(), 0)
 
+    @staticmethod
+    def compute_weight(metric_data: np.ndarray) -> float:
+        return 1.0  # so that a node's gain is its delta
+
 
 def pull_grower(grower: Grower) -> Grower:
     """A grower on the same ranked table, for a metric whose one column a sweep fills in at each node."""
     compiled, n_rows = _compiled_pull(), len(grower.X)
     assert compiled.program is not None
-    program = replace(
-        compiled.program,
-        columns=[np.broadcast_to(1.0, n_rows), np.broadcast_to(0.5, n_rows)],
-        factors=np.empty((2, 0), np.int32),
-        variables=np.empty((0, n_rows)),
-        guide=compiled.program.delta,
-    )
-    return grower.with_metric(compiled, program)
+    placeholders = [np.broadcast_to(1.0, n_rows), np.broadcast_to(0.5, n_rows)]
+    return grower.with_metric(compiled, replace(compiled.program, columns=placeholders))
 
 
 @cache
 def _compiled_pull() -> CompiledMetric:
     pulls = np.random.default_rng(0).normal(size=64)
-    return compile_metric(Pull(), pulls[:, np.newaxis], np.arange(64.0), 0)
+    compiled = compile_metric(Pull(), pulls[:, np.newaxis], np.zeros(64, np.int32), 1)
+    program = compiled.program
+    assert program and np.array_equal(program.columns, [np.ones(64), pulls])
+    assert not program.n_labels and not len(program.variables)
+    return compiled
 
 
 class Sweep:
