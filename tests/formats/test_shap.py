@@ -73,6 +73,14 @@ def test_categories_that_are_numbers_need_no_encoding():
     )
 
 
+def test_rows_on_a_threshold_keep_their_side_with_background_data():
+    cuts = np.array([0.1, 0.7])  # float32 rounds the first up and the second down
+    model = staircase(cuts)
+    rows = place_rows(np.sort([*cuts, *np.nextafter(cuts, 1)])[:, None], model)
+    explainer = shap.TreeExplainer(build_shap(model, None), rows)
+    assert (explainer.shap_values(rows).ravel() + explainer.expected_value).tolist() == [0, 1, 1, 2]
+
+
 def test_a_tree_without_row_counts_is_explained_as_if_each_split_were_even():
     values, sums = explain(staircase([0.1]), pd.DataFrame({"x": [0.1, np.nextafter(0.1, 1)]}).to_numpy())
     assert values.ravel().tolist() == [-0.5, 0.5]

@@ -8,7 +8,7 @@ from treesmith.formats.shap_axes import Axis, lay_out
 from treesmith.tree.model import Model
 from treesmith.tree.tree import OBLIQUE, Tree
 
-MOST_ADDED_NODES = 3_000_000
+MOST_ADDED_NODES = 5_000_000
 LEAST_SHARE = 1e-9  # shap divides by a node's weight, so a side that had no rows gets a little
 
 Spans = dict[int, tuple[int, int]]  # for some columns, the range of cells that can reach a node
@@ -25,10 +25,10 @@ def build_shap(model: Model, output: str | None) -> dict[str, Any]:
             "Fit without oblique_features, or use shap.PermutationExplainer on the model's predictions."
         )
     use_shares = (output or outputs[0]) == "probability"
-    axes, room, trees = lay_out(model), MOST_ADDED_NODES, []
+    # shap gives every tree the room of the largest, so each may add an equal share.
+    axes, room, trees = lay_out(model), MOST_ADDED_NODES // len(model.trees), []
     for tree in model.trees:
         arrays = _ThresholdTree(tree, axes, tree.n_nodes + room).arrays()
-        room -= len(arrays["features"]) - tree.n_nodes
         values = (tree.shares if use_shares else tree.scores)[arrays.pop("sources")]
         trees.append(arrays | {"values": values / len(model.trees)})  # shap adds the trees up
     return {

@@ -46,12 +46,26 @@ def lay_out(model: Model) -> dict[int, Axis]:
 
 def place_rows(matrix: np.ndarray, model: Model) -> np.ndarray:
     """Turn an encoded matrix into the one that shap is to see."""
-    placed = matrix.astype(np.float64)
-    for feature, axis in lay_out(model).items():
-        if axis.places is not None:
-            codes = np.nan_to_num(placed[:, feature], nan=-1).astype(np.intp)
-            placed[:, feature] = np.append(axis.places, np.nan)[codes]
+    placed, axes = matrix.astype(np.float64), lay_out(model)
+    for feature, values in enumerate(placed.T):
+        if feature not in axes:
+            cuts = np.unique(
+                np.concatenate([tree.threshold[tree.feature == feature] for tree in model.trees])
+            )
+            placed[:, feature] = _clear_of_rounding(values, cuts)
+        elif (places := axes[feature].places) is not None:
+            placed[:, feature] = np.append(places, np.nan)[np.nan_to_num(values, nan=-1).astype(np.intp)]
     return placed
+
+
+def _clear_of_rounding(values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Given background data, shap rounds thresholds to float32. Move the values that this would misroute."""
+    with np.errstate(over="ignore"):
+        rounded = cuts.astype(np.float32)
+    lows = np.append(-np.inf, np.nextafter(np.maximum(cuts, rounded), np.inf))
+    highs = np.append(np.minimum(cuts, rounded), np.inf)
+    cell = np.searchsorted(cuts, values)
+    return np.where(lows[cell] <= highs[cell], np.clip(values, lows[cell], highs[cell]), values)
 
 
 def _text_axis(column: Column, splits: list[tuple[Tree, np.ndarray]]) -> Axis:
@@ -72,18 +86,18 @@ def _text_axis(column: Column, splits: list[tuple[Tree, np.ndarray]]) -> Axis:
 def _numbered_axis(column: Column) -> Axis:
     """Categories that are numbers keep their values, so that shap can also take the table as it is."""
     places = np.array(column.categories, np.float64)
-    tops = _cells_around(places)
+    # Each gap stops short in float32 too, unless that would take in the next whole number.
+    gaps = np.maximum(np.nextafter(places.astype(np.float32), -np.inf), np.nextafter(places - 0.5, -np.inf))
+    tops = np.unique(np.concatenate([gaps, places, [np.inf]]))
     code_of = {place: code for code, place in enumerate(places.tolist())}
     return Axis(tops, np.array([code_of.get(top, np.nan) for top in tops.tolist()]), places)
 
 
 def _value_axis(feature: int, splits: list[tuple[Tree, np.ndarray]]) -> Axis:
-    members = [tree.terms_of(node)[0] for tree, nodes in splits for node in nodes]
+    """A cell for each value that a split lists, and cells for what lies between."""
+    members = np.concatenate(
+        [tree.terms_of(node)[0] for tree, nodes in splits for node in nodes], dtype=float
+    )
     cuts = [tree.threshold[(tree.feature == feature) & (tree.kind == AXIS)] for tree, _ in splits]
-    tops = np.unique(np.concatenate([_cells_around(np.concatenate(members).astype(np.float64)), *cuts]))
+    tops = np.unique(np.concatenate([np.nextafter(members, -np.inf), members, *cuts, [np.inf]]))
     return Axis(tops, tops, None)
-
-
-def _cells_around(points: np.ndarray) -> np.ndarray:
-    """The tops of a cell for each point, and of one for each gap."""
-    return np.unique(np.concatenate([np.nextafter(points, -np.inf), points, [np.inf]]))
