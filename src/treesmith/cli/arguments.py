@@ -1,0 +1,185 @@
+"""The commands and their options. Nothing heavy is imported here, so that --help is quick."""
+
+import argparse
+from typing import Any, NoReturn
+
+from treesmith.cli.messages import tell
+
+READY_METRICS = {
+    "gini": "Gini",
+    "entropy": "Entropy",
+    "error": "MisclassificationError",
+    "mse": "MeanSquaredError",
+    "cost": "Cost",
+    "profit": "Profit",
+    "fbeta": "FBeta",
+    "capture": "Capture",
+    "uplift": "Uplift",
+}
+_EXAMPLES = """examples:
+  treesmith fit train.csv --target Survived --drop Name --max-depth 3 -o model.json
+  treesmith fit loans.csv --target bad --metric cost:fp=50,fn=amount -o model.json
+  treesmith predict model.json new.csv --reasons
+  treesmith evaluate model.json test.csv
+  treesmith show model.json -o tree.svg
+  treesmith export model.json --to sql --dialect postgres"""
+_DATA = "a CSV, TSV, gzip or Parquet file; - for standard input"
+_MODEL = "a file from `treesmith fit`, `save` or `export_tree`, or a hand-written JSON tree"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        tell(f"error: {message} (see {self.prog} --help)")
+        self.exit(2)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print("treesmith", version("treesmith"))
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="treesmith",
+        description="Decision trees and forests that optimise your own metric.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose, add_options in (
+        ("fit", "learn a tree or a forest from a file", _add_fit),
+        ("predict", "write each row's answer as CSV", _add_predict),
+        ("evaluate", "score a model on rows whose answers are known", _add_evaluate),
+        ("show", "print or draw a tree", _add_show),
+        ("export", "turn a model into SQL, ONNX or a table of rules", _add_export),
+    ):
+        add_options(
+            commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        )
+    return parser
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", help=_DATA)
+    parser.add_argument("--target", required=True, metavar="COLUMN", help="what to predict")
+    _add_output(parser, "save the model: .json for a tree that you can edit, .npz for any model")
+
+    columns = parser.add_argument_group("columns")
+    _add_columns(columns, "--drop", "leave these out")
+    _add_columns(columns, "--features", "learn from these only")
+    _add_columns(columns, "--keep", "learn from these, though they are identifiers or have another role")
+    _add_columns(columns, "--text", "read these as categories, exactly as they are written")
+    columns.add_argument("--task", choices=("classify", "regress"), help="by default, told from the target")
+    columns.add_argument("--weight", metavar="COLUMN", help="each row's weight")
+    _add_metric(parser)
+
+    model = parser.add_argument_group("model")
+    model.add_argument("--trees", type=int, metavar="N", help="grow a forest of N trees")
+    model.add_argument(
+        "--max-depth", type=_or_word(int, "none"), metavar="N|none", help="default: 5 for a tree"
+    )
+    model.add_argument("--max-leaves", "--max-leaf-nodes", dest="max_leaf_nodes", type=int, metavar="N")
+    model.add_argument("--min-samples-leaf", type=int, metavar="N", help="the fewest rows in a leaf")
+    model.add_argument(
+        "--ccp-alpha", type=_or_word(float, "cv"), metavar="X|cv", help="prune; cv chooses how far"
+    )
+    model.add_argument(
+        "--oblique-features", type=_or_word(int, "all"), metavar="N|all", help="let a split weigh N columns"
+    )
+    model.add_argument(
+        "--search", choices=("auto", "greedy", "refine"), help="refine improves the whole tree"
+    )
+    _add_columns(model, "--increasing", "the prediction may only rise with these")
+    _add_columns(model, "--decreasing", "the prediction may only fall with these")
+    model.add_argument("--class-weight", choices=("balanced",), help="give every class the same total weight")
+    model.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    model.add_argument("--jobs", type=int, default=-1, metavar="N", help="threads; default: all cores")
+
+    validation = parser.add_argument_group("cross-validation")
+    validation.add_argument("--cv", type=int, default=5, metavar="N", help="folds; default: 5; 0 for none")
+    split = validation.add_mutually_exclusive_group()
+    split.add_argument("--time", metavar="COLUMN", help="test only on rows later than those learned from")
+    split.add_argument("--group", metavar="COLUMN", help="keep the rows of each group in one fold")
+    _add_reading(parser)
+
+
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help=_MODEL)
+    parser.add_argument("data", help=_DATA)
+    _add_output(parser, "a .csv, .tsv, .gz or .parquet file; default: standard output")
+    parser.add_argument("--probabilities", action="store_true", help="add each class's probability")
+    parser.add_argument("--reasons", action="store_true", help="add each row's leaf and its rule")
+    parser.add_argument(
+        "--known-costs", action="store_true", help="answer by each row's own costs, from the metric's columns"
+    )
+    _add_columns(parser, "--copy", "copy these columns, such as an identifier, to the output")
+    _add_reading(parser)
+
+
+def _add_evaluate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help=_MODEL)
+    parser.add_argument("data", help=_DATA)
+    parser.add_argument("--target", metavar="COLUMN", help="default: as in training")
+    parser.add_argument("--weight", metavar="COLUMN", help="each row's weight; default: as in training")
+    _add_metric(parser)
+    _add_reading(parser)
+
+
+def _add_show(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help=_MODEL)
+    _add_output(parser, "draw it: .svg, .png, .pdf or .html; default: print it")
+    parser.add_argument("--max-depth", type=int, metavar="N", help="show only the top of the tree")
+    parser.add_argument("--tree", type=int, default=0, metavar="K", help="which tree of a forest; default: 0")
+
+
+def _add_export(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help=_MODEL)
+    parser.add_argument("--to", required=True, choices=("sql", "onnx", "rules"))
+    _add_output(parser, "default: standard output")
+    sql = parser.add_argument_group("SQL")
+    sql.add_argument("--dialect", help="duckdb (the default), postgres, sqlite, or another of sqlglot's")
+    sql.add_argument("--value", choices=("predict", "probability", "leaf"), help="default: predict")
+    sql.add_argument("--label", help="whose probability, or which of a regressor's scores")
+    sql.add_argument("--tree", type=int, metavar="K", help="only this tree of a forest")
+
+
+def _add_metric(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("metric")
+    group.add_argument(
+        "--metric",
+        metavar="NAME[:KEY=VALUE,...]",
+        help=f"{', '.join(READY_METRICS)}, or FILE.py:Class; with settings, as in cost:fp=50,fn=amount",
+    )
+    _add_columns(group, "--metric-columns", "what the metric receives, in order; they are not features")
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading")
+    group.add_argument(
+        "--decimal", choices=(".", ","), metavar="MARK", help="needed only if 1,234 is in doubt"
+    )
+    group.add_argument("--dates", choices=("dmy", "mdy", "ymd"), help="needed only if 01/02/2024 is in doubt")
+    group.add_argument("--missing", action="append", default=[], metavar="WORD", help="read it as missing")
+    group.add_argument("--encoding", default="utf-8", help="utf-8 (the default), utf-16 or latin-1")
+
+
+def _add_output(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", help=purpose)
+
+
+def _add_columns(group: Any, flag: str, purpose: str) -> None:
+    group.add_argument(flag, action="append", default=[], metavar="A,B", help=purpose)
+
+
+def _or_word(number: type, word: str) -> Any:
+    def read(text: str) -> Any:
+        try:
+            return word if text.lower() == word else number(text)
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"expected a number or {word!r}, not {text!r}") from None
+
+    return read

@@ -1,0 +1,95 @@
+"""From the options and a file to what the library takes."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from treesmith.cli.messages import tell
+from treesmith.cli.reading.cells import Cells
+from treesmith.cli.reading.columns import ColumnReader
+from treesmith.cli.reading.data_file import DataFile, listed
+from treesmith.data.schema import Schema
+
+SETTINGS_KEY = "command_line"  # where a model keeps how its training file was read
+
+
+def column_names(arguments: Sequence[str], file: DataFile) -> list[str]:
+    """The file's own names for those given as `--drop A,B --drop C`. A name may itself hold a comma."""
+    parts = [
+        part for text in arguments for part in ([text] if text in file.names else text.split(",")) if part
+    ]
+    return [file.names[position] for position in file.positions(parts)]
+
+
+def column_reader(file: DataFile, options: Namespace, remembered: dict[str, Any]) -> ColumnReader:
+    reader = ColumnReader(
+        file.header, options.decimal, options.dates, options.missing + remembered.get("missing", [])
+    )
+    reader.units.update(remembered.get("units", {}))
+    reader.date_orders.update(remembered.get("date_orders", {}))
+    return reader
+
+
+def remembered_settings(estimator: Any) -> dict[str, Any]:
+    """What `fit` noted in the model. People edit model files, so it is checked."""
+    from pydantic import TypeAdapter, ValidationError
+    from typing_extensions import TypedDict
+
+    class Remembered(TypedDict, total=False):
+        missing: list[str]
+        units: dict[str, str]
+        date_orders: dict[str, str]
+        metric: str
+        metric_columns: list[str]
+        weight: str
+
+    try:
+        return dict(TypeAdapter(Remembered).validate_python(estimator.model_.settings.get(SETTINGS_KEY, {})))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise ValueError(
+            f"{'.'.join(map(str, ('settings', SETTINGS_KEY, *fault['loc'])))}: {fault['msg']}"
+        ) from None
+
+
+def feature_names(schema: Schema) -> list[str]:
+    return [str(name) for name in schema.names] if schema.has_names else []
+
+
+def feature_positions(file: DataFile, schema: Schema, others: Sequence[int] = ()) -> list[int]:
+    """Where a model's columns are: by name or, if it has no names, in order among all but the `others`."""
+    if schema.has_names:
+        return file.positions(feature_names(schema))
+    positions = [position for position in range(len(file.names)) if position not in others]
+    if len(positions) != len(schema.columns):
+        raise ValueError(
+            f"The model's columns have no names, so {file.name} must hold just its {len(schema.columns)} "
+            f"features, in order; it has {len(positions)}."
+        )
+    return positions
+
+
+def feature_table(columns: Sequence[Cells], schema: Schema, reader: ColumnReader) -> pa.Table:
+    arrays = [reader.read(cells, column) for cells, column in zip(columns, schema.columns, strict=True)]
+    return pa.table(arrays, names=feature_names(schema) or [f"x{j}" for j in range(len(arrays))])
+
+
+def complete(values: Any, cells: Cells, role: str) -> np.ndarray:
+    """A column that may have no gaps, as an array."""
+    is_missing = values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+    if is_missing.any():
+        count = f" ({is_missing.sum():,} rows have none)" if is_missing.sum() > 1 else ""
+        raise cells.error(int(is_missing.argmax()), f"has no value{count}, but every row needs {role}.")
+    return values.to_numpy(zero_copy_only=False)
+
+
+def tell_unseen(reader: ColumnReader) -> None:
+    for name, counts in reader.unseen.items():
+        n_rows = counts.total()
+        tell(
+            f"note: in {n_rows:,} row{'s' * (n_rows > 1)}, {name!r} is a category that the model never "
+            f"saw, such as {listed(list(counts)[:3])}; it counts as missing."
+        )

@@ -1,0 +1,1 @@
+"""Read the files that people really save, as typed columns."""

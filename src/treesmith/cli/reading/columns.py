@@ -1,0 +1,251 @@
+"""Give each column its type: learn it from a training file, or impose a model's on a new one."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treesmith.cli.reading.categories import KnownCategories, learn_categories
+from treesmith.cli.reading.cells import Cells, Levels, only
+from treesmith.cli.reading.dates import DATE, iso_dates, read_dates
+from treesmith.cli.reading.header import Header
+from treesmith.cli.reading.numbers import Numerals, decimal_mark_of, plain_numbers
+from treesmith.cli.reading.spelling import yes_or_no
+from treesmith.data.schema import Column, Kind
+
+# These are missing values among numbers, dates and yes/no answers. In other text, NA may be Namibia.
+MISSING_WORDS = (
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "<na>",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "\\n",
+    "?",
+    ".",
+    "-",
+    "--",
+    "–",
+    "—",
+)
+_SPREADSHEET_ERROR = r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|#+)"
+_CODE = r"0\d+|\d{16,}"  # as a number, it would lose its zeros or its last digits
+
+
+class Typed(NamedTuple):
+    values: Any  # an Arrow array
+    kind: Kind
+    notes: Sequence[str] = ()
+
+
+class ColumnReader:
+    """Reads the columns of one file. `units` and `date_orders` say, by name, how columns were written."""
+
+    def __init__(
+        self,
+        header: Header,
+        decimal: str | None = None,
+        dates: str | None = None,
+        missing: Sequence[str] = (),
+    ) -> None:
+        self._separator, self._dates = header.separator, dates
+        self._decimal = decimal or decimal_mark_of(header.sample, header.separator)
+        self._own_words = pa.array(["", *missing])
+        words = {spell(word) for word in MISSING_WORDS for spell in (str.lower, str.upper, str.title)}
+        self._missing_words = pa.array(["", "NaN", "NaT", *words, *missing])
+        self._marks: dict[str, str | None] = {}
+        self._known: dict[str, KnownCategories] = {}
+        self.units: dict[str, str] = {}
+        self.date_orders: dict[str, str] = {}
+        self.unseen: dict[str, Counter[str]] = {}
+
+    def learn(self, cells: Cells) -> Typed:
+        if not cells.is_text:
+            return _stored(cells)
+        texts, notes = self._without_missing(cells.values)
+        numbers = plain_numbers(texts, self._decimal, self._separator)
+        if numbers is not None:
+            if self._are_codes(texts, numbers):
+                return self.text(cells, exact=True)._replace(notes=["codes, kept as they are written"])
+            return Typed(
+                numbers, "number", notes + ["decimal comma"] * _has(texts, self._decimal == ",", ",")
+            )
+        if (dates := iso_dates(texts)) is not None:
+            return Typed(dates, "date", notes)
+        typed = self._learn_levels(Levels(cells))
+        return typed if typed.kind == "category" else typed._replace(notes=[*notes, *typed.notes])
+
+    def text(self, cells: Cells, exact: bool) -> Typed:
+        return self._categories(Levels(cells), exact)
+
+    def read(self, cells: Cells, column: Column) -> Any:
+        """A column as the type that it has in a model."""
+        if column.kind == "category":
+            return self._known_categories(Levels(cells), column)
+        if not cells.is_text:
+            return _stored(cells).values
+        texts, name = self._without_missing(cells.values)[0], str(column.name)
+        if column.kind == "date":
+            dates = iso_dates(texts)
+            return self._date_column(Levels(cells), name).values if dates is None else dates
+        if column.kind == "number" and self.units.get(name) != "%":
+            numbers = plain_numbers(texts, self._marks.get(name, self._decimal), self._separator)
+            if numbers is not None:
+                return numbers
+        levels = Levels(cells)
+        if column.kind == "boolean" or self._are_answers(levels):
+            return self._boolean_column(levels).values
+        return self._number_column(levels, Numerals(levels), name, is_new=False).values
+
+    def _learn_levels(self, levels: Levels) -> Typed:
+        present, name = ~self._is_missing(levels), levels.cells.name
+        if not present.any():
+            return Typed(pa.nulls(len(levels.cells.values), pa.float64()), "number")
+        if levels.matching("(?i)true|false")[present].all():
+            return self._boolean_column(levels)
+        if self._are_answers(levels):
+            categories, notes = learn_categories(levels, exact=False)
+            return Typed(levels.spread(only(present, categories)), "category", notes)
+        if _are_meant(levels, levels.matching(DATE), present):
+            return self._date_column(levels, name, "; correct it, or give --missing WORD or --text COLUMN.")
+        numerals = Numerals(levels)
+        is_number = numerals.is_number & present
+        are_codes = levels.matching(_CODE).any() and levels.matching(r"\d+")[is_number].all()
+        if _are_meant(levels, is_number, present) and not are_codes:
+            return self._number_column(levels, numerals, name, is_new=True)
+        _refuse_units(levels, present)
+        typed, n_numbers = self._categories(levels, exact=False), levels.counts[is_number].sum()
+        return typed._replace(notes=[f"{n_numbers:,} cells are digits"] * bool(n_numbers) + list(typed.notes))
+
+    def _categories(self, levels: Levels, exact: bool) -> Typed:
+        categories, notes = learn_categories(levels, exact)
+        categories = only(pc.invert(pc.is_in(categories, self._own_words)), categories)
+        return Typed(levels.spread(categories), "category", notes)
+
+    def _number_column(self, levels: Levels, numerals: Numerals, name: str, is_new: bool) -> Typed:
+        is_missing = self._is_missing(levels)
+        if (stray := ~numerals.is_number & ~is_missing).any():
+            ways = "--missing WORD or --text COLUMN" if is_new else "--missing WORD"
+            raise levels.error(stray, f"where a number should be; correct it, or give {ways}.")
+        unit, trained = numerals.unit(), self.units.get(name, "")
+        counts = numerals.is_number & ~is_missing & ~levels.matching("0")
+        if not is_new and unit != trained and counts.any() and ("%" in (unit, trained) or (unit and trained)):
+            raise levels.error(
+                counts, f"but in training it had {f'the sign {trained}' if trained else 'no sign'}."
+            )
+        if is_new and unit:
+            self.units[name] = unit
+        mark = self._marks[name] = numerals.decimal_mark(
+            self._marks.get(name, self._decimal), self._separator
+        )
+        notes = ["decimal comma"] * _has(levels.texts, mark == ",", ",")
+        notes += ["commas group thousands"] * _has(levels.texts, mark == ".", ",")
+        notes += ["points group thousands"] * _has(levels.texts, mark == ",", ".")
+        notes += ["5% read as 0.05" if unit == "%" else f"in {unit}"] * bool(unit)
+        return Typed(levels.spread(only(~is_missing, numerals.values(mark, unit))), "number", notes)
+
+    def _date_column(self, levels: Levels, name: str, advice: str = ".") -> Typed:
+        present = ~self._is_missing(levels)
+        if (stray := present & ~levels.matching(DATE)).any():
+            raise levels.error(stray, f"where a date should be{advice}")
+        dates, order = read_dates(levels, present, self._dates or self.date_orders.get(name))
+        if order:
+            self.date_orders[name] = order
+        first = {"dmy": ["day first"], "mdy": ["month first"]}.get(order or "", [])
+        return Typed(levels.spread(only(present, dates)), "date", first)
+
+    def _boolean_column(self, levels: Levels) -> Typed:
+        digits = {"0": False, "0.0": False, "1": True, "1.0": True}
+        answers = pa.array(
+            [digits.get(text, yes_or_no(text)) for text in levels.texts.to_pylist()], pa.bool_()
+        )
+        if (stray := np.array(answers.is_null()) & ~self._is_missing(levels)).any():
+            raise levels.error(stray, "where true or false should be.")
+        return Typed(levels.spread(answers), "boolean")
+
+    def _known_categories(self, levels: Levels, column: Column) -> pa.Array:
+        name = str(column.name)
+        if name not in self._known:
+            self._known[name] = KnownCategories(column.categories)
+        texts = levels.raw.to_pylist()
+        found = [self._known[name].find(text) if text.strip() else None for text in texts]
+        for text, category, count, is_missing in zip(
+            texts, found, levels.counts, self._is_missing(levels), strict=True
+        ):
+            if category is None and not is_missing:
+                unseen = self.unseen.setdefault(name, Counter())
+                unseen[text if len(unseen) < 4 else next(reversed(unseen))] += int(count)  # a few examples do
+        return levels.spread(
+            pa.array(found, pa.array(column.categories[:1] or [""]).type if not any(found) else None)
+        )
+
+    def _are_answers(self, levels: Levels) -> bool:
+        present = ~self._is_missing(levels)
+        return bool(present.any() and levels.matching("(?i)yes|no|true|false")[present].all())
+
+    def _are_codes(self, texts: Any, numbers: Any) -> bool:
+        if (
+            not pc.all(pc.ascii_is_decimal(texts[:100])).as_py()
+            or not pc.all(pc.ascii_is_decimal(texts)).as_py()
+        ):
+            return False
+        # Parquet has types, so digits that it stores as text are meant as text.
+        has_zeros = pc.any(
+            pc.and_(pc.starts_with(texts, "0"), pc.greater(pc.binary_length(texts), 1))
+        ).as_py()
+        return not self._separator or has_zeros or pc.max(numbers).as_py() >= 2**53
+
+    def _is_missing(self, levels: Levels) -> np.ndarray:
+        return np.array(pc.is_in(levels.texts, self._missing_words))
+
+    def _without_missing(self, texts: Any) -> tuple[Any, list[str]]:
+        is_missing = pc.is_in(texts, self._missing_words)
+        if not pc.any(is_missing).as_py():
+            return texts, []
+        words = sorted(set(pc.unique(texts.filter(is_missing)).to_pylist()) - {""})
+        return only(pc.invert(is_missing), texts), [f"{word!r} read as missing" for word in words]
+
+
+def _stored(cells: Cells) -> Typed:
+    """A Parquet column that has a type of its own."""
+    values, stored, types = cells.values, cells.values.type, pa.types
+    if types.is_boolean(stored):
+        return Typed(values, "boolean")
+    if types.is_decimal(stored):  # Arrow's direct cast does not give the nearest float
+        return Typed(values.cast(pa.string()).cast(pa.float64()), "number")
+    if types.is_integer(stored) or types.is_floating(stored) or types.is_null(stored):
+        return Typed(values.cast(pa.float64(), safe=False), "number")
+    if types.is_date(stored) or types.is_timestamp(stored):
+        return Typed(values.cast(pa.timestamp("us", getattr(stored, "tz", None)), safe=False), "date")
+    raise ValueError(f"{cells.file}: column {cells.name!r} holds {stored} values, which a tree cannot split.")
+
+
+def _are_meant(levels: Levels, is_valid: np.ndarray, present: np.ndarray) -> bool:
+    """Whether a column is meant to hold numbers, or dates, and whatever else is in it is a mistake."""
+    is_valid = is_valid & present
+    stray = present & ~is_valid & ~levels.matching(_SPREADSHEET_ERROR)
+    n_valid, n_stray = levels.counts[is_valid].sum(), levels.counts[stray].sum()
+    codes = stray & levels.matching(r"[A-Z][^a-z]*\d[^a-z]*|\d+[A-Z]\d*")  # as among ticket numbers
+    if codes.sum() > 1 and levels.counts[codes].sum() > max(0.02 * n_valid, 0.5 * n_stray):
+        return False
+    return bool(n_valid) and (n_valid >= n_stray or is_valid.sum() >= 5 * stray.sum())
+
+
+def _refuse_units(levels: Levels, present: np.ndarray) -> None:
+    """Many different amounts with a unit, as in `12.5 kg`, would make poor categories."""
+    is_amount = levels.matching(r"[+-]?\d[\d.,]* ?[\pL°/]{1,8}\d?|[A-Z]{2,3}\$? [+-]?\d[\d.,]*")
+    if is_amount.sum() > 12 and levels.counts[is_amount].sum() > 0.9 * levels.counts[present].sum():
+        units = pc.unique(pc.replace_substring_regex(levels.texts.filter(is_amount), r"[-+\d., ]", ""))
+        if len(units) <= 2:
+            raise levels.error(is_amount, "a number with a unit; remove the units, or give --text COLUMN.")
+
+
+def _has(texts: Any, applies: bool, mark: str) -> bool:
+    return applies and bool(pc.any(pc.match_substring(texts, mark)).as_py())

@@ -1,0 +1,139 @@
+"""A CSV or Parquet file as batches of rows, read by DuckDB."""
+
+import glob
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+BATCH_CELLS = 2_000_000
+MOST_BATCH_ROWS = 100_000
+MAX_ROW_BYTES = 8_000_000
+# DuckDB keeps the text that it has read up to this limit; then it drops it, or spills it if it was gzipped.
+TEXT_MEMORY = "128MB"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_READ_PARQUET = "FROM read_parquet($path, hive_partitioning = false)"
+_READ_TEXT = """
+    FROM read_csv(
+        $path, delim = $separator, columns = $columns, encoding = $encoding, compression = $compression,
+        strict_mode = $strict, max_line_size = $max_bytes, buffer_size = $max_bytes,
+        -- Nothing is guessed from a sample, which a later row could prove wrong.
+        auto_detect = false, header = false, quote = '"', escape = '"', comment = '',
+        hive_partitioning = false,
+        -- An empty cell stays empty, so that NULL means that the row had ended.
+        null_padding = true, nullstr = '\x01', parallel = false
+    )
+"""
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """A database that fetches no extension, writes no file and prints nothing."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "enable_external_file_cache": False,
+            "temp_directory": "",
+        }
+    )
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return connection
+
+
+class Source:
+    """One local file. `name` is what the user called it."""
+
+    def __init__(self, path: Path, name: str, encoding: str) -> None:
+        self.name, self._encoding = name, encoding.lower()
+        self._suffix = path.suffix.lower()
+        self.is_parquet = self._suffix in (".parquet", ".pq")
+        if self._suffix in _WORKBOOKS:
+            raise ValueError(f"{name} is a workbook; save the sheet as CSV first.")
+        with path.open("rb") as file:
+            if not file.read(1):
+                raise ValueError(f"{name} is empty.")
+        # An absolute path is no URL, and an escaped one is no pattern.
+        self._pattern = glob.escape(str(path.resolve()))
+        matches = connect().execute("FROM glob(?)", [self._pattern]).fetchall()
+        if [Path(match) for (match,) in matches] != [path.resolve()]:
+            raise ValueError(f"DuckDB takes the name {name} for a pattern; rename the file.")
+
+    def parquet_names(self) -> list[str]:
+        return next(self._batches(f"{_READ_PARQUET} LIMIT 0")).schema.names
+
+    def parquet_batches(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        return self._batches(
+            f"SELECT {', '.join(f'#{position + 1}' for position in positions)} {_READ_PARQUET}"
+        )
+
+    def text_batches(self, separator: str, width: int, skip: int) -> Iterator[pa.RecordBatch]:
+        """Rows of `width` text cells; a shorter row ends in nulls."""
+        return self._text(f"{_READ_TEXT} OFFSET {skip}", separator, width)
+
+    def first_rows(self, separator: str, n_rows: int) -> list[list[str]]:
+        """The top of the file, each row as long as it is."""
+        width = 64
+        while True:
+            batch = next(self._text(f"{_READ_TEXT} LIMIT {n_rows}", separator, width))
+            if batch.column(width - 1).null_count == len(batch):
+                rows = zip(*batch.to_pydict().values(), strict=True)
+                return [[cell for cell in row if cell is not None] for row in rows]
+            width *= 4
+
+    def quotes_are_closed(self, separator: str, width: int) -> bool:
+        """At an open quote the strict parser fails or drops the rest, and the lenient one does not."""
+        query = f"SELECT count(COLUMNS(*)) {_READ_TEXT}"
+        try:
+            return next(self._text(query, separator, width, strict=True)) == next(
+                self._text(query, separator, width)
+            )
+        except ValueError:
+            return False
+
+    def _text(self, query: str, separator: str, width: int, strict: bool = False) -> Iterator[pa.RecordBatch]:
+        return self._batches(
+            query,
+            separator=separator,
+            columns={f"c{position}": "VARCHAR" for position in range(width)},
+            encoding=self._encoding,
+            compression={".gz": "gzip", ".zst": "zstd"}.get(self._suffix, "none"),
+            strict=strict,
+            max_bytes=MAX_ROW_BYTES,
+        )
+
+    def _batches(self, query: str, **parameters: Any) -> Iterator[pa.RecordBatch]:
+        """At least one batch, so that even a file without rows has columns."""
+        try:
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as spill, connect() as connection:
+                if not self.is_parquet:
+                    connection.execute(f"SET memory_limit = '{TEXT_MEMORY}'")
+                connection.execute("SET temp_directory = ?", [spill])
+                relation = connection.sql(query, params={"path": self._pattern, **parameters})
+                n_rows = min(MOST_BATCH_ROWS, max(2048, BATCH_CELLS // len(relation.columns)))
+                reader, is_empty = relation.to_arrow_reader(n_rows), True
+                for batch in reader:
+                    is_empty = False
+                    yield batch
+        except (duckdb.Error, OSError) as error:
+            raise self._explained(error) from None
+        if is_empty:
+            yield pa.RecordBatch.from_pylist([], reader.schema)
+
+    def _explained(self, error: Exception) -> ValueError:
+        """DuckDB's message, without its advice on options that the user cannot reach."""
+        message = str(error)
+        line = re.search(r"Error on Line: (\d+)", message)
+        place = f"{self.name}, line {line[1]}" if line else self.name
+        if re.search(r"(?i)invalid unicode|not \S+ encoded|support the encoding", message):
+            cause = (
+                f"the text is not {self._encoding}; save it as UTF-8, or give --encoding latin-1 or utf-16"
+            )
+        elif "line size" in message:
+            cause = f"a row is longer than {MAX_ROW_BYTES:,} bytes, or a quoted cell is not closed"
+        else:
+            cause = re.sub(r"^[\w ]*Error: ", "", message.strip().splitlines()[0])
+        return ValueError(f"{place}: {cause.rstrip('.')}.")

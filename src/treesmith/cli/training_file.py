@@ -1,0 +1,210 @@
+"""Read a training file: which column plays which role, and what type each has."""
+
+from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treesmith.cli import inputs
+from treesmith.cli.identifiers import identifier_doubt, identifier_reason
+from treesmith.cli.metric_option import MetricChoice
+from treesmith.cli.reading.cells import Cells
+from treesmith.cli.reading.columns import Typed
+from treesmith.cli.reading.data_file import DataFile, listed, open_data
+from treesmith.cli.rows import Rows, metric_data
+
+MOST_NUMBERED_CLASSES = 20
+
+
+@dataclass
+class TrainingFile:
+    rows: Rows
+    target: str
+    is_classifier: bool
+    metric: MetricChoice  # with its columns named as the file names them
+    trends: dict[str, int]
+    remembered: dict[str, Any]
+    report: list[tuple[str, str, str]]  # each column's name, role and description
+    doubts: list[str]
+
+
+def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile:
+    with open_data(options.data, [options.target], options.encoding) as file:
+        roles = _Roles(file, options, metric)
+        used = [name for name in file.names if name in roles.features or name in roles.special]
+        cells = dict(zip(used, file.whole(file.positions(used)), strict=True))
+    reader = inputs.column_reader(file, options, {})
+
+    def learn(name: str) -> Typed:
+        is_text = name in roles.text or (name == roles.group and name not in roles.features)
+        return reader.text(cells[name], exact=True) if is_text else reader.learn(cells[name])
+
+    with ThreadPoolExecutor(4) as pool:
+        typed = dict(zip(used, pool.map(learn, used), strict=True))
+    y, is_classifier = _read_target(typed[roles.target], cells[roles.target], options.task or metric.task)
+    doubts = roles.leave_out_useless(typed)
+    columns = {name: (typed[name].values, cells[name]) for name in roles.metric_columns}
+    rows = Rows(
+        pa.table({name: typed[name].values for name in roles.features}),
+        y,
+        metric_data(
+            columns, roles.target, np.unique(y) if is_classifier and roles.target in columns else None, y
+        ),
+        _weights(typed[roles.weight], cells[roles.weight]) if roles.weight else None,
+        _fold_keys(typed[key], cells[key], bool(roles.time)) if (key := roles.time or roles.group) else None,
+    )
+    remembered = {
+        "missing": options.missing,
+        "units": dict(sorted(reader.units.items())),
+        "date_orders": dict(sorted(reader.date_orders.items())),
+        "metric": options.metric if metric.file else None,
+        "metric_columns": roles.metric_columns,
+        "weight": roles.weight,
+    }
+    return TrainingFile(
+        rows,
+        roles.target,
+        is_classifier,
+        roles.metric,
+        roles.trends,
+        {name: value for name, value in remembered.items() if value},
+        [line for name in file.names if (line := roles.report(name, typed.get(name), is_classifier))],
+        doubts,
+    )
+
+
+class _Roles:
+    """Columns by role, under the file's own names."""
+
+    def __init__(self, file: DataFile, options: Namespace, metric: MetricChoice) -> None:
+        def one(name: str | None) -> Any:
+            return None if name is None else file.names[file.positions([name])[0]]
+
+        def several(option: str) -> list[str]:
+            return inputs.column_names(getattr(options, option), file)
+
+        self.target, self.weight = one(options.target), one(options.weight)
+        self.time, self.group = one(options.time), one(options.group)
+        named = {key: one(name) for key, name in metric.named_columns.items()}
+        self.metric = metric._replace(settings=metric.settings | named)
+        self.metric_columns = list(dict.fromkeys([*several("metric_columns"), *named.values()]))
+        self.text, self.kept = several("text"), several("keep") + several("features")
+        self.trends = dict.fromkeys(several("increasing"), 1) | dict.fromkeys(several("decreasing"), -1)
+        self.special = dict.fromkeys(self.metric_columns, "metric")
+        roles = {self.weight: "weight", self.time: "time", self.group: "group", self.target: "target"}
+        self.special |= {name: role for name, role in roles.items() if name is not None}
+        self.left_out = dict.fromkeys(several("drop"), "dropped")
+        if self.target in self.kept:
+            raise ValueError(f"The target {self.target!r} cannot also be a feature.")
+        if both := [name for name in self.kept if name in self.left_out]:
+            raise ValueError(f"{listed(both)} cannot be both kept and dropped.")
+        self.features = [
+            name
+            for name in file.names
+            if name in self.kept or not (options.features or name in self.special or name in self.left_out)
+        ]
+        self._unnamed = {name for name, own in zip(file.names, file.header.names, strict=True) if not own}
+
+    def leave_out_useless(self, typed: dict[str, Typed]) -> list[str]:
+        """Drop empty columns and identifiers. Return a warning for each feature that may be one."""
+        doubts = []
+        for name in [name for name in self.features if name not in self.kept]:
+            if typed[name].values.null_count == len(typed[name].values):
+                self.left_out[name] = "empty"
+            elif reason := identifier_reason(name, typed[name]):
+                self.left_out[name] = f"an identifier: {reason}; --keep learns from it anyway"
+            elif doubt := identifier_doubt(name, typed[name]):
+                doubts.append(f"{name!r} may be an identifier, as {doubt}; settle it with --drop or --keep.")
+        self.features = [name for name in self.features if name not in self.left_out]
+        if not self.features:
+            causes = "".join(f" {name!r} is {why}." for name, why in list(self.left_out.items())[:5])
+            raise ValueError(f"No column is left to learn from.{causes}")
+        return doubts
+
+    def report(self, name: str, column: Typed | None, is_classifier: bool) -> tuple[str, str, str] | None:
+        if name in self._unnamed and self.left_out.get(name) == "empty":
+            return None
+        if column is None or (name in self.left_out and name not in self.special):
+            return name, "left out", self.left_out.get(name, "not among --features")
+        roles = ["feature"] * (name in self.features) + ([self.special[name]] if name in self.special else [])
+        if name != self.target:
+            return name, ", ".join(roles), _describe(column)
+        if not is_classifier:
+            return name, "target", f"{_describe(column)} (--task classify reads classes)"
+        classes = sorted(pc.unique(column.values).to_pylist())
+        if column.kind != "number":
+            return (
+                name,
+                "target",
+                "; ".join([f"{len(classes):,} classes: {listed(classes, 6)}", *column.notes]),
+            )
+        shown = listed([int(label) for label in classes], 6)
+        return name, "target", f"{len(classes):,} classes: {shown} (--task regress reads amounts)"
+
+
+def _describe(column: Typed) -> str:
+    values = column.values
+    n_missing = pc.sum(values.is_null(nan_is_null=True)).as_py()
+    if column.kind == "category":
+        levels = pc.unique(values).drop_null()
+        what = (
+            f"text, {len(levels):,} categories: {listed(levels[:4].to_pylist())}{', ...' * (len(levels) > 4)}"
+        )
+    elif column.kind == "boolean" or n_missing == len(values):
+        what = "true or false" if column.kind == "boolean" else "empty"
+    else:
+        ends = [end.as_py() for end in pc.min_max(values).values()]
+        low, high = (f"{end:.7g}" if column.kind == "number" else f"{end:%Y-%m-%d}" for end in ends)
+        what = f"{column.kind}, {low} to {high}"
+    return "; ".join([what, *[f"{n_missing:,} missing"] * bool(n_missing), *column.notes])
+
+
+def _read_target(column: Typed, cells: Cells, task: str | None) -> tuple[np.ndarray, bool]:
+    """The answers, and whether they are classes."""
+    y = inputs.complete(column.values, cells, "a target")
+    if column.kind == "date":
+        raise ValueError(
+            f"The target {cells.name!r} holds dates; give --text {cells.name} to treat them as classes."
+        )
+    if column.kind == "category":
+        if task == "regress":
+            raise cells.error(
+                0, f"has {y[0]!r}, but a regression needs numbers; write yes and no as 1 and 0."
+            )
+        if identifier_reason("", column) and task is None:
+            raise ValueError(f"Nearly every row has its own {cells.name!r}, so there is nothing to learn.")
+        return y, True
+    if column.kind == "boolean":
+        return y, task != "regress"
+    is_whole = np.isfinite(y) & (y == np.floor(y))
+    if task is None:
+        n_values = pc.count_distinct(column.values).as_py() if is_whole.all() else np.inf
+        task = "classify" if n_values <= max(2, min(MOST_NUMBERED_CLASSES, len(y) / 3)) else "regress"
+    is_bad = ~is_whole if task == "classify" else ~np.isfinite(y)
+    if is_bad.any():
+        advice = f"; give --text {cells.name} if it is one" if task == "classify" else ""
+        raise cells.error(
+            int(is_bad.argmax()),
+            f"has {y[is_bad][0]}, which is no {'class' if advice else 'amount'}{advice}.",
+        )
+    return (y.astype(np.int64), True) if task == "classify" else (y, False)
+
+
+def _weights(column: Typed, cells: Cells) -> np.ndarray:
+    if column.kind != "number":
+        raise ValueError(f"--weight needs numbers, but {cells.name!r} holds {_describe(column)}.")
+    return inputs.complete(column.values, cells, "a weight")
+
+
+def _fold_keys(column: Typed, cells: Cells, is_time: bool) -> np.ndarray:
+    inputs.complete(column.values, cells, "a time" if is_time else "a group")
+    if is_time and column.kind == "category":
+        # Only text that starts with the year and has one width, such as 2024-03 or 2024Q1, sorts by time.
+        sorts = pc.all(pc.match_substring_regex(column.values, r"^\d{4}\D*\d+$")).as_py()
+        if not sorts or pc.count_distinct(pc.binary_length(column.values)).as_py() > 1:
+            raise ValueError(f"--time needs dates or numbers, but {cells.name!r} holds {_describe(column)}.")
+    return pc.rank(column.values, tiebreaker="dense").to_numpy()
