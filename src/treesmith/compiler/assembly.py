@@ -30,7 +30,7 @@ def blocks_in(roots: list[Node]) -> set[Block]:
 
 
 def assemble(summer: Summer, delta: Node, size: Node, guide: Node, answer: list[Node] | None) -> Assembly:
-    """The formulas may read one label block between them. The audit gives `size`, until `with_total_delta`."""
+    """The formulas may share one label block. The audit gives `size`, until `with_total_delta`."""
     graph, table = summer.graph, summer.table
     block = next(iter(blocks_in([delta, size, guide, *(answer or [])])), None)
     chooser = _ColumnChooser(summer, block)

@@ -1,4 +1,4 @@
-"""An axis whose length is not known while tracing: the rows, the labels, or a few cells of which some are left out."""
+"""An axis of unknown length: the rows, the labels, or a few cells of which some may be left out."""
 
 from collections.abc import Callable
 from functools import cached_property

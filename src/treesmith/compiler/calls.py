@@ -2,43 +2,36 @@
 
 import copy
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from treesmith.metrics.base import MetricBase, doubles_with_rows
+from treesmith.compiler.trials import MOST_COLUMNS_SAMPLED, sample_rows
+from treesmith.metrics.base import MetricBase, doubles_with_rows, no_delta_error
 
 
 class Methods(MetricBase):
     """A metric's methods, with the defaults of `MetricBase` for those that it lacks, whatever its class."""
 
-    def __init__(self, metric: Any, sample: np.ndarray) -> None:
+    def __init__(self, metric: Any, data: np.ndarray) -> None:
         self.name = type(metric).__name__
         self.greater_is_better = getattr(metric, "greater_is_better", None)
         self.is_total = getattr(metric, "is_total", None)
-        if getattr(type(metric), "compute_metric", None) is MetricBase.compute_metric or not hasattr(
-            metric, "compute_metric"
-        ):
+        if not _defines(metric, "compute_metric"):
             raise TypeError(f"The metric {self.name} must define compute_metric(metric_data).")
+        if self.greater_is_better is None and not _defines(metric, "compute_delta"):
+            raise no_delta_error(self.name)
         if self.is_total is None and self.greater_is_better is not None:
             self.compute_metric = metric.compute_metric
-            groups = [sample, *np.array_split(sample[np.argsort(sample[:, 0])], 2)][
-                : 3 if len(sample) > 1 else 1
-            ]
-            self.is_total = doubles_with_rows(
-                lambda rows: self.number("compute_metric", rows), groups + _extremes(sample)
-            )
+            self.is_total = doubles_with_rows(partial(self.number, "compute_metric"), _groups(data))
             if isinstance(metric, MetricBase):
                 metric = copy.copy(metric)
                 object.__setattr__(metric, "is_total", self.is_total)  # a frozen dataclass too
         for name in ("compute_metric", "compute_delta", "compute_weight"):
             if hasattr(metric, name):
                 setattr(self, name, getattr(metric, name))
-        if self.greater_is_better is None and not hasattr(metric, "compute_delta"):
-            MetricBase.compute_delta(
-                metric if isinstance(metric, MetricBase) else _Named(self.name), None, None
-            )
         self.compute_prediction = getattr(metric, "compute_prediction", None)
         self.compute_standard_error = getattr(metric, "compute_standard_error", None)
 
@@ -71,14 +64,24 @@ class Methods(MetricBase):
         return f"{code.co_filename}, line {code.co_firstlineno}" if code else method
 
 
-def _Named(name: str) -> Any:
-    return type(name, (MetricBase,), {})()
+def _defines(metric: Any, name: str) -> bool:
+    """Whether the method is the user's own, not the placeholder of our base class or of another's."""
+    method = getattr(metric, name, None)
+    is_default = getattr(method, "__func__", None) is getattr(MetricBase, name)
+    return callable(method) and not is_default and not getattr(method, "__isabstractmethod__", False)
 
 
-def _extremes(sample: np.ndarray) -> list[np.ndarray]:
-    """Small groups, on which a metric that is mostly 0, as a profit can be, is more likely not to be."""
-    ranked = sample[np.argsort(sample[:, -1])]
-    return [ranked[:3], ranked[-3:]]
+def _groups(data: np.ndarray) -> Iterator[np.ndarray]:
+    """Ever odder groups, until the metric is not 0 on one. Copies lift them above any minimum size."""
+    sample = data[sample_rows(len(data), data.T)]
+    yield np.repeat(sample, 8, axis=0)
+    yield data[:10_000]
+    for column in sample.T[:MOST_COLUMNS_SAMPLED]:
+        for half in (column > np.median(column), column < np.median(column)):
+            if half.any():
+                yield np.repeat(sample[half], 16, axis=0)
+    for row in sample:
+        yield np.tile(row, (256, 1))
 
 
 def _describe(result: Any) -> str:

@@ -1,6 +1,7 @@
 """Traces each method of a metric, and keeps the formulas that agree with the user's own Python."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from treesmith.compiler.trials import (
     Nature,
     Trials,
     check_trials,
+    first_certain,
     nature_of,
     probe_trials,
     run_machine_code,
@@ -42,7 +44,9 @@ class Compilation:
         self.widths: dict[str, int] = {}
         self.assembly: Assembly | None = None
         try:
-            self._compile(with_answer)
+            with warnings.catch_warnings():  # the trials include groups that no real split may have
+                warnings.filterwarnings("ignore", "Mean of empty slice|Degrees of freedom", RuntimeWarning)
+                self._compile(with_answer)
         finally:
             tracer.table.release()
 
@@ -57,7 +61,8 @@ class Compilation:
         trials = check_trials(rows, self.data)
         if self.delta is not None:
             self.assembly = self._attempt("compute_delta", self._assemble, self.delta, with_answer)
-        probes = probe_trials(rows, self.data, 6, 64)
+        batches = probe_trials(rows, self.data, copies=64)
+        probes = next(batches)
         both = Trials(
             rows, np.concatenate([trials.left, probes.left]), np.concatenate([trials.right, probes.right])
         )
@@ -65,11 +70,14 @@ class Compilation:
         for name in names:
             self.formulas[name] = self._attempt(name, self._checked_figure, name, trials, sums)
         nature = self.assembly and self._attempt(
-            "compute_delta", self._check_delta, both, len(trials.left), sums
+            "compute_delta", self._check_delta, both, len(trials.left), sums, batches
         )
         if not nature:
             self.assembly = self.delta = None
-        self.nature: Nature = nature or self._nature_in_python(rows)
+            self.methods.number("compute_delta", *trials.arrays(0, self.data))  # to raise what it raises
+        self.nature: Nature = nature or first_certain(
+            map(self._nature_in_python, probe_trials(rows, self.data, copies=4))
+        )
 
     def _attempt(self, method: str, step: Callable[..., Any], *args: Any) -> Any:
         try:
@@ -148,7 +156,9 @@ class Compilation:
         _compare(expected, found, 1e-9 * scale, formula, sums, GROUP_TRIALS)
         return formula
 
-    def _check_delta(self, trials: Trials, n_checks: int, sums: NodeSums) -> Nature:
+    def _check_delta(
+        self, trials: Trials, n_checks: int, sums: NodeSums, batches: Iterator[Trials]
+    ) -> Nature:
         assert self.assembly is not None and self.delta is not None
         program, checks = self.assembly.program, np.arange(n_checks)
         expected = np.array(
@@ -158,6 +168,8 @@ class Compilation:
         deltas, (bounds, sizes) = run(program.delta)[:, 0], run(program.audit)[:, :2].T
         _compare(expected, deltas[checks], 64 * bounds[checks], self.delta, sums, checks)
         nature = nature_of(deltas[n_checks:], bounds[n_checks:], sizes[n_checks:])
+        if not nature.is_certain:
+            nature = first_certain(map(self._nature_by_machine, batches))
         needed = ["compute_weight"] * (nature.kind != "total") + ["compute_prediction"] * (
             program.answer is not None
         )
@@ -168,10 +180,17 @@ class Compilation:
             with_total_delta(program)
         return nature
 
-    def _nature_in_python(self, rows: np.ndarray) -> Nature:
-        probes, number = probe_trials(rows, self.data, 4, 4), self.methods.number
+    def _nature_by_machine(self, probes: Trials) -> Nature:
+        assert self.assembly is not None
+        run, program = (
+            run_machine_code(self.assembly, probes.sums(self.inputs), len(probes.left)),
+            self.assembly.program,
+        )
+        return nature_of(run(program.delta)[:, 0], *run(program.audit)[:, :2].T)
+
+    def _nature_in_python(self, probes: Trials) -> Nature:
+        number = self.methods.number
         results = np.full((3, len(probes.left)), np.nan)
-        number("compute_delta", *check_trials(rows, self.data).arrays(0, self.data))
         for t in range(len(probes.left)):
             split, data = probes.arrays(t, self.data)
             try:
@@ -206,7 +225,7 @@ def _one_number(outputs: list[Node]) -> list[Node]:
 
 
 def _results(call: Callable[[int], Any], trials: np.ndarray) -> list[Any]:
-    """An error on an ordinary split is the user's to see. One on an odd split must come up where Python's would."""
+    """An error on an ordinary split is the user's to see now; one on an odd split, if the search meets it."""
     results = [call(trials[0])]
     try:
         return results + [call(t) for t in trials[1:]]

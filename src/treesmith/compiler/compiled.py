@@ -47,10 +47,10 @@ class CompiledMetric:
         self, metric: Any, data: np.ndarray, y: np.ndarray, n_classes: int, with_answer: bool
     ) -> None:
         self.metric, self.data, self._y, self._n_classes = metric, data, y, n_classes
-        self._methods = Methods(metric, data[:: max(1, len(data) // 64)])
+        self._methods = Methods(metric, data)
         self._parts = Compilation(self._methods, data, y, n_classes, with_answer)
         self.program: Program | None = self._parts.assembly.program if self._parts.assembly else None
-        self.kind, self.symmetric = self._parts.nature
+        self.kind, self.symmetric, _ = self._parts.nature
 
     def guide_program(self) -> Program:
         return guide_program(self._y, self._n_classes)
@@ -65,7 +65,7 @@ class CompiledMetric:
         return self._methods.number("compute_weight", rows_data)
 
     def answer(self, rows_data: np.ndarray, y: np.ndarray | None = None) -> float:
-        """What `monotonic_cst` orders. Without `compute_prediction` it needs the rows' `y`, or a column of it."""
+        """What `monotonic_cst` orders. Without `compute_prediction` it needs `y`, given or as a column."""
         if self._methods.compute_prediction is not None:
             scores = self._methods.vector("compute_prediction", rows_data)
             return scores[1] - scores[0] if self._n_classes else scores[0]
@@ -78,15 +78,15 @@ class CompiledMetric:
         return 2 * mean - 1 if self._n_classes else mean
 
     def rows_data(self, rows: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
-        """The data of `np.sort(rows)`, each row as often as its weight; and those weights, if there are any."""
+        """The data of `np.sort(rows)`, each row as often as its weight; and those weights, if any."""
         rows = np.sort(rows)
         if weights is None:
             return self.data[rows], None
         repeats = weights[rows].astype(np.intp)
         if np.any(repeats != weights[rows]):
             raise ValueError(
-                f"{self._methods.name} runs as Python, where a weight repeats its row, so weights must be whole "
-                f"numbers; one is {weights[rows][repeats != weights[rows]][0]}. {self.explain()}"
+                f"{self._methods.name} runs as Python, where a weight repeats its row, so weights must be "
+                f"whole numbers; one is {weights[rows][repeats != weights[rows]][0]}. {self.explain()}"
             )
         return np.repeat(self.data[rows], repeats, axis=0), repeats
 

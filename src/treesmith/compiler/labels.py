@@ -77,7 +77,7 @@ def _polynomial(node: Node, count: Node) -> Polynomial | None:
     if node is count:
         return {(1, 0): graph.one}
     if not node.varies & LABEL:
-        return {(0, 0): node}
+        return {} if node is graph.zero else {(0, 0): node}
     if node.op == "where":
         holds = _holds(node.args[0], count)
         return None if holds is None else _polynomial(node.args[1 if holds else 2], count)
@@ -94,9 +94,9 @@ def _polynomial(node: Node, count: Node) -> Polynomial | None:
             for (k, m), second in b.items():
                 product[i + k, j + m] = product.get((i + k, j + m), graph.zero) + first * second
         return product
-    (power, log_power), scale = next(iter(b.items()))
-    if len(b) > 1 or log_power:
+    if len(b) != 1 or next(iter(b))[1]:
         return None
+    (power, _), scale = next(iter(b.items()))
     if node.op == "divide":
         return {(i - power, j): coefficient / scale for (i, j), coefficient in a.items()}
     if node.op in _LOG_SCALES and scale.sign:

@@ -22,7 +22,7 @@ class Structure(NamedTuple):
 
 
 def structure_of(outputs: list[Node], locate: Any) -> Structure:
-    """`locate(leaf)` gives a leaf's place. Each use of a constant has its own, so equal values do not matter."""
+    """`locate(leaf)` gives a leaf's place. Each use of a constant has its own, whatever its value."""
     steps: list[tuple] = []
     places: dict[Node, int] = {}
 

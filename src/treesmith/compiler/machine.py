@@ -252,7 +252,7 @@ class _Emitter:
         return self.builder.select(flag, _doubles(1), _doubles(0))
 
     def logarithm(self, x: Any, log_of_two: float, log_of_e: float) -> Any:
-        """With x = 2**k * m and m near 1: k * log(2) + 2 * atanh((m - 1) / (m + 1)) * log(e), by its series."""
+        """For x = 2**k * m with m near 1: k * log(2) + 2 * atanh((m - 1) / (m + 1)), as a series."""
         b = self.builder
         is_tiny = self.compare("<", x, _doubles(2.0**-1000))  # denormal numbers have no exponent to read
         bits = b.bitcast(b.select(is_tiny, b.fmul(x, _doubles(2.0**100)), x), INTEGERS)

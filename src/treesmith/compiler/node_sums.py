@@ -80,7 +80,7 @@ class NumpyFormula:
 
 
 class Spans(NamedTuple):
-    """Node i holds positions starts[i] to stops[i]; its children are left[i] and left[i] + 1, if it has any."""
+    """Node i holds positions starts[i] to stops[i]; its children, if any, are left[i] and left[i] + 1."""
 
     starts: np.ndarray
     stops: np.ndarray

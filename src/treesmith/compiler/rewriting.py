@@ -8,7 +8,6 @@ import ast
 import dis
 import linecache
 import types
-import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -30,21 +29,20 @@ def _has_loop(code: types.CodeType) -> bool:
 
 @lru_cache(maxsize=256)
 def _rewritten(code: types.CodeType, source: str, filename: str) -> types.CodeType:
-    """The file may have changed since it was imported, so its source is used only if it gives the same code."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            body = ast.parse(source).body
-        except SyntaxError:
-            return code
-        own = [statement for statement in body if code.co_firstlineno <= (statement.end_lineno or 0)][:1]
-        imports = [statement for statement in body if isinstance(statement, ast.Import | ast.ImportFrom)]
-        for context in (imports, []):  # a notebook compiles each statement alone, which changes how it calls
-            module = ast.Module([*context, *own], [])
-            if _namesakes(code, module, filename) == [code]:
-                (rewritten,) = _namesakes(
-                    code, ast.fix_missing_locations(_Rewriter().visit(module)), filename
-                )[:1]
-                return rewritten if rewritten.co_freevars == code.co_freevars else code
+    """The file may have changed since its import, so the source is used only if it gives the same code."""
+    try:
+        body = ast.parse(source).body
+    except SyntaxError:
+        return code
+    own = [statement for statement in body if code.co_firstlineno <= (statement.end_lineno or 0)][:1]
+    imports = [statement for statement in body if isinstance(statement, ast.Import | ast.ImportFrom)]
+    for context in (imports, []):  # a notebook compiles each statement alone, which changes how it calls
+        module = ast.Module([*context, *own], [])
+        if _namesakes(code, module, filename) == [code]:
+            (rewritten,) = _namesakes(code, ast.fix_missing_locations(_Rewriter().visit(module)), filename)[
+                :1
+            ]
+            return rewritten if rewritten.co_freevars == code.co_freevars else code
     return code
 
 
@@ -99,6 +97,12 @@ class _Rewriter(ast.NodeTransformer):
         for scope in scopes:
             own = _names(ast.walk(scope), ast.Store) | {argument.arg for argument in scope.args.args}
             self.shared |= _names(ast.walk(scope), ast.Load) - own
+        self.generic_visit(node)
+        self.shared = outer
+        return node
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        outer, self.shared = self.shared, set()
         self.generic_visit(node)
         self.shared = outer
         return node

@@ -5,7 +5,7 @@ import numpy as np
 from treesmith.compiler.graph import Node
 from treesmith.compiler.labels import sum_over_labels
 from treesmith.compiler.node_sums import Inputs, NodeSums
-from treesmith.compiler.rules.reductions import MOST_PLAIN_LABELS
+from treesmith.compiler.rules.counting import MOST_PLAIN_LABELS
 from treesmith.compiler.sums import LEFT, RIGHT, WHOLE, Summer
 from treesmith.compiler.table import Block
 
@@ -40,7 +40,7 @@ class Target:
             gap = right - left
             n_left, n_right, n = (summer.column_sum(side, summer.unit) for side in (LEFT, RIGHT, WHOLE))
             return gap * gap * (n_left * n_right) * (max(self.n_classes, 1) / (n * n))
-        # A second block would take a column for each class. With very many, the metric's own row weights serve.
+        # A second block would take a column for each class. With many, the metric's own row weights serve.
         is_borrowed = (
             block is not None and block[:2] == self.classes[:2] and self.n_classes > MOST_UNROLLED_CLASSES
         )

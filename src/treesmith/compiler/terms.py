@@ -53,7 +53,7 @@ class Separator:
         return self._factored_terms(node, place) or self._terms_by_cases(node, place)
 
     def _factored_terms(self, node: Node, place: int) -> Terms | None:
-        """A logarithm, a power or a divisor that is a row value times a figure splits in two: log(y / mean)."""
+        """A logarithm, power or divisor of a row value times a figure splits in two, as log(y / mean)."""
         graph = self.graph
         parts = _factors(node.args[-1 if node.op == "divide" else 0])
         if parts is None:
@@ -128,7 +128,7 @@ class Separator:
         return terms
 
     def _terms_by_cases(self, node: Node, place: int) -> Terms:
-        """Separate row values from a group's figures by going through the few values that one of them takes."""
+        """Separate row values from a group's figures by listing the few values that one of them takes."""
         graph = self.graph
         if node.varies & LABEL:
             raise NeedsUnrolling

@@ -84,7 +84,7 @@ class Tracer:
 
     @staticmethod
     def knows(name: str) -> bool:
-        return name in RULES or not name.startswith(("python.", "math."))
+        return name in RULES
 
     @staticmethod
     def intercepts(name: str, args: tuple, options: dict) -> bool:

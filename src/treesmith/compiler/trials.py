@@ -1,6 +1,6 @@
 """Trial splits of a small sample of the rows, on which a metric is checked and its nature is found out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from treesmith.compiler.sums import LEFT, RIGHT, WHOLE
 
 SAMPLE_SIZE = 48
 MOST_COLUMNS_SAMPLED = 12
+MOST_ROUNDS = BLOCK // 8 - 1  # of eight trials each, so that a batch fits in one block
 
 
 class Trials(NamedTuple):
@@ -57,7 +58,7 @@ def _random() -> np.ndarray:
 
 
 def _orderings(sample: np.ndarray, count: int) -> np.ndarray:
-    """Each row's rank in several orders: by one column or another, as a good split would be, and at random."""
+    """Each row's rank in several orders: by a column, as a good split would be, and at random."""
     noise = _random()[1 : count + 1, : len(sample)]
     keys = (
         sample[:, np.arange(count) // 2 % sample.shape[1]].T * np.resize([1, 0, -1, 0], count)[:, np.newaxis]
@@ -78,24 +79,41 @@ def check_trials(rows: np.ndarray, data: np.ndarray) -> Trials:
 class Nature(NamedTuple):
     kind: str
     symmetric: bool
+    is_certain: bool  # not if every delta was 0, as a profit's often is
 
 
-def probe_trials(rows: np.ndarray, data: np.ndarray, n_rounds: int, copies: int) -> Trials:
-    """For groups A, B and C in each round: A|BC, B|C, AB|C, A|B, then A|BC doubled, and A|BC singly both ways.
+def probe_trials(rows: np.ndarray, data: np.ndarray, copies: int) -> Iterator[Trials]:
+    """Batches of trials: on large groups, then, for a metric that is flat on those, on each row in turn."""
+    m = len(rows)
+    ranks = _orderings(data[rows], 5)
+    first = np.clip([m // 3, m // 4, 2, m // 2, m - 4], 1, m - 2)[:, np.newaxis]
+    second = first + (m - first) // 2
+    yield _probes(rows, ranks < first, (ranks >= first) & (ranks < second), ranks >= second, copies)
+    alone = np.eye(m, dtype=bool)
+    for start in range(0, m, MOST_ROUNDS):
+        a, b, c = (np.roll(alone, shift, axis=1)[start : start + MOST_ROUNDS] for shift in range(3))
+        yield _probes(rows, a, b, c, copies)
+
+
+def _probes(rows: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, copies: int) -> Trials:
+    """For each round of groups: A|BC, B|C, AB|C, A|B; A|BC doubled; A|BC and BC|A in one copy; and BC|A.
 
     The copies lift the groups above any minimum size, below which a metric may refuse to answer.
     """
     m = len(rows)
-    ranks = _orderings(data[rows], n_rounds)
-    first = np.clip(np.resize([m // 3, m // 4, 2, m // 2, m - 4, 1], n_rounds), 1, m - 2)[:, np.newaxis]
-    second = first + (m - first) // 2
-    a, b, c = ranks < first, (ranks >= first) & (ranks < second), ranks >= second
     scale = np.array([copies] * 4 + [2 * copies, 1, 1, copies])[:, np.newaxis, np.newaxis]
     left, right = (
         np.array([a, b, a | b, a, a, a, b | c, b | c]),
         np.array([b | c, c, c, b, b | c, b | c, a, a]),
     )
     return Trials(rows, (left * scale).reshape(-1, m), (right * scale).reshape(-1, m))
+
+
+def first_certain(natures: Iterable[Nature]) -> Nature:
+    for nature in natures:
+        if nature.is_certain:
+            break
+    return nature
 
 
 def nature_of(deltas: np.ndarray, bounds: np.ndarray, sizes: np.ndarray) -> Nature:
@@ -120,11 +138,12 @@ def nature_of(deltas: np.ndarray, bounds: np.ndarray, sizes: np.ndarray) -> Natu
     return Nature(
         "other" if not adds_up else "total" if is_total else "average",
         bool(mirrored.all() and telling[a].any()),
+        len(ratios) > 0,
     )
 
 
 def run_machine_code(assembly: Assembly, sums: NodeSums, n_trials: int) -> Callable[[Formula], np.ndarray]:
-    """A function that runs a formula on every trial, with buffers filled as the grower would, and gives `out`."""
+    """A function that gives a formula's `out` for every trial, from buffers filled as the grower would."""
     layout, trials = assembly.layout, np.arange(n_trials)
     node = np.zeros(
         (n_trials, layout.first_centre + len(assembly.variables) + len(assembly.program.constants))

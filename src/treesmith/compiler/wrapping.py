@@ -23,12 +23,18 @@ if TYPE_CHECKING:
     from treesmith.compiler.tracer import Tracer
 
 LIBRARIES = {"numpy", "scipy", "sklearn", "pandas", "polars", "numba", *sys.stdlib_module_names}
+HEAP_TYPE = 1 << 9  # the flag of a class that a `class` statement made
 PLAIN = frozenset({int, float, bool, str, type(None), np.float64, np.int64})
 _PREFIXES = {"numpy": "", "scipy": "scipy.", "builtins": "python.", "math": "math.", "collections": "python."}
 
 
 def _library_of(value: Any) -> str:
-    return (getattr(value, "__module__", None) or "").partition(".")[0]
+    library = (getattr(value, "__module__", None) or "").partition(".")[0]
+    # Code that is run by `exec` without a module name claims to be built in.
+    is_python = isinstance(value, types.FunctionType) or (
+        isinstance(value, type) and value.__flags__ & HEAP_TYPE
+    )
+    return "" if library == "builtins" and is_python else library
 
 
 def unwrap(value: Any) -> Any:
@@ -155,12 +161,13 @@ class Wrapper:
         library = _library_of(value if isinstance(value, type) or hasattr(value, "__name__") else type(value))
         if isinstance(value, np.ufunc):
             return Swap(self.tracer, value.__name__, value)
-        if library in _PREFIXES and callable(value):
-            name = _PREFIXES[library] + getattr(value, "__name__", "")
-            return Swap(self.tracer, name, value) if self.tracer.knows(name) else value
+        if library in _PREFIXES and callable(value) and hasattr(value, "__name__"):
+            name = _PREFIXES[library] + value.__name__
+            is_numpy_function = library == "numpy" and not isinstance(value, type)
+            return Swap(self.tracer, name, value) if is_numpy_function or self.tracer.knows(name) else value
         if hasattr(value, "py_func"):  # compiled by Numba
             return self.wrap(value.py_func)
-        if library in LIBRARIES:
+        if library in LIBRARIES or isinstance(value, types.BuiltinFunctionType):
             return value
         if isinstance(value, types.FunctionType):
             return self._wrap_function(value)

@@ -51,10 +51,7 @@ class MetricBase:
     def compute_delta(self, split: np.ndarray, metric_data: np.ndarray) -> float:  # type: ignore[no-redef]
         """What a split gains; the largest wins. `split` is True for the rows that go right."""
         if self.greater_is_better is None:
-            raise TypeError(
-                f"{type(self).__name__} must define compute_delta(split, metric_data), or declare "
-                "greater_is_better = True or False so that a split is scored by how compute_metric improves."
-            )
+            raise no_delta_error(type(self).__name__)
         left, right = metric_data[~split], metric_data[split]
         is_total = self.is_total
         if is_total is None:
@@ -89,11 +86,19 @@ class MetricBase:
         return f"{type(self).__name__}({', '.join(settings)})"
 
 
-def doubles_with_rows(compute_metric: Callable[[np.ndarray], float], groups: Iterable[np.ndarray]) -> bool:
-    """Whether listing each row twice comes nearer to doubling the metric than to leaving it as it is."""
-    votes = 0
+def no_delta_error(name: str) -> TypeError:
+    return TypeError(
+        f"{name} must define compute_delta(split, metric_data), or declare greater_is_better = True or "
+        "False so that a split is scored by how compute_metric improves."
+    )
+
+
+def doubles_with_rows(
+    compute_metric: Callable[[np.ndarray], float], groups: Iterable[np.ndarray]
+) -> bool | None:
+    """Whether listing each row twice doubles the metric, by the first group on which it is not 0."""
     for group in groups:
-        once, twice = compute_metric(group.copy()), compute_metric(np.repeat(group, 2, axis=0))
-        if once != 0 and np.isfinite(once) and np.isfinite(twice):
-            votes += 1 if twice / once > 1.7 else -1  # above the square root of 2, by which a t-score grows
-    return votes > 0
+        once = compute_metric(group.copy())
+        if once != 0 and np.isfinite(once):
+            return bool(compute_metric(np.repeat(group, 2, axis=0)) / once > 1.7)  # a t-score grows by 1.4
+    return None

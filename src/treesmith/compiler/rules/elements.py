@@ -161,7 +161,7 @@ def as_type(tracer: Any, a: Any, dtype: Any, copy: bool = True) -> Any:
     def convert(cell: Node) -> Node:
         if kind.kind == "b":
             return graph.truth(cell)
-        if kind == np.float64 or (cell.is_bool and kind.kind in "if" and kind.itemsize >= 4):
+        if kind == np.float64 or (cell.is_bool and kind.kind in "iuf"):
             return graph.number(cell)
         if kind.kind != "i" or kind.itemsize < 4:
             raise Untraceable(f"it computes in {kind}")

@@ -39,9 +39,21 @@ def _flags(tracer: Any, part: Any, axis: Axis | None) -> list[Node] | None:
     return part.cells.tolist()
 
 
+def _is_current_row(part: Any, axis: Axis | None) -> bool:
+    """Whether this is the `i` of `for i in range(len(rows))`, among those same rows."""
+    return (
+        isinstance(part, Scalar)
+        and part.node.op == "position"
+        and axis is not None
+        and axis.masks == [part.node.detail]
+    )
+
+
 @rule("getitem")
 def get_item(tracer: Any, array: Array, key: Any) -> Any:
     parts = _full_key(array, key)
+    if _is_current_row(parts[0], array.axes[0]):
+        return array.part(0)[tuple(parts[1:])] if parts[1:] else array.part(0)
     n_lists = sum(isinstance(part, list | np.ndarray | Array) for part in parts)
     if n_lists > 1:
         return _get_pairs(tracer, array, parts)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.compiler.graph import ROW
 from treesmith.compiler.loops import Zipped, traced_axis
 from treesmith.compiler.rules.reductions import length
 from treesmith.compiler.rules.registry import ALWAYS, RULES, rule
@@ -42,6 +43,20 @@ def side_by_side(tracer: Any, *arrays: Any, strict: bool = False) -> Any:
     if all(axis is not None and axes[0] is not None and axis.matches(axes[0]) for axis in axes):
         return Zipped(arrays)
     return zip(*arrays, strict=strict)
+
+
+@rule("python.range")
+def positions(tracer: Any, *limits: Any) -> Any:
+    result = tracer.call("arange", *limits)
+    return result if isinstance(result, Array) else result.tolist()
+
+
+@rule("python.enumerate")
+def numbered(tracer: Any, items: Any, start: int = 0) -> Any:
+    axis = traced_axis(items)
+    if axis is None or axis.over != ROW or start:
+        return enumerate(items, start)
+    return Zipped((positions(tracer, length(tracer, items, 0)), items))
 
 
 class _Counts:

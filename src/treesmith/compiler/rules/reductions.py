@@ -1,21 +1,17 @@
-"""Functions that reduce an array: sums, means, extremes and counts by label."""
+"""Functions that reduce an array: sums, means and extremes."""
 
-import math
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.axes import CELLS, Axis
+from treesmith.compiler.axes import Axis
 from treesmith.compiler.graph import LABEL, ROW, NeedsUnrolling, Node, Untraceable
 from treesmith.compiler.labels import sum_over_labels
 from treesmith.compiler.rules.registry import RULES, rule
 from treesmith.compiler.values import Array, Scalar, as_array, cells_of, elementwise, pack
 
-MOST_PLAIN_LABELS = 4  # beyond these, one label block is cheaper than a column for each
-MOST_UNROLLED_LABELS = 600
-MOST_LABELS = 20_000
 MOST_LEVELS = 64  # the largest of a group's values is found from counts of each level
 
 LineRule = Callable[[Any, list[Node], Axis | None], Node]
@@ -55,7 +51,7 @@ def length(tracer: Any, array: Array, i: int) -> Any:
     return int(count.detail) if count.op == "constant" else Scalar(tracer, count, native=True)
 
 
-def _extreme_line(op: str, tracer: Any, line: list[Node], axis: Axis | None) -> Node:
+def extreme_line(op: str, tracer: Any, line: list[Node], axis: Axis | None) -> Node:
     graph, worst = tracer.graph, -np.inf if op == "maximum" else np.inf
     if axis is not None and axis.over == ROW:
         return _extreme_of_rows(op, tracer, graph.number(line[0]), axis.masks[0])
@@ -86,7 +82,7 @@ def _place_of_extreme(op: str, tracer: Any, line: list[Node], axis: Axis | None)
     graph = tracer.graph
     if axis is not None and axis.over == ROW:
         raise Untraceable("it picks out one row")
-    best = _extreme_line(op, tracer, line, axis)
+    best = extreme_line(op, tracer, line, axis)
     wins = [graph.apply("equal", cell, best) | graph.apply("not_equal", cell, cell) for cell in line]
     if axis is not None and axis.over == LABEL:
         if axis.key[0] != "bins" and axis.masks != [graph.true]:
@@ -120,8 +116,8 @@ def _plain_reduction(line_rule: LineRule) -> Callable[..., Any]:
     return lambda tracer, a, axis=None, *, keepdims=False: _reduce(tracer, line_rule, a, axis, keepdims)
 
 
-RULES["max"] = RULES["amax"] = _plain_reduction(partial(_extreme_line, "maximum"))
-RULES["min"] = RULES["amin"] = _plain_reduction(partial(_extreme_line, "minimum"))
+RULES["max"] = RULES["amax"] = _plain_reduction(partial(extreme_line, "maximum"))
+RULES["min"] = RULES["amin"] = _plain_reduction(partial(extreme_line, "minimum"))
 RULES["argmax"] = _plain_reduction(partial(_place_of_extreme, "maximum"))
 RULES["argmin"] = _plain_reduction(partial(_place_of_extreme, "minimum"))
 RULES["prod"] = _plain_reduction(_product_line)
@@ -211,114 +207,4 @@ def all_true(tracer: Any, a: Any, axis: Any = None) -> Any:
     return count_nonzero(tracer, tracer.call("logical_not", a), axis) == 0
 
 
-@rule("dot", "matmul")
-def dot(tracer: Any, a: Any, b: Any) -> Any:
-    a, b = as_array(tracer, a), as_array(tracer, b)
-    if not a.ndim or not b.ndim:
-        return a * b
-    product = a * b if b.ndim == 1 else a[..., None] * b
-    result = total(tracer, product, axis=-1 if b.ndim == 1 else -2)
-    return result != 0 if all(cell.is_bool for cell in product.cells.flat) else result
-
-
-RULES["inner"] = RULES["vdot"] = lambda tracer, a, b: dot(tracer, a, tracer.call("T", b))
-RULES["outer"] = lambda tracer, a, b: as_array(tracer, a)[:, None] * as_array(tracer, b)
-
-
-@rule("norm")
-def norm(tracer: Any, x: Any, ord: Any = None, axis: Any = None) -> Any:
-    x = as_array(tracer, x)
-    if ord not in (None, 1, 2) or (ord and x.ndim > 1 and axis is None):
-        raise Untraceable("this norm is not a sum")
-    return total(tracer, abs(x), axis) if ord == 1 else tracer.call("sqrt", total(tracer, x * x, axis))
-
-
-@rule("cov")
-def covariance(
-    tracer: Any, m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None
-) -> Any:
-    series = [m, y] if y is not None else list(m if rowvar else m.T) if m.ndim == 2 else [m]
-    deviations = [values - mean(tracer, values) for values in series]
-    size = tracer.call("maximum", length(tracer, series[0], 0) - (int(not bias) if ddof is None else ddof), 0)
-    return as_array(tracer, [[dot(tracer, a, b) / size for b in deviations] for a in deviations]).squeeze()
-
-
-@rule("corrcoef")
-def correlation(tracer: Any, x: Any, y: Any = None, rowvar: bool = True) -> Any:
-    matrix = covariance(tracer, x, y, rowvar)
-    spreads = tracer.call("sqrt", [matrix[i, i] for i in range(len(matrix))])
-    return (matrix / spreads[:, None] / spreads).clip(-1, 1)
-
-
-@rule("scipy.entropy")
-def entropy(tracer: Any, pk: Any, qk: Any = None, base: Any = None) -> Any:
-    shares = [as_array(tracer, x) / total(tracer, x, 0) for x in (pk, qk) if x is not None]
-    return total(tracer, tracer.call("entr" if qk is None else "rel_entr", *shares), 0) / math.log(
-        base or math.e
-    )
-
-
-def _label_source(tracer: Any, x: Any) -> tuple[Node, Node]:
-    array = as_array(tracer, x)
-    axis = array.axes[0] if array.cells.size == 1 == array.cells.ndim else None
-    if axis is None or axis.over != ROW or tracer.graph.number(array.cells[0]).varies != ROW:
-        raise Untraceable("it counts labels that are not a column of the rows")
-    return tracer.graph.number(array.cells[0]), axis.masks[0]
-
-
-def _sums_by_label(
-    tracer: Any, source: Node, labels: Any, weight: Node, mask: Node
-) -> tuple[int, list[Node], list[Node]]:
-    """The kind of axis, the labels' nodes and their sums."""
-    graph = tracer.graph
-    if len(labels) > MOST_PLAIN_LABELS and tracer.may_use_label_blocks:
-        over, nodes = LABEL, [graph.leaf("labels", tuple(map(float, labels)), LABEL)]
-    elif len(labels) <= MOST_UNROLLED_LABELS:
-        over, nodes = CELLS, list(map(graph.constant, labels))
-    else:
-        raise Untraceable(f"it needs a column for each of {len(labels):,} labels")
-    return (
-        over,
-        nodes,
-        [tracer.summer.sum(weight, mask & graph.apply("equal", source, node)) for node in nodes],
-    )
-
-
-@rule("bincount")
-def bincount(tracer: Any, x: Any, weights: Any = None, minlength: int = 0) -> Array:
-    graph, (source, mask), minlength = tracer.graph, _label_source(tracer, x), int(minlength)
-    least, greatest = tracer.table.limits(source)
-    if not 0 <= least <= greatest < MOST_LABELS:
-        raise Untraceable(f"it counts labels outside 0 to {MOST_LABELS:,}")
-    n_labels = max(int(greatest) + 1, minlength)
-    weight = graph.one if weights is None else elementwise(tracer, lambda w, _: w, weights, x).cells[0]
-    over, labels, sums = _sums_by_label(tracer, source, range(n_labels), weight, mask)
-
-    def find_masks() -> list[Node]:  # the result stops at the last label that the group holds
-        if minlength == n_labels:
-            return [graph.true] * len(labels)
-        counts = _sums_by_label(tracer, source, range(n_labels), graph.one, mask)[2]
-        reached = [graph.where(count, label, -1) for count, label in zip(counts, labels, strict=True)]
-        last = _extreme_line(
-            "maximum", tracer, reached, Axis(over, [graph.true] * len(labels), n_labels=n_labels)
-        )
-        return [
-            graph.apply("less", label, minlength) | graph.apply("less_equal", label, last) for label in labels
-        ]
-
-    if over == CELLS and minlength == n_labels:
-        return Array(tracer, cells_of(sums))
-    key = ("bins", source, mask, minlength)
-    return Array(tracer, cells_of(sums), (Axis(over, key, find_masks, sums, n_labels if over else 0),))
-
-
-@rule("unique")
-def unique(tracer: Any, ar: Any, *, return_counts: bool = False) -> Any:
-    source, mask = _label_source(tracer, tracer.call("ravel", ar))
-    levels = tracer.table.distinct(source, MOST_LABELS if tracer.table.is_whole(source) else MOST_LEVELS)
-    if levels is None:
-        raise Untraceable("it lists the distinct values of a column that has very many")
-    over, labels, counts = _sums_by_label(tracer, source, levels, tracer.graph.one, mask)
-    axis = Axis(over, tuple(map(tracer.graph.truth, counts)), None, counts, len(levels) if over else 0)
-    values = Array(tracer, cells_of(labels), (axis,))
-    return (values, Array(tracer, cells_of(counts), (axis,))) if return_counts else values
+RULES["add.reduce"] = lambda tracer, a, axis=0: total(tracer, a, axis)
