@@ -214,6 +214,7 @@ def test_a_poor_current_split_is_listed_beside_the_better_ones():
         (lambda it: it.replace_split(2, Split("age")), "Node 2 does not say where to cut"),
         (lambda it: it.replace_split(2, Leaf("died")), "collapse and set_answer"),
         (lambda it: it.grow(X, y, leaves=2), "collapse it first"),
+        (lambda it: it.grow(X, y, ccp_alpha="cv"), "is for fit"),
         (lambda it: it.grow(X, y, levels=0), "levels must be"),
         (lambda it: it.set_answer(4, "died").grow(X, y, leaves=4), "answer is fixed"),
         (lambda it: it.refit(X, y.replace("died", "lost")), "labels .'lost'."),

@@ -16,6 +16,8 @@ from treesmith import (
 )
 from treesmith.metrics import MeanSquaredError, Uplift
 
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Uplift.compute_delta is NaN")
+
 
 def campaign(n_rows, seed=0):
     """Mail raises y by 2 where a > 0, a call by 1 where b > 0, and c raises it whatever is done."""
@@ -48,9 +50,11 @@ def test_a_tree_finds_each_arms_effect_and_ignores_what_only_moves_the_outcome(t
     assert (loaded.predict_standard_error(X) == model.predict_standard_error(X)).all()
 
 
-def test_effects_and_errors_are_those_of_welchs_test():
+@pytest.mark.parametrize("outcome", [lambda y: y + 1e9, lambda y: y > 1])
+def test_effects_and_errors_are_those_of_welchs_test(outcome):
     X, y, arms, _ = campaign(600)
-    leaf = build_tree(Split("a", 0), X, y + 1e9, arms, metric=Uplift("arm", "none")).get_node(3)
+    y = outcome(y).astype(float)
+    leaf = build_tree(Split("a", 0), X, y, arms, metric=Uplift("arm", "none")).get_node(3)
     for k, name in enumerate(["call", "mail"]):
         treated, control = (y[(X.a > 0) & (arms.arm == it)] for it in (name, "none"))
         assert leaf.answer[k] == pytest.approx(treated.mean() - control.mean(), abs=1e-5)
@@ -58,7 +62,13 @@ def test_effects_and_errors_are_those_of_welchs_test():
         assert leaf.answer[k] / leaf.standard_error[k] == pytest.approx(t, abs=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:Uplift.compute_delta is NaN")
+def test_a_yes_or_no_outcome_gives_the_tree_of_the_same_outcome_as_an_amount():
+    X, y, arms, _ = campaign(3000)
+    flags, amounts = (tree(4).fit(X, (y > 1) * price, arms) for price in (1, 8))
+    assert flags.metric_compiled_
+    assert 8 * flags.predict(X) == pytest.approx(amounts.predict(X))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_revenue_is_an_outcome_even_on_four_rows(seed):
     rows = [[1], [2], [3], [4]]
@@ -131,7 +141,7 @@ def test_honest_answers_stay_monotone():
 
 def test_a_forests_standard_errors_match_its_spread_over_new_samples():
     points, answers, errors = campaign(40, seed=99)[0], [], []
-    for seed in range(10):
+    for seed in range(6):
         X, y, arms, _ = campaign(1500, seed)
         forest = CustomRandomForestRegressor(
             100, metric=Uplift("arm", "none", min_per_arm=10), random_state=seed

@@ -101,6 +101,10 @@ class Editable:
             and `ccp_alpha` count for the whole tree, and apply only if they are given here.
         """
         size = {name: value for name, value in parameters.items() if name in _SIZE_LIMITS}
+        if size.get("ccp_alpha") == "cv":
+            raise ValueError(
+                "ccp_alpha='cv' is for fit; give grow a number, such as a fitted tree's ccp_alpha_."
+            )
         if levels is not None and not (isinstance(levels, Integral) and levels >= 1):
             raise ValueError(f"levels must be a whole number of at least 1; got {levels!r}.")
         edited = clone(self).set_params(**parameters)

@@ -2,6 +2,7 @@
 
 import copy
 import heapq
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -48,7 +49,8 @@ def grown(
     sizes = compiled.describe(rows, starts, stops, tree.left, training.weights).size
     most_splits = None if size.get("max_leaf_nodes") is None else size["max_leaf_nodes"] - tree.n_leaves
     depth, subtrees = depths(tree), {}
-    with Team(thread_count(evidence.estimator.n_jobs)) as team:
+    with Team(thread_count(evidence.estimator.n_jobs)) as team, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* for every cut of the root")  # such a leaf simply stays one
         for leaf, seed in zip(leaves, evidence.estimator._draw_seeds(len(leaves)), strict=True):
             room = [levels, None if size.get("max_depth") is None else size["max_depth"] - depth[leaf]]
             max_depth = min((it for it in room if it is not None), default=None)
@@ -74,13 +76,13 @@ def grown(
     return replace(model, trees=(graft(tree, subtrees),)) if subtrees else model
 
 
-def _for_subtree(evidence: Evidence, weight: float, share: float, ccp_alpha: Any) -> Any:
+def _for_subtree(evidence: Evidence, weight: float, share: float, ccp_alpha: float) -> Any:
     """The estimator with its limits, which are relative to the whole tree, restated for a part of it."""
     local, settings = copy.copy(evidence.estimator), evidence.settings
     local.min_samples_split, local.min_samples_leaf = settings.min_rows_to_split, settings.min_leaf_rows
     local.min_weight_fraction_leaf = settings.min_leaf_share * total_weight(evidence.training) / weight
     local.min_impurity_decrease = settings.min_gain / share
-    local.ccp_alpha = ccp_alpha if isinstance(ccp_alpha, str) else ccp_alpha / share
+    local.ccp_alpha = ccp_alpha / share
     return local
 
 

@@ -1,7 +1,7 @@
 """The effect of a randomised treatment."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -11,7 +11,12 @@ from treesmith.metrics.base import MetricBase
 from treesmith.metrics.columns import column_names, find_column, require_metric_data
 
 MOST_ARMS = 50
-OUTCOME, ARM = 0, 1  # the columns of the prepared table; the control is arm 0
+OUTCOME, ARM, CELL = 0, 1, 2  # the columns of the prepared table; the control is arm 0
+
+
+class _Arm(NamedTuple):
+    size: Any
+    mean: Any
 
 
 class Uplift(MetricBase):
@@ -59,7 +64,8 @@ class Uplift(MetricBase):
         self.arms_ = sorted(set(labels) - {control}, key=lambda label: (isinstance(label, str), label))
         self.score_names_ = ("effect",) if len(self.arms_) == 1 else tuple(map(str, self.arms_))
         arm_of_code = np.array([[control, *self.arms_].index(label) for label in labels])
-        return np.column_stack([y, arm_of_code[codes]])
+        arm, self.is_binary_ = arm_of_code[codes], bool(((y == 0) | (y == 1)).all())
+        return np.array([y, arm, 2 * arm + y] if self.is_binary_ else [y, arm]).T
 
     def compute_metric(self, metric_data: np.ndarray) -> float:
         """The effect; of several arms, the largest."""
@@ -67,24 +73,28 @@ class Uplift(MetricBase):
 
     def compute_delta(self, split: np.ndarray, metric_data: np.ndarray) -> float:
         """The fall in squared error, per row, from letting each arm's effect differ between the sides."""
-        left, right = self._outcomes(metric_data[~split]), self._outcomes(metric_data[split])
-        if min(len(outcomes) for outcomes in left + right) < self.min_per_arm:
+        left, right = self._arms(metric_data[~split]), self._arms(metric_data[split])
+        if min(arm.size for arm in left + right) < self.min_per_arm:
             return np.nan
-        gaps = [one.mean() - other.mean() for one, other in zip(left, right, strict=True)]
-        noises = [1 / len(one) + 1 / len(other) for one, other in zip(left, right, strict=True)]
+        gaps = [one.mean - other.mean for one, other in zip(left, right, strict=True)]
+        noises = [1 / one.size + 1 / other.size for one, other in zip(left, right, strict=True)]
         falls = [(gaps[arm] - gaps[0]) ** 2 / (noises[arm] + noises[0]) for arm in range(1, len(gaps))]
         return sum(falls) / len(split)
 
     def compute_prediction(self, metric_data: np.ndarray) -> np.ndarray:
-        control, *treated = (it.mean() if len(it) else np.nan for it in self._outcomes(metric_data))
-        return np.array([mean - control for mean in treated])
+        control, *treated = self._arms(metric_data)
+        return np.array([arm.mean - control.mean for arm in treated])
 
     def compute_standard_error(self, metric_data: np.ndarray) -> np.ndarray:
         """Welch's, for a difference of two means. It is unknown where an arm has fewer than two rows."""
-        control, *treated = (
-            it.var() / (len(it) - 1) if len(it) > 1 else np.nan for it in self._outcomes(metric_data)
-        )
-        return np.array([np.sqrt(variance + control) for variance in treated])
+        variances = []
+        for index, (size, mean) in enumerate(self._arms(metric_data)):
+            if self.is_binary_:
+                spread = mean * (1 - mean)
+            else:
+                spread = ((_outcomes(metric_data, index) - mean) ** 2).sum() / size
+            variances.append(spread / (size - 1))
+        return np.array([np.sqrt(variance + variances[0]) for variance in variances[1:]])
 
     def compute_score(
         self, answers: np.ndarray, metric_data: np.ndarray, sample_weight: np.ndarray | None
@@ -111,9 +121,15 @@ class Uplift(MetricBase):
             areas.append(means[treated] - means[0])
         return float(np.mean(areas))
 
-    def _outcomes(self, metric_data: np.ndarray) -> list[np.ndarray]:
-        """The outcomes of each arm, the control's first."""
-        return [metric_data[:, OUTCOME][metric_data[:, ARM] == arm] for arm in range(len(self.arms_) + 1)]
+    def _arms(self, metric_data: np.ndarray) -> list[_Arm]:
+        """The control first. An arm with no rows has a mean of NaN."""
+        arms = range(len(self.arms_) + 1)
+        if self.is_binary_:  # one count for each row, in place of two sums for each arm
+            counts = np.bincount(metric_data[:, CELL].astype(np.intp), minlength=2 * len(arms))
+            sums = [(counts[2 * arm] + counts[2 * arm + 1], counts[2 * arm + 1]) for arm in arms]
+        else:
+            sums = [(len(it), it.sum()) for it in [_outcomes(metric_data, arm) for arm in arms]]
+        return [_Arm(size, total / size) for size, total in sums]
 
     def _treatment_column(self, metric_data: Any) -> Any:
         require_metric_data(self, metric_data)
@@ -137,6 +153,10 @@ class Uplift(MetricBase):
         if len(labels) < 2:
             raise ValueError(f"Every row has the control {wanted!r}; Uplift needs treated rows too.")
         return found[0]
+
+
+def _outcomes(metric_data: np.ndarray, arm: int) -> np.ndarray:
+    return metric_data[:, OUTCOME][metric_data[:, ARM] == arm]
 
 
 def _read_arms(column: Any) -> tuple[list[Any], np.ndarray]:
