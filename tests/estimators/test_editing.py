@@ -67,6 +67,13 @@ def test_a_leaf_does_not_show_the_cost_of_an_answer_that_it_no_longer_gives():
         assert it.get_node(3).metric == model.get_node(3).metric
 
 
+def test_a_set_answer_holds_where_the_costs_of_new_rows_are_known():
+    costs = pd.DataFrame({"fn": X.fare})
+    model = build_tree(CategorySplit("sex", "female", Leaf("died")), X, y, costs, metric=Cost(fp=1, fn="fn"))
+    answers = model.predict(X, metric_data=costs * 100)
+    assert answers.tolist() == np.where(X.sex == "female", "died", "lived").tolist()
+
+
 def test_a_regressors_answer_can_be_set(tmp_path):
     model = CustomDecisionTreeRegressor(max_depth=1).fit(X[["sex"]], X.fare).set_answer(2, 1000)
     assert model.refit(X, X.fare).predict(X).max() == 1000
@@ -162,6 +169,14 @@ def test_growing_on_from_a_stump_gives_the_tree_of_one_fit(limits):
     grown = CustomDecisionTreeClassifier(max_depth=1).fit(rows, labels).grow(rows, labels, **limits)
     peer = DecisionTreeClassifier(random_state=0, **limits).fit(rows, labels)
     assert np.allclose(grown.predict_proba(rows), peer.predict_proba(rows))
+
+
+def test_growing_on_from_many_leaves_of_a_large_table_gives_the_tree_of_one_fit():
+    random = np.random.default_rng(2)
+    rows, weights = random.normal(size=(30_000, 10)), random.integers(3, size=30_000)
+    target = rows[:, 0] * rows[:, 1] + random.normal(size=len(rows))
+    shallow, deep = (CustomDecisionTreeRegressor(it).fit(rows, target, None, weights) for it in (4, 5))
+    assert shallow.grow(rows, target, None, weights).predict(rows) == pytest.approx(deep.predict(rows))
 
 
 def test_only_chosen_leaves_grow_and_with_the_given_metric(model):

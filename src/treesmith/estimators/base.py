@@ -11,6 +11,7 @@ from sklearn.utils import Tags, check_random_state
 from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.encode import encode
 from treesmith.data.targets import check_metric_data_length
+from treesmith.editing.answers import fixed_leaves
 from treesmith.estimators.display import Displayable
 from treesmith.estimators.evaluation import Evaluation, evaluate
 from treesmith.estimators.parameters import check_parameters
@@ -186,7 +187,12 @@ class Classifier(ClassifierMixin, TreeEstimator):
         Where the rows' own costs are known, pass them as `metric_data`, to be weighed by `predict_proba`.
         """
         if metric_data is not None:
-            return self.classes_[self._answers_knowing(self.predict_proba(X), metric_data)]
+            answers = self._answers_knowing(self.predict_proba(X), metric_data)
+            if not self.is_forest and (fixed := list(fixed_leaves(self.model_).values())):
+                leaves = self._leaves(X)[:, 0]
+                own = self.model_.trees[0].scores.argmax(axis=1)[leaves]
+                answers = np.where(np.isin(leaves, fixed), own, answers)
+            return self.classes_[answers]
         predictor, matrix, n_threads = self._prepare(X)
         return predictor.answers(matrix, self.classes_, n_threads)
 

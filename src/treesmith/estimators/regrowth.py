@@ -1,9 +1,9 @@
 """Grow on from some leaves of a tree, leaving the rest as it is."""
 
-import copy
 import heapq
+import itertools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,16 +11,19 @@ import numpy as np
 
 from treesmith.editing.answers import fixed_leaves
 from treesmith.editing.reading import at_node
-from treesmith.estimators.evidence import Evidence, total_weight
-from treesmith.estimators.fitting import Fit
+from treesmith.estimators.evidence import Evidence
+from treesmith.estimators.fitting import Fit, Parts
 from treesmith.estimators.honesty import is_honest
 from treesmith.growing.figures import rows_by_node
+from treesmith.growing.settings import NO_LIMIT
 from treesmith.threads import Team, thread_count
 from treesmith.tree.edit import graft
 from treesmith.tree.model import Model
 from treesmith.tree.prune import keep_splits
 from treesmith.tree.shape import depths, index_of
 from treesmith.tree.tree import Tree
+
+CELLS_PER_FIT = 100_000  # rows times features
 
 
 def chosen_leaves(model: Model, numbers: list[int] | None) -> list[int]:
@@ -45,45 +48,56 @@ def grown(
     tree, training = model.trees[0], evidence.training
     evidence.be_honest()
     rows, starts, stops = rows_by_node(tree, training.X, training.weights)
-    compiled = training.compile()
-    sizes = compiled.describe(rows, starts, stops, tree.left, training.weights).size
-    most_splits = None if size.get("max_leaf_nodes") is None else size["max_leaf_nodes"] - tree.n_leaves
-    depth, subtrees = depths(tree), {}
+    figures = training.compile().describe(rows, starts, stops, tree.left, training.weights)
+    sizes, weights = figures.size, figures.weight
+    depth_left = np.minimum(min(levels or NO_LIMIT, NO_LIMIT), _limit(size, "max_depth") - depths(tree))
+    most_splits = _limit(size, "max_leaf_nodes") - tree.n_leaves
+    can_grow = (depth_left > 0) & (most_splits > 0) & (stops - starts > 1) & (sizes > 0)
+    seeds = dict(zip(leaves, evidence.estimator._draw_seeds(len(leaves)), strict=True))
+    rows_of = {leaf: rows[starts[leaf] : stops[leaf]] for leaf in leaves if can_grow[leaf]}
+    subtrees = {}
     with Team(thread_count(evidence.estimator.n_jobs)) as team, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* for every cut of the root")  # such a leaf simply stays one
-        for leaf, seed in zip(leaves, evidence.estimator._draw_seeds(len(leaves)), strict=True):
-            room = [levels, None if size.get("max_depth") is None else size["max_depth"] - depth[leaf]]
-            max_depth = min((it for it in room if it is not None), default=None)
-            is_full = any(it is not None and it < 1 for it in (max_depth, most_splits))
-            if is_full or stops[leaf] - starts[leaf] < 2 or not sizes[leaf] > 0:
-                continue
-            own_rows = np.sort(rows[starts[leaf] : stops[leaf]])
-            own = training.take(own_rows)
-            local = _for_subtree(
-                evidence, total_weight(own), sizes[leaf] / sizes[0], size.get("ccp_alpha", 0.0)
+        for leaf, fit, parts in _fits(evidence, rows_of, team):
+            # These limits are relative to the whole tree, and are restated for a part of it.
+            share, whole = sizes[leaf] / sizes[0], evidence.settings
+            fit.ccp_alpha = size.get("ccp_alpha", 0.0) / share
+            fit.settings = replace(
+                whole,
+                max_depth=int(depth_left[leaf]),
+                max_leaves=most_splits + 1 if size.get("max_leaf_nodes") else NO_LIMIT,
+                min_leaf_share=whole.min_leaf_share * weights[0] / weights[leaf],
+                min_gain=whole.min_gain / share,
             )
-            local.max_depth, local.max_leaf_nodes = max_depth, most_splits and most_splits + 1
-            if not is_honest(training.metric):
-                subtrees[leaf] = Fit(local, own, team).grow(own.weights, seed, team, True)
-            elif evidence.choosing[own_rows].any():
-                parts = evidence.choosing[own_rows], evidence.answering[own_rows]
-                subtrees[leaf] = Fit(local, own, team).grow(None, seed, team, parts=parts)
-    if most_splits is not None:
+            subtrees[leaf] = fit.grow(None, seeds[leaf], team, parts=parts)
+    if size.get("max_leaf_nodes"):
         subtrees = _best_splits(subtrees, most_splits)
-    subtrees = {
-        leaf: _answering_as(subtree, tree) for leaf, subtree in subtrees.items() if subtree.n_nodes > 1
-    }
+    subtrees = {leaf: _answering_as(it, tree) for leaf, it in subtrees.items() if it.n_nodes > 1}
     return replace(model, trees=(graft(tree, subtrees),)) if subtrees else model
 
 
-def _for_subtree(evidence: Evidence, weight: float, share: float, ccp_alpha: float) -> Any:
-    """The estimator with its limits, which are relative to the whole tree, restated for a part of it."""
-    local, settings = copy.copy(evidence.estimator), evidence.settings
-    local.min_samples_split, local.min_samples_leaf = settings.min_rows_to_split, settings.min_leaf_rows
-    local.min_weight_fraction_leaf = settings.min_leaf_share * total_weight(evidence.training) / weight
-    local.min_impurity_decrease = settings.min_gain / share
-    local.ccp_alpha = ccp_alpha / share
-    return local
+def _limit(size: Mapping[str, Any], name: str) -> int:
+    return NO_LIMIT if size.get(name) is None else min(size[name], NO_LIMIT)
+
+
+def _fits(evidence: Evidence, rows_of: dict[int, np.ndarray], team: Team) -> Iterator[tuple[int, Fit, Parts]]:
+    """For each leaf, a fit that holds its rows, and the weights that pick them out.
+
+    Making a fit costs more than growing a small leaf, but each leaf pays for all its fit's rows.
+    """
+    training = evidence.training
+    ends = np.cumsum([len(rows) for rows in rows_of.values()]) * training.X.shape[1]
+    for _, group in itertools.groupby(zip(ends // CELLS_PER_FIT, rows_of, strict=True), lambda it: it[0]):
+        leaves = [leaf for _, leaf in group]
+        shared = np.sort(np.concatenate([rows_of[leaf] for leaf in leaves]))
+        fit = Fit(evidence.estimator, training.take(shared), team)
+        for leaf in leaves:
+            is_own = np.zeros(len(shared))
+            is_own[np.searchsorted(shared, rows_of[leaf])] = 1.0
+            choosing = is_own if evidence.choosing is None else is_own * evidence.choosing[shared]
+            answering = is_own * evidence.answering[shared] if is_honest(training.metric) else None
+            if choosing.any():
+                yield leaf, fit, (choosing, answering)
 
 
 def _best_splits(subtrees: dict[int, Tree], count: int) -> dict[int, Tree]:

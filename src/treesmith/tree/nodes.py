@@ -75,16 +75,14 @@ class Node:
         if depth > MOST_SHOWN_LEVELS:
             return "..."
         arguments = self._arguments()
-        missing = arguments.pop("missing", None)
         words = [
-            f"{name}={value!r}" if name == "probabilities" else repr(value)
+            f"{name}={value!r}" if name in ("missing", "probabilities") else repr(value)
             for name, value in arguments.items()
         ]
         for side, child in zip(("left", "right"), self.children, strict=False):
             if child is not UNWRITTEN:
                 code = child._code(depth + 1) if isinstance(child, Node) else repr(child)
                 words.append(f"\n{'    ' * (depth + 1)}{side}={code}")
-        words += [f"missing={missing!r}"] * (missing is not None)
         return f"{type(self).__name__}({', '.join(words)})".replace(", \n", ",\n")
 
 
