@@ -257,3 +257,9 @@ def test_a_metric_with_no_source_and_no_module_compiles():
         namespace,
     )
     assert compile_for(namespace["Typed"](), np.arange(60) % 3).program is not None
+
+
+@pytest.mark.parametrize("name", ["variance", "sum_of_squares", "gini_by_unique"])
+def test_a_constant_y_compiles_though_python_rounds_its_variance(name):
+    y = np.full(60, 0.1) if CASES[name].task == "regression" else np.zeros(60, dtype=int)
+    assert compile_for(CASES[name].metric, y, task=CASES[name].task).program is not None

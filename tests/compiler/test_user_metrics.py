@@ -33,7 +33,7 @@ def test_machine_code_gives_pythons_delta_at_every_cut_of_large_and_tiny_nodes(c
         found = deltas_by_machine(compiled.program, rows)
         allowed = np.isfinite(expected)
         assert np.array_equal(np.isfinite(found), allowed)
-        scale = np.nan_to_num(abs(case.metric.compute_metric(data)))
+        scale = np.nan_to_num(max(abs(case.metric.compute_metric(group)) for group in (data, data[rows[:2]])))
         np.testing.assert_allclose(
             found[allowed],
             expected[allowed],

@@ -257,8 +257,12 @@ def _compare(
     excused = (
         formula(sums, trials, formula.near_ties).any(axis=1) if formula.near_ties else np.zeros_like(agree)
     )
-    if not np.all(agree | excused) or not agree.any():
-        t = np.argmin(agree | excused) if agree.any() else 0
+    excused &= agree.any()
+    for leaf in formula.sources:
+        if leaf.op == "sum" and leaf.detail[1].factors:
+            excused |= sums.is_constant(leaf.detail[1].factors[0])[trials]
+    if not np.all(agree | excused):
+        t = np.argmin(agree | excused)
         raise Untraceable(f"its formula gave {found[t]} on a trial where Python gave {expected[t]}")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from treesmith.compiler.calls import Methods
 from treesmith.compiler.compilation import Compilation, guide_program
 from treesmith.compiler.node_sums import NodeSums, Spans
+from treesmith.compiler.operations import EPSILON
 from treesmith.compiler.program import Program
 from treesmith.compiler.sums import WHOLE
 
@@ -106,6 +107,11 @@ class CompiledMetric:
         n_rows = (sums.spans.stops - sums.spans.starts).astype(np.float64)
         figures = {method: self._figure(method, sums, weights) for method in parts.formulas}
         delta, size = self._deltas(sums, n_rows, weights), figures["compute_weight"][:, 0]
+        if parts.delta is None:  # with no formula to follow, the metric's size is the best guide to rounding
+            sizes = np.nan_to_num(np.abs(figures["compute_metric"][:, 0]), posinf=0)
+            splits, children = sums.splits, left[sums.splits]
+            bounds = 4 * EPSILON * (sizes[splits] + sizes[children] + sizes[children + 1])
+            delta[splits[np.abs(delta[splits]) <= bounds]] = 0
         weight = sums.read("sum", WHOLE, parts.unit, nodes)
         shares = parts.target.shares(sums, weight)
         return NodeFigures(

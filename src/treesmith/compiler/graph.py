@@ -4,6 +4,7 @@ One graph holds values per row, per label and per group; `Node.varies` tells the
 """
 
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,7 @@ class Graph:
         return self.nodes[key]
 
     def constant(self, value: Any) -> Node:
-        is_bool = isinstance(value, bool | np.bool_)
+        is_bool = type(value) in (bool, np.bool_)
         value = float(value) if value == value else np.nan  # one NaN object, so that it is found again
         sign = POSITIVE if value > 0 else NOT_NEGATIVE if value == 0 else ANY_SIGN
         return self.leaf("constant", value, 0, sign, is_bool)
@@ -134,6 +135,8 @@ class Graph:
 
     def substitute(self, roots: list[Node], replacements: dict[Node, Node], within: int = -1) -> list[Node]:
         """Replace nodes, looking only inside those that vary in one of the ways `within`."""
+        if not replacements:
+            return roots
         new = dict(replacements)
         for node in reachable(roots, lambda node: bool(node.varies & within) and node not in replacements):
             if any(arg in new for arg in node.args):
@@ -248,7 +251,7 @@ def reachable(roots: Iterable[Node], enter: Callable[[Node], Any] | None = None)
         if node not in found and (enter is None or enter(node)):
             found.add(node)
             waiting += node.args
-    return sorted(found, key=lambda node: node.index)
+    return sorted(found, key=attrgetter("index"))
 
 
 def evaluate(steps: Iterable[Node], read_leaf: Callable[[Node], Any], values: dict[Node, Any]) -> None:

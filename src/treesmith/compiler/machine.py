@@ -21,6 +21,7 @@ from treesmith.compiler.program import BLOCK, N_SUMMARIES
 from treesmith.compiler.sums import LEFT, RIGHT, WHOLE
 
 LANES = 4
+MOST_INLINE_LOGARITHMS = 6
 DOUBLE, INDEX, LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 DOUBLES, INTEGERS = ir.VectorType(DOUBLE, LANES), ir.VectorType(INDEX, LANES)
 SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
@@ -99,6 +100,7 @@ class _Emitter:
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.cut = self.label = INDEX(0)
         self.values: dict[Node, Any] = {}
+        self.logarithms_to_write_out = 0
 
     def module_for(self, structure: Structure) -> ir.Module:
         noisy = Lowered(structure, noisy=True)
@@ -120,7 +122,7 @@ class _Emitter:
 
     def _write(self, lowered: Lowered) -> None:
         builder = self.builder
-        self.values, self.cut = {}, INDEX(0)
+        self.values, self.cut, self.logarithms_to_write_out = {}, INDEX(0), 0
         outputs = lowered.outputs
         if self.is_audit:
             outputs = [lowered.bound(outputs[0]), *outputs[1:]]
@@ -128,7 +130,7 @@ class _Emitter:
         self._emit_all([node for node in steps if not node.varies & (CUT | LABEL)])
 
         def score_cuts(cut: Any, _: Any) -> None:
-            self.cut = cut
+            self.cut, self.logarithms_to_write_out = cut, 0 if self.is_audit else MOST_INLINE_LOGARITHMS
             self._emit_all([node for node in steps if node.varies & (CUT | LABEL) == CUT])
             for i, output in enumerate(outputs):
                 if self.is_audit:
@@ -252,6 +254,20 @@ class _Emitter:
         return self.builder.select(flag, _doubles(1), _doubles(0))
 
     def logarithm(self, x: Any, log_of_two: float, log_of_e: float) -> Any:
+        """Written out for the first few in the loop over cuts, and called beyond, to keep compiling quick."""
+        if self.logarithms_to_write_out > 0:
+            self.logarithms_to_write_out -= 1
+            return self._logarithm_series(x, log_of_two, log_of_e)
+        name = f"logarithm_{log_of_e}"
+        if name not in self.module.globals:
+            function = ir.Function(self.module, ir.FunctionType(DOUBLES, [DOUBLES]), name)
+            function.linkage = "internal"
+            outer, self.builder = self.builder, ir.IRBuilder(function.append_basic_block())
+            self.builder.ret(self._logarithm_series(function.args[0], log_of_two, log_of_e))
+            self.builder = outer
+        return self._call(name, DOUBLES, [x])
+
+    def _logarithm_series(self, x: Any, log_of_two: float, log_of_e: float) -> Any:
         """For x = 2**k * m with m near 1: k * log(2) + 2 * atanh((m - 1) / (m + 1)), as a series."""
         b = self.builder
         is_tiny = self.compare("<", x, _doubles(2.0**-1000))  # denormal numbers have no exponent to read

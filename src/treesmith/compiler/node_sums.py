@@ -122,6 +122,10 @@ class NodeSums:
         """The sum of the absolute values in each node."""
         return self._column(column, True)[0]
 
+    def is_constant(self, variable: Node) -> np.ndarray:
+        graph = variable.graph
+        return self.size(Column(graph.true, graph.one, (variable,))) == 0
+
     def centres(self, variable: Node) -> np.ndarray:
         if variable not in self._memo:
             first_rows = self.order[np.minimum(self.spans.starts, len(self.order) - 1)]

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from treesmith.compiler.sums import Summer
 
 MOST_CASES = 8  # a row value with so few levels may meet a group's figure in any operation, level by level
+MOST_COMPARED_LEVELS = 64
 MOST_TERMS = 2000
 
 # A sum that is multiplied by another row value, as in a variance, would cancel unless its parts are centred.
@@ -134,16 +135,10 @@ class Separator:
             raise NeedsUnrolling
         mixed = reachable([node], lambda step: step.varies & ROW and step.varies != ROW)
         parts = [arg for step in mixed for arg in step.args if arg.varies and arg not in mixed]
-        for part in parts:
-            test = None if part.varies == ROW else deciding_test(part)
-            if test is not None:
-                a, b = (graph.substitute([node], {test: flag})[0] for flag in (graph.true, graph.false))
-                return self.terms(graph.where(test, graph.number(a), graph.number(b)), place)
+        most = MOST_COMPARED_LEVELS if node.op in ("equal", "not_equal") else MOST_CASES
         for part in parts:
             number = graph.number(part)
-            levels = (
-                part.varies == ROW and self.table.is_whole(number) and self.table.distinct(number, MOST_CASES)
-            )
+            levels = part.varies == ROW and self.table.is_whole(number) and self.table.distinct(number, most)
             if levels:
                 terms: Terms = {}
                 for level in levels:
@@ -153,6 +148,11 @@ class Separator:
                         terms, self._product(self._flag_terms(graph.apply("equal", number, level)), case)
                     )
                 return terms
+        for part in parts:
+            test = None if part.varies == ROW else deciding_test(part)
+            if test is not None:
+                a, b = (graph.substitute([node], {test: flag})[0] for flag in (graph.true, graph.false))
+                return self.terms(graph.where(test, graph.number(a), graph.number(b)), place)
         raise Untraceable(f"it takes `{node.op}` of each row together with a figure of the row's group")
 
     def _product(self, first: Terms, second: Terms) -> Terms:

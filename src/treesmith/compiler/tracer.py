@@ -9,7 +9,7 @@ import numpy as np
 from treesmith.compiler.axes import Axis
 from treesmith.compiler.graph import LABEL, PER_ROW, Graph, NeedsUnrolling, Node, Untraceable, reachable
 from treesmith.compiler.loops import LoopRunner
-from treesmith.compiler.paths import Fork, Paths, Raised
+from treesmith.compiler.paths import NUMBERS, Fork, Paths, Raised
 from treesmith.compiler.rules import ALWAYS, RULES
 from treesmith.compiler.rules.elements import CELL_RULES
 from treesmith.compiler.sums import Summer
@@ -19,7 +19,7 @@ from treesmith.compiler.values import Array, Scalar, Traced, as_array, cells_of,
 from treesmith.compiler.wrapping import Wrapper
 
 _DIVISIONS = ("divide", "floor_divide", "remainder")
-_NUMBERS = (int, float, np.number, np.bool_)
+_OPERANDS = (Array, np.ndarray, list, tuple, *NUMBERS)
 
 
 class Tracer:
@@ -106,12 +106,8 @@ class Tracer:
     def operate(self, name: str, *operands: Any) -> Any:
         """An operator, which on Python's own numbers differs a little from NumPy's function."""
         a, b = operands[0], operands[-1]
-        if (
-            type(a) is Array
-            or type(b) is Array
-            or not all(isinstance(x, (Scalar, *_NUMBERS)) for x in (a, b))
-        ):
-            is_array = all(isinstance(x, (Traced, np.ndarray, list, tuple, *_NUMBERS)) for x in operands)
+        if not (isinstance(a, NUMBERS) and isinstance(b, NUMBERS)):
+            is_array = isinstance(a, _OPERANDS) and isinstance(b, _OPERANDS)
             return self.call(name, *operands) if is_array else NotImplemented
         nodes = list(map(self.node_of, operands))
         native = self.is_native(a) and self.is_native(b)
@@ -128,7 +124,7 @@ class Tracer:
     def node_of(self, value: Any) -> Node:
         if type(value) is Scalar:
             return value.node
-        if isinstance(value, _NUMBERS):
+        if isinstance(value, NUMBERS):
             return self.graph.constant(value)
         array = as_array(self, value)
         if array.cells.size != 1 or any(array.axes):

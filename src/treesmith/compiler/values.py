@@ -11,6 +11,7 @@ from treesmith.compiler.graph import LABEL, PER_ROW, ROW, NeedsUnrolling, Node, 
 if TYPE_CHECKING:
     from treesmith.compiler.tracer import Tracer
 
+_SEQUENCES = (list, tuple)
 METHODS = frozenset(
     "all any argmax argmin astype clip copy cumsum dot flatten item max mean min nonzero prod ravel reshape "  # noqa: SIM905
     "round squeeze std sum take tolist transpose var".split()
@@ -168,7 +169,7 @@ def cells_of(nodes: Any, shape: tuple[int, ...] = (-1,)) -> np.ndarray:
 
 
 def holds_traced(value: Any) -> bool:
-    return isinstance(value, Traced) or (isinstance(value, list | tuple) and any(map(holds_traced, value)))
+    return isinstance(value, Traced) or (isinstance(value, _SEQUENCES) and any(map(holds_traced, value)))
 
 
 def as_array(tracer: "Tracer", value: Any) -> Array:
@@ -252,5 +253,20 @@ def _fitted(array: Array, axes: list[Axis | None], kinds: list[int]) -> np.ndarr
 def elementwise(tracer: "Tracer", rule: Callable[..., Node], *operands: Any) -> Any:
     if all(type(x) is Scalar or isinstance(x, int | float) for x in operands):
         return Scalar(tracer, rule(*map(tracer.node_of, operands)))
+    first, last = operands[0], operands[-1]
+    if len(operands) <= 2 and type(first) is Array and first.axes and not tracer.loops.open_axes:
+        if first is last:  # the common cases need no broadcasting
+            return Array(
+                tracer,
+                cells_of(map(rule, *[first.cells.flat for _ in operands]), first.cells.shape),
+                first.axes,
+            )
+        if type(last) in (Scalar, int, float):
+            other = tracer.node_of(last)
+            return Array(
+                tracer,
+                cells_of([rule(cell, other) for cell in first.cells.flat], first.cells.shape),
+                first.axes,
+            )
     cells, axes = aligned(tracer, operands)
     return pack(tracer, cells_of(map(rule, *[part.flat for part in cells]), cells[0].shape), axes)

@@ -93,12 +93,10 @@ def no_delta_error(name: str) -> TypeError:
     )
 
 
-def doubles_with_rows(
-    compute_metric: Callable[[np.ndarray], float], groups: Iterable[np.ndarray]
-) -> bool | None:
+def doubles_with_rows(compute_metric: Callable[[np.ndarray], float], groups: Iterable[np.ndarray]) -> bool:
     """Whether listing each row twice doubles the metric, by the first group on which it is not 0."""
     for group in groups:
         once = compute_metric(group.copy())
         if once != 0 and np.isfinite(once):
             return bool(compute_metric(np.repeat(group, 2, axis=0)) / once > 1.7)  # a t-score grows by 1.4
-    return None
+    return False

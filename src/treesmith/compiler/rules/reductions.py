@@ -19,6 +19,8 @@ LineRule = Callable[[Any, list[Node], Axis | None], Node]
 
 def _reduce(tracer: Any, line_rule: LineRule, a: Any, axis: Any = None, keepdims: bool = False) -> Any:
     array = as_array(tracer, a)
+    if axis is None and array.cells.ndim == 1 and not keepdims:  # by far the most common case
+        return Scalar(tracer, line_rule(tracer, array.cells.tolist(), array.axes[0]))
     cells, axes = array.cells, list(array.axes)
     chosen = range(len(axes)) if axis is None else [range(len(axes))[i] for i in np.atleast_1d(axis)]
     for i in sorted(chosen, key=lambda i: axes[i] is not None and axes[i].over == LABEL):  # type: ignore[union-attr]
