@@ -12,6 +12,7 @@ from treesmith.estimators.parameters import growth_settings
 from treesmith.estimators.training import Training
 from treesmith.growing.figures import refit
 from treesmith.growing.grower import Grower
+from treesmith.growing.oblique.finishing import readable
 from treesmith.growing.refining.refiner import Refiner
 from treesmith.metrics.payoff import PayoffMetric
 from treesmith.threads import Team
@@ -36,7 +37,9 @@ class Fit:
     def with_metric(self, metric: Any, data: np.ndarray | None = None) -> "Fit":
         """The same fit on the same ranked table, for another metric or for this one as it is now."""
         other = copy.copy(self)
-        other.training = replace(self.training, metric=metric, data=self.training.data if data is None else data)
+        other.training = replace(
+            self.training, metric=metric, data=self.training.data if data is None else data
+        )
         other.compiled = other.training.compile(with_answer=bool(self.settings.monotone.any()))
         other.grower = self.grower.with_metric(other.compiled)
         return other
@@ -56,7 +59,11 @@ class Fit:
 
     def parts(self, weights: np.ndarray | None, seed: int) -> Parts:
         """Unless the metric is honest, the rows that choose also answer."""
-        return halves(weights, len(self.training.X), seed) if is_honest(self.training.metric) else (weights, None)
+        return (
+            halves(weights, len(self.training.X), seed)
+            if is_honest(self.training.metric)
+            else (weights, None)
+        )
 
     def choose_splits(
         self,
@@ -66,8 +73,15 @@ class Fit:
         is_last: bool = False,
         advance: Callable[[float], None] = lambda share: None,
     ) -> Tree:
-        tree = self.grower.grow(weights, seed, team, settings=self.settings, is_last=is_last and not self.refines, advance=advance)
-        return Refiner(self.grower, self.payoff_table()).refine(tree, weights, seed, team) if self.refines else tree
+        if not self.refines:
+            return self.grower.grow(
+                weights, seed, team, settings=self.settings, is_last=is_last, advance=advance
+            )
+        grower = copy.copy(self.grower)
+        grower.settings = replace(self.settings, is_draft=grower.slants is not None)
+        greedy = grower.grow(weights, seed, team, advance=advance)
+        tree = Refiner(grower, self.payoff_table()).refine(greedy, weights, seed, team)
+        return readable(tree, grower, weights) if grower.settings.is_draft else tree
 
     def finish(self, tree: Tree, parts: Parts, ccp_alpha: float) -> Tree:
         """Prune, and settle the answers."""
@@ -105,7 +119,11 @@ class Fit:
 
     def _refines(self, estimator: Any) -> bool:
         if estimator.search == "refine" and not self.has_total():
-            fault = "does not compile" if self.compiled.program is None else "does not add up over a tree's leaves"
+            fault = (
+                "does not compile"
+                if self.compiled.program is None
+                else "does not add up over a tree's leaves"
+            )
             raise ValueError(
                 f"search='refine' needs a total to improve, but {type(self.training.metric).__name__} {fault}. "
                 "Use search='greedy'."

@@ -189,7 +189,7 @@ class PythonSearch:
             self._mark(self._best_on_impurity(list(itertools.compress(candidates, deltas >= -bound))), 0.0)
 
     def _is_noise(self, split: np.ndarray, delta: float) -> bool:
-        """Whether a delta owes itself to rounding: then it does not survive a nudge to the data's last digits."""
+        """A delta that owes itself to rounding does not survive a nudge to the data's last digits."""
         is_rounded = self.data != np.rint(self.data * 1024) / 1024  # labels and other exact values stay
         if not is_rounded.any():
             return False

@@ -25,6 +25,10 @@ class Splits(NamedTuple):
     terms: np.ndarray
     term_weights: np.ndarray
 
+    @classmethod
+    def of(cls, tree: Tree) -> "Splits":
+        return cls(*(getattr(tree, field) for field in cls._fields))
+
 
 def tree_with_figures(
     splits: Splits,
@@ -53,7 +57,7 @@ def refit(
     saw_no_missing: np.ndarray | None = None,
 ) -> Tree:
     """The same splits with the figures of these rows. A node that no row reaches gets NaN."""
-    splits = Splits(*(getattr(tree, field) for field in Splits._fields))
+    splits = Splits.of(tree)
     return tree_with_figures(splits, compiled, *rows_by_node(tree, X, weights), weights, saw_no_missing)
 
 

@@ -9,7 +9,7 @@ from treesmith.data.schema import Schema
 from treesmith.growing.figures import Splits, tree_with_figures
 from treesmith.growing.oblique.shortening import with_short_sums
 from treesmith.growing.state import MISSING_LEFT, SPLIT, UNSEEN, Growth
-from treesmith.growing.thresholds import readable_thresholds
+from treesmith.growing.thresholds import middles, readable_thresholds
 from treesmith.jit import kernel
 from treesmith.tree.predict import flat_rows
 from treesmith.tree.prune import kept_nodes
@@ -41,14 +41,14 @@ def harvest(
         kind=kind,
         left=left,
         feature=feature,
-        threshold=_thresholds(X, growth.columns.grain, nodes, kind),
+        threshold=_thresholds(growth, X, nodes, kind),
         missing_left=is_plain & (nodes["missing"] == MISSING_LEFT),
         term_start=term_start,
         terms=terms,
         term_weights=term_weights,
     )
     starts, stops = np.ascontiguousarray(nodes["start"]), np.ascontiguousarray(nodes["stop"])
-    splits = with_short_sums(splits, X, growth.rows, starts, stops)
+    splits = with_short_sums(splits, X, growth.rows, starts, stops, bool(growth.limits.is_draft))
     return tree_with_figures(
         splits, compiled, growth.rows, starts, stops, weights, nodes["missing"] == UNSEEN
     )
@@ -71,12 +71,15 @@ def _best_first(left: np.ndarray, nodes: np.ndarray, is_split: np.ndarray, n_spl
     return taken
 
 
-def _thresholds(X: np.ndarray, grain: np.ndarray, nodes: np.ndarray, kind: np.ndarray) -> np.ndarray:
+def _thresholds(growth: Growth, X: np.ndarray, nodes: np.ndarray, kind: np.ndarray) -> np.ndarray:
     result = np.where(kind == AXIS, ALL_VALUES, 0.0)
     cuts = np.flatnonzero((kind == AXIS) & (nodes["row_above"] >= 0))
     feature = nodes["feature"][cuts]
     below, above = (X[nodes[side][cuts], feature].astype(np.float64) for side in ("row_below", "row_above"))
-    result[cuts] = readable_thresholds(below, above, grain[feature])
+    grain = growth.columns.grain[feature]
+    result[cuts] = (
+        middles(below, above) if growth.limits.is_draft else readable_thresholds(below, above, grain)
+    )
     return result
 
 

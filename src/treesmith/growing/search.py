@@ -40,7 +40,7 @@ def begin_search(growth: Growth, search: Search, scratch: Scratch, index: int) -
         return False
     # The draws depend on the node's place in the tree, and not on which thread came first.
     goal.random = uint64(growth.seed) ^ (uint64(node.start) << uint64(32) | uint64(node.stop))
-    goal.random = next_random(goal)
+    goal.random = _next_random(goal)
     if growth.limits.max_features < len(search.features):
         for feature in range(len(search.features)):
             search.features[feature] = feature
@@ -131,14 +131,17 @@ def _gains_by_size_alone(growth: Growth, search: Search, scratch: Scratch) -> bo
 @inline_kernel
 def _draw_feature(search: Search, place: int) -> None:
     features = search.features
-    other = place + int64(
-        (next_random(search.goal[0]) >> uint64(32)) * uint64(len(features) - place) >> uint64(32)
-    )
+    other = place + random_below(search.goal[0], len(features) - place)
     features[place], features[other] = features[other], features[place]
 
 
 @inline_kernel
-def next_random(goal: Any) -> int:
+def random_below(goal: Any, limit: int) -> int:
+    return int64((_next_random(goal) >> uint64(32)) * uint64(limit) >> uint64(32))
+
+
+@inline_kernel
+def _next_random(goal: Any) -> int:
     """64 random bits, by SplitMix64."""
     goal.random += uint64(0x9E3779B97F4A7C15)
     bits = (goal.random ^ goal.random >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)

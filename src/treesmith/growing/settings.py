@@ -18,4 +18,5 @@ class Settings:
     min_leaf_share: float = 0.0  # of the total weight
     min_gain: float = 0.0  # per unit of the root's size
     oblique_features: int = 0  # the most that a split may combine; below 2, splits are not oblique
+    is_draft: bool = False  # thresholds are left at the exact middle of their gaps, and weights unrounded
     is_one_of_many: bool = False  # a forest gains more from quick and varied directions than from the best

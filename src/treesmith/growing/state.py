@@ -146,6 +146,7 @@ class Limits(Bundle):
     min_leaf_weight: float
     min_gain: float
     max_features: int
+    is_draft: int
     monotone: Longs  # -1, 0 or 1 for each feature
 
 

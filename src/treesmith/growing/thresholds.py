@@ -19,6 +19,12 @@ def readable_thresholds(below: np.ndarray, above: np.ndarray, grain: np.ndarray)
     return np.where((below <= result) & (result < above), result, below) + 0.0
 
 
+def middles(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """Likewise, but not rounded."""
+    middle = below / 2 + above / 2
+    return np.where((below <= middle) & (middle < above), middle, below)
+
+
 def _shortest_near(middle: np.ndarray, reach: np.ndarray) -> np.ndarray:
     # The range is narrower than the coarser step, so it holds at most one multiple of that or of any coarser.
     exponent = np.floor(np.log10(np.maximum(2 * reach, 5e-324))).astype(np.int64)

@@ -64,6 +64,7 @@ def new_limits(settings: Settings, total_weight: float, root_size: float) -> Lim
         min_leaf_weight=settings.min_leaf_share * total_weight,
         min_gain=settings.min_gain * root_size,
         max_features=settings.max_features,
+        is_draft=settings.is_draft,
         monotone=settings.monotone,
     )
 

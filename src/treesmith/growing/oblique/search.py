@@ -10,7 +10,7 @@ from treesmith.growing.oblique.direction import fit_direction, trust_in_terms
 from treesmith.growing.oblique.state import Direction
 from treesmith.growing.ordered import search_ordered
 from treesmith.growing.scan import clear_cut, restart, scan
-from treesmith.growing.search import next_random
+from treesmith.growing.search import random_below
 from treesmith.growing.slopes import measure_slopes, pull
 from treesmith.growing.sorting import short_key_of, sort_by_key
 from treesmith.growing.state import (
@@ -72,7 +72,7 @@ def _start_pool(own: Direction, search: Search, feature: int, is_drawn: bool) ->
         if features[column] == feature:
             pool[0], pool[column], n_kept = column, 0, 1
     for place in range(n_kept, own.slants.pool_size * is_drawn):
-        other = place + int64(next_random(search.goal[0]) >> uint64(33)) % (len(pool) - place)
+        other = place + random_below(search.goal[0], len(pool) - place)
         pool[place], pool[other] = pool[other], pool[place]
     return n_kept
 
@@ -89,10 +89,11 @@ def _sample_pulls(growth: Growth, search: Search, scratch: Scratch, own: Directi
     scan(growth, search, scratch, False, scratch.spare[:n_left], int64(n_left), 0, search.cuts[0])
     measure_slopes(growth, search, scratch)
     n_rows = min(n_all, own.slants.most_rows)
-    stride, random = n_all / n_rows, int64(next_random(search.goal[0]) >> uint64(33))
     for i in range(n_rows):
-        random = (random * 1103515245 + 12345) & 0x7FFFFFFF  # so that rows in a pattern are sampled fairly
-        position = node.start + min(int((i + random / 2.0**31) * stride), n_all - 1)
+        position = node.start + i
+        if n_rows < n_all:  # one at random from each stretch, so that rows in a pattern are sampled fairly
+            first, stop = i * n_all // n_rows, (i + 1) * n_all // n_rows
+            position = node.start + first + random_below(search.goal[0], stop - first)
         own.sample[i], own.pulls[i] = growth.rows[position], pull(growth, search, scratch, False, position)
     return n_rows
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.growing.figures import Splits
-from treesmith.growing.thresholds import EXACT_POWERS, readable_thresholds
+from treesmith.growing.thresholds import EXACT_POWERS, middles, readable_thresholds
 from treesmith.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.tree.predict import flat_rows
 from treesmith.tree.tree import OBLIQUE
@@ -29,17 +29,27 @@ class Sums(NamedTuple):
 
 
 def with_short_sums(
-    splits: Splits, X: np.ndarray, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray
+    splits: Splits,
+    X: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    is_draft: bool = False,
 ) -> Splits:
-    """Round the oblique splits' weights, drop the terms that do nothing, and set their thresholds."""
+    """Round the oblique splits' weights, drop the terms that do nothing, and set their thresholds.
+
+    A draft only gets its thresholds.
+    """
     nodes = np.flatnonzero(splits.kind == OBLIQUE)
     if not len(nodes):
         return splits
     weights, threshold, gaps = splits.term_weights.copy(), splits.threshold.copy(), np.empty((2, len(nodes)))
     spans = starts[nodes], stops[splits.left[nodes]], stops[nodes]
     sums = Sums(rows, *spans, splits.term_start[nodes], splits.term_start[nodes + 1], splits.terms, weights)
-    _shorten_all(flat_rows(X), sums, splits.term_weights, np.empty((2, len(rows))), gaps)
-    threshold[nodes] = readable_thresholds(gaps[0], gaps[1], np.zeros(len(nodes)))
+    _shorten_all(flat_rows(X), sums, splits.term_weights, np.empty((2, len(rows))), is_draft, gaps)
+    threshold[nodes] = (
+        middles(*gaps) if is_draft else readable_thresholds(gaps[0], gaps[1], np.zeros(len(nodes)))
+    )
     is_kept = (weights != 0) | np.repeat(splits.kind != OBLIQUE, np.diff(splits.term_start))
     term_start = np.concatenate([[0], np.cumsum(is_kept)])[splits.term_start]
     return splits._replace(
@@ -48,7 +58,9 @@ def with_short_sums(
 
 
 @kernel
-def _shorten_all(X: Rows, sums: Sums, originals: np.ndarray, work: np.ndarray, gaps: np.ndarray) -> None:
+def _shorten_all(
+    X: Rows, sums: Sums, originals: np.ndarray, work: np.ndarray, is_draft: bool, gaps: np.ndarray
+) -> None:
     for split in range(len(sums.starts)):
         rows, n_left = (
             sums.rows[sums.starts[split] : sums.stops[split]],
@@ -57,7 +69,8 @@ def _shorten_all(X: Rows, sums: Sums, originals: np.ndarray, work: np.ndarray, g
         first, stop = sums.term_starts[split], sums.term_stops[split]
         terms, weights = sums.terms[first:stop], sums.weights[first:stop]
         totals, column = work[0, : len(rows)], work[1, : len(rows)]
-        _shorten_one(X, rows, n_left, terms, weights, totals, column)
+        if not is_draft:
+            _shorten_one(X, rows, n_left, terms, weights, totals, column)
         _project(X, rows, terms, weights, totals, column)
         if np.isnan(totals[:n_left].sum()) or not _gap(totals, column, 0.0, n_left)[2] > 0:
             for k in range(len(weights)):

@@ -8,9 +8,11 @@ import numpy as np
 from treesmith.compiler.compiled import compile_metric
 from treesmith.growing.figures import refit
 from treesmith.growing.grower import Grower
+from treesmith.growing.oblique.softening import soften
 from treesmith.growing.refining.payoffs import FormulaPrices, Payoffs, TablePrices, node_sums
 from treesmith.growing.refining.sweep import ANY_GAIN, Sweep, pull_grower
 from treesmith.growing.settings import NO_LIMIT, Settings
+from treesmith.metrics.impurity import Entropy
 from treesmith.metrics.smooth import SmoothPayoff, advantages
 from treesmith.threads import Team
 from treesmith.tree.monotone import clipped, is_monotone
@@ -21,7 +23,9 @@ from treesmith.tree.tree import Tree
 MOST_SWEEPS = 10
 WORTHWHILE = 0.01  # a sweep that adds less than this share to the tree's gain is the last
 SOUND_LEAF_ROWS = 20
-SPARE_LEAVES = 3  # the smooth start has so many times the leaves allowed, as many of its splits decide nothing
+SPARE_LEAVES = (
+    3  # the smooth start has so many times the leaves allowed, as many of its splits decide nothing
+)
 
 
 class Refiner:
@@ -43,10 +47,10 @@ class Refiner:
         if table is not None and (start := search.smooth_start(table)) is not None:
             # Tiny leaves chase single costly rows, so they are allowed only if needed to match greedy growth.
             for settings in (search.cautious_settings(), self.settings):
-                start = search.climb(search.sweep(start, settings), settings)
+                start = search.climb(search.softened(search.sweep(start, settings)), settings)
                 if self.merit(start) >= self.merit(greedy):
                     return start
-        return search.climb(greedy, self.settings)
+        return search.climb(search.softened(search.balanced_start(greedy)), self.settings)
 
     def merit(self, tree: Tree) -> float:
         """The tree's total gain, less what making it monotone will lose."""
@@ -69,7 +73,12 @@ class _Search:
     """The search for one tree."""
 
     def __init__(
-        self, refiner: Refiner, prices: TablePrices | FormulaPrices, weights: np.ndarray | None, seed: int, team: Team
+        self,
+        refiner: Refiner,
+        prices: TablePrices | FormulaPrices,
+        weights: np.ndarray | None,
+        seed: int,
+        team: Team,
     ) -> None:
         self.refiner, self.grower, self.prices = refiner, refiner.grower, prices
         self.weights, self.seed, self.team = weights, seed, team
@@ -86,14 +95,35 @@ class _Search:
             return None
         best = data.argmax(axis=1).astype(np.int32) if grower.schema.classes is None else grower.y
         n_classes = data.shape[1] if grower.schema.classes is None else len(grower.schema.classes)
-        compiled = compile_metric(SmoothPayoff(), data, best, n_classes, with_answer=bool(settings.monotone.any()))
-        roomy = replace(settings, min_gain=ANY_GAIN, max_leaves=min(SPARE_LEAVES * settings.max_leaves, NO_LIMIT))
+        compiled = compile_metric(
+            SmoothPayoff(), data, best, n_classes, with_answer=bool(settings.monotone.any())
+        )
+        roomy = replace(
+            settings, min_gain=ANY_GAIN, max_leaves=min(SPARE_LEAVES * settings.max_leaves, NO_LIMIT)
+        )
         tree = grower.with_metric(compiled).grow(self.weights, self.seed, self.team, settings=roomy)
         if tree.n_leaves > settings.max_leaves:
             tree = refit(tree, grower.X, grower.compiled, self.weights)
             prices = collapse_prices(tree)
             tree = keep_splits(tree, prices > np.sort(prices)[-settings.max_leaves])
         return tree
+
+    def balanced_start(self, greedy: Tree) -> Tree:
+        """Gini peels off one class at a time, so at a limited depth entropy's tree is often better."""
+        grower, classes = self.grower, self.grower.schema.classes
+        if classes is None or grower.settings.min_gain or type(grower.compiled.metric) is Entropy:
+            return greedy
+        data, is_monotone = grower.y[:, np.newaxis].astype(np.float64), bool(grower.settings.monotone.any())
+        compiled = compile_metric(Entropy(), data, grower.y, len(classes), with_answer=is_monotone)
+        tree = grower.with_metric(compiled).grow(self.weights, self.seed, self.team)
+        return self._better(greedy, refit(tree, grower.X, grower.compiled, self.weights))
+
+    def softened(self, tree: Tree) -> Tree:
+        return self._better(tree, soften(tree, self.grower, self.prices, self.weights, self.seed, self.team))
+
+    def _better(self, tree: Tree, other: Tree) -> Tree:
+        """A split of the other may be one that the metric forbids, and then its gain is not finite."""
+        return other if self.refiner.merit(tree) < self.refiner.merit(other) < np.inf else tree
 
     def climb(self, tree: Tree, settings: Settings) -> Tree:
         merit = self.refiner.merit(tree)
