@@ -21,28 +21,34 @@ class Bagging:
 
     @classmethod
     def of(cls, forest: Any, training: Training) -> "Bagging":
-        n_rows, wanted = len(training.X), forest.max_samples
         rebalance = getattr(forest, "class_weight", None) == "balanced_subsample"
-        if not forest.bootstrap:
-            if wanted is not None or forest.oob_score:
-                raise ValueError("max_samples and oob_score need bootstrap=True.")
-            return cls(training, None, rebalance)
-        n_draws = (
-            max(round(wanted * n_rows), 1) if isinstance(wanted, float | np.floating) else wanted or n_rows
-        )
-        return cls(training, int(n_draws), rebalance)
+        return cls(training, draw_count(forest, len(training.X)), rebalance)
 
     def weights(self, seed: int) -> np.ndarray | None:
         """A bootstrap sample is a weight for each row: how often it was drawn."""
         weights, n_rows = self.training.weights, len(self.training.X)
         if self.n_draws is not None:
-            counts = np.bincount(
-                np.random.default_rng(seed).integers(n_rows, size=self.n_draws), minlength=n_rows
-            )
+            counts = np.bincount(draw_rows(seed, n_rows, self.n_draws), minlength=n_rows)
             weights = counts.astype(np.float64) if weights is None else counts * weights
         if self.rebalance:
             weights = balanced_weights(self.training.y, weights) * (1.0 if weights is None else weights)
         return weights
+
+
+def draw_count(forest: Any, n_rows: int) -> int | None:
+    """How many rows each tree draws; None if it takes them all."""
+    wanted = forest.max_samples
+    if not forest.bootstrap:
+        if wanted is not None or forest.oob_score:
+            raise ValueError("max_samples and oob_score need bootstrap=True.")
+        return None
+    return int(
+        max(round(wanted * n_rows), 1) if isinstance(wanted, float | np.floating) else wanted or n_rows
+    )
+
+
+def draw_rows(seed: int, n_rows: int, n_draws: int) -> np.ndarray:
+    return np.random.default_rng(seed).integers(n_rows, size=n_draws)
 
 
 def out_of_bag(

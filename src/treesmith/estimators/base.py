@@ -12,6 +12,7 @@ from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.encode import encode
 from treesmith.data.targets import check_metric_data_length
 from treesmith.editing.answers import fixed_leaves
+from treesmith.estimators.cluster.routing import is_dask_frame, lazy_on_dask
 from treesmith.estimators.display import Displayable
 from treesmith.estimators.evaluation import Evaluation, evaluate
 from treesmith.estimators.parameters import check_parameters
@@ -60,6 +61,11 @@ class TreeEstimator(Displayable, BaseEstimator):
         groups : array, optional
             For `ccp_alpha="cv"`: the rows of a group stay in one fold.
         """
+        if self.is_forest and is_dask_frame(X):
+            from treesmith.estimators.cluster.forests import fit_partitions
+
+            fit_partitions(self, X, y, metric_data, sample_weight)
+            return self
         self._fit(self._read_training(X, y, metric_data, sample_weight), groups)
         return self
 
@@ -69,6 +75,10 @@ class TreeEstimator(Displayable, BaseEstimator):
         This is the metric itself if it has `compute_score`, as the ready ones do (a cost is negated).
         Otherwise it is accuracy for a classifier, and R² for a regressor.
         """
+        if is_dask_frame(X):
+            from treesmith.estimators.cluster.predictions import score_partitions
+
+            return score_partitions(self, X, y, metric_data, sample_weight)
         if not hasattr(self.metric, "compute_score"):
             plain = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
             return plain(y, self.predict(X), sample_weight=sample_weight)
@@ -181,6 +191,7 @@ class Classifier(ClassifierMixin, TreeEstimator):
     def n_classes_(self) -> int:
         return len(self.classes_)
 
+    @lazy_on_dask
     def predict(self, X: Any, metric_data: Any = None) -> np.ndarray:
         """Each row's class: the one with the largest score.
 
@@ -196,11 +207,13 @@ class Classifier(ClassifierMixin, TreeEstimator):
         predictor, matrix, n_threads = self._prepare(X)
         return predictor.answers(matrix, self.classes_, n_threads)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's class shares, in the order of `classes_`."""
         predictor, matrix, n_threads = self._prepare(X)
         return predictor.shares(matrix, n_threads)
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
@@ -219,12 +232,14 @@ class Classifier(ClassifierMixin, TreeEstimator):
 class Regressor(RegressorMixin, TreeEstimator):
     score = TreeEstimator.score
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """Each row's number; or its vector, if that is what the metric predicts."""
         predictor, matrix, n_threads = self._prepare(X)
         scores = predictor.scores(matrix, n_threads)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @lazy_on_dask
     def predict_standard_error(self, X: Any) -> np.ndarray:
         """The standard error of each number of `predict(X)`, if the metric has `compute_standard_error`."""
         _, matrix, n_threads = self._prepare(X)

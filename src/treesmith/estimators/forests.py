@@ -8,6 +8,8 @@ from scipy import sparse
 
 from treesmith.estimators.bagging import Bagging, out_of_bag
 from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
+from treesmith.estimators.cluster.backends import grow_on_backend, process_backend
+from treesmith.estimators.cluster.routing import lazy_on_dask
 from treesmith.estimators.fitting import Fit
 from treesmith.estimators.payoff_forests import with_multiplier
 from treesmith.estimators.progress import Progress
@@ -39,6 +41,7 @@ class RandomForest(TreeEstimator):
             estimator.model_ = replace(model, trees=(tree,), is_forest=False)
         return members
 
+    @lazy_on_dask
     def apply(self, X: Any) -> np.ndarray:
         """The index of each row's leaf in each tree."""
         return self._leaves(X)
@@ -71,7 +74,10 @@ class RandomForest(TreeEstimator):
                     lambda share: progress.advance(share / len(seeds)),
                 )
 
-            if len(seeds) < team.size:
+            if backend := process_backend(self.n_jobs):
+                jobs = [(seed, samples[seed]) for seed in seeds]
+                trees = grow_on_backend(backend, self, fit, bagging, jobs, progress.advance)
+            elif len(seeds) < team.size:
                 trees = [grow(seed, team) for seed in seeds]
             else:
                 trees = team.map(lambda seed, _: grow(seed, team.alone()), seeds)
@@ -87,9 +93,12 @@ class RandomForest(TreeEstimator):
         self._keep(trees, training, fit.compiled)
         if trees[0].errors is not None and bagging.n_draws:
             self.model_.settings[PAIRED] = bagging.n_draws / len(present.X)
+        self._forget_out_of_bag()
+        self.__dict__.update(figures)
+
+    def _forget_out_of_bag(self) -> None:
         for stale in [name for name in vars(self) if name.startswith("oob_") and name.endswith("_")]:
             delattr(self, stale)
-        self.__dict__.update(figures)
 
 
 class CustomRandomForestClassifier(Classifier, RandomForest):

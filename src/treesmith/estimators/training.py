@@ -14,6 +14,8 @@ from treesmith.metrics.base import MetricBase
 from treesmith.metrics.flags import FlagMetric
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 
+NO_WEIGHT = "Every row has a weight of zero; at least one sample_weight must be positive."
+
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -50,14 +52,20 @@ def read_training(
 ) -> Training:
     """Read the arguments of `fit`, and learn their schema."""
     matrix, columns = learn_columns(X, estimator.categorical_features)
-    name = getattr(y, "name", None)
     if is_classifier:
         classes, target = targets.read_classes(y, len(matrix))
     else:
         classes, target = None, targets.read_numbers(y, "y", len(matrix))
-    schema = Schema(columns, classes, name if isinstance(name, str | int) and name != "" else None)
+    schema = Schema(columns, classes, target_name(y))
     class_weight = getattr(estimator, "class_weight", None)
-    return _complete(matrix, target, schema, estimator.metric, metric_data, sample_weight, class_weight)
+    return complete_training(
+        matrix, target, schema, estimator.metric, metric_data, sample_weight, class_weight
+    )
+
+
+def target_name(y: Any) -> str | int | None:
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str | int) and name != "" else None
 
 
 def read_rows(
@@ -77,7 +85,7 @@ def read_rows(
         target = targets.read_numbers(y, "y", len(matrix))
     else:
         target = targets.index_classes(y, len(matrix), schema.classes)
-    return _complete(matrix, target, schema, metric, metric_data, sample_weight, class_weight)
+    return complete_training(matrix, target, schema, metric, metric_data, sample_weight, class_weight)
 
 
 def read_scored_rows(
@@ -117,7 +125,7 @@ def balanced_weights(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1))[y]
 
 
-def _complete(
+def complete_training(
     X: np.ndarray,
     y: np.ndarray,
     schema: Schema,
@@ -128,10 +136,10 @@ def _complete(
 ) -> Training:
     weights = targets.read_weights(sample_weight, len(X))
     if schema.classes is not None and class_weight not in (None, "balanced_subsample"):
-        factors = _class_factors(class_weight, schema.classes, y, weights)
+        factors = class_factors(class_weight, schema.classes, y, weights)
         weights = factors if weights is None else weights * factors
     if weights is not None and not weights.any():
-        raise ValueError("Every row has a weight of zero; at least one sample_weight must be positive.")
+        raise ValueError(NO_WEIGHT)
     metric = metric_instance(metric, schema.classes)
     targets.check_metric_data_length(metric_data, len(X))
     shown = y.view()
@@ -143,7 +151,7 @@ def _complete(
     return Training(X, y, weights, schema, metric, data)
 
 
-def _class_factors(
+def class_factors(
     class_weight: Any, classes: np.ndarray, y: np.ndarray, weights: np.ndarray | None
 ) -> np.ndarray:
     if class_weight == "balanced":

@@ -10,6 +10,7 @@ from sklearn.utils import Bunch
 
 from treesmith.editing.answers import fixed_leaves
 from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
+from treesmith.estimators.cluster.routing import lazy_on_dask
 from treesmith.estimators.editing import Editable
 from treesmith.estimators.fitting import Fit
 from treesmith.estimators.flagging import flagging_path, flagging_tree
@@ -35,6 +36,7 @@ class DecisionTree(Editable, TreeEstimator):
         """The fitted tree's flat arrays."""
         return self._fitted_model().trees[0]
 
+    @lazy_on_dask
     def apply(self, X: Any) -> np.ndarray:
         """The index in `tree_` of each row's leaf."""
         return self._leaves(X)[:, 0]

@@ -1,0 +1,1 @@
+"""Past one machine: forests under a joblib backend, and models on Dask DataFrames."""

@@ -1,0 +1,71 @@
+"""Objects on their way to another process."""
+
+import copy
+import io
+import linecache
+import pickle
+import threading
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+import cloudpickle
+
+
+class Parcel:
+    """Contents that arrive as they left, and that each process sets up once.
+
+    Dask would hand over arrays as views of its network buffer, where NumPy may add them in another order
+    and for which Numba may compile anew. So they travel inside one pickle.
+    """
+
+    def __init__(self, contents: Any, n_bytes: int = 0) -> None:
+        self.contents, self._n_bytes = contents, n_bytes
+        self._lock = threading.Lock()
+        self._result: Any = None
+
+    def once(self, set_up: Callable[[Any], Any]) -> Any:
+        """`set_up(contents)`, shared by this process's threads for as long as it holds the parcel."""
+        with self._lock:
+            if self._result is None:
+                self._result = set_up(self.contents)
+            return self._result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        file = io.BytesIO()
+        pickler = _SourcePickler(file)
+        pickler.dump(self.contents)
+        return _unpack, (file.getvalue(), pickler.sources)
+
+    def __sizeof__(self) -> int:
+        """What Dask weighs when it places tasks and spills to disk."""
+        return self._n_bytes
+
+
+def unfitted_copy(estimator: Any, **changes: Any) -> Any:
+    """The parameters that a worker needs to grow trees, without the model of an earlier fit."""
+    bare = copy.copy(estimator)
+    bare.__dict__ = estimator.get_params(deep=False) | {"oob_score": False, "random_state": None} | changes
+    return bare
+
+
+class _SourcePickler(cloudpickle.Pickler):
+    """Notes the source of the functions that travel by value, as a notebook's do.
+
+    The compiler reads a metric's source where there is any, so a worker without it might compile less.
+    """
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, protocol=pickle.HIGHEST_PROTOCOL)
+        self.sources: dict[str, list[str]] = {}
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, CodeType) and (lines := linecache.getlines(item.co_filename)):
+            self.sources[item.co_filename] = lines
+        return super().reducer_override(item)
+
+
+def _unpack(pickled: bytes, sources: dict[str, list[str]]) -> Parcel:
+    for name, lines in sources.items():
+        linecache.cache[name] = (sum(map(len, lines)), None, lines, name)  # with no date, it is never stale
+    return Parcel(pickle.loads(pickled), len(pickled))

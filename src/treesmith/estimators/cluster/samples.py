@@ -1,0 +1,79 @@
+"""Each tree's sample, drawn across all the partitions.
+
+The rows are those that the same seed draws from the whole table on one machine. Every step is a pure
+function, so Dask can repeat whatever a dead worker has lost.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treesmith.data import targets
+from treesmith.data.encode import encode
+from treesmith.estimators.bagging import draw_rows
+from treesmith.estimators.cluster.partitions import Partition, join_rows, naming_partition, take_rows
+from treesmith.estimators.cluster.survey import Survey
+
+
+class Draws(NamedTuple):
+    """Partition i gives its rows `rows[starts[i] : starts[i + 1]]`, some of them more than once."""
+
+    rows: np.ndarray
+    starts: np.ndarray
+
+
+class Sample(NamedTuple):
+    """Distinct rows in the table's order, encoded."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray  # times how often each was drawn
+    metric_data: Any
+
+
+def draw(seed: int, n_draws: int, starts: np.ndarray) -> Draws:
+    rows = np.sort(draw_rows(seed, int(starts[-1]), n_draws))
+    bounds = np.searchsorted(rows, starts)
+    return Draws((rows - np.repeat(starts[:-1], np.diff(bounds))).astype(np.uint32), bounds)
+
+
+def pieces_of(
+    partition: Partition, number: int, survey: Survey, batches: list[list[Draws | None]]
+) -> list[list[Sample]]:
+    """What this partition gives to each tree of each batch. A tree without draws takes every row."""
+    with naming_partition(number):
+        whole = _encoded(partition, survey)
+    present = np.flatnonzero(whole.weights)
+    if len(present) != (expected := survey.starts[number + 1] - survey.starts[number]):
+        raise ValueError(
+            f"Partition {number} had {expected} rows when it was first read, and now has {len(present)}. "
+            "A fit reads the table more than once, so it must not change: seed whatever is random in it."
+        )
+
+    def piece(draws: Draws | None) -> Sample:
+        rows, counts = present, np.ones(len(present), np.intp)
+        if draws is not None:
+            drawn = draws.rows[draws.starts[number] : draws.starts[number + 1]]
+            rows, counts = np.unique(present[drawn], return_counts=True)
+        weights = counts * whole.weights[rows]
+        return Sample(whole.X[rows], whole.y[rows], weights, take_rows(whole.metric_data, rows))
+
+    return [[piece(draws) for draws in batch] for batch in batches]
+
+
+def joined(pieces: list[Sample]) -> Sample:
+    X, y, weights, metric_data = zip(*pieces, strict=True)
+    return Sample(np.concatenate(X), np.concatenate(y), np.concatenate(weights), join_rows(list(metric_data)))
+
+
+def _encoded(partition: Partition, survey: Survey) -> Sample:
+    n_rows, classes = len(partition.X), survey.schema.classes
+    weights = targets.read_weights(partition.sample_weight, n_rows)
+    weights = np.ones(n_rows) if weights is None else weights
+    if classes is None:
+        y = targets.read_numbers(partition.y, "y", n_rows)
+    else:
+        y = targets.index_classes(partition.y, n_rows, classes)
+    if survey.class_factors is not None:
+        weights = weights * survey.class_factors[y]
+    return Sample(encode(partition.X, survey.schema), y, weights, partition.metric_data)
