@@ -263,3 +263,18 @@ def test_a_metric_with_no_source_and_no_module_compiles():
 def test_a_constant_y_compiles_though_python_rounds_its_variance(name):
     y = np.full(60, 0.1) if CASES[name].task == "regression" else np.zeros(60, dtype=int)
     assert compile_for(CASES[name].metric, y, task=CASES[name].task).program is not None
+
+
+@pytest.mark.parametrize("n_classes", [2, 30])
+def test_a_tree_too_large_for_one_chunk_is_described_as_numpy_would(n_classes):
+    n_leaves = 8192
+    y = np.random.default_rng(0).integers(0, n_classes, 3 * n_leaves)
+    nodes = np.arange(2 * n_leaves - 1)
+    depths = np.log2(nodes + 1).astype(int)
+    sizes = len(y) >> depths
+    starts, left = (nodes + 1 - 2**depths) * sizes, np.where(nodes < n_leaves - 1, 2 * nodes + 1, -1)
+    figures = compile_for(Entropy(), y).describe(np.arange(len(y)), starts, starts + sizes, left, None)
+    for node in range(0, n_leaves - 1, 401):
+        data, split = y[starts[node] :][: sizes[node], None], np.arange(sizes[node]) >= sizes[node] // 2
+        assert figures.metric[node] == pytest.approx(Entropy.compute_metric(data), abs=1e-12)
+        assert figures.delta[node] == pytest.approx(Entropy().compute_delta(split, data), abs=1e-12)

@@ -254,8 +254,17 @@ def reachable(roots: Iterable[Node], enter: Callable[[Node], Any] | None = None)
     return sorted(found, key=attrgetter("index"))
 
 
-def evaluate(steps: Iterable[Node], read_leaf: Callable[[Node], Any], values: dict[Node, Any]) -> None:
-    """Fill `values` with NumPy's result for each step. Labels lie along the first axis."""
+def evaluate(
+    steps: list[Node],
+    read_leaf: Callable[[Node], Any],
+    values: dict[Node, Any],
+    wanted: list[Node] | None = None,
+) -> None:
+    """Fill `values` with NumPy's result for each step. Labels lie along the first axis.
+
+    With `wanted`, the others are dropped after their last use, so that their memory is reused while in cache.
+    """
+    last_users = {arg: node for node in steps for arg in node.args if arg not in wanted} if wanted else {}
     with np.errstate(all="ignore"):
         for node in steps:
             if node.op in OVER_LABELS:
@@ -268,3 +277,6 @@ def evaluate(steps: Iterable[Node], read_leaf: Callable[[Node], Any], values: di
                 values[node] = np.bool_(node.detail) if node.is_bool else np.float64(node.detail)
             else:
                 values[node] = read_leaf(node)
+            for arg in node.args:
+                if last_users.get(arg) is node:
+                    values.pop(arg, None)

@@ -1,5 +1,6 @@
 """The sums of columns over each node of a tree, from the leaves up, and formulas evaluated on them."""
 
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -56,13 +57,14 @@ class NumpyFormula:
 
     def __call__(self, sums: "NodeSums", nodes: np.ndarray, results: list[Node] | None = None) -> np.ndarray:
         """A row for each node, and a column for each result."""
-        pieces = []
-        step = max(1, min(CHUNK // 8, CHUNK // self.width))
+        pieces, results = [], results or self.results
+        wanted = results if len(nodes) * self.width > 1000 else None  # not worth it for a few
+        step = max(1, min(CHUNK // 16, CHUNK // self.width))
         for start in range(0, max(len(nodes), 1), step):
             chunk, values = nodes[start : start + step], dict[Node, Any]()
-            evaluate(self.steps, lambda leaf, chunk=chunk: self._read(leaf, sums, chunk), values)  # type: ignore[misc]
+            evaluate(self.steps, partial(self._read, sums=sums, nodes=chunk), values, wanted)
             zeros = np.zeros((1, len(chunk)))
-            pieces.append(np.concatenate([values[result] + zeros for result in results or self.results]).T)
+            pieces.append(np.concatenate([values[result] + zeros for result in results]).T)
         return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
 
     def _read(self, leaf: Node, sums: "NodeSums", nodes: np.ndarray) -> Any:
