@@ -29,40 +29,30 @@ def ours(estimator, **parameters):
     return fit
 
 
-def causalml_tree(honest):
-    from causalml.inference.tree import UpliftTreeClassifier
+def theirs(class_name, **parameters):
+    from causalml.inference import tree
 
     def fit(X, y, arm, seed):
-        model = UpliftTreeClassifier(CONTROL, honesty=honest, random_state=seed, **TREE)
-        model.fit(X, arm.to_numpy(), y)
+        model = getattr(tree, class_name)(CONTROL, random_state=seed, **parameters)
+        model.fit(X, treatment=arm.to_numpy(), y=y)
         assert list(model.classes_) == [CONTROL, *ARMS]
-        return lambda rows: model.predict(rows)[:, 1:] - model.predict(rows)[:, :1]
-
-    return fit
-
-
-def causalml_forest(honest):
-    from causalml.inference.tree import UpliftRandomForestClassifier
-
-    def fit(X, y, arm, seed):
-        model = UpliftRandomForestClassifier(CONTROL, honesty=honest, random_state=seed, **FOREST)
-        model.fit(X, arm.to_numpy(), y)
-        assert list(model.classes_) == [CONTROL, *ARMS]
-        return model.predict
+        if "Forest" in class_name:
+            return model.predict
+        return lambda rows: model.predict(rows)[:, 1:] - model.predict(rows)[:, :1]  # a tree gives rates
 
     return fit
 
 
 def contenders():
     for kind, estimator, size, peer in (
-        ("tree", CustomDecisionTreeRegressor, TREE, causalml_tree),
-        ("forest", CustomRandomForestRegressor, FOREST, causalml_forest),
+        ("tree", CustomDecisionTreeRegressor, TREE, "UpliftTreeClassifier"),
+        ("forest", CustomRandomForestRegressor, FOREST, "UpliftRandomForestClassifier"),
     ):
         for honest in (True, False):
             name = f"{'honest ' * honest}{kind}"
             metric = Uplift(control=CONTROL, min_per_arm=10, honest=honest)
             yield f"treesmith {name}", ours(estimator, metric=metric, **size)
-            yield f"causalml {name}", peer(honest)
+            yield f"causalml {name}", theirs(peer, honesty=honest, **size)
         yield f"treesmith {kind}, its own defaults", ours(estimator, metric=Uplift(control=CONTROL))
 
 
