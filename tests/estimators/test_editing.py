@@ -179,6 +179,13 @@ def test_growing_on_from_many_leaves_of_a_large_table_gives_the_tree_of_one_fit(
     assert shallow.grow(rows, target, None, weights).predict(rows) == pytest.approx(deep.predict(rows))
 
 
+def test_refinement_keeps_to_the_added_levels_and_leaves_the_written_split():
+    written = build_tree(Split("fare", 60), X, y, max_depth=8, metric=Cost(fp=1, fn=3))
+    grown = written.grow(X, y, levels=2, search="refine")
+    assert (grown.get_depth(), grown.get_node().threshold) == (3, 60)
+    assert grown.score(X, y) >= written.grow(X, y, levels=2, search="greedy").score(X, y)
+
+
 def test_only_chosen_leaves_grow_and_with_the_given_metric(model):
     grown = model.grow(X, y, leaves=[5], levels=2, metric=Entropy)
     numbers = {node.number for node in grown.get_node().walk()}
