@@ -24,6 +24,7 @@ _HOMES = {
     "Split": "tree.nodes",
     "CategorySplit": "tree.nodes",
     "ObliqueSplit": "tree.nodes",
+    "MetricNotCompiledWarning": "compiler.compiled",
     "to_rules": "estimators.display",
 }
 

@@ -1,4 +1,6 @@
 import gc
+import importlib.util
+import sys
 import tracemalloc
 import types
 
@@ -278,3 +280,23 @@ def test_a_tree_too_large_for_one_chunk_is_described_as_numpy_would(n_classes):
         data, split = y[starts[node] :][: sizes[node], None], np.arange(sizes[node]) >= sizes[node] // 2
         assert figures.metric[node] == pytest.approx(Entropy.compute_metric(data), abs=1e-12)
         assert figures.delta[node] == pytest.approx(Entropy().compute_delta(split, data), abs=1e-12)
+
+
+@pytest.mark.parametrize("name", ["code", "profile", "test"])
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_a_users_module_may_have_the_name_of_a_standard_one(name, is_imported, tmp_path, monkeypatch):
+    path = tmp_path / f"{name}.py"
+    path.write_text(
+        "def share(data):\n"
+        "    return float(data[:, 0].sum()) / len(data)\n"
+        "class Mine:\n"
+        "    greater_is_better = False\n"
+        "    def compute_metric(self, data):\n"
+        "        return share(data) * (1 - share(data))\n"
+    )
+    spec = importlib.util.spec_from_file_location(name, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if is_imported:
+        monkeypatch.setitem(sys.modules, name, module)
+    assert compile_for(module.Mine(), BINARY).program is not None

@@ -51,7 +51,7 @@ def test_weights_alone_are_enough_for_a_weighted_impurity():
 
 
 @pytest.mark.parametrize(
-    ("weights", "words"), [(None, "needs metric_data"), ([1, -2], "row 1 has -2"), ([1], "1 rows")]
+    ("weights", "words"), [(None, "needs metric_data"), ([1, -2], "row 1 has -2"), ([1], "must have 2 rows")]
 )
 def test_bad_weights_are_named(weights, words):
     with pytest.raises(ValueError, match=words):

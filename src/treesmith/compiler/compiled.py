@@ -65,17 +65,12 @@ class CompiledMetric:
     def size(self, rows_data: np.ndarray) -> float:
         return self._methods.number("compute_weight", rows_data)
 
-    def answer(self, rows_data: np.ndarray, y: np.ndarray | None = None) -> float:
-        """What `monotonic_cst` orders. Without `compute_prediction` it needs `y`, given or as a column."""
+    def answer(self, rows_data: np.ndarray, y: np.ndarray) -> float:
+        """What `monotonic_cst` orders."""
         if self._methods.compute_prediction is not None:
             scores = self._methods.vector("compute_prediction", rows_data)
             return scores[1] - scores[0] if self._n_classes else scores[0]
-        if y is None and self._parts.target.y.op != "data":
-            raise ValueError(
-                f"monotonic_cst needs to know what {self._methods.name} answers. Give it compute_prediction, "
-                "or make y a column of metric_data."
-            )
-        mean = float(np.mean(rows_data[:, self._parts.target.y.detail] if y is None else y))
+        mean = float(np.mean(y))
         return 2 * mean - 1 if self._n_classes else mean
 
     def rows_data(self, rows: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:

@@ -16,25 +16,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from treesmith.compiler.libraries import library_of
 from treesmith.compiler.rewriting import with_traceable_loops
 from treesmith.compiler.values import Traced, as_array, holds_traced
 
 if TYPE_CHECKING:
     from treesmith.compiler.tracer import Tracer
 
-LIBRARIES = {"numpy", "scipy", "sklearn", "pandas", "polars", "numba", *sys.stdlib_module_names}
-HEAP_TYPE = 1 << 9  # the flag of a class that a `class` statement made
 PLAIN = frozenset({int, float, bool, str, type(None), np.float64, np.int64})
 _PREFIXES = {"numpy": "", "scipy": "scipy.", "builtins": "python.", "math": "math.", "collections": "python."}
-
-
-def _library_of(value: Any) -> str:
-    library = (getattr(value, "__module__", None) or "").partition(".")[0]
-    # Code that is run by `exec` without a module name claims to be built in.
-    is_python = isinstance(value, types.FunctionType) or (
-        isinstance(value, type) and value.__flags__ & HEAP_TYPE
-    )
-    return "" if library == "builtins" and is_python else library
 
 
 def unwrap(value: Any) -> Any:
@@ -158,7 +148,7 @@ class Wrapper:
             )
         if isinstance(value, types.ModuleType):
             return Proxy(self, value)
-        library = _library_of(value if isinstance(value, type) or hasattr(value, "__name__") else type(value))
+        library = library_of(value)
         if isinstance(value, np.ufunc):
             return Swap(self.tracer, value.__name__, value)
         if library in _PREFIXES and callable(value) and hasattr(value, "__name__"):
@@ -167,7 +157,7 @@ class Wrapper:
             return Swap(self.tracer, name, value) if is_numpy_function or self.tracer.knows(name) else value
         if hasattr(value, "py_func"):  # compiled by Numba
             return self.wrap(value.py_func)
-        if library in LIBRARIES or isinstance(value, types.BuiltinFunctionType):
+        if library or isinstance(value, types.BuiltinFunctionType):
             return value
         if isinstance(value, types.FunctionType):
             return self._wrap_function(value)

@@ -46,12 +46,7 @@ def scores_of(schema: Schema, answer: Any) -> list[float]:
     if schema.classes is not None:
         return (np.arange(len(schema.classes)) == class_index(schema, answer)).astype(float).tolist()
     values = np.atleast_1d(answer)
-    if (
-        values.dtype.kind not in "biuf"
-        or values.ndim > 1
-        or not values.size
-        or not np.isfinite(values).all()
-    ):
+    if values.dtype.kind not in "biuf" or values.ndim > 1 or not values.size or not np.isfinite(values).all():
         raise ValueError(f"A regression tree's answer is a finite number, or several; got {answer!r}.")
     return values.astype(float).tolist()
 

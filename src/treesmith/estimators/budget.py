@@ -59,7 +59,9 @@ def spend_budget(fit: Fit, tree: Tree, seed: int, team: Team) -> Tree:
         return tree
     allowances = budget - flagged[0] + flagged
     promise = tree.scores[:, metric.positive_] * np.minimum(allowances, tree.weight) - caught
-    may_split = (depths(tree) < settings.max_depth) & ((tree.left >= 0) | (tree.n_leaves < settings.max_leaves))
+    may_split = (depths(tree) < settings.max_depth) & (
+        (tree.left >= 0) | (tree.n_leaves < settings.max_leaves)
+    )
     nodes = np.flatnonzero(may_split & (tree.weight > allowances))
     rows, starts, stops = rows_by_node(tree, training.X, training.weights)
     best = tree
@@ -67,7 +69,9 @@ def spend_budget(fit: Fit, tree: Tree, seed: int, team: Team) -> Tree:
         weights, own = np.zeros(len(training.X)), rows[starts[node] : stops[node]]
         weights[own] = 1.0 if training.weights is None else training.weights[own]
         if (stump := _carve(fit, weights, allowances[node], tree.weight[0], seed, team)).n_nodes > 1:
-            carved = refit(graft(tree, {node: _like(stump, tree)}), training.X, fit.compiled, training.weights)
+            carved = refit(
+                graft(tree, {node: _like(stump, tree)}), training.X, fit.compiled, training.weights
+            )
             carved = within_budget(carved, metric, settings.monotone)
             worth = _flagged(carved, metric)
             if worth[0][0] <= budget and worth[1][0] > _flagged(best, metric)[1][0]:
@@ -75,7 +79,9 @@ def spend_budget(fit: Fit, tree: Tree, seed: int, team: Team) -> Tree:
     return best
 
 
-def _carve(fit: Fit, weights: np.ndarray, allowance: float, total_weight: float, seed: int, team: Team) -> Tree:
+def _carve(
+    fit: Fit, weights: np.ndarray, allowance: float, total_weight: float, seed: int, team: Team
+) -> Tree:
     settings = replace(
         fit.settings,
         max_depth=1,

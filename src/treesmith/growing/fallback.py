@@ -230,7 +230,8 @@ class PythonSearch:
             node["middle"] = np.mean(self._answers(self._repeated(goes_right)))
 
     def _answers(self, split: np.ndarray) -> tuple[float, float]:
-        return self.compiled.answer(self.data[~split]), self.compiled.answer(self.data[split])
+        y, answer = self._repeated(self.y[self.rows]), self.compiled.answer
+        return answer(self.data[~split], y[~split]), answer(self.data[split], y[split])
 
     def _repeated(self, values: np.ndarray) -> np.ndarray:
         return values if self.repeats is None else np.repeat(values, self.repeats)

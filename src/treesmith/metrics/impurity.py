@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.data.targets import read_metric_table
 from treesmith.metrics.base import MetricBase
 
 
@@ -12,7 +13,7 @@ class _ClassImpurity(MetricBase):
     is_total = False
 
     def prepare(self, y: np.ndarray, metric_data: Any) -> Any:
-        return y if metric_data is None else _with_class_indices(_as_table(metric_data))
+        return y if metric_data is None else _with_class_indices(read_metric_table(metric_data, len(y)))
 
 
 class _WeightedClassImpurity(_ClassImpurity):
@@ -24,9 +25,7 @@ class _WeightedClassImpurity(_ClassImpurity):
         name = type(self).__name__
         if metric_data is None:
             raise ValueError(f"{name} needs metric_data: each row's weight, or the columns (y, weight).")
-        table = _as_table(metric_data)
-        if len(table) != len(y):
-            raise ValueError(f"metric_data has {len(table)} rows, but y has {len(y)}.")
+        table = read_metric_table(metric_data, len(y))
         table = np.column_stack([y, table]) if table.shape[1] == 1 else _with_class_indices(table)
         if np.any(table[:, 1] < 0):
             row = np.argmax(table[:, 1] < 0)
@@ -111,14 +110,6 @@ def _entropy(counts: np.ndarray) -> float:
     return 0.0 - (shares * np.log2(shares)).sum()
 
 
-def _as_table(metric_data: Any) -> np.ndarray:
-    columns = np.column_stack(list(metric_data.values())) if isinstance(metric_data, dict) else metric_data
-    table = np.array(columns, dtype=np.float64)
-    return table[:, np.newaxis] if table.ndim == 1 else table
-
-
 def _with_class_indices(table: np.ndarray) -> np.ndarray:
-    """Number the first column's labels from 0, leaving missing ones to be reported as such."""
-    known = np.isfinite(table[:, 0])
-    table[known, 0] = np.unique(table[known, 0], return_inverse=True)[1]
-    return table
+    """A copy whose first column's labels are numbered from 0."""
+    return np.column_stack([np.unique(table[:, 0], return_inverse=True)[1], table[:, 1:]])

@@ -91,7 +91,9 @@ class FormulaPrices:
                 slopes[group, moved] = self._slopes_beside(own, sums[0], moved)
         return slopes
 
-    def payoff_table(self, tree: Tree, leaves: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
+    def payoff_table(
+        self, tree: Tree, leaves: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray | None:
         """If the metric takes the best of a few answers, as a profit does: what each earns on each row.
 
         Such a metric's slopes stay the same when a group changes a little. The groups tried are the tree's
@@ -159,14 +161,18 @@ def _call(formula: Formula, left: np.ndarray, node: np.ndarray, out: np.ndarray,
 
 
 @kernel
-def _add_up(terms: RowTerms, leaves: np.ndarray, weights: np.ndarray, left: np.ndarray, sums: np.ndarray) -> None:
+def _add_up(
+    terms: RowTerms, leaves: np.ndarray, weights: np.ndarray, left: np.ndarray, sums: np.ndarray
+) -> None:
     n_columns = uint64(terms.values.shape[1])
     for row in range(uint64(len(leaves))):
         leaf, weight = uint32(leaves[row]), weights[row] if len(weights) else 1.0
         for k in range(n_columns):
             sums[leaf, k] += weight * terms.values[row, k]
         if len(terms.labels):
-            sums[leaf, n_columns + uint64(terms.labels[row])] += weight * terms.values[row, terms.label_column]
+            sums[leaf, n_columns + uint64(terms.labels[row])] += (
+                weight * terms.values[row, terms.label_column]
+            )
     for node in range(len(left) - 1, -1, -1):
         for k in range(sums.shape[1] * (left[node] >= 0)):
             sums[node, k] = sums[left[node], k] + sums[left[node] + 1, k]

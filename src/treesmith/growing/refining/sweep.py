@@ -71,14 +71,22 @@ class Sweep:
     """Grows one new tree from an old one. Each new node has a *source*: the old node that it stands for."""
 
     def __init__(
-        self, grower: Grower, puller: Grower, settings: Settings, weights: np.ndarray | None, seed: int, team: Team
+        self,
+        grower: Grower,
+        puller: Grower,
+        settings: Settings,
+        weights: np.ndarray | None,
+        seed: int,
+        team: Team,
     ) -> None:
         self.grower, self.settings, self.weights = grower, settings, weights
         total_weight = len(grower.X) if weights is None else float(weights.sum())
         limits = new_limits(replace(settings, min_gain=ANY_GAIN), total_weight, 1.0)
         self.growth = growth = grower.workspace().new_growth(limits, weights, seed, False)
         unordered = replace(settings, min_gain=ANY_GAIN, monotone=np.zeros_like(settings.monotone))
-        self.pulls = np.ones((1, len(grower.X)), np.complex128)  # like any table: a column of ones, and the pulls
+        self.pulls = np.ones(
+            (1, len(grower.X)), np.complex128
+        )  # like any table: a column of ones, and the pulls
         pulling = vars(growth) | {
             "metric": type(puller.metric)(**vars(puller.metric) | {"values": self.pulls}),
             "limits": new_limits(unordered, total_weight, 1.0),
@@ -198,7 +206,10 @@ def with_tests(tree: Tree, other: Tree, sources: np.ndarray) -> Tree:
     }
     if len(tree.terms) or len(other.terms):
         terms, weights = zip(
-            *(tree.terms_of(node) if source < 0 else other.terms_of(source) for node, source in enumerate(sources)),
+            *(
+                tree.terms_of(node) if source < 0 else other.terms_of(source)
+                for node, source in enumerate(sources)
+            ),
             strict=True,
         )
         fields["term_start"] = np.cumsum([0, *map(len, terms)])
@@ -232,7 +243,9 @@ def _find_sides(
 
 
 @kernel
-def _descend(routes: walk.Routes, X: walk.Rows, rows: np.ndarray, node: int, n_steps: int, out: np.ndarray) -> None:
+def _descend(
+    routes: walk.Routes, X: walk.Rows, rows: np.ndarray, node: int, n_steps: int, out: np.ndarray
+) -> None:
     for first in range(0, len(rows), walk.TILE):
         tile, places = rows[first : first + walk.TILE], out[first : first + walk.TILE]
         for i in range(uint64(len(tile))):
