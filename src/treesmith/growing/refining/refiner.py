@@ -22,10 +22,7 @@ from treesmith.tree.tree import Tree
 
 MOST_SWEEPS = 10
 WORTHWHILE = 0.01  # a sweep that adds less than this share to the tree's gain is the last
-SOUND_LEAF_ROWS = 20
-SPARE_LEAVES = (
-    3  # the smooth start has so many times the leaves allowed, as many of its splits decide nothing
-)
+SPARE_LEAVES = 3  # the smooth start has so many times the leaves allowed, as many decide nothing
 
 
 class Refiner:
@@ -45,12 +42,13 @@ class Refiner:
         prices = self._formula_prices if table is None else TablePrices(table)
         search = _Search(self, prices, weights, seed, team)
         if table is not None and (start := search.smooth_start(table)) is not None:
-            # Tiny leaves chase single costly rows, so they are allowed only if needed to match greedy growth.
-            for settings in (search.cautious_settings(), self.settings):
-                start = search.climb(search.softened(search.sweep(start, settings)), settings)
+            # New splits and tiny leaves chase single costly rows, so they come only to match greedy growth.
+            cautious = search.cautious_settings()
+            for stage in ((cautious, False), (cautious, True), (self.settings, False), (self.settings, True)):
+                start = search.climb(search.softened(search.sweep(start, *stage)), *stage)
                 if self.merit(start) >= self.merit(greedy):
                     return start
-        return search.climb(search.softened(search.balanced_start(greedy)), self.settings)
+        return search.climb(search.softened(search.balanced_start(greedy)), self.settings, True)
 
     def merit(self, tree: Tree) -> float:
         """The tree's total gain, less what making it monotone will lose."""
@@ -86,7 +84,7 @@ class _Search:
     def cautious_settings(self) -> Settings:
         settings = self.grower.settings
         n_rows = len(self.grower.X) if self.weights is None else np.count_nonzero(self.weights)
-        fewest = min(SOUND_LEAF_ROWS, int(n_rows) // 100)
+        fewest = int(min(n_rows**0.5 / 2, n_rows / 100))
         return replace(settings, min_leaf_rows=max(settings.min_leaf_rows, fewest))
 
     def smooth_start(self, table: np.ndarray) -> Tree | None:
@@ -125,10 +123,10 @@ class _Search:
         """A split of the other may be one that the metric forbids, and then its gain is not finite."""
         return other if self.refiner.merit(tree) < self.refiner.merit(other) < np.inf else tree
 
-    def climb(self, tree: Tree, settings: Settings) -> Tree:
+    def climb(self, tree: Tree, settings: Settings, is_bold: bool) -> Tree:
         merit = self.refiner.merit(tree)
         for _ in range(MOST_SWEEPS):
-            swept = self.sweep(tree, settings)
+            swept = self.sweep(tree, settings, is_bold)
             rise = self.refiner.merit(swept) - merit
             if rise > 0:
                 tree, merit = swept, self.refiner.merit(swept)
@@ -136,12 +134,12 @@ class _Search:
                 break
         return tree
 
-    def sweep(self, tree: Tree, settings: Settings) -> Tree:
+    def sweep(self, tree: Tree, settings: Settings, is_bold: bool) -> Tree:
         predictor = Predictor([tree])
         leaves = predictor.leaves(self.grower.X, self.team.size)[:, 0]
         sums = node_sums(self.prices.terms, tree, leaves, self.weights)
         sweep = Sweep(self.grower, self.refiner.puller, settings, self.weights, self.seed, self.team)
-        swept = sweep.improve(tree, predictor, Payoffs(self.prices.terms, self.prices.slopes(sums)))
+        swept = sweep.improve(tree, predictor, Payoffs(self.prices.terms, self.prices.slopes(sums)), is_bold)
         if settings.min_gain:
             least = settings.min_gain * self.grower.root_size(self.weights)
             swept = keep_splits(swept, collapse_prices(swept) >= least)

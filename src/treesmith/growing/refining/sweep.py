@@ -96,8 +96,9 @@ class Sweep:
         self.by_pull = _Run(puller, Growth(**pulling), weights, team, lambda share: None)
         self.X, self.places = flat_rows(grower.X), np.empty((3, len(growth.rows)), np.uint32)
 
-    def improve(self, old: Tree, predictor: Predictor, payoffs: Payoffs) -> Tree:
-        self.old, self.routes, self.payoffs = old, predictor.routes, payoffs
+    def improve(self, old: Tree, predictor: Predictor, payoffs: Payoffs, is_bold: bool) -> Tree:
+        """Unless `is_bold`, no split is added, and those above the leaves are judged like the others."""
+        self.old, self.routes, self.payoffs, self.is_bold = old, predictor.routes, payoffs, is_bold
         self.heights, self.is_uniform = _heights_and_uniformity(old, payoffs.slopes)
         self.spare_leaves = self.settings.max_leaves - old.n_leaves
         self.kept: dict[int, int] = {}
@@ -120,9 +121,9 @@ class Sweep:
         if record["stop"] - record["start"] < self.growth.limits.min_rows_to_split:
             return None
         height = self.heights[source] if source >= 0 else 0
-        if height > 1:
+        if height > self.is_bold:
             return self._choose_by_pull(node, source)
-        if height or self.spare_leaves > 0:
+        if self.is_bold and (height or self.spare_leaves > 0):
             self.by_metric.search(node)
             if record["state"] == READY:
                 self.spare_leaves -= not height
