@@ -15,12 +15,18 @@ from treesmith.growing.grower import Grower
 from treesmith.growing.oblique.finishing import readable
 from treesmith.growing.refining.refiner import Refiner
 from treesmith.metrics.payoff import PayoffMetric
+from treesmith.metrics.smooth import BlendedGini
 from treesmith.threads import Team
 from treesmith.tree.monotone import clipped
 from treesmith.tree.prune import collapse_prices, keep_splits
 from treesmith.tree.tree import Tree
 
 Parts = tuple[np.ndarray | None, np.ndarray | None]  # the weights of the rows that choose, and that answer
+
+
+def usual_leaf_rows(n_rows: int) -> int:
+    """For a forest with a payoff, whose fully grown trees would bet on single rows."""
+    return max(int(min(0.3 * n_rows**0.5, n_rows / 50)), 1)
 
 
 class Fit:
@@ -33,6 +39,11 @@ class Fit:
         self.compiled = training.compile(with_answer=bool(self.settings.monotone.any()))
         self.grower = Grower(training.X, training.y, training.schema, self.compiled, self.settings, team)
         self.refines = self._refines(estimator)
+        self.guide: Grower | None = None  # grows the splits in place of the metric
+        if estimator.is_forest and isinstance(training.metric, PayoffMetric):
+            if estimator.min_samples_leaf == "auto":
+                self.settings = replace(self.settings, min_leaf_rows=usual_leaf_rows(len(training.X)))
+            self.guide = None if self.refines else self._blended_guide()
 
     def with_metric(self, metric: Any, data: np.ndarray | None = None) -> "Fit":
         """The same fit on the same ranked table, for another metric or for this one as it is now."""
@@ -73,6 +84,9 @@ class Fit:
         is_last: bool = False,
         advance: Callable[[float], None] = lambda share: None,
     ) -> Tree:
+        if self.guide is not None:
+            tree = self.guide.grow(weights, seed, team, settings=self.settings, advance=advance)
+            return refit(tree, self.training.X, self.compiled, weights)
         if not self.refines:
             return self.grower.grow(
                 weights, seed, team, settings=self.settings, is_last=is_last, advance=advance
@@ -117,6 +131,12 @@ class Fit:
         parent, left, right = tree.metric[family] * (1 if is_total else tree.weight[family])
         return alphas, tree.metric[0] + np.sign(left + right - parent) * kept_gain / (1 if is_total else size)
 
+    def _blended_guide(self) -> Grower | None:
+        if (table := self.payoff_table()) is None or self.settings.min_gain:
+            return None
+        blend = BlendedGini()
+        return self.with_metric(blend, blend.prepare(self.training.y, table)).grower
+
     def _refines(self, estimator: Any) -> bool:
         if estimator.search == "refine" and not self.has_total():
             fault = (
@@ -125,8 +145,8 @@ class Fit:
                 else "does not add up over a tree's leaves"
             )
             raise ValueError(
-                f"search='refine' needs a total to improve, but {type(self.training.metric).__name__} {fault}. "
-                "Use search='greedy'."
+                f"search='refine' needs a total to improve, but {type(self.training.metric).__name__} "
+                f"{fault}. Use search='greedy'."
             )
         if estimator.search != "auto":
             return estimator.search == "refine"

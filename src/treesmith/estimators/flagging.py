@@ -3,6 +3,8 @@
 import copy
 import math
 from collections.abc import Iterator
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,27 +21,28 @@ MOST_ROUNDS = 6
 CLOSE_ENOUGH = 0.03
 
 
-def flagging_tree(fit: Fit, seed: int, team: Team) -> tuple[Tree, Fit]:
-    """The tree with the best training score among those grown for several multipliers, and its fit."""
+class Flagging(NamedTuple):
+    score: float  # on the training rows
+    tree: Tree
+    fit: Fit  # at the tree's multiplier
+
+
+def flagging_tree(fit: Fit, seed: int, team: Team) -> Flagging:
+    """The tree with the best training score among those grown for several multipliers."""
     greedy = copy.copy(fit)
     greedy.refines = False
-    found = list(_rounds(greedy, seed, team))
-    if fit.refines:
-        start = max(found, key=lambda it: it[0])[2].training.metric.multiplier_
-        found = [*_rounds(_at(fit, start), seed, team), *found]
-    _, tree, best = max(found, key=lambda it: it[0])
-    best.refines = fit.refines
-    return tree, best
+    best = max(_rounds(greedy, seed, team), key=attrgetter("score"))
+    best.fit.refines = fit.refines
+    return max([*_rounds(best.fit, seed, team), best], key=attrgetter("score")) if fit.refines else best
 
 
 def flagging_path(fit: Fit, seed: int, team: Team) -> tuple[np.ndarray, np.ndarray]:
     """Each alpha at which the best multiplier's tree shrinks, and its training score from there on."""
-    fit = flagging_tree(fit, seed, team)[1]
+    fit = flagging_tree(fit, seed, team).fit
     training, tree = fit.training, fit.grow(fit.training.weights, seed, team)
     alphas = fit.pruning_path(tree)[0]
     pruned = (fit.finish(tree, (training.weights, None), alpha) for alpha in alphas)
-    decided = (within_budget(it, training.metric, fit.settings.monotone) for it in pruned)
-    return alphas, np.array([training.score(Predictor([it]).scores(training.X)) for it in decided])
+    return alphas, np.array([decided(fit, it, seed, team).score for it in pruned])
 
 
 def with_decisions(tree: Tree, training: Training) -> tuple[Tree, CompiledMetric]:
@@ -60,37 +63,34 @@ def choose_multiplier(training: Training, estimates: np.ndarray) -> None:
     metric.multiplier_ = metric.choose_multiplier(estimates[known], training.data[known], weights)
 
 
-def _rounds(fit: Fit, seed: int, team: Team) -> Iterator[tuple[float, Tree, Fit]]:
-    """Follow each tree's own best multiplier, or bisect where that leads nowhere new."""
-    low, high = 0.0, math.inf
-    for _ in range(MOST_ROUNDS):
-        training, tried = fit.training, fit.training.metric.multiplier_
-        metric, tree = training.metric, fit.grow(training.weights, seed, team)
-        leaves = Predictor([tree]).leaves(training.X, team.size)[:, 0]
-        estimates = tree.scores[leaves, metric.positive_]
-        wanted = metric.choose_multiplier(estimates, training.data, training.weights)
-        flagged = np.average(estimates > tried, weights=training.weights)
-        yield _decided(_at(fit, wanted), tree, seed, team)
-        has_budget = metric.budget < 1
-        if (
-            abs(flagged / metric.budget - 1 if has_budget else wanted / (tried or 1) - 1) < CLOSE_ENOUGH
-            or not tried
-        ):
-            return
-        is_too_low = flagged > metric.budget if has_budget else wanted > tried
-        low, high = (tried, high) if is_too_low else (low, tried)
-        if not low * (1 + CLOSE_ENOUGH) < wanted < high * (1 - CLOSE_ENOUGH):
-            wanted = min((low + high) / 2, 2 * tried)
-        fit = _at(fit, wanted)
-
-
-def _decided(fit: Fit, tree: Tree, seed: int, team: Team) -> tuple[float, Tree, Fit]:
-    training = fit.training
+def decided(fit: Fit, tree: Tree, seed: int, team: Team) -> Flagging:
+    """A grown tree at the multiplier that suits it best, with its budget spent."""
+    training, metric = fit.training, fit.training.metric
+    rates = Predictor([tree]).scores(training.X, team.size)[:, metric.positive_]
+    fit = _at(fit, metric.choose_multiplier(rates, training.data, training.weights))
     tree = within_budget(
-        refit(tree, training.X, fit.compiled, training.weights), training.metric, fit.settings.monotone
+        refit(tree, training.X, fit.compiled, training.weights), metric, fit.settings.monotone
     )
     tree = spend_budget(fit, tree, seed, team)
-    return training.score(Predictor([tree]).scores(training.X, team.size)), tree, fit
+    return Flagging(training.score(Predictor([tree]).scores(training.X, team.size)), tree, fit)
+
+
+def _rounds(fit: Fit, seed: int, team: Team) -> Iterator[Flagging]:
+    """Follow each tree's own best multiplier, or bisect where that leads nowhere new."""
+    low, high, budget = 0.0, math.inf, fit.training.metric.budget
+    for _ in range(MOST_ROUNDS):
+        metric, tree = fit.training.metric, fit.grow(fit.training.weights, seed, team)
+        yield (found := decided(fit, tree, seed, team))
+        tried, wanted = metric.multiplier_, found.fit.training.metric.multiplier_
+        if not tried:
+            return
+        is_flagged = (tree.left < 0) & (tree.scores[:, metric.positive_] > tried)
+        excess = tree.weight[is_flagged].sum() / tree.weight[0] / budget if budget < 1 else wanted / tried
+        if abs(excess - 1) < CLOSE_ENOUGH:
+            return
+        low, high = (tried, high) if excess > 1 else (low, tried)
+        is_new = low * (1 + CLOSE_ENOUGH) < wanted < high * (1 - CLOSE_ENOUGH)
+        fit = found.fit if is_new else _at(fit, min((low + high) / 2, 2 * tried))
 
 
 def _at(fit: Fit, multiplier: float) -> Fit:

@@ -11,7 +11,7 @@ from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
 from treesmith.estimators.cluster.backends import grow_on_backend, process_backend
 from treesmith.estimators.cluster.routing import lazy_on_dask
 from treesmith.estimators.fitting import Fit
-from treesmith.estimators.payoff_forests import with_multiplier
+from treesmith.estimators.payoff_forests import best_leaf_rows, with_multiplier
 from treesmith.estimators.progress import Progress
 from treesmith.estimators.standard_errors import PAIRED, sample_seeds
 from treesmith.estimators.training import Training
@@ -64,6 +64,10 @@ class RandomForest(TreeEstimator):
         samples = dict(zip(seeds, sample_seeds(training.metric, seeds), strict=True))
         with Team(thread_count(self.n_jobs)) as team, Progress("Growing a forest", self.verbose) as progress:
             fit = Fit(self, present, team)
+            if self.min_samples_leaf == "auto" and fit.guide is not None and bagging.n_draws:
+                fit.settings = replace(
+                    fit.settings, min_leaf_rows=best_leaf_rows(fit, bagging, seeds[0], team)
+                )
 
             def grow(seed: int, team: Team) -> Tree:
                 return fit.grow(
@@ -91,6 +95,7 @@ class RandomForest(TreeEstimator):
                 else {}
             )
         self._keep(trees, training, fit.compiled)
+        self.min_samples_leaf_ = fit.settings.min_leaf_rows
         if trees[0].errors is not None and bagging.n_draws:
             self.model_.settings[PAIRED] = bagging.n_draws / len(present.X)
         self._forget_out_of_bag()

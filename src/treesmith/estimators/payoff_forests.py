@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from treesmith.estimators.fitting import Fit
+from treesmith.estimators.bagging import Bagging
+from treesmith.estimators.fitting import Fit, usual_leaf_rows
 from treesmith.estimators.flagging import choose_multiplier
 from treesmith.growing.figures import refit
 from treesmith.threads import Team
@@ -17,20 +18,66 @@ from treesmith.tree.tree import Tree
 Sampler = Callable[[int], np.ndarray | None]  # from a tree's seed to its rows' weights
 
 TIE_BREAK = 1e-6
+PILOT_TREES = 12
+LEAF_STEP = 3
+CONVINCING = 2.0  # standard errors
+
+
+def best_leaf_rows(fit: Fit, bagging: Bagging, seed: int, team: Team) -> int:
+    """Move away from the usual leaf size while small pilot forests do clearly better out of bag."""
+    assert bagging.n_draws is not None
+    n_rows = min(len(fit.training.X), bagging.n_draws)
+    usual = best = usual_leaf_rows(n_rows)
+    seeds = np.random.default_rng([seed, 2]).integers(2**62, size=PILOT_TREES).tolist()
+    errors = _pilot_errors(fit, best, seeds, bagging.weights, team)
+    for factor in (1 / LEAF_STEP, LEAF_STEP):
+        while (size := max(round(best * factor), 1)) != best and size < n_rows / 10:
+            found = _pilot_errors(fit, size, seeds, bagging.weights, team)
+            falls = errors - found
+            if not falls.sum() > CONVINCING * falls.std() * len(falls) ** 0.5:
+                break
+            best, errors = size, found
+        if best != usual:
+            break
+    return best
+
+
+def _pilot_errors(fit: Fit, leaf_rows: int, seeds: list[int], sample: Sampler, team: Team) -> np.ndarray:
+    """An estimate of each row's Brier score in a forest of very many such trees.
+
+    Multiplying the errors of *different* trees leaves out the noise of single trees, which averaging removes.
+    """
+    assert fit.guide is not None
+    guide, training, settings = fit.guide, fit.training, replace(fit.settings, min_leaf_rows=leaf_rows)
+    trees = team.map(lambda seed, _: guide.grow(sample(seed), seed, team.alone(), settings=settings), seeds)
+    sums = np.zeros((len(training.X), trees[0].shares.shape[1]))
+    squares, votes = np.zeros((2, len(training.X)))
+    for tree, seed in zip(trees, seeds, strict=True):
+        rows = np.flatnonzero(sample(seed) == 0)
+        misses = tree.shares[Predictor([tree]).leaves(training.X, team.size)[rows, 0]]
+        misses[np.arange(len(rows)), training.y[rows]] -= 1
+        sums[rows] += misses
+        squares[rows] += np.einsum("ij,ij->i", misses, misses)
+        votes[rows] += 1
+    errors = (np.einsum("ij,ij->i", sums, sums) - squares) / np.maximum(votes * (votes - 1), 1)
+    return errors if training.weights is None else errors * training.weights
 
 
 def with_multiplier(
     fit: Fit, trees: list[Tree], seeds: list[int], sample: Sampler, team: Team
 ) -> tuple[list[Tree], Fit]:
-    """Set a FlagMetric's multiplier from each row's estimate by the trees that did not draw it."""
+    """Set a FlagMetric's multiplier from each row's estimate by the trees that did not draw it.
+
+    A budget must hold for the forest's own answers, so there every tree has a say.
+    """
     training, positive = fit.training, fit.training.metric.positive_
     trees = [_without_ties(tree, positive, fit) for tree in trees]
     sums, votes = np.zeros((2, len(training.X)))
     for tree, seed in zip(trees, seeds, strict=True):
         weights = sample(seed)
-        is_unseen = True if weights is None or weights.all() else weights == 0
-        sums += is_unseen * tree.scores[Predictor([tree]).leaves(training.X, team.size)[:, 0], positive]
-        votes += is_unseen
+        has_a_say = True if training.metric.budget < 1 or weights is None or weights.all() else weights == 0
+        sums += has_a_say * tree.scores[Predictor([tree]).leaves(training.X, team.size)[:, 0], positive]
+        votes += has_a_say
     choose_multiplier(training, np.where(votes > 0, sums / np.maximum(votes, 1), np.nan))
     fit = fit.with_metric(training.metric)
 

@@ -1,5 +1,8 @@
 """Choose `ccp_alpha` by cross-validation on the metric."""
 
+import copy
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -7,15 +10,18 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
 
 from treesmith.estimators.fitting import Fit
+from treesmith.estimators.flagging import decided, flagging_tree
 from treesmith.estimators.training import Training
 from treesmith.growing.figures import refit
 from treesmith.growing.refining.payoffs import FormulaPrices, TablePrices, node_sums
+from treesmith.metrics.flags import FlagMetric
 from treesmith.threads import Team
 from treesmith.tree.predict import Predictor
 from treesmith.tree.prune import collapse_prices
 from treesmith.tree.tree import Tree
 
-MOST_SCORED = 24  # sizes to try where each must be scored on its own
+MULTIPLIER_DEPTH = 3
+MOST_SCORED = 16  # sizes to try where each must be scored on its own
 ROUNDING = 1e-12
 
 Fold = tuple[np.ndarray, np.ndarray]  # the weights of the rows that train, and of those that test
@@ -41,37 +47,48 @@ def weighted_folds(cv: Any, training: Training, groups: Any) -> list[Fold]:
     return usable
 
 
-def best_alpha(fit: Fit, folds: list[Fold], seed: int, team: Team) -> float:
-    """The alpha, among one for each size of the unpruned tree, that does best on held-out rows."""
-    choosing = fit.parts(fit.training.weights, seed)[0]
-    steps = np.unique(
-        collapse_prices(fit.choose_splits(choosing, seed, team)) / fit.grower.root_size(choosing)
+def sized_tree(fit: Fit, folds: list[Fold], seed: int, team: Team) -> tuple[Tree, Fit]:
+    """The tree of all the rows, pruned to the size that does best on held-out rows; and its fit."""
+    flags = isinstance(fit.training.metric, FlagMetric)
+    if flags:  # an overgrown tree would overrate its best leaves, and so the multiplier
+        shallow = copy.copy(fit)
+        shallow.settings = replace(fit.settings, max_depth=min(fit.settings.max_depth, MULTIPLIER_DEPTH))
+        fit = fit.with_metric(flagging_tree(shallow, seed, team).fit.training.metric)
+    parts = fit.parts(fit.training.weights, seed)
+    tree = fit.choose_splits(parts[0], seed, team)
+    steps = np.unique(collapse_prices(tree) / fit.grower.root_size(parts[0]))
+    fit.ccp_alpha = _best_alpha(fit, steps, folds, seed, team) if len(steps) > 1 else 0.0
+    tree = fit.finish(tree, parts, fit.ccp_alpha)
+    return decided(fit, tree, seed, team)[1:] if flags else (tree, fit)
+
+
+def _best_alpha(fit: Fit, steps: np.ndarray, folds: list[Fold], seed: int, team: Team) -> float:
+    """Try an alpha for each size. Take the smallest that trails the best by less than a standard error."""
+    alphas, metric = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.inf), fit.training.metric
+    is_scored = isinstance(metric, FlagMetric) or (
+        hasattr(metric, "compute_score") and fit.payoff_table() is None
     )
-    if len(steps) == 1:
-        return 0.0
-    alphas = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.inf)
-    is_scored = hasattr(fit.training.metric, "compute_score") and fit.payoff_table() is None
     if is_scored:
         alphas = alphas[
             np.unique(len(alphas) - np.geomspace(1, len(alphas), MOST_SCORED).round().astype(int))
         ]
-    judge = _Scores(fit) if is_scored else _Earnings(fit)
-    results = sum(judge.of_sizes(fold, alphas, seed, team) for fold in folds)
-    smallest = np.flatnonzero(results >= np.max(results) - ROUNDING * np.ptp(results))[-1]
+    of_sizes = partial(_scores_of_sizes, fit) if is_scored else _Earnings(fit).of_sizes
+    results = np.array([of_sizes(fold, alphas, seed, team) for fold in folds])
+    lags = results[:, [results.sum(axis=0).argmax()]] - results
+    errors = lags.std(axis=0) / max(len(folds) - 1, 1) ** 0.5
+    smallest = np.flatnonzero(lags.mean(axis=0) <= errors + ROUNDING * lags.max())[-1]
     return float(min(alphas[smallest], 2 * steps[-1]))
 
 
-class _Scores:
+def _scores_of_sizes(fit: Fit, fold: Fold, alphas: np.ndarray, seed: int, team: Team) -> np.ndarray:
     """For a metric whose score is of the whole model."""
-
-    def __init__(self, fit: Fit) -> None:
-        self.fit = fit
-
-    def of_sizes(self, fold: Fold, alphas: np.ndarray, seed: int, team: Team) -> np.ndarray:
-        parts, test = self.fit.parts(fold[0], seed), self.fit.training.take(np.flatnonzero(fold[1]))
-        tree = self.fit.choose_splits(parts[0], seed, team)
-        pruned = (self.fit.finish(tree, parts, alpha) for alpha in alphas)
-        return np.array([test.score(Predictor([it]).scores(test.X)) for it in pruned])
+    test, fit = fit.training.take(np.flatnonzero(fold[1])), copy.copy(fit)
+    fit.training, parts = replace(fit.training, weights=fold[0]), fit.parts(fold[0], seed)
+    tree = fit.choose_splits(parts[0], seed, team)
+    pruned = (fit.finish(tree, parts, alpha) for alpha in alphas)
+    if isinstance(fit.training.metric, FlagMetric):
+        pruned = (decided(fit, it, seed, team).tree for it in pruned)
+    return np.array([test.score(Predictor([it]).scores(test.X)) for it in pruned])
 
 
 class _Earnings:

@@ -15,7 +15,7 @@ from treesmith.estimators.editing import Editable
 from treesmith.estimators.fitting import Fit
 from treesmith.estimators.flagging import flagging_path, flagging_tree
 from treesmith.estimators.progress import Progress
-from treesmith.estimators.sizing import best_alpha, weighted_folds
+from treesmith.estimators.sizing import sized_tree, weighted_folds
 from treesmith.estimators.training import Training
 from treesmith.metrics.flags import FlagMetric
 from treesmith.threads import Team, thread_count
@@ -77,12 +77,10 @@ class DecisionTree(Editable, TreeEstimator):
         folds = weighted_folds(self.cv, training, groups) if self.ccp_alpha == "cv" else None
         with Team(thread_count(self.n_jobs)) as team, Progress("Growing a tree", self.verbose) as progress:
             fit, seed = Fit(self, training.present(), team), self._draw_seeds(1)[0]
-            flags = isinstance(training.metric, FlagMetric)
             if folds is not None:
-                fit = flagging_tree(fit, seed, team)[1] if flags else fit
-                fit.ccp_alpha = best_alpha(fit, folds, seed, team)
-            if flags:
-                tree, fit = flagging_tree(fit, seed, team)
+                tree, fit = sized_tree(fit, folds, seed, team)
+            elif isinstance(training.metric, FlagMetric):
+                _, tree, fit = flagging_tree(fit, seed, team)
             else:
                 tree = fit.grow(fit.training.weights, seed, team, True, progress.advance)
         self._keep([tree], training, fit.compiled)

@@ -11,9 +11,11 @@ from treesmith.metrics.impurity import (
     WeightedGini,
 )
 from treesmith.metrics.payoff import Cost, PayoffMetric, Profit
+from treesmith.metrics.smooth import BlendedGini, SmoothPayoff
 from treesmith.metrics.uplift import Uplift
 
 __all__ = [
+    "BlendedGini",
     "Capture",
     "Cost",
     "Entropy",
@@ -25,6 +27,7 @@ __all__ = [
     "MisclassificationError",
     "PayoffMetric",
     "Profit",
+    "SmoothPayoff",
     "Uplift",
     "WeightedEntropy",
     "WeightedGini",

@@ -31,6 +31,32 @@ class SmoothPayoff(MetricBase):
         return metric_data.mean(axis=0)
 
 
+class BlendedGini(MetricBase):
+    """The Gini impurity of y, plus that of the best answer with each row weighted by what is at stake.
+
+    `metric_data` is as for Profit. A forest grown on it has good probabilities as well as good answers.
+    """
+
+    greater_is_better = False
+    is_total = True
+
+    def prepare(self, y: np.ndarray, metric_data: Any) -> np.ndarray:
+        stakes = advantages(np.asarray(metric_data, np.float64))
+        at_stake = _gini_total(stakes.sum(axis=0))
+        scale = _gini_total(np.bincount(y)) / at_stake if at_stake > 0 else 0.0  # the two count equally
+        return np.column_stack([y, stakes * scale])
+
+    @staticmethod
+    def compute_metric(metric_data: np.ndarray) -> float:
+        counts = np.bincount(metric_data[:, 0].astype(np.intp))
+        return _gini_total(counts) + _gini_total(metric_data[:, 1:].sum(axis=0))
+
+
+def _gini_total(sums: np.ndarray) -> float:
+    total = sums.sum()
+    return total - (sums**2).sum() / total if total > 0 else 0.0
+
+
 def advantages(payoffs: np.ndarray) -> np.ndarray:
     """What each answer earns over the worst on its row, leaving out answers that are best on no row."""
     if payoffs.shape[1] == 2:

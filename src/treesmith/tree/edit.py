@@ -26,6 +26,14 @@ def graft(tree: Tree, subtrees: Mapping[int, Tree], keep_children: bool = False)
     return _rearranged(joined, source, joined.left if keep_children else joined.left[source])
 
 
+def crossed(tree: Tree, places: np.ndarray, other: Tree, rivals: np.ndarray) -> Tree:
+    """Replace the subtrees at these places by those of another tree, which the same rows reach."""
+    joined = _joined([tree, other])
+    source = np.arange(joined.n_nodes)
+    source[places] = tree.n_nodes + rivals
+    return _rearranged(joined, source, joined.left[source])
+
+
 def bypass(tree: Tree, splits: np.ndarray) -> Tree:
     """Remove the marked splits, and send all their rows to the heavier child. The figures are then stale."""
     weight = np.nan_to_num(tree.weight)

@@ -71,9 +71,8 @@ def _refuse_what_needs_every_row(forest: Any, metric: Any) -> None:
 def _for_samples(forest: Any, table: Survey) -> Any:
     """A limit given as a share of the rows is a share of the table's, not of a sample's."""
     settings = growth_settings(forest, table.schema, table.n_rows)
-    return unfitted_copy(
-        forest, min_samples_split=settings.min_rows_to_split, min_samples_leaf=settings.min_leaf_rows
-    )
+    leaf_rows = "auto" if forest.min_samples_leaf == "auto" else settings.min_leaf_rows
+    return unfitted_copy(forest, min_samples_split=settings.min_rows_to_split, min_samples_leaf=leaf_rows)
 
 
 def _grow_in_one_pass(

@@ -1,5 +1,6 @@
 """Find a better tree than greedy growth does: choose a start, and sweep it while that pays."""
 
+import itertools
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,8 +10,10 @@ from treesmith.compiler.compiled import compile_metric
 from treesmith.growing.figures import refit
 from treesmith.growing.grower import Grower
 from treesmith.growing.oblique.softening import soften
+from treesmith.growing.refining.lookahead import Rotation
 from treesmith.growing.refining.payoffs import FormulaPrices, Payoffs, TablePrices, node_sums
-from treesmith.growing.refining.sweep import ANY_GAIN, Sweep, pull_grower
+from treesmith.growing.refining.pulls import pull_grower
+from treesmith.growing.refining.sweep import ANY_GAIN, Sweep
 from treesmith.growing.settings import NO_LIMIT, Settings
 from treesmith.metrics.impurity import Entropy
 from treesmith.metrics.smooth import SmoothPayoff, advantages
@@ -21,6 +24,7 @@ from treesmith.tree.prune import collapse_prices, keep_splits
 from treesmith.tree.tree import Tree
 
 MOST_SWEEPS = 10
+ROTATED_LEVELS = 6
 WORTHWHILE = 0.01  # a sweep that adds less than this share to the tree's gain is the last
 SPARE_LEAVES = 3  # the smooth start has so many times the leaves allowed, as many decide nothing
 
@@ -48,7 +52,10 @@ class Refiner:
                 start = search.climb(search.softened(search.sweep(start, *stage)), *stage)
                 if self.merit(start) >= self.merit(greedy):
                     return start
-        return search.climb(search.softened(search.balanced_start(greedy)), self.settings, True)
+        start = search.balanced_start(greedy)
+        return search.climb(
+            search.softened(start) if self.grower.slants else search.rotated(start), self.settings, True
+        )
 
     def merit(self, tree: Tree) -> float:
         """The tree's total gain, less what making it monotone will lose."""
@@ -101,9 +108,7 @@ class _Search:
         )
         tree = grower.with_metric(compiled).grow(self.weights, self.seed, self.team, settings=roomy)
         if tree.n_leaves > settings.max_leaves:
-            tree = refit(tree, grower.X, grower.compiled, self.weights)
-            prices = collapse_prices(tree)
-            tree = keep_splits(tree, prices > np.sort(prices)[-settings.max_leaves])
+            tree = self._within_size(refit(tree, grower.X, grower.compiled, self.weights), settings)
         return tree
 
     def balanced_start(self, greedy: Tree) -> Tree:
@@ -115,6 +120,16 @@ class _Search:
         compiled = compile_metric(Entropy(), data, grower.y, len(classes), with_answer=is_monotone)
         tree = grower.with_metric(compiled).grow(self.weights, self.seed, self.team)
         return self._better(greedy, refit(tree, grower.X, grower.compiled, self.weights))
+
+    def rotated(self, tree: Tree) -> Tree:
+        settings = self.grower.settings
+        for level, side in itertools.product(range(min(settings.max_depth - 1, ROTATED_LEVELS)), range(2)):
+            rotation = Rotation(
+                self.grower, self.refiner.puller, settings, self.weights, self.seed, self.team
+            )
+            rotated = rotation.rotate(tree, level, side)
+            tree = self._better(tree, self._within_size(rotated, settings))
+        return tree
 
     def softened(self, tree: Tree) -> Tree:
         return self._better(tree, soften(tree, self.grower, self.prices, self.weights, self.seed, self.team))
@@ -140,7 +155,14 @@ class _Search:
         sums = node_sums(self.prices.terms, tree, leaves, self.weights)
         sweep = Sweep(self.grower, self.refiner.puller, settings, self.weights, self.seed, self.team)
         swept = sweep.improve(tree, predictor, Payoffs(self.prices.terms, self.prices.slopes(sums)), is_bold)
+        return self._within_size(swept, settings)
+
+    def _within_size(self, tree: Tree, settings: Settings) -> Tree:
+        """Prune the splits that gain too little, and then the weakest until few enough leaves are left."""
         if settings.min_gain:
             least = settings.min_gain * self.grower.root_size(self.weights)
-            swept = keep_splits(swept, collapse_prices(swept) >= least)
-        return swept
+            tree = keep_splits(tree, collapse_prices(tree) >= least)
+        if tree.n_leaves > settings.max_leaves:
+            prices = collapse_prices(tree)
+            tree = keep_splits(tree, prices > np.sort(prices)[-settings.max_leaves])
+        return tree

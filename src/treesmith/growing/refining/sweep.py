@@ -6,65 +6,24 @@ below them, are judged by the true metric.
 """
 
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.compiled import CompiledMetric, compile_metric
 from treesmith.growing.grower import Grower, _Run
 from treesmith.growing.harvest import harvest
-from treesmith.growing.refining.payoffs import Payoffs, payoff
+from treesmith.growing.refining.payoffs import Payoffs
+from treesmith.growing.refining.pulls import descend, fill_pulls, find_sides, sum_right
 from treesmith.growing.settings import NO_LIMIT, Settings
 from treesmith.growing.state import CLOSED, MISSING_RIGHT, READY, Growth
 from treesmith.growing.workspace import new_limits
-from treesmith.jit import kernel, uint32, uint64
-from treesmith.metrics.base import MetricBase
 from treesmith.threads import Team
-from treesmith.tree import walk
 from treesmith.tree.predict import Predictor, flat_rows
 from treesmith.tree.prune import kept_nodes
 from treesmith.tree.tree import AXIS, Tree
 
 ROUNDING = 1e-12
 ANY_GAIN = 5e-324  # as a least gain, it spares the search for the best of the cuts that gain nothing
-
-
-class Pull(MetricBase):
-    """`metric_data` is what a row earns in one subtree over the other. Either may take either side of a cut."""
-
-    is_total = True
-
-    @staticmethod
-    def compute_metric(metric_data: np.ndarray) -> float:
-        return max(metric_data[:, 0].sum(), 0)
-
-    @staticmethod
-    def compute_delta(split: np.ndarray, metric_data: np.ndarray) -> float:
-        pulls = metric_data[:, 0]
-        return max(pulls[split].sum(), pulls[~split].sum()) - max(pulls.sum(), 0)
-
-    @staticmethod
-    def compute_weight(metric_data: np.ndarray) -> float:
-        return 1.0  # so that a node's gain is its delta
-
-
-def pull_grower(grower: Grower) -> Grower:
-    """A grower on the same ranked table, for a metric whose one column a sweep fills in at each node."""
-    compiled, n_rows = _compiled_pull(), len(grower.X)
-    assert compiled.program is not None
-    placeholders = [np.broadcast_to(1.0, n_rows), np.broadcast_to(0.5, n_rows)]
-    return grower.with_metric(compiled, replace(compiled.program, columns=placeholders))
-
-
-@cache
-def _compiled_pull() -> CompiledMetric:
-    pulls = np.random.default_rng(0).normal(size=64)
-    compiled = compile_metric(Pull(), pulls[:, np.newaxis], np.zeros(64, np.int32), 1)
-    program = compiled.program
-    assert program and np.array_equal(program.columns, [np.ones(64), pulls])
-    assert not program.n_labels and not len(program.variables)
-    return compiled
 
 
 class Sweep:
@@ -98,9 +57,14 @@ class Sweep:
 
     def improve(self, old: Tree, predictor: Predictor, payoffs: Payoffs, is_bold: bool) -> Tree:
         """Unless `is_bold`, no split is added, and those above the leaves are judged like the others."""
-        self.old, self.routes, self.payoffs, self.is_bold = old, predictor.routes, payoffs, is_bold
+        self.payoffs, self.is_bold = payoffs, is_bold
         self.heights, self.is_uniform = _heights_and_uniformity(old, payoffs.slopes)
         self.spare_leaves = self.settings.max_leaves - old.n_leaves
+        self._descend_from(old, predictor)
+        return self._harvest()
+
+    def _descend_from(self, old: Tree, predictor: Predictor) -> None:
+        self.old, self.routes = old, predictor.routes
         self.kept: dict[int, int] = {}
         self.by_metric.sample_columns()
         waiting, nodes = [(0, 0)], self.growth.nodes
@@ -113,10 +77,9 @@ class Sweep:
                 left = int(nodes[node]["left"])
                 nodes["low"][left : left + 2], nodes["high"][left : left + 2] = -np.inf, np.inf
                 waiting += [(left + 1, sources[1]), (left, sources[0])]
-        return self._harvest()
 
     def _decide(self, node: int, source: int) -> tuple[int, int] | None:
-        """Mark the node's split, and return its children's sources; or nothing for a leaf. -1 is no source."""
+        """Mark the node's split and return its children's sources (-1 for none); or nothing for a leaf."""
         record = self.growth.nodes[node]
         if record["stop"] - record["start"] < self.growth.limits.min_rows_to_split:
             return None
@@ -141,7 +104,7 @@ class Sweep:
         rows, goes_right = self._rows(node), self.growth.goes_right[record["start"] : record["stop"]]
         is_better = record["state"] == READY and self._trusted_gain(node) + max(total, 0) > to_beat
         if is_better and self._follows_its_direction(node, rows, goes_right):
-            is_swapped = 2 * _sum_right(rows, goes_right, self.pulls[0], self.growth.weights) < total
+            is_swapped = 2 * sum_right(rows, goes_right, self.pulls[0], self.growth.weights) < total
             return left + is_swapped, left + 1 - is_swapped
         if max(total, 0) > to_beat:  # one subtree does better alone
             record["state"] = CLOSED
@@ -168,7 +131,7 @@ class Sweep:
         """
         rows, limits = self._rows(node), self.growth.limits
         places, weights = self.places[:, : len(rows)], self.growth.weights
-        n_right, weight_right, weight = _find_sides(self.routes, self.X, rows, weights, source, places[0])
+        n_right, weight_right, weight = find_sides(self.routes, self.X, rows, weights, source, places[0])
         is_allowed = (
             min(n_right, len(rows) - n_right) >= limits.min_leaf_rows
             and min(weight_right, weight - weight_right) >= limits.min_leaf_weight
@@ -177,8 +140,8 @@ class Sweep:
             return is_allowed, 0.0, 0.0, 0.0
         for side in range(2):
             child = self.old.left[source] + side
-            _descend(self.routes, self.X, rows, child, self.heights[child], places[1 + side])
-        return is_allowed, *_fill_pulls(self.payoffs, rows, weights, self.places, self.pulls[0])
+            descend(self.routes, self.X, rows, child, self.heights[child], places[1 + side])
+        return is_allowed, *fill_pulls(self.payoffs, rows, weights, self.places, self.pulls[0])
 
     def _keep(self, node: int, source: int) -> tuple[int, int]:
         """The source's test is put back after the harvest, which sees a harmless one in its place."""
@@ -227,54 +190,3 @@ def _heights_and_uniformity(tree: Tree, slopes: np.ndarray) -> tuple[list[int], 
             heights[node], answers[node] = 1 + max(heights[left : left + 2]), answers[left]
             is_uniform[node] = all(is_uniform[left : left + 2]) and answers[left] == answers[left + 1]
     return heights, is_uniform
-
-
-@kernel
-def _find_sides(
-    routes: walk.Routes, X: walk.Rows, rows: np.ndarray, weights: np.ndarray, node: int, sides: np.ndarray
-) -> tuple[int, float, float]:
-    """Write 1 for the rows that go right. Returns their number and weight, and the weight of all."""
-    _descend(routes, X, rows, node, 1, sides)
-    n_right, weight_right, total = 0, 0.0, 0.0
-    for i in range(uint64(len(rows))):
-        sides[i] -= routes.steps[node].left
-        weight = weights[uint32(rows[i])] if len(weights) else 1.0
-        n_right, weight_right, total = n_right + sides[i], weight_right + weight * sides[i], total + weight
-    return n_right, weight_right, total
-
-
-@kernel
-def _descend(
-    routes: walk.Routes, X: walk.Rows, rows: np.ndarray, node: int, n_steps: int, out: np.ndarray
-) -> None:
-    for first in range(0, len(rows), walk.TILE):
-        tile, places = rows[first : first + walk.TILE], out[first : first + walk.TILE]
-        for i in range(uint64(len(tile))):
-            places[i] = node
-        for _ in range(n_steps):
-            for i in range(uint64(len(tile))):
-                places[i] = walk.next_node(routes, X, places[i], uint64(tile[i] * X.row_stride))
-
-
-@kernel
-def _fill_pulls(
-    payoffs: Payoffs, rows: np.ndarray, weights: np.ndarray, places: np.ndarray, table: np.ndarray
-) -> tuple[float, float, float]:
-    """`places` holds each row's side, its leaf on the left and its leaf on the right."""
-    on_right = total = size = 0.0
-    for i in range(uint64(len(rows))):
-        row = uint32(rows[i])
-        pull = payoff(payoffs, row, places[2, i]) - payoff(payoffs, row, places[1, i])
-        table[row] = complex(1.0, pull)
-        pull *= weights[row] if len(weights) else 1.0
-        on_right, total, size = on_right + pull * places[0, i], total + pull, size + abs(pull)
-    return on_right, total, size
-
-
-@kernel
-def _sum_right(rows: np.ndarray, goes_right: np.ndarray, table: np.ndarray, weights: np.ndarray) -> float:
-    total = 0.0
-    for i in range(uint64(len(rows))):
-        row = uint32(rows[i])
-        total += goes_right[i] * table[row].imag * (weights[row] if len(weights) else 1.0)
-    return total

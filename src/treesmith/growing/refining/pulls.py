@@ -1,0 +1,101 @@
+"""A row's pull at a split: what it would earn in the right subtree over the left one."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from treesmith.compiler.compiled import CompiledMetric, compile_metric
+from treesmith.growing.grower import Grower
+from treesmith.growing.refining.payoffs import Payoffs, payoff
+from treesmith.jit import kernel, uint32, uint64
+from treesmith.metrics.base import MetricBase
+from treesmith.tree import walk
+
+
+class Pull(MetricBase):
+    """`metric_data` is what a row earns in one subtree over the other. Either may take either side."""
+
+    is_total = True
+
+    @staticmethod
+    def compute_metric(metric_data: np.ndarray) -> float:
+        return max(metric_data[:, 0].sum(), 0)
+
+    @staticmethod
+    def compute_delta(split: np.ndarray, metric_data: np.ndarray) -> float:
+        pulls = metric_data[:, 0]
+        return max(pulls[split].sum(), pulls[~split].sum()) - max(pulls.sum(), 0)
+
+    @staticmethod
+    def compute_weight(metric_data: np.ndarray) -> float:
+        return 1.0  # so that a node's gain is its delta
+
+
+def pull_grower(grower: Grower) -> Grower:
+    """A grower on the same ranked table, for a metric whose one column a sweep fills in at each node."""
+    compiled, n_rows = _compiled_pull(), len(grower.X)
+    assert compiled.program is not None
+    placeholders = [np.broadcast_to(1.0, n_rows), np.broadcast_to(0.5, n_rows)]
+    return grower.with_metric(compiled, replace(compiled.program, columns=placeholders))
+
+
+@cache
+def _compiled_pull() -> CompiledMetric:
+    pulls = np.random.default_rng(0).normal(size=64)
+    compiled = compile_metric(Pull(), pulls[:, np.newaxis], np.zeros(64, np.int32), 1)
+    program = compiled.program
+    assert program and np.array_equal(program.columns, [np.ones(64), pulls])
+    assert not program.n_labels and not len(program.variables)
+    return compiled
+
+
+@kernel
+def find_sides(
+    routes: walk.Routes, X: walk.Rows, rows: np.ndarray, weights: np.ndarray, node: int, sides: np.ndarray
+) -> tuple[int, float, float]:
+    """Write 1 for the rows that go right. Returns their number and weight, and the weight of all."""
+    descend(routes, X, rows, node, 1, sides)
+    n_right, weight_right, total = 0, 0.0, 0.0
+    for i in range(uint64(len(rows))):
+        sides[i] -= routes.steps[node].left
+        weight = weights[uint32(rows[i])] if len(weights) else 1.0
+        n_right, weight_right, total = n_right + sides[i], weight_right + weight * sides[i], total + weight
+    return n_right, weight_right, total
+
+
+@kernel
+def descend(
+    routes: walk.Routes, X: walk.Rows, rows: np.ndarray, node: int, n_steps: int, out: np.ndarray
+) -> None:
+    for first in range(0, len(rows), walk.TILE):
+        tile, places = rows[first : first + walk.TILE], out[first : first + walk.TILE]
+        for i in range(uint64(len(tile))):
+            places[i] = node
+        for _ in range(n_steps):
+            for i in range(uint64(len(tile))):
+                places[i] = walk.next_node(routes, X, places[i], uint64(tile[i] * X.row_stride))
+
+
+@kernel
+def fill_pulls(
+    payoffs: Payoffs, rows: np.ndarray, weights: np.ndarray, places: np.ndarray, table: np.ndarray
+) -> tuple[float, float, float]:
+    """`places` holds each row's side, its leaf on the left and its leaf on the right."""
+    on_right = total = size = 0.0
+    for i in range(uint64(len(rows))):
+        row = uint32(rows[i])
+        pull = payoff(payoffs, row, places[2, i]) - payoff(payoffs, row, places[1, i])
+        table[row] = complex(1.0, pull)
+        pull *= weights[row] if len(weights) else 1.0
+        on_right, total, size = on_right + pull * places[0, i], total + pull, size + abs(pull)
+    return on_right, total, size
+
+
+@kernel
+def sum_right(rows: np.ndarray, goes_right: np.ndarray, table: np.ndarray, weights: np.ndarray) -> float:
+    total = 0.0
+    for i in range(uint64(len(rows))):
+        row = uint32(rows[i])
+        total += goes_right[i] * table[row].imag * (weights[row] if len(weights) else 1.0)
+    return total
