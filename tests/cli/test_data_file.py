@@ -102,6 +102,7 @@ FAULTS = {
     CLEAN + "4,cut": r"data row 4 \('4,cut'\) has fewer cells",
     CLEAN + "Total,,\n": "data row 4 .* total or a footer",
     CLEAN + "Source: the ledger,,\n": "data row 4 .* total or a footer",
+    CLEAN.replace("y\n", "y\n(cm),,-\n"): "data row 1 .* a row of units",
     CLEAN + CLEAN: "data row 4 .* repeats the header",
     CLEAN + '4,four,"b\n5,five,a\n': "data row 4 .* quote that is not closed",
     CLEAN + '"4,four,b\n5,five,a\n': "data row 4 .* quote that is not closed",

@@ -96,6 +96,7 @@ def test_columns_are_chosen_and_typed_by_name(loans, run):
         (range(100), "", None),
         (range(25), "--task classify", list(range(25))),
         (["no", "yes", "yes"], "", ["no", "yes"]),
+        (["no", "yes"], "--task regress", None),
         ([True, False], "", [False, True]),
     ],
 )

@@ -48,7 +48,7 @@ def _read_rows(options: Namespace, estimator: Any, metric: MetricChoice, remembe
     reader, cells = inputs.column_reader(file, options, remembered), dict(zip(others, columns, strict=False))
     y = _read_answers(cells[target], schema.classes, reader)
     X = inputs.feature_table(columns[len(others) :], schema, reader)
-    inputs.tell_unseen(reader)
+    inputs.tell_unseen(reader, schema)
     data = {
         name: (pa.array(y) if name == target else reader.learn(cells[name]).values, cells[name])
         for name in names

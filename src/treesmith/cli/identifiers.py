@@ -20,7 +20,7 @@ def identifier_reason(name: str, column: Typed) -> str | None:
         n_present, n_distinct = pc.count(column.values).as_py(), pc.count_distinct(column.values).as_py()
         is_mostly_new = n_distinct > max(50, len(column.values) / 2)  # as are tickets that a family shares
         if is_mostly_new or (n_present >= FEWEST_ROWS and n_distinct >= 0.95 * n_present):
-            return f"{n_distinct:,} different values in {n_present:,} rows"
+            return f"{n_distinct:,} different values in {n_present:,} cells"
     return None
 
 

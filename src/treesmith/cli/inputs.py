@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from treesmith.cli.messages import tell
 from treesmith.cli.reading.cells import Cells
 from treesmith.cli.reading.columns import ColumnReader
 from treesmith.cli.reading.data_file import DataFile, listed
-from treesmith.data.schema import Schema
+from treesmith.data.schema import Column, Schema
 
 SETTINGS_KEY = "command_line"  # where a model keeps how its training file was read
 
@@ -73,8 +74,13 @@ def feature_positions(file: DataFile, schema: Schema, others: Sequence[int] = ()
 
 
 def feature_table(columns: Sequence[Cells], schema: Schema, reader: ColumnReader) -> pa.Table:
-    arrays = [reader.read(cells, column) for cells, column in zip(columns, schema.columns, strict=True)]
-    return pa.table(arrays, names=feature_names(schema) or [f"x{j}" for j in range(len(arrays))])
+    arrays = [reader.read(cells, column) for cells, column in zip(columns, _named(schema), strict=True)]
+    return pa.table(arrays, names=[str(column.name) for column in _named(schema)])
+
+
+def _named(schema: Schema) -> list[Column]:
+    """The reader tells columns apart by name, so those that have none get one."""
+    return [replace(column, name=schema.label(j)) for j, column in enumerate(schema.columns)]
 
 
 def complete(values: Any, cells: Cells, role: str) -> np.ndarray:
@@ -86,10 +92,14 @@ def complete(values: Any, cells: Cells, role: str) -> np.ndarray:
     return values.to_numpy(zero_copy_only=False)
 
 
-def tell_unseen(reader: ColumnReader) -> None:
-    for name, counts in reader.unseen.items():
-        n_rows = counts.total()
+def tell_unseen(reader: ColumnReader, schema: Schema) -> None:
+    for column in _named(schema):
+        if not (counts := reader.unseen.get(str(column.name))):
+            continue
+        n_rows, stripped = counts.total(), {str(category).lstrip("0") for category in column.categories}
         tell(
-            f"note: in {n_rows:,} row{'s' * (n_rows > 1)}, {name!r} is a category that the model never "
-            f"saw, such as {listed(list(counts)[:3])}; it counts as missing."
+            f"note: in {n_rows:,} row{'s' * (n_rows > 1)}, {column.name!r} is a category that the model "
+            f"never saw, such as {listed(list(counts)[:3])}; it counts as missing."
+            + " Did a spreadsheet drop its leading zeros?"
+            * any(text in stripped for text in counts)
         )

@@ -40,7 +40,7 @@ def run(options: Namespace) -> None:
             return pa.table([*(cells.values for cells in copies), *added.values()], names=names)
 
         write_tables(map(answer, file.batches(features + copied + costs)), options.output)
-    inputs.tell_unseen(reader)
+    inputs.tell_unseen(reader, schema)
 
 
 def _cost_columns(estimator: Any, options: Namespace) -> list[str]:

@@ -15,6 +15,7 @@ from treesmith.cli.metric_option import MetricChoice
 from treesmith.cli.reading.cells import Cells
 from treesmith.cli.reading.columns import Typed
 from treesmith.cli.reading.data_file import DataFile, listed, open_data
+from treesmith.cli.reading.spelling import yes_or_no
 from treesmith.cli.rows import Rows, metric_data
 
 MOST_NUMBERED_CLASSES = 20
@@ -41,7 +42,10 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
 
     def learn(name: str) -> Typed:
         is_text = name in roles.text or (name == roles.group and name not in roles.features)
-        return reader.text(cells[name], exact=True) if is_text else reader.learn(cells[name])
+        column = reader.text(cells[name], exact=True) if is_text else reader.learn(cells[name])
+        if column.kind == "number" and (row := pc.index(pc.is_inf(column.values), True).as_py()) >= 0:
+            raise cells[name].error(row, "is infinite; correct it, or give --missing inf.")
+        return column
 
     with ThreadPoolExecutor(4) as pool:
         typed = dict(zip(used, pool.map(learn, used), strict=True))
@@ -165,31 +169,26 @@ def _describe(column: Typed) -> str:
 
 def _read_target(column: Typed, cells: Cells, task: str | None) -> tuple[np.ndarray, bool]:
     """The answers, and whether they are classes."""
-    y = inputs.complete(column.values, cells, "a target")
+    y, name = inputs.complete(column.values, cells, "a target"), cells.name
     if column.kind == "date":
-        raise ValueError(
-            f"The target {cells.name!r} holds dates; give --text {cells.name} to treat them as classes."
-        )
-    if column.kind == "category":
-        if task == "regress":
-            raise cells.error(
-                0, f"has {y[0]!r}, but a regression needs numbers; write yes and no as 1 and 0."
-            )
-        if identifier_reason("", column) and task is None:
-            raise ValueError(f"Nearly every row has its own {cells.name!r}, so there is nothing to learn.")
-        return y, True
-    if column.kind == "boolean":
+        raise ValueError(f"The target {name!r} holds dates; if those are classes, give --text {name}.")
+    if column.kind == "category" and task == "regress":  # as for the uplift on a yes-or-no outcome
+        answers = {text: yes_or_no(text) for text in set(y)}
+        if None in answers.values():
+            row = next(row for row, text in enumerate(y) if answers[text] is None)
+            raise cells.error(row, f"has {y[row]!r}, but a regression needs numbers.")
+        return np.array([answers[text] for text in y], float), False
+    if column.kind == "category" and task is None and identifier_reason("", column):
+        raise ValueError(f"Most rows have their own {name!r}; if those are classes, give --task classify.")
+    if column.kind != "number":
         return y, task != "regress"
-    is_whole = np.isfinite(y) & (y == np.floor(y))
+    is_whole = (y == np.floor(y)) & (abs(y) < 2**63)
     if task is None:
         n_values = pc.count_distinct(column.values).as_py() if is_whole.all() else np.inf
         task = "classify" if n_values <= max(2, min(MOST_NUMBERED_CLASSES, len(y) / 3)) else "regress"
-    is_bad = ~is_whole if task == "classify" else ~np.isfinite(y)
-    if is_bad.any():
-        advice = f"; give --text {cells.name} if it is one" if task == "classify" else ""
+    if task == "classify" and not is_whole.all():
         raise cells.error(
-            int(is_bad.argmax()),
-            f"has {y[is_bad][0]}, which is no {'class' if advice else 'amount'}{advice}.",
+            int(is_whole.argmin()), f"has {y[~is_whole][0]}; if that is a class, give --text {name}."
         )
     return (y.astype(np.int64), True) if task == "classify" else (y, False)
 

@@ -92,7 +92,7 @@ def cross_validate(estimator: Any, data: TrainingFile, folds: Folds) -> None:
         except ValueError as error:  # such as a fold of one class, which is no reason to lose the model
             tell(f"warning: fold {number} is left out: {error}")
             continue
-        for total in totals:
+        for total in totals if data.metric.name else totals[:1]:
             figures.setdefault(total.measure, []).append((total.model, total.constant, len(test)))
     lines = [("measure", "model", "constant answer", "model's range over folds")]
     for measure, by_fold in figures.items():

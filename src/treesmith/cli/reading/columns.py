@@ -1,5 +1,6 @@
 """Give each column its type: learn it from a training file, or impose a model's on a new one."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -17,24 +18,8 @@ from treesmith.cli.reading.spelling import yes_or_no
 from treesmith.data.schema import Column, Kind
 
 # These are missing values among numbers, dates and yes/no answers. In other text, NA may be Namibia.
-MISSING_WORDS = (
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "none",
-    "\\n",
-    "?",
-    ".",
-    "-",
-    "--",
-    "–",
-    "—",
-)
+MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
+MISSING_SIGNS = ("?", ".", "-", "--", "–", "—")
 _SPREADSHEET_ERROR = r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|#+)"
 _CODE = r"0\d+|\d{16,}"  # as a number, it would lose its zeros or its last digits
 
@@ -59,7 +44,8 @@ class ColumnReader:
         self._decimal = decimal or decimal_mark_of(header.sample, header.separator)
         self._own_words = pa.array(["", *missing])
         words = {spell(word) for word in MISSING_WORDS for spell in (str.lower, str.upper, str.title)}
-        self._missing_words = pa.array(["", "NaN", "NaT", *words, *missing])
+        self._missing_words = pa.array(["", "NaN", "NaT", *words, *MISSING_SIGNS, *missing])
+        self._sentinels = [float(word) for word in missing if re.fullmatch(r"-?\d+(\.\d+)?", word)]
         self._marks: dict[str, str | None] = {}
         self._known: dict[str, KnownCategories] = {}
         self.units: dict[str, str] = {}
@@ -67,6 +53,19 @@ class ColumnReader:
         self.unseen: dict[str, Counter[str]] = {}
 
     def learn(self, cells: Cells) -> Typed:
+        typed = self._learn(cells)
+        return typed._replace(values=self._without_sentinels(typed.values))
+
+    def read(self, cells: Cells, column: Column) -> Any:
+        """A column as the type that it has in a model."""
+        if column.kind == "category":
+            return self._known_categories(Levels(cells), column)
+        return self._without_sentinels(self._read(cells, column))
+
+    def text(self, cells: Cells, exact: bool) -> Typed:
+        return self._categories(Levels(cells), exact)
+
+    def _learn(self, cells: Cells) -> Typed:
         if not cells.is_text:
             return _stored(cells)
         texts, notes = self._without_missing(cells.values)
@@ -82,13 +81,7 @@ class ColumnReader:
         typed = self._learn_levels(Levels(cells))
         return typed if typed.kind == "category" else typed._replace(notes=[*notes, *typed.notes])
 
-    def text(self, cells: Cells, exact: bool) -> Typed:
-        return self._categories(Levels(cells), exact)
-
-    def read(self, cells: Cells, column: Column) -> Any:
-        """A column as the type that it has in a model."""
-        if column.kind == "category":
-            return self._known_categories(Levels(cells), column)
+    def _read(self, cells: Cells, column: Column) -> Any:
         if not cells.is_text:
             return _stored(cells).values
         texts, name = self._without_missing(cells.values)[0], str(column.name)
@@ -204,6 +197,12 @@ class ColumnReader:
 
     def _is_missing(self, levels: Levels) -> np.ndarray:
         return np.array(pc.is_in(levels.texts, self._missing_words))
+
+    def _without_sentinels(self, values: Any) -> Any:
+        """`--missing -999` also means -999.0, and the number itself in a Parquet file."""
+        if not self._sentinels or not pa.types.is_floating(values.type):
+            return values
+        return only(pc.invert(pc.is_in(values, pa.array(self._sentinels))), values)
 
     def _without_missing(self, texts: Any) -> tuple[Any, list[str]]:
         is_missing = pc.is_in(texts, self._missing_words)

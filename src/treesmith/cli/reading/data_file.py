@@ -22,6 +22,9 @@ from treesmith.cli.reading.spelling import name_key
 _TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|average)\s*:?\s*")
 
 
+_UNIT = re.compile(r"\s*(-*|\(.*\)|\[.*\])\s*")
+
+
 @contextmanager
 def open_data(name: str, wanted: Sequence[str], encoding: str = "utf-8") -> Iterator["DataFile"]:
     """Open a file whose header should hold the `wanted` names. "-" is standard input."""
@@ -146,6 +149,12 @@ class DataFile:
             ),
             "repeats the header; remove it.": repeats & (width > 1),
         }
+        if n_before == 0 and len(batch) and width > 2:
+            cells = [column[0].as_py() or "" for column in batch.columns]
+            are_units = all(map(_UNIT.fullmatch, cells)) and not re.search(
+                r"[(\[][\d.,]+[)\]]", "".join(cells)
+            )
+            faults["looks like a row of units; remove it."] = np.array([are_units])
         for problem, is_bad in faults.items():
             if is_bad.any():
                 row = int(is_bad.argmax())

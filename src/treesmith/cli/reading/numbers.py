@@ -50,7 +50,7 @@ class Numerals:
     def __init__(self, levels: Levels) -> None:
         self._levels = levels
         texts = pc.replace_substring(levels.texts, "−", "-")
-        texts = pc.replace_substring_regex(texts, r"^\(([^()+-]+)\)$", r"-\1")  # an accountant's negative
+        texts = pc.replace_substring_regex(texts, r"^\(([^()+-]+)\)$|^([\d.,]+)-$", r"-\1\2")  # as in ledgers
         self._units = pc.replace_substring_regex(texts, r"[^%$€£¥₹₩₽]", "")
         texts = pc.replace_substring_regex(texts, rf"^([+-]?){_CURRENCY} ?| ?(?:{_CURRENCY}|%)$", r"\1")
         self._texts = pc.replace_substring(texts, "’", "'")
