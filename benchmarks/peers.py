@@ -51,7 +51,12 @@ class ObliqueTree:
 
     def prepare(self, X):
         self.categories = _text_columns(X)
-        return _coded(X) if self.categories else np.asarray(X)
+        if not self.categories:
+            return np.asarray(X)
+        matrix = _coded(X)
+        for codes in (matrix[:, j] for j in self.categories):  # it refuses categories that training lacked
+            codes[codes > codes[: len(codes) * 4 // 5].max()] = 0
+        return matrix
 
     def fit(self, job, X, y):
         estimator = getattr(obliquetree, _task(y))
