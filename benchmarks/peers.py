@@ -1,6 +1,7 @@
 """Each library behind one interface: a function that trains, and returns a function that predicts.
 
-A peer's table is put in the form that it wants before the clock starts. Treesmith takes it as it is.
+Each gets the table in the form that it likes best before the clock starts: text as pandas categories for
+treesmith, as codes for scikit-learn and obliquetree, and as bytes for YDF.
 """
 
 import os
@@ -20,7 +21,7 @@ class Treesmith:
     name = "treesmith"
 
     def prepare(self, X):
-        return X
+        return X.astype({X.columns[j]: "category" for j in _text_columns(X)}) if _text_columns(X) else X
 
     def fit(self, job, X, y):
         metric = UserVariance if y.dtype.kind == "f" else UserGini if y.max() < 2 else UserMulticlassGini

@@ -35,6 +35,7 @@ def test_ranks_are_those_of_numpy(name, n_rows, missing):
         ranks[cells >> state.FLAG_BITS] = np.cumsum(cells & state.CUT_BEFORE) - 1
         np.testing.assert_array_equal(cells & state.MISSING != 0, np.isnan(np.sort(x)))
     else:
+        ranks = ranking.codes_of(columns, 0)
         np.testing.assert_array_equal(ranks == columns.n_codes[0] - 1, np.isnan(x))
     np.testing.assert_array_equal(ranks, np.unique(x, return_inverse=True)[1])
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from treesmith.data.schema import Category, Column, Schema
 from treesmith.data.table import Table, open_table
-from treesmith.data.values import Values, plain_category, with_levels, without_levels
+from treesmith.data.values import Values, plain_category, used_levels, with_levels, without_levels
 
 
 def learn_columns(X: Any, categorical_features: Any = "from_dtype") -> tuple[np.ndarray, tuple[Column, ...]]:
@@ -107,7 +107,9 @@ def _encode_categories(values: Values, column: Column, label: str) -> np.ndarray
                 f"Column {label} holds values like {plain_category(levels[0])!r}, but the model's categories "
                 f"are like {column.categories[0]!r}; give the column the type that it had in training."
             )
-    return np.array([*codes, None], np.float64)[values.array]  # None becomes NaN; the last serves code -1
+    return np.array([*codes, None], np.float64).take(
+        values.array
+    )  # None becomes NaN; the last serves code -1
 
 
 def _describe(kind: str, time_zone: str | None) -> str:

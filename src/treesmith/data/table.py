@@ -38,29 +38,46 @@ class FrameTable:
     def as_numbers(self, positions: Sequence[int] | None = None) -> np.ndarray | None:
         """Some or all columns at once, if they hold only numbers."""
         frame = self._frame if positions is None else self._frame[:, list(positions)]
-        if not all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.values()):
-            return None
-        array = frame.to_native().to_numpy() if frame.implementation.is_pandas() else frame.to_numpy()
-        return _as_floats(array) if array.dtype.kind in "iuf" else None  # nullable columns give objects
+        is_numeric = all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.values())
+        return _as_floats(frame.to_numpy()) if is_numeric else None
 
     def column(self, position: int) -> Values:
         return read_series(self._frame.get_column(self._labels[position]), repr(self.names[position]))
+
+
+class PandasTable(FrameTable):
+    """Reads the commonest columns directly, since going through narwhals takes longer than predicting."""
+
+    def __init__(self, frame: nw.DataFrame) -> None:
+        super().__init__(frame)
+        self._native = frame.to_native()
+
+    def as_numbers(self, positions: Sequence[int] | None = None) -> np.ndarray | None:
+        frame = self._native if positions is None else self._native.take(positions, axis=1)
+        is_numeric = all(
+            isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes.array)
+        )
+        return _as_floats(frame.to_numpy()) if is_numeric else None
+
+    def column(self, position: int) -> Values:
+        values = self._native[self._labels[position]].values
+        if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+            return read_vector(values, repr(self.names[position]))
+        if hasattr(values, "categories"):
+            return Values("category", values.codes, values.categories.tolist())
+        return super().column(position)
 
 
 Table = ArrayTable | FrameTable
 
 
 def open_table(X: Any) -> Table:
-    if type(X) is not np.ndarray and hasattr(type(X), "__dask_graph__"):
-        raise TypeError(
-            "X is a Dask collection, which may not fit in memory, and this needs all its rows at once. Pass "
-            "X.compute(), or a sample such as table.sample(frac=0.01, random_state=0).compute(). From a Dask "
-            "DataFrame, a forest can fit, and any model can predict and score."
-        )
     frame = X if type(X) is np.ndarray else nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
-    return FrameTable(frame) if isinstance(frame, nw.DataFrame) else ArrayTable(X)
+    if not isinstance(frame, nw.DataFrame):
+        return ArrayTable(X)
+    return PandasTable(frame) if frame.implementation.is_pandas() else FrameTable(frame)
 
 
 def _checked_array(X: Any) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import itertools
 import numbers
 from typing import Any, NamedTuple
 
@@ -57,6 +58,13 @@ def read_vector(vector: np.ndarray, label: str) -> Values:
         moments = vector.astype("datetime64[us]")
         return Values("date", np.where(np.isnat(moments), np.nan, moments.astype(np.int64)))
     return _read_objects(vector, label)
+
+
+def used_levels(values: Values) -> list[Any]:
+    """A categorical type may list levels that no row has."""
+    is_used = np.zeros(len(values.levels or ()) + 1, bool)
+    is_used[values.array.astype(np.intp, copy=False)] = True
+    return list(itertools.compress(values.levels or (), is_used))
 
 
 def with_levels(values: Values) -> Values:

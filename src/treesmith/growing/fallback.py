@@ -12,6 +12,7 @@ from treesmith.growing import search, state
 from treesmith.growing.categories import trust_in_levels
 from treesmith.growing.oblique.direction import fit_direction, trust_in_terms
 from treesmith.growing.oblique.state import Direction
+from treesmith.growing.ranking import codes_of
 from treesmith.growing.state import Growth
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 from treesmith.threads import Team
@@ -128,7 +129,7 @@ class PythonSearch:
 
     def category_cuts(self, feature: int) -> Iterator[Candidate]:
         _, groups, sizes = np.unique(
-            self.growth.columns.cells[feature, self.rows], return_inverse=True, return_counts=True
+            codes_of(self.growth.columns, feature)[self.rows], return_inverse=True, return_counts=True
         )
         has_many = self.growth.columns.pool[feature] >= 0
         for right, trust in self._orderings(groups, sizes) if has_many else _subsets(len(sizes)):

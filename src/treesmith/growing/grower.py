@@ -175,7 +175,7 @@ class _Run:
             search.goal[0]["flat"] = False
             search_features(self.growth, search, scratch, 0, 1)
             if search.cuts[0]["found"] == FOUND:
-                mark_sides(self.growth, search, search.features[0], search.cuts[0])
+                mark_sides(self.growth, search, scratch, search.features[0], search.cuts[0])
                 self.nodes[0]["state"] = READY
         return float(search.cuts[0]["trust"])
 

@@ -17,6 +17,7 @@ from treesmith.growing.state import (
     Scratch,
     Search,
 )
+from treesmith.growing.tally import read_codes
 from treesmith.growing.vectors import LANES, LANES_FIRST, deal, look_up
 from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.machine import claim, copy_words, count_bits
@@ -26,19 +27,21 @@ BATCH = 256
 
 
 @kernel
-def mark_sides(growth: Growth, search: Search, feature: int, cut: Any) -> None:
+def mark_sides(growth: Growth, search: Search, scratch: Scratch, feature: int, cut: Any) -> None:
     """Record a feature's cut in the node, and which of its rows go right."""
     node, feed = growth.nodes[search.goal[0].node], growth.columns.feed[feature]
     node.feature, node.missing, node.middle = feature, cut.missing, cut.middle
     node.kind = CATEGORY if feed == LEVELS else AXIS
     rows, goes_right = growth.rows[node.start : node.stop], growth.goes_right[node.start : node.stop]
-    codes = growth.columns.cells[feature]
     if feed == SORTED:
         _mark_entries(growth, node, growth.entries[growth.entries_of[feature], node.start : node.stop], cut)
-    elif feed == LEVELS:
+        return
+    codes = scratch.spare
+    read_codes(growth.columns, feature, rows, codes)
+    if feed == LEVELS:
         sides = search.level_goes_right[search.level_start[feature] :]
         for i in range(uint64(len(rows))):
-            goes_right[i] = sides[codes[uint32(rows[i])]]
+            goes_right[i] = sides[codes[i]]
     else:
         _mark_codes(node, rows, goes_right, codes, growth.columns.n_codes[feature] - 1, cut)
 
@@ -58,16 +61,22 @@ def _mark_entries(growth: Growth, node: Any, entries: np.ndarray, cut: Any) -> N
 def _mark_codes(
     node: Any, rows: np.ndarray, goes_right: np.ndarray, codes: np.ndarray, missing_code: int, cut: Any
 ) -> None:
-    first_right, last_right = cut.index, missing_code - (cut.missing == MISSING_LEFT)
-    below, above = -1, missing_code << 32  # each a code, then a row
+    first_right, last_right = uint32(cut.index), uint32(missing_code - (cut.missing == MISSING_LEFT))
+    below, above = uint32(0), uint32(missing_code)
     for i in range(uint64(len(rows))):
-        code = np.int64(codes[uint32(rows[i])])
-        both = code << 32 | rows[i]
-        goes_right[i] = (code >= first_right) & (code <= last_right)
-        below = max(below, both if code < first_right else -1)
-        above = min(above, both if code >= first_right else above)
-    node.row_below = below & 0xFFFFFFFF
-    node.row_above = -1 if first_right == missing_code else above & 0xFFFFFFFF
+        goes_right[i] = (codes[i] >= first_right) & (codes[i] <= last_right)
+        below = max(below, codes[i] if codes[i] < first_right else uint32(0))
+        above = min(above, codes[i] if codes[i] >= first_right else uint32(missing_code))
+    node.row_below = rows[_place_of(codes, below)]
+    node.row_above = -1 if above == missing_code else rows[_place_of(codes, above)]
+
+
+@inline_kernel
+def _place_of(codes: np.ndarray, code: int) -> int:
+    place = uint64(0)
+    while codes[place] != code:
+        place += uint64(1)
+    return place
 
 
 @kernel
@@ -81,11 +90,13 @@ def split_rows(growth: Growth, scratch: Scratch, index: int) -> None:
     node.n_left = len(rows) - n_right
     start, middle, on_right = uint64(node.start), uint64(node.start + node.n_left), uint64(0)
     for i in range(uint64(len(rows))):
-        rows[i - on_right] = spare[on_right] = rows[i]
-        moved_to[i] = (middle + on_right if goes_right[i] else start + i - on_right) << uint64(FLAG_BITS)
-        on_right += goes_right[i]
-    for i in range(on_right):
-        rows[uint64(node.n_left) + i] = spare[i]
+        side = uint64(goes_right[i])
+        on_left = start + i - on_right
+        moved_to[i] = (on_left + side * (middle + on_right - on_left)) << uint64(FLAG_BITS)
+        on_right += side
+    for i in range(uint64(len(rows))):
+        spare[uint64(moved_to[i] >> FLAG_BITS) - start] = rows[i]
+    copy_words(spare, rows, len(rows))
     _make_children(growth, node)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from treesmith.data.schema import Schema
 from treesmith.growing import sorting
-from treesmith.growing.state import LEVELS, MOST_ROWS, PADDING, SORTED, TALLIED, Columns
+from treesmith.growing.state import LEVELS, MOST_BYTE_CODES, MOST_ROWS, PADDING, SORTED, TALLIED, Columns
 from treesmith.threads import Team
 from treesmith.tree.predict import flat_rows
 
@@ -37,14 +37,22 @@ def rank_columns(X: np.ndarray, schema: Schema, n_labels: int, max_features: int
         team = team.alone()
     numeric = np.array([j for j, column in enumerate(schema.columns) if column.kind != "category"], np.int64)
     _rank_numbers(X, schema, numeric, most_tallied, columns, team)
+    team.map(
+        lambda j, _: _code_levels(X[:, j], len(schema.columns[j].categories), most_codes, columns, j),
+        (j for j, column in enumerate(schema.columns) if column.kind == "category"),
+    )
     for j, column in enumerate(schema.columns):
-        if column.kind == "category":
-            _code_levels(X[:, j], len(column.categories), most_codes, columns, j)
-        elif column.kind == "date":
+        if column.kind == "date":
             moments = X[~np.isnan(X[:, j]), j].astype(np.int64)
             units = (_DAY, _HOUR, _MINUTE, _SECOND, 1e3, 1.0)
             columns.grain[j] = next(unit for unit in units if not (moments % int(unit)).any())
     return columns
+
+
+def codes_of(columns: Columns, feature: int) -> np.ndarray:
+    """Each row's code, in a column that is not kept sorted."""
+    cells = columns.cells[feature]
+    return (cells.view(np.uint8) if columns.n_codes[feature] <= MOST_BYTE_CODES else cells)[: columns.n_rows]
 
 
 def _rank_numbers(
@@ -72,6 +80,8 @@ def _rank_numbers(
                 if n_values < most_tallied:
                     sorting.entries_to_codes(cells, packed)
                     n_codes = n_values + 1
+            if 0 < n_codes <= MOST_BYTE_CODES:
+                cells.view(np.uint8)[:n_rows] = cells.astype(np.uint8)
             columns.feed[j] = TALLIED if n_codes else SORTED
             columns.n_codes[j], columns.grain[j] = n_codes, is_whole
 
@@ -80,13 +90,14 @@ def _rank_numbers(
 
 def _code_levels(values: np.ndarray, n_levels: int, most_codes: int, columns: Columns, feature: int) -> None:
     """Among many categories, one seen only once says nothing about new rows, so those share a code."""
-    levels = np.where(np.isnan(values), n_levels, values).astype(np.intp)
+    levels = np.fmin(values, n_levels).astype(np.intp)  # NaN becomes n_levels
     counts = np.bincount(levels, minlength=n_levels + 1)[:-1]
     has_many = np.count_nonzero(counts) > MOST_EXHAUSTIVE_LEVELS
     too_rare = np.sort(counts)[-most_codes] if n_levels >= most_codes else 0
     kept = counts > max(int(has_many), too_rare)
     n_kept = np.count_nonzero(kept)
     code_of = np.append(np.where(kept, np.cumsum(kept) - 1, n_kept), n_kept + 1).astype(np.uint32)
-    columns.cells[feature, : len(levels)] = code_of[levels]
     columns.feed[feature], columns.n_codes[feature] = LEVELS, n_kept + 2
     columns.pool[feature] = n_kept if has_many else -1
+    codes = codes_of(columns, feature)
+    code_of.astype(codes.dtype).take(levels, out=codes, mode="clip")

@@ -77,7 +77,7 @@ def end_search(growth: Growth, search: Search, scratch: Scratch) -> None:
         best = _best_place(search, n_drawn)
         if search.cuts[best].found != FOUND:
             return
-    mark_sides(growth, search, search.features[best], search.cuts[best])
+    mark_sides(growth, search, scratch, search.features[best], search.cuts[best])
     if growth.searches.slants:
         call(growth.searches.slants, (growth, search, scratch, scratch.slanting, int64(best)))
     if node.gain * (1 + ROUNDING) >= growth.limits.min_gain:

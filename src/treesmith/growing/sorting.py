@@ -63,9 +63,12 @@ def code_or_pack(keys: np.ndarray, most_codes: int, codes: np.ndarray, packed: n
     n_codes = _code_by_hash(keys, min(most_codes, MOST_HASHED), codes)
     if not n_codes:
         row_bits = _bit_length(len(keys))
-        dropped = uint64(max(int64(_bit_length(high - low) + row_bits) - 64, 0))
+        dropped = uint64(max(int64(_bit_length(high - low) + row_bits) - 63, 0))
+        high = (high - low >> dropped) + uint64(
+            1
+        )  # for the missing, which must not share a value's leading bits
         for row in range(len(keys)):
-            packed[row] = (min(keys[row], high) - low) >> dropped << row_bits | uint64(row)
+            packed[row] = min(keys[row] - low >> dropped, high) << row_bits | uint64(row)
     return n_codes, is_whole, -1
 
 

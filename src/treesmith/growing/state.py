@@ -29,6 +29,7 @@ CUT_BEFORE = 1  # the entry's value differs from the one before
 MISSING = 2  # missing values come last
 FLAG_BITS = 2
 MOST_ROWS = 2**30 - 1
+MOST_BYTE_CODES = 256  # a column with no more keeps each in a byte, at the start of its cells
 PADDING = 16  # entries are read and written eight at a time, so also past the last
 
 # How a column is fed to the scan.

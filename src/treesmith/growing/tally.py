@@ -2,9 +2,20 @@
 
 import numpy as np
 
-from treesmith.growing.state import CUT_BEFORE, FLAG_BITS, MISSING, Growth, Scratch, Search
+from treesmith.growing.state import (
+    CUT_BEFORE,
+    FLAG_BITS,
+    MISSING,
+    MOST_BYTE_CODES,
+    Columns,
+    Growth,
+    Scratch,
+    Search,
+)
 from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.machine import add_pair, lowest_bit
+
+COPIES, MOST_COPIED = 4, 64
 
 
 @inline_kernel
@@ -18,29 +29,64 @@ def tally(growth: Growth, search: Search, scratch: Scratch, feature: int) -> int
     goal = search.goal[0]
     node = growth.nodes[goal.node]
     rows, labels = growth.rows[node.start : node.stop], growth.labels[node.start :]
-    codes, cells, n_rows = growth.columns.cells[feature], scratch.spare, uint64(len(rows))
-    width = uint32(cells_per_code(growth, search))
-    sums, values, counts = scratch.tally[0], growth.table[0, node.start :], scratch.tally_rows
-    for i in range(n_rows):
-        cell = codes[uint32(rows[i])]
-        if width > 1:
-            cell = uint32(cell * width + uint32(labels[i]))
-        cells[i] = cell
-    for i in range(n_rows):  # a loop of its own, as a store to a looked-up address holds back later loads
-        cell = cells[i]
-        add_pair(sums, cell, values, i)
-        counts[cell] += 1
-    for pair in range(1, goal.n_pairs):
+    cells, n_rows, width = scratch.spare, uint64(len(rows)), uint32(cells_per_code(growth, search))
+    n_cells, counts = growth.columns.n_codes[feature] * width, scratch.tally_rows
+    read_codes(growth.columns, feature, rows, cells)
+    for i in range(n_rows * uint64(width > 1)):
+        cells[i] = cells[i] * width + uint32(labels[i])
+    # Adding to a cell must wait for the last addition to it, so few cells are kept in several copies.
+    n_copies = COPIES if n_cells <= MOST_COPIED and len(rows) > 4 * COPIES * n_cells else 1
+    for pair in range(goal.n_pairs):
         sums, values = scratch.tally[pair], growth.table[pair, node.start :]
-        for i in range(n_rows):
-            add_pair(sums, cells[i], values, i)
-    n_cells = growth.columns.n_codes[feature] * width
+        _add_rows(cells[:n_rows], values, sums, counts, pair == 0, uint32(n_cells * (n_copies > 1)))
+        for copy in range(n_cells, n_copies * n_cells, n_cells):
+            for cell in range(uint64(n_cells)):
+                other = uint64(copy) + cell
+                sums[cell], sums[other] = sums[cell] + sums[other], 0j
+                counts[cell], counts[other] = counts[cell] + counts[other], 0
     if n_cells <= 4 * len(rows):
         n_used = _list_by_sweep(counts[:n_cells], scratch.listed)
     else:
         n_used = _list_by_bits(cells[:n_rows], n_cells, scratch)
     _flag_entries(scratch, n_used, width, growth.columns.n_codes[feature] - 1)
     return int64(n_used)
+
+
+@inline_kernel
+def read_codes(columns: Columns, feature: int, rows: np.ndarray, out: np.ndarray) -> None:
+    codes = columns.cells[feature]
+    if columns.n_codes[feature] <= MOST_BYTE_CODES:
+        small_codes = codes.view(np.uint8)
+        for i in range(uint64(len(rows))):
+            out[i] = small_codes[uint32(rows[i])]
+    else:
+        for i in range(uint64(len(rows))):
+            out[i] = codes[uint32(rows[i])]
+
+
+@inline_kernel
+def _add_rows(
+    cells: np.ndarray, values: np.ndarray, sums: np.ndarray, counts: np.ndarray, count: bool, gap: int
+) -> None:
+    """Four rows' cells are read before any is added to: many processors hold back a load until the addresses
+    of all earlier stores are known. The copies of the tally lie `gap` apart.
+    """
+    one, two, three = uint64(1), uint64(2), uint64(3)
+    for group in range(uint64(len(cells) // COPIES)):
+        i = uint64(COPIES) * group
+        four = (
+            uint64(cells[i]),
+            cells[i + one] + one * gap,
+            cells[i + two] + two * gap,
+            cells[i + three] + three * gap,
+        )
+        for k in range(COPIES):
+            add_pair(sums, four[k], values, i + uint64(k))
+            if count:
+                counts[four[k]] += 1
+    for i in range(uint64(len(cells) // COPIES * COPIES), uint64(len(cells))):
+        add_pair(sums, cells[i], values, i)
+        counts[cells[i]] += count
 
 
 @inline_kernel

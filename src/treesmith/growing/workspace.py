@@ -18,6 +18,7 @@ from treesmith.growing.partition import BATCH
 from treesmith.growing.settings import Settings
 from treesmith.growing.sorting import RADIX_ROOM
 from treesmith.growing.state import Columns, Growth, Limits, Metric, Scratch, Search, Searches
+from treesmith.growing.tally import COPIES, MOST_COPIED
 from treesmith.jit import c_function, int64
 
 DEEPEST_STACK = 64  # the smaller child is grown first, so the stack holds at most log2(rows) nodes
@@ -142,7 +143,7 @@ def _new_search(columns: Columns, metric: Metric) -> Search:
 
 def _new_scratch(columns: Columns, metric: Metric, direction: Direction | None) -> Scratch:
     n_rows = columns.n_rows
-    n_cells = int(columns.n_codes.max()) * max(metric.n_labels, 1)
+    n_cells = max(int(columns.n_codes.max()) * max(metric.n_labels, 1), COPIES * MOST_COPIED)
     n_levels = int(columns.n_codes.max(where=columns.feed == state.LEVELS, initial=0))
     n_listed = min(n_cells, n_rows) + 1
     n_route = max(n_listed, LONGEST_TOUR + 1) if n_levels else 0

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from treesmith.threads import Team
 from treesmith.tree import walk
-from treesmith.tree.tree import CATEGORY, LEAF, OBLIQUE, Tree
+from treesmith.tree.tree import CATEGORY, LEAF, Tree
 
 CHUNK = 65_536  # rows that share the cost of fetching a tree into the cache
 WALKS_PER_CALL = 5_000_000  # so that Ctrl-C is heard
@@ -26,25 +27,33 @@ class Predictor:
 
     def leaves(self, X: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """The index of each row's leaf in each tree."""
-        out = np.empty((len(X), len(self._trees)), np.intp)
-        self._run(walk.find_leaves, X, (), out, n_threads)
-        return out
+        return self._leaf_labels(X, self._indices, n_threads)
 
     def shares(self, X: np.ndarray, n_threads: int = 1) -> np.ndarray:
         out = np.empty((len(X), self._trees[0].shares.shape[1]))
-        self._run(walk.average_leaves, X, (self._shares,), out, n_threads)
-        return out
+        return self._run(walk.average_leaves, X, self._shares, out, n_threads)
 
     def scores(self, X: np.ndarray, n_threads: int = 1) -> np.ndarray:
         out = np.empty((len(X), self._trees[0].scores.shape[1]))
-        self._run(walk.average_leaves, X, (self._scores,), out, n_threads)
-        return out
+        return self._run(walk.average_leaves, X, self._scores, out, n_threads)
 
     def answers(self, X: np.ndarray, classes: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """The class with the largest score."""
         if len(self._trees) == 1 and len(X) > self._trees[0].n_nodes:
-            return classes[self._trees[0].scores.argmax(axis=1)].take(self.leaves(X, n_threads)[:, 0])
+            best = self._trees[0].scores.argmax(axis=1)
+            if classes.dtype == best.dtype:
+                return self._leaf_labels(X, classes[best], n_threads)[:, 0]
+            return classes.take(self._leaf_labels(X, best, n_threads)[:, 0])
         return classes.take(self.scores(X, n_threads).argmax(axis=1))
+
+    def _leaf_labels(self, X: np.ndarray, labels: np.ndarray, n_threads: int) -> np.ndarray:
+        return self._run(
+            walk.find_leaves, X, labels, np.empty((len(X), len(self._trees)), np.intp), n_threads
+        )
+
+    @cached_property
+    def _indices(self) -> np.ndarray:
+        return np.concatenate([np.arange(tree.n_nodes) for tree in self._trees])
 
     @cached_property
     def _shares(self) -> walk.Payload:
@@ -57,22 +66,29 @@ class Predictor:
         return _pack_payload(self._trees, [tree.scores for tree in self._trees])
 
     def _run(
-        self, kernel: Callable[..., None], X: np.ndarray, payload: tuple, out: np.ndarray, n_threads: int
-    ) -> None:
-        rows = flat_rows(X)
+        self, kernel: Callable[..., None], X: np.ndarray, payload: Any, out: np.ndarray, n_threads: int
+    ) -> np.ndarray:
         n_threads = min(n_threads, len(X) * len(self._trees) // WALKS_PER_THREAD + 1)
         longest = min(CHUNK, max(WALKS_PER_CALL // len(self._trees), 2048))
         chunk = math.ceil(len(X) / (n_threads * math.ceil(len(X) / (n_threads * longest)))) if len(X) else 0
-        scratch = np.empty((n_threads, 5, walk.TILE), np.uint64)
+        # Where many trees read each row, it pays to put its values side by side first.
+        by_row = X.flags.c_contiguous or 4 * len(self._trees) >= X.shape[1] + 12
+        rows = None if by_row else flat_rows(X)
 
         def run_chunk(start: int, worker: int) -> None:
-            kernel(self.routes, rows, *payload, start, min(start + chunk, len(X)), scratch[worker], out)
+            scratch, stop = np.empty((6, CHUNK // walk.TILE), np.uint64), min(start + chunk, len(X))
+            if rows is None:
+                part = flat_rows(np.ascontiguousarray(X[start:stop]))
+                kernel(self.routes, part, payload, 0, stop - start, scratch, out[start:stop])
+            else:
+                kernel(self.routes, rows, payload, start, stop, scratch, out)
 
         if len(X) <= chunk:
             run_chunk(0, 0)
         else:
             with Team(n_threads) as team:
                 team.map(run_chunk, range(0, len(X), chunk))
+        return out
 
 
 def flat_rows(X: np.ndarray) -> walk.Rows:
@@ -91,43 +107,38 @@ def _pack_routes(trees: Sequence[Tree]) -> walk.Routes:
     roots = _starts(np.array(sizes))[:-1]
     kind = joined("kind")
     is_leaf = kind == LEAF
-    flags = (
-        ~(joined("missing_left") | is_leaf) * np.uint8(walk.MISSING_RIGHT)
-        | (kind == CATEGORY) * np.uint8(walk.IS_CATEGORY)
-        | (kind == OBLIQUE) * np.uint8(walk.IS_OBLIQUE)
-    )
     steps = np.empty(len(kind), walk.STEP)
     steps["threshold"] = np.where(is_leaf, np.inf, joined("threshold"))
     steps["left"] = np.where(is_leaf, np.arange(len(kind)), joined("left") + np.repeat(roots, sizes))
-    steps["test"] = np.maximum(joined("feature"), 0) << walk.FLAG_BITS | flags
-    terms = joined("terms")
-    axis_only = bool(kind.max() < CATEGORY)
-    term_start = _starts(
-        np.concatenate([np.diff(tree.term_start[: 1 if axis_only else None]) for tree in trees])
-    )
+    steps["test"] = np.maximum(joined("feature"), 0) << walk.FLAG_BITS | ~(joined("missing_left") | is_leaf)
+    terms, axis_only = joined("terms"), bool(kind.max() < CATEGORY)
+    term_start, words = np.zeros(1, np.int64), np.zeros(1, np.uint64)
+    if not axis_only:
+        term_start = _starts(np.concatenate([np.diff(tree.term_start) for tree in trees]))
+        words = _pack_categories(steps, kind, term_start, terms)
     # About a balanced tree's depth, so that a shallow tree needs one sweep.
-    steps_per_sweep = min(max(sizes).bit_length(), LONGEST_SWEEP + 1) - 1
-    word_start, words = _pack_bit_sets(kind[: len(term_start) - 1], term_start, terms)
-    return walk.Routes(
-        steps, roots, term_start, terms, joined("term_weights"), word_start, words, axis_only, steps_per_sweep
-    )
+    steps_per_sweep = min(max(max(sizes).bit_length() // 2 * 2, 2), LONGEST_SWEEP)
+    weights = joined("term_weights")
+    return walk.Routes(steps, roots, kind, term_start, terms, weights, words, axis_only, steps_per_sweep)
 
 
-def _pack_bit_sets(kind: np.ndarray, term_start: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, ...]:
-    """A bit set for each category split where it takes little more room than the list of categories."""
+def _pack_categories(
+    steps: np.ndarray, kind: np.ndarray, term_start: np.ndarray, terms: np.ndarray
+) -> np.ndarray:
+    """Flag the steps, and return a bit set for each split where that takes little more room than its list."""
     n_terms = np.diff(term_start)
     nodes = np.flatnonzero((kind == CATEGORY) & (n_terms > 0))
-    needed = (terms[term_start[nodes + 1] - 1] >> 6) + 1
-    n_words = np.zeros(len(kind), np.int64)
-    n_words[nodes] = needed * ((terms[term_start[nodes]] >= 0) & (needed <= 2 * n_terms[nodes] + 2))
-    word_start = _starts(n_words)
-    words = np.zeros(word_start[-1], np.uint64)
-    owners = np.repeat(np.arange(len(kind)), n_terms)
-    packed = np.flatnonzero(n_words[owners])
-    codes = terms[packed]
-    bits = np.uint64(1) << (codes & 63).astype(np.uint64)
-    np.bitwise_or.at(words, word_start[owners[packed]] + (codes >> 6), bits)
-    return word_start, words
+    n_words = (terms[term_start[nodes + 1] - 1] >> 6) + 1
+    fits = (terms[term_start[nodes]] >= 0) & (n_words <= 2 * n_terms[nodes] + 2)
+    nodes, word_start = nodes[fits], 1 + _starts(n_words[fits])
+    flags = np.where(kind >= CATEGORY, walk.HAS_TERMS, 0).astype(np.uint32)
+    flags[nodes] = walk.HAS_BITS
+    steps["test"] |= flags
+    steps["first_word"][nodes], steps["n_bits"][nodes] = word_start[:-1], 64 * n_words[fits]
+    codes, words = terms[np.repeat(flags == walk.HAS_BITS, n_terms)], np.zeros(word_start[-1], np.uint64)
+    places = np.repeat(word_start[:-1], n_terms[nodes]) + (codes >> 6)
+    np.bitwise_or.at(words, places, np.uint64(1) << (codes & 63).astype(np.uint64))
+    return words
 
 
 def _pack_payload(trees: Sequence[Tree], tables: list[np.ndarray]) -> walk.Payload:

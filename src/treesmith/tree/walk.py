@@ -4,14 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.jit import inline_kernel, kernel, uint32, uint64
+from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.machine import prefetch
+from treesmith.tree.tree import OBLIQUE
 
-# A step holds all that an axis split needs in 16 bytes. A leaf is a step to itself.
-STEP = np.dtype([("threshold", np.float64), ("left", np.uint32), ("test", np.uint32)], align=True)
+# A step holds a split in 16 bytes, and a leaf is a step to itself. A category split has no threshold, so it
+# keeps there the place and the length of its bit set.
+STEP = np.dtype(
+    {
+        "names": ["threshold", "first_word", "n_bits", "left", "test"],
+        "formats": [np.float64, np.uint32, np.uint32, np.uint32, np.uint32],
+        "offsets": [0, 0, 4, 8, 12],
+    },
+    align=True,
+)
 
 # `test` is the feature, shifted past these flags.
-MISSING_RIGHT, IS_CATEGORY, IS_OBLIQUE = 1, 2, 4
+MISSING_RIGHT = 1
+HAS_BITS = 2
+HAS_TERMS = 4  # an oblique split, or categories too sparse for a bit set
 FLAG_BITS = 3
 
 TILE = 128  # rows that walk a tree together: their steps are independent, so the processor overlaps them
@@ -23,13 +34,13 @@ class Routes(NamedTuple):
 
     steps: np.ndarray
     roots: np.ndarray
+    kinds: np.ndarray
     term_start: np.ndarray
     terms: np.ndarray
     term_weights: np.ndarray
-    word_start: np.ndarray  # like term_start; a node owns no words if its categories are too sparse
-    words: np.ndarray  # uint64 bit sets of categories
+    words: np.ndarray  # uint64 bit sets of categories, after one word of zeros
     axis_only: bool
-    steps_per_sweep: int  # how often the rows that have reached a leaf are dropped from a tile
+    steps_per_sweep: int  # even: how often the rows that have reached a leaf are dropped from a tile
 
 
 class Rows(NamedTuple):
@@ -49,59 +60,64 @@ class Payload(NamedTuple):
 
 
 @inline_kernel
-def _holds_category(routes: Routes, node: int, value: float) -> bool:
-    if not abs(value) < 2.0**31 or int(value) != value:
-        return False
-    code = int(value)
-    first_word = routes.word_start[node]
-    n_words = routes.word_start[node + uint64(1)] - first_word
-    if n_words:
-        word = code >> 6
-        return 0 <= word < n_words and (routes.words[uint64(first_word + word)] >> uint64(code & 63)) & 1 != 0
-    low = routes.term_start[node]
-    size = routes.term_start[node + uint64(1)] - low
-    while size > 1:
-        half = size >> 1
-        low += half * (routes.terms[uint64(low + half)] <= code)
-        size -= half
-    return size > 0 and routes.terms[low] == code
+def next_node(routes: Routes, rows: Rows, node: int, offset: int) -> int:
+    """One step for the row whose values start at `offset`."""
+    step = routes.steps[node]
+    value = np.float64(rows.values[offset + uint64((step.test >> FLAG_BITS) * rows.column_stride)])
+    right = value > step.threshold
+    if not routes.axis_only:
+        if step.test & HAS_TERMS:
+            return uint32(step.left + _goes_right_by_terms(routes, rows, node, offset, value))
+        # Both tests are made at every split, as a branch on its kind could not be predicted.
+        has_bits, code = step.test & HAS_BITS != 0, uint64(_whole(value))
+        in_range = uint64(has_bits & (code < step.n_bits) & (int64(code) == value))
+        word = routes.words[(step.first_word + (code >> uint64(6))) * in_range]
+        right = (right & ~has_bits) | (
+            has_bits & (word >> (code & uint64(63)) & uint64(1) == 0) & (value == value)
+        )
+    return uint32(step.left + (right | ((value != value) & step.test & MISSING_RIGHT)))
 
 
 @inline_kernel
-def _goes_right_by_terms(routes: Routes, rows: Rows, node: int, offset: int) -> bool:
-    step = routes.steps[node]
-    if step.test & IS_OBLIQUE:
+def _whole(value: float) -> int:
+    """The value if it is a whole number of 32 bits; otherwise some other number."""
+    return np.float64(value + 1.5 * 2.0**52).view(np.int64) - np.float64(1.5 * 2.0**52).view(np.int64)
+
+
+@inline_kernel
+def _goes_right_by_terms(routes: Routes, rows: Rows, node: int, offset: int, value: float) -> bool:
+    first, stop = uint64(routes.term_start[node]), uint64(routes.term_start[node + uint64(1)])
+    if routes.kinds[node] == OBLIQUE:
         total = 0.0
-        for term in range(uint64(routes.term_start[node]), uint64(routes.term_start[node + uint64(1)])):
+        for term in range(first, stop):
             value = rows.values[offset + uint64(routes.terms[term] * rows.column_stride)]
             total += routes.term_weights[term] * np.float64(value)
-        return not total <= step.threshold
-    value = np.float64(rows.values[offset + uint64((step.test >> FLAG_BITS) * rows.column_stride)])
+        return not total <= routes.steps[node].threshold
     if value != value:
-        return step.test & MISSING_RIGHT != 0
-    return not _holds_category(routes, node, value)
+        return routes.steps[node].test & MISSING_RIGHT != 0
+    size = stop - first
+    while size > 1:
+        half = size >> uint64(1)
+        first += half * uint64(routes.terms[first + half] <= value)
+        size -= half
+    return size == 0 or routes.terms[first] != value
 
 
 @inline_kernel
-def next_node(routes: Routes, rows: Rows, node: int, offset: int) -> int:
+def _next_plainly(routes: Routes, rows: Rows, node: int, offset: int) -> int:
+    """The same step in half the instructions, for a row that `_is_plain`."""
     step = routes.steps[node]
-    if not routes.axis_only and step.test & (IS_CATEGORY | IS_OBLIQUE):
-        return uint32(step.left + _goes_right_by_terms(routes, rows, node, offset))
-    value = np.float64(rows.values[offset + uint64((step.test >> FLAG_BITS) * rows.column_stride)])
-    right = (value > step.threshold) | ((value != value) & step.test & MISSING_RIGHT)
-    return uint32(step.left + right)
+    value = rows.values[offset + uint64(step.test >> FLAG_BITS)]
+    return uint64(uint32(step.left + uint32(not value <= step.threshold)))
 
 
 @inline_kernel
-def _is_plain(routes: Routes, rows: Rows, start: int, stop: int) -> bool:
-    """Whether these rows may take the short step: all splits are axis splits, and no value is missing."""
-    if (
-        not routes.axis_only
-        or rows.column_stride != 1
-        or rows.row_stride > WIDEST_CHECKED * len(routes.roots)
-    ):
+def _is_plain(routes: Routes, rows: Rows, first: int, count: int) -> bool:
+    """Whether all splits are axis splits, and these rows lie side by side with no value missing."""
+    is_narrow = rows.row_stride <= WIDEST_CHECKED * len(routes.roots)
+    if not routes.axis_only or rows.column_stride != 1 or not is_narrow:
         return False
-    values, has_missing = rows.values[start * rows.row_stride : stop * rows.row_stride], False
+    values, has_missing = rows.values[first * rows.row_stride : (first + count) * rows.row_stride], False
     for i in range(uint64(len(values))):
         has_missing |= values[i] != values[i]
     return not has_missing
@@ -109,26 +125,32 @@ def _is_plain(routes: Routes, rows: Rows, start: int, stop: int) -> bool:
 
 @kernel
 def _walk_tile(
-    routes: Routes, rows: Rows, is_plain: bool, root: int, first: int, count: int, scratch: np.ndarray
+    routes: Routes, rows: Rows, tree: int, start: int, first: int, count: int, scratch: np.ndarray
 ) -> None:
-    """Leave in scratch[0] the leaves of `count` rows."""
+    """Leave in scratch[0] the leaves of `count` rows of the chunk that begins at `start`."""
     leaves, nodes, offsets, lanes, walks_on = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    is_plain = scratch[5, (first - start) // TILE :]
+    if tree == 0:
+        is_plain[0] = _is_plain(routes, rows, first, count)
     for i in range(uint64(count)):
-        nodes[i], offsets[i], lanes[i] = root, (first + np.int64(i)) * rows.row_stride, i
+        nodes[i], offsets[i], lanes[i] = routes.roots[tree], (first + int64(i)) * rows.row_stride, i
+    n_walking, ahead, n_ahead = uint64(count), (first + TILE) * rows.row_stride, 0
     if 1 < rows.row_stride <= WIDEST_CHECKED:
-        for ahead in range((first + TILE) * rows.row_stride, (first + TILE + count) * rows.row_stride, 8):
-            prefetch(rows.values, ahead)
-    n_walking = uint64(count)
+        n_ahead = (count * rows.row_stride * rows.values.itemsize >> 6) // (routes.steps_per_sweep >> 1) + 1
     while n_walking:
-        for _ in range(routes.steps_per_sweep):
-            if is_plain:
+        for _ in range(routes.steps_per_sweep >> 1):
+            for _ in range(n_ahead):  # the next tile, a part at a time
+                prefetch(rows.values, ahead)
+                ahead += 64 // rows.values.itemsize
+            if is_plain[0]:
                 for i in range(n_walking):
-                    step = routes.steps[nodes[i]]
-                    value = rows.values[offsets[i] + uint64(step.test >> FLAG_BITS)]
-                    nodes[i] = uint32(step.left + uint32(not value <= step.threshold))
+                    node = _next_plainly(routes, rows, nodes[i], offsets[i])
+                    nodes[i] = _next_plainly(routes, rows, node, offsets[i])
             else:
-                for i in range(n_walking):
-                    nodes[i] = next_node(routes, rows, nodes[i], offsets[i])
+                for _ in range(2):
+                    for i in range(n_walking):
+                        nodes[i] = next_node(routes, rows, nodes[i], offsets[i])
+        n_ahead = 0
         # Separate loops, as many processors hold back loads until the addresses of earlier stores are known.
         for i in range(n_walking):
             walks_on[i] = routes.steps[nodes[i]].left != nodes[i]
@@ -142,16 +164,22 @@ def _walk_tile(
 
 @kernel
 def find_leaves(
-    routes: Routes, rows: Rows, start: int, stop: int, scratch: np.ndarray, out: np.ndarray
+    routes: Routes,
+    rows: Rows,
+    labels: np.ndarray,
+    start: int,
+    stop: int,
+    scratch: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Write each row's leaf in each tree."""
-    is_plain = _is_plain(routes, rows, start, stop)
-    for tree, root in enumerate(routes.roots):
+    """Write the label of each row's leaf in each tree."""
+    for tree in range(len(routes.roots)):
         for first in range(start, stop, TILE):
             count = min(TILE, stop - first)
-            _walk_tile(routes, rows, is_plain, root, first, count, scratch)
-            for i in range(count):
-                out[first + i, tree] = np.int64(scratch[0, i]) - root
+            _walk_tile(routes, rows, tree, start, first, count, scratch)
+            tile = out[first:]
+            for i in range(uint64(count)):
+                tile[i, uint64(tree)] = labels[scratch[0, i]]
 
 
 @kernel
@@ -162,11 +190,10 @@ def average_leaves(
     width = uint64(out.shape[1])
     chunk = out[start:stop]
     chunk[:] = 0.0
-    is_plain = _is_plain(routes, rows, start, stop)
-    for root in routes.roots:
+    for tree in range(len(routes.roots)):
         for first in range(start, stop, TILE):
             count = min(TILE, stop - first)
-            _walk_tile(routes, rows, is_plain, root, first, count, scratch)
+            _walk_tile(routes, rows, tree, start, first, count, scratch)
             tile = out[first:]
             if len(payload.start):
                 for i in range(uint64(count)):
