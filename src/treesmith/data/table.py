@@ -60,11 +60,11 @@ class PandasTable(FrameTable):
         return _as_floats(frame.to_numpy()) if is_numeric else None
 
     def column(self, position: int) -> Values:
-        values = self._native[self._labels[position]].values
-        if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-            return read_vector(values, repr(self.names[position]))
-        if hasattr(values, "categories"):
-            return Values("category", values.codes, values.categories.tolist())
+        series = self._native[self._labels[position]]
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+            return read_vector(series.values, repr(self.names[position]))
+        if series.dtype.name == "category":
+            return Values("category", series.array.codes, series.dtype.categories.tolist())
         return super().column(position)
 
 
