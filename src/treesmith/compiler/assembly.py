@@ -1,5 +1,6 @@
 """Lays traced formulas out as a `Program`, on as few columns as they need."""
 
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -10,19 +11,29 @@ from treesmith.compiler.lowering import structure_of
 from treesmith.compiler.machine import Layout, machine_code
 from treesmith.compiler.program import COUNTS, ENTROPY, SQUARES, Formula, Program
 from treesmith.compiler.sums import Summer
-from treesmith.compiler.table import Block, Column
+from treesmith.compiler.table import Block, Column, Table
 
 LABEL_USES = {"count": COUNTS, "squares": SQUARES, "entropy": ENTROPY}
 MOST_COLUMNS_COMPARED = 32
 
 
 class Assembly(NamedTuple):
-    program: Program
+    blank: Program  # with no rows
     layout: Layout
     columns: list[Column]
     variables: list[Node]
     block: Block | None
     delta: Node  # as a formula over just those columns
+
+    def program_on(self, table: Table) -> Program:
+        variables = np.array([table.values(variable) for variable in self.variables], dtype=np.float64)
+        return replace(
+            self.blank,
+            columns=[table.base(column) for column in self.columns],
+            variables=variables.reshape(-1, table.n_rows),
+            labels=table.codes(self.block) if self.block else self.blank.labels,
+            constants=self.blank.constants.copy(),
+        )
 
 
 def blocks_in(roots: list[Node]) -> set[Block]:
@@ -31,7 +42,7 @@ def blocks_in(roots: list[Node]) -> set[Block]:
 
 def assemble(summer: Summer, delta: Node, size: Node, guide: Node, answer: list[Node] | None) -> Assembly:
     """The formulas may share one label block. The audit gives `size`, until `with_total_delta`."""
-    graph, table = summer.graph, summer.table
+    graph = summer.graph
     block = next(iter(blocks_in([delta, size, guide, *(answer or [])])), None)
     chooser = _ColumnChooser(summer, block)
     (delta, size), n_delta_columns = chooser.rewrite([delta, size])
@@ -68,10 +79,10 @@ def assemble(summer: Summer, delta: Node, size: Node, guide: Node, answer: list[
         audit=formula([delta, graph.where(is_total, 1, size)], n_delta_columns, is_audit=True),
         guide=formula([guide], n_guide_columns),
         answer=formula(answer, n_answer_columns) if answer else None,
-        columns=[table.base(column) for column in columns],
+        columns=[],
         factors=factors,
-        variables=np.array([table.values(v) for v in variables], dtype=np.float64).reshape(-1, table.n_rows),
-        labels=table.codes(block) if block else np.empty(0, dtype=np.int32),
+        variables=np.empty((0, 0)),
+        labels=np.empty(0, dtype=np.int32),
         n_labels=layout.n_labels,
         label_column=layout.label_column,
         constants=np.array(constants),
@@ -97,12 +108,11 @@ class _ColumnChooser:
         roots = graph.substitute(roots, self._recentred(_sums_in(roots)))
         leaves = _sums_in(roots)
         wanted = dict.fromkeys(leaf.detail[1] for leaf in leaves)
-        bits = self.summer.table.bits
         recipes = {}
         # Wholes before their parts, and the last of the parts is the one to go.
         for column in sorted(wanted, key=lambda c: (c.mask is not graph.true, -c.mask.index)):
             if column not in self.columns:
-                recipe = self._recipe(column, bits) if len(self.columns) < MOST_COLUMNS_COMPARED else None
+                recipe = self._recipe(column) if len(self.columns) < MOST_COLUMNS_COMPARED else None
                 if recipe is None:
                     self.columns.append(column)
                 else:
@@ -126,19 +136,13 @@ class _ColumnChooser:
             if (centred := plain.get(leaf.detail[1])) and leaf.detail[1] not in self.columns
         }
 
-    def _recipe(self, column: Column, bits: dict[Node, int]) -> tuple[Column | None, list[Column]] | None:
-        """(whole, parts) if the column is that whole less those parts; (None, parts) if it is their sum."""
-        kin = [other for other in self.columns if other[1:] == column[1:]]
-        rows = bits[column.mask]
-        for whole in (None, *(other for other in kin if bits[other.mask] & rows == rows)):
-            rest, parts = rows if whole is None else bits[whole.mask] ^ rows, []
-            for part in kin:
-                if bits[part.mask] & rest == bits[part.mask]:
-                    rest ^= bits[part.mask]
-                    parts.append(part)
-            if not rest:
-                return whole, parts
-        return None
+    def _recipe(self, column: Column) -> tuple[Column | None, list[Column]] | None:
+        kin = {other.mask: other for other in self.columns if other[1:] == column[1:]}
+        masks = self.summer.table.recipe(column.mask, tuple(kin))
+        if masks is None:
+            return None
+        whole, parts = masks
+        return None if whole is None else kin[whole], [kin[part] for part in parts]
 
     def _derived(self, side: str, whole: Column | None, parts: list[Column]) -> Node:
         total = reduce(Node.__add__, [self.summer.column_sum(side, part) for part in parts])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treesmith.compiler.calls import Methods
-from treesmith.compiler.compilation import Compilation, guide_program
+from treesmith.compiler.compilation import checked_compilation
 from treesmith.compiler.node_sums import NodeSums, Spans
 from treesmith.compiler.operations import EPSILON
 from treesmith.compiler.program import Program
@@ -47,14 +47,11 @@ class CompiledMetric:
     def __init__(
         self, metric: Any, data: np.ndarray, y: np.ndarray, n_classes: int, with_answer: bool
     ) -> None:
-        self.metric, self.data, self._y, self._n_classes = metric, data, y, n_classes
+        self.metric, self.data, self._n_classes = metric, data, n_classes
         self._methods = Methods(metric, data)
-        self._parts = Compilation(self._methods, data, y, n_classes, with_answer)
-        self.program: Program | None = self._parts.assembly.program if self._parts.assembly else None
+        self._parts = checked_compilation(self._methods, data, y, n_classes, with_answer)
+        self.program: Program | None = self._parts.program
         self.kind, self.symmetric, _ = self._parts.nature
-
-    def guide_program(self) -> Program:
-        return guide_program(self._y, self._n_classes)
 
     def explain(self) -> str:
         return self._parts.explain()
@@ -107,8 +104,8 @@ class CompiledMetric:
             splits, children = sums.splits, left[sums.splits]
             bounds = 4 * EPSILON * (sizes[splits] + sizes[children] + sizes[children + 1])
             delta[splits[np.abs(delta[splits]) <= bounds]] = 0
-        weight = sums.read("sum", WHOLE, parts.unit, nodes)
-        shares = parts.target.shares(sums, weight)
+        weight = sums.read("sum", WHOLE, parts.plan.unit, nodes)
+        shares = parts.plan.target.shares(sums, weight)
         return NodeFigures(
             n_rows=n_rows,
             weight=weight,

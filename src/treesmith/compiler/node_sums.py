@@ -19,37 +19,32 @@ CHUNK = 1 << 17  # numbers in one temporary
 class Inputs:
     """The real columns that some formulas read, kept without the rest of the table."""
 
-    def __init__(self, table: Table) -> None:
-        self._table = table
+    def __init__(self, table: Table, summed: list[Block | Column | Node]) -> None:
         self.bases: dict[tuple[Node, Node], np.ndarray] = {}
         self.variables: dict[Node, np.ndarray] = {}
         self.codes: dict[tuple, np.ndarray] = {}
-
-    def keep(self, leaf: Node) -> None:
-        detail = leaf.detail if leaf.op == "centre" else leaf.detail[1]
-        if isinstance(detail, Block):
-            self.codes[detail.source, detail.labels] = self._table.codes(detail)
-            detail = detail.column
-        if isinstance(detail, Column):
-            self.bases[detail.mask, detail.value] = self._table.base(detail)
-        for variable in detail.factors if isinstance(detail, Column) else [detail]:
-            self.variables[variable] = self._table.values(variable)
+        for what in summed:
+            if isinstance(what, Block):
+                self.codes[what.source, what.labels] = table.codes(what)
+                what = what.column
+            if isinstance(what, Column):
+                self.bases[what.mask, what.value] = table.base(what)
+            for variable in what.factors if isinstance(what, Column) else [what]:
+                self.variables[variable] = table.values(variable)
 
 
-class NumpyFormula:
+class NodeFormula:
     """Traced outputs, ready to be evaluated on many nodes at once."""
 
-    def __init__(self, outputs: list[Node], inputs: Inputs, *, with_bound: bool = False) -> None:
-        self.outputs, self.width = outputs, 1
+    def __init__(self, outputs: list[Node], *, with_bound: bool = False) -> None:
+        self.outputs = outputs
         self.sources: list[Any] = []
         self.steps, self.results, self.near_ties = numpy_steps(
             structure_of(outputs, self._locate), with_bound
         )
-        for source in self.sources:
-            if source.op not in ("constant", "labels"):
-                inputs.keep(source)
-            if source.op == "count":
-                self.width = max(self.width, len(source.detail[1].labels))
+        leaves = [source for source in self.sources if source.op not in ("constant", "labels")]
+        self.summed = [leaf.detail if leaf.op == "centre" else leaf.detail[1] for leaf in leaves]
+        self.width = max((len(leaf.detail[1].labels) for leaf in leaves if leaf.op == "count"), default=1)
 
     def _locate(self, leaf: Node) -> int:
         self.sources.append(leaf)

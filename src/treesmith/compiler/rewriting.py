@@ -24,7 +24,7 @@ def with_traceable_loops(code: types.CodeType, namespace: dict[str, Any]) -> typ
 
 @lru_cache(maxsize=1024)
 def _has_loop(code: types.CodeType) -> bool:
-    return any(dis.opmap["FOR_ITER"] in inner.co_code[::2] for inner in _codes_in(code))
+    return any(dis.opmap["FOR_ITER"] in inner.co_code[::2] for inner in codes_in(code))
 
 
 @lru_cache(maxsize=256)
@@ -49,14 +49,14 @@ def _rewritten(code: types.CodeType, source: str, filename: str) -> types.CodeTy
 def _namesakes(code: types.CodeType, module: ast.Module, filename: str) -> list[types.CodeType]:
     compiled = compile(module, filename, "exec", dont_inherit=True)
     place = code.co_qualname, code.co_firstlineno
-    return [inner for inner in _codes_in(compiled) if (inner.co_qualname, inner.co_firstlineno) == place]
+    return [inner for inner in codes_in(compiled) if (inner.co_qualname, inner.co_firstlineno) == place]
 
 
-def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _codes_in(constant)
+            yield from codes_in(constant)
 
 
 def _names(nodes: Any, context: type) -> set[str]:

@@ -77,7 +77,8 @@ class Summer:
     def _side_sum(self, term: Node, side: str) -> Node:
         graph = self.graph
         by_mask: dict[Node, Node] = {}
-        unsafe, cancels = set(), False
+        unsafe: dict[Node, None] = {}  # in order, so that each trace gives the same formula
+        cancels = False
         for (column, test), coefficient in Separator(self).terms(term, ALONE).items():
             column = self._canonical(column)
             leaf = self._term_sum(side, column) if test is None else self._block_sum(side, column, test)
@@ -85,17 +86,16 @@ class Summer:
                 by_mask[column.mask] = by_mask.get(column.mask, graph.zero) + coefficient * leaf
                 cancels = cancels or bool(column.factors)
                 if coefficient.varies and column.mask is not graph.true:
-                    unsafe.add(column.mask)
+                    unsafe[column.mask] = None
         for mask in unsafe:  # the mean of no rows is NaN, but a sum over no rows is 0 whatever it holds
             by_mask[mask] = graph.where(self.column_sum(side, Column(mask, graph.one)), by_mask[mask], 0)
         total = reduce(Node.__add__, by_mask.values(), graph.zero)
         return graph.apply("settle", total) if cancels else total
 
     def _term_sum(self, side: str, column: Column) -> Node:
-        if column.value is not self.graph.one and not column.factors:
-            least, greatest = self.table.limits(column.value)
-            if 0 < 64 * (greatest - least) < min(abs(least), abs(greatest)):  # far from zero
-                return self.recentred_sum(side, Column(column.mask, self.graph.one), column.value)
+        value = column.value
+        if value is not self.graph.one and not column.factors and self.table.is_far_from_zero(value):
+            return self.recentred_sum(side, Column(column.mask, self.graph.one), value)
         return self.column_sum(side, column)
 
     def _block_sum(self, side: str, column: Column, test: Node) -> Node:
@@ -110,7 +110,7 @@ class Summer:
         is_one = column.value is self.graph.one
         return (
             NOT_NEGATIVE
-            if not column.factors and (is_one or self.table.limits(column.value)[0] >= 0)
+            if not column.factors and (is_one or self.table.is_never_negative(column.value))
             else ANY_SIGN
         )
 

@@ -1,6 +1,12 @@
-"""The real values of per-row expressions, each computed once over the whole table."""
+"""The real values of per-row expressions, each computed once over the whole table.
 
-from typing import Any, NamedTuple
+A trace learns about the data only through the methods marked `_fact`. Another table that gives the same
+answers would therefore give the same trace.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -25,73 +31,114 @@ class Block(NamedTuple):
     column: Column
 
 
+Question = TypeVar("Question", bound=Callable[..., Any])
+
+
+def _fact(question: Question) -> Question:
+    @wraps(question)
+    def remembered(table: "Table", *args: Any) -> Any:
+        if (remembered, args) not in table.facts:
+            table.facts[remembered, args] = question(table, *args)
+        return table.facts[remembered, args]
+
+    return cast(Question, remembered)
+
+
 class Table:
     def __init__(self, graph: Graph, data: np.ndarray, y: np.ndarray) -> None:
         self.graph = graph
         self.n_rows = len(data)
         self.data_columns = [graph.leaf("data", j, ROW) for j in range(data.shape[1])]
+        self.facts: dict[tuple[Callable[..., Any], tuple], Any] = {}
         self._values: dict[Node, Any] = {node: data[:, node.detail] for node in self.data_columns}
-        self._facts: dict[tuple, Any] = {}
-        self._masks: dict[int, Node] = {}
-        self.bits: dict[Node, int] = {}  # each mask as one long integer, a bit for each row
-        self.mask(graph.true), self.mask(graph.false)
-        self.target = self._find_column(y) or graph.leaf("y", None, ROW)
+        self._worked_out: dict[tuple, Any] = {}
+        self._bits = {graph.true: (1 << self.n_rows) - 1, graph.false: 0}  # a bit for each row of each mask
+        self._masks = {bits: mask for mask, bits in self._bits.items()}
+        self._y = y
+        self.target = self._column_equal_to_y() or graph.leaf("y", None, ROW)
         self._values.setdefault(self.target, y)
+
+    def bears_out(self, facts: dict[tuple[Callable[..., Any], tuple], Any]) -> bool:
+        """Whether the facts of another table on the same graph hold here, asked in the same order."""
+        return all(question(self, *args) == answer for (question, args), answer in facts.items())
 
     def values(self, node: Node) -> np.ndarray:
         if node not in self._values:
             steps = reachable([node], lambda step: step not in self._values)
             evaluate(steps, _refuse_leaf, self._values)
         values = self._values[node]
-        return values if np.ndim(values) else np.broadcast_to(values, self.n_rows)
+        return values if values.ndim else np.ndarray(self.n_rows, values.dtype, values.tobytes(), strides=0)
 
+    @_fact
     def mask(self, node: Node) -> Node:
         """The first condition seen that holds on exactly the same rows."""
-        if node not in self.bits:
-            flags = self.values(node) if node.varies else np.full(self.n_rows, bool(node.detail))
-            bits = self.bits[node] = int.from_bytes(np.packbits(flags).data, "little")
-            self._facts["mask", node] = self._masks.setdefault(bits, node)
-        return self._facts["mask", node]
+        if node not in self._bits:
+            self._bits[node] = int.from_bytes(
+                np.packbits(self.values(node), bitorder="little").data, "little"
+            )
+        return self._masks.setdefault(self._bits[node], node)
 
-    def limits(self, node: Node) -> tuple[float, float]:
-        """The least and the greatest value; NaN if there is one."""
-        if ("limits", node) not in self._facts:
-            values = self.values(node)
-            self._facts["limits", node] = float(values.min()), float(values.max())
-        return self._facts["limits", node]
+    @_fact
+    def recipe(self, mask: Node, others: tuple[Node, ...]) -> tuple[Node | None, list[Node]] | None:
+        """(whole, parts) among the others if `mask` is that whole less those; (None, parts) if their sum."""
+        bits, rows = self._bits, self._bits[mask]
+        for whole in (None, *(other for other in others if bits[other] & rows == rows)):
+            rest, parts = rows if whole is None else bits[whole] ^ rows, []
+            for part in others:
+                if bits[part] & rest == bits[part]:
+                    rest ^= bits[part]
+                    parts.append(part)
+            if not rest:
+                return whole, parts
+        return None
 
+    @_fact
     def is_finite(self, node: Node) -> bool:
-        least, greatest = self.limits(node)
+        least, greatest = self._limits(node)
         return -np.inf < least <= greatest < np.inf
 
-    def is_whole(self, node: Node) -> bool:
-        if ("whole", node) not in self._facts:
-            values = self.values(node)
-            self._facts["whole", node] = self.is_finite(node) and all(
-                (np.trunc(part) == part).all() for part in _chunks(values)
-            )
-        return self._facts["whole", node]
+    @_fact
+    def is_never_negative(self, node: Node) -> bool:
+        return self._limits(node)[0] >= 0
 
+    @_fact
+    def is_far_from_zero(self, node: Node) -> bool:
+        least, greatest = self._limits(node)
+        return 0 < 64 * (greatest - least) < min(abs(least), abs(greatest))
+
+    @_fact
+    def is_whole(self, node: Node) -> bool:
+        parts = _chunks(self.values(node))
+        return self.is_finite(node) and all((np.trunc(part) == part).all() for part in parts)
+
+    @_fact
     def is_flag(self, node: Node) -> bool:
         """Whether a number is only ever 0 or 1."""
-        least, greatest = self.limits(node)
+        least, greatest = self._limits(node)
         return least >= 0 and greatest <= 1 and self.is_whole(node)
 
+    @_fact
+    def count_bins(self, node: Node, most: int) -> int | None:
+        """The length of the values' `np.bincount`, unless there is none or it is over `most`."""
+        least, greatest = self._limits(node)
+        return int(greatest) + 1 if 0 <= least <= greatest < most else None
+
+    @_fact
     def distinct(self, node: Node, most: int) -> tuple[float, ...] | None:
         """The values that occur, in order, unless there are more than `most`."""
-        if ("distinct", node) not in self._facts:
+        if ("distinct", node) not in self._worked_out:
             values = self.values(node)
             if not self.is_finite(node) or (most < HEAD and len(set(values[:HEAD].tolist())) > most):
                 return None
-            least, greatest = self.limits(node)
+            least, greatest = self._limits(node)
             if self.is_flag(node):
                 found = np.array(sorted({least, greatest}))
             elif greatest - least < self.n_rows and self.is_whole(node):
                 found = least + np.flatnonzero(np.bincount((values - least).astype(np.intp)))
             else:
                 found = np.unique(values)
-            self._facts["distinct", node] = found
-        found = self._facts["distinct", node]
+            self._worked_out["distinct", node] = found
+        found = self._worked_out["distinct", node]
         return tuple(found.tolist()) if len(found) <= most else None
 
     def base(self, column: Column) -> np.ndarray:
@@ -103,22 +150,31 @@ class Table:
     def codes(self, block: Block) -> np.ndarray:
         """Each row's place among the block's labels."""
         key = ("codes", block.source, block.labels)
-        if key not in self._facts:
+        if key not in self._worked_out:
             values = self.values(block.source)
             are_places = block.labels == tuple(range(len(block.labels)))
-            self._facts[key] = (values if are_places else np.searchsorted(block.labels, values)).astype(
+            self._worked_out[key] = (values if are_places else np.searchsorted(block.labels, values)).astype(
                 np.int32
             )
-        return self._facts[key]
+        return self._worked_out[key]
 
     def release(self) -> None:
-        """Free the arrays now: the nodes that name them wait for the cycle collector."""
-        for store in (self._values, self._facts, self._masks, self.bits):
+        """Free the arrays now: a tracer waits for the cycle collector."""
+        for store in (self._values, self._worked_out, self._masks, self._bits):
             store.clear()
+        self._y = np.empty(0)
 
-    def _find_column(self, values: np.ndarray) -> Node | None:
+    def _limits(self, node: Node) -> tuple[float, float]:
+        """The least and the greatest value; NaN if there is one."""
+        if ("limits", node) not in self._worked_out:
+            values = self.values(node)
+            self._worked_out["limits", node] = float(values.min()), float(values.max())
+        return self._worked_out["limits", node]
+
+    @_fact
+    def _column_equal_to_y(self) -> Node | None:
         for node in self.data_columns:
-            pairs = zip(_chunks(self._values[node]), _chunks(values), strict=True)
+            pairs = zip(_chunks(self._values[node]), _chunks(self._y), strict=True)
             if all((ours == theirs).all() for ours, theirs in pairs):
                 return node
         return None

@@ -4,23 +4,19 @@ import numpy as np
 
 from treesmith.compiler.graph import Node
 from treesmith.compiler.labels import sum_over_labels
-from treesmith.compiler.node_sums import Inputs, NodeSums
+from treesmith.compiler.node_sums import NodeSums
 from treesmith.compiler.rules.counting import MOST_PLAIN_LABELS
 from treesmith.compiler.sums import LEFT, RIGHT, WHOLE, Summer
-from treesmith.compiler.table import Block
+from treesmith.compiler.table import Block, Column
 
 MOST_UNROLLED_CLASSES = 32
 
 
 class Target:
-    def __init__(self, summer: Summer, n_classes: int, inputs: Inputs) -> None:
-        self.summer, self.n_classes, self.y = summer, n_classes, summer.table.target
-        self.classes = Block(self.y, tuple(map(float, range(n_classes))), summer.unit)
-        self.deviation = summer.unit._replace(factors=(self.y,))
-        if n_classes:
-            inputs.keep(summer.count_leaf(WHOLE, self.classes))
-        else:
-            inputs.keep(summer.column_sum(WHOLE, self.deviation))
+    def __init__(self, y: Node, unit: Column, n_classes: int) -> None:
+        self.n_classes, self.y = n_classes, y
+        self.classes = Block(y, tuple(map(float, range(n_classes))), unit)
+        self.deviation = unit._replace(factors=(y,))
 
     def shares(self, sums: NodeSums, weight: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -32,11 +28,10 @@ class Target:
             )
         return mean[:, np.newaxis]
 
-    def guide(self, block: Block | None) -> Node:
+    def guide(self, summer: Summer, block: Block | None) -> Node:
         """The fall in Gini impurity or in variance. `block` is the one that the other formulas read."""
-        summer = self.summer
         if self.n_classes <= 2:
-            left, right = self._means()
+            left, right = self._means(summer)
             gap = right - left
             n_left, n_right, n = (summer.column_sum(side, summer.unit) for side in (LEFT, RIGHT, WHOLE))
             return gap * gap * (n_left * n_right) * (max(self.n_classes, 1) / (n * n))
@@ -50,29 +45,34 @@ class Target:
             squares = [sum_over_labels(summer, count * count, self.n_classes) for count in counts]
             column = block.column
         else:
-            squares, column = [self._unrolled_squares(side) for side in (LEFT, RIGHT, WHOLE)], summer.unit
+            squares, column = (
+                [self._unrolled_squares(summer, side) for side in (LEFT, RIGHT, WHOLE)],
+                summer.unit,
+            )
         n_left, n_right, n = (summer.column_sum(side, column) for side in (LEFT, RIGHT, WHOLE))
         return (squares[0] / n_left + squares[1] / n_right - squares[2] / n) / n
 
-    def answers(self) -> list[Node]:
+    def answers(self, summer: Summer) -> list[Node]:
         """The mean of y, or the second class's share less the first's, on each side."""
         if self.n_classes:
-            return [2 * mean - 1 for mean in self._means()]
-        return [self.summer.centre(self.y) + mean for mean in self._means()]
+            return [2 * mean - 1 for mean in self._means(summer)]
+        return [summer.centre(self.y) + mean for mean in self._means(summer)]
 
-    def _means(self) -> list[Node]:
-        summer = self.summer
+    def _means(self, summer: Summer) -> list[Node]:
         return [
-            (self._class_count(side, 1) if self.n_classes else summer.column_sum(side, self.deviation))
+            (
+                self._class_count(summer, side, 1)
+                if self.n_classes
+                else summer.column_sum(side, self.deviation)
+            )
             / summer.column_sum(side, summer.unit)
             for side in (LEFT, RIGHT)
         ]
 
-    def _class_count(self, side: str, label: int) -> Node:
-        summer = self.summer
+    def _class_count(self, summer: Summer, side: str, label: int) -> Node:
         mask = summer.table.mask(summer.graph.apply("equal", self.y, label))
         return summer.column_sum(side, summer.unit._replace(mask=mask))
 
-    def _unrolled_squares(self, side: str) -> Node:
-        counts = [self._class_count(side, label) for label in range(self.n_classes)]
-        return sum((count * count for count in counts), self.summer.graph.zero)
+    def _unrolled_squares(self, summer: Summer, side: str) -> Node:
+        counts = [self._class_count(summer, side, label) for label in range(self.n_classes)]
+        return sum((count * count for count in counts), summer.graph.zero)

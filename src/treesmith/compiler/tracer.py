@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.axes import Axis
-from treesmith.compiler.graph import LABEL, PER_ROW, Graph, NeedsUnrolling, Node, Untraceable, reachable
+from treesmith.compiler.graph import LABEL, PER_ROW, NeedsUnrolling, Node, Untraceable, reachable
 from treesmith.compiler.loops import LoopRunner
 from treesmith.compiler.paths import NUMBERS, Fork, Paths, Raised
 from treesmith.compiler.rules import ALWAYS, RULES
@@ -23,9 +23,8 @@ _OPERANDS = (Array, np.ndarray, list, tuple, *NUMBERS)
 
 
 class Tracer:
-    def __init__(self, data: np.ndarray, y: np.ndarray) -> None:
-        self.graph = Graph()
-        self.table = Table(self.graph, data, y)
+    def __init__(self, table: Table) -> None:
+        self.graph, self.table = table.graph, table
         self.summer = Summer(self.table)
         self.wrapper = Wrapper(self)
         self.paths = Paths(self)

@@ -145,9 +145,7 @@ def nature_of(deltas: np.ndarray, bounds: np.ndarray, sizes: np.ndarray) -> Natu
 def run_machine_code(assembly: Assembly, sums: NodeSums, n_trials: int) -> Callable[[Formula], np.ndarray]:
     """A function that gives a formula's `out` for every trial, from buffers filled as the grower would."""
     layout, trials = assembly.layout, np.arange(n_trials)
-    node = np.zeros(
-        (n_trials, layout.first_centre + len(assembly.variables) + len(assembly.program.constants))
-    )
+    node = np.zeros((n_trials, layout.first_centre + len(assembly.variables) + len(assembly.blank.constants)))
     left = np.zeros((n_trials, layout.first_noise))
     for slot, column in enumerate(assembly.columns):
         left[:, slot], right = (sums.read("sum", side, column, trials) for side in (LEFT, RIGHT))
@@ -167,7 +165,7 @@ def run_machine_code(assembly: Assembly, sums: NodeSums, n_trials: int) -> Calla
         node[:, layout.first_label : layout.first_noise] = sums.read("count", WHOLE, assembly.block, trials).T
     for place, variable in enumerate(assembly.variables, layout.first_centre):
         node[:, place] = sums.centres(variable)[trials]
-    node[:, layout.first_centre + len(assembly.variables) :] = assembly.program.constants
+    node[:, layout.first_centre + len(assembly.variables) :] = assembly.blank.constants
     # Trial t's sums lie at cut t of one block, so that its own buffer starts t places in.
     block = np.zeros((layout.first_noise + 1, BLOCK))
     block[:-1, :n_trials] = left.T

@@ -42,10 +42,10 @@ def _sums_by_label(
 @rule("bincount")
 def bincount(tracer: Any, x: Any, weights: Any = None, minlength: int = 0) -> Array:
     graph, (source, mask), minlength = tracer.graph, _label_source(tracer, x), int(minlength)
-    least, greatest = tracer.table.limits(source)
-    if not 0 <= least <= greatest < MOST_LABELS:
+    n_bins = tracer.table.count_bins(source, MOST_LABELS)
+    if n_bins is None:
         raise Untraceable(f"it counts labels outside 0 to {MOST_LABELS:,}")
-    n_labels = max(int(greatest) + 1, minlength)
+    n_labels = max(n_bins, minlength)
     weight = graph.one if weights is None else elementwise(tracer, lambda w, _: w, weights, x).cells[0]
     over, labels, sums = _sums_by_label(tracer, source, range(n_labels), weight, mask)
 
