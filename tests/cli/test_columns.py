@@ -105,6 +105,10 @@ def test_codes_and_words_stay_as_they_are_written(texts):
     assert learn(texts) == ("category", texts)
 
 
+def test_a_code_stays_text_after_a_space():
+    assert learn([" 007", " 12"]) == ("category", ["007", "12"])
+
+
 def test_slips_of_spelling_join_their_category_and_are_reported():
     texts = ["male"] * 9 + ["Male", " male ", "café", "cafe\u0301"]
     typed = reader_of(texts).learn(cells(texts))

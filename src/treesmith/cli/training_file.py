@@ -106,11 +106,11 @@ class _Roles:
             raise ValueError(f"The target {self.target!r} cannot also be a feature.")
         if both := [name for name in self.kept if name in self.left_out]:
             raise ValueError(f"{listed(both)} cannot be both kept and dropped.")
-        self.features = [
+        self.features = dict.fromkeys(
             name
             for name in file.names
             if name in self.kept or not (options.features or name in self.special or name in self.left_out)
-        ]
+        )
         self._unnamed = {name for name, own in zip(file.names, file.header.names, strict=True) if not own}
 
     def leave_out_useless(self, typed: dict[str, Typed]) -> list[str]:
@@ -123,7 +123,7 @@ class _Roles:
                 self.left_out[name] = f"an identifier: {reason}; --keep learns from it anyway"
             elif doubt := identifier_doubt(name, typed[name]):
                 doubts.append(f"{name!r} may be an identifier, as {doubt}; settle it with --drop or --keep.")
-        self.features = [name for name in self.features if name not in self.left_out]
+        self.features = dict.fromkeys(name for name in self.features if name not in self.left_out)
         if not self.features:
             causes = "".join(f" {name!r} is {why}." for name, why in list(self.left_out.items())[:5])
             raise ValueError(f"No column is left to learn from.{causes}")

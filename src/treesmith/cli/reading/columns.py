@@ -205,6 +205,8 @@ class ColumnReader:
         return only(pc.invert(pc.is_in(values, pa.array(self._sentinels))), values)
 
     def _without_missing(self, texts: Any) -> tuple[Any, list[str]]:
+        if pc.any(pc.match_substring_regex(texts[:100], "^ | $")).as_py():  # as after ", " throughout
+            texts = pc.ascii_trim_whitespace(texts)
         is_missing = pc.is_in(texts, self._missing_words)
         if not pc.any(is_missing).as_py():
             return texts, []
