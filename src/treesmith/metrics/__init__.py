@@ -11,11 +11,9 @@ from treesmith.metrics.impurity import (
     WeightedGini,
 )
 from treesmith.metrics.payoff import Cost, PayoffMetric, Profit
-from treesmith.metrics.smooth import BlendedGini, SmoothPayoff
 from treesmith.metrics.uplift import Uplift
 
 __all__ = [
-    "BlendedGini",
     "Capture",
     "Cost",
     "Entropy",
@@ -27,7 +25,6 @@ __all__ = [
     "MisclassificationError",
     "PayoffMetric",
     "Profit",
-    "SmoothPayoff",
     "Uplift",
     "WeightedEntropy",
     "WeightedGini",

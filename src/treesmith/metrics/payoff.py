@@ -44,10 +44,13 @@ class PayoffMetric(MetricBase):
         return metric_data.mean(axis=0).max()
 
     def compute_delta(self, split: np.ndarray, metric_data: np.ndarray) -> float:
-        def earned(rows: np.ndarray) -> float:
-            return self.apply_multiplier(rows).sum(axis=0).max()
+        payoffs = self.apply_multiplier(metric_data)
+        leads = payoffs[:, 1:] - payoffs[:, :1]  # over the first answer, which saves the search a column
 
-        return (earned(metric_data[~split]) + earned(metric_data[split]) - earned(metric_data)) / len(split)
+        def earned(rows: np.ndarray) -> float:
+            return max(rows.sum(axis=0).max(), 0) if rows.shape[1] else 0.0
+
+        return (earned(leads[~split]) + earned(leads[split]) - earned(leads)) / len(split)
 
     def compute_prediction(self, metric_data: np.ndarray) -> np.ndarray:
         return self.apply_multiplier(metric_data).mean(axis=0)

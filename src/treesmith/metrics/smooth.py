@@ -26,6 +26,10 @@ class SmoothPayoff(MetricBase):
         sums = metric_data.sum(axis=0)
         return np.sqrt((sums**2).sum() - self.sharpness / metric_data.shape[1] * sums.sum() ** 2)
 
+
+class OrderedSmoothPayoff(SmoothPayoff):
+    """With the scores that `monotonic_cst` orders."""
+
     @staticmethod
     def compute_prediction(metric_data: np.ndarray) -> np.ndarray:
         return metric_data.mean(axis=0)

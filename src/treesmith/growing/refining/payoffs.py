@@ -115,7 +115,7 @@ class FormulaPrices:
                 answers.append(slope)
         table = np.empty((len(y), len(answers)))
         _fill_table(Payoffs(self.terms, np.array(answers)), table)
-        return table
+        return table[:, np.argsort((y - y.mean()) @ table)]  # in the order that monotonic_cst reads
 
     def _terms_of(self, rows: np.ndarray) -> np.ndarray:
         values, labels, label_column, n_sums = self.terms

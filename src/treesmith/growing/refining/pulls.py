@@ -1,13 +1,10 @@
 """A row's pull at a split: what it would earn in the right subtree over the left one."""
 
-from dataclasses import replace
-from functools import cache
-
 import numpy as np
 
-from treesmith.compiler.compiled import CompiledMetric, compile_metric
 from treesmith.growing.grower import Grower
 from treesmith.growing.refining.payoffs import Payoffs, payoff
+from treesmith.growing.refining.stock import stock_program
 from treesmith.jit import kernel, uint32, uint64
 from treesmith.metrics.base import MetricBase
 from treesmith.tree import walk
@@ -34,20 +31,8 @@ class Pull(MetricBase):
 
 def pull_grower(grower: Grower) -> Grower:
     """A grower on the same ranked table, for a metric whose one column a sweep fills in at each node."""
-    compiled, n_rows = _compiled_pull(), len(grower.X)
-    assert compiled.program is not None
-    placeholders = [np.broadcast_to(1.0, n_rows), np.broadcast_to(0.5, n_rows)]
-    return grower.with_metric(compiled, replace(compiled.program, columns=placeholders))
-
-
-@cache
-def _compiled_pull() -> CompiledMetric:
-    pulls = np.random.default_rng(0).normal(size=64)
-    compiled = compile_metric(Pull(), pulls[:, np.newaxis], np.zeros(64, np.int32), 1)
-    program = compiled.program
-    assert program and np.array_equal(program.columns, [np.ones(64), pulls])
-    assert not program.n_labels and not len(program.variables)
-    return compiled
+    program = stock_program(Pull, [np.broadcast_to(0.5, len(grower.X))], is_signed=True)
+    return grower.with_metric(grower.compiled, program)
 
 
 @kernel

@@ -7,16 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from treesmith.compiler.compiled import compile_metric
+from treesmith.compiler.program import Program
 from treesmith.growing.figures import refit
 from treesmith.growing.grower import Grower
 from treesmith.growing.oblique.softening import soften
 from treesmith.growing.refining.lookahead import Rotation
 from treesmith.growing.refining.payoffs import FormulaPrices, Payoffs, TablePrices, node_sums
 from treesmith.growing.refining.pulls import pull_grower
+from treesmith.growing.refining.stock import stock_program
 from treesmith.growing.refining.sweep import ANY_GAIN, Sweep
 from treesmith.growing.settings import NO_LIMIT, Settings
 from treesmith.metrics.impurity import Entropy
-from treesmith.metrics.smooth import SmoothPayoff, advantages
+from treesmith.metrics.smooth import OrderedSmoothPayoff, SmoothPayoff, advantages
 from treesmith.threads import Team
 from treesmith.tree.monotone import clipped, is_monotone
 from treesmith.tree.predict import Predictor
@@ -98,18 +100,21 @@ class _Search:
         grower, settings, data = self.grower, self.cautious_settings(), advantages(table)
         if data.shape[1] < 2:
             return None
-        best = data.argmax(axis=1).astype(np.int32) if grower.schema.classes is None else grower.y
-        n_classes = data.shape[1] if grower.schema.classes is None else len(grower.schema.classes)
-        compiled = compile_metric(
-            SmoothPayoff(), data, best, n_classes, with_answer=bool(settings.monotone.any())
-        )
+        program: Program | None
+        if settings.monotone.any():
+            labels = data.argmax(axis=1).astype(np.int32)
+            program = compile_metric(
+                OrderedSmoothPayoff(), data, labels, data.shape[1], with_answer=True
+            ).program
+        else:
+            program = stock_program(SmoothPayoff, list(data.T), is_signed=False)
         roomy = replace(
             settings, min_gain=ANY_GAIN, max_leaves=min(SPARE_LEAVES * settings.max_leaves, NO_LIMIT)
         )
-        tree = grower.with_metric(compiled).grow(self.weights, self.seed, self.team, settings=roomy)
-        if tree.n_leaves > settings.max_leaves:
-            tree = self._within_size(refit(tree, grower.X, grower.compiled, self.weights), settings)
-        return tree
+        tree = grower.with_metric(grower.compiled, program).grow(
+            self.weights, self.seed, self.team, settings=roomy
+        )
+        return self._within_size(tree, replace(settings, min_gain=0.0))
 
     def balanced_start(self, greedy: Tree) -> Tree:
         """Gini peels off one class at a time, so at a limited depth entropy's tree is often better."""
