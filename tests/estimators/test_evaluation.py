@@ -73,6 +73,8 @@ def test_a_loaded_tree_without_its_metric_is_judged_by_its_answers_until_it_is_g
     model = Tree(3, OwnProfit).fit(*training[:2], gains(*training[1:]))
     loaded, rows = treesmith.load_tree(treesmith.export_tree(model)), (X, y, gains(y, stakes))
     assert [total.measure for total in loaded.evaluate(*rows).totals] == ["accuracy"]
+    with pytest.raises(ValueError, match=r"set_params\(metric=OwnProfit\)"):
+        loaded.score(*rows)
     assert str(loaded.set_params(metric=OwnProfit).evaluate(*rows)) == str(model.evaluate(*rows))
 
 

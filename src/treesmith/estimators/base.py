@@ -79,6 +79,11 @@ class TreeEstimator(Displayable, BaseEstimator):
             from treesmith.estimators.cluster.predictions import score_partitions
 
             return score_partitions(self, X, y, metric_data, sample_weight)
+        if metric_data is not None and not self._has_metric():
+            name = self.model_.metric_name
+            raise ValueError(
+                f"No file holds the code of {name}: call set_params(metric={name}) before score."
+            )
         if not hasattr(self.metric, "compute_score"):
             plain = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
             return plain(y, self.predict(X), sample_weight=sample_weight)

@@ -1,8 +1,8 @@
 """One pass of local search: grow a tree again from the root, keeping each split unless there is a better one.
 
 High in the tree, a cut is judged by what its rows then earn in the two subtrees that hang below it. That is a
-metric like any other, so the grower's own scan finds the best cut. Splits just above the leaves, and new ones
-below them, are judged by the true metric.
+metric like any other, so the grower's own scan finds the best cut. In a *bold* sweep, splits just above the
+leaves, and new ones below them, are judged by the true metric.
 """
 
 from dataclasses import replace
