@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+import treesmith
+from treesmith import metrics
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n*```text\n(.*?)^```$)?", re.DOTALL | re.MULTILINE)
@@ -38,3 +41,14 @@ def test_the_demo_runs_a_compiled_metric(capsys):
     exec((ROOT / "examples" / "profit.py").read_text("utf-8"), namespace)
     assert namespace["model"].metric_compiled_
     assert "[3] " in capsys.readouterr().out
+
+
+def test_the_reference_names_everything_public():
+    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
+    names = {*treesmith.__all__, *metrics.__all__}
+    for estimator in (treesmith.CustomDecisionTreeClassifier, treesmith.CustomRandomForestRegressor):
+        methods = {
+            name for name in dir(estimator) if not re.match("_|set_.*_request|[gs]et_(params|meta)", name)
+        }
+        names |= {*estimator().get_params(), *methods} - {"is_forest"}
+    assert {name for name in names if not re.search(rf"`{name}\b", reference)} == set()
