@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from treesmith.growing.loading import label_counts
+from treesmith.growing.node_sorting import MISSING_SHORT_KEY, short_key_of, sort_by_key
 from treesmith.growing.scan import restart, scan
 from treesmith.growing.slopes import measure_slopes, pull
-from treesmith.growing.sorting import short_key_of, sort_by_key
 from treesmith.growing.state import (
     CUT_BEFORE,
     FLAG_BITS,
@@ -130,7 +130,7 @@ def _try_orderings(
 @kernel
 def _order_groups(growth: Growth, search: Search, scratch: Scratch, n_groups: int) -> float:
     """Sort the groups by their mean pull, shrunk towards the node's; return how far to trust the order."""
-    node, keys = growth.nodes[search.goal[0].node], scratch.group_keys[:n_groups]
+    node, keys = growth.nodes[search.goal[0].node], scratch.sort_words[:n_groups]
     pulls, n_rows, weight = keys.view(np.float64), node.stop - node.start, search.sums[0]
     mean = 0.0
     for group in range(n_groups):
@@ -151,7 +151,7 @@ def _order_groups(growth: Growth, search: Search, scratch: Scratch, n_groups: in
             pulls[group] / (_weight_of(scratch, group) + prior) / np.sqrt(total)
         )  # so that it fits a short key
         keys[group] = short_key_of(key) | uint64(group)
-    sort_by_key(keys, scratch.group_keys[n_groups:])
+    sort_by_key(keys, scratch.sort_words[n_groups:], MISSING_SHORT_KEY)
     return trust
 
 
@@ -225,7 +225,7 @@ def _scan_route(growth: Growth, search: Search, scratch: Scratch, length: int, f
 
 @inline_kernel
 def _group_at(scratch: Scratch, n_groups: int, rank: int, backwards: int) -> int:
-    return int64(uint32(scratch.group_keys[n_groups - 1 - rank if backwards else rank]))
+    return int64(uint32(scratch.sort_words[n_groups - 1 - rank if backwards else rank]))
 
 
 @inline_kernel

@@ -1,28 +1,63 @@
 """Feed each column to the scan in the way that suits it."""
 
+from typing import Any
+
+import numpy as np
+
+from treesmith.growing.node_sorting import sort_into_entries
 from treesmith.growing.ordered import search_ordered
 from treesmith.growing.scan import clear_cut
 from treesmith.growing.state import FLAG_BITS, FOUND, LEVELS, SORTED, Growth, Scratch, Search
-from treesmith.growing.tally import cells_per_code, clear_tally, tally
+from treesmith.growing.tally import CELLS_PER_ROW, cells_per_code, clear_tally, read_codes, tally
+from treesmith.jit import inline_kernel, int64, uint32, uint64
 from treesmith.machine import call
 
 
 def search_columns(growth: Growth, search: Search, scratch: Scratch, first: int, stop: int) -> None:
-    """Find the best cut of each of these drawn features."""
-    node, columns = growth.nodes[search.goal[0].node], growth.columns
+    """Find the best cut of each of these drawn features, unless it cannot beat an earlier one's."""
+    node, columns, to_beat = growth.nodes[search.goal[0].node], growth.columns, -np.inf
+    has_one_cut = node.stop - node.start == 2 and growth.metric.is_symmetric
     for place in range(first, stop):
-        feature, cut = search.features[place], search.cuts[place]
+        feature, cut = int64(search.features[place]), search.cuts[place]
         clear_cut(cut)
-        tallied = columns.feed[feature] != SORTED
-        if tallied:
-            entries = scratch.listed[: tally(growth, search, scratch, feature)]
-        else:
-            entries = growth.entries[growth.entries_of[feature], node.start : node.stop]
+        if has_one_cut and to_beat > 0:
+            continue
         if columns.feed[feature] == LEVELS:
+            entries = scratch.listed[: tally(growth, search, scratch, feature)]
             call(growth.searches.levels, (growth, search, scratch, place, len(entries)))
-        else:
-            search_ordered(growth, search, scratch, tallied, entries, growth.limits.monotone[feature], cut)
-            if tallied and cut.found == FOUND:
-                cut.index = (entries[cut.index] >> FLAG_BITS) // cells_per_code(growth, search)
-        if tallied:
             clear_tally(search, scratch, entries)
+        else:
+            cut.score = to_beat
+            _search_numbers(growth, search, scratch, feature, cut)
+        if cut.found == FOUND and cut.score > cut.bound and cut.trust == 1:
+            to_beat = max(to_beat, cut.score)
+
+
+@inline_kernel
+def _search_numbers(growth: Growth, search: Search, scratch: Scratch, feature: int, cut: Any) -> None:
+    node, columns = growth.nodes[search.goal[0].node], growth.columns
+    n_rows, width, is_sorted = (
+        node.stop - node.start,
+        cells_per_code(growth, search),
+        columns.feed[feature] == SORTED,
+    )
+    tallied = not is_sorted and columns.n_codes[feature] * width <= CELLS_PER_ROW * n_rows
+    if is_sorted:
+        entries = growth.entries[growth.entries_of[feature], node.start : node.stop]
+    elif tallied:
+        entries = scratch.listed[: tally(growth, search, scratch, feature)]
+    else:  # the node's rows are few beside the column's values
+        entries, words = scratch.spare[:n_rows], scratch.sort_words[:n_rows]
+        read_codes(columns, feature, growth.rows[node.start : node.stop], entries)
+        for i in range(uint64(n_rows)):
+            words[i] = uint64(entries[i]) << uint64(32) | uint64(node.start) + i
+        sort_into_entries(words, scratch.sort_words[n_rows:], uint32(columns.n_codes[feature] - 1), entries)
+    search_ordered(growth, search, scratch, tallied, entries, growth.limits.monotone[feature], cut)
+    if cut.found == FOUND and not is_sorted:
+        cut.index = (
+            int64(entries[cut.index] >> FLAG_BITS) // width
+            if tallied
+            else int64(scratch.sort_words[cut.index] >> uint64(32))
+        )
+    if tallied:
+        clear_tally(search, scratch, entries)

@@ -89,7 +89,8 @@ def _best_place(search: Search, n_drawn: int) -> int:
     best, top = 0, search.cuts[0]
     for place in range(1, n_drawn):
         cut = search.cuts[place]
-        if cut.found > top.found or _worth(cut) > _worth(top) + max(cut.bound, top.bound):
+        is_better = cut.found == FOUND and _worth(cut) > _worth(top) + max(cut.bound, top.bound)
+        if is_better or cut.found > top.found:
             best, top = place, cut
     return best
 

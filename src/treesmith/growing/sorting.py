@@ -11,8 +11,6 @@ SIGN = np.uint64(2**63)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 MOST_HASHED = 1024  # distinct values that are found without sorting
 LONGEST_INSERTION = 32
-MOST_COUNTED = 80  # words that are sorted by counting the smaller ones
-RADIX_ROOM = 512
 
 
 @inline_kernel
@@ -141,44 +139,3 @@ def entries_to_codes(cells: np.ndarray, spare: np.ndarray) -> None:
         spare[entry >> FLAG_BITS] = code
     for row in range(len(cells)):
         cells[row] = spare[row]
-
-
-@inline_kernel
-def short_key_of(value: float) -> int:
-    """A word whose upper half sorts as the number does in single precision, and is all ones for NaN."""
-    bits = int64(np.float32(value + 0.0).view(np.int32))
-    return uint64(bits ^ (bits >> 31 | 1 << 31) | -int64(value != value)) << uint64(32)
-
-
-@kernel
-def sort_by_key(words: np.ndarray, spare: np.ndarray) -> None:
-    """Sort by the upper half, a byte at a time, for kernels, which cannot call NumPy's sort.
-
-    `spare` needs RADIX_ROOM words more than there are to sort.
-    """
-    if len(words) <= MOST_COUNTED:
-        for i in range(uint64(len(words))):  # each word's place is the number of smaller ones
-            place = uint64(0)
-            for j in range(uint64(len(words))):
-                place += uint64(words[j] < words[i])
-            spare[uint64(len(words)) + i] = place
-        for i in range(uint64(len(words))):
-            spare[spare[uint64(len(words)) + i]] = words[i]
-        for i in range(uint64(len(words))):
-            words[i] = spare[i]
-        return
-    all_places, source, target = spare[len(words) : len(words) + RADIX_ROOM].view(np.uint32), words, spare
-    all_places[:] = 0
-    for i in range(uint64(len(words))):
-        for byte in range(uint64(4)):
-            all_places[byte << uint64(8) | words[i] >> (uint64(32) + uint64(8) * byte) & uint64(255)] += 1
-    for byte in range(4):
-        places, shift, total = all_places[256 * byte :], uint64(32 + 8 * byte), uint32(0)
-        for digit in range(uint64(256)):
-            places[digit], total = total, uint32(total + places[digit])
-        for i in range(uint64(len(words))):
-            word = source[i]
-            digit = word >> shift & uint64(255)
-            place = places[digit]
-            places[digit], target[place] = place + 1, word
-        source, target = target, source

@@ -212,7 +212,7 @@ class Scratch(Bundle):
     listed: Words  # the entries of the cells in use
     rows_before: Ints  # each of those entries
     group_start: Ints  # where each category's entries begin
-    group_keys: Bits
+    sort_words: Bits
     route: Words  # those entries in the order to scan
     route_step: Ints
     direction: Floats  # a weight for each slot

@@ -16,6 +16,7 @@ from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.machine import add_pair, lowest_bit
 
 COPIES, MOST_COPIED = 4, 64
+CELLS_PER_ROW = 2  # beyond this, most cells are empty and are not worth a look
 
 
 @inline_kernel
@@ -44,7 +45,7 @@ def tally(growth: Growth, search: Search, scratch: Scratch, feature: int) -> int
                 other = uint64(copy) + cell
                 sums[cell], sums[other] = sums[cell] + sums[other], 0j
                 counts[cell], counts[other] = counts[cell] + counts[other], 0
-    if n_cells <= 4 * len(rows):
+    if n_cells <= CELLS_PER_ROW * len(rows):
         n_used = _list_by_sweep(counts[:n_cells], scratch.listed)
     else:
         n_used = _list_by_bits(cells[:n_rows], n_cells, scratch)

@@ -12,11 +12,11 @@ from treesmith.growing import state
 from treesmith.growing.bundle import numba_type
 from treesmith.growing.categories import LONGEST_TOUR, MOST_TOURED_CELLS, search_levels
 from treesmith.growing.feeds import search_columns
+from treesmith.growing.node_sorting import RADIX_ROOM
 from treesmith.growing.oblique.search import search_slants
 from treesmith.growing.oblique.state import Direction, Slants, new_direction
 from treesmith.growing.partition import BATCH
 from treesmith.growing.settings import Settings
-from treesmith.growing.sorting import RADIX_ROOM
 from treesmith.growing.state import Columns, Growth, Limits, Metric, Scratch, Search, Searches
 from treesmith.growing.tally import COPIES, MOST_COPIED
 from treesmith.jit import c_function, int64
@@ -162,7 +162,7 @@ def _new_scratch(columns: Columns, metric: Metric, direction: Direction | None) 
         listed=np.empty(n_listed, np.uint32),
         rows_before=np.empty(n_listed, np.int32),
         group_start=np.empty(n_levels + 1, np.int32),
-        group_keys=np.empty(2 * n_levels + RADIX_ROOM, np.uint64),
+        sort_words=np.empty(2 * n_listed + RADIX_ROOM, np.uint64),
         route=np.empty(n_route, np.uint32),
         route_step=np.empty(n_route, np.int32),
         direction=np.zeros(metric.n_slots),

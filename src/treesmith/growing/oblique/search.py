@@ -6,15 +6,14 @@ right. A direction is fitted to that, and the rows' projection on it is scanned 
 
 import numpy as np
 
+from treesmith.growing.node_sorting import MISSING_SHORT_KEY, short_key_of, sort_into_entries
 from treesmith.growing.oblique.direction import fit_direction, trust_in_terms
 from treesmith.growing.oblique.state import Direction
 from treesmith.growing.ordered import search_ordered
 from treesmith.growing.scan import clear_cut, restart, scan
 from treesmith.growing.search import random_below
 from treesmith.growing.slopes import measure_slopes, pull
-from treesmith.growing.sorting import short_key_of, sort_by_key
 from treesmith.growing.state import (
-    CUT_BEFORE,
     FLAG_BITS,
     FOUND,
     MISSING,
@@ -113,14 +112,7 @@ def _sort_along(growth: Growth, own: Direction, n_terms: int, start: int, entrie
     for i in range(uint64(len(keys))):
         # Measured from the boundary, a short key is finest where it matters.
         keys[i] = short_key_of(project(own, n_terms, rows[i]) - own.offset[0]) | uint64(start) + i
-    sort_by_key(keys, own.keys[len(keys) :])
-    previous = uint64(0)
-    for i in range(uint64(len(keys))):
-        key = keys[i] >> uint64(32)
-        entries[i] = (
-            uint32(keys[i]) << FLAG_BITS | (key != previous) * CUT_BEFORE | (key == 0xFFFFFFFF) * MISSING
-        )
-        previous = key
+    sort_into_entries(keys, own.keys[len(keys) :], MISSING_SHORT_KEY, entries)
 
 
 @kernel

@@ -6,8 +6,8 @@ import numpy as np
 
 from treesmith.data.schema import Schema
 from treesmith.growing.bundle import Bits, Bundle, Floats, FloatTable, Ints
+from treesmith.growing.node_sorting import RADIX_ROOM
 from treesmith.growing.settings import Settings
-from treesmith.growing.sorting import RADIX_ROOM
 
 MOST_TERMS = 64
 SCALE_ROWS = 2000
