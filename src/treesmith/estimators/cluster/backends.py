@@ -33,7 +33,7 @@ def grow_on_backend(
     backend: Any, forest: Any, fit: Fit, bagging: Bagging, jobs: list[Job], advance: Callable[[float], None]
 ) -> list[Tree]:
     """The trees that `fit` would grow here."""
-    parcel = Parcel((unfitted_copy(forest), fit.settings, bagging))
+    parcel = Parcel((unfitted_copy(forest, metric=fit.training.metric), fit.settings, bagging))
     if _is_dask(backend):
         return _grow_on_dask(backend, parcel, jobs, advance)
     # joblib cannot leave data on a worker, so each has one batch.

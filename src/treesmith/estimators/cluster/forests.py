@@ -30,6 +30,7 @@ BATCHES_PER_THREAD = 4  # a pass has a task for each partition and batch
 
 class _Grown(NamedTuple):
     tree: Tree
+    metric_name: str
     score_names: tuple[str, ...]
     is_compiled: bool
     explanation: str
@@ -49,7 +50,7 @@ def fit_partitions(forest: Any, X: Any, y: Any, metric_data: Any, sample_weight:
             batches = in_batches(some, BATCHES_PER_THREAD * workers.n_threads)
             grown += _grow_in_one_pass(partitions, plan, batches, n_draws)
             progress.advance(len(some) / len(jobs))
-    _keep(forest, grown, table, type(metric).__name__)
+    _keep(forest, grown, table)
     if grown[0].tree.errors is not None and n_draws:
         forest.model_.settings[PAIRED] = n_draws / table.n_rows
 
@@ -113,13 +114,15 @@ def _grow_tree(plan: Parcel, sample: Sample, seed: int) -> _Grown:
     fit = Fit(forest, training, Team())
     return _Grown(
         fit.grow(weights, seed, Team()),
+        type(training.metric).__name__,
         tuple(getattr(training.metric, "score_names_", ())),
         fit.compiled.program is not None,
         fit.compiled.explain(),
     )
 
 
-def _keep(forest: Any, grown: list[_Grown], table: Survey, metric_name: str) -> None:
+def _keep(forest: Any, grown: list[_Grown], table: Survey) -> None:
+    metric_name = grown[0].metric_name
     if len(kinds := {(it.score_names, it.tree.scores.shape[1]) for it in grown}) > 1:
         raise ValueError(
             f"{metric_name} gives different scores on different trees' samples "

@@ -3,6 +3,7 @@
 import copy
 import io
 import linecache
+import marshal
 import pickle
 import threading
 from collections.abc import Callable
@@ -62,6 +63,7 @@ class _SourcePickler(cloudpickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, CodeType) and (lines := linecache.getlines(item.co_filename)):
             self.sources[item.co_filename] = lines
+            return marshal.loads, (marshal.dumps(item),)  # cloudpickle would drop the file's name
         return super().reducer_override(item)
 
 
