@@ -72,6 +72,12 @@ Table = ArrayTable | FrameTable
 
 
 def open_table(X: Any) -> Table:
+    if type(X) is not np.ndarray and type(X).__module__.startswith("dask"):
+        raise TypeError(
+            "X is a Dask collection, which may not fit in memory, and this needs all its rows at once. Pass "
+            "X.compute(), or a sample such as table.sample(frac=0.01, random_state=0).compute(). From a Dask "
+            "DataFrame, a forest can fit, and any model can predict and score."
+        )
     frame = X if type(X) is np.ndarray else nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()

@@ -76,6 +76,12 @@ def test_metric_data_follows_its_rows(choose):
     assert_close_forests(here, there)
 
 
+def test_a_payoff_forest_sizes_its_leaves_by_the_sample():
+    model = fit(forest(metric=Cost(1, 3), max_samples=1600), partitioned())
+    assert model.min_samples_leaf_ == 12
+    assert min(tree.n_rows.min() for tree in model.model_.trees) >= 12
+
+
 def test_an_honest_forest_keeps_its_standard_errors(client):
     table = TABLE.sort_values("treated")
     here, there = (

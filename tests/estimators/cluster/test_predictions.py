@@ -102,7 +102,8 @@ def test_what_partitions_cannot_answer_is_refused_at_once(table):
 
 def test_dask_is_not_imported_for_anything_else():
     program = (
-        "import sys, treesmith; treesmith.CustomRandomForestClassifier(2).fit([[0], [1]], [0, 1]).predict([[0]]);"
+        "import sys, treesmith;"
+        "treesmith.CustomRandomForestClassifier(2).fit([[0], [1]], [0, 1]).predict([[0]]);"
         "print({'dask', 'distributed'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

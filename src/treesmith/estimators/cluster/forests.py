@@ -15,12 +15,13 @@ from treesmith.estimators.cluster.parcel import Parcel, unfitted_copy
 from treesmith.estimators.cluster.partitions import Partition, delayed_partitions
 from treesmith.estimators.cluster.samples import Sample, draw, joined, pieces_of
 from treesmith.estimators.cluster.survey import Survey, survey
-from treesmith.estimators.fitting import Fit
+from treesmith.estimators.fitting import Fit, usual_leaf_rows
 from treesmith.estimators.parameters import check_parameters, growth_settings
 from treesmith.estimators.progress import Progress
 from treesmith.estimators.standard_errors import PAIRED, sample_seeds
 from treesmith.estimators.training import balanced_weights, complete_training, metric_instance
 from treesmith.metrics.flags import FlagMetric
+from treesmith.metrics.payoff import PayoffMetric
 from treesmith.threads import Team
 from treesmith.tree.model import Model
 from treesmith.tree.tree import Tree
@@ -45,12 +46,14 @@ def fit_partitions(forest: Any, X: Any, y: Any, metric_data: Any, sample_weight:
         table, workers = survey(forest, partitions, y), current_workers()
         n_draws, seeds = draw_count(forest, table.n_rows), forest._draw_seeds(forest.n_estimators)
         jobs = list(zip(seeds, sample_seeds(metric, seeds), strict=True))
-        plan, grown = Parcel((_for_samples(forest, table), table)), []
+        template = _for_samples(forest, metric, table, n_draws)
+        plan, grown = Parcel((template, table)), []
         for some in in_batches(jobs, math.ceil(len(jobs) / trees_per_pass(workers, table, n_draws))):
             batches = in_batches(some, BATCHES_PER_THREAD * workers.n_threads)
             grown += _grow_in_one_pass(partitions, plan, batches, n_draws)
             progress.advance(len(some) / len(jobs))
     _keep(forest, grown, table)
+    forest.min_samples_leaf_ = template.min_samples_leaf
     if grown[0].tree.errors is not None and n_draws:
         forest.model_.settings[PAIRED] = n_draws / table.n_rows
 
@@ -69,10 +72,13 @@ def _refuse_what_needs_every_row(forest: Any, metric: Any) -> None:
         )
 
 
-def _for_samples(forest: Any, table: Survey) -> Any:
+def _for_samples(forest: Any, metric: Any, table: Survey, n_draws: int | None) -> Any:
     """A limit given as a share of the rows is a share of the table's, not of a sample's."""
     settings = growth_settings(forest, table.schema, table.n_rows)
     leaf_rows = "auto" if forest.min_samples_leaf == "auto" else settings.min_leaf_rows
+    leaf_rows = settings.min_leaf_rows
+    if forest.min_samples_leaf == "auto" and isinstance(metric, PayoffMetric):
+        leaf_rows = usual_leaf_rows(min(table.n_rows, n_draws or table.n_rows))
     return unfitted_copy(forest, min_samples_split=settings.min_rows_to_split, min_samples_leaf=leaf_rows)
 
 
@@ -111,6 +117,7 @@ def _grow_tree(plan: Parcel, sample: Sample, seed: int) -> _Grown:
     if getattr(forest, "class_weight", None) == "balanced_subsample":
         weights = balanced_weights(y, weights) * weights
     training = complete_training(X, y, table.schema, forest.metric, metric_data, weights, None)
+    plan.once(lambda _: training.compile().kind)  # threads that first parse a source together may all fail
     fit = Fit(forest, training, Team())
     return _Grown(
         fit.grow(weights, seed, Team()),
