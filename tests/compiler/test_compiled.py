@@ -218,7 +218,7 @@ def test_repeated_compiles_do_not_grow_memory():
     tracemalloc.start()
     before, after = allocated_after(MOST_PLANS_KEPT), allocated_after(MOST_PLANS_KEPT)
     tracemalloc.stop()
-    assert after - before < 50_000
+    assert after < 1.3 * before  # plans that were never dropped would double it
 
 
 def test_the_explanation_shows_columns_and_formula():

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treesmith.compiler.cut_code import Layout, machine_code
 from treesmith.compiler.graph import NODE, Node, reachable
 from treesmith.compiler.lowering import structure_of
-from treesmith.compiler.machine import Layout, machine_code
 from treesmith.compiler.program import COUNTS, ENTROPY, SQUARES, Formula, Program
 from treesmith.compiler.sums import Summer
 from treesmith.compiler.table import Block, Column, Table

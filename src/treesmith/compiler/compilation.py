@@ -1,29 +1,45 @@
 """Puts a plan on one fit's table, and keeps the formulas that agree with the user's own Python there."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treesmith.compiler.assembly import with_total_delta
 from treesmith.compiler.calls import Methods
 from treesmith.compiler.graph import Untraceable
-from treesmith.compiler.node_sums import Inputs, NodeFormula, NodeSums
+from treesmith.compiler.node_formula import NodeFormula
 from treesmith.compiler.plan import VECTOR_METHODS, Plan, Reasons, new_plan, shelf_for
 from treesmith.compiler.table import Table
 from treesmith.compiler.trials import (
+    N_CHECKS,
     Nature,
+    Pattern,
     Trials,
-    check_trials,
+    check_pattern,
     first_certain,
     nature_of,
-    probe_trials,
-    run_machine_code,
+    orderings_of,
+    probe_patterns,
+    run_program,
     sample_rows,
 )
 
-GROUP_TRIALS = np.array([0, 4, 5, 6])  # a mixed group, a pure one, a tiny one and a large one
+LARGEST_TRIAL = 2000  # rows
+
+
+class Checks(NamedTuple):
+    """Which of the trials of `check_pattern` are put to Python."""
+
+    splits: np.ndarray
+    groups: np.ndarray
+
+
+# The groups are a mixed one, a pure one, a tiny one and a large one.
+FULL_CHECKS = Checks(np.arange(N_CHECKS), np.array([0, 4, 5, 6]))
+# For a plan that has passed those, and that this metric and this table would give again.
+REPEAT_CHECKS = Checks(np.array([0, 7]), np.array([0]))
 
 
 def checked_compilation(
@@ -33,46 +49,47 @@ def checked_compilation(
     shelf = shelf_for(methods, data.shape[1], n_classes, with_answer)
     with warnings.catch_warnings():  # the trials include groups that no real split may have
         warnings.filterwarnings("ignore", "Mean of empty slice|Degrees of freedom", RuntimeWarning)
-        if (kept := shelf.take(data, y)) and not (reused := Compilation(methods, data, *kept)).reasons:
-            return reused
-        compilation = Compilation(methods, data, *new_plan(methods, data, y, n_classes, with_answer))
-    shelf.put(compilation.plan)
+        if kept := shelf.take(data, y):
+            compilation = Compilation(methods, data, *kept, REPEAT_CHECKS)
+            if not compilation.reasons:
+                return compilation
+        compilation = Compilation(
+            methods, data, *new_plan(methods, data, y, n_classes, with_answer), FULL_CHECKS
+        )
+    if not compilation.reasons:
+        shelf.put(compilation.plan)
     return compilation
 
 
 class Compilation:
     """Where `program` is None, or a method's formula is, `reasons` says why."""
 
-    def __init__(self, methods: Methods, data: np.ndarray, plan: Plan, table: Table) -> None:
+    def __init__(self, methods: Methods, data: np.ndarray, plan: Plan, table: Table, checks: Checks) -> None:
         self.methods, self.data, self.plan, self.n_classes = methods, data, plan, plan.target.n_classes
         self.delta, self.formulas, self.reasons = plan.delta, dict(plan.formulas), Reasons(plan.reasons)
         self.widths: dict[str, int] = {}
-        self.inputs = Inputs(table, plan.summed)
+        self.inputs = plan.ledger.inputs_from(table)
         self.program = plan.assembly.program_on(table) if plan.assembly else None
         table.release()
-        self._check()
+        self._check(checks)
 
-    def _check(self) -> None:
-        columns = [base for (mask, value), base in self.inputs.bases.items() if mask.varies or value.varies]
-        rows = sample_rows(len(self.data), columns + list(self.inputs.variables.values()) or self.data.T)
-        trials = check_trials(rows, self.data)
-        batches = probe_trials(rows, self.data, copies=64)
-        probes = next(batches)
-        both = Trials(
-            rows, np.concatenate([trials.left, probes.left]), np.concatenate([trials.right, probes.right])
-        )
-        sums = both.sums(self.inputs)
+    def _check(self, checks: Checks) -> None:
+        data, values = self.data, self.inputs.values
+        rows = sample_rows(len(data), values if len(values) else data.T)
+        self._orderings, m = orderings_of(rows, data), len(rows)
+        trials = self._trials(check_pattern(m, max(1, min(len(data), LARGEST_TRIAL) // m)))
         for name in self.formulas:
-            self.formulas[name] = self._attempt(name, self._checked_figure, name, trials, sums)
-        nature = self.program and self._attempt(
-            "compute_delta", self._check_delta, both, len(trials.left), sums, batches
-        )
+            self.formulas[name] = self._attempt(name, self._checked_figure, name, trials, checks.groups)
+        nature = self.program and self._attempt("compute_delta", self._check_delta, trials, checks)
         if not nature:
             self.program = self.delta = None
-            self.methods.number("compute_delta", *trials.arrays(0, self.data))  # to raise what it raises
+            self.methods.number("compute_delta", *trials.arrays(0, data))  # to raise what it raises
         self.nature: Nature = nature or first_certain(
-            map(self._nature_in_python, probe_trials(rows, self.data, copies=4))
+            map(self._nature_in_python, probe_patterns(m, copies=4))
         )
+
+    def _trials(self, pattern: Pattern) -> Trials:
+        return Trials(pattern, self._orderings, self.plan.ledger, self.inputs)
 
     def _attempt(self, method: str, step: Callable[..., Any], *args: Any) -> Any:
         return self.reasons.attempt(self.methods, method, step, *args)
@@ -93,35 +110,31 @@ class Compilation:
             )
         return values
 
-    def _checked_figure(self, method: str, trials: Trials, sums: NodeSums) -> NodeFormula | None:
+    def _checked_figure(self, method: str, trials: Trials, groups: np.ndarray) -> NodeFormula | None:
         formula = self.formulas[method]
         if formula is None:
             self.call(method, trials.arrays(0, self.data)[1])
             return None
-        expected = np.array(
-            _results(lambda t: self.call(method, trials.arrays(t, self.data)[1]), GROUP_TRIALS)
-        )
-        found = formula(sums, GROUP_TRIALS)
+        expected = np.array(_results(lambda t: self.call(method, trials.arrays(t, self.data)[1]), groups))
+        found = trials.results(formula, groups)
         if found.shape != expected.shape:
             raise Untraceable("the length of its result could not be traced")
         scale = np.abs(expected, where=np.isfinite(expected), out=np.zeros_like(expected)).max(axis=0)
-        _compare(expected, found, 1e-9 * scale, formula, sums, GROUP_TRIALS)
+        _compare(expected, found, 1e-9 * scale, formula, trials, groups)
         return formula
 
-    def _check_delta(
-        self, trials: Trials, n_checks: int, sums: NodeSums, batches: Iterator[Trials]
-    ) -> Nature:
+    def _check_delta(self, trials: Trials, checks: Checks) -> Nature:
         assert self.plan.assembly and self.program and self.delta
-        program, checks = self.program, np.arange(n_checks)
-        expected = np.array(
-            _results(lambda t: self.methods.number("compute_delta", *trials.arrays(t, self.data)), checks)
+        program, splits, number = self.program, checks.splits, self.methods.number
+        expected = np.array(_results(lambda t: number("compute_delta", *trials.arrays(t, self.data)), splits))
+        if checks is FULL_CHECKS:
+            deltas, bounds = run_program(self.plan.assembly, self.plan.ledger, trials)
+        else:
+            deltas, bounds = trials.results(self.delta, splits).T
+        _compare(expected, deltas, 64 * bounds, self.delta, trials, splits)
+        nature = first_certain(
+            map(self._nature_by_formula, probe_patterns(self._orderings.shape[1], copies=64))
         )
-        run = run_machine_code(self.plan.assembly, sums, len(trials.left))
-        deltas, (bounds, sizes) = run(program.delta)[:, 0], run(program.audit)[:, :2].T
-        _compare(expected, deltas[checks], 64 * bounds[checks], self.delta, sums, checks)
-        nature = nature_of(deltas[n_checks:], bounds[n_checks:], sizes[n_checks:])
-        if not nature.is_certain:
-            nature = first_certain(map(self._nature_by_machine, batches))
         needed = ["compute_weight"] * (nature.kind != "total") + ["compute_prediction"] * (
             program.answer is not None
         )
@@ -132,18 +145,17 @@ class Compilation:
             with_total_delta(program)
         return nature
 
-    def _nature_by_machine(self, probes: Trials) -> Nature:
-        assert self.plan.assembly and self.program
-        run, program = (
-            run_machine_code(self.plan.assembly, probes.sums(self.inputs), len(probes.left)),
-            self.program,
-        )
-        return nature_of(run(program.delta)[:, 0], *run(program.audit)[:, :2].T)
+    def _nature_by_formula(self, pattern: Pattern) -> Nature:
+        assert self.delta is not None
+        probes, weight = self._trials(pattern), self.plan.formulas["compute_weight"]
+        sizes = probes.results(weight, probes.nodes) if weight else np.ones(len(probes.nodes))
+        deltas, bounds = probes.results(self.delta, probes.nodes).T
+        return nature_of(deltas, bounds, sizes)
 
-    def _nature_in_python(self, probes: Trials) -> Nature:
-        number = self.methods.number
-        results = np.full((3, len(probes.left)), np.nan)
-        for t in range(len(probes.left)):
+    def _nature_in_python(self, pattern: Pattern) -> Nature:
+        number, probes = self.methods.number, self._trials(pattern)
+        results = np.full((3, len(probes.nodes)), np.nan)
+        for t in range(len(probes.nodes)):
             split, data = probes.arrays(t, self.data)
             try:
                 # Rounding in the delta is of the order of rounding in the metric.
@@ -179,11 +191,13 @@ def _compare(
     found: np.ndarray,
     slack: Any,
     formula: NodeFormula,
-    sums: NodeSums,
-    trials: np.ndarray,
+    trials: Trials,
+    nodes: np.ndarray,
 ) -> None:
     with np.errstate(all="ignore"):
         agree = np.abs(found - expected) <= slack + 1e-8 * np.abs(found)
+    if agree.all() and np.isfinite(found).all():
+        return
     agree = np.where(
         np.isfinite(found),
         agree,
@@ -191,17 +205,12 @@ def _compare(
         | (np.isnan(found) & np.isnan(expected))
         | (found.ndim == 1) & ~np.isfinite(expected),
     )
-    agree = agree.reshape(len(trials), -1).all(axis=1)
+    agree = agree.reshape(len(nodes), -1).all(axis=1)
     if agree.all():
         return
     # Where a variance or a difference is 0 but for rounding, Python's answer is an accident of that rounding.
-    excused = (
-        formula(sums, trials, formula.near_ties).any(axis=1) if formula.near_ties else np.zeros_like(agree)
-    )
-    excused &= agree.any()
-    for leaf in formula.sources:
-        if leaf.op == "sum" and leaf.detail[1].factors:
-            excused |= sums.is_constant(leaf.detail[1].factors[0])[trials]
+    excused = formula.has_near_tie(trials.sums, trials.pattern.spans.left, nodes) & agree.any()
+    excused |= (trials.sums[nodes][:, formula.spread_slots] == 0).any(axis=1)
     if not np.all(agree | excused):
         t = np.argmin(agree | excused)
         raise Untraceable(f"its formula gave {found[t]} on a trial where Python gave {expected[t]}")

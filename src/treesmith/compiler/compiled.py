@@ -7,10 +7,9 @@ import numpy as np
 
 from treesmith.compiler.calls import Methods
 from treesmith.compiler.compilation import checked_compilation
-from treesmith.compiler.node_sums import NodeSums, Spans
+from treesmith.compiler.node_sums import Spans
 from treesmith.compiler.operations import EPSILON
 from treesmith.compiler.program import Program
-from treesmith.compiler.sums import WHOLE
 
 
 class MetricNotCompiledWarning(UserWarning):
@@ -29,6 +28,16 @@ class NodeFigures(NamedTuple):
     errors: np.ndarray | None
     delta: np.ndarray
     gain: np.ndarray
+
+
+class _Rows(NamedTuple):
+    """The rows of a tree that is being described."""
+
+    order: np.ndarray
+    weights: np.ndarray | None
+    spans: Spans
+    sums: np.ndarray
+    n_rows: np.ndarray
 
 
 def compile_metric(
@@ -92,23 +101,20 @@ class CompiledMetric:
         weights: np.ndarray | None,
     ) -> NodeFigures:
         """Node i holds the rows `order[starts[i]:stops[i]]`, and `left` is that of the `Tree`."""
-        parts, nodes = self._parts, np.arange(len(left))
-        sums = NodeSums(
-            parts.inputs, order, None if weights is None else weights[order], Spans(starts, stops, left)
+        parts = self._parts
+        order = np.ascontiguousarray(order, np.int32)
+        spans = Spans(*(np.ascontiguousarray(array, np.int32) for array in (starts, stops, left)))
+        copies = (
+            np.ones(len(order)) if weights is None else weights.take(order).astype(np.float64, copy=False)
         )
-        n_rows = (sums.spans.stops - sums.spans.starts).astype(np.float64)
-        figures = {method: self._figure(method, sums, weights) for method in parts.formulas}
-        delta, size = self._deltas(sums, n_rows, weights), figures["compute_weight"][:, 0]
-        if parts.delta is None:  # with no formula to follow, the metric's size is the best guide to rounding
-            sizes = np.nan_to_num(np.abs(figures["compute_metric"][:, 0]), posinf=0)
-            splits, children = sums.splits, left[sums.splits]
-            bounds = 4 * EPSILON * (sizes[splits] + sizes[children] + sizes[children + 1])
-            delta[splits[np.abs(delta[splits]) <= bounds]] = 0
-        weight = sums.read("sum", WHOLE, parts.plan.unit, nodes)
-        shares = parts.plan.target.shares(sums, weight)
+        sums = parts.plan.ledger.add_up(parts.inputs, order, copies, spans)
+        rows = _Rows(order, weights, spans, sums, (spans.stops - spans.starts).astype(np.float64))
+        figures = {method: self._figure(method, rows) for method in parts.formulas}
+        delta, size = self._deltas(rows, figures["compute_metric"][:, 0]), figures["compute_weight"][:, 0]
+        shares = parts.plan.target.shares(sums)
         return NodeFigures(
-            n_rows=n_rows,
-            weight=weight,
+            n_rows=rows.n_rows,
+            weight=sums[:, parts.plan.target.weight_slot].copy(),
             metric=figures["compute_metric"][:, 0],
             size=size,
             shares=shares,
@@ -118,31 +124,38 @@ class CompiledMetric:
             gain=delta if self.kind == "total" else np.where(delta == 0, 0.0, delta * size),
         )
 
-    def _figure(self, method: str, sums: NodeSums, weights: np.ndarray | None) -> np.ndarray:
-        formula, (starts, stops, _) = self._parts.formulas[method], sums.spans
+    def _figure(self, method: str, rows: _Rows) -> np.ndarray:
+        formula, (starts, stops, left) = self._parts.formulas[method], rows.spans
         if formula is not None:
-            values = np.ascontiguousarray(formula(sums, np.arange(len(starts))))
-            values[starts == stops] = np.nan
+            values = formula(rows.sums, left, np.arange(len(left)))
+            if not rows.n_rows.all():
+                values[rows.n_rows == 0] = np.nan
             return values
         values = np.full((len(starts), self._parts.widths[method]), np.nan)
         for node in np.flatnonzero(stops > starts):
-            data = self.rows_data(sums.order[starts[node] : stops[node]], weights)[0]
+            data = self.rows_data(rows.order[starts[node] : stops[node]], rows.weights)[0]
             values[node] = self._parts.call(method, data)
         return values
 
-    def _deltas(self, sums: NodeSums, n_rows: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        starts, stops, left = sums.spans
-        delta = np.zeros(len(left))
-        delta[sums.splits] = np.nan
-        splits = sums.splits[(n_rows[left[sums.splits]] > 0) & (n_rows[left[sums.splits] + 1] > 0)]
-        if self._parts.delta is not None:
-            values, bounds = self._parts.delta(sums, splits).T
-            delta[splits] = np.where(np.abs(values) <= bounds, 0.0, values)
-            return delta
-        for node in splits:
-            rows, right = sums.order[starts[node] : stops[node]], left[node] + 1
-            positions = starts[node] + np.argsort(rows)
-            split = (positions >= starts[right]) & (positions < stops[right])
-            data, repeats = self.rows_data(rows, weights)
-            delta[node] = self.delta(split if repeats is None else np.repeat(split, repeats), data)
+    def _deltas(self, rows: _Rows, metric: np.ndarray) -> np.ndarray:
+        left, formula = rows.spans.left, self._parts.delta
+        delta, splits = np.zeros(len(left)), (left >= 0).nonzero()[0]
+        if not rows.n_rows.all():
+            delta[splits] = np.nan
+            splits = splits[(rows.n_rows[left[splits]] > 0) & (rows.n_rows[left[splits] + 1] > 0)]
+        if formula is not None:
+            values, bounds = formula(rows.sums, left, splits).T
+        else:  # with no formula to follow, the metric's size is the best guide to rounding
+            values = np.array([self._delta_in_python(rows, node) for node in splits.tolist()])
+            sizes = np.nan_to_num(np.abs(metric), posinf=0)
+            bounds = 4 * EPSILON * (sizes[splits] + sizes[left[splits]] + sizes[left[splits] + 1])
+        delta[splits] = np.where(np.abs(values) <= bounds, 0.0, values)
         return delta
+
+    def _delta_in_python(self, rows: _Rows, node: int) -> float:
+        starts, stops, left = rows.spans
+        own, right = rows.order[starts[node] : stops[node]], left[node] + 1
+        positions = starts[node] + np.argsort(own)
+        split = (positions >= starts[right]) & (positions < stops[right])
+        data, repeats = self.rows_data(own, rows.weights)
+        return self.delta(split if repeats is None else np.repeat(split, repeats), data)

@@ -254,29 +254,13 @@ def reachable(roots: Iterable[Node], enter: Callable[[Node], Any] | None = None)
     return sorted(found, key=attrgetter("index"))
 
 
-def evaluate(
-    steps: list[Node],
-    read_leaf: Callable[[Node], Any],
-    values: dict[Node, Any],
-    wanted: list[Node] | None = None,
-) -> None:
-    """Fill `values` with NumPy's result for each step. Labels lie along the first axis.
-
-    With `wanted`, the others are dropped after their last use, so that their memory is reused while in cache.
-    """
-    last_users = {arg: node for node in steps for arg in node.args if arg not in wanted} if wanted else {}
+def evaluate(steps: list[Node], values: dict[Node, Any]) -> None:
+    """Fill `values`, which holds the columns already, with NumPy's result for each per-row step."""
     with np.errstate(all="ignore"):
         for node in steps:
-            if node.op in OVER_LABELS:
-                terms = values[node.args[0]]
-                terms = np.broadcast_to(terms, np.broadcast_shapes(np.shape(terms), (node.detail, 1)))
-                values[node] = getattr(np, OVER_LABELS[node.op][0]).reduce(terms, axis=0)
-            elif node.args:
+            if node.args:
                 values[node] = OPERATIONS[node.op].evaluate(*[values[arg] for arg in node.args])
             elif node.op == "constant":
                 values[node] = np.bool_(node.detail) if node.is_bool else np.float64(node.detail)
             else:
-                values[node] = read_leaf(node)
-            for arg in node.args:
-                if last_users.get(arg) is node:
-                    values.pop(arg, None)
+                raise Untraceable("it depends on the order of the rows")

@@ -5,7 +5,6 @@ follows, is shared by every fit with a formula of that shape.
 """
 
 from collections import Counter
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from treesmith.compiler.graph import CUT, LABEL, NODE, NOT_NEGATIVE, Graph, Node, reachable
@@ -154,12 +153,3 @@ def _delicate_nodes(outputs: list[Node]) -> set[Node]:
     """The nodes whose last bits reach a test, a divisor, a root or a logarithm."""
     steps = [node for node in reachable(outputs) if node.op in OPERATIONS]
     return set(reachable(node.args[i] for node in steps for i in OPERATIONS[node.op].delicate))
-
-
-@lru_cache(maxsize=256)
-def numpy_steps(structure: Structure, with_bound: bool) -> tuple[list[Node], list[Node], list[Node]]:
-    """The steps for NumPy to run; among them the outputs, then the first one's bound; and the near ties."""
-    lowered = Lowered(structure, noisy=True)
-    results = lowered.outputs + ([lowered.bound(lowered.outputs[0])] if with_bound else [])
-    steps = reachable(results)
-    return steps, results, list(set(lowered.near_ties) & set(steps))

@@ -11,10 +11,12 @@ from treesmith.compiler.calls import Methods
 from treesmith.compiler.explain import formula_text
 from treesmith.compiler.fingerprint import fingerprint
 from treesmith.compiler.graph import LABEL, Graph, Node, Untraceable
-from treesmith.compiler.node_sums import NodeFormula
+from treesmith.compiler.node_formula import NodeFormula
+from treesmith.compiler.node_sums import Ledger
 from treesmith.compiler.table import Table
 from treesmith.compiler.target import Target
 from treesmith.compiler.tracer import Tracer
+from treesmith.compiler.trials import reserve_slots
 from treesmith.compiler.wrapping import Wrapper
 
 VECTOR_METHODS = ("compute_prediction", "compute_standard_error")
@@ -39,17 +41,20 @@ class Plan:
 
     def __init__(self, methods: Methods, table: Table, n_classes: int, with_answer: bool) -> None:
         tracer = Tracer(table)
-        self.graph, self.unit, self.reasons = table.graph, tracer.summer.unit, Reasons()
-        self.target = Target(table.target, self.unit, n_classes)
+        self.graph, self.ledger, self.reasons = table.graph, Ledger(), Reasons()
+        self.target = Target(table.target, tracer.summer.unit, n_classes, self.ledger)
         attempt = self.reasons.attempt
-        self.delta: NodeFormula | None = attempt(methods, "compute_delta", _trace_delta, tracer, methods)
+        self.delta: NodeFormula | None = attempt(methods, "compute_delta", self._trace_delta, tracer, methods)
         self.formulas: dict[str, NodeFormula | None] = {
-            name: attempt(methods, name, _trace_figure, tracer, methods, name) for name in _figures(methods)
+            name: attempt(methods, name, self._trace_figure, tracer, methods, name)
+            for name in _figures(methods)
         }
         self.assembly: Assembly | None = self.delta and attempt(
             methods, "compute_delta", self._assemble, tracer, methods, with_answer
         )
-        self.summed = self._summed()
+        if self.assembly is not None:
+            reserve_slots(self.assembly, self.ledger)
+        self.ledger.close()
         self.facts = dict(table.facts)
 
     @cached_property
@@ -58,14 +63,16 @@ class Plan:
         delta, columns = self.assembly.delta, self.assembly.columns[: self.assembly.blank.delta.n_columns]
         return formula_text(delta, columns, next(iter(blocks_in([delta])), None))
 
-    def _summed(self) -> list[Any]:
-        """The blocks, columns and variables that anything reads."""
-        summed: list[Any] = [self.target.classes if self.target.n_classes else self.target.deviation]
-        for formula in (self.delta, *self.formulas.values()):
-            summed += formula.summed if formula else []
-        if self.assembly is not None:
-            summed += [*self.assembly.columns, *self.assembly.variables, self.assembly.block or self.unit]
-        return list(dict.fromkeys(summed))
+    def _trace_delta(self, tracer: Tracer, methods: Methods) -> NodeFormula:
+        arguments = tracer.rows([tracer.summer.split]), tracer.data()
+        outputs = tracer.trace(methods.compute_delta, *arguments)
+        if len(blocks_in(outputs)) > 1:
+            outputs = tracer.trace(methods.compute_delta, *arguments, unrolled=True)
+        return NodeFormula(_one_number(outputs), self.ledger, with_bound=True)
+
+    def _trace_figure(self, tracer: Tracer, methods: Methods, method: str) -> NodeFormula:
+        outputs = tracer.trace(getattr(methods, method), tracer.data())
+        return NodeFormula(outputs if method in VECTOR_METHODS else _one_number(outputs), self.ledger)
 
     def _assemble(self, tracer: Tracer, methods: Methods, with_answer: bool) -> Assembly:
         assert self.delta is not None
@@ -101,7 +108,7 @@ class Shelf:
         return (plan, table) if table.bears_out(plan.facts) else None
 
     def put(self, plan: Plan) -> None:
-        if not plan.reasons and len(plan.graph.nodes) <= LARGEST_GRAPH_KEPT:
+        if len(plan.graph.nodes) <= LARGEST_GRAPH_KEPT:
             self._plan = plan
 
 
@@ -126,19 +133,6 @@ def new_plan(
 
 def _figures(methods: Methods) -> list[str]:
     return ["compute_metric", "compute_weight", *(name for name in VECTOR_METHODS if getattr(methods, name))]
-
-
-def _trace_delta(tracer: Tracer, methods: Methods) -> NodeFormula:
-    arguments = tracer.rows([tracer.summer.split]), tracer.data()
-    outputs = tracer.trace(methods.compute_delta, *arguments)
-    if len(blocks_in(outputs)) > 1:
-        outputs = tracer.trace(methods.compute_delta, *arguments, unrolled=True)
-    return NodeFormula(_one_number(outputs), with_bound=True)
-
-
-def _trace_figure(tracer: Tracer, methods: Methods, method: str) -> NodeFormula:
-    outputs = tracer.trace(getattr(methods, method), tracer.data())
-    return NodeFormula(outputs if method in VECTOR_METHODS else _one_number(outputs))
 
 
 def _one_number(outputs: list[Node]) -> list[Node]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from treesmith.compiler.graph import ROW, Graph, Node, Untraceable, evaluate, reachable
+from treesmith.compiler.graph import ROW, Graph, Node, evaluate, reachable
 
 HEAD = 64  # most guesses about a column fail on its first rows, which saves a pass over the rest
 
@@ -65,7 +65,7 @@ class Table:
     def values(self, node: Node) -> np.ndarray:
         if node not in self._values:
             steps = reachable([node], lambda step: step not in self._values)
-            evaluate(steps, _refuse_leaf, self._values)
+            evaluate(steps, self._values)
         values = self._values[node]
         return values if values.ndim else np.ndarray(self.n_rows, values.dtype, values.tobytes(), strides=0)
 
@@ -183,7 +183,3 @@ class Table:
 def _chunks(values: np.ndarray, size: int = 1 << 15) -> Any:
     """Pieces that stay in cache, so that a test can stop early and needs no large temporary."""
     return (values[start : start + size] for start in range(0, len(values), size))
-
-
-def _refuse_leaf(node: Node) -> None:
-    raise Untraceable("it depends on the order of the rows")

@@ -4,7 +4,7 @@ import numpy as np
 
 from treesmith.compiler.graph import Node
 from treesmith.compiler.labels import sum_over_labels
-from treesmith.compiler.node_sums import NodeSums
+from treesmith.compiler.node_sums import COUNTS_SLOT, Ledger
 from treesmith.compiler.rules.counting import MOST_PLAIN_LABELS
 from treesmith.compiler.sums import LEFT, RIGHT, WHOLE, Summer
 from treesmith.compiler.table import Block, Column
@@ -13,20 +13,22 @@ MOST_UNROLLED_CLASSES = 32
 
 
 class Target:
-    def __init__(self, y: Node, unit: Column, n_classes: int) -> None:
+    def __init__(self, y: Node, unit: Column, n_classes: int, ledger: Ledger) -> None:
         self.n_classes, self.y = n_classes, y
         self.classes = Block(y, tuple(map(float, range(n_classes))), unit)
         self.deviation = unit._replace(factors=(y,))
+        self.weight_slot = ledger.column(unit)
+        if n_classes:
+            self._first_count = ledger.block(self.classes) + COUNTS_SLOT
+        else:
+            self._centre, self._offset = ledger.centre(y), ledger.column(self.deviation)
 
-    def shares(self, sums: NodeSums, weight: np.ndarray) -> np.ndarray:
+    def shares(self, sums: np.ndarray) -> np.ndarray:
+        weight = sums[:, self.weight_slot, np.newaxis]
         with np.errstate(all="ignore"):
             if self.n_classes:
-                return sums.counts(self.classes) / weight[:, np.newaxis]
-            mean = (
-                sums.centres(self.y)
-                + sums.read("sum", WHOLE, self.deviation, np.arange(len(weight))) / weight
-            )
-        return mean[:, np.newaxis]
+                return sums[:, self._first_count : self._first_count + self.n_classes] / weight
+            return sums[:, self._centre, np.newaxis] + sums[:, self._offset, np.newaxis] / weight
 
     def guide(self, summer: Summer, block: Block | None) -> Node:
         """The fall in Gini impurity or in variance. `block` is the one that the other formulas read."""

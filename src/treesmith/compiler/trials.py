@@ -1,6 +1,6 @@
 """Trial splits of a small sample of the rows, on which a metric is checked and its nature is found out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,38 +8,59 @@ import numpy as np
 
 from treesmith.compiler.assembly import Assembly
 from treesmith.compiler.machine import SIGNATURE
-from treesmith.compiler.node_sums import Inputs, NodeSums, Spans
+from treesmith.compiler.node_formula import NodeFormula
+from treesmith.compiler.node_sums import (
+    COUNTS_SLOT,
+    ENTROPY_SLOT,
+    PARENTS_CENTRES,
+    SQUARES_SLOT,
+    Inputs,
+    Ledger,
+    Spans,
+)
 from treesmith.compiler.operations import EPSILON
-from treesmith.compiler.program import BLOCK, Formula
-from treesmith.compiler.sums import LEFT, RIGHT, WHOLE
+from treesmith.compiler.program import BLOCK
 
 SAMPLE_SIZE = 48
 MOST_COLUMNS_SAMPLED = 12
-MOST_ROUNDS = BLOCK // 8 - 1  # of eight trials each, so that a batch fits in one block
+N_CHECKS = 8
+_ORDERINGS, _DIRECTIONS = np.arange(N_CHECKS), np.resize([1, 0, -1, 0], N_CHECKS)[:, np.newaxis]
 
 
-class Trials(NamedTuple):
-    """`left[t, i]` and `right[t, i]`: how many copies of `rows[i]` lie on each side of trial t."""
+class Pattern:
+    """Trials on a sample of any rows. `left[t, i]` and `right[t, i]` say how many copies of the sample's
+    i-th row, in the order numbered `ordering[t]`, lie on each side of trial t.
 
-    rows: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
+    As a tree, trial t is node t, and its sides come after all the trials.
+    """
+
+    def __init__(self, ordering: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+        self.ordering, self.left, self.right = ordering, left, right
+        n_trials, m = left.shape
+        copies = np.stack([left, right], axis=1).reshape(-1, m)
+        sides, ranks = np.nonzero(copies)
+        self.places, self.weights = ordering[sides // 2] * m + ranks, copies[copies > 0].astype(np.float64)
+        stops = np.cumsum(np.count_nonzero(copies, axis=1))
+        starts = np.concatenate([[0], stops[:-1]])
+        children = np.concatenate([np.arange(n_trials, 3 * n_trials, 2), np.full(2 * n_trials, -1)])
+        spans = np.concatenate([starts[::2], starts]), np.concatenate([stops[1::2], stops]), children
+        self.spans, self.nodes = Spans(*(array.astype(np.int32) for array in spans)), np.arange(n_trials)
+
+
+class Trials:
+    def __init__(self, pattern: Pattern, orderings: np.ndarray, ledger: Ledger, inputs: Inputs) -> None:
+        self.pattern, self.orderings, self.nodes = pattern, orderings, pattern.nodes
+        self.sums = ledger.add_up(inputs, orderings.take(pattern.places), pattern.weights, pattern.spans)
 
     def arrays(self, t: int, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The arguments of `compute_delta`."""
-        copies = self.left[t] + self.right[t]
-        return np.repeat(self.right[t] > 0, copies), np.repeat(data[self.rows], copies, axis=0)
+        """The arguments of `compute_delta`, with the rows in the table's order."""
+        rows, right = self.orderings[self.pattern.ordering[t]], self.pattern.right[t]
+        ranks = rows.argsort()
+        ranks = ranks.repeat((self.pattern.left[t] + right)[ranks])
+        return right[ranks] > 0, data.take(rows[ranks], axis=0)
 
-    def sums(self, inputs: Inputs) -> NodeSums:
-        """Trial t is node t, and its sides come after all the trials."""
-        copies = np.stack([self.left, self.right], axis=1).reshape(-1, len(self.rows))
-        stops = np.cumsum(np.count_nonzero(copies, axis=1))
-        starts, n_trials = np.concatenate([[0], stops[:-1]]), len(self.left)
-        children = np.concatenate([np.arange(n_trials, 3 * n_trials, 2), np.full(2 * n_trials, -1)])
-        spans = Spans(np.concatenate([starts[::2], starts]), np.concatenate([stops[1::2], stops]), children)
-        return NodeSums(
-            inputs, self.rows[np.nonzero(copies)[1]], copies[copies > 0].astype(np.float64), spans
-        )
+    def results(self, formula: NodeFormula, nodes: np.ndarray) -> np.ndarray:
+        return formula(self.sums, self.pattern.spans.left, nodes)
 
 
 def sample_rows(n_rows: int, columns: Iterable[np.ndarray]) -> np.ndarray:
@@ -57,23 +78,21 @@ def _random() -> np.ndarray:
     return np.random.default_rng(0).random((64, SAMPLE_SIZE + 2 * MOST_COLUMNS_SAMPLED))
 
 
-def _orderings(sample: np.ndarray, count: int) -> np.ndarray:
-    """Each row's rank in several orders: by a column, as a good split would be, and at random."""
-    noise = _random()[1 : count + 1, : len(sample)]
-    keys = (
-        sample[:, np.arange(count) // 2 % sample.shape[1]].T * np.resize([1, 0, -1, 0], count)[:, np.newaxis]
-    )
-    return np.lexsort((noise, keys)).argsort(axis=1)
+def orderings_of(rows: np.ndarray, data: np.ndarray) -> np.ndarray:
+    """The rows in several orders: by a column, as a good split would be, and at random."""
+    columns = _ORDERINGS // 2 % data.shape[1]
+    keys = data[rows, columns[:, np.newaxis]] * _DIRECTIONS
+    return rows.astype(np.int32)[np.lexsort((_random()[1 : N_CHECKS + 1, : len(rows)], keys))]
 
 
-def check_trials(rows: np.ndarray, data: np.ndarray) -> Trials:
+@lru_cache(maxsize=32)
+def check_pattern(m: int, most_copies: int) -> Pattern:
     """Even, lopsided, pure and tiny splits, and one as large as a real node in case of a minimum size."""
-    m = len(rows)
-    ranks = _orderings(data[rows], 8)
+    ranks = np.arange(m)
     cuts = np.clip([m // 2, m // 3, m - 2, 1, 3, 1, m // 4, 3], 1, m - 1)[:, np.newaxis]
     stops = np.array([m, m, m, m, 6, 2, m, 8])[:, np.newaxis]
-    copies = np.array([1, 1, 1, 1, 1, 1, max(1, min(len(data), 2000) // m), 1])[:, np.newaxis]
-    return Trials(rows, (ranks < cuts) * copies, ((ranks >= cuts) & (ranks < stops)) * copies)
+    copies = np.array([1, 1, 1, 1, 1, 1, most_copies, 1])[:, np.newaxis]
+    return Pattern(_ORDERINGS, (ranks < cuts) * copies, ((ranks >= cuts) & (ranks < stops)) * copies)
 
 
 class Nature(NamedTuple):
@@ -82,31 +101,33 @@ class Nature(NamedTuple):
     is_certain: bool  # not if every delta was 0, as a profit's often is
 
 
-def probe_trials(rows: np.ndarray, data: np.ndarray, copies: int) -> Iterator[Trials]:
+def probe_patterns(m: int, copies: int) -> Iterator[Pattern]:
     """Batches of trials: on large groups, then, for a metric that is flat on those, on each row in turn."""
-    m = len(rows)
-    ranks = _orderings(data[rows], 5)
-    first = np.clip([m // 3, m // 4, 2, m // 2, m - 4], 1, m - 2)[:, np.newaxis]
-    second = first + (m - first) // 2
-    yield _probes(rows, ranks < first, (ranks >= first) & (ranks < second), ranks >= second, copies)
+    yield _large_probes(m, copies)
     alone = np.eye(m, dtype=bool)
-    for start in range(0, m, MOST_ROUNDS):
-        a, b, c = (np.roll(alone, shift, axis=1)[start : start + MOST_ROUNDS] for shift in range(3))
-        yield _probes(rows, a, b, c, copies)
+    a, b, c = (np.roll(alone, shift, axis=1) for shift in range(3))
+    yield _probes(np.full(m, 1), a, b, c, copies)
 
 
-def _probes(rows: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, copies: int) -> Trials:
+@lru_cache(maxsize=32)
+def _large_probes(m: int, copies: int) -> Pattern:
+    ranks, first = np.arange(m), np.clip([m // 3, m // 4, 2, m // 2, m - 4], 1, m - 2)[:, np.newaxis]
+    second = first + (m - first) // 2
+    return _probes(np.arange(5), ranks < first, (ranks >= first) & (ranks < second), ranks >= second, copies)
+
+
+def _probes(ordering: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, copies: int) -> Pattern:
     """For each round of groups: A|BC, B|C, AB|C, A|B; A|BC doubled; A|BC and BC|A in one copy; and BC|A.
 
     The copies lift the groups above any minimum size, below which a metric may refuse to answer.
     """
-    m = len(rows)
+    m = a.shape[1]
     scale = np.array([copies] * 4 + [2 * copies, 1, 1, copies])[:, np.newaxis, np.newaxis]
     left, right = (
         np.array([a, b, a | b, a, a, a, b | c, b | c]),
         np.array([b | c, c, c, b, b | c, b | c, a, a]),
     )
-    return Trials(rows, (left * scale).reshape(-1, m), (right * scale).reshape(-1, m))
+    return Pattern(np.tile(ordering, 8), (left * scale).reshape(-1, m), (right * scale).reshape(-1, m))
 
 
 def first_certain(natures: Iterable[Nature]) -> Nature:
@@ -117,7 +138,7 @@ def first_certain(natures: Iterable[Nature]) -> Nature:
 
 
 def nature_of(deltas: np.ndarray, bounds: np.ndarray, sizes: np.ndarray) -> Nature:
-    """From the results of `probe_trials`."""
+    """From the results of one of the `probe_patterns`."""
     deltas, bounds, sizes = (np.reshape(values, (8, -1)) for values in (deltas, bounds, sizes))
     with np.errstate(all="ignore"):
         slack = 8 * bounds + 1e-9 * np.abs(deltas)
@@ -142,39 +163,58 @@ def nature_of(deltas: np.ndarray, bounds: np.ndarray, sizes: np.ndarray) -> Natu
     )
 
 
-def run_machine_code(assembly: Assembly, sums: NodeSums, n_trials: int) -> Callable[[Formula], np.ndarray]:
-    """A function that gives a formula's `out` for every trial, from buffers filled as the grower would."""
-    layout, trials = assembly.layout, np.arange(n_trials)
-    node = np.zeros((n_trials, layout.first_centre + len(assembly.variables) + len(assembly.blank.constants)))
+def reserve_slots(assembly: Assembly, ledger: Ledger) -> None:
+    """Have the ledger sum all that `run_program` reads."""
+    for column in assembly.columns:
+        ledger.column(column), ledger.column(column, absolute=True)
+    for variable in assembly.variables:
+        ledger.centre(variable)
+    if assembly.block is not None:
+        ledger.block(assembly.block, with_summaries=True)
+
+
+def run_program(assembly: Assembly, ledger: Ledger, trials: Trials) -> tuple[np.ndarray, np.ndarray]:
+    """Each trial's delta and its rounding bound, from buffers filled as the grower would."""
+    layout, program, n_trials = assembly.layout, assembly.blank, len(trials.nodes)
+    whole, on_left, on_right = (
+        trials.sums[:n_trials],
+        trials.sums[n_trials::2],
+        trials.sums[n_trials + 1 :: 2],
+    )
+    node = np.zeros((n_trials, layout.first_centre + len(assembly.variables) + len(program.constants)))
     left = np.zeros((n_trials, layout.first_noise))
     for slot, column in enumerate(assembly.columns):
-        left[:, slot], right = (sums.read("sum", side, column, trials) for side in (LEFT, RIGHT))
-        node[:, slot] = left[:, slot] + right
-        is_exact = column.value.op == "constant" and not column.factors
-        node[:, layout.first_noise + slot] = 0 if is_exact else 2 * EPSILON * sums.size(column)[trials]
+        place = ledger.column(column) + PARENTS_CENTRES
+        left[:, slot], node[:, slot] = on_left[:, place], on_left[:, place] + on_right[:, place]
+        if column.value.op != "constant" or column.factors:
+            node[:, layout.first_noise + slot] = 2 * EPSILON * whole[:, ledger.column(column, absolute=True)]
     if assembly.block is not None:
-        for slot, (op, side) in enumerate(
-            ((op, side) for op in ("squares", "entropy") for side in (LEFT, RIGHT)), layout.n_columns
+        first = ledger.block(assembly.block)
+        for slot, place in (
+            (layout.n_columns, first + SQUARES_SLOT),
+            (layout.n_columns + 2, first + ENTROPY_SLOT),
         ):
-            left[:, slot] = sums.read(op, side, assembly.block, trials)
-            node[:, slot] = sums.read(op, WHOLE, assembly.block, trials) if side == LEFT else 0
-            node[:, layout.first_noise + slot] = (
-                16 * EPSILON * np.abs(left[:, slot] + node[:, slot]) / node[:, 0]
+            left[:, slot], left[:, slot + 1], node[:, slot] = (
+                on_left[:, place],
+                on_right[:, place],
+                whole[:, place],
             )
-        left[:, layout.first_label :] = sums.read("count", LEFT, assembly.block, trials).T
-        node[:, layout.first_label : layout.first_noise] = sums.read("count", WHOLE, assembly.block, trials).T
+        slots = np.arange(layout.n_columns, layout.first_label)
+        node[:, layout.first_noise + slots] = (
+            16 * EPSILON * np.abs(left[:, slots] + node[:, slots]) / node[:, :1]
+        )
+        counts = slice(first + COUNTS_SLOT, first + COUNTS_SLOT + layout.n_labels)
+        left[:, layout.first_label :] = on_left[:, counts]
+        node[:, layout.first_label : layout.first_noise] = whole[:, counts]
     for place, variable in enumerate(assembly.variables, layout.first_centre):
-        node[:, place] = sums.centres(variable)[trials]
-    node[:, layout.first_centre + len(assembly.variables) :] = assembly.blank.constants
+        node[:, place] = whole[:, ledger.centre(variable)]
+    node[:, layout.first_centre + len(assembly.variables) :] = program.constants
     # Trial t's sums lie at cut t of one block, so that its own buffer starts t places in.
-    block = np.zeros((layout.first_noise + 1, BLOCK))
+    block, out = np.zeros((layout.first_noise + 1, BLOCK)), np.zeros((2, n_trials, 8))
     block[:-1, :n_trials] = left.T
-
-    def run(formula: Formula) -> np.ndarray:
-        function, out = SIGNATURE(formula.address), np.zeros((n_trials, BLOCK + 8))
-        left_at, node_at, out_at = block.ctypes.data, node.ctypes.data, out.ctypes.data
+    left_at, node_at = block.ctypes.data, node.ctypes.data
+    for formula, results in zip((program.delta, program.audit), out, strict=True):
+        function, out_at = SIGNATURE(formula.address), results.ctypes.data
         for t in range(n_trials):
-            function(left_at + 8 * t, node_at + node.strides[0] * t, out_at + out.strides[0] * t, 1)
-        return out
-
-    return run
+            function(left_at + 8 * t, node_at + node.strides[0] * t, out_at + results.strides[0] * t, 1)
+    return out[0, :, 0], out[1, :, 0]

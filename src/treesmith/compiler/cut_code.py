@@ -1,0 +1,112 @@
+"""The machine code that scores a node's cuts, as `program` describes it."""
+
+from typing import Any, NamedTuple
+
+from treesmith.compiler.graph import CUT, LABEL, Node, reachable
+from treesmith.compiler.lowering import SUMMED, Lowered, Structure
+from treesmith.compiler.machine import DOUBLE, INDEX, LANE, LANES, Emitter, address_of
+from treesmith.compiler.program import BLOCK, N_SUMMARIES
+from treesmith.compiler.sums import LEFT, RIGHT, WHOLE
+
+MOST_INLINE_LOGARITHMS = 6
+
+
+class Layout(NamedTuple):
+    """Where things lie in a formula's `node` argument."""
+
+    n_columns: int
+    n_labels: int
+    label_column: int
+
+    @property
+    def first_label(self) -> int:
+        return self.n_columns + N_SUMMARIES
+
+    @property
+    def first_noise(self) -> int:
+        return self.first_label + self.n_labels
+
+    @property
+    def first_centre(self) -> int:
+        return self.first_noise + self.first_label
+
+
+def machine_code(structure: Structure, layout: Layout, *, is_audit: bool = False) -> int:
+    """The address of the function. An audit gives the first output's rounding bound in place of its value."""
+    return address_of(_CutEmitter, structure, layout, is_audit)[0]
+
+
+class _CutEmitter(Emitter):
+    def write(self, structure: Structure, layout: Layout, is_audit: bool) -> None:
+        self.layout, self.is_audit = layout, is_audit
+        noisy = Lowered(structure, noisy=True)
+        if noisy.near_ties and not self.is_audit:
+            with self.builder.if_then(self._sums_are_exact(noisy.outputs)):
+                self._write(Lowered(structure, noisy=False))
+        self._write(noisy)
+
+    def _sums_are_exact(self, outputs: list[Node]) -> Any:
+        leaves = [node for node in reachable(outputs) if node.op in SUMMED]
+        noise = DOUBLE(0)
+        for slot in sorted(
+            {leaf.detail[1] if leaf.op == "sum" else self.layout.label_column for leaf in leaves}
+        ):
+            place = self.builder.gep(self.node, [INDEX(self.layout.first_noise + slot)])
+            noise = self.builder.fadd(noise, self.builder.load(place))
+        return self.builder.fcmp_ordered("==", noise, DOUBLE(0))
+
+    def _write(self, lowered: Lowered) -> None:
+        builder = self.builder
+        self.values, self.cut, self.logarithms_to_write_out = {}, INDEX(0), 0
+        outputs = lowered.outputs
+        if self.is_audit:
+            outputs = [lowered.bound(outputs[0]), *outputs[1:]]
+        steps = reachable(outputs)
+        self.emit_all([node for node in steps if not node.varies & (CUT | LABEL)])
+
+        def score_cuts(cut: Any, _: Any) -> None:
+            self.cut, self.logarithms_to_write_out = cut, 0 if self.is_audit else MOST_INLINE_LOGARITHMS
+            self.emit_all([node for node in steps if node.varies & (CUT | LABEL) == CUT])
+            for i, output in enumerate(outputs):
+                if self.is_audit:
+                    first = builder.extract_element(self.values[output], LANE(0))
+                    builder.store(first, builder.gep(self.out, [INDEX(i)]))
+                else:
+                    builder.store(self.values[output], self.lanes_at(self.out, INDEX(i * BLOCK)), align=8)
+
+        if self.is_audit:
+            score_cuts(INDEX(0), None)
+        else:
+            self.loop(self.count, LANES, score_cuts)
+        builder.ret_void()
+
+    def leaf(self, leaf: Node) -> Any:
+        if leaf.op in ("input", "centre"):
+            return self.node_value(INDEX(self.layout.first_centre + leaf.detail))
+        if leaf.op == "labels":
+            return self.node_value(
+                self.builder.add(self.label, INDEX(self.layout.first_centre + leaf.detail))
+            )
+        if leaf.op == "error":
+            op, (side, slot) = leaf.detail
+            slot = self.layout.label_column if op == "count" else self._slot(op, side, slot)
+            noise = self.node_value(INDEX(self.layout.first_noise + slot))
+            return self.builder.fmul(noise, self._side_value(side, INDEX(0)))
+        side, slot = leaf.detail
+        if leaf.op == "count":
+            return self._side_value(side, self.builder.add(self.label, INDEX(self.layout.first_label)))
+        is_stored = leaf.op != "sum" and side == RIGHT  # a summary is no difference of two others
+        return self._side_value(LEFT if is_stored else side, INDEX(self._slot(leaf.op, side, slot)))
+
+    def _slot(self, op: str, side: str, column: int) -> int:
+        return column if op == "sum" else self.layout.n_columns + 2 * (op == "entropy") + (side == RIGHT)
+
+    def _side_value(self, side: str, slot: Any) -> Any:
+        if side == WHOLE:
+            return self.node_value(slot)
+        start = self.builder.mul(slot, INDEX(BLOCK))
+        if self.is_audit:  # the other cuts' places may hold anything, and denormal numbers are slow
+            left = self.spread(self.builder.load(self.builder.gep(self.left, [start])))
+        else:
+            left = self.builder.load(self.lanes_at(self.left, start), align=8)
+        return left if side == LEFT else self.builder.fsub(self.node_value(slot), left)
