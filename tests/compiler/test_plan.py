@@ -1,3 +1,4 @@
+import collections
 import functools
 import gc
 import types
@@ -55,6 +56,8 @@ def namespace_for(limit):
         "__name__": "mine",
         "Base": Base,
         "Helper": Helper,
+        "Pair": collections.namedtuple("Pair", "a b"),
+        "pair": collections.namedtuple("Pair", "a b")(2.0, 3.0),
         "number": 2.0,
         "array": np.full(3, 2.0),
         "nested": {"a": [2.0]},
@@ -80,6 +83,8 @@ def namespace_for(limit):
         ("cell()", "cell.__closure__[0].cell_contents = 3.0"),
         ("bound(1)", "bound = type(bound)(max, 3.0)"),
         ("max(2, 1)", "max = lambda a, b: a + b"),
+        ("pair.a", "pair = pair._replace(a=3.0)"),
+        ("Pair(2, 3).a", "from collections import namedtuple; Pair = namedtuple('Pair', 'b a')"),
         ("self.own", "metric.own = 3.0"),
         ("self.shown", "metric.own = 3.0"),
         ("self.inner.value", "metric.inner.value = 3.0"),

@@ -9,6 +9,7 @@ from treesmith.compiler.program import BLOCK, N_SUMMARIES
 from treesmith.compiler.sums import LEFT, RIGHT, WHOLE
 
 MOST_INLINE_LOGARITHMS = 6
+LONGEST_OPTIMISED_AUDIT = 150  # steps; beside a longer delta at every cut, the audit's time is nothing
 
 
 class Layout(NamedTuple):
@@ -39,6 +40,8 @@ def machine_code(structure: Structure, layout: Layout, *, is_audit: bool = False
 class _CutEmitter(Emitter):
     def write(self, structure: Structure, layout: Layout, is_audit: bool) -> None:
         self.layout, self.is_audit = layout, is_audit
+        if is_audit and len(structure.steps) > LONGEST_OPTIMISED_AUDIT:
+            self.optimisation = 0
         noisy = Lowered(structure, noisy=True)
         if noisy.near_ties and not self.is_audit:
             with self.builder.if_then(self._sums_are_exact(noisy.outputs)):

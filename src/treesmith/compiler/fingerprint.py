@@ -6,6 +6,7 @@ the same result each time (a file, a clock, random numbers, a pandas object) lea
 """
 
 import builtins
+import collections
 import dis
 import functools
 import hashlib
@@ -28,6 +29,7 @@ _PURE_BUILTINS = frozenset(
 _NUMPY_READERS = ("load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "datetime64")
 # Python calls these without their names being spelt.
 _IMPLICIT = ("__call__", "__getitem__", "__getattr__", "__getattribute__", "__array__")
+_FIELD = type(vars(collections.namedtuple("Single", "field"))["field"])
 
 
 class _Unknown(Exception):
@@ -87,6 +89,9 @@ class _Walk:
         if kind in _WRAPPERS:
             self.marks.append(kind)
             return [getattr(value, name) for name in _WRAPPERS[kind]]
+        if kind is _FIELD:
+            self.marks.append(value)
+            return ()
         if kind is np.ndarray or isinstance(value, np.number | np.bool_ | np.str_):
             return self._array_parts(value)
         if kind is types.ModuleType:
@@ -96,7 +101,9 @@ class _Walk:
             return ()
         if library := library_of(value) or ("numpy" if kind is np.ufunc else ""):
             return self._library_parts(value, library)
-        return self._function_parts(value) if kind is types.FunctionType else self._object_parts(value)
+        if kind is types.FunctionType:
+            return self._function_parts(value)
+        return self._class_parts(value) if isinstance(value, type) else self._instance_parts(value)
 
     def _array_parts(self, array: Any) -> Any:
         if array.nbytes > MOST_ARRAY_BYTES:
@@ -127,21 +134,28 @@ class _Walk:
             function.__kwdefaults__,
         ]
 
-    def _object_parts(self, value: Any) -> Any:
-        is_class = isinstance(value, type)
-        classes = (value if is_class else type(value)).__mro__[:-1]
-        if not all(base.__flags__ & HEAP_TYPE for base in classes) or not hasattr(value, "__dict__"):
+    def _instance_parts(self, instance: Any) -> Any:
+        kind = type(instance)
+        if isinstance(instance, tuple) and not hasattr(instance, "__dict__"):
+            self.marks += "named tuple", len(instance)
+            return [kind, *instance]
+        if not all(base.__flags__ & HEAP_TYPE for base in kind.__mro__[:-1]) or not hasattr(
+            instance, "__dict__"
+        ):
             raise _Unknown  # it keeps values where no name finds them
-        self.marks += "class" if is_class else "instance", len(classes)
-        if not is_class:
-            self._has_instance.update(classes)
-            self._namespaces.append((vars(value), set()))
-            return [type(value)]
-        self.marks.append(value.__qualname__)
-        self._namespaces += [(vars(base), set()) for base in classes]
+        self.marks.append("instance")
+        self._has_instance.update(kind.__mro__)
+        self._namespaces.append((vars(instance), set()))
+        return [kind]
+
+    def _class_parts(self, kind: type) -> Any:
+        bases = [base for base in kind.__mro__ if base.__flags__ & HEAP_TYPE]  # the others cannot change
+        self.marks += "class", kind.__qualname__, len(bases)
+        self._namespaces += [(vars(base), set()) for base in bases]
         # The functions may make an instance of a helper class, and use its operators.
-        helpers = [base for base in classes if base not in self._has_instance]
-        return [rule for base in helpers for name, rule in vars(base).items() if _is_special(name, rule)]
+        helpers = [vars(base) for base in bases if base not in self._has_instance]
+        parts = [[rule for name, rule in helper.items() if _is_special(name, rule)] for helper in helpers]
+        return [*parts, getattr(kind, "_fields", None), getattr(kind, "_field_defaults", None)]
 
 
 _WRAPPERS: dict[type, tuple[str, ...]] = {
@@ -170,9 +184,11 @@ def _is_pure(value: Any, library: str) -> bool:
 
 
 def _is_special(name: str, rule: Any) -> bool:
-    return (
-        name.startswith("__") and name != "__repr__" and isinstance(rule, types.FunctionType | staticmethod)
-    )
+    """Whether it is an operator or a constructor that the user wrote."""
+    function = getattr(rule, "__func__", rule)
+    if not name.startswith("__") or name == "__repr__" or not isinstance(function, types.FunctionType):
+        return False
+    return not library_of(function) and not str(function.__module__).startswith("namedtuple_")
 
 
 @functools.lru_cache(maxsize=1024)

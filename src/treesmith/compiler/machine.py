@@ -4,12 +4,14 @@ Going through Numba's own front end would take ten times as long, and leave vect
 """
 
 import ctypes
+import gc
 import math
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -21,6 +23,7 @@ from treesmith.compiler.operations import OPERATIONS, OVER_LABELS
 LANES = 4
 DOUBLE, INDEX, LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 DOUBLES, INTEGERS = ir.VectorType(DOUBLE, LANES), ir.VectorType(INDEX, LANES)
+_FIRST_LANE = ir.Constant(ir.VectorType(LANE, LANES), [0] * LANES)
 SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
@@ -35,11 +38,25 @@ def address_of(emitter_class: type["Emitter"], *arguments: Any) -> tuple[int, An
     key = (emitter_class, *arguments)
     with _lock:
         if key not in _engines:
-            emitter = emitter_class()
-            note = emitter.write(*arguments)
-            _engines[key] = (note, *_compiled(emitter.module, emitter.optimisation))
+            with _collector_paused():
+                emitter = emitter_class()
+                note = emitter.write(*arguments)
+                _engines[key] = (note, *_compiled(emitter.module, emitter.optimisation))
+                del emitter
         note, address, _ = _engines[key]
     return address, note
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Instructions are many small objects, which would set off full collections of the user's heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @cache
@@ -59,10 +76,12 @@ def _compiled(module: ir.Module, optimisation: int) -> tuple[int, Any]:
     return engine.get_function_address("formula"), engine
 
 
+@lru_cache(maxsize=256)  # a constant remembers its text, which is slow to make
 def doubles(value: float) -> ir.Constant:
     return ir.Constant(DOUBLES, [float(value)] * LANES)
 
 
+@cache
 def _integers(value: int) -> ir.Constant:
     return ir.Constant(INTEGERS, [value] * LANES)
 
@@ -142,7 +161,7 @@ class Emitter(ABC):
 
     def spread(self, value: Any) -> Any:
         first = self.builder.insert_element(ir.Constant(DOUBLES, ir.Undefined), value, LANE(0))
-        return self.builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(LANE, LANES), [0] * LANES))
+        return self.builder.shuffle_vector(first, first, _FIRST_LANE)
 
     def _call(self, name: str, kind: Any, arguments: Any) -> Any:
         if name not in self.module.globals:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from treesmith.jit import kernel
+
 EXACT_POWERS = 22  # 10 ** k is exact up to here, so one multiplication or division rounds correctly
 
 
@@ -11,12 +13,12 @@ def readable_thresholds(below: np.ndarray, above: np.ndarray, grain: np.ndarray)
     Where a column's values are all multiples of a `grain`, it is the midpoint rounded down to that. Otherwise
     it is the shortest decimal in the middle half of the gap, or `below` if there is no room.
     """
-    with np.errstate(all="ignore"):
-        middle, quarter = below / 2 + above / 2, above / 4 - below / 4
-        result = np.floor(middle / grain) * grain
-        loose = np.flatnonzero(grain == 0)
-        result[loose] = _shortest_near(middle[loose], quarter[loose])
-    return np.where((below <= result) & (result < above), result, below) + 0.0
+    gaps, result = np.array([below, above, grain], np.float64), np.empty(len(below))
+    if _choose_all(gaps, result):  # inexact powers may leave a decimal wrong in its last bit
+        tidied = np.array([float(f"{threshold:.15g}") for threshold in result])
+        is_near = (grain == 0) & (abs(tidied - result) <= 2 * abs(np.spacing(result)))
+        return np.where(is_near & (below <= tidied) & (tidied < above), tidied, result)
+    return result
 
 
 def middles(below: np.ndarray, above: np.ndarray) -> np.ndarray:
@@ -25,19 +27,27 @@ def middles(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     return np.where((below <= middle) & (middle < above), middle, below)
 
 
-def _shortest_near(middle: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    # The range is narrower than the coarser step, so it holds at most one multiple of that or of any coarser.
-    exponent = np.floor(np.log10(np.maximum(2 * reach, 5e-324))).astype(np.int64)
-    coarse = _round_to_power(middle, exponent + 1)
-    return np.where(abs(coarse - middle) <= reach * (1 + 1e-9), coarse, _round_to_power(middle, exponent))
+@kernel
+def _choose_all(gaps: np.ndarray, result: np.ndarray) -> bool:
+    """Returns whether any needed a power of ten that is not exact."""
+    is_inexact = False
+    for i in range(len(result)):
+        below, above, grain = gaps[0, i], gaps[1, i], gaps[2, i]
+        middle, reach = below / 2 + above / 2, above / 4 - below / 4
+        if grain != 0:
+            threshold = np.floor(middle / grain) * grain
+        else:
+            # The range is narrower than the coarser step, so it holds at most one multiple of any coarser.
+            exponent = np.floor(np.log10(max(2 * reach, 5e-324)))
+            is_inexact |= not -EXACT_POWERS <= exponent < EXACT_POWERS
+            threshold = _round_to_power(middle, exponent + 1)
+            if not abs(threshold - middle) <= reach * (1 + 1e-9):
+                threshold = _round_to_power(middle, exponent)
+        result[i] = (threshold if below <= threshold < above else below) + 0.0
+    return is_inexact
 
 
-def _round_to_power(values: np.ndarray, exponent: np.ndarray) -> np.ndarray:
+@kernel
+def _round_to_power(value: float, exponent: float) -> float:
     power = 10.0 ** abs(exponent)
-    result = np.where(exponent < 0, np.rint(values * power) / power, np.rint(values / power) * power)
-    for i in np.flatnonzero(abs(exponent) > EXACT_POWERS):
-        try:
-            result[i] = round(float(values[i]), -int(exponent[i]))
-        except OverflowError:
-            result[i] = np.nan
-    return result
+    return np.rint(value * power) / power if exponent < 0 else np.rint(value / power) * power
