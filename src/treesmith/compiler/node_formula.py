@@ -19,7 +19,7 @@ from treesmith.compiler.operations import EPSILON
 from treesmith.compiler.program import BLOCK
 from treesmith.compiler.sums import LEFT, RIGHT, WHOLE
 from treesmith.compiler.table import Column
-from treesmith.jit import kernel
+from treesmith.jit import kernel, uint64
 from treesmith.machine import call
 
 VALUES, WITH_BOUND, NEAR_TIES = range(3)  # what the machine code gives
@@ -32,10 +32,13 @@ class NodeFormula:
 
     def __init__(self, outputs: list[Node], ledger: Ledger, *, with_bound: bool = False) -> None:
         self.outputs, self._ledger = outputs, ledger
-        self.spread_slots: list[int] = []  # each is 0 where a variable of the formula is constant
+        self._varied: dict[Node, None] = {}
         self._found: list[tuple[int, int]] = []
         self._numbers: list[float] = []
         self._structure = structure_of(outputs, self._locate)
+        # Each of these is 0 where one of the formula's variables is constant.
+        spreads = (Column(v.graph.true, v.graph.one, (v,)) for v in self._varied)
+        self.spread_slots = [ledger.column(spread, absolute=True) for spread in spreads]
         self._reads = np.array(self._found, np.int64).reshape(-1, 2)
         self._constants = np.array(self._numbers, np.float64)
         self._code = address_of(_NodeEmitter, self._structure, WITH_BOUND if with_bound else VALUES)
@@ -68,10 +71,9 @@ class NodeFormula:
         if leaf.op == "sum":
             column, slots = what, [ledger.column(what) + centred]
             if what.factors:
-                graph = leaf.graph
-                self.spread_slots.append(ledger.column(Column(graph.true, graph.one, what.factors[:1]), True))
+                self._varied[what.factors[0]] = None
         else:
-            column, slot = what.column, ledger.block(what, leaf.op != "count") + _BLOCK_SLOTS[leaf.op]
+            column, slot = what.column, ledger.block(what, leaf.op) + _BLOCK_SLOTS[leaf.op]
             slots = list(range(slot, slot + (len(what.labels) if leaf.op == "count" else 1)))
         size = ledger.column(column, absolute=not leaf.sign) + centred
         self._found += [(_SIDES[side], slot) for slot in (*slots, size)]
@@ -155,12 +157,15 @@ def _evaluate(
     out = buffer[len(reads) :]
     for start in range(0, len(nodes), BLOCK):
         count = min(BLOCK, len(nodes) - start)
-        for i in range(count + -count % LANES):  # spare lanes repeat the last node, as denormals are slow
-            node = nodes[start + min(i, count - 1)]
-            for place in range(len(reads)):
-                side = reads[place, 0]
-                buffer[place, i] = sums[node if side < 0 else left[node] + side, reads[place, 1]]
+        chunk = nodes[start : start + count]
+        for place in range(len(reads)):
+            side, slot, arguments = reads[place, 0], uint64(reads[place, 1]), buffer[place]
+            for i in range(count):
+                node = uint64(chunk[i])
+                arguments[i] = sums[node if side < 0 else uint64(left[node] + side), slot]
+            arguments[count : count + -count % LANES] = 1.0  # or the spare lanes might hold slow denormals
         call(address, (buffer, constants, out, count))
-        for i in range(count):
-            for place in range(len(out)):
-                results[start + i, place] = out[place, i]
+        for place in range(len(out)):
+            column = results[start:, place]
+            for i in range(count):
+                column[i] = out[place, i]

@@ -9,7 +9,7 @@ import numpy as np
 
 from treesmith.compiler.graph import Node
 from treesmith.compiler.table import Block, Column, Table
-from treesmith.jit import kernel
+from treesmith.jit import kernel, uint32, uint64
 
 ONES = -1  # in place of an input
 # Each column has two slots in a node's row of sums, and each block two and then one for each label.
@@ -41,7 +41,7 @@ class Ledger:
         self._centres: dict[Node, int] = {}
         self._columns: dict[tuple[Column, bool], int] = {}
         self._blocks: dict[Block, int] = {}
-        self._summarised: set[Block] = set()
+        self._uses: dict[Block, set[str]] = {}
         self._steps: list[int] = []
 
     def centre(self, variable: Node) -> int:
@@ -60,17 +60,18 @@ class Ledger:
                 for kept in range((1 << len(factors)) - 1)
             )
             lesser = [self.column(column._replace(factors=subset), absolute) for subset in subsets]
-            centres, inputs = list(map(self.centre, factors)), list(map(self._input, factors))
+            centres = list(map(self.centre, factors))
+            variables = [list(self._centres).index(factor) for factor in factors]
             slot = self._columns[column, absolute] = self._new_slots(2)
-            self._steps += slot, self._base(column), absolute, len(factors), *inputs, *centres, *lesser
+            self._steps += slot, self._base(column), absolute, len(factors), *variables, *centres, *lesser
         return self._columns[column, absolute]
 
-    def block(self, block: Block, with_summaries: bool = False) -> int:
+    def block(self, block: Block, *uses: str) -> int:
+        """`uses` are the operations of the leaves that read it."""
         if block not in self._blocks:
             self._base(block.column)
             self._blocks[block] = self._new_slots(COUNTS_SLOT + len(block.labels))
-        if with_summaries:
-            self._summarised.add(block)
+        self._uses.setdefault(block, set()).update(uses)
         return self._blocks[block]
 
     def close(self) -> None:
@@ -87,14 +88,15 @@ class Ledger:
     def add_up(self, inputs: Inputs, order: np.ndarray, weights: np.ndarray, spans: Spans) -> np.ndarray:
         """A row of sums for each node. Position i stands for `weights[i]` copies of the row `order[i]`."""
         sums = np.zeros((len(spans.left), self.n_slots))
-        _add_up(inputs.values, order, weights, *spans, *self._tables, sums)
+        work = np.empty((len(self._centres) + 1, len(order)))
+        _add_up(inputs.values, order, weights, *spans, *self._tables, work, sums)
         for (block, slot), codes in zip(self._blocks.items(), inputs.codes, strict=True):
             place = slot + COUNTS_SLOT, len(block.labels)
             _add_up_labels(
                 inputs.values, self._base(block.column), codes, order, weights, *spans, *place, sums
             )
-            if block in self._summarised:
-                _summarise(slot, len(block.labels), sums)
+            if summaries := self._uses[block] - {"count"}:
+                _summarise(slot, len(block.labels), "entropy" in summaries, sums)
         return sums
 
     def _new_slots(self, count: int) -> int:
@@ -121,64 +123,89 @@ def _add_up(
     left: np.ndarray,
     centres: np.ndarray,
     steps: np.ndarray,
+    work: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    for node in range(len(left) - 1, -1, -1):
-        own, start, stop, child = sums[node], starts[node], stops[node], left[node]
-        for i in range(len(centres)):
-            own[centres[i, 0]] = values[centres[i, 1], order[min(start, len(order) - 1)]]
-        at = 0
-        while at < len(steps):
-            slot, base, absolute, n_factors = steps[at], steps[at + 1], steps[at + 2], steps[at + 3]
-            factors, centre_slots = steps[at + 4 : at + 4 + n_factors], steps[at + 4 + n_factors :]
-            if child < 0:
-                rows, copies = order[start:stop], weights[start:stop]
-                own[slot] = _leaf_sum(values, rows, copies, base, factors, centre_slots, absolute, own)
-            else:
-                for side in (sums[child], sums[child + 1]):
-                    shift = _shift(side, own, centre_slots[:n_factors], centre_slots[n_factors:], absolute)
-                    side[slot + PARENTS_CENTRES] = side[slot] + shift
-                own[slot] = sums[child, slot + PARENTS_CENTRES] + sums[child + 1, slot + PARENTS_CENTRES]
-            at += 3 + 2 * n_factors + (1 << n_factors)
+    """`centres` holds each variable's slot and input. `work` has a row for each, and one for the terms."""
+    terms, at = work[-1], 0
+    for v in range(len(centres)):
+        _gather(values[centres[v, 1]], order, work[v])
+        for node in range(len(left)):
+            sums[node, centres[v, 0]] = work[v, min(starts[node], len(order) - 1)]
+    while at < len(steps):
+        slot, base, absolute, n_factors = steps[at], steps[at + 1], steps[at + 2], steps[at + 3]
+        variables, slots = steps[at + 4 : at + 4 + n_factors], steps[at + 4 + n_factors :]
+        if base != ONES:
+            _gather(values[base], order, terms)
+        for i in range(len(terms)):
+            terms[i] = weights[i] if base == ONES else weights[i] * terms[i]
+        for v in variables:
+            _centre_in_leaves(work[v], starts, stops, left, terms)
+        _add_up_leaves(terms, absolute, starts, stops, left, slot, sums)
+        _add_up_splits(left, slot, slots[:n_factors], slots[n_factors:], absolute, sums)
+        at += 3 + 2 * n_factors + (1 << n_factors)
 
 
 @kernel
-def _leaf_sum(
-    values: np.ndarray,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    base: int,
-    factors: np.ndarray,
-    centre_slots: np.ndarray,
+def _gather(values: np.ndarray, order: np.ndarray, gathered: np.ndarray) -> None:
+    for i in range(len(order)):
+        gathered[i] = values[uint32(order[i])]
+
+
+@kernel
+def _centre_in_leaves(
+    variable: np.ndarray, starts: np.ndarray, stops: np.ndarray, left: np.ndarray, terms: np.ndarray
+) -> None:
+    for node in range(len(left)):
+        if left[node] < 0:
+            first = uint64(starts[node])
+            for i in range(first, uint64(stops[node])):
+                terms[i] *= variable[i] - variable[first]
+
+
+@kernel
+def _add_up_leaves(
+    terms: np.ndarray,
     absolute: int,
-    own: np.ndarray,
-) -> float:
-    total = lost = 0.0  # what each addition loses is kept, so a large leaf is as exact as a small one
-    for i in range(len(rows)):
-        term = weights[i] if base == ONES else weights[i] * values[base, rows[i]]
-        for k in range(len(factors)):
-            term *= values[factors[k], rows[i]] - own[centre_slots[k]]
-        term = abs(term) if absolute else term
-        new_total = total + term
-        added = new_total - total
-        lost += (total - (new_total - added)) + (term - added)
-        total = new_total
-    return total + lost
+    starts: np.ndarray,
+    stops: np.ndarray,
+    left: np.ndarray,
+    slot: int,
+    sums: np.ndarray,
+) -> None:
+    for node in range(len(left)):
+        if left[node] < 0:
+            total = lost = 0.0  # what each addition loses is kept, so a large leaf is as exact as a small one
+            for i in range(uint64(starts[node]), uint64(stops[node])):
+                term = abs(terms[i]) if absolute else terms[i]
+                new_total = total + term
+                added = new_total - total
+                lost += (total - (new_total - added)) + (term - added)
+                total = new_total
+            sums[node, uint64(slot)] = total + lost
 
 
 @kernel
-def _shift(
-    child: np.ndarray, parent: np.ndarray, centre_slots: np.ndarray, lesser: np.ndarray, absolute: int
-) -> float:
+def _add_up_splits(
+    left: np.ndarray, slot: int, centres: np.ndarray, lesser: np.ndarray, absolute: int, sums: np.ndarray
+) -> None:
     """`lesser[kept]` is the slot of the column with only the factors whose bits are set in `kept`."""
-    shift = 0.0
-    for kept in range((1 << len(centre_slots)) - 1):
-        term = child[lesser[kept]]
-        for k in range(len(centre_slots)):
-            if not kept >> k & 1:
-                term *= child[centre_slots[k]] - parent[centre_slots[k]]
-        shift += abs(term) if absolute else term
-    return shift
+    for place in range(len(left) - 1, -1, -1):
+        node = uint64(place)
+        if left[node] < 0:
+            continue
+        total = 0.0
+        for child in (uint64(left[node]), uint64(left[node] + 1)):
+            shift = 0.0
+            for kept in range((1 << len(centres)) - 1):
+                term = sums[child, uint64(lesser[kept])]
+                for k in range(len(centres)):
+                    if not kept >> k & 1:
+                        term *= sums[child, uint64(centres[k])] - sums[node, uint64(centres[k])]
+                shift += abs(term) if absolute else term
+            shifted = sums[child, uint64(slot + PARENTS_CENTRES)] = sums[child, uint64(slot)] + shift
+            total += shifted
+        sums[node, uint64(slot)] = total
 
 
 @kernel
@@ -196,25 +223,23 @@ def _add_up_labels(
     sums: np.ndarray,
 ) -> None:
     for node in range(len(left) - 1, -1, -1):
-        child = left[node]
+        counts, child = sums[node, first : first + n_labels], left[node]
         if child >= 0:
-            for slot in range(first, first + n_labels):
-                sums[node, slot] = sums[child, slot] + sums[child + 1, slot]
+            on_left, on_right = sums[child, first:], sums[child + 1, first:]
+            for label in range(n_labels):
+                counts[label] = on_left[label] + on_right[label]
         else:
-            for i in range(starts[node], stops[node]):
-                row = order[i]
-                sums[node, first + codes[row]] += (
-                    weights[i] if base == ONES else weights[i] * values[base, row]
-                )
+            for i in range(uint64(starts[node]), uint64(stops[node])):
+                row = uint32(order[i])
+                counts[uint32(codes[row])] += weights[i] if base == ONES else weights[i] * values[base, row]
 
 
 @kernel
-def _summarise(first: int, n_labels: int, sums: np.ndarray) -> None:
+def _summarise(first: int, n_labels: int, with_entropy: bool, sums: np.ndarray) -> None:
     for node in range(len(sums)):
         squares = entropy = 0.0
-        for slot in range(first + COUNTS_SLOT, first + COUNTS_SLOT + n_labels):
-            count = sums[node, slot]
-            if count > 0:
-                squares += count * count
+        for count in sums[node, first + COUNTS_SLOT : first + COUNTS_SLOT + n_labels]:
+            squares += max(count, 0.0) * count
+            if with_entropy and count > 0 and count != 1:
                 entropy += count * np.log(count)
         sums[node, first + SQUARES_SLOT], sums[node, first + ENTROPY_SLOT] = squares, entropy

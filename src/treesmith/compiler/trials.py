@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.assembly import Assembly
+from treesmith.compiler.assembly import LABEL_USES, Assembly
+from treesmith.compiler.graph import reachable
 from treesmith.compiler.machine import SIGNATURE
 from treesmith.compiler.node_formula import NodeFormula
 from treesmith.compiler.node_sums import (
@@ -20,6 +21,7 @@ from treesmith.compiler.node_sums import (
 )
 from treesmith.compiler.operations import EPSILON
 from treesmith.compiler.program import BLOCK
+from treesmith.compiler.table import Column
 
 SAMPLE_SIZE = 48
 MOST_COLUMNS_SAMPLED = 12
@@ -163,14 +165,21 @@ def nature_of(deltas: np.ndarray, bounds: np.ndarray, sizes: np.ndarray) -> Natu
     )
 
 
+def _is_noisy(column: Column) -> bool:
+    return column.value.op != "constant" or bool(column.factors)
+
+
 def reserve_slots(assembly: Assembly, ledger: Ledger) -> None:
     """Have the ledger sum all that `run_program` reads."""
     for column in assembly.columns:
-        ledger.column(column), ledger.column(column, absolute=True)
+        ledger.column(column)
+        if _is_noisy(column):
+            ledger.column(column, absolute=True)
     for variable in assembly.variables:
         ledger.centre(variable)
     if assembly.block is not None:
-        ledger.block(assembly.block, with_summaries=True)
+        uses = {step.op for step in reachable([assembly.delta])} & set(LABEL_USES)
+        ledger.block(assembly.block, *uses)
 
 
 def run_program(assembly: Assembly, ledger: Ledger, trials: Trials) -> tuple[np.ndarray, np.ndarray]:
@@ -186,7 +195,7 @@ def run_program(assembly: Assembly, ledger: Ledger, trials: Trials) -> tuple[np.
     for slot, column in enumerate(assembly.columns):
         place = ledger.column(column) + PARENTS_CENTRES
         left[:, slot], node[:, slot] = on_left[:, place], on_left[:, place] + on_right[:, place]
-        if column.value.op != "constant" or column.factors:
+        if _is_noisy(column):
             node[:, layout.first_noise + slot] = 2 * EPSILON * whole[:, ledger.column(column, absolute=True)]
     if assembly.block is not None:
         first = ledger.block(assembly.block)
