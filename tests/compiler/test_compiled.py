@@ -1,8 +1,10 @@
 import gc
 import importlib.util
+import pickle
 import sys
 import tracemalloc
 import types
+import weakref
 
 import custom_tree_classifier.metrics as peer
 import numpy as np
@@ -225,6 +227,15 @@ def test_the_explanation_shows_columns_and_formula():
     text = compile_for(TextbookGini(), BINARY).explain()
     assert "s1 = sum of 1 where data[:, 0] == 1" in text
     assert "delta = " in text
+
+
+def test_the_explanation_holds_no_rows_and_is_pickled_as_its_text():
+    data = BINARY[:, None] * 1.0
+    explanation, reference = compile_for(TextbookGini(), BINARY, data).explanation, weakref.ref(data)
+    del data
+    gc.collect()
+    assert reference() is None
+    assert pickle.loads(pickle.dumps(explanation)) == compile_for(TextbookGini(), BINARY).explain()
 
 
 def test_the_repr_shows_settings_but_not_what_a_fit_sets():

@@ -58,6 +58,7 @@ def namespace_for(limit):
         "Helper": Helper,
         "Pair": collections.namedtuple("Pair", "a b"),
         "pair": collections.namedtuple("Pair", "a b")(2.0, 3.0),
+        "a": Helper(),
         "number": 2.0,
         "array": np.full(3, 2.0),
         "nested": {"a": [2.0]},
@@ -92,6 +93,7 @@ def namespace_for(limit):
         ("self.inherited", "metric.inherited = 3.0"),
         ("self.method()", "Mine.method = lambda self: 3.0"),
         ("super().method()", "Base.method = lambda self: 3.0"),
+        ("0 * a.value + Helper().value", "Helper.__init__ = lambda self: self.__dict__.update(value=3.0)"),
         ("Helper().value", "Helper.__init__ = lambda self: self.__dict__.update(value=3.0)"),
     ],
 )
@@ -116,6 +118,7 @@ def test_a_plan_is_reused_until_something_that_it_read_changes(limit, change):
         lambda: __import__("os").environ["FEE"],
         closure_over(np.random.default_rng(0).random),
         closure_over(iter([1, 2])),
+        closure_over(functools.cache(lambda: 2.0)),
         closure_over(np.zeros(1_000_000)),
     ],
 )

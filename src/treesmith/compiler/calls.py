@@ -74,7 +74,7 @@ def _defines(metric: Any, name: str) -> bool:
 def _groups(data: np.ndarray) -> Iterator[np.ndarray]:
     """Ever odder groups, until the metric is not 0 on one. Copies lift them above any minimum size."""
     sample = data[sample_rows(len(data), data.T)]
-    yield np.repeat(sample, 8, axis=0)
+    yield sample.repeat(8, axis=0)
     yield data[:10_000]
     for column in sample.T[:MOST_COLUMNS_SAMPLED]:
         for half in (column > np.median(column), column < np.median(column)):

@@ -9,20 +9,18 @@ import numpy as np
 from treesmith.compiler.assembly import with_total_delta
 from treesmith.compiler.calls import Methods
 from treesmith.compiler.graph import Untraceable
+from treesmith.compiler.nature import Nature, first_certain, nature_of
 from treesmith.compiler.node_formula import NodeFormula
 from treesmith.compiler.plan import VECTOR_METHODS, Plan, Reasons, new_plan, shelf_for
+from treesmith.compiler.rehearsal import run_program
 from treesmith.compiler.table import Table
 from treesmith.compiler.trials import (
     N_CHECKS,
-    Nature,
     Pattern,
     Trials,
     check_pattern,
-    first_certain,
-    nature_of,
     orderings_of,
     probe_patterns,
-    run_program,
     sample_rows,
 )
 
@@ -164,17 +162,6 @@ class Compilation:
             except Exception:  # a group that the search may never meet; if it does, the error is raised there
                 continue
         return nature_of(*results)
-
-    def explain(self) -> str:
-        name = self.methods.name
-        if self.program is None:
-            return f"{name} runs as Python, which is much slower, because {self.reasons['compute_delta']}."
-        lines = [f"{name} is compiled.", self.plan.text]
-        lines += [
-            f"{method} runs as Python, once for each node, because {why}."
-            for method, why in self.reasons.items()
-        ]
-        return "\n".join(lines)
 
 
 def _results(call: Callable[[int], Any], trials: np.ndarray) -> list[Any]:

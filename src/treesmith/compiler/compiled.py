@@ -7,6 +7,7 @@ import numpy as np
 
 from treesmith.compiler.calls import Methods
 from treesmith.compiler.compilation import checked_compilation
+from treesmith.compiler.explain import Explanation
 from treesmith.compiler.node_sums import Spans
 from treesmith.compiler.operations import EPSILON
 from treesmith.compiler.program import Program
@@ -58,12 +59,15 @@ class CompiledMetric:
     ) -> None:
         self.metric, self.data, self._n_classes = metric, data, n_classes
         self._methods = Methods(metric, data)
-        self._parts = checked_compilation(self._methods, data, y, n_classes, with_answer)
+        self._parts = parts = checked_compilation(self._methods, data, y, n_classes, with_answer)
         self.program: Program | None = self._parts.program
+        self.explanation = Explanation(
+            self._methods.name, parts.plan.assembly if parts.program else None, parts.reasons
+        )
         self.kind, self.symmetric, _ = self._parts.nature
 
     def explain(self) -> str:
-        return self._parts.explain()
+        return str(self.explanation)
 
     def delta(self, split: np.ndarray, rows_data: np.ndarray) -> float:
         return self._methods.number("compute_delta", split, rows_data)

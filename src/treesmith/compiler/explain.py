@@ -2,14 +2,36 @@
 
 from collections import Counter
 
+from treesmith.compiler.assembly import Assembly, blocks_in
 from treesmith.compiler.graph import Node, reachable
 from treesmith.compiler.operations import OPERATIONS, OVER_LABELS
-from treesmith.compiler.table import Block, Column
+from treesmith.compiler.table import Column
 
 LONGEST_INLINE = 60
 
 
-def formula_text(delta: Node, columns: list[Column], block: Block | None) -> str:
+class Explanation:
+    """How a metric runs. It holds no rows, is written only when printed, and is pickled as plain text."""
+
+    def __init__(self, name: str, assembly: Assembly | None, reasons: dict[str, str]) -> None:
+        self._name, self._assembly, self._reasons = name, assembly, reasons
+
+    def __str__(self) -> str:
+        if self._assembly is None:
+            why = self._reasons["compute_delta"]
+            return f"{self._name} runs as Python, which is much slower, because {why}."
+        lines = [f"{self._name} is compiled.", _formula_text(self._assembly)]
+        for method, why in self._reasons.items():
+            lines.append(f"{method} runs as Python, once for each node, because {why}.")
+        return "\n".join(lines)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return str, (str(self),)
+
+
+def _formula_text(assembly: Assembly) -> str:
+    delta, columns = assembly.delta, assembly.columns[: assembly.blank.delta.n_columns]
+    block = next(iter(blocks_in([delta])), None)
     names = {column: "n" if slot == 0 else f"s{slot}" for slot, column in enumerate(columns)}
     lines = ["Sums over the rows on the left, on the right, or in the whole node:"]
     lines += [f"  {name} = sum of {_column_text(column)}" for column, name in names.items()]

@@ -5,6 +5,7 @@ any of them spells on every object met, which covers more than a trace can reach
 the same result each time (a file, a clock, random numbers, a pandas object) leaves the metric without a key.
 """
 
+import abc
 import builtins
 import collections
 import dis
@@ -53,7 +54,6 @@ class _Walk:
         self.names = set(_IMPLICIT)
         self._seen: dict[int, tuple[int, Any]] = {}
         self._namespaces: list[tuple[Any, set[str]]] = []  # each with the names that are marked already
-        self._has_instance: set[type] = set()
 
     def mark(self, value: Any) -> None:
         kind = type(value)
@@ -139,23 +139,27 @@ class _Walk:
         if isinstance(instance, tuple) and not hasattr(instance, "__dict__"):
             self.marks += "named tuple", len(instance)
             return [kind, *instance]
-        if not all(base.__flags__ & HEAP_TYPE for base in kind.__mro__[:-1]) or not hasattr(
-            instance, "__dict__"
-        ):
+        is_plain = all(base.__flags__ & HEAP_TYPE for base in kind.__mro__[:-1]) and not library_of(kind)
+        if not is_plain or not hasattr(instance, "__dict__"):
             raise _Unknown  # it keeps values where no name finds them
-        self.marks.append("instance")
-        self._has_instance.update(kind.__mro__)
         self._namespaces.append((vars(instance), set()))
-        return [kind]
+        self.marks.append("instance")
+        self._add_class(kind)
+        return ()
 
     def _class_parts(self, kind: type) -> Any:
+        """The functions may make an instance of a class that they name, and use its operators."""
+        bases = self._add_class(kind)
+        parts = [[rule for name, rule in vars(base).items() if _is_special(name, rule)] for base in bases]
+        return [*parts, getattr(kind, "_fields", None), getattr(kind, "_field_defaults", None)]
+
+    def _add_class(self, kind: type) -> list[type]:
+        if type(kind) not in (type, abc.ABCMeta):
+            raise _Unknown
         bases = [base for base in kind.__mro__ if base.__flags__ & HEAP_TYPE]  # the others cannot change
         self.marks += "class", kind.__qualname__, len(bases)
         self._namespaces += [(vars(base), set()) for base in bases]
-        # The functions may make an instance of a helper class, and use its operators.
-        helpers = [vars(base) for base in bases if base not in self._has_instance]
-        parts = [[rule for name, rule in helper.items() if _is_special(name, rule)] for helper in helpers]
-        return [*parts, getattr(kind, "_fields", None), getattr(kind, "_field_defaults", None)]
+        return bases
 
 
 _WRAPPERS: dict[type, tuple[str, ...]] = {

@@ -1,22 +1,21 @@
 """A metric's traced formulas, without any data, so that later fits of the same metric can use them again."""
 
 from collections.abc import Callable, Hashable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from treesmith.compiler.assembly import Assembly, assemble, blocks_in
 from treesmith.compiler.calls import Methods
-from treesmith.compiler.explain import formula_text
 from treesmith.compiler.fingerprint import fingerprint
 from treesmith.compiler.graph import LABEL, Graph, Node, Untraceable
 from treesmith.compiler.node_formula import NodeFormula
 from treesmith.compiler.node_sums import Ledger
+from treesmith.compiler.rehearsal import reserve_slots
 from treesmith.compiler.table import Table
 from treesmith.compiler.target import Target
 from treesmith.compiler.tracer import Tracer
-from treesmith.compiler.trials import reserve_slots
 from treesmith.compiler.wrapping import Wrapper
 
 VECTOR_METHODS = ("compute_prediction", "compute_standard_error")
@@ -56,12 +55,6 @@ class Plan:
             reserve_slots(self.assembly, self.ledger)
         self.ledger.close()
         self.facts = dict(table.facts)
-
-    @cached_property
-    def text(self) -> str:
-        assert self.assembly is not None
-        delta, columns = self.assembly.delta, self.assembly.columns[: self.assembly.blank.delta.n_columns]
-        return formula_text(delta, columns, next(iter(blocks_in([delta])), None))
 
     def _trace_delta(self, tracer: Tracer, methods: Methods) -> NodeFormula:
         arguments = tracer.rows([tracer.summer.split]), tracer.data()

@@ -2,26 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.assembly import LABEL_USES, Assembly
-from treesmith.compiler.graph import reachable
-from treesmith.compiler.machine import SIGNATURE
 from treesmith.compiler.node_formula import NodeFormula
 from treesmith.compiler.node_sums import (
-    COUNTS_SLOT,
-    ENTROPY_SLOT,
-    PARENTS_CENTRES,
-    SQUARES_SLOT,
     Inputs,
     Ledger,
     Spans,
 )
-from treesmith.compiler.operations import EPSILON
-from treesmith.compiler.program import BLOCK
-from treesmith.compiler.table import Column
 
 SAMPLE_SIZE = 48
 MOST_COLUMNS_SAMPLED = 12
@@ -67,12 +56,17 @@ class Trials:
 
 def sample_rows(n_rows: int, columns: Iterable[np.ndarray]) -> np.ndarray:
     """Rows from all over the table, and those where a column is at its extremes, which may be rare."""
-    rows = set(
-        (_random()[0, :SAMPLE_SIZE] * n_rows).astype(int).tolist() if n_rows > SAMPLE_SIZE else range(n_rows)
-    )
+    rows = set(_spread_rows(n_rows))
     for column, _ in zip(columns, range(MOST_COLUMNS_SAMPLED), strict=False):
         rows.update((int(column.argmax()), int(column.argmin())))
     return np.array(sorted(rows) * (3 if len(rows) < 3 else 1))
+
+
+@lru_cache(maxsize=32)
+def _spread_rows(n_rows: int) -> Iterable[int]:
+    if n_rows <= SAMPLE_SIZE:
+        return range(n_rows)
+    return (_random()[0, :SAMPLE_SIZE] * n_rows).astype(int).tolist()
 
 
 @lru_cache(maxsize=1)
@@ -95,12 +89,6 @@ def check_pattern(m: int, most_copies: int) -> Pattern:
     stops = np.array([m, m, m, m, 6, 2, m, 8])[:, np.newaxis]
     copies = np.array([1, 1, 1, 1, 1, 1, most_copies, 1])[:, np.newaxis]
     return Pattern(_ORDERINGS, (ranks < cuts) * copies, ((ranks >= cuts) & (ranks < stops)) * copies)
-
-
-class Nature(NamedTuple):
-    kind: str
-    symmetric: bool
-    is_certain: bool  # not if every delta was 0, as a profit's often is
 
 
 def probe_patterns(m: int, copies: int) -> Iterator[Pattern]:
@@ -130,100 +118,3 @@ def _probes(ordering: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, c
         np.array([b | c, c, c, b, b | c, b | c, a, a]),
     )
     return Pattern(np.tile(ordering, 8), (left * scale).reshape(-1, m), (right * scale).reshape(-1, m))
-
-
-def first_certain(natures: Iterable[Nature]) -> Nature:
-    for nature in natures:
-        if nature.is_certain:
-            break
-    return nature
-
-
-def nature_of(deltas: np.ndarray, bounds: np.ndarray, sizes: np.ndarray) -> Nature:
-    """From the results of one of the `probe_patterns`."""
-    deltas, bounds, sizes = (np.reshape(values, (8, -1)) for values in (deltas, bounds, sizes))
-    with np.errstate(all="ignore"):
-        slack = 8 * bounds + 1e-9 * np.abs(deltas)
-        telling = np.isfinite(deltas) & (np.abs(deltas) > slack)
-        a, b = [0, 5], [7, 6]
-        mirrored = (np.abs(deltas[a] - deltas[b]) <= slack[a] + slack[b]) | ~(
-            np.isfinite(deltas[a]) | np.isfinite(deltas[b])
-        )
-        ratios = (deltas[4] / deltas[0])[telling[0] & telling[4]]
-        is_total = 2 * np.count_nonzero(ratios > 1.7) > len(ratios)
-        scale = 1 if is_total else sizes[:4]
-        totals = deltas[:4] * scale
-        gaps = np.abs(totals[0] + totals[1] - totals[2] - totals[3])
-        allowed = (slack[:4] * scale + 1e-6 * np.abs(totals)).sum(axis=0)
-        adds_up = not np.any(np.isfinite(gaps) & (gaps > allowed)) and np.all(
-            np.abs(ratios / (1 + is_total) - 1) < 0.2
-        )
-    return Nature(
-        "other" if not adds_up else "total" if is_total else "average",
-        bool(mirrored.all() and telling[a].any()),
-        len(ratios) > 0,
-    )
-
-
-def _is_noisy(column: Column) -> bool:
-    return column.value.op != "constant" or bool(column.factors)
-
-
-def reserve_slots(assembly: Assembly, ledger: Ledger) -> None:
-    """Have the ledger sum all that `run_program` reads."""
-    for column in assembly.columns:
-        ledger.column(column)
-        if _is_noisy(column):
-            ledger.column(column, absolute=True)
-    for variable in assembly.variables:
-        ledger.centre(variable)
-    if assembly.block is not None:
-        uses = {step.op for step in reachable([assembly.delta])} & set(LABEL_USES)
-        ledger.block(assembly.block, *uses)
-
-
-def run_program(assembly: Assembly, ledger: Ledger, trials: Trials) -> tuple[np.ndarray, np.ndarray]:
-    """Each trial's delta and its rounding bound, from buffers filled as the grower would."""
-    layout, program, n_trials = assembly.layout, assembly.blank, len(trials.nodes)
-    whole, on_left, on_right = (
-        trials.sums[:n_trials],
-        trials.sums[n_trials::2],
-        trials.sums[n_trials + 1 :: 2],
-    )
-    node = np.zeros((n_trials, layout.first_centre + len(assembly.variables) + len(program.constants)))
-    left = np.zeros((n_trials, layout.first_noise))
-    for slot, column in enumerate(assembly.columns):
-        place = ledger.column(column) + PARENTS_CENTRES
-        left[:, slot], node[:, slot] = on_left[:, place], on_left[:, place] + on_right[:, place]
-        if _is_noisy(column):
-            node[:, layout.first_noise + slot] = 2 * EPSILON * whole[:, ledger.column(column, absolute=True)]
-    if assembly.block is not None:
-        first = ledger.block(assembly.block)
-        for slot, place in (
-            (layout.n_columns, first + SQUARES_SLOT),
-            (layout.n_columns + 2, first + ENTROPY_SLOT),
-        ):
-            left[:, slot], left[:, slot + 1], node[:, slot] = (
-                on_left[:, place],
-                on_right[:, place],
-                whole[:, place],
-            )
-        slots = np.arange(layout.n_columns, layout.first_label)
-        node[:, layout.first_noise + slots] = (
-            16 * EPSILON * np.abs(left[:, slots] + node[:, slots]) / node[:, :1]
-        )
-        counts = slice(first + COUNTS_SLOT, first + COUNTS_SLOT + layout.n_labels)
-        left[:, layout.first_label :] = on_left[:, counts]
-        node[:, layout.first_label : layout.first_noise] = whole[:, counts]
-    for place, variable in enumerate(assembly.variables, layout.first_centre):
-        node[:, place] = whole[:, ledger.centre(variable)]
-    node[:, layout.first_centre + len(assembly.variables) :] = program.constants
-    # Trial t's sums lie at cut t of one block, so that its own buffer starts t places in.
-    block, out = np.zeros((layout.first_noise + 1, BLOCK)), np.zeros((2, n_trials, 8))
-    block[:-1, :n_trials] = left.T
-    left_at, node_at = block.ctypes.data, node.ctypes.data
-    for formula, results in zip((program.delta, program.audit), out, strict=True):
-        function, out_at = SIGNATURE(formula.address), results.ctypes.data
-        for t in range(n_trials):
-            function(left_at + 8 * t, node_at + node.strides[0] * t, out_at + results.strides[0] * t, 1)
-    return out[0, :, 0], out[1, :, 0]

@@ -105,7 +105,9 @@ class TreeEstimator(Displayable, BaseEstimator):
     def explain_metric(self) -> str:
         """The sums and the formula that the metric compiled to in `fit`, or why it ran as Python."""
         self._fitted_model()
-        return getattr(self, "_explanation", "This model was loaded or built by hand, so no metric has run.")
+        return str(
+            getattr(self, "_explanation", "This model was loaded or built by hand, so no metric has run.")
+        )
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -156,7 +158,7 @@ class TreeEstimator(Displayable, BaseEstimator):
         score_names = tuple(getattr(training.metric, "score_names_", ()))
         self.model_ = Model(training.schema, tuple(trees), self.is_forest, name, score_names)
         self.metric_compiled_ = compiled.program is not None
-        self._explanation = compiled.explain()
+        self._explanation: object = compiled.explanation
 
     def _fitted_model(self) -> Model:
         if "model_" not in vars(self):
