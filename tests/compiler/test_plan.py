@@ -37,11 +37,10 @@ def closure_over(value):
 
 def namespace_for(limit):
     class Base:
-        inherited = 2.0
+        inherited, inner = 2.0, types.SimpleNamespace(value=2.0)
 
         def __init__(self):
-            self.own, self.inner = 2.0, types.ModuleType("inner")
-            self.inner.value = 2.0
+            self.own = 2.0
 
         def method(self):
             return 2.0

@@ -94,9 +94,10 @@ class _Walk:
             return ()
         if kind is np.ndarray or isinstance(value, np.number | np.bool_ | np.str_):
             return self._array_parts(value)
-        if kind is types.ModuleType:
+        if kind in (types.ModuleType, types.SimpleNamespace):
             self.marks.append(kind)
-            is_library = value.__name__.partition(".")[0] in LIBRARIES  # whose __getattr__ only imports
+            is_library = vars(value).get("__name__", "").partition(".")[0] in LIBRARIES
+            # A library's __getattr__ only imports its modules.
             self._namespaces.append((vars(value), {"__getattr__"} if is_library else set()))
             return ()
         if library := library_of(value) or ("numpy" if kind is np.ufunc else ""):
