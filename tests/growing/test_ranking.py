@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tests.trees import assert_same_trees
-from treesmith import CustomRandomForestClassifier
+from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier
 from treesmith.data.schema import Column, Schema
-from treesmith.growing import ranking, state
+from treesmith.growing import program_layout, ranking, state
 from treesmith.threads import Team
 
 VALUES = {
@@ -51,3 +51,14 @@ def test_the_feed_does_not_change_the_forest(monkeypatch, n_classes):
     assert_same_trees(
         kept_sorted, CustomRandomForestClassifier(3, min_samples_leaf=2, random_state=0).fit(X, y)
     )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 30, 256])
+def test_reading_rows_by_pattern_does_not_change_the_tree(monkeypatch, n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3 * state.CACHED_ROWS, 3))
+    y = ((X[:, 0] + X[:, 1] ** 2 + rng.random(len(X)) + 9) * n_classes / 2).astype(int) % n_classes
+    X[rng.random(X.shape) < 0.1] = np.nan
+    by_pattern = CustomDecisionTreeClassifier(3).fit(X, y)
+    monkeypatch.setattr(program_layout, "MOST_PATTERNS", 0)
+    assert_same_trees(by_pattern, CustomDecisionTreeClassifier(3).fit(X, y))

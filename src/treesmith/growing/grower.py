@@ -16,12 +16,13 @@ from treesmith.growing.fallback import PythonSearch
 from treesmith.growing.harvest import harvest
 from treesmith.growing.oblique.state import new_slants
 from treesmith.growing.partition import mark_sides, sample_columns, split_columns, split_rows
+from treesmith.growing.program_layout import new_metric
 from treesmith.growing.ranking import rank_columns
 from treesmith.growing.search import begin_search, end_search, may_split, search_features
 from treesmith.growing.settings import NO_LIMIT, Settings
 from treesmith.growing.state import FLAG_BITS, FOUND, ONLY_DISQUALIFIED, READY, Growth, Scratch
 from treesmith.growing.subtree import grow_stacked
-from treesmith.growing.workspace import Workspace, new_limits, new_metric
+from treesmith.growing.workspace import Workspace, new_limits
 from treesmith.threads import Team
 from treesmith.tree.tree import Tree
 
@@ -141,8 +142,8 @@ class _Run:
             self.fewest_shared = max(
                 SHARED_CELLS / self.n_features, n_rows / (SUBTREES_PER_THREAD * team.size)
             )
-        self.likely_depth = min(growth.limits.max_depth, n_rows.bit_length())
-        self.advance = lambda rows_times_levels: advance(rows_times_levels / (n_rows * self.likely_depth))
+        self.likely_depth = depth = min(growth.limits.max_depth, n_rows.bit_length())
+        self.advance = lambda rows_times_levels: advance(rows_times_levels / (n_rows * depth))
 
     def sample_columns(self) -> None:
         n_rows = len(self.growth.rows)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from treesmith.compiler.program import ENTROPY, N_SUMMARIES
-from treesmith.growing.state import Growth, Metric, Search
+from treesmith.growing.state import CACHED_ROWS, Growth, Metric, Search
 from treesmith.jit import inline_kernel, kernel, uint32, uint64, view_kernel
 
 EPSILON = 2.0**-52
@@ -38,9 +38,23 @@ def load_node(growth: Growth, search: Search, start: int, stop: int) -> bool:
             search.sums[column] = total.imag if column % 2 else total.real
             search.sizes[column] = size.imag if column % 2 else size.real
             noise[column] = (error.imag if column % 2 else error.real) * len(rows) / search.sums[0]
+    if reads_patterns(growth, len(rows)):
+        for i in range(uint64(len(rows))):
+            growth.patterns[uint64(start) + i] = metric.patterns[uint32(rows[i])]
     if metric.n_labels:
         differ |= _load_labels(growth, search, start, stop)
     return differ
+
+
+@inline_kernel
+def reads_patterns(growth: Growth, n_rows: int) -> bool:
+    """Whether the scan looks up a byte for each row, and not its values, to stay within the cache."""
+    return (
+        n_rows > CACHED_ROWS
+        and growth.is_exact
+        and len(growth.metric.patterns) > 0
+        and len(growth.weights) == 0
+    )
 
 
 @inline_kernel

@@ -5,13 +5,21 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.program import BLOCK, COUNTS, ENTROPY, N_SUMMARIES
-from treesmith.growing.loading import label_counts, label_values, summarise, x_log_x
-from treesmith.growing.state import CUT_BEFORE, FLAG_BITS, FOUND, ONLY_DISQUALIFIED, Growth, Scratch, Search
+from treesmith.growing.loading import label_counts, label_values, reads_patterns, summarise, x_log_x
+from treesmith.growing.state import (
+    CACHED_ROWS,
+    CUT_BEFORE,
+    FLAG_BITS,
+    FOUND,
+    ONLY_DISQUALIFIED,
+    Growth,
+    Scratch,
+    Search,
+)
 from treesmith.growing.vectors import LANES, lanes_within, largest_finite
 from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.machine import call, lowest_bit, prefetch
 
-CACHED_ENTRIES = 30_000  # the table of a larger node is fetched a block ahead
 BALANCED_ROWS = 256  # above this, equally useless cuts are taken near the middle, to keep the tree shallow
 
 
@@ -51,11 +59,17 @@ def scan(
     metric, goal = growth.metric, search.goal[0]
     table = scratch.tally if tallied else growth.table
     labels = scratch.tally_labels if tallied else growth.labels
+    by_pattern = not tallied and reads_patterns(growth, len(entries))
+    if by_pattern:
+        table, labels = metric.pattern_values, metric.pattern_labels
     bettered, start = False, 0
     while start < len(entries):
         stop = min(start + BLOCK, first if start < first else len(entries), len(entries))
         block = entries[start:stop]
-        ahead = entries[stop : stop + BLOCK * (len(entries) > CACHED_ENTRIES)]
+        ahead = entries[stop : stop + BLOCK * (len(entries) > CACHED_ROWS and not by_pattern)]
+        if by_pattern:
+            _to_patterns(growth.patterns, block, scratch.block)
+            block = scratch.block[: len(block)]
         if goal.label_use and start:  # so that rounding does not build up
             totals, counts = label_counts(metric, search.sums), label_counts(metric, scratch.running)
             summarise(metric, counts, totals, goal.label_use, scratch.running[metric.n_columns :])
@@ -75,6 +89,12 @@ def scan(
 
 
 @inline_kernel
+def _to_patterns(patterns: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
+    for i in range(uint64(len(block))):
+        out[i] = patterns[block[i] >> FLAG_BITS] << FLAG_BITS | block[i] & CUT_BEFORE
+
+
+@inline_kernel
 def _add_up_pair(
     values: np.ndarray, block: np.ndarray, ahead: np.ndarray, scratch: Scratch, slot: int
 ) -> int:
@@ -89,10 +109,8 @@ def _add_up_pair(
         first[n_cuts], second[n_cuts] = total.real, total.imag
         n_cuts += entry & uint64(CUT_BEFORE)
         total += values[entry >> uint64(FLAG_BITS)]
-    scratch.running[slot], scratch.running[slot + 1] = (
-        total.real,
-        total.imag,
-    )  # an odd last column pairs with 0
+    # An odd last column pairs with zeros, so the slot after it is unchanged.
+    scratch.running[slot], scratch.running[slot + 1] = total.real, total.imag
     return int64(n_cuts)
 
 

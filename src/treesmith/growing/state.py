@@ -29,6 +29,7 @@ CUT_BEFORE = 1  # the entry's value differs from the one before
 MISSING = 2  # missing values come last
 FLAG_BITS = 2
 MOST_ROWS = 2**30 - 1
+CACHED_ROWS = 50_000  # the table of a larger node does not fit in the cache
 MOST_BYTE_CODES = 256  # a column with no more keeps each in a byte, at the start of its cells
 PADDING = 16  # entries are read and written eight at a time, so also past the last
 
@@ -121,6 +122,9 @@ class Metric(Bundle):
     variables: FloatTable
     labels: Ints
     y: Floats
+    patterns: Bytes  # by row, if rows differ in few ways: an index into the next two. Otherwise empty
+    pattern_values: PairTable
+    pattern_labels: Ints
     n_columns: int
     n_labels: int
     label_column: int
@@ -169,9 +173,10 @@ class Growth(Bundle):
     seed: int
     is_exact: int  # the table holds whole numbers, whose sums need no rounding
     weights: Floats  # by row; empty if all are 1
-    rows: Ints  # by position, like the next four
+    rows: Ints  # by position, like the next five
     table: PairTable
     labels: Ints
+    patterns: Bytes  # filled only where `reads_patterns`
     goes_right: Bytes
     moved_to: Words  # shifted like an entry
     entries: WordTable
@@ -204,6 +209,7 @@ class Scratch(Bundle):
     extra: Floats  # the output of a second formula
     spare: Words  # twice as long as the padded rows
     lanes: Words
+    block: Words
     tally: PairTable  # by cell: a code and a label. All zero between uses, like the next three
     tally_rows: Ints
     used_cells: Bits

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.program import BLOCK, N_SUMMARIES, Formula, Program
+from treesmith.compiler.program import BLOCK, N_SUMMARIES
 from treesmith.growing import state
 from treesmith.growing.bundle import numba_type
 from treesmith.growing.categories import LONGEST_TOUR, MOST_TOURED_CELLS, search_levels
@@ -16,45 +16,13 @@ from treesmith.growing.node_sorting import RADIX_ROOM
 from treesmith.growing.oblique.search import search_slants
 from treesmith.growing.oblique.state import Direction, Slants, new_direction
 from treesmith.growing.partition import BATCH
+from treesmith.growing.program_layout import are_whole
 from treesmith.growing.settings import Settings
 from treesmith.growing.state import Columns, Growth, Limits, Metric, Scratch, Search, Searches
 from treesmith.growing.tally import COPIES, MOST_COPIED
 from treesmith.jit import c_function, int64
 
 DEEPEST_STACK = 64  # the smaller child is grown first, so the stack holds at most log2(rows) nodes
-
-
-def new_metric(program: Program | None, y: np.ndarray, is_regression: bool, is_symmetric: bool) -> Metric:
-    program = program or _no_program()
-    n_columns = len(program.columns)
-    values = np.zeros(((n_columns + 1) // 2, len(y)), np.complex128)
-    for k, column in enumerate(program.columns):
-        (values.imag if k % 2 else values.real)[k // 2] = column
-    readers = [program.delta, program.audit, program.answer or program.delta]
-    return Metric(
-        values=values,
-        factors=program.factors,
-        variables=program.variables,
-        labels=program.labels,
-        y=np.ascontiguousarray(y, np.float64),
-        n_columns=n_columns,
-        n_labels=program.n_labels,
-        label_column=program.label_column,
-        n_slots=n_columns + N_SUMMARIES + program.n_labels,
-        delta=program.delta.address,
-        audit=program.audit.address,
-        guide=program.guide.address,
-        answer=readers[2].address,
-        delta_columns=max(formula.n_columns for formula in readers),
-        delta_labels=readers[0].label_use | readers[1].label_use | readers[2].label_use,
-        guide_columns=program.guide.n_columns,
-        guide_labels=program.guide.label_use,
-        constants=program.constants,
-        x_log_x=_x_log_x(),
-        is_symmetric=is_symmetric,
-        is_regression=is_regression,
-        largest_whole=_largest_whole(program),
-    )
 
 
 def new_limits(settings: Settings, total_weight: float, root_size: float) -> Limits:
@@ -94,7 +62,7 @@ class Workspace:
         nodes = self._empty("nodes", state.NODE, min(2 * n_rows, 2 ** min(limits.max_depth + 1, 32)))
         nodes[:1] = 0
         nodes[0]["stop"], nodes[0]["low"], nodes[0]["high"] = n_rows, -np.inf, np.inf
-        total_weight = n_rows if weights is None else weights.sum() if _are_whole(weights) else np.inf
+        total_weight = n_rows if weights is None else weights.sum() if are_whole(weights) else np.inf
         has_levels, is_compiled = bool((columns.feed == state.LEVELS).any()), metric.n_columns > 0
         most_terms = 2 * min(n_rows, len(nodes)) * self.direction.slants.most_terms if self.direction else 0
         return Growth(
@@ -108,6 +76,7 @@ class Workspace:
             rows=rows.astype(np.int32, copy=False),
             table=self._empty("table", np.complex128, len(metric.values), n_rows),
             labels=self._empty("labels", np.int32, n_rows),
+            patterns=self._empty("patterns", np.uint8, n_rows),
             goes_right=self._empty("goes_right", np.uint8, n_rows),
             moved_to=self._empty("moved_to", np.uint32, n_rows),
             entries=entries,
@@ -153,6 +122,7 @@ def _new_scratch(columns: Columns, metric: Metric, direction: Direction | None) 
         scores=np.zeros(BLOCK),
         extra=np.zeros(3 * BLOCK),
         spare=np.empty(2 * (n_rows + state.PADDING), np.uint32),
+        block=np.empty(BLOCK, np.uint32),
         lanes=np.empty(2 * BATCH, np.uint32),
         tally=np.zeros((len(metric.values), n_cells + MOST_TOURED_CELLS), np.complex128),
         tally_rows=np.zeros(n_cells, np.int32),
@@ -171,17 +141,6 @@ def _new_scratch(columns: Columns, metric: Metric, direction: Direction | None) 
     )
 
 
-def _are_whole(values: np.ndarray) -> bool:
-    return values.dtype.kind in "biu" or bool((np.rint(values) == values).all())
-
-
-def _largest_whole(program: Program) -> float:
-    distinct = [column[:1] if column.strides == (0,) else column for column in program.columns]
-    if len(program.variables) or not all(map(_are_whole, distinct)):
-        return np.inf
-    return max([1.0, *(max(float(column.max()), -float(column.min())) for column in distinct)])
-
-
 @cache
 def _searches(of_columns: bool, of_levels: bool, of_slants: bool) -> Searches:
     return Searches(
@@ -194,15 +153,3 @@ def _searches(of_columns: bool, of_levels: bool, of_slants: bool) -> Searches:
 @cache
 def _compiled(search: Callable[..., None], fourth_type: Any) -> Any:
     return c_function(search, *map(numba_type, (Growth, Search, Scratch)), fourth_type, int64)
-
-
-def _no_program() -> Program:
-    """For a metric that runs as Python: there is nothing to sum."""
-    none, factors, labels = Formula(0, 0, 0), np.empty((0, 0), np.int32), np.empty(0, np.int32)
-    return Program([], factors, np.empty((0, 0)), labels, 0, 0, np.empty(0), none, none, none, None)
-
-
-@cache
-def _x_log_x() -> np.ndarray:
-    x = np.arange(2.0**17)
-    return x * np.log(np.maximum(x, 1))
