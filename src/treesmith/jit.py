@@ -4,6 +4,8 @@ import hashlib
 import sys
 from collections.abc import Callable
 from functools import cache
+from numbers import Number
+from types import ModuleType
 from typing import Any
 
 import numba
@@ -91,8 +93,8 @@ def _fingerprint(module_name: str) -> str:
     assert module.__loader__ is not None
     digest = hashlib.sha256(module.__loader__.get_data(module.__file__))  # type: ignore[attr-defined]
     for name, value in list(vars(module).items()):
-        home = getattr(value, "__module__", None) or ""
-        if isinstance(value, int | float):
+        home = getattr(value, "__name__" if isinstance(value, ModuleType) else "__module__", None) or ""
+        if isinstance(value, Number):
             digest.update(f"{name}={value}".encode())
         elif home.startswith("treesmith.") and home != module_name:
             digest.update(_fingerprint(home).encode())

@@ -109,3 +109,8 @@ def test_memory_order_and_number_type_change_nothing():
         model = CustomDecisionTreeClassifier().fit(other, y)
         assert_same_trees(model, expected)
         np.testing.assert_array_equal(model.apply(other), expected.apply(X))
+
+
+def test_a_level_that_no_row_has_is_not_one_of_the_models():
+    X = pd.DataFrame({"c": pd.Categorical(["b", None, "a"], categories=["z", "b", "a"])})
+    assert learn_columns(X)[1][0].categories == ("a", "b")

@@ -31,7 +31,7 @@ def learn_columns(X: Any, categorical_features: Any = "from_dtype") -> tuple[np.
                 categorical_features is None or _hides_numbers(values, table)
             ):
                 values = without_levels(values, "number", label)
-            categories = () if values.levels is None else sorted_categories(values.levels)
+            categories = () if values.levels is None else sorted_categories(used_levels(values))
             columns[j] = Column(name, values.kind, categories, values.time_zone)
             matrix[:, j] = _encode_column(values, columns[j], label)
     return matrix, tuple(columns)
@@ -58,7 +58,7 @@ def new_categories(X: Any, schema: Schema) -> dict[int, tuple[Category, ...]]:
         if column.kind == "category":
             values = with_levels(table.column(j if positions is None else positions[j]))
             _encode_categories(values, column, repr(schema.label(j)))  # refuses values of another type
-            found[j] = tuple(it for it in sorted_categories(values.levels or []) if it not in column.codes)
+            found[j] = tuple(it for it in sorted_categories(used_levels(values)) if it not in column.codes)
     return {j: categories for j, categories in found.items() if categories}
 
 

@@ -99,8 +99,8 @@ class _Earnings:
         self.prices: TablePrices | FormulaPrices | None = None
         if table is not None:
             self.prices = TablePrices(table)
-        elif fit.has_total() and fit.compiled.program is not None:
-            self.prices = FormulaPrices(fit.compiled.program)
+        elif fit.has_total():
+            self.prices = FormulaPrices(fit.grower)
 
     def of_sizes(self, fold: Fold, alphas: np.ndarray, seed: int, team: Team) -> np.ndarray:
         tree = self.fit.choose_splits(fold[0], seed, team)

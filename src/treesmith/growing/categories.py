@@ -113,7 +113,7 @@ def _try_orderings(
                 direction[min(attempt + 1, n_columns - 1)] = 1.0
         elif best_length:
             _sum_left_groups(growth, search, scratch, feature, n_groups, cut)
-            measure_slopes(growth, search, scratch)
+            measure_slopes(metric, search, scratch, scratch.rows_before[scratch.group_start[n_groups]])
             best_length = 0
         else:
             break

@@ -51,7 +51,7 @@ def reads_patterns(growth: Growth, n_rows: int) -> bool:
     """Whether the scan looks up a byte for each row, and not its values, to stay within the cache."""
     return (
         n_rows > CACHED_ROWS
-        and growth.is_exact
+        and growth.is_exact != 0
         and len(growth.metric.patterns) > 0
         and len(growth.weights) == 0
     )

@@ -3,8 +3,8 @@
 import numpy as np
 
 from treesmith.compiler.program import BLOCK, COUNTS, ENTROPY, N_SUMMARIES, SQUARES
-from treesmith.growing.loading import label_counts, label_values
-from treesmith.growing.state import Growth, Scratch, Search
+from treesmith.growing.loading import label_counts, label_values, summarise
+from treesmith.growing.state import Growth, Metric, Scratch, Search
 from treesmith.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.machine import call
 
@@ -12,9 +12,9 @@ STEP = 0.01  # of an average row
 
 
 @kernel
-def measure_slopes(growth: Growth, search: Search, scratch: Scratch) -> None:
+def measure_slopes(metric: Metric, search: Search, scratch: Scratch, n_rows: int) -> None:
     """Write into `scratch.direction` the slope for each column and label, at the cut in `scratch.running`."""
-    metric, goal, slopes = growth.metric, search.goal[0], scratch.direction
+    goal, slopes = search.goal[0], scratch.direction
     n_slots = metric.n_slots if goal.label_use & COUNTS else metric.n_columns + N_SUMMARIES
     slopes[:] = 0.0
     for first in range(0, n_slots, BLOCK // 2 - 1):
@@ -22,7 +22,7 @@ def measure_slopes(growth: Growth, search: Search, scratch: Scratch) -> None:
         for slot in range(n_slots):
             scratch.left[slot, : 2 * count + 1] = scratch.running[slot]
         for k in range(count):
-            step = slopes[first + k] = _step(growth, search, scratch, first + k)
+            step = slopes[first + k] = STEP * _size(metric, search, scratch, first + k) / n_rows
             scratch.left[first + k, 2 * k + 1] -= step
             scratch.left[first + k, 2 * k + 2] += step
         formula = metric.guide if goal.flat else metric.delta
@@ -31,13 +31,40 @@ def measure_slopes(growth: Growth, search: Search, scratch: Scratch) -> None:
             below, above = scratch.scores[2 * k + 1], scratch.scores[2 * k + 2]
             slopes[first + k] = _slope(below, scratch.scores[0], above, slopes[first + k])
     if goal.label_use & (SQUARES | ENTROPY):
-        _spread_summaries(growth, search, scratch)
+        _spread_summaries(metric, search, scratch, n_rows)
+
+
+@kernel
+def slopes_of_groups(
+    metric: Metric, search: Search, scratch: Scratch, sums: np.ndarray, row_sizes: np.ndarray, out: np.ndarray
+) -> None:
+    """For each group's sums (columns, then labels), the slope of the metric's total, less the first group's.
+
+    The two groups are joined into a node, and a little of each sum is moved across the cut between them.
+    """
+    goal, n_columns = search.goal[0], metric.n_columns
+    goal.flat, goal.n_pairs, goal.label_use = False, (metric.delta_columns + 1) // 2, metric.delta_labels
+    totals, counts = label_counts(metric, search.sums), label_counts(metric, scratch.running)
+    for group in range(len(sums)):
+        own = sums[group]
+        if not own[0] > 0:
+            continue
+        for k in range(len(own)):
+            slot = k if k < n_columns else k + N_SUMMARIES
+            scratch.running[slot], search.sums[slot] = own[k], own[k] + sums[0, k]
+        for k in range(n_columns):
+            search.sizes[k] = row_sizes[k] * min(own[0] / row_sizes[0], 1.0)
+        summarise(metric, totals, totals, goal.label_use, search.sums[n_columns:])
+        summarise(metric, counts, totals, goal.label_use, scratch.running[n_columns:])
+        measure_slopes(metric, search, scratch, 1)
+        call(metric.audit, (scratch.left, search.sums, scratch.extra, 1))
+        for k in range(len(own)):
+            out[group, k] = scratch.direction[k if k < n_columns else k + N_SUMMARIES] * scratch.extra[1]
 
 
 @inline_kernel
-def _step(growth: Growth, search: Search, scratch: Scratch, slot: int) -> float:
-    metric, goal = growth.metric, search.goal[0]
-    node, summary = growth.nodes[goal.node], slot - metric.n_columns
+def _size(metric: Metric, search: Search, scratch: Scratch, slot: int) -> float:
+    goal, summary = search.goal[0], slot - metric.n_columns
     if summary < 0:
         size = search.sizes[slot] * (slot < 2 * goal.n_pairs)
     elif summary < N_SUMMARIES:
@@ -45,7 +72,7 @@ def _step(growth: Growth, search: Search, scratch: Scratch, slot: int) -> float:
         size = max(abs(scratch.running[slot]), search.sizes[metric.label_column]) if is_read else 0.0
     else:
         size = search.sizes[metric.label_column]
-    return STEP * size / (node.stop - node.start)
+    return size
 
 
 @inline_kernel
@@ -58,12 +85,11 @@ def _slope(below: float, at: float, above: float, step: float) -> float:
 
 
 @inline_kernel
-def _spread_summaries(growth: Growth, search: Search, scratch: Scratch) -> None:
+def _spread_summaries(metric: Metric, search: Search, scratch: Scratch, n_rows: int) -> None:
     """The chain rule, from the summaries to each label."""
-    metric, node = growth.metric, growth.nodes[search.goal[0].node]
     by_summary, slopes = scratch.direction[metric.n_columns :], label_counts(metric, scratch.direction)
     totals, counts = label_counts(metric, search.sums), label_counts(metric, scratch.running)
-    half_row = search.sizes[metric.label_column] / (node.stop - node.start) / 2  # keeps ln(0) finite
+    half_row = search.sizes[metric.label_column] / n_rows / 2  # keeps ln(0) finite
     for label in range(metric.n_labels):
         left, right = counts[label], totals[label] - counts[label]
         slopes[label] += 2 * (by_summary[0] * left - by_summary[1] * right)

@@ -81,7 +81,8 @@ def next_node(routes: Routes, rows: Rows, node: int, offset: int) -> int:
 @inline_kernel
 def _whole(value: float) -> int:
     """The value if it is a whole number of 32 bits; otherwise some other number."""
-    return np.float64(value + 1.5 * 2.0**52).view(np.int64) - np.float64(1.5 * 2.0**52).view(np.int64)
+    shift = np.float64(1.5 * 2.0**52)  # adding it leaves the whole number in the lowest bits
+    return int64(np.float64(value + shift).view(np.int64) - shift.view(np.int64))
 
 
 @inline_kernel

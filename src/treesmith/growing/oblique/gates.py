@@ -37,7 +37,7 @@ def gates_of(tree: Tree, grower: Grower, weights: np.ndarray | None) -> Gates:
         own = (tree.feature[[node]], np.ones(1)) if is_axis[node] else tree.terms_of(node)
         room = 0 if is_axis[node] else min(grower.slants.most_terms, len(own_rows) // ROWS_PER_TERM)
         extra = [feature for feature in proven if feature not in own[0]][: max(room - len(own[0]), 0)]
-        sums.append(_standard_sum(*own, extra, tree.threshold[node], grower.X, own_rows))
+        sums.append(_standard_sum(own[0], own[1], extra, tree.threshold[node], grower.X, own_rows))
         sizes[node] = len(sums[-1].features)
     features, centres, scales, initial = (np.concatenate(field) for field in zip(*sums, strict=True))
     gradient, velocity = np.zeros((2, len(initial)))

@@ -86,7 +86,7 @@ def _sample_pulls(growth: Growth, search: Search, scratch: Scratch, own: Directi
         n_left += uint64(1) - growth.goes_right[position]
     restart(growth, search, scratch)
     scan(growth, search, scratch, False, scratch.spare[:n_left], int64(n_left), 0, search.cuts[0])
-    measure_slopes(growth, search, scratch)
+    measure_slopes(growth.metric, search, scratch, n_all)
     n_rows = min(n_all, own.slants.most_rows)
     for i in range(n_rows):
         position = node.start + i

@@ -5,20 +5,19 @@ node prices any row that might join it: exactly for a profit, and to first order
 amounts to the Brier score, the log loss or the squared error of the node's answer.
 """
 
-import ctypes
 from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.program import BLOCK, N_SUMMARIES, Formula, Program
+from treesmith.compiler.program import N_SUMMARIES
+from treesmith.growing.grower import Grower
+from treesmith.growing.slopes import slopes_of_groups
+from treesmith.growing.workspace import Workspace
 from treesmith.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.tree.tree import Tree
 
-STEP = 0.01  # of an average row
 MOST_PROBES = 32
 SAME_SLOPE = 1e-5
-
-_FORMULA = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
 class RowTerms(NamedTuple):
@@ -68,8 +67,10 @@ class TablePrices:
 class FormulaPrices:
     """For any compiled metric that has a total: slopes by finite differences of its delta."""
 
-    def __init__(self, program: Program) -> None:
-        self.program, self.centres = program, program.variables.mean(axis=1)
+    def __init__(self, grower: Grower) -> None:
+        program = grower.compiled.program
+        assert program is not None
+        self.centres = program.variables.mean(axis=1)
         values = np.column_stack(program.columns).astype(np.float64, order="C")
         for (k, _), v in np.ndenumerate(program.factors):
             if v >= 0:
@@ -79,16 +80,15 @@ class FormulaPrices:
         self.terms = RowTerms(values, labels, program.label_column, values.shape[1] + n_labels)
         sizes = abs(values).mean(axis=0)
         self.sizes = np.append(sizes, np.full(n_labels, sizes[program.label_column]))
-        n_read = program.delta.n_columns
-        self.read = np.flatnonzero(self.sizes * ~np.isin(range(len(self.sizes)), range(n_read, len(sizes))))
+        self.own = Workspace(grower.columns, grower.metric, None)
+        inputs = self.own.search.sums[grower.metric.n_slots + len(sizes) + N_SUMMARIES :]
+        inputs[: len(self.centres)] = self.centres
 
     def slopes(self, sums: np.ndarray) -> np.ndarray:
         """Relative to those of the first group, which holds all the rows."""
-        slopes = np.zeros(sums.shape)
-        for group, own in enumerate(sums):
-            for first in range(0, len(self.read) * (own[0] > 0), BLOCK // 2 - 1):
-                moved = self.read[first : first + BLOCK // 2 - 1]
-                slopes[group, moved] = self._slopes_beside(own, sums[0], moved)
+        own, slopes = self.own, np.zeros(sums.shape)
+        row_sizes = self.sizes * sums[0, 0] / len(self.terms.values)
+        slopes_of_groups(own.metric, own.search, own.scratch, sums, row_sizes, slopes)
         return slopes
 
     def payoff_table(
@@ -123,41 +123,6 @@ class FormulaPrices:
         if len(labels):
             terms[np.arange(len(rows)), values.shape[1] + labels[rows]] = values[rows, label_column]
         return terms
-
-    def _slopes_beside(self, own: np.ndarray, other: np.ndarray, moved: np.ndarray) -> np.ndarray:
-        """Join two groups into a node, and move a little of each of these sums across the cut between them."""
-        steps = STEP * self.sizes[moved] * other[0] / len(self.terms.values)
-        steps = np.minimum(steps, STEP * self.sizes[moved] * own[0])
-        cuts = np.tile(own[:, np.newaxis], 2 * len(moved) + 1)
-        cuts[moved, 1 + np.arange(len(moved))] += steps
-        cuts[moved, 1 + len(moved) + np.arange(len(moved))] -= steps
-        whole = (own + other)[:, np.newaxis]
-        slots = self._slots(cuts, whole)
-        left, out = np.zeros((len(slots) + 1, BLOCK)), np.zeros((2, 2 * BLOCK))
-        left[:-1, : slots.shape[1]] = slots
-        noise = np.zeros(len(self.program.columns) + N_SUMMARIES)
-        node = np.concatenate([self._slots(whole, whole)[:, 0], noise, self.centres, self.program.constants])
-        _call(self.program.delta, left, node, out[0], slots.shape[1])
-        _call(self.program.audit, left, node, out[1], 1)
-        with np.errstate(invalid="ignore"):
-            rises = out[0, 1 : slots.shape[1]].reshape(2, -1) - out[0, 0]
-            rises[1] *= -1
-            # A step may leave the formula's domain, as to a count below 0; then the other serves alone.
-            is_valid = np.isfinite(rises)
-            is_valid[1] &= (moved < len(self.program.columns)) | (own[moved] >= steps)
-            slopes = np.where(is_valid, rises, 0.0).sum(axis=0) / is_valid.sum(axis=0) / steps * out[1, 1]
-        return np.nan_to_num(slopes, posinf=0.0, neginf=0.0)
-
-    def _slots(self, cuts: np.ndarray, whole: np.ndarray) -> np.ndarray:
-        n_columns = len(self.program.columns)
-        sides = np.stack([cuts[n_columns:], (whole - cuts)[n_columns:]])
-        logs = sides * np.log(np.where(sides > 0, sides, 1.0))
-        unread = np.zeros((self.program.n_labels - sides.shape[1], cuts.shape[1]))
-        return np.vstack([cuts[:n_columns], (sides**2).sum(axis=1), logs.sum(axis=1), sides[0], unread])
-
-
-def _call(formula: Formula, left: np.ndarray, node: np.ndarray, out: np.ndarray, count: int) -> None:
-    _FORMULA(formula.address)(left.ctypes.data, node.ctypes.data, out.ctypes.data, count)
 
 
 @kernel

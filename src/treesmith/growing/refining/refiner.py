@@ -72,8 +72,7 @@ class Refiner:
 
     @cached_property
     def _formula_prices(self) -> FormulaPrices:
-        assert self.grower.compiled.program is not None
-        return FormulaPrices(self.grower.compiled.program)
+        return FormulaPrices(self.grower)
 
 
 class _Search:

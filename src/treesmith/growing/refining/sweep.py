@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.growing.grower import Grower, _Run
+from treesmith.growing.grower import Grower
 from treesmith.growing.harvest import harvest
 from treesmith.growing.refining.payoffs import Payoffs
 from treesmith.growing.refining.pulls import descend, fill_pulls, find_sides, sum_right
+from treesmith.growing.run import Run
 from treesmith.growing.settings import NO_LIMIT, Settings
 from treesmith.growing.state import CLOSED, MISSING_RIGHT, READY, Growth
 from treesmith.growing.workspace import new_limits
@@ -51,8 +52,8 @@ class Sweep:
             "limits": new_limits(unordered, total_weight, 1.0),
             "is_exact": False,
         }
-        self.by_metric = _Run(grower, growth, weights, team, lambda share: None)
-        self.by_pull = _Run(puller, Growth(**pulling), weights, team, lambda share: None)
+        self.by_metric = Run(grower, growth, weights, team, lambda share: None)
+        self.by_pull = Run(puller, Growth(**pulling), weights, team, lambda share: None)
         self.X, self.places = flat_rows(grower.X), np.empty((3, len(growth.rows)), np.uint32)
 
     def improve(self, old: Tree, predictor: Predictor, payoffs: Payoffs, is_bold: bool) -> Tree:
@@ -73,7 +74,7 @@ class Sweep:
             self.by_metric.team.check()
             if sources := self._decide(node, source):
                 nodes[node]["gain"] = 1.0  # so that the harvest keeps it
-                self.by_metric._split(node)
+                self.by_metric.split(node)
                 left = int(nodes[node]["left"])
                 nodes["low"][left : left + 2], nodes["high"][left : left + 2] = -np.inf, np.inf
                 waiting += [(left + 1, sources[1]), (left, sources[0])]
