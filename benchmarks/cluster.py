@@ -13,8 +13,8 @@ from distributed import Client, LocalCluster
 from benchmarks.common import best_time, print_table
 from treesmith import CustomRandomForestClassifier
 
-N_WORKERS, WORKER_BYTES = 2, 700e6
-N_PARTITIONS, PARTITION_ROWS, N_COLUMNS, N_CLASSES = 210, 100_000, 25, 3
+N_WORKERS, WORKER_BYTES = 2, 750e6
+N_PARTITIONS, PARTITION_ROWS, N_COLUMNS, N_CLASSES = 216, 100_000, 25, 3
 FEATURES = [f"x{j}" for j in range(N_COLUMNS)]
 
 

@@ -183,12 +183,15 @@ def test_a_thousand_fits_do_not_grow_memory(model):
             ctypes.CDLL(None).malloc_trim(0)  # memory that is free, but kept by the allocator, is no leak
             with open("/proc/self/statm") as file:
                 resident = int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-            return np.array([resident, len(gc.get_objects()), threading.active_count()])
+            return resident, len(gc.get_objects()), threading.active_count()
 
-        before = use_after(range(100))
-        print(*use_after(range(100, 1100)) - before)
+        for first in range(0, 1000, 100):
+            print(*use_after(range(first, first + 100)))
     """)
-    n_bytes, n_objects, n_threads = map(int, printed)
-    assert n_bytes < 4e6  # a copy of X for each fit would be 40 MB, and its machine code more
-    assert n_objects < 500
+    # A kernel or a formula that is needed for the first time costs once; a leak costs in every hundred.
+    growth = np.diff(np.array(printed, int).reshape(-1, 3), axis=0)
+    n_bytes, n_objects, n_threads = np.median(growth, axis=0)
+    assert n_bytes < 200_000, growth  # a copy of X for each fit would be 4 MB
+    assert n_objects < 50, growth
     assert n_threads == 0
+    assert growth[:, 0].sum() < 20e6, growth
