@@ -1,5 +1,6 @@
 """What trees and forests, classifiers and regressors have in common."""
 
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -85,7 +86,7 @@ class TreeEstimator(Displayable, BaseEstimator):
                 f"No file holds the code of {name}: call set_params(metric={name}) before score."
             )
         if not hasattr(self.metric, "compute_score"):
-            plain = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
+            plain = _accuracy if isinstance(self, ClassifierMixin) else r2_score
             return plain(y, self.predict(X), sample_weight=sample_weight)
         model = self._fitted_model()
         rows = read_scored_rows(model.schema, self.metric, X, y, metric_data, sample_weight)
@@ -134,6 +135,11 @@ class TreeEstimator(Displayable, BaseEstimator):
             "metric",
             "impurity",
         )
+
+    @classmethod
+    @cache  # a search asks for them three times for each fit, and reading a signature is slow
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
@@ -252,3 +258,11 @@ class Regressor(RegressorMixin, TreeEstimator):
         _, matrix, n_threads = self._prepare(X)
         errors = standard_errors(self.model_, matrix, n_threads)
         return errors[:, 0] if errors.shape[1] == 1 else errors
+
+
+def _accuracy(y: Any, answers: np.ndarray, sample_weight: Any) -> float:
+    """Whole-number labels need none of scikit-learn's checks, which take longer than a small fit."""
+    is_plain = type(y) is np.ndarray and y.shape == answers.shape and y.size > 0 and sample_weight is None
+    if is_plain and y.dtype.kind in "biu" and answers.dtype.kind in "biu":
+        return float(np.count_nonzero(y == answers) / len(y))
+    return accuracy_score(y, answers, sample_weight=sample_weight)
