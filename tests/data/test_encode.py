@@ -72,7 +72,7 @@ def test_the_same_moment_in_another_time_zone_is_the_same_value():
 
 @pytest.mark.parametrize("features", [["zip"], [0], [True, False]])
 def test_numbers_can_be_declared_categories(features):
-    matrix, columns = learn_columns(pd.DataFrame({"zip": [30, 10, None], "x": [1, 2, 3]}), features)
+    columns = learn_columns(pd.DataFrame({"zip": [30, 10, None], "x": [1, 2, 3]}), features)[1]
     assert columns[0].categories == (10, 30)
     np.testing.assert_array_equal(encode([[10, 0], [20, 0], [30, 0]], Schema(columns))[:, 0], [0, np.nan, 1])
 
@@ -111,6 +111,52 @@ def test_memory_order_and_number_type_change_nothing():
         np.testing.assert_array_equal(model.apply(other), expected.apply(X))
 
 
-def test_a_level_that_no_row_has_is_not_one_of_the_models():
-    X = pd.DataFrame({"c": pd.Categorical(["b", None, "a"], categories=["z", "b", "a"])})
-    assert learn_columns(X)[1][0].categories == ("a", "b")
+def test_a_level_that_no_row_has_is_no_category():
+    table = pd.DataFrame({"size": pd.Categorical([1, 3], categories=[1, 2, 3, "other"])})
+    assert learn_columns(table)[1][0].categories == (1, 3)
+    assert encode(table, Schema(learn_columns(pd.DataFrame({"size": [0.5]}))[1])).tolist() == [[1], [3]]
+
+
+@pytest.mark.parametrize("last", [None, 7])
+@pytest.mark.parametrize(
+    "make", [pl.DataFrame, pa.table, lambda columns: pd.DataFrame(columns, dtype="Int64")]
+)
+def test_codes_too_long_for_a_float_stay_apart(make, last):
+    table = make({"shop": [2**60, 2**60 + 1, last], "town": [None] * 3})
+    matrix, columns = learn_columns(table, ["shop"])
+    assert columns[0].categories[-2:] == (2**60, 2**60 + 1)
+    assert matrix[1, 0] == matrix[0, 0] + 1
+    np.testing.assert_array_equal(learn_columns(table)[0][:, 0], [2.0**60, 2.0**60, last or np.nan])
+
+
+@pytest.mark.parametrize(
+    "days", [[DAY.date()], [DAY], pd.DatetimeIndex([DAY], tz="Europe/Paris")], ids=["date", "naive", "zoned"]
+)
+def test_dates_that_were_categories_are_known_as_plain_dates(days):
+    columns = learn_columns(pd.DataFrame({"day": pd.Categorical(days)}))[1]
+    assert encode(pd.DataFrame({"day": days}), Schema(columns)).tolist() == [[0]]
+
+
+def test_an_offset_in_the_text_of_a_date_is_a_time_zone():
+    text = pd.DataFrame({"day": ["2024-03-01T02:00+02:00"]})
+    matrix, zoned = learn_columns(pd.DataFrame({"day": pd.DatetimeIndex([DAY], tz="UTC")}))
+    assert encode(text, Schema(zoned)) == matrix
+    with pytest.raises(ValueError, match="expects dates without a time zone"):
+        encode(text, Schema(learn_columns(pd.DataFrame({"day": [DAY]}))[1]))
+    with pytest.raises(ValueError, match="both with and without"):
+        encode(pd.DataFrame({"day": ["2024-03-01T02:00+02:00", "2024-03-01"]}), Schema(zoned))
+
+
+def test_an_arrow_dictionary_keeps_the_type_of_its_levels():
+    table = pa.table({"size": pa.array([10, None, 9]).dictionary_encode()})
+    assert learn_columns(table)[1][0].categories == (9, 10)
+
+
+def test_durations_in_an_array_do_not_pass_for_categories():
+    with pytest.raises(TypeError, match="Column 0 holds timedelta64"):
+        learn_columns(np.array([[1], [2]], "m8[D]"))
+
+
+def test_a_lone_index_for_categorical_features_is_told_to_be_a_list():
+    with pytest.raises(ValueError, match=r"categorical_features is 0.*a list"):
+        learn_columns([[1]], 0)

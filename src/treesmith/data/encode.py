@@ -1,12 +1,22 @@
 """Turn a table into the numeric matrix that trees read."""
 
+import contextlib
+import datetime
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from treesmith.data.schema import Category, Column, Schema
 from treesmith.data.table import Table, open_table
-from treesmith.data.values import Values, plain_category, used_levels, with_levels, without_levels
+from treesmith.data.values import (
+    Values,
+    plain_category,
+    read_moment,
+    used_levels,
+    with_levels,
+    without_levels,
+)
 
 
 def learn_columns(X: Any, categorical_features: Any = "from_dtype") -> tuple[np.ndarray, tuple[Column, ...]]:
@@ -57,8 +67,10 @@ def new_categories(X: Any, schema: Schema) -> dict[int, tuple[Category, ...]]:
     for j, column in enumerate(schema.columns):
         if column.kind == "category":
             values = with_levels(table.column(j if positions is None else positions[j]))
-            _encode_categories(values, column, repr(schema.label(j)))  # refuses values of another type
-            found[j] = tuple(it for it in sorted_categories(used_levels(values)) if it not in column.codes)
+            levels = used_levels(values)
+            codes = _codes_of(levels, column, repr(schema.label(j)))
+            unknown = [level for level, code in zip(levels, codes, strict=True) if code is None]
+            found[j] = sorted_categories(unknown)
     return {j: categories for j, categories in found.items() if categories}
 
 
@@ -91,15 +103,23 @@ def _encode_column(values: Values, column: Column, label: str) -> np.ndarray:
         values = without_levels(values, column.kind, label)
     dates_differ = (values.kind == "date") != (column.kind == "date")
     zones_differ = (values.time_zone is None) != (column.time_zone is None)
-    if (dates_differ or zones_differ) and not np.isnan(values.array).all():
+    if (dates_differ or zones_differ) and (values.array == values.array).any():
         found, wanted = _describe(values.kind, values.time_zone), _describe(column.kind, column.time_zone)
         raise ValueError(f"Column {label} holds {found}, but the model expects {wanted}.")
     return values.array
 
 
 def _encode_categories(values: Values, column: Column, label: str) -> np.ndarray:
-    levels = values.levels or []
+    codes = _codes_of(values.levels or [], column, label)
+    # None becomes NaN, and the last entry serves code -1.
+    return np.array([*codes, None], np.float64).take(values.array)
+
+
+def _codes_of(levels: list[Any], column: Column, label: str) -> list[int | None]:
     codes = [column.codes.get(level if type(level) is str else plain_category(level)) for level in levels]
+    if None in codes and all(isinstance(level, datetime.date) for level in levels):
+        by_moment = _codes_by_moment(column)
+        codes = [by_moment.get(read_moment(level)[0]) for level in levels]
     if levels and column.categories and all(code is None for code in codes):
         are_text = {isinstance(plain_category(level), str) for level in levels}
         if are_text.isdisjoint(isinstance(category, str) for category in column.categories):
@@ -107,9 +127,16 @@ def _encode_categories(values: Values, column: Column, label: str) -> np.ndarray
                 f"Column {label} holds values like {plain_category(levels[0])!r}, but the model's categories "
                 f"are like {column.categories[0]!r}; give the column the type that it had in training."
             )
-    return np.array([*codes, None], np.float64).take(
-        values.array
-    )  # None becomes NaN; the last serves code -1
+    return codes
+
+
+def _codes_by_moment(column: Column) -> dict[float, int]:
+    """Dates are kept as text when they are categories, and each type of date spells the same day its way."""
+    codes = {}
+    for category, code in column.codes.items():
+        with contextlib.suppress(ValueError):
+            codes[read_moment(category)[0]] = code
+    return codes
 
 
 def _describe(kind: str, time_zone: str | None) -> str:
@@ -122,7 +149,7 @@ def sorted_categories(levels: list[Any]) -> tuple[Category, ...]:
 
 def _hides_numbers(values: Values, table: Table) -> bool:
     """Whether a column of objects or array text is really numbers, which must not pass for categories."""
-    levels = values.levels or []
+    levels = used_levels(values)
     n_text = sum(isinstance(level, str) for level in levels)
     if 0 < n_text < len(levels):
         return any(isinstance(level, int | float | np.number) for level in levels)
@@ -138,7 +165,7 @@ def _reads_as_number(level: Any) -> bool:
 
 
 def _forced_categories(categorical_features: Any, schema: Schema) -> set[int]:
-    if categorical_features is None or isinstance(categorical_features, str):
+    if isinstance(categorical_features, str) or not isinstance(categorical_features, Iterable):
         if categorical_features not in (None, "from_dtype"):
             raise ValueError(
                 f"categorical_features is {categorical_features!r}; give 'from_dtype', None, or a list of "

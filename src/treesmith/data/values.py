@@ -26,7 +26,7 @@ class Values(NamedTuple):
 def read_series(series: nw.Series, label: str) -> Values:
     dtype = series.dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
-        return Values("boolean" if dtype == nw.Boolean else "number", series.cast(nw.Float64).to_numpy())
+        return Values("boolean" if dtype == nw.Boolean else "number", _read_numbers(series))
     if dtype in (nw.Date, nw.Datetime):
         moments = series.dt.timestamp("us").cast(nw.Float64).to_numpy()
         return Values("date", moments, time_zone=getattr(dtype, "time_zone", None))
@@ -42,12 +42,26 @@ def read_series(series: nw.Series, label: str) -> Values:
             return _read_objects(native.to_numpy(), label)
         values = Values("category", codes, levels.tolist())
         return _by_contents(values, label) if native.dtype == object else values
+    if dtype == nw.Categorical and series.implementation.is_pyarrow():  # whose levels need not be text
+        decoded = nw.from_native(native.cast(native.type.value_type), series_only=True)
+        return with_levels(read_series(decoded, label))
     series = series.cast(nw.String) if dtype in (nw.Categorical, nw.Enum) else series
     levels = series.drop_nulls().unique().to_list()
     if not levels:
         return Values("category", np.full(len(series), -1), [])
     codes = series.replace_strict(levels, range(len(levels)), default=-1, return_dtype=nw.Int32)
     return Values("category", codes.to_numpy(), levels)
+
+
+def _read_numbers(series: nw.Series) -> np.ndarray:
+    """Whole numbers too long for a float stay exact, since they may be the codes of categories."""
+    if series.dtype not in (nw.Int64, nw.UInt64):
+        return series.cast(nw.Float64).to_numpy()
+    if not series.null_count():
+        return series.to_numpy()
+    exact = series.fill_null(0).to_numpy()
+    is_long = max(int(exact.max()), -int(exact.min())) > 2**53
+    return np.where(series.is_null().to_numpy(), np.nan, exact.astype(object if is_long else np.float64))
 
 
 def read_vector(vector: np.ndarray, label: str) -> Values:
@@ -57,6 +71,8 @@ def read_vector(vector: np.ndarray, label: str) -> Values:
     if vector.dtype.kind == "M":
         moments = vector.astype("datetime64[us]")
         return Values("date", np.where(np.isnat(moments), np.nan, moments.astype(np.int64)))
+    if vector.dtype.kind in "mc":
+        raise TypeError(f"Column {label} holds {vector.dtype} values; turn it into numbers, dates or text.")
     return _read_objects(vector, label)
 
 
@@ -84,16 +100,20 @@ def with_levels(values: Values) -> Values:
 def without_levels(values: Values, kind: Kind, label: str) -> Values:
     """Treat levels as numbers, booleans or dates."""
     assert values.levels is not None
-    read = _read_moment if kind == "date" else float
     table = np.full(len(values.levels) + 1, np.nan)  # the last entry serves code -1
+    has_zone = set()
     for code, level in enumerate(values.levels):
         try:
-            table[code] = read(level)
+            table[code], is_zoned = read_moment(level) if kind == "date" else (float(level), False)
+            has_zone.add(is_zoned)
         except (TypeError, ValueError):
-            row = int(np.argmax(values.array == code))
-            raise ValueError(f"Column {label} should hold {kind}s, but row {row} has {level!r}.") from None
-    zone = next((level.tzinfo for level in values.levels if getattr(level, "tzinfo", None)), None)
-    return Values(kind, table[values.array], time_zone=None if zone is None else "UTC")
+            if len(rows := np.flatnonzero(values.array == code)):
+                raise ValueError(
+                    f"Column {label} should hold {kind}s, but row {rows[0]} has {level!r}."
+                ) from None
+    if len(has_zone) > 1:
+        raise ValueError(f"Column {label} holds dates both with and without a time zone.")
+    return Values(kind, table[values.array], time_zone="UTC" if any(has_zone) else None)
 
 
 def plain_category(level: Any) -> Category:
@@ -139,10 +159,11 @@ def _is_missing(item: Any) -> bool:
     return item is None or not isinstance(same, bool | np.bool_) or not same
 
 
-def _read_moment(level: Any) -> float:
+def read_moment(level: Any) -> tuple[float, bool]:
+    """A date or its ISO text as microseconds since 1970, and whether it has a time zone."""
     if isinstance(level, np.datetime64):
-        return float(level.astype("datetime64[us]").astype(np.int64))
+        return float(level.astype("datetime64[us]").astype(np.int64)), False
     moment = datetime.datetime.fromisoformat(level if isinstance(level, str) else str(level))
-    if moment.tzinfo is not None:
+    if is_zoned := moment.tzinfo is not None:
         moment = moment.astimezone(datetime.UTC).replace(tzinfo=None)
-    return (moment - _EPOCH) // datetime.timedelta(microseconds=1)
+    return (moment - _EPOCH) // datetime.timedelta(microseconds=1), is_zoned
