@@ -4,7 +4,7 @@ import pytest
 
 from tests.views.samples import among, cut, model_from, slanted
 from treesmith.data.schema import Column
-from treesmith.tree.conditions import split_conditions
+from treesmith.tree.conditions import Condition, split_conditions
 from treesmith.tree.tree import ALL_VALUES
 from treesmith.tree.wording import (
     Wording,
@@ -40,6 +40,7 @@ LEAVES = ([1, 0], [0, 1])
         (among(0, [1, 3], *LEAVES), "Age in {1, 3}"),
         (slanted({0: 1, 1: -0.5}, 12, *LEAVES), "Age - 0.5·Fare <= 12"),
         (slanted({1: -1, 0: 1e-9}, -3, *LEAVES), "-Fare + 1e-09·Age <= -3"),
+        (slanted({0: -1, 1: -58}, -24.24, *LEAVES), "Age + 58·Fare >= 24.24"),
     ],
 )
 def test_each_kind_of_split_has_its_words(split, words):
@@ -84,3 +85,9 @@ def test_a_name_cannot_break_a_line_or_command_a_terminal():
 
 def test_a_node_number_may_have_more_digits_than_str_allows():
     assert node_number_text(10**5000 + 1) == "1" + "0" * 4999 + "1"
+
+
+def test_a_sum_of_negative_weights_keeps_its_open_and_closed_ends_when_it_is_turned_round():
+    wording, subject = Wording(model_from(cut(0, 1, *LEAVES), COLUMNS).schema), ((0, -1.0), (1, -2.0))
+    assert wording.exact(Condition(subject, False, -9, -4)) == "4 <= Age + 2·Fare < 9"
+    assert wording.exact(Condition(subject, True, low=0)) == "(Age + 2·Fare < 0 or missing)"

@@ -32,7 +32,7 @@ COLUMNS = (
     Column("size", "category", (-3, 1, 10)),
 )
 KINDS = {column.name: column for column in COLUMNS}
-COMPARISONS = {"<=": operator.le, ">": operator.gt, "<": operator.gt}
+COMPARISONS = {"<=": operator.le, ">": operator.gt, ">=": operator.ge, "<": operator.lt}
 
 
 def pieces(text, separator):
@@ -61,7 +61,7 @@ def holds(rule, rows):
     if len(parts := pieces(rule, " and ")) > 1:
         return np.logical_and.reduce([holds(part, rows) for part in parts])
     if match := re.fullmatch(r"\((.*) or missing\)", rule):
-        subject = re.match(r"\(?(?:[^<]* < )?(.*?) (<=|>|=|!=|in|not in) ", match[1])[1]
+        subject = re.match(r"\(?(?:[^<]* <=? (?=.* <))?(.*?) (<=?|>=?|=|!=|in|not in) ", match[1])[1]
         return holds(match[1], rows) | values_of(subject, rows).isna().to_numpy()
     if rule.startswith("("):
         return holds(rule[1:-1], rows)
@@ -78,10 +78,11 @@ def holds(rule, rows):
         listed = [json.loads(item) if item[0] == '"' else item for item in pieces(match[3], ", ") if item]
         inside = np.array([str(value).removesuffix(".0") in listed for value in values.tolist()])
         return values.notna().to_numpy() & (inside == (match[2] in ("=", "in")))
-    low, subject, sign, bound = re.fullmatch(r"(?:(.*) < )?(.*) (<=|>) (.*)", rule).groups()
+    low, low_sign, subject, sign, bound = re.fullmatch(r"(?:(.*) (<=?) )?(.*) (<=?|>=?) (.*)", rule).groups()
     values = values_of(subject, rows)
     read = pd.Timestamp if values.dtype.kind == "M" else float
-    return (COMPARISONS[sign](values, read(bound)) & (low is None or values > read(low))).to_numpy()
+    is_above = low is None or COMPARISONS[low_sign](read(low), values)
+    return (COMPARISONS[sign](values, read(bound)) & is_above).to_numpy()
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -25,13 +25,14 @@ class Symbols(NamedTuple):
     """How comparisons are spelt. The pairs are the formats for one category and for several."""
 
     at_most: str
+    at_least: str
     among: tuple[str, str]
     besides: tuple[str, str]
 
 
-TYPED = Symbols("<=", ("= {}", "in {{{}}}"), ("!= {}", "not in {{{}}}"))
-TYPESET = Symbols("≤", TYPED.among, ("≠ {}", "not in {{{}}}"))
-ON_AN_EDGE = Symbols("≤", ("{}", "{}"), ("not {}", "all others"))  # beside the other side's list
+TYPED = Symbols("<=", ">=", ("= {}", "in {{{}}}"), ("!= {}", "not in {{{}}}"))
+TYPESET = Symbols("≤", "≥", TYPED.among, ("≠ {}", "not in {{{}}}"))
+ON_AN_EDGE = Symbols("≤", "≥", ("{}", "{}"), ("not {}", "all others"))  # beside the other side's list
 
 
 def describe_split(schema: Schema, tree: Tree, node: int) -> str:
@@ -111,11 +112,12 @@ class Wording:
         """A column's name, or a sum such as `Age - 0.5·Fare`."""
         if isinstance(subject, int):
             return printable(self.schema.label(subject))
-        words = []
+        is_negated = _reads_negated(subject)
+        words: list[str] = []
         for feature, weight in subject[: self.max_terms]:
             factor = "" if abs(weight) == 1 else number_text(abs(weight)) + "·"
             signs = ("+ ", "- ") if words else ("", "-")
-            words.append(signs[weight < 0] + factor + self.name(feature))
+            words.append(signs[weight < 0 and not is_negated] + factor + self.name(feature))
         if len(words) < len(subject):
             words.append(f"+ … {len(subject) - len(words)} more")
         return " ".join(words)
@@ -125,6 +127,8 @@ class Wording:
         subject, low, high = condition.subject, condition.low, condition.high
         if condition.among is not None:
             return name + self._list(subject, condition.among, self.symbols.among)
+        if _reads_negated(subject):
+            return self._negated_range(low, high, name)
         parts = []
         if high < math.inf:
             start = f"{self._threshold(subject, low)} < " if low > -math.inf else ""
@@ -134,6 +138,13 @@ class Wording:
         if condition.besides:
             parts.append(name + self._list(subject, condition.besides, self.symbols.besides))
         return " and ".join(parts)
+
+    def _negated_range(self, low: float, high: float, name: str) -> str:
+        """`low < sum <= high`, said of minus the sum. Negation is exact, so the same rows pass."""
+        if low == -math.inf:
+            return f"{name}{self.symbols.at_least} {number_text(-high)}"
+        start = f"{number_text(-high)} {self.symbols.at_most} " if high < math.inf else ""
+        return f"{start}{name}< {number_text(-low)}"
 
     def _threshold(self, subject: Subject, value: float) -> str:
         if not isinstance(subject, int):
@@ -185,6 +196,11 @@ class Wording:
             return condition
         codes = frozenset(range(len(self._levels_of(condition) or ())))
         return Condition(condition.subject, condition.missing, among=codes - condition.besides)
+
+
+def _reads_negated(subject: Subject) -> bool:
+    """`-a - b <= -5` reads better as `a + b >= 5`."""
+    return not isinstance(subject, int) and all(weight < 0 for _, weight in subject)
 
 
 def _zone(name: str) -> tzinfo:
