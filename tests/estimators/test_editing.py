@@ -16,7 +16,7 @@ from treesmith import (
     load_tree,
     to_rules,
 )
-from treesmith.metrics import Cost, Entropy, FBeta, Gini
+from treesmith.metrics import Capture, Cost, Entropy, FBeta, Gini
 
 
 @pytest.fixture(scope="module")
@@ -204,10 +204,31 @@ def test_a_loaded_tree_asks_for_its_metric_before_it_refits():
     assert loaded.refit(X, y, metric=Mine).get_node() == loaded.get_node()
 
 
-def test_a_refit_that_breaks_a_monotone_constraint_warns():
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("metric", [None, Cost(fp=1, fn=2), FBeta(), Capture(0.3)])
+def test_refit_and_grow_keep_a_monotone_constraint(metric):
+    rng = np.random.default_rng(0)
+    rows = rng.random((400, 2))
+    labels = np.sin(9 * rows[:, 0]) + rows[:, 1] + rng.normal(size=400) / 2 > 0.7
+    free = CustomDecisionTreeClassifier(3, metric).fit(rows, labels)
+
+    def rises(model):
+        grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 40)] * 2), axis=-1).reshape(-1, 2)
+        answers = np.array([model.predict(grid), model.predict_proba(grid)[:, 1]])
+        return (np.diff(answers.reshape(-1, 40)) >= 0).all()
+
+    assert not rises(free)
+    assert rises(free.refit(rows, labels, monotonic_cst=[1, 0]))
+    assert rises(free.grow(rows, labels, levels=2, monotonic_cst=[1, 0]))
+    assert rises(free.refit(rows[rows[:, 0] > 0.4], labels[rows[:, 0] > 0.4], monotonic_cst=[1, 0]))
+
+
+def test_what_was_written_against_a_monotone_constraint_stays_with_a_warning():
     model = CustomDecisionTreeRegressor(1, monotonic_cst={"fare": 1}).fit(X, X.fare)
-    with pytest.warns(UserWarning, match="monotonic_cst"):
-        model.refit(X, -X.fare)
+    with pytest.warns(UserWarning, match="monotonic_cst: an answer"):
+        assert model.set_answer(3, -1.0).refit(X, X.fare).get_node(3).answer == -1
+    with pytest.warns(UserWarning, match="monotonic_cst: one of its columns"):
+        model.replace_split(1, ObliqueSplit({"age": 1, "fare": -1}, 0), X, X.fare)
 
 
 def test_each_alternative_is_the_best_of_its_column_and_can_be_put_in(model):

@@ -24,9 +24,9 @@ from treesmith.growing.figures import refit, rows_by_node
 from treesmith.metrics.flags import FlagMetric
 from treesmith.tree.edit import graft, with_every_answer
 from treesmith.tree.model import Model
-from treesmith.tree.monotone import is_monotone
+from treesmith.tree.monotone import clipped, is_monotone
 from treesmith.tree.shape import index_of
-from treesmith.tree.tree import Tree
+from treesmith.tree.tree import CATEGORY, OBLIQUE, Tree
 from treesmith.tree.wording import node_number_text
 
 _NO_METRIC = ("metric", "impurity")  # the metric_name of a tree that was written by hand
@@ -59,22 +59,18 @@ class Evidence:
             tree = graft(tree, {index: stump}, keep_children=True)
         model = replace(model, trees=(tree,))
         if isinstance(training.metric, FlagMetric):
-            measured, compiled = with_decisions(tree, training)
+            measured, compiled = with_decisions(tree, training, self.settings.monotone)
         else:
             compiled = training.compile()
             measured = refit(tree, training.X, compiled, self.answering)
-        measured = with_every_answer(measured, tree)
+        measured = clipped(with_every_answer(measured, tree), self.settings.monotone)
         answers = {leaf: tree.scores[leaf] for leaf in fixed_leaves(model).values()}
         if model.schema.classes is not None:
             answers = {leaf: np.arange(len(it)) == it.argmax() for leaf, it in answers.items()}
         measured = with_answers(
             measured, model.schema, answers, hasattr(training.metric, "compute_prediction")
         )
-        if not is_monotone(measured, self.settings.monotone):
-            warnings.warn(
-                "The edited tree's answers may not follow monotonic_cst; only fit ensures that they do.",
-                stacklevel=3,
-            )
+        warn_unless_monotone(measured, self.settings.monotone)
         self.estimator._keep([measured], training, compiled)
         kept = self.estimator.model_
         self.estimator.model_ = replace(kept, settings=model.settings | kept.settings)
@@ -86,6 +82,21 @@ class Evidence:
         own = self.training.take(np.sort(rows[starts[index] : stops[index]]))
         share = self.settings.min_leaf_share * total_weight(self.training) / total_weight(own)
         return Cuts(own, replace(self.settings, min_leaf_share=share))
+
+
+def warn_unless_monotone(tree: Tree, directions: np.ndarray) -> None:
+    """What the user fixed stays, and clipping cannot order the sides of every split that they may write."""
+    is_unordered = np.repeat(tree.kind == OBLIQUE, np.diff(tree.term_start))
+    unordered = np.concatenate([tree.terms[is_unordered], tree.feature[tree.kind == CATEGORY]])
+    if tree.shares.shape[1] == 2:  # only the class can be set by hand, and the scores carry rounding
+        tree = replace(tree, scores=np.eye(2)[tree.scores.argmax(axis=1)])
+    if directions[unordered].any():
+        cause = "one of its columns is in an oblique or a category split"
+    elif not is_monotone(tree, directions):
+        cause = "an answer that was set by hand is out of order"
+    else:
+        return
+    warnings.warn(f"The edited tree may not follow monotonic_cst: {cause}.", stacklevel=4)
 
 
 def total_weight(training: Training) -> float:
@@ -116,9 +127,11 @@ def read_evidence(
     tree, schema = with_new_categories(model.trees[0], model.schema, new_categories(X, model.schema))
     weight = getattr(estimator, "class_weight", None)
     training = read_rows(schema, estimator.metric, X, y, metric_data, sample_weight, weight)
+    evidence = Evidence(estimator, training)
     if isinstance(training.metric, FlagMetric) and model.metric_name == type(training.metric).__name__:
-        with_decisions(tree, training.present())  # new splits are judged at the multiplier of the tree so far
-    return replace(model, schema=schema, trees=(tree,)), Evidence(estimator, training)
+        # New splits are judged at the multiplier of the tree so far.
+        with_decisions(tree, evidence.training, evidence.settings.monotone)
+    return replace(model, schema=schema, trees=(tree,)), evidence
 
 
 def _with_table(model: Model, X: Any, y: Any, categorical_features: Any) -> Model:

@@ -14,6 +14,7 @@ from treesmith.estimators.fitting import Fit
 from treesmith.estimators.training import Training
 from treesmith.growing.figures import refit
 from treesmith.threads import Team
+from treesmith.tree.monotone import clipped
 from treesmith.tree.predict import Predictor
 from treesmith.tree.tree import Tree
 
@@ -45,14 +46,14 @@ def flagging_path(fit: Fit, seed: int, team: Team) -> tuple[np.ndarray, np.ndarr
     return alphas, np.array([decided(fit, it, seed, team).score for it in pruned])
 
 
-def with_decisions(tree: Tree, training: Training) -> tuple[Tree, CompiledMetric]:
+def with_decisions(tree: Tree, training: Training, directions: np.ndarray) -> tuple[Tree, CompiledMetric]:
     """A given structure with the figures of the rows, and the best flags. Sets the metric's multiplier."""
-    rates = refit(tree, training.X, training.compile(), training.weights).scores[:, training.metric.positive_]
+    measured = clipped(refit(tree, training.X, training.compile(), training.weights), directions)
+    rates = measured.scores[:, training.metric.positive_]
     choose_multiplier(training, rates[Predictor([tree]).leaves(training.X)[:, 0]])
-    compiled, unconstrained = training.compile(), np.zeros(training.X.shape[1], np.int64)
-    return within_budget(
-        refit(tree, training.X, compiled, training.weights), training.metric, unconstrained
-    ), compiled
+    compiled = training.compile()
+    measured = refit(tree, training.X, compiled, training.weights)
+    return within_budget(measured, training.metric, directions), compiled
 
 
 def choose_multiplier(training: Training, estimates: np.ndarray) -> None:
