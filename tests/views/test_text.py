@@ -1,6 +1,7 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from tests.random_trees import random_model
@@ -15,6 +16,7 @@ from tests.views.samples import (
     uplift,
     without_figures,
 )
+from treesmith import CustomDecisionTreeClassifier
 from treesmith.data.schema import Column
 from treesmith.tree.shape import numbers
 from treesmith.views.text import TextOptions, tree_lines
@@ -105,3 +107,21 @@ def test_every_node_is_printed_once_under_its_number(seed):
 
 def test_depth_is_not_limited_by_recursion():
     assert f"[{2**1501 - 1}] x > 1499.0" in lines(chain(1500))[-1]
+
+
+def test_clipped_probabilities_never_pass_for_counts(capsys):
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 2))
+    y = np.sin(9 * X[:, 0]) + X[:, 1] + rng.normal(size=400) / 2 > 0.7
+    model = CustomDecisionTreeClassifier(4).fit(X, y)
+    true = {node.number: node.counts for node in model.get_node().walk()}
+    model = model.refit(X, y, monotonic_cst=[0, 1])
+    model.print_tree(show_delta=False)
+    nodes = list(model.get_node().walk())
+    assert 1 < sum(node.counts is None for node in nodes) < len(nodes) - 1
+    for node, line in zip(nodes, capsys.readouterr().out.splitlines(), strict=True):
+        assert node.counts in (None, true[node.number])
+        shown = (
+            f"repartition = {list(node.counts.values())}" if node.counts else f"rows = {node.rows} | probab"
+        )
+        assert shown in line

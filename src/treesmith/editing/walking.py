@@ -10,6 +10,7 @@ from treesmith.data.schema import Column, Name, Schema
 from treesmith.editing.answers import fixed_leaves
 from treesmith.tree.conditions import BOOLEANS, levels_of
 from treesmith.tree.model import Model
+from treesmith.tree.monotone import has_own_shares
 from treesmith.tree.nodes import CategorySplit, Leaf, Node, ObliqueSplit, Side, Split
 from treesmith.tree.shape import index_of
 from treesmith.tree.tree import ALL_VALUES, CATEGORY, OBLIQUE, Tree
@@ -25,8 +26,10 @@ def node_of(model: Model, number: int) -> Node:
         if (left := tree.left.item(index)) >= 0:
             places += [(left, 2 * number), (left + 1, 2 * number + 1)]
     made: dict[int, Node] = {}
+    is_counted = has_own_shares(tree)
     for index, number in reversed(places):
         figures: dict[str, Any] = _figures(tree, index, labels) | {"number": number}
+        figures["is_clipped"] = not is_counted[index]
         if (left := tree.left.item(index)) < 0:
             made[index] = Leaf(fixed=index in fixed, **figures)
         else:

@@ -33,6 +33,25 @@ def clipped(tree: Tree, directions: np.ndarray) -> Tree:
     return replace(tree, shares=shares, scores=scores)
 
 
+def has_own_shares(tree: Tree) -> np.ndarray:
+    """Whether each node's shares are surely those of its rows, so that times its weight they are counts.
+
+    Clipping shows in children whose counts do not add up to their parent's, or who took a clipped parent's.
+    """
+    splits = np.flatnonzero(tree.left >= 0)
+    left, shares, weight = tree.left[splits], tree.shares[:, -1], tree.weight
+    surplus = (
+        shares[left] * weight[left] + shares[left + 1] * weight[left + 1] - shares[splits] * weight[splits]
+    )
+    is_off = (np.abs(surplus) > 1e-9 * weight[splits]) & (tree.shares.shape[1] == 2)
+    result = np.ones(tree.n_nodes, bool)
+    if is_off.any():
+        for node, child, off in zip(splits.tolist(), left.tolist(), is_off.tolist(), strict=True):
+            result[child : child + 2] = not off and (result[node] or shares[child] != shares[child + 1])
+            result[node] |= result[child]
+    return result
+
+
 def _levels(tree: Tree, scores: np.ndarray) -> np.ndarray:
     """What must be in order: a regressor's scores, or the second class's lead over the first."""
     return scores[:, 1:] - scores[:, :1] if tree.shares.shape[1] == 2 else scores

@@ -29,13 +29,15 @@ class Node:
     """A class label, a number, or a tuple of numbers. At a split: the answer if it were collapsed."""
     probabilities: Mapping[Any, float] | None = None
     standard_error: float | tuple[float, ...] | None = None
+    is_clipped: bool = False
+    """Whether `monotonic_cst` may have moved the probabilities, so that they give no counts."""
 
     is_leaf: ClassVar[bool] = False
 
     @property
     def counts(self) -> dict[Any, float] | None:
         """The weight of each class, which without sample weights is its number of rows."""
-        if self.probabilities is None or self.weight is None:
+        if self.probabilities is None or self.weight is None or self.is_clipped:
             return None
         counts = {label: share * self.weight for label, share in self.probabilities.items()}
         return {

@@ -10,6 +10,7 @@ import numpy as np
 
 from treesmith.tree.conditions import split_subject
 from treesmith.tree.model import Model
+from treesmith.tree.monotone import has_own_shares
 from treesmith.tree.shape import sum_up
 from treesmith.tree.tree import LEAF, Tree
 from treesmith.tree.wording import ON_AN_EDGE, Wording, printable
@@ -78,6 +79,7 @@ class Deck:
         self.wording = Wording(model.schema, options.max_cat, options.max_oblique, ON_AN_EDGE)
         self.by_metric = model.answers_by_metric
         self._metric_label = _short_name(printable(model.metric_name))
+        self.is_counted = has_own_shares(self.tree)
         self._sizes = sizes(self.tree)
         self._n_leaves = sum_up(self.tree.left, self.tree.kind == LEAF)
         opened = _largest_splits(self.tree, self._sizes, options)

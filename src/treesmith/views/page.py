@@ -119,7 +119,7 @@ def _figures(deck: Deck, card: Card) -> list[tuple[str, ...]]:
         return figures + list(score_texts(model, tree, node, grouped=True))
     for k in deck.commonest_classes(node):
         share = tree.shares.item(node, k)
-        amount = amount_text(share * tree.weight.item(node), grouped=True)
+        amount = amount_text(share * tree.weight.item(node), grouped=True) if deck.is_counted[node] else ""
         text = f"{amount} ({percent_text(share)})" if amount else figure_text(share)
         figures.append((printable(model.schema.classes[k]), text, class_colour(k)))
     return figures

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treesmith.tree.model import Model
+from treesmith.tree.monotone import has_own_shares
 from treesmith.tree.tree import ALL_VALUES, LEAF, OBLIQUE, Tree
 from treesmith.tree.wording import Wording, node_number_text, printable
 from treesmith.views.figures import amount_text, answer_index, figure_text, is_a_guess, score_texts, signed
@@ -33,7 +34,7 @@ def tree_lines(model: Model, tree_index: int = 0, options: TextOptions | None = 
     tree, options = model.trees[tree_index], options or TextOptions()
     wording = Wording(model.schema, max_categories=options.max_cat, threshold_text=repr)
     metric_name = printable(model.metric_name)
-    by_metric = model.answers_by_metric
+    by_metric, is_counted = model.answers_by_metric, has_own_shares(tree)
     marked = (
         _worth_marking(tree) if options.show_missing is None else np.full(tree.n_nodes, options.show_missing)
     )
@@ -45,7 +46,7 @@ def tree_lines(model: Model, tree_index: int = 0, options: TextOptions | None = 
             line += f" {wording.name(branch.own.subject)} {branch.outcome(wording, marked[visit.parent])}"
         if options.show_metric and (metric := figure_text(tree.metric[visit.node], options.digits)):
             line += f" -> {metric_name} = {metric}"
-        figures = _figures(model, tree, visit, options, by_metric)
+        figures = _figures(model, tree, visit, options, by_metric, is_counted[visit.node])
         yield line + "".join(f" | {label} = {text}" for label, text in figures if text)
         delta = figure_text(tree.delta[visit.node], options.digits)
         if options.show_delta and delta and tree.kind[visit.node] != LEAF:
@@ -53,10 +54,10 @@ def tree_lines(model: Model, tree_index: int = 0, options: TextOptions | None = 
 
 
 def _figures(
-    model: Model, tree: Tree, visit: Visit, options: TextOptions, by_metric: bool
+    model: Model, tree: Tree, visit: Visit, options: TextOptions, by_metric: bool, is_counted: bool
 ) -> Iterator[tuple[str, str]]:
     node, digits, classes = visit.node, options.digits, model.schema.classes
-    if options.show_metadata or (classes is None and options.show_repartition):
+    if options.show_metadata or ((classes is None or not is_counted) and options.show_repartition):
         yield "rows", amount_text(tree.n_rows[node])
     if options.show_metadata:
         yield "weight", amount_text(tree.weight[node], digits)
@@ -64,15 +65,15 @@ def _figures(
         yield from score_texts(model, tree, node, digits)
         return
     if options.show_repartition and not is_a_guess(tree, node):
-        yield _repartition(tree, node, digits)
+        yield _repartition(tree, node, digits, is_counted)
     if by_metric and visit.is_end and (answer := answer_index(tree, node)) is not None:
         yield "answer", printable(classes[answer])
 
 
-def _repartition(tree: Tree, node: int, digits: int | None) -> tuple[str, str]:
-    """The weight of each class or, in a tree that has seen no rows, its probability."""
+def _repartition(tree: Tree, node: int, digits: int | None, is_counted: bool) -> tuple[str, str]:
+    """The weight of each class or, where that is not known, its probability."""
     shares, weight = tree.shares[node].tolist(), tree.weight.item(node)
-    if weight > 0:
+    if weight > 0 and is_counted:
         label, texts = "repartition", [amount_text(share * weight, digits) for share in shares]
     else:
         label, texts = "probabilities", [figure_text(share, digits) for share in shares]
