@@ -132,3 +132,16 @@ def test_faulty_stored_parameters_are_refused(parameters):
     source["params"]["settings"] = {"parameters": parameters}
     with pytest.raises(ValueError, match=r"settings\.parameters"):
         load_tree(source)
+
+
+def test_a_whole_number_in_the_settings_may_be_written_with_a_decimal_point():
+    document = export_tree(CustomDecisionTreeRegressor(max_features=1.0).fit([[0], [1]], [0, 1]))
+    document["params"]["settings"]["parameters"] |= {"max_depth": 3.0, "min_samples_leaf": 2.0}
+    loaded = load_tree(document)
+    assert repr((loaded.max_depth, loaded.min_samples_leaf, loaded.max_features)) == "(3, 2, 1.0)"
+
+
+def test_columns_given_as_a_pandas_index_are_stored():
+    table = pd.DataFrame({"zip": [1, 2]})
+    model = CustomDecisionTreeRegressor(categorical_features=table.columns).fit(table, [0, 1])
+    assert load_tree(export_tree(model)).categorical_features == ["zip"]

@@ -21,6 +21,8 @@ _CLASSES: dict[tuple[bool, bool], Any] = {  # by whether it is a forest, and whe
 }
 _READY_METRICS = {name: getattr(metrics, name) for name in metrics.__all__}
 _OF_THE_MACHINE = ("n_jobs", "verbose")
+_REAL = ("ccp_alpha", "min_impurity_decrease", "min_weight_fraction_leaf")
+_COUNT_OR_SHARE = ("max_features", "max_samples", "min_samples_leaf", "min_samples_split")
 _BY_KEY = ("class_weight", "monotonic_cst")  # JSON keys are text only, so such dicts are stored as pairs
 
 
@@ -49,8 +51,7 @@ def as_estimator(model: Model) -> Any:
     stored = model.settings.get("parameters", {})
     try:
         for name in (estimator.get_params(deep=False).keys() - {"metric", *_OF_THE_MACHINE}) & stored.keys():
-            value = stored[name]
-            setattr(estimator, name, dict(value["pairs"]) if isinstance(value, dict) else value)
+            setattr(estimator, name, _restored_parameter(name, stored[name]))
         check_parameters(estimator)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"settings.parameters: {error}") from None
@@ -58,6 +59,16 @@ def as_estimator(model: Model) -> Any:
         estimator.metric = _restored_metric(model.settings["metric"])
     estimator.model_ = model
     return estimator
+
+
+def _restored_parameter(name: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return dict(value["pairs"])
+    # To JSON, 3.0 and 3 are one number. Where a parameter may be a share, 1.0 stays one.
+    is_whole = isinstance(value, float) and value.is_integer()
+    if is_whole and name not in _REAL and not (value == 1 and name in _COUNT_OR_SHARE):
+        return int(value)
+    return value
 
 
 def _stored_metric(metric: Any) -> dict[str, Any]:
@@ -83,9 +94,9 @@ def _restored_metric(stored: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):  # NumPy's values, and a pandas Index such as `X.columns[:2]`
         value = value.tolist()
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
