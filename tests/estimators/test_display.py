@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from operator import attrgetter
 from types import SimpleNamespace
 
 import custom_tree_classifier
@@ -12,7 +13,6 @@ import pytest
 import sklearn
 from matplotlib import pyplot
 from matplotlib.image import imread
-from obliquetree import utils as obliquetree_utils
 from sklearn.exceptions import NotFittedError
 
 from tests.shared_data import read_data
@@ -23,16 +23,18 @@ from treesmith.views import canvas
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs"),
+    ("ours", "module", "name"),
     [
         (
             CustomDecisionTreeClassifier.print_tree,
-            custom_tree_classifier.CustomDecisionTreeClassifier.print_tree,
+            "custom_tree_classifier",
+            "CustomDecisionTreeClassifier.print_tree",
         ),
-        (visualize_tree, obliquetree_utils.visualize_tree),
+        (visualize_tree, "obliquetree.utils", "visualize_tree"),
     ],
 )
-def test_arguments_come_in_the_order_of_the_library_that_users_move_from(ours, theirs):
+def test_arguments_come_in_the_order_of_the_library_that_users_move_from(ours, module, name):
+    theirs = attrgetter(name)(pytest.importorskip(module))
     names = list(inspect.signature(theirs).parameters)
     assert list(inspect.signature(ours).parameters)[: len(names)] == names
 
