@@ -81,3 +81,10 @@ def test_a_loaded_tree_without_its_metric_is_judged_by_its_answers_until_it_is_g
 def test_names_stay_text_in_a_notebook():
     named = X.rename(columns={"debt": "<b>"})
     assert "&lt;b&gt;" in Tree(2).fit(named, y).evaluate(named, y)._repr_html_()
+
+
+def test_a_leaf_whose_answer_was_set_by_hand_claims_no_training_cost():
+    model = Tree(1, LOAN_COST).fit(*training)
+    edited = model.set_answer(2, 1 - model.get_node(2).answer)
+    before, after = (np.array(it.evaluate(X, y, stakes).leaves["metric_train"]) for it in (model, edited))
+    np.testing.assert_array_equal(after, [np.nan, before[1]])

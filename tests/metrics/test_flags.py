@@ -87,3 +87,8 @@ def test_the_pruning_path_starts_at_the_training_score():
     path = model.cost_complexity_pruning_path(X, y)
     assert path.impurities[0] == pytest.approx(model.fit(X, y).score(X, y), rel=0.02)
     assert path.impurities[-1] < path.impurities[0]
+
+
+def test_class_weights_cannot_bend_a_budget():
+    with pytest.raises(ValueError, match="class_weight would change how many rows"):
+        Tree(3, Capture(0.1), class_weight="balanced").fit(X, y)

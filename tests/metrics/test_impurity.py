@@ -69,3 +69,8 @@ def test_the_default_delta_adds_totals_and_weighs_averages(reduce, gain):
     assert (
         Earnings().compute_delta(np.array([False, False, False, True]), np.array([-2.0, -2, -2, 4])) == gain
     )
+
+
+def test_amounts_meant_for_another_metric_do_not_pass_for_classes():
+    with pytest.raises(ValueError, match=r"first column of metric_data, but row 1 has 9\.5"):
+        metrics.Gini().prepare(np.array([0, 1]), [3.0, 9.5])

@@ -155,13 +155,11 @@ def _leaf_columns(model: Model, rows: Training, measured: Tree, knows_metric: bo
 
     is_own = type(metric).__name__ == model.metric_name
     unknown = np.full(len(nodes), np.nan)
+    # An answer that was set by hand has scores that only mark it, and no metric value.
+    earned = np.where(is_own & ~np.isnan(tree.metric[nodes]), tree.scores[chosen], np.nan)
     if isinstance(metric, PayoffMetric) and not isinstance(metric, FlagMetric):
         # The figure of the leaf's own answer: its best answer on these rows would be hindsight.
-        add(
-            "metric",
-            _sign(metric) * tree.scores[chosen] if is_own else unknown,
-            _sign(metric) * measured.scores[chosen],
-        )
+        add("metric", _sign(metric) * earned, _sign(metric) * measured.scores[chosen])
         return columns
     if knows_metric:
         add("metric", tree.metric[nodes] if is_own else unknown, measured.metric[nodes])
@@ -171,7 +169,7 @@ def _leaf_columns(model: Model, rows: Training, measured: Tree, knows_metric: bo
     elif isinstance(metric, FlagMetric):
         add("positives", tree.shares[nodes, metric.positive_], measured.shares[nodes, metric.positive_])
     elif hasattr(metric, "compute_prediction"):
-        add("earned", tree.scores[chosen] if is_own else unknown, measured.scores[chosen])
+        add("earned", earned, measured.scores[chosen])
     else:
         add("accuracy", tree.shares[chosen], measured.shares[chosen])
     return columns

@@ -147,6 +147,10 @@ def complete_training(
     prepare = getattr(metric, "prepare", MetricBase().prepare)
     data = targets.read_metric_table(prepare(shown, metric_data), len(X))
     if isinstance(metric, FlagMetric):
+        if metric.budget < 1 and class_weight is not None:
+            raise ValueError(
+                f"class_weight would change how many rows {type(metric).__name__} may flag; leave it out."
+            )
         metric.begin(data, weights)
     return Training(X, y, weights, schema, metric, data)
 

@@ -112,4 +112,10 @@ def _entropy(counts: np.ndarray) -> float:
 
 def _with_class_indices(table: np.ndarray) -> np.ndarray:
     """A copy whose first column's labels are numbered from 0."""
+    if (is_amount := table[:, 0] % 1 != 0).any():
+        raise ValueError(
+            "An impurity reads the class from the first column of metric_data, but row "
+            f"{is_amount.argmax()} has {table[is_amount.argmax(), 0]}. Put y there, leave metric_data out, "
+            "or name the metric that it is for."
+        )
     return np.column_stack([np.unique(table[:, 0], return_inverse=True)[1], table[:, 1:]])
