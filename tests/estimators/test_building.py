@@ -188,3 +188,11 @@ def test_a_tree_of_any_depth_builds_walks_edits_and_saves(tmp_path):
 def test_a_fault_is_named_with_its_place(root, data, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build_tree(root, *data)
+
+
+def test_a_tree_grown_with_class_weights_can_be_rebuilt_from_its_nodes():
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(500, 3)), rng.integers(0, 3, 500)
+    model = CustomDecisionTreeClassifier(8, class_weight="balanced").fit(rows, labels)
+    assert model.predict_proba(rows).max() == 1
+    assert (build_tree(model.get_node(), rows).predict(rows) == model.predict(rows)).all()

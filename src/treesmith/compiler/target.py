@@ -27,7 +27,8 @@ class Target:
         weight = sums[:, self.weight_slot, np.newaxis]
         with np.errstate(all="ignore"):
             if self.n_classes:
-                return sums[:, self._first_count : self._first_count + self.n_classes] / weight
+                counts = sums[:, self._first_count : self._first_count + self.n_classes]
+                return np.minimum(counts / weight, 1.0)  # the two sums round differently
             return sums[:, self._centre, np.newaxis] + sums[:, self._offset, np.newaxis] / weight
 
     def guide(self, summer: Summer, block: Block | None) -> Node:
