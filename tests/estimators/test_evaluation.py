@@ -7,7 +7,7 @@ from tests.payoff_cases import LOAN_COST, OwnProfit, cost_of, gains, loans
 from treesmith import CustomDecisionTreeClassifier as Tree
 from treesmith import CustomDecisionTreeRegressor
 from treesmith import CustomRandomForestClassifier as Forest
-from treesmith.metrics import Entropy, FBeta, Uplift
+from treesmith.metrics import Cost, Entropy, FBeta, Uplift
 
 training, (X, y, stakes) = loans(), loans(1000, 1)
 
@@ -88,3 +88,17 @@ def test_a_leaf_whose_answer_was_set_by_hand_claims_no_training_cost():
     edited = model.set_answer(2, 1 - model.get_node(2).answer)
     before, after = (np.array(it.evaluate(X, y, stakes).leaves["metric_train"]) for it in (model, edited))
     np.testing.assert_array_equal(after, [np.nan, before[1]])
+
+
+@pytest.mark.parametrize(("metric", "figure"), [(None, "accuracy"), (Cost(fp=1, fn="amount"), "metric")])
+def test_a_clipped_leaf_claims_no_training_figure(metric, figure):
+    rng = np.random.default_rng(0)
+    rows, amounts = rng.random((400, 2)), metric and {"amount": rng.gamma(1, 2, 400)}
+    labels = np.sin(9 * rows[:, 0]) + rows[:, 1] + rng.normal(size=400) / 2 > 0.7
+    free = Tree(4, metric).fit(rows, labels, amounts)
+    for model in (free, free.refit(rows, labels, amounts, monotonic_cst=[0, 1])):
+        leaves = model.evaluate(rows, labels, amounts).leaves
+        trained, found = np.array(leaves[f"{figure}_train"]), np.array(leaves[figure])
+        is_known = ~np.isnan(trained)
+        assert is_known.any() and is_known.all() == (model is free)
+        np.testing.assert_allclose(trained[is_known], found[is_known])

@@ -10,8 +10,9 @@ from treesmith import extras
 from treesmith.estimators.training import Training
 from treesmith.growing.figures import refit, rows_by_node
 from treesmith.metrics.flags import FlagMetric
-from treesmith.metrics.payoff import PayoffMetric
+from treesmith.metrics.payoff import Cost, PayoffMetric, Profit
 from treesmith.tree.model import Model
+from treesmith.tree.monotone import has_own_shares
 from treesmith.tree.tree import Tree
 from treesmith.tree.wording import printable
 from treesmith.views.figures import figure_text
@@ -155,8 +156,12 @@ def _leaf_columns(model: Model, rows: Training, measured: Tree, knows_metric: bo
 
     is_own = type(metric).__name__ == model.metric_name
     unknown = np.full(len(nodes), np.nan)
-    # An answer that was set by hand has scores that only mark it, and no metric value.
-    earned = np.where(is_own & ~np.isnan(tree.metric[nodes]), tree.scores[chosen], np.nan)
+    # Neither what monotonic_cst clipped nor the scores that mark an answer set by hand are the rows' figures.
+    shares = np.where(has_own_shares(tree)[:, None], tree.shares, np.nan)
+    is_measured = ~np.isnan(tree.metric[nodes] + shares[nodes, 0])
+    if isinstance(metric, Cost | Profit):  # whose scores can be clipped while the shares are in order
+        is_measured &= np.isclose(_sign(metric) * tree.scores[chosen], tree.metric[nodes], atol=0)
+    earned = np.where(is_own & is_measured, tree.scores[chosen], np.nan)
     if isinstance(metric, PayoffMetric) and not isinstance(metric, FlagMetric):
         # The figure of the leaf's own answer: its best answer on these rows would be hindsight.
         add("metric", _sign(metric) * earned, _sign(metric) * measured.scores[chosen])
@@ -167,11 +172,11 @@ def _leaf_columns(model: Model, rows: Training, measured: Tree, knows_metric: bo
         if not hasattr(metric, "compute_score"):
             add("mean", tree.shares[nodes, 0], measured.shares[nodes, 0])
     elif isinstance(metric, FlagMetric):
-        add("positives", tree.shares[nodes, metric.positive_], measured.shares[nodes, metric.positive_])
+        add("positives", shares[nodes, metric.positive_], measured.shares[nodes, metric.positive_])
     elif hasattr(metric, "compute_prediction"):
         add("earned", earned, measured.scores[chosen])
     else:
-        add("accuracy", tree.shares[chosen], measured.shares[chosen])
+        add("accuracy", shares[chosen], measured.shares[chosen])
     return columns
 
 
