@@ -83,7 +83,6 @@ def test_fits_from_several_threads_give_what_each_gives_alone():
         np.testing.assert_array_equal(answers[seed], alone.predict(X))
 
 
-@pytest.mark.xfail(reason="the compiler uses warnings.catch_warnings, which is not thread-safe")
 def test_fits_from_several_threads_leave_the_warning_filters_alone():
     printed = run("""
         import sys, warnings

@@ -1,8 +1,10 @@
 """Threads that share a list of jobs. Kernels release the GIL, so plain threads use every core."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, Self, TypeVar
 
@@ -24,6 +26,14 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs == 0:
         raise ValueError("n_jobs is 0; use a positive number of threads, or -1 for one per core.")
     return n_jobs if n_jobs > 0 else max(_core_count() + 1 + n_jobs, 1)
+
+
+def fork_safe_lock() -> AbstractContextManager:
+    """A fork waits for it, so that a child never inherits half-finished work."""
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
 
 
 @cache

@@ -23,8 +23,11 @@ from treesmith.compiler.trials import (
     probe_patterns,
     sample_rows,
 )
+from treesmith.threads import fork_safe_lock
 
 LARGEST_TRIAL = 2000  # rows
+
+_lock = fork_safe_lock()  # neither warning filters nor, before Python 3.12, parsing source is thread-safe
 
 
 class Checks(NamedTuple):
@@ -45,7 +48,7 @@ def checked_compilation(
 ) -> "Compilation":
     """From an earlier fit's plan if that holds here and passes the checks, else from a new trace."""
     shelf = shelf_for(methods, data.shape[1], n_classes, with_answer)
-    with warnings.catch_warnings():  # the trials include groups that no real split may have
+    with _lock, warnings.catch_warnings():  # the trials include groups that no real split may have
         warnings.filterwarnings("ignore", "Mean of empty slice|Degrees of freedom", RuntimeWarning)
         if kept := shelf.take(data, y):
             compilation = Compilation(methods, data, *kept, REPEAT_CHECKS)

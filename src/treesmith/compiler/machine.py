@@ -6,8 +6,6 @@ Going through Numba's own front end would take ten times as long, and leave vect
 import ctypes
 import gc
 import math
-import os
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +17,7 @@ from llvmlite import ir
 
 from treesmith.compiler.graph import LABEL, Node, reachable
 from treesmith.compiler.operations import OPERATIONS, OVER_LABELS
+from treesmith.threads import fork_safe_lock
 
 LANES = 4
 DOUBLE, INDEX, LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
@@ -28,9 +27,7 @@ SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_vo
 
 
 _engines: dict[tuple, tuple] = {}
-_lock = threading.Lock()
-if hasattr(os, "register_at_fork"):  # a child must not inherit a half-finished compilation
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_lock = fork_safe_lock()
 
 
 def address_of(emitter_class: type["Emitter"], *arguments: Any) -> tuple[int, Any]:

@@ -26,14 +26,15 @@ def read_column(metric: Any, metric_data: Any, name: str, n_rows: int) -> np.nda
 
 def find_column(metric: Any, metric_data: Any, name: str) -> Any:
     require_metric_data(metric, metric_data)
-    columns = _named_columns(metric_data)
+    columns = _named_columns(metric_data, name)
     if name not in columns:
         found = f"its columns are {list(columns)[:20]}" if columns else "it has no names: pass a DataFrame"
         raise ValueError(f"{type(metric).__name__} needs the column {name!r} of metric_data, but {found}.")
     return columns[name]
 
 
-def _named_columns(metric_data: Any) -> Mapping[Any, Any]:
+def _named_columns(metric_data: Any, wanted: str | None = None) -> Mapping[Any, Any]:
+    """A DataFrame's columns are slow to fetch, so all but the wanted one are None."""
     if isinstance(metric_data, Mapping):
         return metric_data
     if isinstance(metric_data, np.ndarray):
@@ -42,5 +43,7 @@ def _named_columns(metric_data: Any) -> Mapping[Any, Any]:
     if isinstance(table, nw.Series):
         return {table.name: table.to_native()}
     if isinstance(table, nw.DataFrame):
-        return {name: table.get_column(name).to_native() for name in table.columns}
+        return {
+            name: table.get_column(name).to_native() if name == wanted else None for name in table.columns
+        }
     return {}

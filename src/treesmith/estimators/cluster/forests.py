@@ -117,7 +117,6 @@ def _grow_tree(plan: Parcel, sample: Sample, seed: int) -> _Grown:
     if getattr(forest, "class_weight", None) == "balanced_subsample":
         weights = balanced_weights(y, weights) * weights
     training = complete_training(X, y, table.schema, forest.metric, metric_data, weights, None)
-    plan.once(lambda _: training.compile().kind)  # threads that first parse a source together may all fail
     fit = Fit(forest, training, Team())
     return _Grown(
         fit.grow(weights, seed, Team()),
