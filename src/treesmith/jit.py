@@ -35,8 +35,11 @@ def summing_kernel(function: Callable[..., Any]) -> Any:
     return _compile(function, _nrt=False, fastmath={"reassoc", "contract"})
 
 
-def view_kernel(function: Callable[..., Any]) -> Any:
-    """A `kernel` that returns a view of an array, which it can do only by becoming part of its caller."""
+def merged_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that is compiled only as part of its caller.
+
+    So it can return a view of an array; and a large one with a single caller is not compiled twice.
+    """
     return _compile(function, inline="always")
 
 

@@ -6,16 +6,34 @@ import numpy as np
 
 from treesmith.growing.node_sorting import sort_into_entries
 from treesmith.growing.ordered import search_ordered
-from treesmith.growing.scan import clear_cut
-from treesmith.growing.state import FLAG_BITS, FOUND, LEVELS, SORTED, Growth, Scratch, Search
+from treesmith.growing.scan import clear_cut, restart, scan
+from treesmith.growing.state import (
+    CUT_BEFORE,
+    FLAG_BITS,
+    FOUND,
+    LEVELS,
+    NO_FEATURE,
+    SORTED,
+    Growth,
+    Scratch,
+    Search,
+)
 from treesmith.growing.tally import CELLS_PER_ROW, cells_per_code, clear_tally, read_codes, tally
-from treesmith.jit import inline_kernel, int64, uint32, uint64
+from treesmith.jit import int64, merged_kernel, uint32, uint64
 from treesmith.machine import call
 
 
 def search_columns(growth: Growth, search: Search, scratch: Scratch, first: int, stop: int) -> None:
     """Find the best cut of each of these drawn features, unless it cannot beat an earlier one's."""
     node, columns, to_beat = growth.nodes[search.goal[0].node], growth.columns, -np.inf
+    if first == NO_FEATURE:
+        entries = scratch.spare[: node.stop - node.start]
+        for i in range(len(entries)):
+            entries[i] = (node.start + i) << FLAG_BITS | CUT_BEFORE
+        clear_cut(search.cuts[0])
+        restart(growth, search, scratch)
+        scan(growth, search, scratch, False, entries, 1, 0, search.cuts[0])
+        return
     has_one_cut = node.stop - node.start == 2 and growth.metric.is_symmetric
     for place in range(first, stop):
         feature, cut = int64(search.features[place]), search.cuts[place]
@@ -33,7 +51,7 @@ def search_columns(growth: Growth, search: Search, scratch: Scratch, first: int,
             to_beat = max(to_beat, cut.score)
 
 
-@inline_kernel
+@merged_kernel
 def _search_numbers(growth: Growth, search: Search, scratch: Scratch, feature: int, cut: Any) -> None:
     node, columns = growth.nodes[search.goal[0].node], growth.columns
     n_rows, width, is_sorted = (

@@ -4,7 +4,7 @@ import numpy as np
 
 from treesmith.compiler.program import ENTROPY, N_SUMMARIES
 from treesmith.growing.state import CACHED_ROWS, Growth, Metric, Search
-from treesmith.jit import inline_kernel, kernel, uint32, uint64, view_kernel
+from treesmith.jit import inline_kernel, kernel, merged_kernel, uint32, uint64
 
 EPSILON = 2.0**-52
 EXPONENT_BITS = np.uint64(0x7FF << 52)
@@ -110,7 +110,7 @@ def _power_of_two_below(value: float) -> float:
     return np.uint64(np.float64(value).view(np.uint64) & EXPONENT_BITS).view(np.float64)
 
 
-@kernel
+@merged_kernel
 def _load_labels(growth: Growth, search: Search, start: int, stop: int) -> bool:
     metric = growth.metric
     rows, labels = growth.rows[start:stop], growth.labels[start:stop]
@@ -126,10 +126,9 @@ def _load_labels(growth: Growth, search: Search, start: int, stop: int) -> bool:
     noise = search.sums[metric.n_slots :]
     label_noise, size = noise[metric.label_column], search.sizes[metric.label_column]
     per_weight = size / search.sums[0]
-    noise[metric.n_columns : metric.n_columns + 2] = 2 * size * label_noise
-    noise[metric.n_columns + 2 : metric.n_columns + 4] = (label_noise + 16 * EPSILON * per_weight) * (
-        1 + abs(np.log(size)) if size else 0.0
-    )
+    log_noise = (label_noise + 16 * EPSILON * per_weight) * (1 + abs(np.log(size)) if size else 0.0)
+    for side in range(metric.n_columns, metric.n_columns + 2):
+        noise[side], noise[side + 2] = 2 * size * label_noise, log_noise
     return differ
 
 
@@ -155,12 +154,12 @@ def x_log_x(metric: Metric, x: float) -> float:
     return x * np.log(x)
 
 
-@view_kernel
+@merged_kernel
 def label_values(metric: Metric, table: np.ndarray) -> np.ndarray:
     """The column that is summed by label: item i of the table is at 2 * i."""
     return table[metric.label_column >> 1].view(np.float64)[metric.label_column & 1 :]
 
 
-@view_kernel
+@merged_kernel
 def label_counts(metric: Metric, slots: np.ndarray) -> np.ndarray:
     return slots[metric.n_columns + N_SUMMARIES : metric.n_columns + N_SUMMARIES + metric.n_labels]

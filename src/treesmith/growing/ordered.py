@@ -14,10 +14,10 @@ from treesmith.growing.state import (
     Scratch,
     Search,
 )
-from treesmith.jit import inline_kernel, kernel
+from treesmith.jit import inline_kernel, merged_kernel
 
 
-@kernel
+@merged_kernel
 def search_ordered(
     growth: Growth,
     search: Search,

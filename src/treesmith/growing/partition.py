@@ -19,7 +19,7 @@ from treesmith.growing.state import (
 )
 from treesmith.growing.tally import read_codes
 from treesmith.growing.vectors import LANES, LANES_FIRST, deal, look_up
-from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
+from treesmith.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
 from treesmith.machine import claim, copy_words, count_bits
 from treesmith.tree.tree import AXIS, CATEGORY
 
@@ -139,7 +139,7 @@ def sample_columns(growth: Growth, scratch: Scratch, moved_to: np.ndarray, first
             out[len(growth.rows) :] = 0
 
 
-@inline_kernel
+@merged_kernel
 def _split_entries(
     entries: np.ndarray,
     moved_to: np.ndarray,

@@ -6,17 +6,15 @@ import numpy as np
 
 from treesmith.growing.loading import load_node
 from treesmith.growing.partition import mark_sides
-from treesmith.growing.scan import clear_cut, restart, scan
 from treesmith.growing.state import (
-    CUT_BEFORE,
-    FLAG_BITS,
     FOUND,
+    NO_FEATURE,
     READY,
     Growth,
     Scratch,
     Search,
 )
-from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
+from treesmith.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
 from treesmith.machine import call
 
 ROUNDING = 1e-14
@@ -100,13 +98,14 @@ def _worth(cut: Any) -> float:
     return cut.score * cut.trust if cut.score > cut.bound else cut.score
 
 
-@inline_kernel
+@merged_kernel
 def _aim_at_zero_cuts(growth: Growth, search: Search, n_drawn: int) -> bool:
     """No cut gains, though two in a row may. Unless y is pure, let its impurity choose the first."""
     metric, goal = growth.metric, search.goal[0]
     node, low, high = growth.nodes[goal.node], np.inf, -np.inf
     for row in growth.rows[node.start : node.stop]:
-        low, high = min(low, metric.y[uint32(row)]), max(high, metric.y[uint32(row)])
+        value = metric.y[uint32(row)]
+        low, high = value if value < low else low, value if value > high else high
     goal.flat, goal.zero = True, 0.0
     for place in range(n_drawn):
         goal.zero = max(goal.zero, search.cuts[place].bound)
@@ -119,14 +118,8 @@ def _aim_at_zero_cuts(growth: Growth, search: Search, n_drawn: int) -> bool:
 @inline_kernel
 def _gains_by_size_alone(growth: Growth, search: Search, scratch: Scratch) -> bool:
     """All rows are alike to the metric, so one scan in any order shows whether a cut can gain."""
-    node, cut = growth.nodes[search.goal[0].node], search.cuts[0]
-    entries = scratch.spare[: node.stop - node.start]
-    for i in range(len(entries)):
-        entries[i] = (node.start + i) << FLAG_BITS | CUT_BEFORE
-    clear_cut(cut)
-    restart(growth, search, scratch)
-    scan(growth, search, scratch, False, entries, 1, 0, cut)
-    return cut.score > cut.bound
+    search_features(growth, search, scratch, NO_FEATURE, 0)
+    return search.cuts[0].score > search.cuts[0].bound
 
 
 @inline_kernel

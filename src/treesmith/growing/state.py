@@ -38,6 +38,8 @@ SORTED = 0  # its entries are sorted once, and kept sorted within each node
 TALLIED = 1  # each row has a code, in order of value; a node's rows are summed by code
 LEVELS = 2  # likewise, but the codes are categories
 
+NO_FEATURE = -1  # searched in place of the first feature: the rows as they lie
+
 # What a search found, from worst to best.
 NO_CUT, ONLY_DISQUALIFIED, FOUND = 0, 1, 2
 

@@ -53,7 +53,7 @@ def tally(growth: Growth, search: Search, scratch: Scratch, feature: int) -> int
     return int64(n_used)
 
 
-@inline_kernel
+@kernel
 def read_codes(columns: Columns, feature: int, rows: np.ndarray, out: np.ndarray) -> None:
     codes = columns.cells[feature]
     if columns.n_codes[feature] <= MOST_BYTE_CODES:
