@@ -19,7 +19,7 @@ _HOMES = {
     "onnx_inputs": "estimators.exports",
     "shap_inputs": "estimators.exports",
     "visualize_tree": "estimators.display",
-    "build_tree": "estimators.building",
+    "build_tree": "estimators.by_hand.building",
     "Leaf": "tree.nodes",
     "Split": "tree.nodes",
     "CategorySplit": "tree.nodes",

@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import f1_score
 
 from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier, CustomRandomForestRegressor
-from treesmith.estimators import progress
+from treesmith.estimators.fitting import progress
 
 X, y = load_digits(return_X_y=True)
 

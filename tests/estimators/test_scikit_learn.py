@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import treesmith
-from treesmith.metrics import WeightedGini
+from treesmith.metrics import Cost, WeightedGini
 
 X, y = make_classification(300, 5, random_state=0)
 DATA = np.column_stack([y, np.where(X[:, 0] > 0, 50.0, 1.0)])
@@ -73,3 +73,15 @@ def test_a_dict_of_arrays_that_cross_validation_did_not_slice_is_explained(model
 def test_a_pickled_model_predicts_the_same(model):
     expected = model.fit(X, y, DATA).predict_proba(X)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), expected)
+
+
+def test_a_grid_search_can_set_a_metrics_own_settings():
+    model = treesmith.CustomDecisionTreeClassifier(2, Cost(fp=1, fn=1))
+    search = GridSearchCV(model, {"metric__fn": [1, 1000]}, scoring="recall").fit(X, y)
+    assert search.best_estimator_.metric.fn == 1000
+    assert model.metric.fn == 1
+
+
+def test_the_default_metric_is_of_y_whatever_metric_data_comes_along():
+    model = treesmith.CustomDecisionTreeRegressor()
+    np.testing.assert_array_equal(model.fit(X, y, DATA[:, 1]).predict(X), model.fit(X, y).predict(X))

@@ -16,15 +16,15 @@ from treesmith.editing.answers import fixed_leaves
 from treesmith.estimators.cluster.routing import is_dask_frame, lazy_on_dask
 from treesmith.estimators.display import Displayable
 from treesmith.estimators.evaluation import Evaluation, evaluate
-from treesmith.estimators.parameters import check_parameters
-from treesmith.estimators.standard_errors import standard_errors
-from treesmith.estimators.training import (
+from treesmith.estimators.fitting.parameters import check_parameters
+from treesmith.estimators.fitting.training import (
     Training,
     metric_instance,
     read_rows,
     read_scored_rows,
     read_training,
 )
+from treesmith.estimators.standard_errors import standard_errors
 from treesmith.threads import thread_count
 from treesmith.tree.inspect import importances
 from treesmith.tree.model import Model

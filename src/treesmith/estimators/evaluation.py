@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treesmith import extras
-from treesmith.estimators.training import Training
+from treesmith.estimators.fitting.training import Training
 from treesmith.growing.figures import refit, rows_by_node
 from treesmith.metrics.flags import FlagMetric
 from treesmith.metrics.payoff import Cost, PayoffMetric, Profit

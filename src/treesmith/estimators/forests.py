@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from treesmith.estimators.bagging import Bagging, out_of_bag
 from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
 from treesmith.estimators.cluster.backends import grow_on_backend, process_backend
 from treesmith.estimators.cluster.routing import lazy_on_dask
-from treesmith.estimators.fitting import Fit
-from treesmith.estimators.payoff_forests import best_leaf_rows, with_multiplier
-from treesmith.estimators.progress import Progress
+from treesmith.estimators.fitting.bagging import Bagging, out_of_bag
+from treesmith.estimators.fitting.fit import Fit
+from treesmith.estimators.fitting.payoff_forests import best_leaf_rows, with_multiplier
+from treesmith.estimators.fitting.progress import Progress
+from treesmith.estimators.fitting.training import Training
 from treesmith.estimators.standard_errors import PAIRED, sample_seeds
-from treesmith.estimators.training import Training
 from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, DecisionTree
 from treesmith.metrics.flags import FlagMetric
 from treesmith.threads import Team, thread_count

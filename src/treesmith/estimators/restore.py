@@ -8,8 +8,8 @@ import numpy as np
 
 from treesmith import metrics
 from treesmith.estimators.base import TreeEstimator
+from treesmith.estimators.fitting.parameters import check_parameters
 from treesmith.estimators.forests import CustomRandomForestClassifier, CustomRandomForestRegressor
-from treesmith.estimators.parameters import check_parameters
 from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor
 from treesmith.tree.model import Model
 

@@ -10,13 +10,13 @@ from sklearn.utils import Bunch
 
 from treesmith.editing.answers import fixed_leaves
 from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
+from treesmith.estimators.by_hand.editing import Editable
 from treesmith.estimators.cluster.routing import lazy_on_dask
-from treesmith.estimators.editing import Editable
-from treesmith.estimators.fitting import Fit
-from treesmith.estimators.flagging import flagging_path, flagging_tree
-from treesmith.estimators.progress import Progress
-from treesmith.estimators.sizing import sized_tree, weighted_folds
-from treesmith.estimators.training import Training
+from treesmith.estimators.fitting.fit import Fit
+from treesmith.estimators.fitting.flagging import flagging_path, flagging_tree
+from treesmith.estimators.fitting.progress import Progress
+from treesmith.estimators.fitting.sizing import sized_tree, weighted_folds
+from treesmith.estimators.fitting.training import Training
 from treesmith.metrics.flags import FlagMetric
 from treesmith.threads import Team, thread_count
 from treesmith.tree.inspect import path_matrix

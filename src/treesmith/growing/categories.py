@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.growing.loading import label_counts
+from treesmith.growing.labels import label_counts
 from treesmith.growing.node_sorting import MISSING_SHORT_KEY, short_key_of, sort_by_key
 from treesmith.growing.scan import restart, scan
 from treesmith.growing.slopes import measure_slopes, pull

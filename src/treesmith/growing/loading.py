@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from treesmith.compiler.program import ENTROPY, N_SUMMARIES
-from treesmith.growing.state import CACHED_ROWS, Growth, Metric, Search
-from treesmith.jit import inline_kernel, kernel, merged_kernel, uint32, uint64
+from treesmith.compiler.program import N_SUMMARIES
+from treesmith.growing.state import CACHED_ROWS, EPSILON, Growth, Scratch, Search
+from treesmith.jit import inline_kernel, kernel, uint32, uint64
+from treesmith.machine import call
 
-EPSILON = 2.0**-52
 EXPONENT_BITS = np.uint64(0x7FF << 52)
 
 
 @kernel
-def load_node(growth: Growth, search: Search, start: int, stop: int) -> bool:
+def load_node(growth: Growth, search: Search, scratch: Scratch, start: int, stop: int) -> bool:
     """Fill the table at these positions, and the search's sums. Returns whether any two rows differ."""
     metric, rows = growth.metric, growth.rows[start:stop]
     noise = search.sums[metric.n_slots :]
@@ -42,7 +42,8 @@ def load_node(growth: Growth, search: Search, start: int, stop: int) -> bool:
         for i in range(uint64(len(rows))):
             growth.patterns[uint64(start) + i] = metric.patterns[uint32(rows[i])]
     if metric.n_labels:
-        differ |= _load_labels(growth, search, start, stop)
+        call(growth.searches.load_labels, (growth, search, scratch, start, stop))
+        differ |= search.goal[0].labels_differ
     return differ
 
 
@@ -108,58 +109,3 @@ def _round_to_grid(table: np.ndarray, size: complex) -> tuple[complex, complex]:
 @inline_kernel
 def _power_of_two_below(value: float) -> float:
     return np.uint64(np.float64(value).view(np.uint64) & EXPONENT_BITS).view(np.float64)
-
-
-@merged_kernel
-def _load_labels(growth: Growth, search: Search, start: int, stop: int) -> bool:
-    metric = growth.metric
-    rows, labels = growth.rows[start:stop], growth.labels[start:stop]
-    values = label_values(metric, growth.table)[2 * start :]
-    summaries, counts = search.sums[metric.n_columns :], label_counts(metric, search.sums)
-    counts[:] = 0.0
-    differ = False
-    for i in range(uint64(len(rows))):
-        labels[i] = metric.labels[uint32(rows[i])]
-        counts[uint32(labels[i])] += values[uint64(2) * i]
-        differ |= labels[i] != labels[0]
-    summarise(metric, counts, counts, metric.delta_labels | metric.guide_labels, summaries)
-    noise = search.sums[metric.n_slots :]
-    label_noise, size = noise[metric.label_column], search.sizes[metric.label_column]
-    per_weight = size / search.sums[0]
-    log_noise = (label_noise + 16 * EPSILON * per_weight) * (1 + abs(np.log(size)) if size else 0.0)
-    for side in range(metric.n_columns, metric.n_columns + 2):
-        noise[side], noise[side + 2] = 2 * size * label_noise, log_noise
-    return differ
-
-
-@kernel
-def summarise(metric: Metric, left: np.ndarray, totals: np.ndarray, use: int, out: np.ndarray) -> None:
-    """Write the four summaries of the labels' sums."""
-    out[:N_SUMMARIES] = 0.0
-    squares_left = squares_right = 0.0
-    for label in range(uint64(len(left))):
-        right = totals[label] - left[label]
-        squares_left += left[label] * left[label]
-        squares_right += right * right
-        if use & ENTROPY and totals[label]:
-            out[2] += x_log_x(metric, left[label])
-            out[3] += x_log_x(metric, right)
-    out[0], out[1] = squares_left, squares_right
-
-
-@inline_kernel
-def x_log_x(metric: Metric, x: float) -> float:
-    if 0 <= x < len(metric.x_log_x) and int(x) == x:
-        return metric.x_log_x[uint64(int(x))]
-    return x * np.log(x)
-
-
-@merged_kernel
-def label_values(metric: Metric, table: np.ndarray) -> np.ndarray:
-    """The column that is summed by label: item i of the table is at 2 * i."""
-    return table[metric.label_column >> 1].view(np.float64)[metric.label_column & 1 :]
-
-
-@merged_kernel
-def label_counts(metric: Metric, slots: np.ndarray) -> np.ndarray:
-    return slots[metric.n_columns + N_SUMMARIES : metric.n_columns + N_SUMMARIES + metric.n_labels]

@@ -4,21 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.program import BLOCK, COUNTS, ENTROPY, N_SUMMARIES
-from treesmith.growing.loading import label_counts, label_values, reads_patterns, summarise, x_log_x
+from treesmith.compiler.program import BLOCK
+from treesmith.growing.loading import reads_patterns
 from treesmith.growing.state import (
     CACHED_ROWS,
     CUT_BEFORE,
     FLAG_BITS,
     FOUND,
+    FROM_PATTERNS,
+    FROM_ROWS,
+    FROM_TALLY,
     ONLY_DISQUALIFIED,
     Growth,
     Scratch,
     Search,
 )
 from treesmith.growing.vectors import LANES, lanes_within, largest_finite
-from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
-from treesmith.machine import call, lowest_bit, prefetch
+from treesmith.jit import inline_kernel, int64, kernel, uint64
+from treesmith.machine import call, copy_words, lowest_bit, prefetch
 
 BALANCED_ROWS = 256  # above this, equally useless cuts are taken near the middle, to keep the tree shallow
 
@@ -57,11 +60,9 @@ def scan(
     or -1 makes the answer rise or fall from left to right. Returns whether `cut` was bettered.
     """
     metric, goal = growth.metric, search.goal[0]
-    table = scratch.tally if tallied else growth.table
-    labels = scratch.tally_labels if tallied else growth.labels
     by_pattern = not tallied and reads_patterns(growth, len(entries))
-    if by_pattern:
-        table, labels = metric.pattern_values, metric.pattern_labels
+    source = FROM_TALLY if tallied else FROM_PATTERNS if by_pattern else FROM_ROWS
+    table = scratch.tally if tallied else metric.pattern_values if by_pattern else growth.table
     bettered, start = False, 0
     while start < len(entries):
         stop = min(start + BLOCK, first if start < first else len(entries), len(entries))
@@ -70,14 +71,13 @@ def scan(
         if by_pattern:
             _to_patterns(growth.patterns, block, scratch.block)
             block = scratch.block[: len(block)]
-        if goal.label_use and start:  # so that rounding does not build up
-            totals, counts = label_counts(metric, search.sums), label_counts(metric, scratch.running)
-            summarise(metric, counts, totals, goal.label_use, scratch.running[metric.n_columns :])
+        if goal.label_use:
+            if not by_pattern:
+                copy_words(block, scratch.block, len(block))
+            call(growth.searches.add_up_labels, (growth, search, scratch, source, len(block)))
         n_cuts = 0
         for pair in range(goal.n_pairs):
             n_cuts = _add_up_pair(table[pair], block, ahead, scratch, 2 * pair)
-        if goal.label_use:
-            _add_up_labels(growth, search, scratch, label_values(metric, table), labels, block)
         if start >= first and n_cuts:
             _score(growth, search, scratch, n_cuts, direction, cut)
             best = _pick(growth, search, scratch, n_cuts, direction, cut)
@@ -112,51 +112,6 @@ def _add_up_pair(
     # An odd last column pairs with zeros, so the slot after it is unchanged.
     scratch.running[slot], scratch.running[slot + 1] = total.real, total.imag
     return int64(n_cuts)
-
-
-@kernel
-def _add_up_labels(
-    growth: Growth,
-    search: Search,
-    scratch: Scratch,
-    values: np.ndarray,
-    labels: np.ndarray,
-    block: np.ndarray,
-) -> None:
-    """Likewise for the labels. An entry changes one label's sum, so the summaries follow in one step."""
-    metric, use = growth.metric, search.goal[0].label_use
-    totals, counts = label_counts(metric, search.sums), label_counts(metric, scratch.running)
-    out, summaries = scratch.left[metric.n_columns :], scratch.running[metric.n_columns :]
-    squares_left, squares_right, logs_left, logs_right = (
-        summaries[0],
-        summaries[1],
-        summaries[2],
-        summaries[3],
-    )
-    n_cuts = uint64(0)
-    for i in range(uint64(len(block))):
-        index, is_cut = uint64(block[i] >> FLAG_BITS), uint64(block[i] & CUT_BEFORE)
-        label, value = uint32(labels[index]), values[uint64(2) * index]
-        left = counts[label]
-        right = totals[label] - left
-        out[0, n_cuts], out[1, n_cuts] = squares_left, squares_right
-        squares_left += value * (value + 2 * left)
-        squares_right += value * (value - 2 * right)
-        if use & ENTROPY:
-            out[2, n_cuts], out[3, n_cuts] = logs_left, logs_right
-            logs_left += x_log_x(metric, left + value) - x_log_x(metric, left)
-            logs_right += x_log_x(metric, right - value) - x_log_x(metric, right)
-        if use & COUNTS and is_cut:
-            for other in range(uint64(len(counts))):
-                out[uint64(N_SUMMARIES) + other, n_cuts] = counts[other]
-        counts[label] = left + value
-        n_cuts += is_cut
-    summaries[0], summaries[1], summaries[2], summaries[3] = (
-        squares_left,
-        squares_right,
-        logs_left,
-        logs_right,
-    )
 
 
 @inline_kernel

@@ -33,7 +33,7 @@ def begin_search(growth: Growth, search: Search, scratch: Scratch, index: int) -
         return False
     goal.node, goal.flat = index, False
     goal.n_pairs, goal.label_use = max(metric.delta_columns + 1, 2) // 2, metric.delta_labels
-    rows_differ = load_node(growth, search, node.start, node.stop)
+    rows_differ = load_node(growth, search, scratch, node.start, node.stop)
     if not rows_differ and not _gains_by_size_alone(growth, search, scratch):
         return False
     # The draws depend on the node's place in the tree, and not on which thread came first.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from treesmith.compiler.program import BLOCK, COUNTS, ENTROPY, N_SUMMARIES, SQUARES
-from treesmith.growing.loading import label_counts, label_values, summarise
+from treesmith.growing.labels import label_counts, label_values, summarise
 from treesmith.growing.state import Growth, Metric, Scratch, Search
 from treesmith.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.machine import call

@@ -25,6 +25,8 @@ from treesmith.growing.bundle import (
     WordTable,
 )
 
+EPSILON = 2.0**-52
+
 CUT_BEFORE = 1  # the entry's value differs from the one before
 MISSING = 2  # missing values come last
 FLAG_BITS = 2
@@ -39,6 +41,9 @@ TALLIED = 1  # each row has a code, in order of value; a node's rows are summed 
 LEVELS = 2  # likewise, but the codes are categories
 
 NO_FEATURE = -1  # searched in place of the first feature: the rows as they lie
+
+# What the entries of a scan index.
+FROM_ROWS, FROM_PATTERNS, FROM_TALLY = 0, 1, 2
 
 # What a search found, from worst to best.
 NO_CUT, ONLY_DISQUALIFIED, FOUND = 0, 1, 2
@@ -94,6 +99,7 @@ GOAL = np.dtype(
         ("random", np.uint64),
         ("zero", np.float64),  # among flat cuts: how close to 0 a delta must be
         ("guide_bound", np.float64),
+        ("labels_differ", np.bool_),
         ("flat", np.bool_),  # no cut gains, so the guide chooses among those that lose nothing
     ],
     align=True,
@@ -163,6 +169,8 @@ class Searches(Bundle):
     features: int
     levels: int
     slants: int
+    load_labels: int
+    add_up_labels: int
 
 
 class Growth(Bundle):

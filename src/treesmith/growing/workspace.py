@@ -12,6 +12,7 @@ from treesmith.growing import state
 from treesmith.growing.bundle import numba_type
 from treesmith.growing.categories import LONGEST_TOUR, MOST_TOURED_CELLS, search_levels
 from treesmith.growing.feeds import search_columns
+from treesmith.growing.labels import add_up_labels, load_labels
 from treesmith.growing.node_sorting import RADIX_ROOM
 from treesmith.growing.oblique.search import search_slants
 from treesmith.growing.oblique.state import Direction, Slants, new_direction
@@ -69,7 +70,9 @@ class Workspace:
             columns=columns,
             metric=metric,
             limits=limits,
-            searches=_searches(is_compiled, is_compiled and has_levels, is_compiled and most_terms > 0),
+            searches=_searches(
+                is_compiled, is_compiled and has_levels, is_compiled and most_terms > 0, metric.n_labels > 0
+            ),
             seed=seed,
             is_exact=bool(metric.largest_whole * total_weight < 2**52),
             weights=np.empty(0) if weights is None else weights,
@@ -142,11 +145,13 @@ def _new_scratch(columns: Columns, metric: Metric, direction: Direction | None) 
 
 
 @cache
-def _searches(of_columns: bool, of_levels: bool, of_slants: bool) -> Searches:
+def _searches(of_columns: bool, of_levels: bool, of_slants: bool, of_labels: bool) -> Searches:
     return Searches(
         features=_compiled(search_columns, int64).address if of_columns else 0,
         levels=_compiled(search_levels, int64).address if of_levels else 0,
         slants=_compiled(search_slants, numba_type(Direction)).address if of_slants else 0,
+        load_labels=_compiled(load_labels, int64).address if of_labels else 0,
+        add_up_labels=_compiled(add_up_labels, int64).address if of_labels else 0,
     )
 
 

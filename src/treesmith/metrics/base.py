@@ -1,7 +1,7 @@
 """The methods of a metric, and their defaults."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -72,6 +72,13 @@ class MetricBase:
     def prepare(self, y: np.ndarray, metric_data: Any) -> Any:
         """The table of numbers that the other methods receive. A classifier's `y` holds class indices."""
         return y if metric_data is None else metric_data
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change attributes, as a grid search over `metric__name` does."""
+        if unknown := [name for name in settings if not hasattr(self, name)]:
+            raise ValueError(f"{self!r} has no setting {unknown[0]!r}.")
+        self.__dict__.update(settings)
+        return self
 
     def _weighted_metric(self, metric_data: np.ndarray) -> float:
         weight = np.float64(self.compute_weight(metric_data))

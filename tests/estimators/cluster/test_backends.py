@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 from tests.clusters import FEATURES, Witness, assert_same_forests, customers, note, noted, worker_ids
 from treesmith import CustomRandomForestClassifier, CustomRandomForestRegressor
 from treesmith.estimators.cluster import backends
-from treesmith.estimators.fitting import Fit
+from treesmith.estimators.fitting.fit import Fit
 from treesmith.metrics import Capture, Cost, FBeta, Gini, Uplift
 
 TABLE = customers()

@@ -7,9 +7,9 @@ from typing import Any
 import joblib
 import numpy as np
 
-from treesmith.estimators.bagging import Bagging
 from treesmith.estimators.cluster.parcel import Parcel, unfitted_copy
-from treesmith.estimators.fitting import Fit
+from treesmith.estimators.fitting.bagging import Bagging
+from treesmith.estimators.fitting.fit import Fit
 from treesmith.threads import Team
 from treesmith.tree.tree import Tree
 

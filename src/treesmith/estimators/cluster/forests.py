@@ -8,18 +8,18 @@ import dask
 import numpy as np
 
 from treesmith.compiler.compiled import MetricNotCompiledWarning
-from treesmith.estimators.bagging import draw_count
 from treesmith.estimators.cluster.backends import Job, in_batches
 from treesmith.estimators.cluster.memory import current_workers, trees_per_pass
 from treesmith.estimators.cluster.parcel import Parcel, unfitted_copy
 from treesmith.estimators.cluster.partitions import Partition, delayed_partitions
 from treesmith.estimators.cluster.samples import Sample, draw, joined, pieces_of
 from treesmith.estimators.cluster.survey import Survey, survey
-from treesmith.estimators.fitting import Fit, usual_leaf_rows
-from treesmith.estimators.parameters import check_parameters, growth_settings
-from treesmith.estimators.progress import Progress
+from treesmith.estimators.fitting.bagging import draw_count
+from treesmith.estimators.fitting.fit import Fit, usual_leaf_rows
+from treesmith.estimators.fitting.parameters import check_parameters, growth_settings
+from treesmith.estimators.fitting.progress import Progress
+from treesmith.estimators.fitting.training import balanced_weights, complete_training, metric_instance
 from treesmith.estimators.standard_errors import PAIRED, sample_seeds
-from treesmith.estimators.training import balanced_weights, complete_training, metric_instance
 from treesmith.metrics.flags import FlagMetric
 from treesmith.metrics.payoff import PayoffMetric
 from treesmith.threads import Team

@@ -17,7 +17,7 @@ from treesmith.estimators.cluster.partitions import (
     map_together,
     naming_partition,
 )
-from treesmith.estimators.training import metric_instance
+from treesmith.estimators.fitting.training import metric_instance
 from treesmith.metrics.flags import FlagMetric
 from treesmith.metrics.payoff import PayoffMetric
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from treesmith.data import targets
 from treesmith.data.encode import encode
-from treesmith.estimators.bagging import draw_rows
 from treesmith.estimators.cluster.partitions import Partition, join_rows, naming_partition, take_rows
 from treesmith.estimators.cluster.survey import Survey
+from treesmith.estimators.fitting.bagging import draw_rows
 
 
 class Draws(NamedTuple):

@@ -12,7 +12,7 @@ from treesmith.data import targets
 from treesmith.data.encode import learn_columns, sorted_categories
 from treesmith.data.schema import Column, Schema
 from treesmith.estimators.cluster.partitions import Partition, naming_partition
-from treesmith.estimators.training import NO_WEIGHT, class_factors, target_name
+from treesmith.estimators.fitting.training import NO_WEIGHT, class_factors, target_name
 
 MOST_CATEGORIES = 1_000_000  # every worker holds the lists, which would otherwise grow with the table
 FAN_IN = 16

@@ -6,7 +6,7 @@ import numpy as np
 
 from treesmith.editing.reading import at_node, read_nodes
 from treesmith.editing.walking import split_of
-from treesmith.estimators.evidence import Evidence
+from treesmith.estimators.by_hand.evidence import Evidence
 from treesmith.growing.figures import refit
 from treesmith.tree.conditions import split_conditions, split_subject
 from treesmith.tree.model import Model

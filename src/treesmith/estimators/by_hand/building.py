@@ -12,9 +12,9 @@ from treesmith.data.targets import read_classes
 from treesmith.editing.changes import written_model
 from treesmith.editing.reading import numbered
 from treesmith.editing.schemas import NO_TABLE, Numbered, are_classes, with_written_columns, written_labels
-from treesmith.estimators.evidence import Evidence, require_no_open_splits
-from treesmith.estimators.parameters import check_parameters
-from treesmith.estimators.training import read_rows
+from treesmith.estimators.by_hand.evidence import Evidence, require_no_open_splits
+from treesmith.estimators.fitting.parameters import check_parameters
+from treesmith.estimators.fitting.training import read_rows
 from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor
 from treesmith.formats.validation import validate_model
 from treesmith.metrics import MeanSquaredError, Uplift

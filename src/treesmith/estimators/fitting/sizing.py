@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
 
-from treesmith.estimators.fitting import Fit
-from treesmith.estimators.flagging import decided, flagging_tree
-from treesmith.estimators.training import Training
+from treesmith.estimators.fitting.fit import Fit
+from treesmith.estimators.fitting.flagging import decided, flagging_tree
+from treesmith.estimators.fitting.training import Training
 from treesmith.growing.figures import refit
 from treesmith.growing.refining.payoffs import FormulaPrices, TablePrices, node_sums
 from treesmith.metrics.flags import FlagMetric

@@ -11,9 +11,9 @@ import numpy as np
 
 from treesmith.editing.answers import fixed_leaves
 from treesmith.editing.reading import at_node
-from treesmith.estimators.evidence import Evidence
-from treesmith.estimators.fitting import Fit, Parts
-from treesmith.estimators.honesty import is_honest
+from treesmith.estimators.by_hand.evidence import Evidence
+from treesmith.estimators.fitting.fit import Fit, Parts
+from treesmith.estimators.fitting.honesty import is_honest
 from treesmith.growing.figures import rows_by_node
 from treesmith.growing.settings import NO_LIMIT
 from treesmith.threads import Team, thread_count

@@ -8,9 +8,9 @@ from sklearn.base import clone
 
 from treesmith.editing.changes import collapsed, with_answer, with_split
 from treesmith.editing.walking import node_of
-from treesmith.estimators.alternatives import COLUMNS, alternative_rows
-from treesmith.estimators.evidence import read_evidence, require_no_open_splits
-from treesmith.estimators.regrowth import chosen_leaves, grown
+from treesmith.estimators.by_hand.alternatives import COLUMNS, alternative_rows
+from treesmith.estimators.by_hand.evidence import read_evidence, require_no_open_splits
+from treesmith.estimators.by_hand.regrowth import chosen_leaves, grown
 from treesmith.extras import require
 from treesmith.tree.model import Model
 from treesmith.tree.nodes import Node

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.estimators.honesty import halves, is_honest, with_honest_answers
-from treesmith.estimators.parameters import growth_settings
-from treesmith.estimators.training import Training
+from treesmith.estimators.fitting.honesty import halves, is_honest, with_honest_answers
+from treesmith.estimators.fitting.parameters import growth_settings
+from treesmith.estimators.fitting.training import Training
 from treesmith.growing.figures import refit
 from treesmith.growing.grower import Grower
 from treesmith.growing.oblique.finishing import readable

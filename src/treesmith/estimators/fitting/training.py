@@ -140,8 +140,11 @@ def complete_training(
         weights = factors if weights is None else weights * factors
     if weights is not None and not weights.any():
         raise ValueError(NO_WEIGHT)
-    metric = metric_instance(metric, schema.classes)
     targets.check_metric_data_length(metric_data, len(X))
+    if metric is None and metric_data is not None:  # the default impurity is of y, whatever else comes along
+        targets.read_metric_table(metric_data, len(X))
+        metric_data = None
+    metric = metric_instance(metric, schema.classes)
     shown = y.view()
     shown.flags.writeable = False
     prepare = getattr(metric, "prepare", MetricBase().prepare)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treesmith.data.schema import Column, Schema
-from treesmith.estimators.training import Training
+from treesmith.estimators.fitting.training import Training
 from treesmith.growing.grower import Grower
 from treesmith.growing.settings import Settings
 from treesmith.threads import Team

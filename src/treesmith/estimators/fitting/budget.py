@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treesmith.estimators.fitting import Fit
+from treesmith.estimators.fitting.fit import Fit
 from treesmith.growing.figures import refit, rows_by_node
 from treesmith.metrics.base import MetricBase
 from treesmith.metrics.flags import FlagMetric

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
-from treesmith.estimators.training import Training, balanced_weights
+from treesmith.estimators.fitting.training import Training, balanced_weights
 from treesmith.threads import Team
 from treesmith.tree.predict import Predictor
 from treesmith.tree.tree import Tree

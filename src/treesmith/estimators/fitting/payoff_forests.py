@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from treesmith.estimators.bagging import Bagging
-from treesmith.estimators.fitting import Fit, usual_leaf_rows
-from treesmith.estimators.flagging import choose_multiplier
+from treesmith.estimators.fitting.bagging import Bagging
+from treesmith.estimators.fitting.fit import Fit, usual_leaf_rows
+from treesmith.estimators.fitting.flagging import choose_multiplier
 from treesmith.growing.figures import refit
 from treesmith.threads import Team
 from treesmith.tree.monotone import clipped

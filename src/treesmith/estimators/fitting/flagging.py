@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
-from treesmith.estimators.budget import spend_budget, within_budget
-from treesmith.estimators.fitting import Fit
-from treesmith.estimators.training import Training
+from treesmith.estimators.fitting.budget import spend_budget, within_budget
+from treesmith.estimators.fitting.fit import Fit
+from treesmith.estimators.fitting.training import Training
 from treesmith.growing.figures import refit
 from treesmith.threads import Team
 from treesmith.tree.monotone import clipped

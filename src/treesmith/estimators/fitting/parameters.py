@@ -56,6 +56,11 @@ RULES: dict[str, list[Rule]] = {
     "bootstrap": [_FLAG],
     "max_samples": [_whole(1), _SHARE, _NONE],
     "oob_score": [_FLAG, ("a function of y and the predictions", callable)],
+    "random_state": [
+        _whole(0),
+        ("a NumPy generator", lambda value: isinstance(value, np.random.RandomState | np.random.Generator)),
+        _NONE,
+    ],
     "n_jobs": [("a whole number other than 0", lambda value: _is_whole(value) and value != 0), _NONE],
     "verbose": [_FLAG, _whole(0), _one_of("auto")],
 }
