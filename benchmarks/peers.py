@@ -53,7 +53,7 @@ class ObliqueTree:
     def prepare(self, X):
         self.categories = _text_columns(X)
         if not self.categories:
-            return np.asarray(X)
+            return np.array(X)
         matrix = _coded(X)
         for codes in (matrix[:, j] for j in self.categories):  # it refuses categories that training lacked
             codes[codes > codes[: len(codes) * 4 // 5].max()] = 0

@@ -46,7 +46,9 @@ def measure(library, job, X, y):
 def race(job, peers):
     X, y = job.make()
     Treesmith().fit(job, X[:500], y[:500])
-    return measure(Treesmith(), job, X, y), [measure(peer, job, X, y) for peer in peers]
+    ours, theirs = measure(Treesmith(), job, X, y), [measure(peer, job, X, y) for peer in peers]
+    print(*summary(job, ours, theirs).values(), file=sys.stderr)
+    return ours, theirs
 
 
 def summary(job, ours, theirs):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treesmith.compiler.program import COUNTS, ENTROPY, N_SUMMARIES
+from treesmith.compiler.program import BLOCK, COUNTS, ENTROPY, N_SUMMARIES
 from treesmith.growing.state import (
     CUT_BEFORE,
     EPSILON,
@@ -55,8 +55,6 @@ def add_up_labels(growth: Growth, search: Search, scratch: Scratch, source: int,
     metric, use = growth.metric, search.goal[0].label_use
     totals, counts = label_counts(metric, search.sums), label_counts(metric, scratch.running)
     out, summaries = scratch.left[metric.n_columns :], scratch.running[metric.n_columns :]
-    if scratch.running[0]:  # so that rounding does not build up from block to block
-        summarise(metric, counts, totals, use, summaries)
     squares_left, squares_right, logs_left, logs_right = (
         summaries[0],
         summaries[1],
@@ -87,6 +85,8 @@ def add_up_labels(growth: Growth, search: Search, scratch: Scratch, source: int,
         logs_left,
         logs_right,
     )
+    if length == BLOCK:  # so that rounding does not build up from block to block
+        summarise(metric, counts, totals, use, summaries)
 
 
 @kernel

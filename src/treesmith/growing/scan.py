@@ -71,13 +71,13 @@ def scan(
         if by_pattern:
             _to_patterns(growth.patterns, block, scratch.block)
             block = scratch.block[: len(block)]
-        if goal.label_use:
-            if not by_pattern:
-                copy_words(block, scratch.block, len(block))
-            call(growth.searches.add_up_labels, (growth, search, scratch, source, len(block)))
         n_cuts = 0
         for pair in range(goal.n_pairs):
             n_cuts = _add_up_pair(table[pair], block, ahead, scratch, 2 * pair)
+        if goal.label_use:  # after the pairs, as an odd last column spills into the first summary
+            if not by_pattern:
+                copy_words(block, scratch.block, len(block))
+            call(growth.searches.add_up_labels, (growth, search, scratch, source, len(block)))
         if start >= first and n_cuts:
             _score(growth, search, scratch, n_cuts, direction, cut)
             best = _pick(growth, search, scratch, n_cuts, direction, cut)
