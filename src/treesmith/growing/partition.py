@@ -11,6 +11,7 @@ from treesmith.growing.state import (
     MISSING,
     MISSING_LEFT,
     NO_CUT,
+    PADDING,
     SORTED,
     SPLIT,
     Growth,
@@ -121,8 +122,13 @@ def split_columns(growth: Growth, scratch: Scratch, index: int, first: int, stop
     for feature in range(first, stop):
         if growth.entries_of[feature] >= 0:
             entries = growth.entries[growth.entries_of[feature], node.start : node.stop]
-            _split_entries(entries, growth.moved_to, middle, left, right, scratch.lanes)
-            copy_words(left, entries, node.n_left)
+            # The left side may be dealt in place, unless its last lanes would spill into the next node.
+            in_place = len(entries) - node.n_left >= PADDING
+            _split_entries(
+                entries, growth.moved_to, middle, entries if in_place else left, right, scratch.lanes
+            )
+            if not in_place:
+                copy_words(left, entries, node.n_left)
             copy_words(right, entries[node.n_left :], len(entries) - node.n_left)
 
 

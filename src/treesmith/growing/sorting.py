@@ -9,7 +9,7 @@ from treesmith.tree.walk import Rows
 MISSING_KEY = np.uint64(2**64 - 1)
 SIGN = np.uint64(2**63)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-MOST_HASHED = 1024  # distinct values that are found without sorting
+MOST_HASHED = 2048  # distinct values that are found without sorting
 LONGEST_INSERTION = 32
 
 

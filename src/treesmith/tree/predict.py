@@ -14,7 +14,7 @@ from treesmith.tree.tree import CATEGORY, LEAF, Tree
 CHUNK = 65_536  # rows that share the cost of fetching a tree into the cache
 WALKS_PER_CALL = 5_000_000  # so that Ctrl-C is heard
 LONGEST_SWEEP = 8
-WALKS_PER_THREAD = 30_000  # fewer would not repay starting a thread
+STEPS_PER_THREAD = 200_000  # fewer would not repay starting a thread
 WIDEST_DENSE_PAYLOAD = 4
 
 
@@ -23,6 +23,7 @@ class Predictor:
 
     def __init__(self, trees: Sequence[Tree]) -> None:
         self._trees = trees
+        self._steps_per_row = sum(tree.n_nodes.bit_length() for tree in trees)
         self.routes = _pack_routes(trees)
 
     def leaves(self, X: np.ndarray, n_threads: int = 1) -> np.ndarray:
@@ -68,7 +69,7 @@ class Predictor:
     def _run(
         self, kernel: Callable[..., None], X: np.ndarray, payload: Any, out: np.ndarray, n_threads: int
     ) -> np.ndarray:
-        n_threads = min(n_threads, len(X) * len(self._trees) // WALKS_PER_THREAD + 1)
+        n_threads = min(n_threads, len(X) * self._steps_per_row // STEPS_PER_THREAD + 1)
         longest = min(CHUNK, max(WALKS_PER_CALL // len(self._trees), 2048))
         chunk = math.ceil(len(X) / (n_threads * math.ceil(len(X) / (n_threads * longest)))) if len(X) else 0
         # Where many trees read each row, it pays to put its values side by side first.

@@ -105,22 +105,30 @@ def _goes_right_by_terms(routes: Routes, rows: Rows, node: int, offset: int, val
 
 
 @inline_kernel
-def _next_plainly(routes: Routes, rows: Rows, node: int, offset: int) -> int:
-    """The same step in half the instructions, for a row that `_is_plain`."""
-    step = routes.steps[node]
-    value = rows.values[offset + uint64(step.test >> FLAG_BITS)]
-    return uint64(uint32(step.left + uint32(not value <= step.threshold)))
+def _step_twice_plainly(
+    routes: Routes, values: np.ndarray, column_stride: int, nodes: np.ndarray, offsets: np.ndarray
+) -> None:
+    """The same steps in half the instructions, for rows that are `_is_plain`."""
+    for i in range(uint64(len(nodes))):
+        node = nodes[i]
+        for _ in range(2):
+            step = routes.steps[node]
+            value = values[offsets[i] + uint64((step.test >> FLAG_BITS) * column_stride)]
+            node = uint64(uint32(step.left + uint32(not value <= step.threshold)))
+        nodes[i] = node
 
 
 @inline_kernel
 def _is_plain(routes: Routes, rows: Rows, first: int, count: int) -> bool:
-    """Whether all splits are axis splits, and these rows lie side by side with no value missing."""
-    is_narrow = rows.row_stride <= WIDEST_CHECKED * len(routes.roots)
-    if not routes.axis_only or rows.column_stride != 1 or not is_narrow:
+    """Whether all splits are axis splits, and no value of these rows is missing."""
+    by_row = rows.column_stride == 1
+    n_columns, has_missing = rows.row_stride if by_row else len(rows.values) // rows.column_stride, False
+    if not routes.axis_only or n_columns > WIDEST_CHECKED * len(routes.roots):
         return False
-    values, has_missing = rows.values[first * rows.row_stride : (first + count) * rows.row_stride], False
-    for i in range(uint64(len(values))):
-        has_missing |= values[i] != values[i]
+    for column in range(1 if by_row else n_columns):
+        values = rows.values[first * rows.row_stride + column * rows.column_stride :]
+        for i in range(uint64(count * rows.row_stride)):
+            has_missing |= values[i] != values[i]
     return not has_missing
 
 
@@ -143,10 +151,10 @@ def _walk_tile(
             for _ in range(n_ahead):  # the next tile, a part at a time
                 prefetch(rows.values, ahead)
                 ahead += 64 // rows.values.itemsize
-            if is_plain[0]:
-                for i in range(n_walking):
-                    node = _next_plainly(routes, rows, nodes[i], offsets[i])
-                    nodes[i] = _next_plainly(routes, rows, node, offsets[i])
+            if is_plain[0] and rows.column_stride == 1:  # a constant spares a multiplication
+                _step_twice_plainly(routes, rows.values, 1, nodes[:n_walking], offsets)
+            elif is_plain[0]:
+                _step_twice_plainly(routes, rows.values, rows.column_stride, nodes[:n_walking], offsets)
             else:
                 for _ in range(2):
                     for i in range(n_walking):
