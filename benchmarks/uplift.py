@@ -71,7 +71,7 @@ def visits_gained(effects, y, arm):
     return 1000 * metric.compute_score(effects, metric.prepare(y, arm), None)
 
 
-def main(n_splits=10):
+def main(n_splits=5):
     logging.getLogger("causalml").setLevel(logging.ERROR)
     table = read_data("hillstrom")
     X = pd.get_dummies(table.drop(columns=["segment", "visit", "conversion", "spend"])).to_numpy(float)
