@@ -81,3 +81,9 @@ def test_a_category_is_answered_alike_alone_and_in_a_batch_and_an_unseen_one_goe
     ]
     assert alone == [0, 1, 2, 1, 1]
     assert model.predict(X[:4]).tolist() == alone[:4]
+
+
+def test_missing_values_that_join_a_list_of_categories_are_printed_with_it(capsys):
+    cabins = [None] * 200 + ["bad"] * 10 + [f"single {i}" for i in range(30)]
+    CustomDecisionTreeClassifier(1).fit(pd.DataFrame({"cabin": cabins}), [0] * 210 + [1] * 30).print_tree()
+    assert "[2] cabin = bad or missing" in capsys.readouterr().out

@@ -7,7 +7,7 @@ import numpy as np
 
 from treesmith.tree.model import Model
 from treesmith.tree.monotone import has_own_shares
-from treesmith.tree.tree import ALL_VALUES, LEAF, OBLIQUE, Tree
+from treesmith.tree.tree import ALL_VALUES, CATEGORY, LEAF, OBLIQUE, Tree
 from treesmith.tree.wording import Wording, node_number_text, printable
 from treesmith.views.figures import amount_text, answer_index, figure_text, is_a_guess, score_texts, signed
 from treesmith.views.walk import Visit, walk
@@ -92,6 +92,7 @@ def _worth_marking(tree: Tree) -> np.ndarray:
     follows_larger = (tree.weight[taken] >= tree.weight[other]) | (tree.n_rows[taken] >= tree.n_rows[other])
     marked = np.zeros(tree.n_nodes, dtype=bool)
     marked[splits] = ~follows_larger | (tree.threshold[splits] == ALL_VALUES)
+    marked |= (tree.kind == CATEGORY) & tree.missing_left  # or a list seems to hold those rows too
     columns = np.unique(tree.feature[marked & (tree.kind != OBLIQUE)])
     owners = np.repeat(np.arange(tree.n_nodes), np.diff(tree.term_start))
     marked[owners[(tree.kind[owners] == OBLIQUE) & np.isin(tree.terms, columns)]] = True
