@@ -48,6 +48,7 @@ def metrics():
     for name, metric, n_rows in (
         ("user's Gini", UserGini, 20_000),
         ("metric that cannot compile", MedianGap, 2000),
+        ("metric that cannot compile", MedianGap, 20_000),
     ):
         X, y = (part[:n_rows] for part in synthetic(n_rows)())
         data = (y + (metric is MedianGap) * X[:, 0] / 9)[:, np.newaxis]
@@ -162,11 +163,12 @@ def command_line(folder):
 
 
 def measure(name, ours, peer, theirs):
-    ours()
-    megabytes, _ = peak_memory(ours)
+    megabytes, (seconds, _) = peak_memory(lambda: best_time(ours, 1))
+    if "cannot compile" not in name:  # that takes long, and has nothing to warm up
+        megabytes, seconds = peak_memory(ours)[0], best_time(ours, 50, 1)[0]
     row = {
         "job": name,
-        "treesmith, s": best_time(ours, 50, 1)[0],
+        "treesmith, s": seconds,
         "peak extra MB": "" if "command" in name else round(megabytes),
     }
     if theirs:

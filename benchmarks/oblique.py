@@ -1,5 +1,6 @@
 """Oblique trees beside obliquetree, and oblique forests beside scikit-learn's."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -15,7 +16,7 @@ REGRESSIONS = {"california_housing", "diamonds"}
 
 
 class Task:
-    """A data set, as it is for treesmith and as obliquetree needs it: coded, filled in and standardised."""
+    """A data set, as treesmith likes it, and as obliquetree does: coded, filled in and standardised."""
 
     def __init__(self, name):
         self.name, self.is_regression = name, name in REGRESSIONS
@@ -31,13 +32,17 @@ class Task:
             column.factorize(use_na_sentinel=False)[0]
             for _, column in self.X.drop(columns=numbers.columns).items()
         ]
-        self.matrix = np.column_stack([numbers, *codes])
+        self.matrix = np.ascontiguousarray(np.column_stack([numbers, *codes]))
         self.n_numbers = numbers.shape[1]
+        text = dict.fromkeys(self.X.columns.difference(numbers.columns), "category")
+        self.X = self.X.astype(text) if text else np.ascontiguousarray(self.X, float)
 
-    def measure(self, model, X, repeats):
+    def measure(self, model, X, repeats, seeds=(None,)):
         """The mean test error, fit time and time to predict every row."""
         results = []
-        for train, test in self.folds:
+        for (train, test), seed in itertools.product(self.folds, seeds):
+            if seed is not None:
+                model.set_params(random_state=seed)
             X_train, X_test = X.take(train, axis=0), X.take(test, axis=0)
             fit_time, _ = best_time(lambda: model.fit(X_train, self.y[train]), repeats, budget=1)  # noqa: B023
             answers, truth = model.predict(X_test), self.y[test]
@@ -54,7 +59,8 @@ class Task:
         model = estimator(
             DEPTHS[self.name], oblique_features=n_terms, search=search, random_state=0, **parameters
         )
-        return self.measure(model, self.X, repeats)
+        model.fit(self.X[:3000], self.y[:3000]).predict(self.X)  # so that no timed call compiles
+        return self.measure(model, self.X, repeats, range(1 if len(self.folds) > 1 else 5))
 
     def theirs(self, n_terms, repeats=3):
         estimator = obliquetree.Regressor if self.is_regression else obliquetree.Classifier

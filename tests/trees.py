@@ -3,6 +3,9 @@
 from dataclasses import fields
 
 import numpy as np
+import sklearn
+
+SCIKIT_LEARN = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 def same_partition(first, second):

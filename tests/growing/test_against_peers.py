@@ -5,7 +5,7 @@ from custom_tree_classifier import metrics as peer_metrics
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from tests.trees import same_partition
+from tests.trees import SCIKIT_LEARN, same_partition
 from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, metrics
 
 LIMITS = [
@@ -35,6 +35,8 @@ def shaped(X, shape, rng):
     [("gini", 2), ("gini", 7), ("entropy", 3), ("entropy", 9), ("squared_error", 0)],
 )
 def test_partitions_are_those_of_scikit_learn(criterion, n_classes, shape, limits):
+    if shape == "missing" and SCIKIT_LEARN < (1, 9):
+        pytest.skip("scikit-learn's own splits on missing values changed after 1.6")
     rng = np.random.default_rng(0)
     if n_classes:
         X, y = make_classification(3000, 8, n_informative=6, n_classes=n_classes, flip_y=0.2, random_state=1)

@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 import treesmith
 from tests.payoff_cases import LOAN_COST, cost_of, gains, loans
+from tests.trees import SCIKIT_LEARN
 from treesmith import CustomDecisionTreeClassifier as Tree
 from treesmith import CustomDecisionTreeRegressor
 from treesmith import CustomRandomForestClassifier as Forest
@@ -91,7 +92,9 @@ def test_model_selection_scores_by_the_metric_when_it_is_routed():
         for a, b in folds.split(X)
     ]
     with sklearn.config_context(enable_metadata_routing=True):
-        scores = cross_val_score(make_pipeline(model), X, y, cv=folds, params={"metric_data": stakes})
+        # Older versions route nothing to a pipeline's own score.
+        scored = make_pipeline(model) if SCIKIT_LEARN >= (1, 9) else model
+        scores = cross_val_score(scored, X, y, cv=folds, params={"metric_data": stakes})
         search = GridSearchCV(model, {"max_depth": [0, 3]}, cv=GroupKFold(2))
         search.fit(X, y, metric_data=stakes, groups=np.arange(len(y)) % 7)
     assert scores == pytest.approx(by_hand)

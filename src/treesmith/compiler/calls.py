@@ -11,6 +11,8 @@ import numpy as np
 from treesmith.compiler.trials import MOST_COLUMNS_SAMPLED, sample_rows
 from treesmith.metrics.base import MetricBase, doubles_with_rows, no_delta_error
 
+_NUMBERS = (float, numbers.Real, np.bool_)  # the commonest first, as the abstract check is slow
+
 
 class Methods(MetricBase):
     """A metric's methods, with the defaults of `MetricBase` for those that it lacks, whatever its class."""
@@ -37,9 +39,7 @@ class Methods(MetricBase):
 
     def number(self, method: str, *arrays: np.ndarray) -> float:
         result = self._call(method, arrays)
-        if isinstance(result, numbers.Real | np.bool_) or (
-            isinstance(result, np.ndarray) and result.shape == ()
-        ):
+        if isinstance(result, _NUMBERS) or (isinstance(result, np.ndarray) and result.shape == ()):
             return float(result)
         raise TypeError(f"{self.name}.{method} must return one number, but returned {_describe(result)}.")
 
@@ -52,9 +52,9 @@ class Methods(MetricBase):
             )
         return np.atleast_1d(values).astype(np.float64)
 
+    @np.errstate(all="ignore")  # an empty group's NaN is an answer here: it rules out the cut
     def _call(self, method: str, arrays: tuple[np.ndarray, ...]) -> Any:
-        with np.errstate(all="ignore"):  # an empty group's NaN is an answer here: it rules out the cut
-            return getattr(self, method)(*[array.copy() for array in arrays])
+        return getattr(self, method)(*map(np.ndarray.copy, arrays))
 
     def place_of(self, method: str) -> str:
         function: Callable[..., Any] = getattr(self, method)

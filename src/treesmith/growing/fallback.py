@@ -87,7 +87,7 @@ class PythonSearch:
         """Yield the cut, scored, unless it is disqualified."""
         self.team.check()
         limits, split = self.growth.limits, goes_right()
-        n_right = np.count_nonzero(split)
+        n_right = int(np.count_nonzero(split))
         if min(n_right, len(split) - n_right) < limits.min_leaf_rows:
             return
         split = self._repeated(split)

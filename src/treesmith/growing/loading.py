@@ -4,7 +4,7 @@ import numpy as np
 
 from treesmith.compiler.program import N_SUMMARIES
 from treesmith.growing.state import CACHED_ROWS, EPSILON, Growth, Scratch, Search
-from treesmith.jit import inline_kernel, kernel, uint32, uint64
+from treesmith.jit import inline_kernel, kernel, merged_kernel, uint32, uint64
 from treesmith.machine import call
 
 EXPONENT_BITS = np.uint64(0x7FF << 52)
@@ -74,7 +74,7 @@ def _gather(
     return differ, total, size
 
 
-@inline_kernel
+@merged_kernel
 def _apply_factor(
     variable: np.ndarray, centre: float, rows: np.ndarray, values: np.ndarray
 ) -> tuple[bool, float]:
@@ -87,7 +87,7 @@ def _apply_factor(
     return differ, size
 
 
-@inline_kernel
+@merged_kernel
 def _round_to_grid(table: np.ndarray, size: complex) -> tuple[complex, complex]:
     """Round both columns so that every sum of their values is exact, in any order.
 

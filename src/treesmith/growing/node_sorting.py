@@ -3,7 +3,7 @@
 import numpy as np
 
 from treesmith.growing.state import CUT_BEFORE, FLAG_BITS, MISSING
-from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
+from treesmith.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
 
 MISSING_SHORT_KEY = np.uint32(2**32 - 1)
 MOST_COUNTED = 48  # words that are sorted by counting the smaller ones
@@ -59,7 +59,7 @@ def sort_by_key(words: np.ndarray, spare: np.ndarray, largest_key: int) -> None:
         words[i] = source[i]
 
 
-@inline_kernel
+@merged_kernel
 def _deal_by_byte(
     source: np.ndarray, target: np.ndarray, n_words: int, shift: int, largest: int, places: np.ndarray
 ) -> None:

@@ -47,7 +47,7 @@ def mark_sides(growth: Growth, search: Search, scratch: Scratch, feature: int, c
         _mark_codes(node, rows, goes_right, codes, growth.columns.n_codes[feature] - 1, cut)
 
 
-@inline_kernel
+@merged_kernel
 def _mark_entries(growth: Growth, node: Any, entries: np.ndarray, cut: Any) -> None:
     growth.goes_right[node.start : node.stop] = 0
     stays_left = MISSING * (cut.missing == MISSING_LEFT)
@@ -58,7 +58,7 @@ def _mark_entries(growth: Growth, node: Any, entries: np.ndarray, cut: Any) -> N
     node.row_above = -1 if above & MISSING else growth.rows[above >> FLAG_BITS]
 
 
-@inline_kernel
+@merged_kernel
 def _mark_codes(
     node: Any, rows: np.ndarray, goes_right: np.ndarray, codes: np.ndarray, missing_code: int, cut: Any
 ) -> None:
@@ -101,7 +101,7 @@ def split_rows(growth: Growth, scratch: Scratch, index: int) -> None:
     _make_children(growth, node)
 
 
-@inline_kernel
+@merged_kernel
 def _make_children(growth: Growth, node: Any) -> None:
     node.left, node.state = claim(growth.n_nodes, 2), SPLIT
     direction = growth.limits.monotone[node.feature] if node.kind == AXIS else 0

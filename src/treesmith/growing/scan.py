@@ -20,7 +20,7 @@ from treesmith.growing.state import (
     Search,
 )
 from treesmith.growing.vectors import LANES, lanes_within, largest_finite
-from treesmith.jit import inline_kernel, int64, kernel, uint64
+from treesmith.jit import inline_kernel, int64, kernel, merged_kernel, uint64
 from treesmith.machine import call, copy_words, lowest_bit, prefetch
 
 BALANCED_ROWS = 256  # above this, equally useless cuts are taken near the middle, to keep the tree shallow
@@ -88,7 +88,7 @@ def scan(
     return bettered
 
 
-@inline_kernel
+@merged_kernel
 def _to_patterns(patterns: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
     for i in range(uint64(len(block))):
         out[i] = patterns[block[i] >> FLAG_BITS] << FLAG_BITS | block[i] & CUT_BEFORE
@@ -114,7 +114,7 @@ def _add_up_pair(
     return int64(n_cuts)
 
 
-@inline_kernel
+@merged_kernel
 def _score(growth: Growth, search: Search, scratch: Scratch, n_cuts: int, direction: int, cut: Any) -> None:
     call(growth.metric.delta, (scratch.left, search.sums, scratch.scores, n_cuts))
     if cut.found != FOUND:

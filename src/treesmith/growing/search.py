@@ -115,7 +115,7 @@ def _aim_at_zero_cuts(growth: Growth, search: Search, n_drawn: int) -> bool:
     return low < high
 
 
-@inline_kernel
+@merged_kernel
 def _gains_by_size_alone(growth: Growth, search: Search, scratch: Scratch) -> bool:
     """All rows are alike to the metric, so one scan in any order shows whether a cut can gain."""
     search_features(growth, search, scratch, NO_FEATURE, 0)

@@ -12,7 +12,7 @@ from treesmith.growing.state import (
     Scratch,
     Search,
 )
-from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
+from treesmith.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
 from treesmith.machine import add_pair, lowest_bit
 
 COPIES, MOST_COPIED = 4, 64
@@ -98,7 +98,7 @@ def clear_tally(search: Search, scratch: Scratch, entries: np.ndarray) -> None:
             sums[uint32(entries[i] >> FLAG_BITS)] = 0j
 
 
-@inline_kernel
+@merged_kernel
 def _list_by_sweep(counts: np.ndarray, listed: np.ndarray) -> int:
     n_used = uint64(0)
     for cell in range(uint64(len(counts))):
@@ -107,7 +107,7 @@ def _list_by_sweep(counts: np.ndarray, listed: np.ndarray) -> int:
     return n_used
 
 
-@inline_kernel
+@merged_kernel
 def _list_by_bits(cells: np.ndarray, n_cells: int, scratch: Scratch) -> int:
     """Find a few cells among many, in order: a bit marks each cell, and a second bit each word of those."""
     used_cells, used_words, one, six = scratch.used_cells, scratch.used_words, uint64(1), uint64(6)
@@ -129,7 +129,7 @@ def _list_by_bits(cells: np.ndarray, n_cells: int, scratch: Scratch) -> int:
     return n_used
 
 
-@inline_kernel
+@merged_kernel
 def _flag_entries(scratch: Scratch, n_used: int, width: int, missing_code: int) -> None:
     """Turn the listed cells into entries, and move their row counts into `rows_before`."""
     listed, counts = scratch.listed, scratch.tally_rows

@@ -23,7 +23,10 @@ class Predictor:
 
     def __init__(self, trees: Sequence[Tree]) -> None:
         self._trees = trees
-        self._steps_per_row = sum(tree.n_nodes.bit_length() for tree in trees)
+        self._steps_per_row = sum(  # roughly; each term of an oblique split counts as a step
+            tree.n_nodes.bit_length() * (1 + int(np.count_nonzero(tree.term_weights)) // tree.n_leaves)
+            for tree in trees
+        )
         self.routes = _pack_routes(trees)
 
     def leaves(self, X: np.ndarray, n_threads: int = 1) -> np.ndarray:

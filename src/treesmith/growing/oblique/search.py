@@ -27,7 +27,6 @@ from treesmith.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.machine import claim
 from treesmith.tree.tree import OBLIQUE
 
-FEWEST_ROWS = 6
 WORTHWHILE = 1.01  # a round that improves the delta by less is the last
 
 
@@ -35,7 +34,7 @@ def search_slants(growth: Growth, search: Search, scratch: Scratch, own: Directi
     goal, slants = search.goal[0], own.slants
     node, best, cut = growth.nodes[goal.node], search.cuts[best_place], search.cuts[len(search.features)]
     has_room = 2 * growth.n_terms[0] < len(growth.terms)  # it lacks only if nodes are searched many times
-    if node.stop - node.start < FEWEST_ROWS or not has_room:
+    if node.stop - node.start < slants.fewest_rows or not has_room:
         return
     to_beat = 0.0 if goal.flat else best.score * best.trust + best.bound
     is_drawn = growth.limits.max_features < len(search.features)

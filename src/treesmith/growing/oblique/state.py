@@ -18,11 +18,12 @@ class Effort:
     n_rounds: int  # of fitting a direction to the rows' preferences at the best cut so far
     n_newton_steps: int
     most_rows: int  # that a direction is fitted to; its cut is then found on all
+    fewest_rows: int  # in a node that is worth the search
     strictness: float  # scales what a term must earn
 
 
-THOROUGH = Effort(n_rounds=3, n_newton_steps=4, most_rows=1024, strictness=1.0)
-CHEAP = Effort(n_rounds=1, n_newton_steps=0, most_rows=128, strictness=0.0)
+THOROUGH = Effort(n_rounds=3, n_newton_steps=4, most_rows=1024, fewest_rows=6, strictness=1.0)
+CHEAP = Effort(n_rounds=1, n_newton_steps=0, most_rows=128, fewest_rows=20, strictness=0.0)
 
 
 class Slants(Bundle):
@@ -37,6 +38,7 @@ class Slants(Bundle):
     n_rounds: int
     n_newton_steps: int
     most_rows: int
+    fewest_rows: int
     term_price: float  # in units of chi-squared
 
 
@@ -89,6 +91,7 @@ def new_slants(X: np.ndarray, schema: Schema, settings: Settings) -> Slants | No
         n_rounds=effort.n_rounds,
         n_newton_steps=effort.n_newton_steps,
         most_rows=effort.most_rows,
+        fewest_rows=effort.fewest_rows,
         term_price=effort.strictness * 2 * np.log(5 * len(features)),  # noise passes at one node in twenty
     )
 
