@@ -16,7 +16,7 @@ class Result(NamedTuple):
     err: str
 
     def table(self):
-        return pd.read_csv(io.StringIO(self.out), keep_default_na=False, float_precision="round_trip")
+        return pd.read_csv(io.StringIO(self.out), keep_default_na=False)
 
 
 def make_loans(n_rows=300):
