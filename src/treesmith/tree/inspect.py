@@ -33,7 +33,7 @@ def importances(trees: Sequence[Tree], n_features: int) -> np.ndarray:
     for tree in trees:
         gain = np.where(np.isfinite(tree.gain), np.maximum(tree.gain, 0), 0.0)
         totals = np.bincount(tree.feature + 1, gain, n_features + 1)[1:]
-        owner = np.repeat(np.arange(tree.n_nodes), n_terms := np.diff(tree.term_start))
+        owner, n_terms = tree.term_owners, np.diff(tree.term_start)
         slanted = tree.kind[owner] == OBLIQUE
         totals += np.bincount(tree.terms[slanted], gain[owner[slanted]] / n_terms[owner[slanted]], n_features)
         result += totals / (totals.sum() or 1)

@@ -52,6 +52,11 @@ class Tree:
     def n_leaves(self) -> int:
         return (self.n_nodes + 1) // 2
 
+    @property
+    def term_owners(self) -> np.ndarray:
+        """The node that each of `terms` belongs to."""
+        return np.repeat(np.arange(self.n_nodes), np.diff(self.term_start))
+
     def terms_of(self, node: int) -> tuple[np.ndarray, np.ndarray]:
         """The categories that go left, or an oblique split's features, with their weights."""
         span = slice(self.term_start[node], self.term_start[node + 1])

@@ -94,6 +94,6 @@ def _worth_marking(tree: Tree) -> np.ndarray:
     marked[splits] = ~follows_larger | (tree.threshold[splits] == ALL_VALUES)
     marked |= (tree.kind == CATEGORY) & tree.missing_left  # or a list seems to hold those rows too
     columns = np.unique(tree.feature[marked & (tree.kind != OBLIQUE)])
-    owners = np.repeat(np.arange(tree.n_nodes), np.diff(tree.term_start))
+    owners = tree.term_owners
     marked[owners[(tree.kind[owners] == OBLIQUE) & np.isin(tree.terms, columns)]] = True
     return marked | np.isin(tree.feature, columns)

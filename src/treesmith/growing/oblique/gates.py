@@ -47,7 +47,7 @@ def gates_of(tree: Tree, grower: Grower, weights: np.ndarray | None) -> Gates:
 
 def _proven_features(tree: Tree, allowed: np.ndarray) -> list[int]:
     """The columns that have earned a place in several splits, the most used first. Noise seldom does."""
-    owners = np.repeat(np.arange(tree.n_nodes), np.diff(tree.term_start))
+    owners = tree.term_owners
     in_sum, axis_nodes = tree.kind[owners] == OBLIQUE, np.flatnonzero(tree.kind == AXIS)
     features = np.concatenate([tree.terms[in_sum], tree.feature[axis_nodes]])
     usage = np.bincount(features, tree.n_rows[np.concatenate([owners[in_sum], axis_nodes])])
