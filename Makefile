@@ -14,7 +14,7 @@ test: .venv/installed-test
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -W error::pytest.PytestUnraisableExceptionWarning \
-		tests/bounds_checks.py tests/growing
+		tests/bounds_checks.py tests/splitting tests/search
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from treesmith import CustomDecisionTreeRegressor
-from treesmith.growing import workspace
-from treesmith.growing.state import Scratch
+from treesmith.splitting import workspace
+from treesmith.splitting.state import Scratch
 
 
 def fit_with_one_item_in(monkeypatch, name):

@@ -204,7 +204,7 @@ def test_a_class_of_one_row_does_not_stop_the_cross_validation(loans, run):
 
 
 def test_a_large_file_is_cross_validated_on_a_sample(loans, run, monkeypatch):
-    monkeypatch.setattr("treesmith.cli.validation.MOST_ROWS", 200)
+    monkeypatch.setattr("treesmith.cli.validation.MAX_ROWS", 200)
     assert "on a sample of 200 rows" in run("fit loans.csv --target bad -o model.json").out
     assert load("model.json").tree_.n_rows[0] == 300
 

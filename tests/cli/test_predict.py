@@ -79,7 +79,7 @@ def test_codes_that_lost_their_zeros_are_pointed_out(loans, model, run):
 def test_rows_keep_their_order_across_batches_and_a_late_fault_leaves_the_old_output(
     loans, model, run, monkeypatch
 ):
-    monkeypatch.setattr("treesmith.cli.reading.source.MOST_BATCH_ROWS", 2048)
+    monkeypatch.setattr("treesmith.cli.reading.source.MAX_BATCH_ROWS", 2048)
     many = loans.sample(7000, replace=True, random_state=0)
     many.to_csv("many.csv", index=False)
     run("predict model.json many.csv -o out.csv")

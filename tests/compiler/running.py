@@ -8,11 +8,14 @@ from scipy.special import xlogy
 from treesmith.compiler.alarm import ALARM
 from treesmith.compiler.compiled import compile_metric
 from treesmith.compiler.program import BLOCK
+from treesmith.metrics.resolved import resolve_metric
 
 
 def compile_for(metric, y, data=None, task="classification", **options):
     data = np.asarray(y if data is None else data, dtype=float).reshape(len(y), -1)
-    return compile_metric(metric, data, y, int(y.max()) + 1 if task == "classification" else 0, **options)
+    return compile_metric(
+        resolve_metric(metric), data, y, int(y.max()) + 1 if task == "classification" else 0, **options
+    )
 
 
 def on_grid(values):

@@ -19,7 +19,7 @@ def received(data):
     seen = set()
 
     def compute_metric(rows):
-        if type(rows).__module__ != "treesmith.compiler.values":
+        if type(rows).__module__ != "treesmith.compiler.tracing.values":
             seen.add((rows.ndim, rows.dtype.name))
         return len(rows)
 

@@ -9,7 +9,7 @@ from tests.random_trees import random_model, random_rows
 from treesmith import CustomDecisionTreeRegressor, CustomRandomForestRegressor, onnx_inputs, to_onnx
 from treesmith.data.encode import encode
 from treesmith.data.schema import Column
-from treesmith.formats.onnx import build_onnx, split_inputs
+from treesmith.formats.onnx.writer import build_onnx, split_inputs
 from treesmith.tree.tree import AXIS, CATEGORY, OBLIQUE
 
 ALL_KINDS = (AXIS, CATEGORY, OBLIQUE)

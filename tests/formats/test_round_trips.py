@@ -19,8 +19,8 @@ from tests.formats.samples import (
 )
 from tests.random_trees import random_model
 from treesmith.data.schema import Column
-from treesmith.formats.json_reader import from_document
-from treesmith.formats.json_writer import to_document
+from treesmith.formats.json.reader import from_document
+from treesmith.formats.json.writer import to_document
 from treesmith.formats.model_files import read_model
 from treesmith.tree.monotone import without_false_counts
 from treesmith.tree.predict import Predictor

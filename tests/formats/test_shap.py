@@ -9,8 +9,8 @@ import shap
 from tests.formats.export_cases import predictions, staircase
 from tests.random_trees import COLUMNS, random_model, random_rows
 from treesmith.data.encode import encode
-from treesmith.formats.shap import build_shap
-from treesmith.formats.shap_axes import place_rows
+from treesmith.formats.shap.axes import place_rows
+from treesmith.formats.shap.writer import build_shap
 from treesmith.tree.predict import Predictor
 from treesmith.tree.tree import AXIS, CATEGORY
 
@@ -93,6 +93,6 @@ def test_oblique_splits_are_refused_with_the_reason():
 
 
 def test_a_rewrite_past_the_size_limit_is_refused_with_the_reason(monkeypatch):
-    monkeypatch.setattr("treesmith.formats.shap.MOST_ADDED_NODES", 100)
+    monkeypatch.setattr("treesmith.formats.shap.writer.MAX_ADDED_NODES", 100)
     with pytest.raises(ValueError, match="more than 100 extra nodes"):
         build_shap(random_model(0, forest=True, kinds=(CATEGORY,)), None)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
-from treesmith.files import replacing
+from treesmith.runtime.files import replacing
 from treesmith.tree.wording import printable
 
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"

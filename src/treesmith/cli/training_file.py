@@ -19,7 +19,7 @@ from treesmith.cli.reading.spelling import MISSING_WORDS, yes_or_no
 from treesmith.cli.reading.totals import refuse_totals
 from treesmith.cli.rows import Rows, metric_data
 
-MOST_NUMBERED_CLASSES = 20
+MAX_NUMBERED_CLASSES = 20
 _NO_CLASS = sorted({*MISSING_WORDS, "?", "."} - {"none"})  # "none" and "-" are often real classes
 
 
@@ -224,7 +224,7 @@ def _read_target(column: Typed, cells: Cells, task: str | None) -> tuple[np.ndar
     is_whole = (y == np.floor(y)) & (abs(y) < 2**63)
     if task is None:
         n_values = pc.count_distinct(column.values).as_py() if is_whole.all() else np.inf
-        task = "classify" if n_values <= max(2, min(MOST_NUMBERED_CLASSES, len(y) / 3)) else "regress"
+        task = "classify" if n_values <= max(2, min(MAX_NUMBERED_CLASSES, len(y) / 3)) else "regress"
     if task == "classify" and not is_whole.all():
         raise cells.error(
             int(is_whole.argmin()), f"has {y[~is_whole][0]}; if that is a class, give --text {name}."

@@ -13,9 +13,9 @@ from treesmith.cli.messages import tell
 from treesmith.cli.output import print_table
 from treesmith.cli.rows import Rows
 from treesmith.cli.training_file import TrainingFile
-from treesmith.views.figures import figure_text
+from treesmith.views.node_text import figure_text
 
-MOST_ROWS = 100_000  # more would cost several times the fit itself, and hardly move the score
+MAX_ROWS = 100_000  # more would cost several times the fit itself, and hardly move the score
 PRUNING_FOLDS = 5
 
 Pair = tuple[np.ndarray, np.ndarray]  # rows to learn from, and rows to test on
@@ -54,7 +54,7 @@ def plan_folds(data: TrainingFile, options: Namespace) -> Folds | None:
     n_rows, keys = len(data.rows.y), data.rows.groups
     if options.cv == 0 or n_rows < 2:
         return None
-    rows = np.sort(np.random.default_rng(options.seed).choice(n_rows, min(n_rows, MOST_ROWS), replace=False))
+    rows = np.sort(np.random.default_rng(options.seed).choice(n_rows, min(n_rows, MAX_ROWS), replace=False))
     y = data.rows.y[rows]
     if keys is None:
         n_folds = min(options.cv, len(y))

@@ -11,25 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.agreement import NOTICEABLE, agreement, disagreement, magnitude, wobble
 from treesmith.compiler.alarm import ALARM
-from treesmith.compiler.assembly import Assembly, with_total_delta
-from treesmith.compiler.calls import Methods
-from treesmith.compiler.graph import Graph, Untraceable
-from treesmith.compiler.nature import Nature, first_certain, nature_of
-from treesmith.compiler.paths import Branch
-from treesmith.compiler.plan import DELTA, VECTOR_METHODS, Plan
-from treesmith.compiler.rehearsal import run_program
-from treesmith.compiler.table import Table
-from treesmith.compiler.trials import (
+from treesmith.compiler.checks.additivity import Nature, first_certain, nature_of
+from treesmith.compiler.checks.agreement import NOTICEABLE, agreement, disagreement, magnitude, wobble
+from treesmith.compiler.checks.rehearsal import run_program
+from treesmith.compiler.checks.samples import (
     Trials,
     check_pattern,
     orderings_of,
     probe_patterns,
     real_splits,
-    sample_rows,
 )
-from treesmith.threads import fork_safe_lock
+from treesmith.compiler.codegen.assembly import Assembly, with_total_delta
+from treesmith.compiler.ir.graph import Graph, Untraceable
+from treesmith.compiler.plan import DELTA, VECTOR_METHODS, Plan
+from treesmith.compiler.statistics.columns import Table
+from treesmith.compiler.tracing.branches import Branch
+from treesmith.metrics.calls import MetricCalls
+from treesmith.metrics.sampling import sample_rows
+from treesmith.runtime.threads import fork_safe_lock
 
 MAX_COPIED_ROWS = 2000
 USUAL_GROUPS = (0, -4, -3, -2)  # among the trials: a mixed group, a pure one, a tiny one and a large one
@@ -50,7 +50,7 @@ class Compilation:
 
     def __init__(
         self,
-        methods: Methods,
+        methods: MetricCalls,
         data: np.ndarray,
         y: np.ndarray,
         n_classes: int,

@@ -4,20 +4,21 @@ import copy
 import warnings
 import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.calls import Methods
+from treesmith.compiler.checks.samples import Side, Trials
 from treesmith.compiler.compilation import Compilation, checking
 from treesmith.compiler.explain import Explanation
-from treesmith.compiler.graph import PAIRS_ROWS, Untraceable
-from treesmith.compiler.node_sums import Spans
-from treesmith.compiler.operations import EPSILON
-from treesmith.compiler.paths import Branch
+from treesmith.compiler.ir.graph import PAIRS_ROWS, Untraceable
+from treesmith.compiler.ir.operations import EPSILON
 from treesmith.compiler.plan import DELTA
 from treesmith.compiler.program import Program
-from treesmith.compiler.trials import Side, Trials
+from treesmith.compiler.statistics.by_node import Spans
+from treesmith.compiler.tracing.branches import Branch
+from treesmith.metrics.calls import MetricCalls
+from treesmith.metrics.resolved import ResolvedMetric
 
 # Python receives each row as often as its weight. That may take this many numbers, or so many for each row.
 MAX_REPEATED_VALUES = 2**25
@@ -54,7 +55,7 @@ class _Rows(NamedTuple):
 
 
 def compile_metric(
-    metric: Any, data: np.ndarray, y: np.ndarray, n_classes: int, *, with_answer: bool = False
+    metric: ResolvedMetric, data: np.ndarray, y: np.ndarray, n_classes: int, *, with_answer: bool = False
 ) -> "CompiledMetric":
     """`data` is the result of `prepare`, and `n_classes` is 0 for regression."""
     compiled = CompiledMetric(metric, data, y, n_classes, with_answer)
@@ -67,7 +68,7 @@ class CompiledMetric:
     """Threads may share it. If a tree disproves its formula, only `is_compiled` and `explanation` change."""
 
     def __init__(
-        self, metric: Any, data: np.ndarray, y: np.ndarray, n_classes: int, with_answer: bool
+        self, metric: ResolvedMetric, data: np.ndarray, y: np.ndarray, n_classes: int, with_answer: bool
     ) -> None:
         self.metric = metric
         self._y = y
@@ -76,7 +77,7 @@ class CompiledMetric:
         self._original = weakref.proxy(self)  # a cycle would keep the table in memory after the fit
         self._revisions: dict[frozenset[Branch | str], CompiledMetric] = {}
         with checking():
-            self._methods = Methods(metric, data)
+            self._methods = MetricCalls(metric, data)
             self.data = self._methods.data
             self._compile({})
             if any(reason.startswith(PAIRS_ROWS) for reason in self._parts.reasons.values()):

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from treesmith.compiler.assembly import Assembly, blocks_in
-from treesmith.compiler.graph import Node, reachable
-from treesmith.compiler.operations import OPERATIONS, OVER_LABELS
-from treesmith.compiler.table import Column
+from treesmith.compiler.codegen.assembly import Assembly, blocks_in
+from treesmith.compiler.ir.graph import Node, reachable
+from treesmith.compiler.ir.operations import OPERATIONS, OVER_LABELS
+from treesmith.compiler.statistics.columns import Column
 
 LONGEST_INLINE = 60
 

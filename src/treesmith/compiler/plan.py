@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from treesmith.compiler.assembly import Assembly, assemble, blocks_in
-from treesmith.compiler.calls import Methods
-from treesmith.compiler.coverage import Coverage
-from treesmith.compiler.graph import LABEL, Node, Untraceable, reachable
-from treesmith.compiler.node_formula import NodeFormula
-from treesmith.compiler.node_sums import Ledger
-from treesmith.compiler.paths import Branch
-from treesmith.compiler.rehearsal import reserve_slots
-from treesmith.compiler.table import Table
+from treesmith.compiler.checks.coverage import Coverage
+from treesmith.compiler.checks.rehearsal import reserve_slots
+from treesmith.compiler.codegen.assembly import Assembly, assemble, blocks_in
+from treesmith.compiler.codegen.nodes import NodeFormula
+from treesmith.compiler.ir.graph import LABEL, Node, Untraceable, reachable
+from treesmith.compiler.statistics.by_node import Ledger
+from treesmith.compiler.statistics.columns import Table
 from treesmith.compiler.target import Target
-from treesmith.compiler.tracer import Tracer
-from treesmith.compiler.wrapping import Wrapper
+from treesmith.compiler.tracing.branches import Branch
+from treesmith.compiler.tracing.proxies import Wrapper
+from treesmith.compiler.tracing.tracer import Tracer
+from treesmith.metrics.calls import MetricCalls
 
 DELTA = "compute_delta"
 VECTOR_METHODS = ("compute_prediction", "compute_standard_error")
@@ -24,7 +24,7 @@ MAX_FORMULA_STEPS = 20_000  # LLVM's time grows faster than a formula's length
 class Reasons(dict[str, str]):
     """For each method that runs as Python, why."""
 
-    def attempt(self, methods: Methods, method: str, step: Callable[..., Any], *args: Any) -> Any:
+    def attempt(self, methods: MetricCalls, method: str, step: Callable[..., Any], *args: Any) -> Any:
         try:
             return step(*args)
         except (Untraceable, RecursionError) as refusal:
@@ -36,7 +36,7 @@ class Reasons(dict[str, str]):
 class Plan:
     """Where a method has no formula, `reasons` says why."""
 
-    def __init__(self, methods: Methods, table: Table, n_classes: int) -> None:
+    def __init__(self, methods: MetricCalls, table: Table, n_classes: int) -> None:
         self.methods = methods
         self.tracer = Tracer(table)
         self.ledger = Ledger()

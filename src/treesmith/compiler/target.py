@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from treesmith.compiler.graph import Node
-from treesmith.compiler.labels import sum_over_labels
-from treesmith.compiler.node_sums import COUNTS_SLOT, Ledger
-from treesmith.compiler.rules.counting import MOST_PLAIN_LABELS
-from treesmith.compiler.sums import LEFT, RIGHT, WHOLE, Summer
-from treesmith.compiler.table import Block, Column
+from treesmith.compiler.ir.graph import Node
+from treesmith.compiler.statistics.by_node import COUNTS_SLOT, Ledger
+from treesmith.compiler.statistics.classes import sum_over_labels
+from treesmith.compiler.statistics.columns import Block, Column
+from treesmith.compiler.statistics.sums import LEFT, RIGHT, WHOLE, Summer
+from treesmith.compiler.tracing.rules.counting import MAX_PLAIN_LABELS
 
-MOST_UNROLLED_CLASSES = 32
+MAX_UNROLLED_CLASSES = 32
 
 
 class Target:
@@ -40,9 +40,9 @@ class Target:
             return gap * gap * (n_left * n_right) * (max(self.n_classes, 1) / (n * n))
         # A second block would take a column for each class. With many, the metric's own row weights serve.
         is_borrowed = (
-            block is not None and block[:2] == self.classes[:2] and self.n_classes > MOST_UNROLLED_CLASSES
+            block is not None and block[:2] == self.classes[:2] and self.n_classes > MAX_UNROLLED_CLASSES
         )
-        if is_borrowed or (block in (None, self.classes) and self.n_classes > MOST_PLAIN_LABELS):
+        if is_borrowed or (block in (None, self.classes) and self.n_classes > MAX_PLAIN_LABELS):
             block = block or self.classes
             counts = [summer.count_leaf(side, block) for side in (LEFT, RIGHT, WHOLE)]
             squares = [sum_over_labels(summer, count * count, self.n_classes) for count in counts]

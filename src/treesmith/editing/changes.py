@@ -8,11 +8,11 @@ import numpy as np
 
 from treesmith.data.schema import Schema
 from treesmith.editing.answers import fixed_leaves, scores_of, with_answers, with_fixed_leaves
-from treesmith.editing.reading import at_node, numbered, read_nodes
+from treesmith.editing.from_nodes import at_node, numbered, read_nodes
+from treesmith.editing.nodes import UNWRITTEN, CategorySplit, Node, Split
 from treesmith.editing.schemas import NO_TABLE, with_written_categories, with_written_columns
 from treesmith.tree.edit import below, graft, with_every_answer, without_figures
 from treesmith.tree.model import Model
-from treesmith.tree.nodes import UNWRITTEN, CategorySplit, Node, Split
 from treesmith.tree.prune import keep_splits
 from treesmith.tree.shape import index_of
 from treesmith.tree.tree import Tree

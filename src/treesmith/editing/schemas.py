@@ -9,15 +9,15 @@ import numpy as np
 
 from treesmith.data.scalars import plain_category
 from treesmith.data.schema import Column, Name, Schema
-from treesmith.editing.reading import DATES, at_node
+from treesmith.editing.from_nodes import DATES, at_node
+from treesmith.editing.nodes import CategorySplit, Node, ObliqueSplit, Split
 from treesmith.formats.flat_trees import starts
-from treesmith.formats.json_schema import MAX_FEATURES
-from treesmith.formats.json_splits import is_code
-from treesmith.tree.nodes import CategorySplit, Node, ObliqueSplit, Split
+from treesmith.formats.json.schema import MAX_FEATURES
+from treesmith.formats.json.splits import is_code
 from treesmith.tree.tree import CATEGORY, Tree
 
 Numbered = Sequence[tuple[int, Node]]
-MOST_GUESSED_CLASSES = 20
+MAX_GUESSED_CLASSES = 20
 NO_TABLE = "written_without_table"  # in a model's settings: its columns are only what its nodes said
 
 
@@ -65,7 +65,7 @@ def are_classes(values: np.ndarray) -> bool:
     if values.dtype.kind not in "iuf":
         return True
     distinct = np.unique(values[values == values])
-    if len(distinct) > MOST_GUESSED_CLASSES or (distinct != np.floor(distinct)).any():
+    if len(distinct) > MAX_GUESSED_CLASSES or (distinct != np.floor(distinct)).any():
         return False
     if set(distinct) <= {0, 1} or set(distinct) == {-1, 1}:
         return True

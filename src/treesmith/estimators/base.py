@@ -14,18 +14,18 @@ from treesmith.data.alignment import check_row_arguments
 from treesmith.data.encode import encode
 from treesmith.data.metric_data import check_metric_data_length
 from treesmith.editing.answers import fixed_leaves
-from treesmith.estimators.accuracy import accuracy
-from treesmith.estimators.cluster.routing import is_dask_frame, lazy_on_dask
 from treesmith.estimators.display import Displayable
-from treesmith.estimators.evaluation import Evaluation, evaluate
-from treesmith.estimators.fitting.arguments import read_scored_rows, read_training
-from treesmith.estimators.fitting.metric_record import IS_SCORED, lacks_metric, metric_record
-from treesmith.estimators.fitting.parameters import check_parameters
-from treesmith.estimators.fitting.positional import refusing_misplaced_weights
-from treesmith.estimators.fitting.training import Training, metric_instance
 from treesmith.estimators.pickling import LOST, PortableCode
-from treesmith.estimators.standard_errors import standard_errors
-from treesmith.threads import thread_count
+from treesmith.estimators.positional import refusing_misplaced_weights
+from treesmith.estimators.routing import is_dask_frame, lazy_on_dask
+from treesmith.fitting.arguments import read_scored_rows, read_training
+from treesmith.fitting.config import check_parameters
+from treesmith.fitting.metric_record import IS_SCORED, lacks_metric, metric_record
+from treesmith.fitting.problem import Training, metric_instance
+from treesmith.runtime.threads import thread_count
+from treesmith.scoring.accuracy import accuracy
+from treesmith.scoring.evaluation import Evaluation, evaluate
+from treesmith.scoring.standard_errors import standard_errors
 from treesmith.tree.inspect import importances
 from treesmith.tree.model import Model
 from treesmith.tree.predict import Predictor
@@ -71,7 +71,7 @@ class TreeEstimator(Displayable, BaseEstimator):
                 f"set_params(metric={name}), or set_params(metric=None) for the default."
             )
         if self.is_forest and is_dask_frame(X):
-            from treesmith.estimators.cluster.forests import fit_partitions
+            from treesmith.distributed.forests import fit_partitions
 
             fit_partitions(self, X, y, metric_data, sample_weight)
             return self
@@ -88,7 +88,7 @@ class TreeEstimator(Displayable, BaseEstimator):
         """
         self._require_metric(metric_data)
         if is_dask_frame(X):
-            from treesmith.estimators.cluster.predictions import score_partitions
+            from treesmith.distributed.predictions import score_partitions
 
             return score_partitions(self, X, y, metric_data, sample_weight)
         model, n_threads = self._fitted_model(), thread_count(self.n_jobs)

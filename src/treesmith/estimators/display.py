@@ -9,9 +9,9 @@ from typing import Any
 from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 
-from treesmith.console import print_text
-from treesmith.extras import require
-from treesmith.files import FilePath, replacing
+from treesmith.runtime.console import print_text
+from treesmith.runtime.extras import require
+from treesmith.runtime.files import FilePath, replacing
 from treesmith.tree.model import Model
 from treesmith.views.cards import CardOptions
 from treesmith.views.page import notebook_page, tree_page

@@ -9,11 +9,11 @@ import numpy as np
 
 from treesmith.data.encode import encode
 from treesmith.estimators.restore import model_of
-from treesmith.files import FilePath, replacing
-from treesmith.formats.onnx import build_onnx, split_inputs
-from treesmith.formats.shap import build_shap
-from treesmith.formats.shap_axes import place_rows
-from treesmith.formats.sql import write_sql
+from treesmith.formats.onnx.writer import build_onnx, split_inputs
+from treesmith.formats.shap.axes import place_rows
+from treesmith.formats.shap.writer import build_shap
+from treesmith.formats.sql.writer import write_sql
+from treesmith.runtime.files import FilePath, replacing
 
 
 def to_sql(

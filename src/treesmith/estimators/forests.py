@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from treesmith.distributed.backends import grow_on_backend, process_backend
 from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
-from treesmith.estimators.cluster.backends import grow_on_backend, process_backend
-from treesmith.estimators.cluster.routing import lazy_on_dask
-from treesmith.estimators.fitting.bagging import Bagging
-from treesmith.estimators.fitting.fit import Fit
-from treesmith.estimators.fitting.flagging import warn_unless_any_flag
-from treesmith.estimators.fitting.out_of_bag import BaggedTrees, out_of_bag
-from treesmith.estimators.fitting.payoff_forests import best_leaf_rows, with_multiplier
-from treesmith.estimators.fitting.progress import Progress
-from treesmith.estimators.fitting.training import Training
-from treesmith.estimators.standard_errors import PAIRED, sample_seeds
+from treesmith.estimators.routing import lazy_on_dask
 from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, DecisionTree
+from treesmith.fitting.bagging import Bagging
+from treesmith.fitting.calibration import warn_unless_any_flag
+from treesmith.fitting.forest import best_leaf_rows, with_multiplier
+from treesmith.fitting.out_of_bag import BaggedTrees, out_of_bag
+from treesmith.fitting.problem import Training
+from treesmith.fitting.tree import Fit
 from treesmith.metrics.flags import FlagMetric
-from treesmith.threads import Team, thread_count
+from treesmith.runtime.progress import Progress
+from treesmith.runtime.threads import ThreadPool, thread_count
+from treesmith.scoring.standard_errors import PAIRED, sample_seeds
 from treesmith.tree.inspect import path_matrix
 from treesmith.tree.tree import Tree
 
@@ -68,20 +68,23 @@ class RandomForest(TreeEstimator):
         judging = (
             bagging.for_out_of_bag() if self.oob_score or (flags and training.metric.budget == 1) else bagging
         )
-        with Team(thread_count(self.n_jobs)) as team, Progress("Growing a forest", self.verbose) as progress:
-            fit = Fit(self, bagging.training, team)
+        with (
+            ThreadPool(thread_count(self.n_jobs)) as threads,
+            Progress("Growing a forest", self.verbose) as progress,
+        ):
+            fit = Fit(self, bagging.training, threads)
             if self.min_samples_leaf == "auto" and fit.guide is not None and bagging.bootstrap:
-                leaf_rows = best_leaf_rows(fit, bagging.for_out_of_bag(), seeds[0], team)
+                leaf_rows = best_leaf_rows(fit, bagging.for_out_of_bag(), seeds[0], threads)
                 fit.settings = replace(fit.settings, min_leaf_rows=leaf_rows)
             # The last of these gives the out-of-bag figures. As a rule it is the forest itself.
             baggings = [bagging] if judging is bagging else [bagging, judging]
             forests = [
-                self._grow(fit, it, seeds, team, lambda share: progress.advance(share / len(baggings)))
+                self._grow(fit, it, seeds, threads, lambda share: progress.advance(share / len(baggings)))
                 for it in baggings
             ]
             if flags:
-                forests, fit = with_multiplier(fit, forests, team)
-            figures = out_of_bag(forests[-1], training, self.oob_score, team) if self.oob_score else {}
+                forests, fit = with_multiplier(fit, forests, threads)
+            figures = out_of_bag(forests[-1], training, self.oob_score, threads) if self.oob_score else {}
         warn_unless_any_flag(forests[0].trees, training)
         self._keep(forests[0].trees, training, fit.compiled)
         self.min_samples_leaf_ = fit.settings.min_leaf_rows
@@ -91,20 +94,27 @@ class RandomForest(TreeEstimator):
         self.__dict__.update(figures)
 
     def _grow(
-        self, fit: Fit, bagging: Bagging, seeds: list[int], team: Team, advance: Callable[[float], None]
+        self,
+        fit: Fit,
+        bagging: Bagging,
+        seeds: list[int],
+        threads: ThreadPool,
+        advance: Callable[[float], None],
     ) -> BaggedTrees:
         samples = sample_seeds(fit.training.metric, seeds)
         jobs = list(zip(seeds, samples, strict=True))
 
-        def grow(job: tuple[int, int], team: Team) -> Tree:
-            return fit.grow(bagging.weights(job[1]), job[0], team, False, lambda it: advance(it / len(jobs)))
+        def grow(job: tuple[int, int], threads: ThreadPool) -> Tree:
+            return fit.grow(
+                bagging.weights(job[1]), job[0], threads, False, lambda it: advance(it / len(jobs))
+            )
 
         if backend := process_backend(self.n_jobs):
             trees = grow_on_backend(backend, self, fit, bagging, jobs, advance)
-        elif len(jobs) < team.size:
-            trees = [grow(job, team) for job in jobs]
+        elif len(jobs) < threads.size:
+            trees = [grow(job, threads) for job in jobs]
         else:
-            trees = team.map(lambda job, _: grow(job, team.alone()), jobs)
+            trees = threads.map(lambda job, _: grow(job, threads.alone()), jobs)
         return BaggedTrees(trees, samples, bagging)
 
     def _forget_out_of_bag(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import cloudpickle
 
-from treesmith.estimators.fitting.metric_record import is_ready_metric
+from treesmith.fitting.metric_record import is_ready_metric
 
 LOST = object()  # what code that could not be loaded unpickles as
 

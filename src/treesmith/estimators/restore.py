@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from treesmith.estimators.base import TreeEstimator
-from treesmith.estimators.fitting.metric_record import READY_METRICS, is_ready_metric, with_budget_of
-from treesmith.estimators.fitting.parameters import check_parameters
 from treesmith.estimators.forests import CustomRandomForestClassifier, CustomRandomForestRegressor
 from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor
+from treesmith.fitting.config import check_parameters
+from treesmith.fitting.metric_record import READY_METRICS, is_ready_metric, with_budget_of
 from treesmith.tree.model import Model
 
 _CLASSES: dict[tuple[bool, bool], Any] = {  # by whether it is a forest, and whether a regressor

@@ -4,10 +4,10 @@ import os
 from typing import Any
 
 from treesmith.estimators.restore import as_estimator, model_of
-from treesmith.files import FilePath
-from treesmith.formats.json_reader import from_document
-from treesmith.formats.json_writer import to_document
+from treesmith.formats.json.reader import from_document
+from treesmith.formats.json.writer import to_document
 from treesmith.formats.model_files import read_model, write_json, write_model
+from treesmith.runtime.files import FilePath
 
 
 def load_tree(tree_data: FilePath | dict[str, Any]) -> Any:

@@ -10,16 +10,16 @@ from sklearn.utils import Bunch
 
 from treesmith.editing.answers import fixed_leaves
 from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
-from treesmith.estimators.by_hand.editing import Editable
-from treesmith.estimators.cluster.routing import lazy_on_dask
-from treesmith.estimators.fitting.fit import Fit
-from treesmith.estimators.fitting.flagging import flagging_path, flagging_tree, warn_unless_any_flag
-from treesmith.estimators.fitting.positional import refusing_misplaced_weights
-from treesmith.estimators.fitting.progress import Progress
-from treesmith.estimators.fitting.sizing import sized_tree, weighted_folds
-from treesmith.estimators.fitting.training import Training
+from treesmith.estimators.editable import Editable
+from treesmith.estimators.positional import refusing_misplaced_weights
+from treesmith.estimators.routing import lazy_on_dask
+from treesmith.fitting.calibration import flagging_path, flagging_tree, warn_unless_any_flag
+from treesmith.fitting.problem import Training
+from treesmith.fitting.pruning import sized_tree, weighted_folds
+from treesmith.fitting.tree import Fit
 from treesmith.metrics.flags import FlagMetric
-from treesmith.threads import Team, thread_count
+from treesmith.runtime.progress import Progress
+from treesmith.runtime.threads import ThreadPool, thread_count
 from treesmith.tree.inspect import path_matrix
 from treesmith.tree.merge import merge_same_answers
 from treesmith.tree.shape import depths
@@ -58,13 +58,13 @@ class DecisionTree(Editable, TreeEstimator):
     ) -> Bunch:
         """Each `ccp_alpha` at which the tree shrinks (`ccp_alphas`), and its metric there (`impurities`)."""
         unpruned = clone(self).set_params(ccp_alpha=0.0)
-        with Team(thread_count(self.n_jobs)) as team:
-            fit = Fit(unpruned, unpruned._read_training(X, y, metric_data, sample_weight).present(), team)
+        with ThreadPool(thread_count(self.n_jobs)) as threads:
+            fit = Fit(unpruned, unpruned._read_training(X, y, metric_data, sample_weight).present(), threads)
             seed = self._draw_seeds(1)[0]
             if isinstance(fit.training.metric, FlagMetric):
-                alphas, metrics = flagging_path(fit, seed, team)
+                alphas, metrics = flagging_path(fit, seed, threads)
             else:
-                alphas, metrics = fit.pruning_path(fit.grow(fit.training.weights, seed, team))
+                alphas, metrics = fit.pruning_path(fit.grow(fit.training.weights, seed, threads))
         return Bunch(ccp_alphas=alphas, impurities=metrics)
 
     def merge_splits(self) -> Self:
@@ -77,14 +77,17 @@ class DecisionTree(Editable, TreeEstimator):
 
     def _fit(self, training: Training, groups: Any) -> None:
         folds = weighted_folds(self.cv, training, groups) if self.ccp_alpha == "cv" else None
-        with Team(thread_count(self.n_jobs)) as team, Progress("Growing a tree", self.verbose) as progress:
-            fit, seed = Fit(self, training.present(), team), self._draw_seeds(1)[0]
+        with (
+            ThreadPool(thread_count(self.n_jobs)) as threads,
+            Progress("Growing a tree", self.verbose) as progress,
+        ):
+            fit, seed = Fit(self, training.present(), threads), self._draw_seeds(1)[0]
             if folds is not None:
-                tree, fit = sized_tree(fit, folds, seed, team)
+                tree, fit = sized_tree(fit, folds, seed, threads)
             elif isinstance(training.metric, FlagMetric):
-                _, tree, fit = flagging_tree(fit, seed, team)
+                _, tree, fit = flagging_tree(fit, seed, threads)
             else:
-                tree = fit.grow(fit.training.weights, seed, team, True, progress.advance)
+                tree = fit.grow(fit.training.weights, seed, threads, True, progress.advance)
         warn_unless_any_flag([tree], training)
         self._keep([tree], training, fit.compiled)
         self.ccp_alpha_ = fit.ccp_alpha

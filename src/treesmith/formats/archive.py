@@ -12,10 +12,10 @@ from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
 from treesmith.formats.flat_trees import Layout, Sizes, join, layout, separate
-from treesmith.formats.json_checks import check_version, checked
-from treesmith.formats.json_params import read_params, write_params
-from treesmith.formats.json_schema import STRICT, Params
-from treesmith.formats.json_text import MAX_BYTES, parse, serialise
+from treesmith.formats.json.checks import check_version, checked
+from treesmith.formats.json.params import read_params, write_params
+from treesmith.formats.json.schema import STRICT, Params
+from treesmith.formats.json.text import MAX_BYTES, parse, serialise
 from treesmith.formats.validation import sizes_of, validate_model
 from treesmith.tree.model import Model
 from treesmith.tree.monotone import without_false_counts

@@ -4,11 +4,11 @@ import io
 from pathlib import Path
 from typing import Any
 
-from treesmith.files import FilePath, replacing
 from treesmith.formats.archive import MAGIC, read_archive, write_archive
-from treesmith.formats.json_reader import from_document
-from treesmith.formats.json_text import MAX_BYTES, parse
-from treesmith.formats.json_writer import to_document, to_text
+from treesmith.formats.json.reader import from_document
+from treesmith.formats.json.text import MAX_BYTES, parse
+from treesmith.formats.json.writer import to_document, to_text
+from treesmith.runtime.files import FilePath, replacing
 from treesmith.tree.model import Model
 
 _PICKLE_MAGIC = b"\x80"

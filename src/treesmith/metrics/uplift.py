@@ -10,7 +10,7 @@ from treesmith.data.values import plain_category, read_column, read_vector, with
 from treesmith.metrics.base import MetricBase
 from treesmith.metrics.columns import column_names, find_column, require_metric_data
 
-MOST_ARMS = 50
+MAX_ARMS = 50
 # The columns of the prepared table, in which the control is arm 0. It has at most one of the last two.
 OUTCOME = 0
 ARM = 1
@@ -205,9 +205,9 @@ def _read_arms(column: Any) -> tuple[list[Any], np.ndarray]:
         raise ValueError(f"The treatment is missing in row {missing.argmax()} ({missing.sum()} rows in all).")
     used, codes = np.unique(values.array, return_inverse=True)  # a categorical type may list other levels
     labels = [plain_category((values.levels or [])[code]) for code in used.tolist()]
-    if len(labels) > MOST_ARMS:
+    if len(labels) > MAX_ARMS:
         raise ValueError(
-            f"The treatment has {len(labels)} values, but Uplift compares at most {MOST_ARMS} arms."
+            f"The treatment has {len(labels)} values, but Uplift compares at most {MAX_ARMS} arms."
         )
     return labels, codes
 

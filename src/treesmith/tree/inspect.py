@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from treesmith.jit import kernel
+from treesmith.runtime.jit import kernel
 from treesmith.tree.shape import depths, parents
 from treesmith.tree.tree import OBLIQUE, Tree
 

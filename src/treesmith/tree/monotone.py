@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treesmith.jit import kernel
+from treesmith.runtime.jit import kernel
 from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, Tree
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.threads import Team
-from treesmith.tree import walk
+from treesmith.runtime.threads import ThreadPool
+from treesmith.tree import predict_kernels
 from treesmith.tree.tree import CATEGORY, LEAF, Tree
 
 CHUNK = 65_536  # rows that share the cost of fetching a tree into the cache
@@ -36,11 +36,11 @@ class Predictor:
 
     def shares(self, X: np.ndarray, n_threads: int = 1) -> np.ndarray:
         out = np.empty((len(X), self._trees[0].shares.shape[1]))
-        return self._run(walk.average_leaves, X, self._shares, out, n_threads)
+        return self._run(predict_kernels.average_leaves, X, self._shares, out, n_threads)
 
     def scores(self, X: np.ndarray, n_threads: int = 1) -> np.ndarray:
         out = np.empty((len(X), self._trees[0].scores.shape[1]))
-        return self._run(walk.average_leaves, X, self._scores, out, n_threads)
+        return self._run(predict_kernels.average_leaves, X, self._scores, out, n_threads)
 
     def answers(self, X: np.ndarray, classes: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """The class with the largest score."""
@@ -55,7 +55,7 @@ class Predictor:
 
     def _leaf_labels(self, X: np.ndarray, labels: np.ndarray, n_threads: int) -> np.ndarray:
         return self._run(
-            walk.find_leaves, X, labels, np.empty((len(X), len(self._trees)), np.intp), n_threads
+            predict_kernels.find_leaves, X, labels, np.empty((len(X), len(self._trees)), np.intp), n_threads
         )
 
     @cached_property
@@ -63,11 +63,11 @@ class Predictor:
         return np.concatenate([np.arange(tree.n_nodes) for tree in self._trees])
 
     @cached_property
-    def _shares(self) -> walk.Payload:
+    def _shares(self) -> predict_kernels.Payload:
         return _pack_payload(self._trees, [tree.shares for tree in self._trees])
 
     @cached_property
-    def _scores(self) -> walk.Payload:
+    def _scores(self) -> predict_kernels.Payload:
         if all(tree.scores is tree.shares for tree in self._trees):
             return self._shares
         return _pack_payload(self._trees, [tree.scores for tree in self._trees])
@@ -83,7 +83,10 @@ class Predictor:
         rows = None if by_row else flat_rows(X)
 
         def run_chunk(start: int, worker: int) -> None:
-            scratch, stop = np.empty((6, CHUNK // walk.TILE), np.uint64), min(start + chunk, len(X))
+            scratch, stop = (
+                np.empty((6, CHUNK // predict_kernels.TILE), np.uint64),
+                min(start + chunk, len(X)),
+            )
             if rows is None:
                 part = flat_rows(np.ascontiguousarray(X[start:stop]))
                 kernel(self.routes, part, payload, 0, stop - start, scratch, out[start:stop])
@@ -93,20 +96,22 @@ class Predictor:
         if len(X) <= chunk:
             run_chunk(0, 0)
         else:
-            with Team(n_threads) as team:
-                team.map(run_chunk, range(0, len(X), chunk))
+            with ThreadPool(n_threads) as threads:
+                threads.map(run_chunk, range(0, len(X), chunk))
         return out
 
 
-def flat_rows(X: np.ndarray) -> walk.Rows:
+def flat_rows(X: np.ndarray) -> predict_kernels.Rows:
     """View a matrix as a flat array and two strides."""
     by_column = X.flags.f_contiguous and not X.flags.c_contiguous
     values = X.ravel("F" if by_column else "C")
     values.flags.writeable = False  # or Numba would compile a second kernel for writable arrays
-    return walk.Rows(values, 1, len(X)) if by_column else walk.Rows(values, X.shape[1], 1)
+    return (
+        predict_kernels.Rows(values, 1, len(X)) if by_column else predict_kernels.Rows(values, X.shape[1], 1)
+    )
 
 
-def _pack_routes(trees: Sequence[Tree]) -> walk.Routes:
+def _pack_routes(trees: Sequence[Tree]) -> predict_kernels.Routes:
     def joined(field: str) -> np.ndarray:
         return np.concatenate([getattr(tree, field) for tree in trees])
 
@@ -114,10 +119,12 @@ def _pack_routes(trees: Sequence[Tree]) -> walk.Routes:
     roots = _starts(np.array(sizes))[:-1]
     kind = joined("kind")
     is_leaf = kind == LEAF
-    steps = np.empty(len(kind), walk.STEP)
+    steps = np.empty(len(kind), predict_kernels.STEP)
     steps["threshold"] = np.where(is_leaf, np.inf, joined("threshold"))
     steps["left"] = np.where(is_leaf, np.arange(len(kind)), joined("left") + np.repeat(roots, sizes))
-    steps["test"] = np.maximum(joined("feature"), 0) << walk.FLAG_BITS | ~(joined("missing_left") | is_leaf)
+    steps["test"] = np.maximum(joined("feature"), 0) << predict_kernels.FLAG_BITS | ~(
+        joined("missing_left") | is_leaf
+    )
     terms, axis_only = joined("terms"), bool(kind.max() < CATEGORY)
     term_start, words = np.zeros(1, np.int64), np.zeros(1, np.uint64)
     if not axis_only:
@@ -126,7 +133,9 @@ def _pack_routes(trees: Sequence[Tree]) -> walk.Routes:
     # About a balanced tree's depth, so that a shallow tree needs one sweep.
     steps_per_sweep = min(max(max(sizes).bit_length() // 2 * 2, 2), LONGEST_SWEEP)
     weights = joined("term_weights")
-    return walk.Routes(steps, roots, kind, term_start, terms, weights, words, axis_only, steps_per_sweep)
+    return predict_kernels.Routes(
+        steps, roots, kind, term_start, terms, weights, words, axis_only, steps_per_sweep
+    )
 
 
 def _pack_categories(
@@ -138,19 +147,24 @@ def _pack_categories(
     n_words = (terms[term_start[nodes + 1] - 1] >> 6) + 1
     fits = (terms[term_start[nodes]] >= 0) & (n_words <= 2 * n_terms[nodes] + 2)
     nodes, word_start = nodes[fits], 1 + _starts(n_words[fits])
-    flags = np.where(kind >= CATEGORY, walk.HAS_TERMS, 0).astype(np.uint32)
-    flags[nodes] = walk.HAS_BITS
+    flags = np.where(kind >= CATEGORY, predict_kernels.HAS_TERMS, 0).astype(np.uint32)
+    flags[nodes] = predict_kernels.HAS_BITS
     steps["test"] |= flags
     steps["first_word"][nodes], steps["n_bits"][nodes] = word_start[:-1], 64 * n_words[fits]
-    codes, words = terms[np.repeat(flags == walk.HAS_BITS, n_terms)], np.zeros(word_start[-1], np.uint64)
+    codes, words = (
+        terms[np.repeat(flags == predict_kernels.HAS_BITS, n_terms)],
+        np.zeros(word_start[-1], np.uint64),
+    )
     places = np.repeat(word_start[:-1], n_terms[nodes]) + (codes >> 6)
     np.bitwise_or.at(words, places, np.uint64(1) << (codes & 63).astype(np.uint64))
     return words
 
 
-def _pack_payload(trees: Sequence[Tree], tables: list[np.ndarray]) -> walk.Payload:
+def _pack_payload(trees: Sequence[Tree], tables: list[np.ndarray]) -> predict_kernels.Payload:
     if tables[0].shape[1] <= WIDEST_DENSE_PAYLOAD:
-        return walk.Payload(np.concatenate(tables).ravel(), np.empty(0, np.uint64), np.empty(0, np.uint32))
+        return predict_kernels.Payload(
+            np.concatenate(tables).ravel(), np.empty(0, np.uint64), np.empty(0, np.uint32)
+        )
     values, counts, columns = [], [], []
     for tree, table in zip(trees, tables, strict=True):
         nodes, column = np.nonzero((table != 0) & (tree.kind == LEAF)[:, None])
@@ -158,7 +172,7 @@ def _pack_payload(trees: Sequence[Tree], tables: list[np.ndarray]) -> walk.Paylo
         counts.append(np.bincount(nodes, minlength=tree.n_nodes))
         columns.append(column.astype(np.uint32))
     start = _starts(np.concatenate(counts)).astype(np.uint64)
-    return walk.Payload(np.concatenate(values), start, np.concatenate(columns))
+    return predict_kernels.Payload(np.concatenate(values), start, np.concatenate(columns))
 
 
 def _starts(sizes: np.ndarray) -> np.ndarray:

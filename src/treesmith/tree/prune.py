@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from treesmith.jit import allocating_kernel, kernel
+from treesmith.runtime.jit import allocating_kernel, kernel
 from treesmith.tree.shape import parents, sum_up
 from treesmith.tree.tree import LEAF, Tree
 
@@ -70,7 +70,7 @@ def _renumber(
     return n_kept
 
 
-def collapse_prices(tree: Tree) -> np.ndarray:
+def effective_alphas(tree: Tree) -> np.ndarray:
     """For each split, the least price per leaf at which cost-complexity pruning removes it; 0 at leaves."""
     is_split = tree.left >= 0
     gains = np.where(is_split, np.nan_to_num(tree.gain), 0.0)

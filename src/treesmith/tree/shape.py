@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treesmith.jit import kernel
+from treesmith.runtime.jit import kernel
 from treesmith.tree.tree import Tree
 
 

@@ -14,7 +14,7 @@ from treesmith.tree.shape import sum_up
 from treesmith.tree.tree import LEAF, Tree
 from treesmith.tree.wording import ON_AN_EDGE, Wording, printable
 from treesmith.views import colours
-from treesmith.views.figures import (
+from treesmith.views.node_text import (
     amount_text,
     answer_index,
     class_mix,
@@ -25,7 +25,7 @@ from treesmith.views.figures import (
     score_texts,
     sizes,
 )
-from treesmith.views.walk import Visit, walk
+from treesmith.views.traversal import Visit, walk
 
 _MOST_CLASSES_IN_A_BAR = 10
 _MOST_CLASSES_IN_A_LEGEND = 30

@@ -15,7 +15,7 @@ from treesmith.tree.tree import CATEGORY, OBLIQUE, Tree
 from treesmith.tree.wording import TYPESET, category_text, printable
 from treesmith.views.cards import Card, CardOptions, Deck
 from treesmith.views.colours import class_colour
-from treesmith.views.figures import (
+from treesmith.views.node_text import (
     amount_text,
     class_mix,
     figure_text,

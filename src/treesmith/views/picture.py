@@ -10,7 +10,7 @@ from treesmith.views.colours import BORDER, INK, MUTED, WHITE, blend
 from treesmith.views.layout import spread
 from treesmith.views.legend import BADGE, draw_badge, draw_keys, legend_rows
 
-MOST_LEAVES = 128
+MAX_LEAVES = 128
 _LEAVES_DRAWN_WHOLE = 16
 _SLIDE_LEAVES, _SLIDE_DEPTH, _SLIDE_CATEGORIES, _SLIDE_TERMS = 12, 4, 4, 4
 _SLIDE_SHAPE = 1.6  # width over height
@@ -68,16 +68,16 @@ def draw_tree(
 
 def _fit_for_a_slide(options: CardOptions, n_leaves: int) -> CardOptions:
     """Fill in the limits that the user left open."""
-    if (options.max_leaves or 0) > MOST_LEAVES and n_leaves > MOST_LEAVES:
+    if (options.max_leaves or 0) > MAX_LEAVES and n_leaves > MAX_LEAVES:
         raise ValueError(
-            f"max_leaves is {options.max_leaves}, but a picture holds at most {MOST_LEAVES} leaves; "
+            f"max_leaves is {options.max_leaves}, but a picture holds at most {MAX_LEAVES} leaves; "
             "a save_path that ends in .html holds thousands."
         )
     if options.max_depth is None and options.max_leaves is None and n_leaves > _LEAVES_DRAWN_WHOLE:
         options = replace(options, max_depth=_SLIDE_DEPTH, max_leaves=_SLIDE_LEAVES)
     return replace(
         options,
-        max_leaves=options.max_leaves or MOST_LEAVES,
+        max_leaves=options.max_leaves or MAX_LEAVES,
         max_cat=options.max_cat or _SLIDE_CATEGORIES,
         max_oblique=options.max_oblique or _SLIDE_TERMS,
     )

@@ -10,8 +10,8 @@ from treesmith.tree.conditions import Subject
 from treesmith.tree.model import Model
 from treesmith.tree.tree import Tree
 from treesmith.tree.wording import Wording
-from treesmith.views.figures import score_labels
-from treesmith.views.walk import Visit, walk
+from treesmith.views.node_text import score_labels
+from treesmith.views.traversal import Visit, walk
 
 NO_CONDITION = "all rows"
 

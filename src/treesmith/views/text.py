@@ -8,7 +8,7 @@ import numpy as np
 from treesmith.tree.model import Model
 from treesmith.tree.tree import ALL_VALUES, CATEGORY, LEAF, OBLIQUE, Tree
 from treesmith.tree.wording import Wording, node_number_text, printable
-from treesmith.views.figures import (
+from treesmith.views.node_text import (
     amount_text,
     answer_index,
     figure_text,
@@ -18,7 +18,7 @@ from treesmith.views.figures import (
     score_texts,
     signed,
 )
-from treesmith.views.walk import Visit, walk
+from treesmith.views.traversal import Visit, walk
 
 _INDENT = "|   "
 

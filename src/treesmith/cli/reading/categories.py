@@ -11,7 +11,7 @@ from treesmith.cli.reading.spelling import word_key, yes_or_no
 from treesmith.data.scalars import Category
 from treesmith.data.schema import Column
 
-MOST_LEVELS_COMPARED = 50_000
+MAX_LEVELS_COMPARED = 50_000
 RARE = 0.2  # a spelling this rare beside another is a slip; more common ones, such as mW and MW, may be meant
 
 
@@ -20,7 +20,7 @@ def learn_categories(levels: Levels, exact: bool) -> tuple[pa.Array, list[str]]:
     texts = pc.utf8_trim_whitespace(levels.raw).to_pylist()
     texts = [text if text.isascii() else unicodedata.normalize("NFC", text) for text in texts]
     respelt: dict[str, str] = {}
-    if not exact and len(texts) <= MOST_LEVELS_COMPARED:
+    if not exact and len(texts) <= MAX_LEVELS_COMPARED:
         counts = Counter[str]()
         for text, count in zip(texts, levels.counts.tolist(), strict=True):
             counts[text] += count

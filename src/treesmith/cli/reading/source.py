@@ -18,8 +18,8 @@ from pyarrow import parquet
 from treesmith.data.order import common_order
 
 BATCH_CELLS = 2_000_000
-MOST_BATCH_ROWS = 100_000
-FEWEST_FIRST_ROWS, MOST_FIRST_CELLS = 20, 60_000  # Python looks at each of those cells
+MAX_BATCH_ROWS = 100_000
+FEWEST_FIRST_ROWS, MAX_FIRST_CELLS = 20, 60_000  # Python looks at each of those cells
 MAX_ROW_BYTES = 8_000_000
 # DuckDB keeps the text that it has read up to this limit; then it drops it, or spills it if it was gzipped.
 TEXT_KILOBYTES, KILOBYTES_PER_COLUMN = 128_000, 500
@@ -136,7 +136,7 @@ class Source:
         """The top of the file, each row as long as it is."""
         width = 64
         while True:
-            n_rows = max(FEWEST_FIRST_ROWS, min(n_rows, MOST_FIRST_CELLS // width))
+            n_rows = max(FEWEST_FIRST_ROWS, min(n_rows, MAX_FIRST_CELLS // width))
             batch = next(self._text(f"{_READ_TEXT} LIMIT {n_rows}", separator, width))
             if batch.column(width - 1).null_count == len(batch):
                 rows = zip(*batch.to_pydict().values(), strict=True)
@@ -172,7 +172,7 @@ class Source:
                     connection.execute(f"SET memory_limit = '{limit}KB'")
                 connection.execute("SET temp_directory = ?", [spill])
                 relation = connection.sql(query, params={"path": self._pattern, **parameters})
-                n_rows = min(MOST_BATCH_ROWS, max(2048, BATCH_CELLS // len(relation.columns)))
+                n_rows = min(MAX_BATCH_ROWS, max(2048, BATCH_CELLS // len(relation.columns)))
                 reader, is_empty = relation.to_arrow_reader(n_rows), True
                 for batch in reader:
                     is_empty = False

@@ -1,0 +1,84 @@
+"""`treesmith fit`."""
+
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+import treesmith
+from treesmith.cli.inputs import SETTINGS_KEY
+from treesmith.cli.messages import tell
+from treesmith.cli.metric_option import choose_metric
+from treesmith.cli.output import check_output, print_table
+from treesmith.cli.training_file import TrainingFile, read_training_file
+from treesmith.cli.validation import PRUNING_FOLDS, KeyedSplit, cross_validate, fit_rows, plan_folds
+
+MAX_PRINTED_NODES = 255
+_PASSED_ON = ("max_leaf_nodes", "min_samples_leaf", "ccp_alpha", "oblique_features", "search", "class_weight")
+
+
+def run(options: Namespace) -> None:
+    check_output(options.output, options.data)
+    if options.trees is not None and (options.output or "").lower().endswith(".json"):
+        raise ValueError("A JSON file holds one tree; save a forest as -o model.npz.")
+    metric = choose_metric(options.metric)
+    if options.metric_columns and options.metric is None:
+        raise ValueError("--metric-columns needs a --metric to receive them.")
+    data = read_training_file(options, metric)
+    print(f"Read {len(data.rows.y):,} rows.\n")
+    print_table([("column", "role", "read as"), *data.report])
+    for doubt in data.doubts:
+        tell(f"warning: {doubt}")
+    folds = plan_folds(data, options)
+    with metric.blamed():
+        estimator = fit_rows(_estimator(options, data), data.rows)
+        model = estimator.model_
+        estimator.model_ = replace(
+            model,
+            schema=replace(model.schema, target=data.target),
+            settings=model.settings | {SETTINGS_KEY: data.remembered},
+        )
+        if options.output is not None:  # before the cross-validation, which the user may not wait for
+            treesmith.save(estimator, options.output)
+        _print_model(estimator)
+        if folds is not None:
+            cross_validate(estimator, data, folds)
+    print("\nNot saved; give -o FILE to keep it." if options.output is None else f"\nSaved {options.output}")
+
+
+def _estimator(options: Namespace, data: TrainingFile) -> Any:
+    parameters = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
+    if options.class_weight and not data.is_classifier:
+        raise ValueError(f"--class-weight needs classes, but {data.target!r} is read as an amount.")
+    if options.max_depth is not None:
+        parameters["max_depth"] = None if options.max_depth == "none" else options.max_depth
+    if options.trees is not None:
+        parameters["n_estimators"] = options.trees
+    elif options.ccp_alpha == "cv" and data.rows.groups is not None:
+        parameters["cv"] = KeyedSplit(PRUNING_FOLDS, bool(options.time))
+    kind = "DecisionTree" if options.trees is None else "RandomForest"
+    return getattr(treesmith, f"Custom{kind}{'Classifier' if data.is_classifier else 'Regressor'}")(
+        metric=data.metric.build(),
+        monotonic_cst=data.trends or None,
+        random_state=options.seed,
+        n_jobs=options.jobs,
+        **parameters,
+    )
+
+
+def _print_model(estimator: Any) -> None:
+    model = estimator.model_
+    if model.is_forest:
+        n_leaves = sum(tree.n_leaves for tree in model.trees)
+        print(f"\nA forest of {len(model.trees):,} trees and {n_leaves:,} leaves.\n")
+        ranked = sorted(
+            zip(estimator.feature_importances_, model.schema.names, strict=True), key=lambda it: -it[0]
+        )
+        print_table([("column", "importance"), *((name, f"{share:.3f}") for share, name in ranked[:15])])
+        return
+    print()
+    is_large = model.trees[0].n_nodes > MAX_PRINTED_NODES
+    estimator.print_tree(max_depth=5 if is_large else None, show_answer=True)
+    if is_large:
+        print(
+            f"That is the top of a tree of {model.trees[0].n_leaves:,} leaves; `treesmith show` prints all."
+        )

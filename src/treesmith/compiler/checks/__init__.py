@@ -1,0 +1,1 @@
+"""Tests that a compiled formula agrees with the metric's own Python."""

@@ -1,0 +1,1 @@
+"""The intermediate form: a graph of scalar operations."""

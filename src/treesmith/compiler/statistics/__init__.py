@@ -1,0 +1,1 @@
+"""The sums over rows that a traced metric needs."""

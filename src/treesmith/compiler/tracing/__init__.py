@@ -1,0 +1,1 @@
+"""Runs a metric on stand-in arrays, to record it as a graph."""

@@ -1,0 +1,211 @@
+"""Functions that work on each element by itself."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from treesmith.compiler.ir.graph import ROW, Graph, Node, Untraceable
+from treesmith.compiler.ir.operations import OPERATIONS
+from treesmith.compiler.tracing.dtypes import FLOAT, check_range, common_type, type_of, ufunc_type, with_type
+from treesmith.compiler.tracing.proxies import unwrap
+from treesmith.compiler.tracing.rules.registry import RULES, rule
+from treesmith.compiler.tracing.values import Array, as_array, elementwise
+
+
+def _flags_only(op: str) -> Callable[..., Node]:
+    def apply(g: Graph, *args: Node) -> Node:
+        if not all(arg.is_bool for arg in args):
+            raise Untraceable("it works on the bits of whole numbers")
+        return g.apply(op, *args)
+
+    return apply
+
+
+def _or_on_flags(op: str, logical: str) -> Callable[..., Node]:
+    return lambda g, a, b: g.apply(logical if a.is_bool and b.is_bool else op, a, b)
+
+
+def _remainder(g: Graph, a: Node, b: Node) -> Node:
+    rest = g.apply("fmod", a, b)
+    return g.where(g.apply("less", rest * b, 0), rest + b, rest)
+
+
+def _x_log_y(g: Graph, x: Node, y: Node) -> Node:
+    return g.where(x, x * g.apply("log", y), 0)
+
+
+def _is_finite(g: Graph, a: Node) -> Node:
+    return g.apply("less", abs(a), np.inf)
+
+
+def _is_nan(g: Graph, a: Node) -> Node:
+    return g.apply("not_equal", a, a)
+
+
+CELL_RULES: dict[str, Callable[..., Node]] = {
+    **{op: lambda g, *args, op=op: g.apply(op, *args) for op in OPERATIONS if op not in ("max", "min")},
+    "add": _or_on_flags("add", "logical_or"),
+    "multiply": _or_on_flags("multiply", "logical_and"),
+    "maximum": _or_on_flags("maximum", "logical_or"),
+    "minimum": _or_on_flags("minimum", "logical_and"),
+    "bitwise_and": _flags_only("logical_and"),
+    "bitwise_or": _flags_only("logical_or"),
+    "bitwise_xor": _flags_only("logical_xor"),
+    "invert": _flags_only("logical_not"),
+    "positive": lambda g, a: a,
+    "fabs": lambda g, a: abs(a),
+    "square": lambda g, a: a * a,
+    "reciprocal": lambda g, a: 1 / a,
+    "float_power": lambda g, a, b: g.apply("power", a, b),
+    "exp2": lambda g, a: g.apply("power", 2, a),
+    "hypot": lambda g, a, b: g.apply("sqrt", a * a + b * b),
+    "sign": lambda g, a: g.where(g.apply("greater", a, 0), 1, g.where(g.apply("less", a, 0), -1, a)),
+    "remainder": _remainder,
+    "floor_divide": lambda g, a, b: g.apply("rint", (a - _remainder(g, a, b)) / b),
+    "fmax": lambda g, a, b: g.where(_is_nan(g, a), b, g.apply("max", a, b)),
+    "fmin": lambda g, a, b: g.where(_is_nan(g, a), b, g.apply("min", a, b)),
+    "isnan": _is_nan,
+    "isfinite": _is_finite,
+    "isinf": lambda g, a: g.apply("equal", abs(a), np.inf),
+    "expit": lambda g, a: 1 / (1 + g.apply("exp", -a)),
+    "logit": lambda g, a: g.apply("log", a / (1 - a)),
+    "ndtr": lambda g, a: 0.5 * g.apply("erfc", a * -math.sqrt(0.5)),
+    "betaln": lambda g, a, b: g.apply("gammaln", a) + g.apply("gammaln", b) - g.apply("gammaln", a + b),
+    "xlogy": _x_log_y,
+    "xlog1py": lambda g, x, y: g.where(x, x * g.apply("log1p", y), 0),
+    "entr": lambda g, p: -_x_log_y(g, p, p),
+    "rel_entr": lambda g, p, q: _x_log_y(g, p, p / q),
+}
+
+
+def _require_no_negative(tracer: Any, exponents: Any) -> None:
+    """NumPy refuses to raise an integer to a negative integer."""
+    for cell in as_array(tracer, exponents).cells.flat:
+        if not (cell.sign or (cell.varies == ROW and tracer.table.is_never_negative(cell))):
+            raise Untraceable("it may raise an integer to a negative power")
+
+
+_INTEGER_RULES: dict[str, Callable[..., Node]] = {
+    **CELL_RULES,
+    "floor_divide": lambda g, a, b: g.where(b, CELL_RULES["floor_divide"](g, a, b), 0),
+    "remainder": lambda g, a, b: g.where(b, _remainder(g, a, b), 0),
+    "fmod": lambda g, a, b: g.where(b, g.apply("fmod", a, b), 0),
+    "reciprocal": lambda g, a: g.apply("trunc", 1 / a),
+    "invert": lambda g, a: -1 - a,
+}
+
+
+def _apply(
+    name: str, tracer: Any, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None
+) -> Any:
+    if dtype is not None:
+        operands = tuple(as_type(tracer, operand, dtype) for operand in operands)
+    kind = ufunc_type(name, *map(type_of, operands))
+    if kind.kind == "f" and kind != FLOAT:
+        raise Untraceable(f"it computes in {kind}")
+    if name == "power" and kind.kind == "i":
+        _require_no_negative(tracer, operands[1])
+    cell_rule = (_INTEGER_RULES if kind.kind in "iu" else CELL_RULES)[name]
+    result = with_type(elementwise(tracer, partial(cell_rule, tracer.graph), *operands), kind)
+    check_range(tracer, result, may_be_huge=name in ("multiply", "square", "power"))
+    out = out[0] if isinstance(out, tuple) else out
+    if where is not True:
+        result = choose(tracer, where, result, out)
+    if out is None:
+        return result
+    if type(out) is not Array or not np.can_cast(kind, type_of(out), "same_kind"):
+        raise Untraceable("it writes a result into an array that cannot hold it")
+    return out.store(result)
+
+
+RULES.update({name: partial(_apply, name) for name in CELL_RULES})
+
+
+@rule("where")
+def choose(tracer: Any, condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return tracer.call("nonzero", condition)
+    result = elementwise(tracer, tracer.graph.where, condition, *choices)
+    return check_range(tracer, with_type(result, common_type(*choices)))
+
+
+@rule("select")
+def select(tracer: Any, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = choose(tracer, condition, choice, default)
+    return default
+
+
+@rule("clip")
+def clip(tracer: Any, a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
+    for name, limit in (("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max)):
+        a = a if limit is None else tracer.call(name, a, limit)
+    return a
+
+
+@rule("round", "around")
+def round_to(tracer: Any, a: Any, decimals: int = 0) -> Any:
+    scale = 10.0 ** abs(decimals)
+    return tracer.call("rint", a * scale) / scale if decimals >= 0 else tracer.call("rint", a / scale) * scale
+
+
+@rule("isclose")
+def is_close(tracer: Any, a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    return (abs(tracer.call("subtract", a, b)) <= atol + rtol * tracer.call("absolute", b)) | (a == b)
+
+
+@rule("allclose")
+def all_close(tracer: Any, *args: Any, **options: Any) -> Any:
+    return tracer.call("all", is_close(tracer, *args, **options))
+
+
+@rule("nan_to_num")
+def nan_to_num(
+    tracer: Any, x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    largest = np.finfo(np.float64).max
+    tests = [tracer.call("isnan", x), x == np.inf, x == -np.inf]
+    values = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
+    return select(tracer, tests, values, x)
+
+
+@rule("isin")
+def is_in(tracer: Any, element: Any, test_elements: Any) -> Any:
+    return tracer.call("any", as_array(tracer, element)[..., None] == np.ravel(test_elements), axis=-1)
+
+
+@rule("digitize")
+def digitize(tracer: Any, x: Any, bins: Any, right: bool = False) -> Any:
+    if list(bins) != sorted(bins):
+        raise Untraceable("its bins descend")
+    return sum((x > edge if right else x >= edge) for edge in bins)
+
+
+@rule("astype")
+def as_type(tracer: Any, a: Any, dtype: Any, copy: bool = True) -> Any:
+    kind, graph, table = np.dtype(unwrap(dtype)), tracer.graph, tracer.table
+
+    def convert(cell: Node) -> Node:
+        if kind.kind == "b":
+            return graph.truth(cell)
+        if kind == np.float64 or (cell.is_bool and kind.kind in "iuf"):
+            return graph.number(cell)
+        if kind.kind not in "iu":
+            raise Untraceable(f"it computes in {kind}")
+        is_whole = cell.op == "labels" and all(label.is_integer() for label in cell.detail)
+        return (
+            cell if is_whole or (cell.varies == ROW and table.is_whole(cell)) else graph.apply("trunc", cell)
+        )
+
+    return check_range(tracer, with_type(elementwise(tracer, convert, a), kind))
+
+
+RULES.update(
+    {
+        kind.__name__: partial(as_type, dtype=kind)
+        for kind in (np.float64, np.float32, np.int64, np.int32, np.bool_)
+    }
+)

@@ -1,0 +1,199 @@
+"""Reading and writing parts of a traced array."""
+
+from typing import Any
+
+import numpy as np
+
+from treesmith.compiler.ir.graph import LABEL, ROW, NeedsUnrolling, Node, Untraceable
+from treesmith.compiler.tracing.axes import CELLS, Axis
+from treesmith.compiler.tracing.dtypes import FLOAT, type_of
+from treesmith.compiler.tracing.rules.reductions import length, places_among
+from treesmith.compiler.tracing.rules.registry import rule
+from treesmith.compiler.tracing.values import (
+    Array,
+    Scalar,
+    Traced,
+    aligned,
+    as_array,
+    cells_of,
+    elementwise,
+    pack,
+)
+from treesmith.data.metric_data import names_a_column
+
+EVERYTHING = slice(None)
+
+
+def _is_everything(part: Any) -> bool:
+    return isinstance(part, slice) and part.start is None and part.stop is None and part.step is None
+
+
+def _full_key(array: Array, key: Any) -> list[Any]:
+    """One part for each dimension, and None for each new one."""
+    parts = list(key) if isinstance(key, tuple) else [key]
+    missing = array.cells.ndim - sum(part is not None and part is not ... for part in parts)
+    at = next((i for i, part in enumerate(parts) if part is ...), len(parts))
+    return parts[:at] + [EVERYTHING] * missing + parts[at + 1 :]
+
+
+def _flags(tracer: Any, part: Any, axis: Axis | None) -> list[Node] | None:
+    """Which cells along `axis` a traced boolean index, or the result of `np.nonzero`, picks."""
+    if not isinstance(part, Array) or part.cells.ndim != 1:
+        return None
+    first, own = part.cells[0], part.axes[0]
+    if first.op == "position" and own is not None and axis is not None and axis.masks == [first.detail]:
+        return own.masks
+    if not first.is_bool:
+        return None
+    if (own is None) != (axis is None) or (own is not None and axis is not None and not own.matches(axis)):
+        raise NeedsUnrolling("it indexes an array with a mask of another length")
+    return part.cells.tolist()
+
+
+def _is_current_row(part: Any, axis: Axis | None) -> bool:
+    """Whether this is the `i` of `for i in range(len(rows))`, among those same rows."""
+    return (
+        isinstance(part, Scalar)
+        and part.node.op == "position"
+        and axis is not None
+        and axis.masks == [part.node.detail]
+    )
+
+
+@rule("getitem")
+def get_item(tracer: Any, array: Array, key: Any) -> Any:
+    if array.container is not None:
+        item = tracer.call("getitem", array.held_in(None), key)
+        return item.held_in(array.container) if type(item) is Array else item
+    if tracer.table.is_vector and array.cells.ndim == 1 and names_a_column(key):
+        array = array[:, None]
+    parts = _full_key(array, key)
+    if _is_current_row(parts[0], array.axes[0]):
+        return array.part(0)[tuple(parts[1:])] if parts[1:] else array.part(0)
+    n_lists = sum(isinstance(part, list | np.ndarray | Array) for part in parts)
+    if n_lists > 1:
+        return _get_pairs(tracer, array, parts)
+    cells, axes, i = array.cells, list(array.axes), 0
+    for part in parts:
+        before = (EVERYTHING,) * i
+        if part is None:
+            cells = cells[(*before, None)]
+            axes.insert(i, None)
+        elif _is_everything(part):
+            pass
+        elif (flags := _flags(tracer, part, axes[i])) is not None:
+            axis = axes[i]
+            cells, axes[i] = cells.copy(), Axis(CELLS, tuple(flags)) if axis is None else axis.filtered(flags)
+        elif isinstance(part, Traced) or axes[i] is not None:
+            picked = _pick(tracer, Array(tracer, cells, tuple(axes)), i, part)
+            i += picked.cells.ndim - cells.ndim
+            cells, axes = picked.cells, list(picked.axes)
+        else:
+            picked_cells = cells[(*before, part, ...)]
+            axes[i : i + 1] = [None] * (picked_cells.ndim - cells.ndim + 1)
+            i += picked_cells.ndim - cells.ndim
+            cells = picked_cells
+        i += 1
+    return pack(tracer, cells, tuple(axes))
+
+
+def _get_pairs(tracer: Any, array: Array, parts: list[Any]) -> Any:
+    """`table[rows, columns]`, where each result has its own row and column."""
+    if len(parts) != 2 or array.axes[1] is not None:
+        raise Untraceable("it indexes with several arrays at once")
+    rows, columns = parts
+    choices = [array[rows, j] for j in range(array.cells.shape[1])]
+    return elementwise(tracer, lambda index, *cells: _chosen(index, list(cells)), columns, *choices)
+
+
+def _chosen(index: Node, cells: list[Node], masks: list[Node] | None = None) -> Node:
+    """The cell at a traced place among those that are present."""
+    graph = index.graph
+    masks = masks or [graph.true] * len(cells)
+    places = places_among(masks)
+    if not index.sign:
+        index = graph.where(graph.apply("less", index, 0), index + places[-1] + masks[-1], index)
+    result = cells[-1]
+    for cell, mask, place in list(zip(cells, masks, places, strict=True))[-2::-1]:
+        result = graph.where(mask & graph.apply("equal", index, place), cell, result)
+    return result
+
+
+def _pick(tracer: Any, array: Array, i: int, part: Any) -> Array:
+    """Index dimension `i` by numbers, where either they or the dimension's length are traced."""
+    axis = array.axes[i]
+    if axis is not None and axis.over == ROW:
+        raise Untraceable("it picks rows by their position")
+    if axis is not None and (axis.over == LABEL or isinstance(part, slice)):
+        raise NeedsUnrolling("it slices an array whose length depends on the rows")
+    index = as_array(tracer, part)
+    if axis is not None and isinstance(part, int | np.integer):
+        in_range = tracer.node_of(length(tracer, array, i) > (part if part >= 0 else -part - 1))
+        tracer.paths.require([in_range], IndexError(f"index {part} is out of bounds"))
+    n_after = array.cells.ndim - i - 1
+    choices = []
+    for j in range(array.cells.shape[i]):
+        cells = array.cells[(EVERYTHING,) * i + (j,) + (None,) * index.cells.ndim + (...,)]
+        choices.append(
+            Array(tracer, cells, array.axes[:i] + (None,) * index.cells.ndim + array.axes[i + 1 :])
+        )
+    index = Array(tracer, index.cells[(...,) + (None,) * n_after], index.axes + (None,) * n_after)
+    masks = None if axis is None else axis.masks
+    picked = elementwise(tracer, lambda place, *cells: _chosen(place, list(cells), masks), index, *choices)
+    return as_array(tracer, picked)
+
+
+@rule("setitem")
+def set_item(tracer: Any, array: Array, key: Any, value: Any) -> None:
+    graph, parts = tracer.graph, _full_key(array, key)
+    if not array.cells.flags.writeable:
+        raise Untraceable("it writes into its arguments")
+    if type_of(array) != FLOAT:
+        value = tracer.call("astype", value, type_of(array))
+    flags = _flags(tracer, parts[0], array.axes[0])
+    if isinstance(parts[0], Scalar) and array.axes[0] is None:
+        flags = [graph.apply("equal", parts[0].node, j) for j in range(len(array.cells))]
+    if flags is None:
+        if any(
+            axis is not None and not _is_everything(part)
+            for axis, part in zip(array.axes, parts, strict=True)
+        ):
+            raise NeedsUnrolling("it writes to a position among the rows")
+        array.cells[tuple(parts)] = _stored(tracer, array[key], value)[()]
+        return
+    place = (EVERYTHING, *parts[1:])
+    old = array.cells[place]
+    mask = cells_of(flags, (-1,) + (1,) * (old.ndim - 1))
+    array.cells[place] = np.frompyfunc(graph.where, 3, 1)(mask, _stored(tracer, array[key], value), old)
+
+
+def _stored(tracer: Any, old: Any, value: Any) -> np.ndarray:
+    (olds, news), _ = aligned(tracer, [old, value])
+    return news if olds.flat[0].is_bool else cells_of(map(tracer.graph.number, news.flat), news.shape)
+
+
+@rule("flatnonzero")
+def flat_nonzero(tracer: Any, a: Array) -> Array:
+    graph, axis = tracer.graph, a.axes[0]
+    if a.cells.ndim != 1 or (axis is not None and axis.over != ROW):
+        raise NeedsUnrolling("it lists positions in an array whose length depends on the rows")
+    flags = [graph.truth(cell) for cell in a.cells]
+    if axis is None:
+        return Array(tracer, cells_of(map(graph.constant, range(len(flags)))), (Axis(CELLS, tuple(flags)),))
+    return Array(tracer, cells_of([graph.leaf("position", axis.masks[0], ROW)]), (axis.filtered(flags),))
+
+
+@rule("nonzero")
+def nonzero(tracer: Any, a: Array) -> tuple[Array]:
+    return (flat_nonzero(tracer, a),)
+
+
+@rule("take")
+def take(tracer: Any, a: Any, indices: Any, axis: int | None = None) -> Any:
+    a = as_array(tracer, a)
+    return a.ravel()[indices] if axis is None else a[(EVERYTHING,) * (axis % a.ndim) + (indices,)]
+
+
+@rule("compress", "extract")
+def compress(tracer: Any, condition: Any, a: Any, axis: int | None = None) -> Any:
+    return take(tracer, a, tracer.call("astype", condition, bool), axis)

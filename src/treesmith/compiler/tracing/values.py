@@ -1,0 +1,308 @@
+"""The stand-ins that a metric receives and makes while it is traced."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treesmith.compiler.ir.graph import LABEL, PAIRS_ROWS, PER_ROW, ROW, NeedsUnrolling, Node, Untraceable
+from treesmith.compiler.tracing.axes import Axis
+
+if TYPE_CHECKING:
+    from treesmith.compiler.tracing.tracer import Tracer
+
+_SEQUENCES = (list, tuple)
+METHODS = frozenset(
+    "all any argmax argmin astype clip copy cumsum dot flatten item max mean min nonzero prod ravel reshape "  # noqa: SIM905
+    "round squeeze std sum take tolist transpose var".split()
+)
+OPERATORS = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "pow": "power",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "matmul": "matmul",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "left_shift",
+    "rshift": "right_shift",
+}
+TESTS = {
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+    "eq": "equal",
+    "ne": "not_equal",
+}
+
+
+class Traced:
+    """Sends every operator and NumPy function to the tracer, and refuses to give up a real value."""
+
+    __slots__ = ()
+    tracer: "Tracer"
+    integer: np.dtype | None  # its type, if that is an integer type
+    container: type | None = None  # `list` or `set`, if it stands for one of Python's
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        return self.tracer.call(name, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return self.tracer.call(function.__name__, *args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if self.container is not None and not name.startswith("_"):
+            raise self.tracer.refusal(f"`.{name}` of a {self.container.__name__} is not a sum over rows")
+        if name in METHODS:
+            return lambda *args, **options: self.tracer.call(name, self, *args, **options)
+        if name in ("shape", "size", "ndim", "T", "dtype"):
+            return self.tracer.call(name, self)
+        if name.startswith("_") or not any(hasattr(kind, name) for kind in (np.ndarray, float, int)):
+            raise AttributeError(name)
+        raise self.tracer.refusal(f"`.{name}` is not a sum over rows")
+
+    def __array__(self, *args: Any, **options: Any) -> np.ndarray:
+        return self.tracer.real(self)
+
+    def __float__(self) -> float:
+        return float(self.tracer.real(self))
+
+    def __int__(self) -> int:
+        return int(self.tracer.real(self))
+
+    __index__ = __int__
+
+    def __hash__(self) -> int:
+        return hash(float(self))
+
+    def __format__(self, spec: str) -> str:
+        return "..."
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return self.tracer.call("python.round", self, digits)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self.tracer.operate("floor_divide", self, other), self.tracer.operate("remainder", self, other)
+
+    def __bool__(self) -> bool:
+        if self.container is not None:
+            return bool(self.tracer.call("python.len", self))
+        return self.tracer.paths.decide(self.tracer.node_of(self))
+
+
+def _operator(name: str, arrange: Callable[..., tuple] = lambda *operands: operands) -> Any:
+    return lambda self, *others: self.tracer.operate(name, *arrange(self, *others))
+
+
+for _method, _name in {**OPERATORS, **TESTS, "neg": "negative", "pos": "positive", "abs": "absolute"}.items():
+    setattr(Traced, f"__{_method}__", _operator(_name))
+for _method, _name in OPERATORS.items():
+    setattr(Traced, f"__r{_method}__", _operator(_name, lambda self, other: (other, self)))
+setattr(Traced, "__invert__", _operator("invert"))  # noqa: B010
+
+
+class Scalar(Traced):
+    """One number. A `native` one is Python's, not NumPy's: dividing it by zero raises."""
+
+    __slots__ = ("integer", "native", "node", "tracer")
+
+    def __init__(
+        self, tracer: "Tracer", node: Node, native: bool = False, integer: np.dtype | None = None
+    ) -> None:
+        self.tracer = tracer
+        self.node = node
+        self.native = native
+        self.integer = integer
+
+
+class Array(Traced):
+    """An array of nodes. A dimension that has an `Axis` is longer, or shorter, than its cells."""
+
+    __slots__ = ("axes", "cells", "container", "integer", "tracer")
+
+    def __init__(
+        self,
+        tracer: "Tracer",
+        cells: np.ndarray,
+        axes: tuple[Axis | None, ...] | None = None,
+        integer: np.dtype | None = None,
+        container: type | None = None,
+    ) -> None:
+        self.tracer = tracer
+        self.cells = cells
+        self.axes = axes or (None,) * cells.ndim
+        self.integer = integer
+        self.container = container
+
+    def held_in(self, container: type | None) -> "Array":
+        """The same items as one of Python's containers, or with None as a NumPy array."""
+        return Array(self.tracer, self.cells, self.axes, self.integer, container)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.tracer.call("getitem", self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.tracer.call("setitem", self, key, value)
+
+    def __len__(self) -> int:
+        if self.axes[0] is not None and self.axes[0].over == ROW:
+            raise self.tracer.refusal("it hands the rows to code that needs real values")
+        return int(self.tracer.call("python.len", self))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(self.tracer.call("any", self.tracer.call("equal", self, value)))
+
+    def __iter__(self) -> Iterator[Any]:
+        axis = self.axes[0]
+        if axis is not None and axis.over == ROW:
+            raise self.tracer.refusal("it goes through the rows one by one")
+        if axis is not None and axis.over == LABEL:
+            raise self.tracer.remember(NeedsUnrolling())
+        for i in range(len(self.cells)):
+            if axis is None or self.tracer.paths.decide(axis.masks[i]):
+                yield self.part(i)
+
+    def part(self, i: int) -> Any:
+        """Cell `i` along the first dimension, whether or not it is present."""
+        return pack(self.tracer, self.cells[i], self.axes[1:], self.integer)
+
+    def store(self, value: Any) -> "Array":
+        self[...] = value
+        return self
+
+
+def _in_place(name: str) -> Any:
+    def operate(array: Array, other: Any) -> Any:
+        if array.container is not None:
+            return array.tracer.operate(name, array, other)
+        return array.tracer.call(name, array, other, out=array)
+
+    return operate
+
+
+for _method, _name in OPERATORS.items():
+    setattr(Array, f"__i{_method}__", _in_place(_name))
+
+
+def pack(tracer: "Tracer", cells: Any, axes: tuple[Axis | None, ...], integer: np.dtype | None = None) -> Any:
+    if axes:
+        return Array(tracer, cells, axes, integer)
+    return Scalar(tracer, cells if type(cells) is Node else cells.item(), integer=integer)
+
+
+def cells_of(nodes: Any, shape: tuple[int, ...] = (-1,)) -> np.ndarray:
+    return np.fromiter(nodes, dtype=object).reshape(shape)
+
+
+def holds_traced(value: Any) -> bool:
+    return isinstance(value, Traced) or (isinstance(value, _SEQUENCES) and any(map(holds_traced, value)))
+
+
+def as_array(tracer: "Tracer", value: Any) -> Array:
+    """Anything that NumPy would take as an array. A scalar gets no dimensions."""
+    if isinstance(value, Array):
+        return value
+    if isinstance(value, Scalar):
+        return Array(tracer, cells_of([value.node], ()), integer=value.integer)
+    if holds_traced(value):
+        parts, axes = aligned(tracer, value)
+        return Array(tracer, np.stack(parts), (None, *axes))
+    values = np.asarray(value)
+    if values.dtype.kind not in "biuf":
+        raise Untraceable(f"it computes with a {type(value).__name__}")
+    tracer.graph.spend(values.size)
+    cells = cells_of(map(tracer.graph.constant, values.ravel().tolist()), values.shape)
+    return Array(tracer, cells, integer=values.dtype if values.dtype.kind in "iu" else None)
+
+
+def aligned(tracer: "Tracer", operands: Any) -> tuple[list[np.ndarray], tuple[Axis | None, ...]]:
+    """The operands' cells in one shape, by NumPy's rules of broadcasting, and that shape's axes."""
+    arrays = [as_array(tracer, operand) for operand in operands]
+    ndim = max(array.cells.ndim for array in arrays)
+    axes: list[Axis | None] = [None] * ndim
+    for array in arrays:
+        for i, axis in enumerate(array.axes, ndim - array.cells.ndim):
+            if axis is not None:
+                axes[i] = _common_axis(axes[i], axis)
+    kinds = [axis.over for axis in axes if axis is not None and axis.is_symbolic]
+    if len(kinds) > len(set(kinds)):
+        raise Untraceable(PAIRS_ROWS) if kinds.count(ROW) > 1 else NeedsUnrolling
+    cells = [_fitted(array, axes[ndim - array.cells.ndim :], kinds) for array in arrays]
+    shapes = {part.shape for part in cells if part.ndim}
+    shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    tracer.graph.spend(math.prod(shape))
+    return [part if part.shape == shape else _spread(part, shape) for part in cells], tuple(axes)
+
+
+def _spread(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    spread = np.empty(shape, dtype=object)
+    spread[...] = cells
+    return spread
+
+
+def _common_axis(first: Axis | None, second: Axis) -> Axis:
+    if first is not None and not first.matches(second):
+        if LABEL in (first.over, second.over):
+            raise NeedsUnrolling
+        raise Untraceable("it combines arrays whose lengths may differ")
+    return first or second
+
+
+def _fitted(array: Array, axes: list[Axis | None], kinds: list[int]) -> np.ndarray:
+    """An operand's cells, with any constants that lie along the labels turned into one value per label."""
+    cells, graph = array.cells, array.tracer.graph
+    if (
+        array.tracer.loops.open_axes
+    ):  # inside a loop over the rows, a cell means this row; beside an axis, any row
+        own = [axis.over for axis in array.axes if axis is not None]
+        for kind in (kind for kind in kinds if kind in array.tracer.loops.open_axes and kind not in own):
+            if any(cell.varies & (PER_ROW if kind == ROW else LABEL) for cell in cells.flat):
+                raise Untraceable(PAIRS_ROWS) if kind == ROW else NeedsUnrolling
+    for i, (own_axis, axis) in enumerate(zip(array.axes, axes, strict=True)):
+        if own_axis is not None or axis is None or cells.shape[i] == 1:
+            continue
+        if axis.over == ROW:
+            raise Untraceable("it combines the rows with an array of fixed length")
+        if axis.over != LABEL:
+            array.tracer.paths.require(axis.masks, ValueError("operands could not be broadcast together"))
+            continue
+        lines = np.moveaxis(cells, i, -1)
+        if (
+            axis.masks != [graph.true]
+            or lines.shape[-1] != axis.n_labels
+            or any(c.varies for c in cells.flat)
+        ):
+            raise NeedsUnrolling
+        tables = (tuple(cell.detail for cell in line) for line in lines.reshape(-1, axis.n_labels))
+        cells = cells_of((graph.leaf("labels", table, LABEL) for table in tables), (*lines.shape[:-1], 1))
+        cells = np.moveaxis(cells, -1, i)
+    return cells
+
+
+def elementwise(tracer: "Tracer", rule: Callable[..., Node], *operands: Any) -> Any:
+    if all(type(x) is Scalar or isinstance(x, int | float) for x in operands):
+        return Scalar(tracer, rule(*map(tracer.node_of, operands)))
+    first, last = operands[0], operands[-1]
+    if len(operands) <= 2 and type(first) is Array and first.axes and not tracer.loops.open_axes:
+        if first is last:  # the common cases need no broadcasting
+            return Array(
+                tracer,
+                cells_of(map(rule, *[first.cells.flat for _ in operands]), first.cells.shape),
+                first.axes,
+            )
+        if type(last) in (Scalar, int, float):
+            other = tracer.node_of(last)
+            return Array(
+                tracer,
+                cells_of([rule(cell, other) for cell in first.cells.flat], first.cells.shape),
+                first.axes,
+            )
+    cells, axes = aligned(tracer, operands)
+    return pack(tracer, cells_of(map(rule, *[part.flat for part in cells]), cells[0].shape), axes)

@@ -1,0 +1,173 @@
+"""The first pass over a Dask DataFrame: one schema for all its partitions, and how many rows each has."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+from dask.sizeof import sizeof
+from sklearn.base import is_classifier
+
+from treesmith.data import targets
+from treesmith.data.encode import learn_columns
+from treesmith.data.order import common_order, sorted_categories
+from treesmith.data.schema import Column, Schema
+from treesmith.data.text_columns import refuse_misread_text
+from treesmith.distributed.partitions import Partition, naming_partition
+from treesmith.fitting.arguments import drop_weightless_categories, target_name
+from treesmith.fitting.problem import NO_WEIGHT, class_factors
+
+MAX_CATEGORIES = 1_000_000  # every worker holds the lists, which would otherwise grow with the table
+FAN_IN = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What a fit must know of the whole table before it draws any sample."""
+
+    schema: Schema
+    class_factors: np.ndarray | None  # what `class_weight` comes to on the whole table
+    starts: np.ndarray  # partition i holds rows starts[i] to starts[i + 1], not counting those of weight 0
+    row_bytes: float  # of an encoded row, with its target, weight and metric data
+    weight_starts: np.ndarray  # like `starts`, for the running weight
+    squared_weight: float
+    is_weighted: bool
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.starts[-1])
+
+
+class _Tally(NamedTuple):
+    """A partition's rows by class. A regression has one class."""
+
+    classes: np.ndarray
+    n_rows: np.ndarray  # of positive weight
+    weight: np.ndarray
+    squared_weight: np.ndarray
+    row_bytes: float
+    is_weighted: bool
+
+
+class _Seen(NamedTuple):
+    column: Column
+    partition: int | None  # the first that has a value in the column
+    is_text: bool  # whether it is categories only because it is text
+
+
+def survey(forest: Any, partitions: list[Any], y: Any) -> Survey:
+    read = dask.delayed(_read, nout=2)
+    found = [
+        tuple(read(partition, number, forest.categorical_features, is_classifier(forest)))
+        for number, partition in enumerate(partitions)
+    ]
+    merging = [columns for columns, _ in found]
+    while len(merging) > 1:
+        merging = [dask.delayed(_merged)(merging[k : k + FAN_IN]) for k in range(0, len(merging), FAN_IN)]
+    seen, tallies = dask.compute(merging[0], [tally for _, tally in found])
+    if not seen:
+        raise ValueError("X has no rows.")
+    for it in seen:  # one partition is too little to tell numbers from codes
+        if it.is_text:
+            refuse_misread_text(it.column.categories, repr(it.column.name))
+    filled = {number: tally for number, tally in enumerate(tallies) if tally is not None}
+    labels = np.concatenate([tally.classes for tally in filled.values()])
+    classes, index = targets.read_classes(labels, len(labels))
+    factors = _factors(forest, classes, index, list(filled.values()))
+    counts = np.concatenate([tally.n_rows for tally in filled.values()])
+    sizes = np.zeros(len(partitions) + 1, np.int64)
+    owners = np.repeat(list(filled), [len(tally.classes) for tally in filled.values()])
+    np.add.at(sizes, owners + 1, counts if factors is None else counts * (factors[index] > 0))
+    if not sizes.any():
+        raise ValueError(NO_WEIGHT)
+    schema = Schema(
+        tuple(it.column for it in seen), classes if is_classifier(forest) else None, target_name(y)
+    )
+    row_bytes = np.average([tally.row_bytes for tally in filled.values()], weights=sizes[1:][list(filled)])
+    factor = 1.0 if factors is None else factors[index]
+    weights = factor * np.concatenate([tally.weight for tally in filled.values()])
+    squares = factor**2 * np.concatenate([tally.squared_weight for tally in filled.values()])
+    return Survey(
+        schema,
+        factors,
+        sizes.cumsum(),
+        float(row_bytes),
+        np.bincount(owners + 1, weights, len(sizes)).cumsum(),
+        float(squares.sum()),
+        factors is not None or any(tally.is_weighted for tally in filled.values()),
+    )
+
+
+def _factors(forest: Any, classes: np.ndarray, index: np.ndarray, tallies: list[_Tally]) -> np.ndarray | None:
+    class_weight = getattr(forest, "class_weight", None)
+    if class_weight in (None, "balanced_subsample"):
+        return None
+    totals = np.bincount(index, np.concatenate([tally.weight for tally in tallies]))
+    return class_factors(class_weight, classes, np.arange(len(classes)), totals)
+
+
+def _read(
+    partition: Partition, number: int, categorical_features: Any, has_classes: bool
+) -> tuple[list[_Seen], _Tally | None]:
+    n_rows = len(partition.X)
+    if not n_rows:
+        return [], None
+    texts: set[str] = set()
+    with naming_partition(number):
+        matrix, columns = learn_columns(
+            partition.X, categorical_features, lambda _, label, __: texts.add(label)
+        )
+        weights = targets.read_weights(partition.sample_weight, n_rows)
+        columns = drop_weightless_categories(matrix, columns, weights)
+        if has_classes:
+            classes, index = targets.read_classes(partition.y, n_rows)
+        else:
+            targets.read_numbers(partition.y, "y", n_rows)
+            classes, index = np.zeros(1, int), np.zeros(n_rows, int)
+    is_blank = np.isnan(matrix).all(axis=0)
+    seen = [
+        _Seen(column, None if blank else number, repr(column.name) in texts)
+        for column, blank in zip(columns, is_blank, strict=True)
+    ]
+    counts = np.bincount(index if weights is None else index[weights > 0], minlength=len(classes))
+    row_bytes = (matrix.nbytes + sizeof(partition.metric_data)) / n_rows + 24
+    sums = np.bincount(index, weights), np.bincount(index, None if weights is None else weights**2)
+    return seen, _Tally(classes, counts, *sums, row_bytes, weights is not None)
+
+
+def _merged(tables: list[list[_Seen]]) -> list[_Seen]:
+    tables = [table for table in tables if table]
+    names = [[seen.column.name for seen in table] for table in tables]
+    if other := next((it for it in names if it != names[0]), None):
+        raise ValueError(f"The partitions of X differ in their columns: {names[0][:20]} and {other[:20]}.")
+    return [_merged_column(versions) for versions in zip(*tables, strict=True)]
+
+
+def _merged_column(versions: tuple[_Seen, ...]) -> _Seen:
+    """A partition in which the column is blank says nothing of its kind."""
+    filled = [seen for seen in versions if seen.partition is not None] or [versions[0]]
+    first = next((seen for seen in filled if seen.column.kind != "boolean"), filled[0])
+    name = first.column.name
+    for other in filled:
+        if _holds(other.column) != _holds(first.column):
+            raise ValueError(
+                f"Column {name!r} holds {_holds(first.column)} in partition {first.partition}, but "
+                f"{_holds(other.column)} in partition {other.partition}. Give it one type, with astype."
+            )
+    if first.column.is_ordered:
+        categories = common_order([seen.column.categories for seen in filled], repr(name))
+    else:
+        categories = sorted_categories(it for seen in filled for it in seen.column.categories)
+    if len(categories) > MAX_CATEGORIES:
+        raise ValueError(
+            f"Column {name!r} has more than {MAX_CATEGORIES:,} categories. If it identifies rows, drop it."
+        )
+    return first._replace(column=replace(first.column, categories=categories))
+
+
+def _holds(column: Column) -> str:
+    if column.kind == "date":
+        return f"dates {'with' if column.time_zone else 'without'} a time zone"
+    if column.is_ordered:
+        return "ordered categories"
+    return "categories" if column.kind == "category" else "numbers"

@@ -1,0 +1,133 @@
+"""Make a fitted estimator of a tree that was written by hand."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from treesmith.data.encode import learn_columns
+from treesmith.data.schema import Column, Name, Schema
+from treesmith.data.targets import read_classes
+from treesmith.editing.changes import written_model
+from treesmith.editing.from_nodes import numbered
+from treesmith.editing.nodes import Node
+from treesmith.editing.schemas import NO_TABLE, Numbered, are_classes, with_written_columns, written_labels
+from treesmith.editing.session import Evidence, require_no_open_splits
+from treesmith.estimators.positional import refusing_misplaced_weights
+from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor
+from treesmith.fitting.arguments import read_rows
+from treesmith.fitting.config import check_parameters
+from treesmith.formats.validation import validate_model
+from treesmith.metrics import MeanSquaredError, Uplift
+from treesmith.tree.wording import node_number_text
+
+_ESTIMATORS = {"classification": CustomDecisionTreeClassifier, "regression": CustomDecisionTreeRegressor}
+
+
+@refusing_misplaced_weights
+def build_tree(
+    root: Node,
+    X: Any = None,
+    y: Any = None,
+    metric_data: Any = None,
+    sample_weight: Any = None,
+    *,
+    task: Literal["classification", "regression"] | None = None,
+    classes: Iterable[Any] | None = None,
+    feature_names: Iterable[Name] | None = None,
+    **parameters: Any,
+) -> Any:
+    """Make a fitted tree from `Split`, `CategorySplit`, `ObliqueSplit` and `Leaf` objects.
+
+    Parameters
+    ----------
+    root : node
+        The top of the tree.
+    X : array or DataFrame, optional
+        Gives the columns, their kinds and their categories. Without it they are what the nodes name.
+    y, metric_data, sample_weight : optional
+        As for `fit`. With them, every node gets its counts and metric, and what you left out is learned.
+    task : "classification" or "regression", optional
+        By default it follows from y, or from the leaves' answers.
+    classes : list, optional
+        All the class labels, if y or the leaves lack some.
+    feature_names : list, optional
+        The names of an array's columns, in order.
+    **parameters
+        The estimator's, such as `metric` or `min_samples_leaf`.
+    """
+    nodes = numbered(root)
+    if (X is None and y is not None) or (y is None and not (metric_data is None and sample_weight is None)):
+        raise ValueError("build_tree needs X with y, and both with metric_data or sample_weight.")
+    if y is None:
+        _require_answers(nodes)
+    task = task or _task(nodes, y, classes, parameters.get("metric"))
+    if task not in _ESTIMATORS:
+        raise ValueError(f'task must be "classification" or "regression"; got {task!r}.')
+    estimator = _ESTIMATORS[task](**parameters)
+    check_parameters(estimator)
+    columns = _columns(nodes, X, feature_names, estimator.categorical_features)
+    name = getattr(y, "name", None)
+    schema = Schema(
+        columns,
+        _classes(nodes, y, classes) if task == "classification" else None,
+        name if isinstance(name, str | int) and name != "" else None,
+    )
+    model, open_splits = written_model(root, schema)
+    if y is None:
+        require_no_open_splits(open_splits)
+        estimator.model_ = replace(model, settings=model.settings | ({NO_TABLE: True} if X is None else {}))
+    else:
+        weight = getattr(estimator, "class_weight", None)
+        training = read_rows(model, estimator.metric, X, y, metric_data, sample_weight, weight)
+        Evidence(estimator, training).settle(model, open_splits)
+    validate_model(estimator.model_)
+    return estimator
+
+
+def _require_answers(nodes: Numbered) -> None:
+    for number, node in nodes:
+        if node.is_leaf and node.answer is None and node.probabilities is None:
+            raise ValueError(
+                f"Node {node_number_text(number)} has no answer; write one, as in Leaf(1), or pass X and y."
+            )
+
+
+def _task(nodes: Numbered, y: Any, classes: Any, metric: Any) -> Any:
+    if classes is not None or any(node.probabilities is not None for _, node in nodes):
+        return "classification"
+    labels = written_labels(nodes)
+    kind = metric if isinstance(metric, type) else type(metric)
+    if issubclass(kind, MeanSquaredError | Uplift) or any(
+        np.ndim(label) or (isinstance(label, float) and (y is None or not label.is_integer()))
+        for label in labels
+    ):
+        return "regression"
+    return "classification" if are_classes(np.asarray(labels if y is None else y)) else "regression"
+
+
+def _columns(nodes: Numbered, X: Any, feature_names: Any, categorical_features: Any) -> tuple[Column, ...]:
+    names = [] if feature_names is None else [getattr(it, "item", lambda it=it: it)() for it in feature_names]
+    if X is None:
+        columns = with_written_columns(tuple(map(Column, names)), nodes)
+        if names and len(columns) > len(names):
+            raise ValueError(f"The tree splits on {columns[-1].name!r}, which is not in feature_names.")
+        return columns
+    columns = learn_columns(X, categorical_features)[1]
+    if not names or [column.name for column in columns] == names:
+        return columns
+    if columns[0].name is not None or len(names) != len(columns):
+        raise ValueError(
+            f"feature_names must name the {len(columns)} columns of an X that has no names of its own."
+        )
+    return tuple(replace(column, name=name) for column, name in zip(columns, names, strict=True))
+
+
+def _classes(nodes: Numbered, y: Any, classes: Any) -> np.ndarray:
+    if classes is None and y is not None:
+        return read_classes(y, len(y))[0]
+    labels = written_labels(nodes) if classes is None else list(classes)
+    if not labels:
+        raise ValueError("classes is empty.")
+    return read_classes(np.array(labels, object), len(labels))[0]

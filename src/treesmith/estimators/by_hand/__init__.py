@@ -1,1 +1,0 @@
-"""The public ways to write and change a tree, and to put data into it."""

@@ -1,0 +1,151 @@
+"""The public ways to walk and change a fitted tree."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, Self
+
+from sklearn.base import clone
+
+from treesmith.editing.alternatives import COLUMNS, alternative_rows
+from treesmith.editing.answers import fixed_leaves
+from treesmith.editing.budget import require_budget, with_collapsed_in_budget, with_released_in_budget
+from treesmith.editing.changes import collapsed, with_answer, with_split
+from treesmith.editing.nodes import Node
+from treesmith.editing.regrowth import chosen_leaves, grown
+from treesmith.editing.session import read_evidence, require_no_open_splits
+from treesmith.editing.to_nodes import node_of
+from treesmith.estimators.positional import refusing_misplaced_weights
+from treesmith.fitting.config import growth_settings
+from treesmith.runtime.extras import require
+from treesmith.tree.model import Model
+
+_SIZE_LIMITS = ("max_depth", "max_leaf_nodes", "ccp_alpha")
+
+
+class Editable:
+    """Nodes go by the numbers that `print_tree` shows. Every edit returns a new model and leaves this one."""
+
+    _fitted_model: Any
+
+    def get_node(self, number: int = 1) -> Node:
+        """A node and all below it, as `Split`, `CategorySplit`, `ObliqueSplit` and `Leaf` objects."""
+        return node_of(self._fitted_model(), number)
+
+    def collapse(self, nodes: int | Iterable[int]) -> Self:
+        """A new model in which this node, or each of these, is a leaf. A budget of flags still holds."""
+        model = self._fitted_model()
+        directions = growth_settings(self, model.schema, 1).monotone
+        return self._as(with_collapsed_in_budget(model, collapsed(model, _listed(nodes)), directions))
+
+    def set_answer(self, leaf: int, answer: Any) -> Self:
+        """A new model in which a leaf gives this class or number, also after `refit` and `grow`.
+
+        The probabilities that its rows gave it stay. An answer of None leaves it to the next `refit`,
+        except that a flag which breaks the budget goes at once.
+        """
+        model = with_answer(self._fitted_model(), leaf, answer)
+        if answer is None and int(leaf) in fixed_leaves(self._fitted_model()):
+            model = with_released_in_budget(model, leaf, growth_settings(self, model.schema, 1).monotone)
+        return self._as(model)
+
+    @refusing_misplaced_weights
+    def replace_split(
+        self,
+        node: int,
+        split: Node,
+        X: Any = None,
+        y: Any = None,
+        metric_data: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """A new model with this split at a node, which may be a leaf.
+
+        What was below the node stays, except on a side for which `split` has `left=` or `right=`, and a new
+        cut of the same column leaves missing values on their side. With data,
+        the tree is refitted, and `split` may leave its cut open. Without, the leaves answer as before,
+        but until `refit` they have no counts or metric values, and their probabilities are the node's.
+        """
+        if X is None and y is None:
+            model, open_splits = with_split(self._fitted_model(), node, split)
+            require_no_open_splits(open_splits)
+            require_budget(model, node)
+            return self._as(model)
+        edited = clone(self)
+        model, evidence = read_evidence(edited, self._fitted_model(), X, y, metric_data, sample_weight)
+        evidence.settle(*with_split(model, node, split))
+        return edited
+
+    @refusing_misplaced_weights
+    def refit(
+        self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None, **parameters: Any
+    ) -> Self:
+        """A new model with the same splits, and the counts, metric values and answers of these rows.
+
+        Fixed answers stay, and so do those of leaves that no row reaches. `parameters` change the
+        estimator's, such as `metric`.
+        """
+        edited = clone(self).set_params(**parameters)
+        model, evidence = read_evidence(edited, self._fitted_model(), X, y, metric_data, sample_weight)
+        evidence.settle(model, {})
+        return edited
+
+    @refusing_misplaced_weights
+    def grow(
+        self,
+        X: Any,
+        y: Any,
+        metric_data: Any = None,
+        sample_weight: Any = None,
+        *,
+        leaves: int | Iterable[int] | None = None,
+        levels: int | None = None,
+        **parameters: Any,
+    ) -> Self:
+        """A new model, grown on from some leaves and then refitted. The splits that it has stay.
+
+        Parameters
+        ----------
+        X, y, metric_data, sample_weight
+            As for `fit`: the rows of the whole tree.
+        leaves : int or list, optional
+            By default, all whose answer is not fixed.
+        levels : int, optional
+            The most levels to add. By default 1, unless `parameters` limit the size.
+        **parameters
+            Change the estimator's, such as `metric` or `min_samples_leaf`. `max_depth`, `max_leaf_nodes`
+            and `ccp_alpha` count for the whole tree, and apply only if they are given here.
+        """
+        size = {name: value for name, value in parameters.items() if name in _SIZE_LIMITS}
+        if size.get("ccp_alpha") == "cv":
+            raise ValueError(
+                "ccp_alpha='cv' is for fit; give grow a number, such as a fitted tree's ccp_alpha_."
+            )
+        if levels is not None and not (isinstance(levels, Integral) and levels >= 1):
+            raise ValueError(f"levels must be a whole number of at least 1; got {levels!r}.")
+        edited = clone(self).set_params(**parameters)
+        model, evidence = read_evidence(edited, self._fitted_model(), X, y, metric_data, sample_weight)
+        chosen = chosen_leaves(model, None if leaves is None else _listed(leaves))
+        evidence.settle(grown(model, chosen, evidence, levels or (None if size else 1), size), {})
+        return edited
+
+    @refusing_misplaced_weights
+    def alternative_splits(
+        self, node: int, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None, **parameters: Any
+    ) -> Any:
+        """A pandas DataFrame of each column's best split at a node, and of the current one, best first.
+
+        Its `split` column holds objects for `replace_split`. A column with very many categories ranks
+        lower than its delta says, as it does in `fit`, because much of that delta is chance.
+        """
+        judge = clone(self).set_params(**parameters)
+        model, evidence = read_evidence(judge, self._fitted_model(), X, y, metric_data, sample_weight)
+        return require("pandas", "pandas").DataFrame(alternative_rows(model, node, evidence), columns=COLUMNS)
+
+    def _as(self, model: Model) -> Self:
+        edited = clone(self)
+        vars(edited).update(vars(self) | vars(edited), model_=model)
+        return edited
+
+
+def _listed(numbers: Any) -> list[int]:
+    return list(numbers) if isinstance(numbers, Iterable) and not isinstance(numbers, str) else [numbers]

@@ -1,0 +1,168 @@
+"""A node's probabilities or values, and a metric's scores, to and from their JSON keys.
+
+`value` and `values` always hold. A classifier's `exported_values` records what they were at export: it gives
+the last bits of a binary node's first probability, and it shows when an edit has left `scores` out of date.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treesmith.formats.json.checks import shown
+from treesmith.formats.json.names import Names
+from treesmith.formats.json.params import plain_labels, spell
+from treesmith.formats.json.schema import Node
+from treesmith.formats.validation import RANGE_TOLERANCE, SUM_TOLERANCE
+
+_ONLY_FOR_CLASSES = frozenset({"values", "label", "scores", "exported_values"})
+_ONLY_FOR_REGRESSION = frozenset({"other_values", "mean"})
+
+
+class Answer(NamedTuple):
+    """One node's rows of a tree's tables. None where the node does not say."""
+
+    shares: Sequence[float] | None
+    scores: Sequence[float] | None
+    errors: Sequence[float] | None
+
+
+class RegressionKeys:
+    def write(self, answer: Answer) -> dict[str, Any]:
+        assert answer.shares is not None
+        value, *others = answer.scores or answer.shares
+        keys: dict[str, Any] = {"value": value} if math.isfinite(value) else {}
+        if others:
+            keys["other_values"] = [spell(other) for other in others]
+        if answer.scores is not None:
+            keys["mean"] = spell(answer.shares[0])
+        return keys | _write_errors(answer)
+
+    def read(self, node: Node) -> Answer:
+        _forbid(node, _ONLY_FOR_CLASSES, "task is true, which means regression")
+        says_more = not _ONLY_FOR_REGRESSION.isdisjoint(node)
+        if "value" not in node and node["is_leaf"]:
+            raise ValueError("value is missing, and a leaf needs it")
+        if not says_more:
+            return Answer([node["value"]] if "value" in node else None, None, _read_errors(node))
+        value = node.get("value", math.nan)
+        scores = [value, *map(float, node.get("other_values", ()))]
+        return Answer([float(node.get("mean", value))], scores, _read_errors(node))
+
+
+class ClassKeys:
+    def __init__(self, classes: np.ndarray) -> None:
+        self._n_classes = len(classes)
+        self._labels = plain_labels(classes)
+        by_label = {label: index for index, label in enumerate(self._labels)}
+        # An object's keys are text, whatever the labels are.
+        by_text = {shown(label): index for label, index in by_label.items() if not isinstance(label, str)}
+        self._classes = Names(by_text | by_label)
+
+    def write(self, answer: Answer) -> dict[str, Any]:
+        assert answer.shares is not None
+        shares, keys = answer.shares, dict[str, Any]()
+        if answer.scores is not None:
+            keys["scores"] = [spell(score) for score in answer.scores]
+        if math.isnan(sum(shares)):
+            return keys | _write_errors(answer)
+        is_binary = self._n_classes == 2
+        if keys or (is_binary and shares[0] != 1 - shares[1]):
+            keys["exported_values"] = list(shares)  # a copy, or an edit of `values` would change both
+        return ({"value": shares[1]} if is_binary else {"values": shares}) | keys | _write_errors(answer)
+
+    def read(self, node: Node) -> Answer:
+        _forbid(node, _ONLY_FOR_REGRESSION, "task is false, which means classification")
+        shares = self._read_shares(node)
+        scores = None
+        if "scores" in node:
+            scores = self._one_per_class([float(score) for score in node["scores"]], "scores")
+        if "exported_values" in node and shares is not None:
+            shares = self._compare_with_export(node, shares)
+        if "label" in node:
+            if scores is not None:
+                raise ValueError("label and scores both set the answer; delete one of them")
+            chosen = [0.0] * self._n_classes
+            chosen[self._find_class(node["label"], "label")] = 1.0
+            shares, scores = (chosen, None) if shares is None else (shares, chosen)
+        if shares is None and node["is_leaf"]:
+            raise ValueError(
+                f"{'value' if self._n_classes == 2 else 'values'} is missing, and a leaf needs it"
+            )
+        return Answer(shares, scores, _read_errors(node))
+
+    def _read_shares(self, node: Node) -> list[float] | None:
+        if "values" in node:
+            shares = self._read_values(node["values"])
+            if "value" in node and shares[1:] != [node["value"]]:
+                raise ValueError("value and values disagree; delete one of them")
+            return shares
+        if "value" not in node:
+            return None
+        value = node["value"]
+        if self._n_classes == 2:
+            _check_probability(value, "value")
+            return [1 - value, value]
+        if self._n_classes == 1 and value == 0:  # how obliquetree writes a tree that saw one class
+            return [1.0]
+        raise ValueError(f"value is for two classes, but n_classes is {self._n_classes}: use values")
+
+    def _read_values(self, values: list[float] | dict[str, float]) -> list[float]:
+        if isinstance(values, dict):
+            by_class = {self._find_class(label, "a key of values"): share for label, share in values.items()}
+            values = [by_class.get(index, 0.0) for index in range(self._n_classes)]
+        self._one_per_class(values, "values")
+        for extreme in (min(values), max(values)):
+            _check_probability(extreme, f"values[{values.index(extreme)}]")
+        if abs(sum(values) - 1) > SUM_TOLERANCE:
+            raise ValueError(f"values sum to {sum(values):.10g}, but probabilities must sum to 1")
+        return values
+
+    def _compare_with_export(self, node: Node, shares: list[float]) -> list[float]:
+        exported = self._one_per_class(node["exported_values"], "exported_values")
+        if "values" not in node and self._n_classes == 2 and shares[1] == exported[1]:
+            if abs(shares[0] - exported[0]) > SUM_TOLERANCE:
+                raise ValueError("exported_values was changed; to change the probabilities, edit value")
+            return exported
+        if shares != exported and "scores" in node:
+            edited = "values" if "values" in node else "value"
+            raise ValueError(
+                f"{edited} was edited, but scores decides the answer here; delete scores to answer with the "
+                "likeliest class, or delete exported_values to keep the scores"
+            )
+        return shares
+
+    def _find_class(self, label: Any, key: str) -> int:
+        index = self._classes.find(label)
+        if index is None:
+            hint = self._classes.suggest(label)
+            raise ValueError(f"{key} is {shown(label)}, but the classes are {shown(self._labels)}{hint}")
+        return index
+
+    def _one_per_class(self, numbers: list[float], key: str) -> list[float]:
+        if len(numbers) != self._n_classes:
+            raise ValueError(f"{key} has {len(numbers)} entries, but n_classes is {self._n_classes}")
+        return numbers
+
+
+def answer_keys(classes: np.ndarray | None) -> RegressionKeys | ClassKeys:
+    return RegressionKeys() if classes is None else ClassKeys(classes)
+
+
+def _forbid(node: Node, keys: frozenset[str], reason: str) -> None:
+    if not keys.isdisjoint(node):
+        raise ValueError(f"{min(keys.intersection(node))} does not belong here: {reason}")
+
+
+def _check_probability(number: float, key: str) -> None:
+    if not -RANGE_TOLERANCE <= number <= 1 + RANGE_TOLERANCE:
+        raise ValueError(f"{key} is {number}, but a probability is between 0 and 1")
+
+
+def _write_errors(answer: Answer) -> dict[str, Any]:
+    return {} if answer.errors is None else {"errors": [spell(error) for error in answer.errors]}
+
+
+def _read_errors(node: Node) -> list[float] | None:
+    return [float(error) for error in node["errors"]] if "errors" in node else None

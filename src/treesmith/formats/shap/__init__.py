@@ -1,0 +1,1 @@
+"""A model for the shap package."""

@@ -1,0 +1,137 @@
+"""A model as the dictionary that `shap.TreeExplainer` takes."""
+
+from typing import Any
+
+import numpy as np
+
+from treesmith.formats.shap.axes import Axis, lay_out
+from treesmith.tree.model import Model
+from treesmith.tree.tree import OBLIQUE, Tree
+
+MAX_ADDED_NODES = 5_000_000
+LEAST_SHARE = 1e-9  # shap divides by a node's weight, so a side that had no rows gets a little
+
+Spans = dict[int, tuple[int, int]]  # for some columns, the range of cells that can reach a node
+
+
+def build_shap(model: Model, output: str | None) -> dict[str, Any]:
+    is_classifier = model.schema.classes is not None
+    outputs = ("probability", "scores") if is_classifier else ("scores",)
+    if output not in (None, *outputs):
+        raise ValueError(f"output is {output!r}; this model has {' and '.join(map(repr, outputs))}.")
+    if any((tree.kind == OBLIQUE).any() for tree in model.trees):
+        raise ValueError(
+            "shap's TreeExplainer cannot express oblique splits, which test a sum of columns. "
+            "Fit without oblique_features, or use shap.PermutationExplainer on the model's predictions."
+        )
+    use_shares = (output or outputs[0]) == "probability"
+    # shap gives every tree the room of the largest, so each may add an equal share.
+    axes, room, trees = lay_out(model), MAX_ADDED_NODES // len(model.trees), []
+    for tree in model.trees:
+        arrays = _ThresholdTree(tree, axes, tree.n_nodes + room).arrays()
+        values = (tree.shares if use_shares else tree.scores)[arrays.pop("sources")]
+        trees.append(arrays | {"values": values / len(model.trees)})  # shap adds the trees up
+    return {
+        "trees": trees,
+        "input_dtype": np.float64,
+        "internal_dtype": np.float64,
+        "tree_output": "probability" if use_shares else "raw_value",
+        "objective": "binary_crossentropy" if use_shares else "squared_error",
+    }
+
+
+class _ThresholdTree:
+    """A tree whose category splits are rewritten as cuts, with a copy of a child for each run of cells.
+
+    The copies share their original's weight, so every Shapley value stays as it is in the original tree.
+    """
+
+    def __init__(self, tree: Tree, axes: dict[int, Axis], most_nodes: int) -> None:
+        self._tree, self._axes, self._most_nodes = tree, axes, most_nodes
+        self._left_share = _left_shares(tree).tolist()
+        self._runs: dict[tuple[int, int, int], list[tuple[int, int, int]]] = {}
+        self._nodes: list[list[Any]] = []
+        # Each entry is a node still to write: its place, its original, its weight, and what can reach it.
+        self._pending: list[tuple[int, int, float, Spans]] = []
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        self._copy(0, self._tree.weight[0] if self._tree.weight[0] > 0 else 1.0, {})
+        while self._pending:
+            self._write(*self._pending.pop())
+        fields = (
+            "children_left children_right children_default features thresholds node_sample_weight sources"
+        )
+        return dict(zip(fields.split(), map(np.array, zip(*self._nodes, strict=True)), strict=True))
+
+    def _add(self, source: int, weight: float) -> int:
+        if len(self._nodes) >= self._most_nodes:
+            raise ValueError(
+                "shap knows only thresholds, and this model's category splits would need more than "
+                f"{MAX_ADDED_NODES:,} extra nodes as thresholds. Limit max_depth, or use "
+                "shap.PermutationExplainer on the model's predictions."
+            )
+        self._nodes.append([-1, -1, -1, -1, 0.0, weight, source])
+        return len(self._nodes) - 1
+
+    def _copy(self, source: int, weight: float, spans: Spans) -> int:
+        place = self._add(source, weight)
+        if self._tree.left.item(source) >= 0:
+            self._pending.append((place, source, weight, spans))
+        return place
+
+    def _write(self, place: int, source: int, weight: float, spans: Spans) -> None:
+        tree = self._tree
+        feature, left = tree.feature.item(source), tree.left.item(source)
+        weights = weight * self._left_share[source], weight * (1 - self._left_share[source])
+        missing_side = 0 if tree.missing_left.item(source) else 1
+        if feature not in self._axes:
+            children = self._copy(left, weights[0], spans), self._copy(left + 1, weights[1], spans)
+            self._nodes[place][:5] = *children, children[missing_side], feature, tree.threshold.item(source)
+            return
+        tops = self._axes[feature].tops
+        runs = self._runs_of(source, *spans.get(feature, (0, len(tops))))
+        n_copies = (len(runs) + 1) // 2, len(runs) // 2  # the sides alternate
+
+        def fill(place: int, start: int, stop: int) -> None:
+            """Halve the runs until each has a node. Missing values go to the first run of their side."""
+            middle, children = (start + stop) // 2, []
+            for first, last in ((start, middle), (middle, stop)):
+                total = sum(weights[runs[k][0]] / n_copies[k % 2] for k in range(first, last))
+                if last - first == 1:
+                    children.append(
+                        self._copy(left + runs[first][0], total, spans | {feature: runs[first][1:]})
+                    )
+                else:
+                    children.append(self._add(source, total))
+                    fill(children[-1], first, last)
+            default = children[int(runs[0][0] != missing_side) >= middle]
+            cut = np.inf if runs[middle][1] == runs[middle][2] else tops.item(runs[middle][1] - 1)
+            self._nodes[place][:5] = *children, default, feature, cut
+
+        fill(place, 0, len(runs))
+
+    def _runs_of(self, source: int, low: int, high: int) -> list[tuple[int, int, int]]:
+        """The stretches of cells that go one way: the side, 0 for left, the first cell, and the end.
+
+        A side that no cell takes still gets an empty run, since shap also weighs the paths not taken.
+        """
+        if (source, low, high) not in self._runs:
+            axis = self._axes[self._tree.feature.item(source)]
+            sides = (~axis.goes_left(self._tree, source)[low:high]).astype(int)
+            starts = np.flatnonzero(np.diff(sides, prepend=-1))
+            bounds = [*(starts + low).tolist(), high]
+            runs = list(zip(sides[starts].tolist(), bounds, bounds[1:], strict=False)) or [(0, high, high)]
+            self._runs[source, low, high] = runs if len(runs) > 1 else [*runs, (1 - runs[0][0], high, high)]
+        return self._runs[source, low, high]
+
+
+def _left_shares(tree: Tree) -> np.ndarray:
+    """The share of each split's weight that goes left; a half where that is not known."""
+    for sizes in (tree.weight, tree.n_rows):
+        with np.errstate(invalid="ignore"):
+            shares = sizes[tree.left] / (
+                sizes[tree.left] + sizes[np.minimum(tree.left + 1, tree.n_nodes - 1)]
+            )
+        if not np.isnan(shares).all():
+            break
+    return np.clip(np.nan_to_num(shares, nan=0.5), LEAST_SHARE, 1 - LEAST_SHARE)

@@ -1,0 +1,167 @@
+"""Checked calls of the user's own Python."""
+
+import contextlib
+import inspect
+import numbers
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from treesmith.data.metric_data import Vector
+from treesmith.metrics.base import MetricBase, adds_up_over_rows, no_delta_error
+from treesmith.metrics.resolved import ResolvedMetric, with_attributes
+from treesmith.metrics.sampling import MAX_COLUMNS_SAMPLED, sample_rows
+
+MAX_PROBED_ROWS = 2000
+N_RANDOM_GROUPS = 120
+MAX_PAIRED_ROWS = 200
+_NUMBERS = (float, numbers.Real, np.bool_)  # the commonest first, as the abstract check is slow
+
+
+class MetricCalls(MetricBase):
+    """A metric's methods, with the defaults of `MetricBase` for those that it lacks, whatever its class."""
+
+    def __init__(self, resolved: ResolvedMetric, data: np.ndarray) -> None:
+        metric = resolved.instance
+        self.name = resolved.name
+        self.greater_is_better = getattr(metric, "greater_is_better", None)
+        self.is_total = getattr(metric, "is_total", None)
+        if not _defines(metric, "compute_metric"):
+            raise TypeError(f"The metric {self.name} must define compute_metric(metric_data).")
+        if _needs_mask(metric.compute_metric):
+            raise TypeError(
+                f"{self.name}.compute_metric(metric_data, mask) scores a split, as in custom-decision-trees. "
+                "Rename it compute_delta(split, metric_data), with split for mask, and return the gain "
+                "alone, without the dict. Then define compute_metric(metric_data), the figure for one group "
+                "of rows."
+            )
+        if self.greater_is_better is None and not _defines(metric, "compute_delta"):
+            raise no_delta_error(self.name)
+        self._adopt(metric)
+        self.data = self._form_that_runs(data)
+        if self.is_total is None and self.greater_is_better is not None:
+            name = None if _defines(metric, "compute_delta") else self.name  # its own delta may never ask
+            figure = partial(self.number, "compute_metric")
+            self.is_total = adds_up_over_rows(figure, _groups(self.data), len(data), name)
+            if isinstance(metric, MetricBase):
+                self._adopt(with_attributes(metric, is_total=self.is_total))
+        self.adds_its_sides = bool(self.is_total) and not _defines(metric, "compute_delta")
+
+    def _adopt(self, metric: Any) -> None:
+        for name in ("compute_metric", "compute_delta", "compute_weight"):
+            if hasattr(metric, name):
+                setattr(self, name, getattr(metric, name))
+        self.compute_prediction = getattr(metric, "compute_prediction", None)
+        self.compute_standard_error = getattr(metric, "compute_standard_error", None)
+
+    def _form_that_runs(self, data: np.ndarray) -> np.ndarray:
+        """The data as passed; or as a table, or a table of floats, if the metric runs only on that."""
+        if data.ndim == 2 and data.dtype == np.float64:
+            return data
+        table = np.asarray(data).reshape(len(data), -1)
+        for form, dtype in ((data, data.dtype), (table, data.dtype), (table, np.dtype(np.float64))):
+            if self._runs_on(form[:MAX_PROBED_ROWS].astype(dtype)):
+                return form.astype(dtype, copy=False)
+        return data
+
+    def _runs_on(self, data: np.ndarray) -> bool:
+        with contextlib.suppress(Exception):
+            self.number("compute_metric", data)
+            self.number("compute_weight", data)
+            if _defines(self, "compute_delta"):
+                self.number("compute_delta", np.arange(len(data)) % 2 == 0, data)
+            for method in ("compute_prediction", "compute_standard_error"):
+                if getattr(self, method):
+                    self.vector(method, data)
+            return True
+        return False
+
+    def refuse_broadcast_column(self) -> None:
+        """Refuse a delta that means one thing for a table of one column, and another for that column."""
+        if self.data.shape[1:] != (1,):
+            return
+        table = self.data[:MAX_PAIRED_ROWS]
+        split = np.arange(len(table)) % 3 == 0
+        try:
+            deltas = [self.number("compute_delta", split, it) for it in (table, table[:, 0].view(Vector))]
+        except Exception:  # only one form runs, so that is the one meant
+            return
+        if not np.isclose(deltas[0], deltas[1], atol=0, equal_nan=True):
+            raise ValueError(
+                f"{self.name} combines metric_data, a table of one column, with a vector such as split, and "
+                "NumPy then pairs every row with every other. Write metric_data[:, 0] for the column or, if "
+                "pairs are meant, metric_data[:, :1]."
+            )
+
+    def number(self, method: str, *arrays: np.ndarray) -> float:
+        result = self._call(method, arrays)
+        if isinstance(result, _NUMBERS) or (isinstance(result, np.ndarray) and result.shape == ()):
+            return float(result)
+        raise TypeError(f"{self.name}.{method} must return one number, but returned {_describe(result)}.")
+
+    def vector(self, method: str, *arrays: np.ndarray) -> np.ndarray:
+        result = self._call(method, arrays)
+        values = np.asarray(result)
+        if values.dtype.kind not in "biuf" or values.ndim > 1 or not values.size:
+            raise TypeError(
+                f"{self.name}.{method} must return a number or a vector, but returned {_describe(result)}."
+            )
+        return np.atleast_1d(values).astype(np.float64)
+
+    @np.errstate(all="ignore")  # an empty group's NaN is an answer here: it rules out the cut
+    def _call(self, method: str, arrays: tuple[np.ndarray, ...]) -> Any:
+        return getattr(self, method)(*map(np.ndarray.copy, arrays))
+
+    def place_of(self, method: str) -> str:
+        function: Callable[..., Any] = getattr(self, method)
+        if getattr(function, "__func__", None) is MetricBase.compute_delta:
+            function = self.compute_metric
+        code = getattr(function, "__code__", None)
+        return f"{code.co_filename}, line {code.co_firstlineno}" if code else method
+
+
+def _defines(metric: Any, name: str) -> bool:
+    """Whether the method is the user's own, not the placeholder of our base class or of another's."""
+    method = getattr(metric, name, None)
+    is_default = getattr(method, "__func__", None) is getattr(MetricBase, name)
+    return callable(method) and not is_default and not getattr(method, "__isabstractmethod__", False)
+
+
+def _needs_mask(method: Callable[..., Any]) -> bool:
+    """Whether the method cannot be called without a second argument."""
+    try:
+        inspect.signature(method, follow_wrapped=False).bind(None)
+    except TypeError:
+        return len(inspect.signature(method).parameters) == 2
+    except ValueError:  # a built-in function may have no signature
+        pass
+    return False
+
+
+def _groups(data: np.ndarray) -> Iterator[np.ndarray]:
+    """Ever odder groups, as a metric may be flat on most. Copies lift them above any minimum size."""
+    table = np.asarray(data).reshape(len(data), -1)
+    rows = sample_rows(len(data), table.T)
+    yield data[rows.repeat(8)]
+    yield data[:: len(data) // 256 + 1]
+    for column in table[rows].T[:MAX_COLUMNS_SAMPLED].astype(np.float64):
+        for half in (column > np.median(column), column < np.median(column)):
+            if half.any():
+                yield data[rows[half].repeat(16)]
+    for row in rows[np.unique(table[rows], axis=0, return_index=True)[1]]:
+        yield data[np.full(256, row)]
+    yield data[:: len(data) // MAX_PROBED_ROWS + 1]
+    # Small groups vary most, so some of them pay even where a profit needs rows of several kinds.
+    random = np.random.default_rng(0)
+    for size in np.resize([2, 3, 5, 8, 13, 34], N_RANDOM_GROUPS):
+        group = np.append(random.choice(rows), random.integers(len(data), size=size - 1))
+        yield data[group]
+        yield data[group.repeat(1024 // size)]
+
+
+def _describe(result: Any) -> str:
+    if isinstance(result, np.ndarray):
+        return f"an array of shape {result.shape}"
+    return "None" if result is None else f"a {type(result).__name__}"

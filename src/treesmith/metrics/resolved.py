@@ -1,0 +1,174 @@
+"""What a metric can do, read once from the user's object. Other packages see only this description."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from treesmith.data.metric_data import read_metric_table, read_prepared
+from treesmith.metrics.base import MetricBase
+from treesmith.metrics.builtin import is_builtin
+from treesmith.metrics.flags import FlagMetric
+from treesmith.metrics.impurity import Gini, MeanSquaredError
+from treesmith.metrics.payoff import PayoffMetric
+from treesmith.metrics.uplift import Uplift
+
+Instance = TypeVar("Instance")
+
+
+class Calibration(NamedTuple):
+    """A flag metric's decision rule: flag a row as `positive` if its value beats `multiplier`."""
+
+    positive: int  # the index of the class; known once the metric is prepared
+    positive_label: object  # the class as the user named it, or None for the second
+    budget: float  # the largest share of the weight that may be flagged
+    multiplier: float
+
+
+@dataclass(frozen=True, eq=False)
+class ResolvedMetric:
+    """A metric's capabilities, and typed calls of its optional hooks."""
+
+    instance: Any  # the user's object, which need not inherit from anything; only this package reads it
+    name: str
+    is_default: bool  # the user gave metric=None
+    is_builtin: bool
+    task: Literal["regression"] | None  # None if the metric does not say
+    needs_metric_data: bool
+    honest: bool
+    has_prediction: bool
+    has_standard_error: bool
+    has_score: bool
+    score_needs_all_rows: bool  # its score may not be a mean over rows
+    score_sign: int  # -1 for a cost, which people read as positive though its score is negative
+    is_payoff: bool  # it is a table of what each answer earns on each row
+    calibration: Calibration | None
+    labels: tuple[str, ...]  # this and the next are known once the metric is prepared
+    score_names: tuple[str, ...]
+
+    def prepare(
+        self,
+        y: np.ndarray,
+        classes: np.ndarray | None,
+        metric_data: Any,
+        weights: np.ndarray | None,
+        labels: tuple[str, ...] = (),
+    ) -> tuple["ResolvedMetric", np.ndarray]:
+        """The metric as it stands for these rows, and its table of numbers.
+
+        `labels` are those that it had in training, if the rows are for a fitted model.
+        """
+        if self.is_default and metric_data is not None:  # the default impurity is of y alone
+            read_metric_table(metric_data, len(y))
+            metric_data = None
+        known = {"labels_": labels} if labels and hasattr(self.instance, "labels_") else {}
+        instance = with_attributes(self.instance, classes_=classes, **known)
+        prepare: Callable[..., Any] = getattr(instance, "prepare", MetricBase().prepare)
+        y = _read_only(y)
+        if takes_sample_weight(prepare):
+            prepared = prepare(y, metric_data, sample_weight=None if weights is None else _read_only(weights))
+        else:
+            prepared = prepare(y, metric_data)
+        read = read_metric_table if prepared is y else read_prepared  # y itself is one column of floats
+        data = read(prepared, len(y))
+        if self.calibration:
+            instance.begin(data, weights)
+        return _describe(instance, self.is_default), data
+
+    def complete_classes(self, found: np.ndarray, y: Any, metric_data: Any) -> np.ndarray:
+        """The classes of a y that has only one. A payoff may know which others there are."""
+        if not hasattr(self.instance, "complete_classes"):
+            return found
+        return with_attributes(self.instance, classes_=found).complete_classes(found, y, metric_data)
+
+    def score(self, answers: np.ndarray, data: np.ndarray, weights: np.ndarray | None) -> float:
+        """How good these answers are on the rows of `data`. Only if `has_score`."""
+        return float(self.instance.compute_score(answers, data, weights))
+
+    def choose_answers(self, classes: np.ndarray, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
+        """Class indices for new rows whose own costs are known."""
+        if not hasattr(self.instance, "compute_answers"):
+            raise ValueError(
+                f"predict can use metric_data only if the metric has compute_answers, as Cost does; this "
+                f"model's metric is {self.name}."
+            )
+        if not len(probabilities):
+            return np.empty(0, int)
+        return with_attributes(self.instance, classes_=classes).compute_answers(probabilities, metric_data)
+
+    def payoff_table(self, data: np.ndarray) -> np.ndarray | None:
+        """What each answer earns on each row, if a split's delta is just the rise in those earnings."""
+        if self.is_payoff and type(self.instance).compute_delta is PayoffMetric.compute_delta:
+            return self.instance.apply_multiplier(data)
+        return None
+
+    def choose_multiplier(self, estimates: np.ndarray, data: np.ndarray, weights: np.ndarray | None) -> float:
+        """The best multiplier for a model that gives the rows these estimates. Only with a `calibration`."""
+        return self.instance.choose_multiplier(estimates, data, weights)
+
+    def at_multiplier(self, multiplier: float) -> "ResolvedMetric":
+        return _describe(with_attributes(self.instance, multiplier_=multiplier), self.is_default)
+
+    def has_formula_of(self, other: "ResolvedMetric") -> bool:
+        """Whether the two run the same code, though perhaps with other settings."""
+        return type(self.instance) is type(other.instance)
+
+
+def resolve_metric(metric: Any, is_classifier: bool = True) -> ResolvedMetric:
+    """`metric` is a class, an instance, or None for the task's ordinary impurity."""
+    if metric is None:
+        return _describe(Gini() if is_classifier else MeanSquaredError(), is_default=True)
+    if not hasattr(metric, "compute_metric"):
+        raise TypeError(
+            f"metric must be a class or an instance with a compute_metric method, such as "
+            f"treesmith.metrics.Entropy; got {metric!r}."
+        )
+    return _describe(metric() if isinstance(metric, type) else metric, is_default=False)
+
+
+def with_attributes(instance: Instance, **attributes: object) -> Instance:
+    """A copy with the attributes that hooks read, such as `classes_`. The user's object never changes."""
+    changed = copy.copy(instance)
+    if hasattr(changed, "__dict__"):
+        vars(changed).update(attributes)  # not setattr, which a frozen dataclass refuses
+    return changed
+
+
+def takes_sample_weight(function: Callable[..., Any]) -> bool:
+    return "sample_weight" in inspect.signature(function).parameters
+
+
+def _describe(instance: Any, is_default: bool) -> ResolvedMetric:
+    mean_score = PayoffMetric.compute_score
+    calibration = None
+    if isinstance(instance, FlagMetric):
+        calibration = Calibration(
+            instance.positive_, instance.positive, instance.budget, instance.multiplier_
+        )
+    return ResolvedMetric(
+        instance=instance,
+        name=type(instance).__name__,
+        is_default=is_default,
+        is_builtin=is_builtin(instance),
+        task="regression" if isinstance(instance, MeanSquaredError | Uplift) else None,
+        needs_metric_data=bool(getattr(instance, "needs_metric_data", True)),
+        honest=bool(getattr(instance, "honest", False)),
+        has_prediction=hasattr(instance, "compute_prediction"),
+        has_standard_error=hasattr(instance, "compute_standard_error"),
+        has_score=hasattr(instance, "compute_score"),
+        score_needs_all_rows=getattr(type(instance), "compute_score", mean_score) is not mean_score,
+        score_sign=-1 if getattr(instance, "greater_is_better", None) is False else 1,
+        is_payoff=isinstance(instance, PayoffMetric),
+        calibration=calibration,
+        labels=tuple(getattr(instance, "labels_", ())),
+        score_names=tuple(getattr(instance, "score_names_", ())),
+    )
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,1 @@
+"""What every stage runs on: kernel compilation, threads, files and the console."""

@@ -1,0 +1,1 @@
+"""Chooses the structure of one tree."""

@@ -1,0 +1,1 @@
+"""The features, ranked or binned once for a fit."""

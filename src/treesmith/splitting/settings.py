@@ -1,0 +1,22 @@
+"""What a user may ask of a tree's growth, as plain numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+NO_LIMIT = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class GrowthSettings:
+    max_features: int
+    monotone: np.ndarray  # int64: -1, 0 or 1 for each feature
+    max_depth: int = NO_LIMIT
+    max_leaves: int = NO_LIMIT
+    min_rows_to_split: int = 2
+    min_leaf_rows: int = 1
+    min_leaf_share: float = 0.0  # of the total weight
+    min_gain: float = 0.0  # per unit of the root's size
+    oblique_features: int = 0  # the most that a split may combine; below 2, splits are not oblique
+    is_draft: bool = False  # thresholds are left at the exact middle of their gaps, and weights unrounded
+    in_forest: bool = False  # a forest gains more from quick and varied directions than from the best

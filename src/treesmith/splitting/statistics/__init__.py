@@ -1,0 +1,1 @@
+"""What each row adds to a node's sums."""
