@@ -5,9 +5,8 @@ import ctypes
 import numpy as np
 from scipy.special import xlogy
 
-from treesmith.compiler.alarm import ALARM
 from treesmith.compiler.compiled import compile_metric
-from treesmith.compiler.program import BLOCK
+from treesmith.compiler.program import ALARM, BLOCK
 from treesmith.metrics.resolved import resolve_metric
 
 

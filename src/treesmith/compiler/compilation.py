@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.alarm import ALARM
 from treesmith.compiler.checks.additivity import Nature, first_certain, nature_of
 from treesmith.compiler.checks.agreement import NOTICEABLE, agreement, disagreement, magnitude, wobble
 from treesmith.compiler.checks.rehearsal import run_program
@@ -25,6 +24,7 @@ from treesmith.compiler.checks.samples import (
 from treesmith.compiler.codegen.assembly import Assembly, with_total_delta
 from treesmith.compiler.ir.graph import Graph, Untraceable
 from treesmith.compiler.plan import DELTA, VECTOR_METHODS, Plan
+from treesmith.compiler.program import ALARM
 from treesmith.compiler.statistics.columns import Table
 from treesmith.compiler.tracing.branches import Branch
 from treesmith.metrics.calls import MetricCalls

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.compiler.checks.additivity import Additivity
+from treesmith.compiler.checks.agreement import nudged_copies
 from treesmith.compiler.checks.samples import Side, Trials
 from treesmith.compiler.compilation import Compilation, checking
 from treesmith.compiler.explain import Explanation
@@ -20,6 +22,15 @@ from treesmith.compiler.tracing.branches import Branch
 from treesmith.metrics.calls import MetricCalls
 from treesmith.metrics.resolved import ResolvedMetric
 
+__all__ = [
+    "Additivity",
+    "CompiledMetric",
+    "MetricNotCompiledWarning",
+    "NodeStatistics",
+    "compile_metric",
+    "nudged_copies",
+]
+
 # Python receives each row as often as its weight. That may take this many numbers, or so many for each row.
 MAX_REPEATED_VALUES = 2**25
 MAX_MEAN_REPEATS = 16
@@ -30,7 +41,7 @@ class MetricNotCompiledWarning(UserWarning):
     """The metric runs as Python, which is much slower."""
 
 
-class NodeFigures(NamedTuple):
+class NodeStatistics(NamedTuple):
     """One entry for each node. See `Tree` for their meanings."""
 
     n_rows: np.ndarray
@@ -91,7 +102,9 @@ class CompiledMetric:
         self.is_compiled = parts.program is not None
         self.has_users_code = parts.has_users_code
         self.explanation = Explanation(self._methods.name, parts.assembly, parts.reasons)
-        self.kind, self.symmetric, _ = parts.nature
+        self.additivity = Additivity(parts.nature.kind)
+        self.is_symmetric = parts.nature.symmetric
+        self.kind, self.symmetric, _ = parts.nature  # OLD
 
     def revised(
         self, splits: Sequence[Sequence[np.ndarray]], weights: np.ndarray | None, is_alarm: bool
@@ -141,16 +154,16 @@ class CompiledMetric:
     def explain(self) -> str:
         return str(self.explanation)
 
-    def delta(self, split: np.ndarray, rows_data: np.ndarray) -> float:
+    def compute_delta(self, split: np.ndarray, rows_data: np.ndarray) -> float:
         return self._methods.number("compute_delta", split, rows_data)
 
-    def figure(self, rows_data: np.ndarray) -> float:
+    def compute_metric(self, rows_data: np.ndarray) -> float:
         return self._methods.number("compute_metric", rows_data)
 
-    def size(self, rows_data: np.ndarray) -> float:
+    def compute_weight(self, rows_data: np.ndarray) -> float:
         return self._methods.number("compute_weight", rows_data)
 
-    def answer(self, rows_data: np.ndarray, y: np.ndarray) -> float:
+    def monotone_prediction(self, rows_data: np.ndarray, y: np.ndarray) -> float:
         """What `monotonic_cst` orders."""
         if self._methods.compute_prediction is not None:
             scores = self._methods.vector("compute_prediction", rows_data)
@@ -179,14 +192,14 @@ class CompiledMetric:
             )
         return np.repeat(self.data[rows], repeats, axis=0), repeats
 
-    def describe(
+    def node_statistics(
         self,
         order: np.ndarray,
         starts: np.ndarray,
         stops: np.ndarray,
         left: np.ndarray,
         weights: np.ndarray | None,
-    ) -> NodeFigures:
+    ) -> NodeStatistics:
         """Node i holds the rows `order[starts[i]:stops[i]]`, and `left` is that of the `Tree`."""
         parts = self._parts
         order = np.ascontiguousarray(order, np.int32)
@@ -199,7 +212,7 @@ class CompiledMetric:
         figures = {method: self._figure(method, rows) for method in parts.plan.figures}
         delta, size = self._deltas(rows, figures["compute_metric"][:, 0]), figures["compute_weight"][:, 0]
         shares = parts.plan.target.shares(sums)
-        return NodeFigures(
+        return NodeStatistics(
             n_rows=rows.n_rows,
             weight=sums[:, parts.plan.target.weight_slot].copy(),
             metric=figures["compute_metric"][:, 0],
@@ -210,6 +223,9 @@ class CompiledMetric:
             delta=delta,
             gain=delta if self.kind == "total" else np.where(delta == 0, 0.0, delta * size),
         )
+
+    describe, delta, figure, size = node_statistics, compute_delta, compute_metric, compute_weight  # OLD
+    answer = monotone_prediction  # OLD
 
     def _figure(self, method: str, rows: _Rows) -> np.ndarray:
         formula, (starts, stops, left) = self._parts.formulas.get(method), rows.spans
@@ -266,7 +282,7 @@ class CompiledMetric:
         positions = starts[node] + np.argsort(own)
         split = (positions >= starts[right]) & (positions < stops[right])
         data, repeats = self.rows_data(own, rows.weights)
-        return self.delta(split if repeats is None else np.repeat(split, repeats), data)
+        return self.compute_delta(split if repeats is None else np.repeat(split, repeats), data)
 
 
 def _trials(splits: Sequence[Sequence[np.ndarray]], weights: np.ndarray | None) -> Trials:

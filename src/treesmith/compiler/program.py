@@ -1,26 +1,16 @@
-"""What the compiler hands to the grower: per-row columns, and machine code for formulas over their sums.
+"""What the compiler hands to the split search: per-row columns, and machine code for formulas of their sums.
 
 A formula is a C function `void f(double *left, double *node, double *out, int64 count)` that scores `count`
-cuts of one node. `left[slot * BLOCK + i]` is a sum over the rows left of cut `i`. The slots are:
+cuts of one node. `left[slot * BLOCK + i]` is a statistic of the rows left of cut `i`, and `node[slot]` is the
+same statistic of the whole node. `Layout` says what each slot holds. `left` and `out` have room for BLOCK
+cuts, so a formula may round `count` up to a multiple of 8.
 
-    0 .. K-1        the K columns; column 0 is all ones, so slot 0 is the weight of the rows
-    K + 0, K + 1    the sum over labels of c * c, for the left rows and for the right rows
-    K + 2, K + 3    the sum over labels of c * ln(c), likewise
-    K + 4 ..        c for each label: the sum of `label_column` over the left rows with that label
-
-`node` holds the slots for the whole node (as if every row were left), then `noise` for the first K + 4
-slots, then the centres, then the constants. The grower rounds a node's values to a grid on which all their
-sums are exact, so `node[slot] - left[slot]` is exactly the right side's sum, and 0 for an empty group. That
-rounding leaves a side's sum within `noise[slot]` times the side's weight of the true one.
-
-For a table whose values span a wide range, `cut_code.wide_code` gives each formula a twin that reads every
-sum in two parts, each on a grid of its own. Column k has its high part in slot 2k and its low part in slot
-2k + 1, K counts both, and the labels' low parts follow all their high parts. Noise goes with the high part.
-
-Both buffers have room for BLOCK cuts, so a formula may round `count` up to a multiple of 8.
+The search rounds a node's values to a grid on which all their sums are exact, so `node[slot] - left[slot]` is
+exactly the right side's sum, and 0 for an empty group. That rounding leaves a side's sum within the slot's
+*noise*, times the side's weight, of the true sum.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,37 +19,120 @@ import numpy as np
 BLOCK = 248  # not a power of two, or the slots of one cut would all compete for one cache set
 N_SUMMARIES = 4
 
-# What a formula reads of the labels. The two summaries cost the scan the same for any number of labels.
+# What a formula reads of the class counts. The summaries cost the scan the same for any number of classes.
 SQUARES, ENTROPY, COUNTS = 1, 2, 4
 
+# A cut scores at least this if it reaches a branch of the metric that has not been checked against Python.
+# The search takes that cut, the branch is checked on it, and the tree is grown again.
+ALARM = 1e300
 
-class Formula(NamedTuple):
+
+class Layout(NamedTuple):
+    """Where each statistic lies in a formula's arguments. `left` has `n_slots` slots, and `node` goes on.
+
+    A *wide* layout, for values that span a wide range, keeps each sum as a high and a low part, each on a
+    grid of its own. Column k then has its high part, and its noise, at slot 2k, and its low part at 2k + 1.
+    """
+
+    n_parts: int  # 1, or 2 if wide
+    n_columns: int  # the columns' slots, which come first. Column 0 is all ones, so it sums the rows' weights
+    n_classes: int  # 0 if no formula reads class counts
+    class_column: int  # the slot of the column that is summed by class to give the class counts c
+    squares: int  # the sum over classes of c * c on the left; the next slot has that of the right
+    entropy: int  # the sum over classes of c * ln(c), likewise
+    first_count: int  # c for each class
+    first_low_count: int  # the low part of c for each class, if wide
+    n_slots: int
+    first_noise: int  # the noise of each slot before `first_count`
+    first_centre: int  # the centre of each of the program's variables
+    first_constant: int  # the program's constants, which end the vector
+
+    @classmethod
+    def of(
+        cls, n_columns: int, n_classes: int, class_column: int, n_variables: int, n_parts: int = 1
+    ) -> "Layout":
+        """The layout for a program's columns, where `class_column` is the number of one of them."""
+        squares = n_parts * n_columns
+        first_count = squares + N_SUMMARIES
+        n_slots = first_count + n_parts * n_classes
+        first_centre = n_slots + first_count
+        return cls(
+            n_parts=n_parts,
+            n_columns=n_parts * n_columns,
+            n_classes=n_classes,
+            class_column=n_parts * class_column,
+            squares=squares,
+            entropy=squares + 2,
+            first_count=first_count,
+            first_low_count=first_count + n_classes,
+            n_slots=n_slots,
+            first_noise=n_slots,
+            first_centre=first_centre,
+            first_constant=first_centre + n_variables,
+        )
+
+    def widened(self) -> "Layout":
+        """The wide twin of a plain layout."""
+        n_variables = self.first_constant - self.first_centre
+        return Layout.of(self.n_columns, self.n_classes, self.class_column, n_variables, n_parts=2)
+
+
+@dataclass(frozen=True)
+class Formula:
     """Machine code that lives as long as the process, and the slots that must be filled for it."""
 
     address: int
     n_columns: int  # it reads only the first so many columns
-    label_use: int  # SQUARES | ENTROPY | COUNTS
+    class_use: int  # SQUARES | ENTROPY | COUNTS
+    wide_address: Callable[[], int] = int  # compiles, once, the same formula for the wide layout
+
+    label_use = property(lambda self: self.class_use)  # OLD
 
 
 @dataclass(frozen=True)
 class Program:
     """A metric's delta as formulas over sums.
 
-    Row `r` adds to slot `k` its weight, times `columns[k][r]`, times `variables[v, r] - centre[v]` for each
-    `v >= 0` in `factors[k]`. The grower picks the centres anew at each node, among the node's own values,
+    Row `r` adds to column `k` its weight, times `columns[k][r]`, times `variables[v, r] - centre[v]` for each
+    `v >= 0` in `factors[k]`. The search picks the centres anew at each node, among the node's own values,
     so that a variance does not cancel away however far from zero the node lies.
     """
 
-    columns: Sequence[np.ndarray]  # K vectors of finite numbers or booleans; broadcast views are fine
-    factors: np.ndarray  # int32 (K, most factors), padded with -1
-    variables: np.ndarray  # float64 (V, rows)
-    labels: np.ndarray  # int32 (rows,) in range(n_labels); empty where n_labels is 0
-    n_labels: int
-    label_column: int  # has no factors, and is below n_columns of each formula that reads labels
+    layout: Layout  # the plain one. Its class column has no factors, and every formula of classes reads it
+    columns: Sequence[np.ndarray]  # vectors of finite numbers or booleans; broadcast views are fine
+    factors: np.ndarray  # int32 (columns, most factors), padded with -1
+    variables: np.ndarray  # float64 (variables, rows)
+    class_codes: np.ndarray  # int32 (rows,) in range(layout.n_classes); empty if that is 0
     constants: np.ndarray  # float64
 
-    delta: Formula  # out[i]: the metric's delta
-    audit: Formula  # of cut 0 only, from the slots that `delta` reads. out[0]: the delta's rounding
-    # bound; out[1]: what to multiply the delta by to get a total
-    guide: Formula  # out[i]: the fall in y's ordinary impurity, which chooses among cuts that gain nothing
-    answer: Formula | None  # out[i], out[BLOCK + i]: what `monotonic_cst` orders, on the left and the right
+    # out[i]: the metric's delta.
+    delta: Formula
+    # For cut 0 only, from the slots that `delta` reads. out[0]: a bound on the delta's rounding error;
+    # out[1]: what to multiply the delta by to get a total.
+    error_bound: Formula
+    # out[i]: the fall in y's ordinary impurity, which chooses among cuts that gain nothing.
+    tie_break: Formula
+    # out[i] and out[BLOCK + i]: the predictions that `monotonic_cst` orders, on the left and on the right.
+    prediction: Formula | None
+
+    labels = property(lambda self: self.class_codes)  # OLD
+    n_labels = property(lambda self: self.layout.n_classes)  # OLD
+    label_column = property(lambda self: self.layout.class_column)  # OLD
+    audit = property(lambda self: self.error_bound)  # OLD
+    guide = property(lambda self: self.tie_break)  # OLD
+    answer = property(lambda self: self.prediction)  # OLD
+
+
+# For a metric that runs as Python: there is nothing to sum.
+EMPTY_PROGRAM = Program(
+    layout=Layout.of(0, 0, 0, 0),
+    columns=(),
+    factors=np.empty((0, 0), np.int32),
+    variables=np.empty((0, 0)),
+    class_codes=np.empty(0, np.int32),
+    constants=np.empty(0),
+    delta=Formula(0, 0, 0),
+    error_bound=Formula(0, 0, 0),
+    tie_break=Formula(0, 0, 0),
+    prediction=None,
+)

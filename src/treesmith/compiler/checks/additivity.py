@@ -1,11 +1,20 @@
 """Whether a delta is a total or an average, and whether its sides may be swapped, from probes."""
 
 from collections.abc import Iterable
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
 from treesmith.runtime.jit import kernel
+
+
+class Additivity(Enum):
+    """How the deltas of a tree's splits add up to the gain of the whole tree."""
+
+    TOTAL = "total"  # as they are
+    AVERAGE = "average"  # each multiplied by its node's `compute_weight`
+    NONE = "other"  # not at all
 
 
 class Nature(NamedTuple):

@@ -38,9 +38,9 @@ def run_program(
     assembly: Assembly, ledger: Ledger, sums: np.ndarray, n_trials: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each trial's delta and its rounding bound, from buffers filled as the grower would."""
-    layout, program = assembly.layout, assembly.blank
+    layout, program = assembly.blank.layout, assembly.blank
     whole, on_left, on_right = sums[:n_trials], sums[n_trials::2], sums[n_trials + 1 :: 2]
-    node = np.zeros((n_trials, layout.first_centre + len(assembly.variables) + len(program.constants)))
+    node = np.zeros((n_trials, layout.first_constant + len(program.constants)))
     left = np.zeros((n_trials, layout.first_noise))
     for slot, column in enumerate(assembly.columns):
         place = ledger.column(column) + PARENTS_CENTRES
@@ -50,29 +50,29 @@ def run_program(
     if assembly.block is not None:
         first = ledger.block(assembly.block)
         for slot, place in (
-            (layout.n_columns, first + SQUARES_SLOT),
-            (layout.n_columns + 2, first + ENTROPY_SLOT),
+            (layout.squares, first + SQUARES_SLOT),
+            (layout.entropy, first + ENTROPY_SLOT),
         ):
             left[:, slot], left[:, slot + 1], node[:, slot] = (
                 on_left[:, place],
                 on_right[:, place],
                 whole[:, place],
             )
-        slots = np.arange(layout.n_columns, layout.first_label)
+        slots = np.arange(layout.n_columns, layout.first_count)
         node[:, layout.first_noise + slots] = (
             16 * EPSILON * np.abs(left[:, slots] + node[:, slots]) / node[:, :1]
         )
-        counts = slice(first + COUNTS_SLOT, first + COUNTS_SLOT + layout.n_labels)
-        left[:, layout.first_label :] = on_left[:, counts]
-        node[:, layout.first_label : layout.first_noise] = whole[:, counts]
+        counts = slice(first + COUNTS_SLOT, first + COUNTS_SLOT + layout.n_classes)
+        left[:, layout.first_count :] = on_left[:, counts]
+        node[:, layout.first_count : layout.first_noise] = whole[:, counts]
     for place, variable in enumerate(assembly.variables, layout.first_centre):
         node[:, place] = whole[:, ledger.centre(variable)]
-    node[:, layout.first_centre + len(assembly.variables) :] = program.constants
+    node[:, layout.first_constant :] = program.constants
     # Trial t's sums lie at cut t of one block, so that its own buffer starts t places in.
     block, out = np.zeros((layout.first_noise + 1, BLOCK)), np.zeros((2, n_trials, 8))
     block[:-1, :n_trials] = left.T
     left_at, node_at = block.ctypes.data, node.ctypes.data
-    for formula, results in zip((program.delta, program.audit), out, strict=True):
+    for formula, results in zip((program.delta, program.error_bound), out, strict=True):
         function, out_at = SIGNATURE(formula.address), results.ctypes.data
         for t in range(n_trials):
             function(left_at + 8 * t, node_at + node.strides[0] * t, out_at + results.strides[0] * t, 1)

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.alarm import ALARM
-from treesmith.compiler.codegen.cuts import Layout, machine_code
+from treesmith.compiler.codegen.cuts import machine_code
 from treesmith.compiler.ir.graph import NODE, Node, reachable
 from treesmith.compiler.ir.lowering import structure_of
-from treesmith.compiler.program import COUNTS, ENTROPY, SQUARES, Formula, Program
+from treesmith.compiler.program import ALARM, COUNTS, ENTROPY, SQUARES, Formula, Layout, Program
 from treesmith.compiler.statistics.columns import Block, Column, Table
 from treesmith.compiler.statistics.sums import LEFT, RIGHT, WHOLE, Summer
 
@@ -20,7 +19,6 @@ MAX_COLUMNS_COMPARED = 32
 
 class Assembly(NamedTuple):
     blank: Program  # with no rows
-    layout: Layout
     columns: list[Column]
     variables: list[Node]
     block: Block | None
@@ -33,7 +31,7 @@ class Assembly(NamedTuple):
             self.blank,
             columns=[table.base(column) for column in self.columns],
             variables=variables.reshape(-1, table.n_rows),
-            labels=table.codes(self.block) if self.block else self.blank.labels,
+            class_codes=table.codes(self.block) if self.block else self.blank.class_codes,
             constants=self.blank.constants.copy(),
         )
 
@@ -55,8 +53,11 @@ def assemble(
     columns = chooser.columns
     centred = [node.detail for node in reachable([delta, alarm, size, guide, *answer]) if node.op == "centre"]
     variables = list(dict.fromkeys([factor for column in columns for factor in column.factors] + centred))
-    layout = Layout(
-        len(columns), len(block.labels) if block else 0, columns.index(block.column) if block else 0
+    layout = Layout.of(
+        len(columns),
+        len(block.labels) if block else 0,
+        columns.index(block.column) if block else 0,
+        len(variables),
     )
     slots = {column: slot for slot, column in enumerate(columns)}
     constants = [0.0]  # whether the delta is a total
@@ -72,8 +73,13 @@ def assemble(
         return place
 
     def formula(outputs: list[Node], n_columns: int, is_audit: bool = False) -> Formula:
-        address = machine_code(structure_of(outputs, locate), layout, is_audit=is_audit)
-        return Formula(address, n_columns, sum({LABEL_USES.get(node.op, 0) for node in reachable(outputs)}))
+        structure = structure_of(outputs, locate)
+        return Formula(
+            address=machine_code(structure, layout, is_audit),
+            n_columns=n_columns,
+            class_use=sum({LABEL_USES.get(node.op, 0) for node in reachable(outputs)}),
+            wide_address=lambda: machine_code(structure, layout.widened(), is_audit),
+        )
 
     factors = np.full((len(columns), max(len(column.factors) for column in columns)), -1, dtype=np.int32)
     for slot, column in enumerate(columns):
@@ -83,22 +89,21 @@ def assemble(
     score = graph.where(alarm, (2 + n_left * n_right / (n * n)) * ALARM, delta)
     program = Program(
         delta=formula([score], n_delta_columns),
-        audit=formula(
+        error_bound=formula(
             [graph.where(alarm, 0, delta), graph.where(alarm | is_total, 1, size)],
             n_delta_columns,
             is_audit=True,
         ),
-        guide=formula([guide], n_guide_columns),
-        answer=formula(answer, n_answer_columns) if answer else None,
+        tie_break=formula([guide], n_guide_columns),
+        prediction=formula(answer, n_answer_columns) if answer else None,
         columns=[],
         factors=factors,
         variables=np.empty((0, 0)),
-        labels=np.empty(0, dtype=np.int32),
-        n_labels=layout.n_labels,
-        label_column=layout.label_column,
+        class_codes=np.empty(0, dtype=np.int32),
+        layout=layout,
         constants=np.array(constants),
     )
-    return Assembly(program, layout, columns, variables, block, delta, alarm)
+    return Assembly(program, columns, variables, block, delta, alarm)
 
 
 def with_total_delta(program: Program) -> None:

@@ -1,12 +1,12 @@
 """The machine code that scores a node's cuts, as `program` describes it."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from treesmith.compiler.codegen.llvm import DOUBLE, INDEX, LANE, LANES, Emitter, address_of, doubles
 from treesmith.compiler.ir.graph import CUT, LABEL, Node, reachable
 from treesmith.compiler.ir.lowering import SUMMED, Lowered, Structure
 from treesmith.compiler.ir.operations import EPSILON
-from treesmith.compiler.program import BLOCK, N_SUMMARIES
+from treesmith.compiler.program import BLOCK, Layout
 from treesmith.compiler.statistics.sums import LEFT, RIGHT, WHOLE
 
 MAX_INLINE_LOGARITHMS = 6
@@ -14,46 +14,24 @@ LONGEST_OPTIMISED_AUDIT = 150  # steps; beside a longer delta at every cut, the 
 SUMMARY_ROUNDING = 16 * EPSILON  # a summary is updated entry by entry, through a block of cuts
 
 
-class Layout(NamedTuple):
-    """Where things lie in a formula's `node` argument."""
-
-    n_columns: int
-    n_labels: int
-    label_column: int
-
-    @property
-    def first_label(self) -> int:
-        return self.n_columns + N_SUMMARIES
-
-    @property
-    def first_noise(self) -> int:
-        return self.first_label + self.n_labels
-
-    @property
-    def first_centre(self) -> int:
-        return self.first_noise + self.first_label
+_sources: dict[int, tuple[Structure, Layout, bool]] = {}  # OLD
 
 
-_sources: dict[int, tuple[Structure, Layout, bool]] = {}  # by address, which lasts as long as the process
-
-
-def machine_code(structure: Structure, layout: Layout, *, is_audit: bool = False) -> int:
+def machine_code(structure: Structure, layout: Layout, is_audit: bool) -> int:
     """The address of the function. An audit gives the first output's rounding bound in place of its value."""
-    address = address_of(_CutEmitter, structure, layout, is_audit)[0]
-    _sources[address] = structure, layout, is_audit
+    emitter = _CutEmitter if layout.n_parts == 1 else _WideCutEmitter
+    address = address_of(emitter, structure, layout, is_audit)[0]
+    _sources[address] = structure, layout, is_audit  # OLD
     return address
 
 
-def wide_code(address: int) -> int:
-    """The twin of a function from `machine_code` that reads each sum as a high and a low part."""
+def wide_code(address: int) -> int:  # OLD
     structure, layout, is_audit = _sources[address]
-    return address_of(_WideCutEmitter, structure, Layout(*(2 * count for count in layout)), is_audit)[0]
+    return machine_code(structure, layout.widened(), is_audit)
 
 
 class _CutEmitter(Emitter):
     """Writes a formula that reads each sum from one slot."""
-
-    n_parts = 1
 
     def write(self, structure: Structure, layout: Layout, is_audit: bool) -> None:
         self.layout, self.is_audit = layout, is_audit
@@ -72,7 +50,7 @@ class _CutEmitter(Emitter):
         leaves = [node for node in reachable(outputs) if node.op in SUMMED]
         noise = DOUBLE(0)
         for slot in sorted(
-            {leaf.detail[1] if leaf.op == "sum" else self.layout.label_column for leaf in leaves}
+            {leaf.detail[1] if leaf.op == "sum" else self.layout.class_column for leaf in leaves}
         ):
             place = self.builder.gep(self.node, [INDEX(self.layout.first_noise + slot)])
             noise = self.builder.fadd(noise, self.builder.load(place))
@@ -113,14 +91,14 @@ class _CutEmitter(Emitter):
         if leaf.op == "error":
             op, (side, column) = leaf.detail
             if op == "count":
-                op, column = "sum", self.layout.label_column // self.n_parts
+                op, column = "sum", self.layout.class_column // self.layout.n_parts
             return self._error(op, side, column)
         side, column = leaf.detail
         return self._value(leaf.op, side, column)
 
     def _value(self, op: str, side: str, column: int) -> Any:
         if op == "count":
-            return self._side_value(side, self.builder.add(self.label, INDEX(self.layout.first_label)))
+            return self._side_value(side, self.builder.add(self.label, INDEX(self.layout.first_count)))
         is_stored = op != "sum" and side == RIGHT  # a summary is no difference of two others
         return self._side_value(LEFT if is_stored else side, INDEX(self._slot(op, side, column)))
 
@@ -130,8 +108,8 @@ class _CutEmitter(Emitter):
 
     def _slot(self, op: str, side: str, column: int) -> int:
         if op == "sum":
-            return self.n_parts * column
-        return self.layout.n_columns + 2 * (op == "entropy") + (side == RIGHT)
+            return self.layout.n_parts * column
+        return (self.layout.entropy if op == "entropy" else self.layout.squares) + (side == RIGHT)
 
     def _side_value(self, side: str, slot: Any) -> Any:
         if side == WHOLE:
@@ -147,8 +125,6 @@ class _CutEmitter(Emitter):
 class _WideCutEmitter(_CutEmitter):
     """Takes one side of each part of a sum before adding them, so a huge row leaves the other side sharp."""
 
-    n_parts = 2
-
     def _write_for_exact_sums(self, structure: Structure, noisy: Lowered) -> None:
         """No sum is exact here, as adding its parts rounds."""
 
@@ -157,8 +133,7 @@ class _WideCutEmitter(_CutEmitter):
         if op == "sum":
             low_slot = INDEX(self._slot(op, side, column) + 1)
         elif op == "count":
-            first_low = self.layout.first_label + self.layout.n_labels // 2
-            low_slot = self.builder.add(self.label, INDEX(first_low))
+            low_slot = self.builder.add(self.label, INDEX(self.layout.first_low_count))
         else:
             return high
         return self.builder.fadd(high, self._side_value(side, low_slot))

@@ -7,14 +7,14 @@ from functools import cache
 import numpy as np
 
 from treesmith.compiler.codegen.cuts import wide_code
-from treesmith.compiler.program import N_SUMMARIES, Formula, Program
+from treesmith.compiler.program import EMPTY_PROGRAM, N_SUMMARIES, Program
 from treesmith.splitting.state import CACHED_ROWS, Metric
 
 MAX_PATTERNS = 256
 
 
 def new_metric(program: Program | None, y: np.ndarray, is_regression: bool, is_symmetric: bool) -> Metric:
-    program = program or _no_program()
+    program = program or EMPTY_PROGRAM
     n_columns, ranges = len(program.columns), _whole_ranges(program)
     readers = [program.delta, program.audit, program.answer or program.delta]
     patterns, pattern_values, pattern_labels = _patterns(program, ranges if len(y) > CACHED_ROWS else None)
@@ -94,12 +94,6 @@ def _patterns(program: Program, ranges: list[tuple[float, float]] | None) -> tup
     *digits, labels = np.unravel_index(np.arange(math.prod(sizes)), sizes)
     values = [digit + low for digit, low in zip(digits, lows, strict=True)]
     return patterns, _in_pairs(values, len(labels)), labels.astype(np.int32)
-
-
-def _no_program() -> Program:
-    """For a metric that runs as Python: there is nothing to sum."""
-    none, factors, labels = Formula(0, 0, 0), np.empty((0, 0), np.int32), np.empty(0, np.int32)
-    return Program([], factors, np.empty((0, 0)), labels, 0, 0, np.empty(0), none, none, none, None)
 
 
 @cache
