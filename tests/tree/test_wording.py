@@ -4,13 +4,13 @@ import pytest
 
 from tests.views.samples import among, cut, model_from, slanted
 from treesmith.data.schema import Column
-from treesmith.tree.conditions import Condition, split_conditions
+from treesmith.tree.conditions import Condition
+from treesmith.tree.splits import split_at
 from treesmith.tree.tree import ALL_VALUES
 from treesmith.tree.wording import (
     Wording,
     category_text,
     date_text,
-    describe_split,
     node_number_text,
     number_text,
     printable,
@@ -45,13 +45,13 @@ LEAVES = ([1, 0], [0, 1])
 )
 def test_each_kind_of_split_has_its_words(split, words):
     model = model_from(split, COLUMNS)
-    assert describe_split(model.schema, model.trees[0], 0) == words
+    assert Wording(model.schema).side(*split_at(model.trees[0], 0).conditions(model.schema)) == words
 
 
 def test_a_shortened_list_says_how_much_is_left_out():
     model = model_from(among(4, [0, 1, 2], slanted({0: 2, 1: 3, 2: 4}, 1, *LEAVES), [1, 1]), COLUMNS)
     wording = Wording(model.schema, max_categories=1, max_terms=2)
-    sides = [wording.side(*split_conditions(model.schema, model.trees[0], node)) for node in (0, 1)]
+    sides = [wording.side(*split_at(model.trees[0], node).conditions(model.schema)) for node in (0, 1)]
     assert sides == ["port in {A, … 2 more}", "2·Age + 3·Fare + … 1 more <= 1"]
 
 

@@ -8,10 +8,10 @@ from treesmith.editing.from_nodes import at_node, read_nodes
 from treesmith.editing.session import Evidence
 from treesmith.editing.to_nodes import split_of
 from treesmith.search.node_statistics import refit
-from treesmith.tree.conditions import split_conditions, split_subject
 from treesmith.tree.model import Model
 from treesmith.tree.predict import Predictor
 from treesmith.tree.shape import index_of
+from treesmith.tree.splits import split_at
 from treesmith.tree.tree import Tree
 from treesmith.tree.wording import Wording
 
@@ -46,8 +46,8 @@ def _part_alike(stump: Tree, other: Tree, X: np.ndarray) -> bool:
 
 def _row(model: Model, stump: Tree, is_current: bool, X: np.ndarray) -> tuple[Any, ...]:
     wording = Wording(model.schema, MAX_LISTED_CATEGORIES)
-    name = wording.name(split_subject(stump, 0))
+    name = wording.name(split_at(stump, 0).subject)
     has_missing = bool(np.isnan(X[:, stump.feature[0]]).any())
-    condition = wording.side(*split_conditions(model.schema, stump, 0), mark_missing=has_missing)
+    condition = wording.side(*split_at(stump, 0).conditions(model.schema), mark_missing=has_missing)
     n_left, n_right = np.nan_to_num(stump.n_rows[1:]).astype(int)
     return name, condition, stump.delta[0], n_left, n_right, is_current, split_of(model.schema, stump, 0)

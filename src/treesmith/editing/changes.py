@@ -11,7 +11,8 @@ from treesmith.editing.answers import fixed_leaves, scores_of, with_answers, wit
 from treesmith.editing.from_nodes import at_node, numbered, read_nodes
 from treesmith.editing.nodes import UNWRITTEN, CategorySplit, Node, Split
 from treesmith.editing.schemas import NO_TABLE, with_written_categories, with_written_columns
-from treesmith.tree.edit import below, graft, with_every_answer, without_figures
+from treesmith.tree.builder import graft
+from treesmith.tree.edit import below, with_every_answer, without_figures
 from treesmith.tree.model import Model
 from treesmith.tree.prune import keep_splits
 from treesmith.tree.shape import index_of

@@ -17,7 +17,7 @@ from treesmith.fitting.tree import Fit, Parts
 from treesmith.runtime.threads import ThreadPool, thread_count
 from treesmith.search.node_statistics import rows_by_node
 from treesmith.splitting.settings import NO_LIMIT
-from treesmith.tree.edit import graft
+from treesmith.tree.builder import graft_splits
 from treesmith.tree.model import Model
 from treesmith.tree.prune import keep_splits
 from treesmith.tree.shape import depths, index_of
@@ -75,8 +75,8 @@ def grown(
             subtrees[leaf] = fit.grow(None, seeds[leaf], threads, parts=parts)
     if size.get("max_leaf_nodes"):
         subtrees = _best_splits(subtrees, most_splits)
-    subtrees = {leaf: _answering_as(it, tree) for leaf, it in subtrees.items() if it.n_nodes > 1}
-    return replace(model, trees=(graft(tree, subtrees),)) if subtrees else model
+    subtrees = {leaf: it for leaf, it in subtrees.items() if it.n_nodes > 1}
+    return replace(model, trees=(graft_splits(tree, subtrees),)) if subtrees else model
 
 
 def _limit(size: Mapping[str, Any], name: str) -> int:
@@ -117,8 +117,3 @@ def _best_splits(subtrees: dict[int, Tree], count: int) -> dict[int, Tree]:
             if trees[k].left[child] >= 0:
                 heapq.heappush(frontier, (-trees[k].gain[child], k, child))
     return dict(zip(subtrees, map(keep_splits, trees, keep), strict=True))
-
-
-def _answering_as(subtree: Tree, tree: Tree) -> Tree:
-    """Only its splits are wanted, and another metric's scores may differ in number from the tree's."""
-    return replace(subtree, scores=np.full((subtree.n_nodes, tree.scores.shape[1]), np.nan), errors=None)

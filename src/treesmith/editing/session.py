@@ -24,7 +24,8 @@ from treesmith.fitting.metric_record import lacks_metric, was_grown_on, without_
 from treesmith.fitting.problem import Training
 from treesmith.metrics.flags import FlagMetric
 from treesmith.search.node_statistics import refit, rows_by_node
-from treesmith.tree.edit import graft, with_every_answer
+from treesmith.tree.builder import graft
+from treesmith.tree.edit import with_every_answer
 from treesmith.tree.model import Model
 from treesmith.tree.monotone import clipped_with_metric, is_monotone, split_directions
 from treesmith.tree.shape import index_of

@@ -11,7 +11,7 @@ from treesmith.metrics.base import MetricBase
 from treesmith.metrics.flags import BUDGET_ROUNDING, FlagMetric
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.node_statistics import refit, rows_by_node
-from treesmith.tree.edit import graft
+from treesmith.tree.builder import graft_splits
 from treesmith.tree.flags import flagged_leaves, monotone_flags, monotone_ranks, with_flags
 from treesmith.tree.monotone import clipped
 from treesmith.tree.shape import depths, sum_up
@@ -107,9 +107,7 @@ def spend_budget(fit: Fit, tree: Tree, seed: int, threads: ThreadPool) -> Tree:
         weights, own = np.zeros(len(training.X)), rows[starts[node] : stops[node]]
         weights[own] = 1.0 if training.weights is None else training.weights[own]
         if (stump := _carve(fit, weights, allowances[node], tree.weight[0], seed, threads)).n_nodes > 1:
-            carved = refit(
-                graft(tree, {node: _like(stump, tree)}), training.X, fit.compiled, training.weights
-            )
+            carved = refit(graft_splits(tree, {node: stump}), training.X, fit.compiled, training.weights)
             carved = within_budget(carved, metric, settings.monotone)
             worth = _flagged(carved, metric)
             if worth[0][0] <= budget and worth[1][0] > _flagged(best, metric)[1][0]:
@@ -130,10 +128,6 @@ def _carve(
     values = np.ascontiguousarray(fit.training.data[:, [fit.training.metric.positive_]])
     carving = fit.with_metric(BestSide(float(allowance)), values)
     return carving.grower.grow(weights, seed, threads, settings=settings)
-
-
-def _like(stump: Tree, tree: Tree) -> Tree:
-    return replace(stump, scores=np.zeros((stump.n_nodes, tree.scores.shape[1])))
 
 
 def _flagged(tree: Tree, metric: FlagMetric) -> tuple[np.ndarray, np.ndarray]:

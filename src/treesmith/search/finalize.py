@@ -7,15 +7,15 @@ import numpy as np
 from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.schema import Schema
 from treesmith.runtime.jit import kernel
-from treesmith.search.node_statistics import Splits, tree_with_figures
+from treesmith.search.node_statistics import tree_with_statistics
 from treesmith.search.shortening import with_short_sums
 from treesmith.search.thresholds import middles, readable_thresholds
 from treesmith.splitting.state import MISSING_LEFT, SPLIT, UNSEEN, Growth
+from treesmith.tree.builder import kept_nodes
 from treesmith.tree.predict import flat_rows
 from treesmith.tree.predict_kernels import Rows
-from treesmith.tree.prune import kept_nodes
 from treesmith.tree.shape import sum_up
-from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE, Tree
+from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE, Structure, Tree
 
 
 def harvest(
@@ -44,7 +44,7 @@ def harvest(
         left_categories = np.append(left_categories, _categories_up_to(schema, cuts, feature, threshold))
         kind[cuts], threshold[cuts] = CATEGORY, 0.0
     term_start, terms, term_weights = _terms(growth, nodes, kind, np.sort(left_categories))
-    splits = Splits(
+    splits = Structure(
         kind=kind,
         left=left,
         feature=feature,
@@ -56,7 +56,7 @@ def harvest(
     )
     starts, stops = np.ascontiguousarray(nodes["start"]), np.ascontiguousarray(nodes["stop"])
     splits = with_short_sums(splits, X, growth.rows, starts, stops, bool(growth.limits.is_draft))
-    return tree_with_figures(
+    return tree_with_statistics(
         splits, compiled, growth.rows, starts, stops, weights, nodes["missing"] == UNSEEN
     )
 

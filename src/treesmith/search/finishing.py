@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from treesmith.search.greedy import Grower
-from treesmith.search.node_statistics import Splits, rows_by_node
+from treesmith.search.node_statistics import rows_by_node
 from treesmith.search.shortening import with_short_sums
 from treesmith.search.thresholds import readable_thresholds
 from treesmith.tree.tree import ALL_VALUES, AXIS, Tree
@@ -26,5 +26,5 @@ def readable(draft: Tree, grower: Grower, weights: np.ndarray | None) -> Tree:
     rounded = readable_thresholds(below, above, grower.columns.grain[draft.feature[nodes]])
     threshold = draft.threshold.copy()
     threshold[nodes] = np.where(np.isfinite(above - below), rounded, threshold[nodes])
-    splits = Splits.of(draft)._replace(threshold=threshold)
-    return replace(draft, **with_short_sums(splits, grower.X, rows, starts, stops)._asdict())
+    splits = replace(draft, threshold=threshold)
+    return replace(draft, **with_short_sums(splits, grower.X, rows, starts, stops).routing)

@@ -1,6 +1,6 @@
-"""Put rows into a tree's splits, to get each node's counts, metric and answers."""
+"""Send rows through a tree's structure, to get each node's statistics and prediction."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,30 +8,11 @@ from treesmith.compiler.compiled import CompiledMetric
 from treesmith.runtime.jit import kernel
 from treesmith.tree.predict import Predictor
 from treesmith.tree.shape import sum_up
-from treesmith.tree.tree import AXIS, CATEGORY, Tree
-
-FIGURES = ("n_rows", "weight", "metric", "delta", "gain", "shares", "scores", "errors")
+from treesmith.tree.tree import NODE_NUMBERS, Structure, Tree
 
 
-class Splits(NamedTuple):
-    """The fields of a Tree that route rows."""
-
-    kind: np.ndarray
-    left: np.ndarray
-    feature: np.ndarray
-    threshold: np.ndarray
-    missing_left: np.ndarray
-    term_start: np.ndarray
-    terms: np.ndarray
-    term_weights: np.ndarray
-
-    @classmethod
-    def of(cls, tree: Tree) -> "Splits":
-        return cls(*(getattr(tree, field) for field in cls._fields))
-
-
-def tree_with_figures(
-    splits: Splits,
+def tree_with_statistics(
+    structure: Structure,
     compiled: CompiledMetric,
     rows: np.ndarray,
     starts: np.ndarray,
@@ -39,14 +20,18 @@ def tree_with_figures(
     weights: np.ndarray | None,
     saw_no_missing: np.ndarray | None = None,
 ) -> Tree:
-    """Node i holds `rows[starts[i]:stops[i]]`. Where it saw none, missing values follow the heavier child."""
-    figures = compiled.describe(rows, starts, stops, splits.left, weights)
+    """Node i holds `rows[starts[i]:stops[i]]`.
+
+    A split on one feature that `saw_no_missing` values will send them to its heavier child.
+    """
+    found = compiled.node_statistics(rows, starts, stops, structure.left, weights)
     if saw_no_missing is not None:
-        unseen = np.flatnonzero(saw_no_missing & ((splits.kind == AXIS) | (splits.kind == CATEGORY)))
-        missing_left, left = splits.missing_left.copy(), splits.left[unseen]
-        missing_left[unseen] = figures.weight[left] > figures.weight[left + 1]
-        splits = splits._replace(missing_left=missing_left)
-    return Tree(*splits, **{name: getattr(figures, name) for name in FIGURES})
+        nodes = np.flatnonzero(saw_no_missing & (structure.feature >= 0))
+        missing_left, left = structure.missing_left.copy(), structure.left[nodes]
+        missing_left[nodes] = found.weight[left] > found.weight[left + 1]
+        structure = replace(structure, missing_left=missing_left)
+    names = (*NODE_NUMBERS, "shares", "scores", "errors")
+    return Tree.of(structure, **{name: getattr(found, name) for name in names})
 
 
 def refit(
@@ -56,9 +41,8 @@ def refit(
     weights: np.ndarray | None,
     saw_no_missing: np.ndarray | None = None,
 ) -> Tree:
-    """The same splits with the figures of these rows. A node that no row reaches gets NaN."""
-    splits = Splits.of(tree)
-    return tree_with_figures(splits, compiled, *rows_by_node(tree, X, weights), weights, saw_no_missing)
+    """The same splits with the statistics of these rows. A node that no row reaches gets NaN."""
+    return tree_with_statistics(tree, compiled, *rows_by_node(tree, X, weights), weights, saw_no_missing)
 
 
 def rows_by_node(

@@ -1,15 +1,16 @@
 """Make oblique splits readable: weights as short as they can be without moving a training row."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
-from treesmith.search.node_statistics import Splits
 from treesmith.search.thresholds import EXACT_POWERS, middles, readable_thresholds
+from treesmith.tree.builder import keep_terms
 from treesmith.tree.predict import flat_rows
 from treesmith.tree.predict_kernels import Rows
-from treesmith.tree.tree import OBLIQUE
+from treesmith.tree.tree import OBLIQUE, Structure
 
 MAX_DIGITS = 15
 SMALLEST_GAP = 1e-11  # relative to the terms: well above rounding, so a database's sum falls on the same side
@@ -29,13 +30,13 @@ class Sums(NamedTuple):
 
 
 def with_short_sums(
-    splits: Splits,
+    splits: Structure,
     X: np.ndarray,
     rows: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
     is_draft: bool = False,
-) -> Splits:
+) -> Structure:
     """Round the oblique splits' weights, drop the terms that do nothing, and set their thresholds.
 
     A draft only gets its thresholds.
@@ -51,10 +52,7 @@ def with_short_sums(
         middles(*gaps) if is_draft else readable_thresholds(gaps[0], gaps[1], np.zeros(len(nodes)))
     )
     is_kept = (weights != 0) | np.repeat(splits.kind != OBLIQUE, np.diff(splits.term_start))
-    term_start = np.concatenate([[0], np.cumsum(is_kept)])[splits.term_start]
-    return splits._replace(
-        threshold=threshold, term_start=term_start, terms=splits.terms[is_kept], term_weights=weights[is_kept]
-    )
+    return keep_terms(replace(splits, threshold=threshold, term_weights=weights), is_kept)
 
 
 @kernel

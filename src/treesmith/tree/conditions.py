@@ -1,10 +1,10 @@
 """What a row must satisfy to reach one side of a split, and several such conditions merged."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from treesmith.data.schema import Column, Schema
-from treesmith.tree.tree import ALL_VALUES, CATEGORY, OBLIQUE, Tree
+from treesmith.data.schema import Column
 
 Sum = tuple[tuple[int, float], ...]  # an oblique split's features, each with its weight
 Subject = int | Sum
@@ -38,34 +38,14 @@ class Condition(NamedTuple):
         return Condition(self.subject, missing, among=_between(among, low, high))
 
 
-def split_subject(tree: Tree, node: int) -> Subject:
-    """The feature or the sum that a split tests."""
-    if tree.kind.item(node) != OBLIQUE:
-        return int(tree.feature.item(node))
-    features, weights = tree.terms_of(node)
-    return tuple(zip(features.tolist(), weights.tolist(), strict=True))
-
-
-def split_conditions(schema: Schema, tree: Tree, node: int) -> tuple[Condition, Condition]:
-    """The conditions for going left and for going right at a split."""
-    kind, threshold = tree.kind.item(node), tree.threshold.item(node)
-    subject, missing_left = split_subject(tree, node), tree.missing_left.item(node)
-    members = frozenset(tree.terms_of(node)[0].tolist()) if kind == CATEGORY else None
-    if isinstance(subject, int) and (levels := levels_of(schema.columns[subject])) is not None:
-        if members is None:
-            members = frozenset(code for code in range(len(levels)) if code <= threshold)
-        members = frozenset(code for code in members if 0 <= code < len(levels))
-        listed = frozenset(range(len(levels))) - members if missing_left else members
-        closed, open_ended = Condition(subject, False, among=listed), Condition(subject, True, besides=listed)
-        return (open_ended, closed) if missing_left else (closed, open_ended)
-    if members is not None:
-        left = Condition(subject, missing_left, among=members)
-        return left, Condition(subject, not missing_left, besides=members)
-    if threshold == ALL_VALUES:
-        return Condition(subject, missing_left), Condition(subject, not missing_left, among=frozenset())
-    return Condition(subject, missing_left, high=threshold), Condition(
-        subject, not missing_left, low=threshold
-    )
+def level_conditions(
+    feature: int, n_levels: int, left_codes: Iterable[int], missing_left: bool
+) -> tuple[Condition, Condition]:
+    """The two sides of a split of a column with a fixed list of values. Unseen values count as missing."""
+    codes = frozenset(range(n_levels))
+    listed = codes.difference(left_codes) if missing_left else codes.intersection(left_codes)
+    closed, open_ended = Condition(feature, False, among=listed), Condition(feature, True, besides=listed)
+    return (open_ended, closed) if missing_left else (closed, open_ended)
 
 
 def levels_of(column: Column) -> tuple[Any, ...] | None:

@@ -4,46 +4,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# The kinds of node. splits.py has a record for each kind of split, which says how it routes a row.
 LEAF, AXIS, CATEGORY, OBLIQUE = 0, 1, 2, 3
 
 # The threshold of a "missing or not" split: every value goes left, and missing ones right.
 ALL_VALUES = float(np.finfo(np.float64).max)
 
+NODE_NUMBERS = ("n_rows", "weight", "metric", "delta", "gain")  # the statistics that are one number a node
+
 
 @dataclass(frozen=True, eq=False)
-class Tree:
-    """Arrays with one entry per node, never changed once built.
+class Structure:
+    """The arrays that route rows, with one entry per node, never changed once built.
 
-    Node 0 is the root. A split's children are `left[i]` and `left[i] + 1`, and come after it. A row goes
-    left at a split of kind
-
-    - AXIS if `x[feature] <= threshold`;
-    - CATEGORY if `x[feature]` equals one of the node's `terms`, which ascend;
-    - OBLIQUE if `weights[0] * x[terms[0]] + weights[1] * x[terms[1]] + ...`, added in that order in
-      float64, is `<= threshold`.
-
-    Where the value or the sum is NaN, it goes left if `missing_left`, which is never so at an OBLIQUE split.
-    Figures that are not known, as in a hand-written tree, are NaN.
+    Node 0 is the root. A split's children are `left[i]` and `left[i] + 1`, and come after it. The `terms` of
+    a CATEGORY split are the codes that go left, and those of an OBLIQUE split are the features in its sum.
     """
 
     kind: np.ndarray  # uint8
     left: np.ndarray  # int32; -1 at a leaf
     feature: np.ndarray  # int32; -1 at a leaf and at an OBLIQUE split
     threshold: np.ndarray  # float64; finite, and 0 where unused
-    missing_left: np.ndarray  # bool
+    missing_left: np.ndarray  # bool: whether a row goes left if its value is NaN; never at an OBLIQUE split
     term_start: np.ndarray  # int64, one longer: node i owns terms[term_start[i] : term_start[i + 1]]
     terms: np.ndarray  # int32
     term_weights: np.ndarray  # float64, as long as terms; 0 for categories
-
-    n_rows: np.ndarray  # float64: training rows of positive weight
-    weight: np.ndarray  # float64: their total weight
-    metric: np.ndarray  # float64: compute_metric
-    delta: np.ndarray  # float64: compute_delta of the node's split; 0 at a leaf
-    gain: np.ndarray  # float64: the delta as a total, which adds up over the tree
-    shares: np.ndarray  # float64 (nodes, classes): class shares; for regression (nodes, 1): the mean of y
-    scores: np.ndarray  # float64 (nodes, scores): compute_prediction; `shares` itself if there is none
-    errors: np.ndarray | None = None  # like scores: their standard errors, if the metric gives them
-    unclipped_shares: np.ndarray | None = None  # like shares: those of the rows, if `shares` were clipped
 
     @property
     def n_nodes(self) -> int:
@@ -54,16 +39,60 @@ class Tree:
         return (self.n_nodes + 1) // 2
 
     @property
-    def observed_shares(self) -> np.ndarray:
-        """The shares of each node's own rows, so that times its weight they are counts."""
-        return self.shares if self.unclipped_shares is None else self.unclipped_shares
+    def routing(self) -> dict[str, np.ndarray]:
+        """The arrays above, by name."""
+        return {name: getattr(self, name) for name in Structure.__dataclass_fields__}
+
+    @property
+    def n_terms(self) -> np.ndarray:
+        return self.term_start[1:] - self.term_start[:-1]
 
     @property
     def term_owners(self) -> np.ndarray:
         """The node that each of `terms` belongs to."""
-        return np.repeat(np.arange(self.n_nodes), np.diff(self.term_start))
+        return np.repeat(np.arange(self.n_nodes), self.n_terms)
 
     def terms_of(self, node: int) -> tuple[np.ndarray, np.ndarray]:
         """The categories that go left, or an oblique split's features, with their weights."""
         span = slice(self.term_start[node], self.term_start[node + 1])
         return self.terms[span], self.term_weights[span]
+
+
+@dataclass(frozen=True, eq=False)
+class Tree(Structure):
+    """A structure with each node's statistics and prediction. What is not known is NaN."""
+
+    n_rows: np.ndarray  # float64: training rows of positive weight
+    weight: np.ndarray  # float64: their total weight
+    metric: np.ndarray  # float64: compute_metric
+    delta: np.ndarray  # float64: compute_delta of the node's split; 0 at a leaf
+    gain: np.ndarray  # float64: the delta as a total, which adds up over the tree
+    shares: np.ndarray  # float64 (nodes, classes): probabilities; for regression (nodes, 1): the mean of y
+    scores: np.ndarray  # float64 (nodes, scores): compute_prediction; `shares` itself if there is none
+    errors: np.ndarray | None = None  # like scores: their standard errors, if the metric gives them
+    unclipped_shares: np.ndarray | None = None  # like shares: those of the rows, if `shares` were clipped
+
+    @classmethod
+    def of(cls, structure: Structure, **statistics: np.ndarray) -> "Tree":
+        """The inverse of `statistics`: without `scores`, the tree predicts by its `shares`."""
+        statistics.setdefault("scores", statistics["shares"])
+        return cls(**structure.routing, **statistics)
+
+    @property
+    def statistics(self) -> dict[str, np.ndarray]:
+        """The arrays that the tree holds beside its structure, by name."""
+        names = [*NODE_NUMBERS, "shares", "errors", "unclipped_shares"]
+        if self.scores is not self.shares:
+            names.append("scores")
+        return {name: array for name in names if (array := getattr(self, name)) is not None}
+
+    def array(self, name: str) -> np.ndarray:
+        """The array of this name or, for one that is None, an array that means the same."""
+        if (array := getattr(self, name)) is not None:
+            return array
+        return self.shares if name == "unclipped_shares" else np.full_like(self.scores, np.nan)
+
+    @property
+    def observed_shares(self) -> np.ndarray:
+        """The share of each class among a node's own rows, which times the node's weight is a count."""
+        return self.array("unclipped_shares")

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from treesmith.data.schema import Schema
-from treesmith.tree.conditions import BOOLEANS, Condition, Subject, levels_of, split_conditions
-from treesmith.tree.tree import Tree
+from treesmith.tree.conditions import BOOLEANS, Condition, Subject, levels_of
 
 # A category that, unquoted, could be read as several categories, as none, or as part of the sentence.
 _AMBIGUOUS = re.compile(r'^$|^[\s"]|\s$|[,{}]|\s(and|or)(\s|$)|^missing$')
@@ -33,11 +32,6 @@ class Symbols(NamedTuple):
 TYPED = Symbols("<=", ">=", ("= {}", "in {{{}}}"), ("!= {}", "not in {{{}}}"))
 TYPESET = Symbols("≤", "≥", TYPED.among, ("≠ {}", "not in {{{}}}"))
 ON_AN_EDGE = Symbols("≤", "≥", ("{}", "{}"), ("not {}", "all others"))  # beside the other side's list
-
-
-def describe_split(schema: Schema, tree: Tree, node: int) -> str:
-    """What sends a row left at a split, such as `Age <= 12`, `Sex = female` or `Age is not missing`."""
-    return Wording(schema).side(*split_conditions(schema, tree, node))
 
 
 def number_text(value: float) -> str:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.tree.conditions import split_subject
 from treesmith.tree.model import Model
 from treesmith.tree.shape import sum_up
+from treesmith.tree.splits import split_at
 from treesmith.tree.tree import LEAF, Tree
 from treesmith.tree.wording import ON_AN_EDGE, Wording, printable
 from treesmith.views import colours
@@ -139,7 +139,7 @@ class Deck:
             visit=visit,
             outcome=branch.outcome(self.wording) if branch else "",
             takes_missing=branch is not None and branch.merged.missing,
-            question="" if tree.kind[node] == LEAF else self.wording.name(split_subject(tree, node)),
+            question="" if tree.kind[node] == LEAF else self.wording.name(split_at(tree, node).subject),
             answer=answer,
             colour=colour,
             share=min(float(self._sizes[node] / self._sizes[0]), 1.0) if self._sizes[0] > 0 else math.nan,

@@ -4,7 +4,8 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from treesmith.data.schema import Schema
-from treesmith.tree.conditions import Condition, Subject, split_conditions
+from treesmith.tree.conditions import Condition, Subject
+from treesmith.tree.splits import split_at
 from treesmith.tree.tree import Tree
 from treesmith.tree.wording import Wording
 
@@ -49,7 +50,7 @@ def walk(
             continue
         if branch is not None:
             earlier = {**earlier, branch.own.subject: branch.merged}
-        left, right = split_conditions(schema, tree, node)
+        left, right = split_at(tree, node).conditions(schema)
         before = earlier.get(left.subject)
         all_left, all_right = left.within(before), right.within(before)
         stack.append(

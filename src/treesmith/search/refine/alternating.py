@@ -21,8 +21,8 @@ from treesmith.splitting.settings import NO_LIMIT, GrowthSettings
 from treesmith.splitting.state import CLOSED, EPSILON, MISSING_RIGHT, READY, Growth, Metric
 from treesmith.splitting.statistics.wide_range import is_wide
 from treesmith.splitting.workspace import new_limits
+from treesmith.tree.builder import kept_nodes
 from treesmith.tree.predict import Predictor, flat_rows
-from treesmith.tree.prune import kept_nodes
 from treesmith.tree.tree import AXIS, Tree
 
 ROUNDING = 1e-12

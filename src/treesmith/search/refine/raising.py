@@ -7,7 +7,7 @@ just below a node is a likely rival for the node itself, so it is tried there, w
 import numpy as np
 
 from treesmith.search.refine.alternating import Sweep
-from treesmith.tree.edit import crossed
+from treesmith.tree.builder import swap_subtrees
 from treesmith.tree.predict import Predictor
 from treesmith.tree.shape import sum_up
 from treesmith.tree.tree import Tree
@@ -31,7 +31,7 @@ class Rotation(Sweep):
                 np.add.outer(it.left[at[both]], [0, 1]).ravel() for it, at in ((old, places), (new, rivals))
             )
         is_better = sum_up(new.left, new.gain)[rivals] > sum_up(old.left, old.gain)[places] * (1 + ROUNDING)
-        return crossed(old, places[is_better], new, rivals[is_better])
+        return swap_subtrees(old, places[is_better], new, rivals[is_better])
 
     def _decide(self, node: int, source: int) -> tuple[int, int] | None:
         depth = self.growth.nodes[node]["depth"]
