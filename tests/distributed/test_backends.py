@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 from tests.clusters import FEATURES, Witness, assert_same_forests, customers, note, noted, worker_ids
 from treesmith import CustomRandomForestClassifier, CustomRandomForestRegressor
 from treesmith.distributed import backends
-from treesmith.fitting.tree import Fit
+from treesmith.fitting.fitter import TreeFitter
 from treesmith.metrics import Capture, Cost, FBeta, Gini, Uplift
 
 TABLE = customers()
@@ -70,15 +70,15 @@ def test_an_honest_forest_has_the_same_bits_on_a_cluster(client):
 
 def test_each_worker_receives_ranks_and_compiles_once(client, tmp_path):
     def watch_fits(log):
-        original = Fit.__init__
-        Fit.__init__ = lambda *arguments: (note(log), original(*arguments))[1]
-        Fit.original = original
+        original = backends.new_fitter
+        backends.new_fitter = lambda *arguments: (note(log), original(*arguments))[1]
+        backends.original = original
 
     client.run(watch_fits, tmp_path / "fits")
     try:
         on_backend(forest(200, metric=Witness(tmp_path / "arrivals")), X, y)  # it travels with the table
     finally:
-        client.run(lambda: setattr(Fit, "__init__", Fit.original))
+        client.run(lambda: setattr(backends, "new_fitter", backends.original))
     assert sorted(noted(tmp_path / "arrivals")) == worker_ids(client)
     assert sorted(noted(tmp_path / "fits")) == worker_ids(client)
 
@@ -136,8 +136,11 @@ def test_trees_stay_here_unless_a_backend_of_processes_is_chosen(client):
 @pytest.mark.parametrize("n_killed", [1, 2])
 def test_killed_workers_cost_time_and_not_the_result(client, tmp_path, n_killed):
     def die_at_the_third_tree(log):
-        original = Fit.grow
-        Fit.grow = lambda *arguments: (note(log / str(os.getpid()), deadly=3), original(*arguments))[1]
+        original = TreeFitter.fit
+        TreeFitter.fit = lambda *given, **named: (
+            note(log / str(os.getpid()), deadly=3),
+            original(*given, **named),
+        )[1]
 
     before = worker_ids(client)
     client.run(die_at_the_third_tree, tmp_path, workers=list(client.nthreads())[:n_killed])

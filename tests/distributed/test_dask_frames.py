@@ -148,7 +148,7 @@ def test_a_column_whose_type_changes_is_named_with_its_partitions():
 
 
 def test_a_column_of_identifiers_is_refused(monkeypatch):
-    monkeypatch.setattr(summary, "MAX_CATEGORIES", 1000)
+    monkeypatch.setattr(summary, "MAX_SHARED_CATEGORIES", 1000)
     with pytest.raises(ValueError, match="'plan' has more than 1,000 categories"):
         fit(forest(), partitioned(TABLE.assign(plan=TABLE.index.astype(str))))
 

@@ -2,65 +2,89 @@
 
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import joblib
 import numpy as np
 
-from treesmith.distributed.payload import Parcel, unfitted_copy
+from treesmith.distributed.payload import Payload
 from treesmith.fitting.bagging import Bagging
-from treesmith.fitting.tree import Fit
+from treesmith.fitting.config import FitConfig
+from treesmith.fitting.fitter import TreeFitter, new_fitter
+from treesmith.fitting.forest import FitTrees, TreeSeeds, fit_trees
 from treesmith.runtime.threads import ThreadPool
+from treesmith.splitting.settings import GrowthSettings
 from treesmith.tree.tree import Tree
 
-Job = tuple[int, int]  # the seeds of a tree and of its sample
+Item = TypeVar("Item")
+Backend = Any  # joblib's classes have no types
 
 BATCHES_PER_THREAD = 8  # enough to even out the workers, and few enough to cost the scheduler little
-MAX_SENDS = 4
+MAX_SENDS = 4  # of the table, to replace workers that have died
 
 
-def process_backend(n_jobs: int | None) -> Any:
-    """The backend of an enclosing `joblib.parallel_config`, if the trees should go to its workers."""
+class _Task(NamedTuple):
+    """What a worker needs to make the caller's fitter again."""
+
+    config: FitConfig
+    settings: GrowthSettings
+    bagging: Bagging
+
+
+def on_active_backend(config: FitConfig) -> FitTrees | None:
+    """A way to fit trees on the workers of an enclosing `joblib.parallel_config`, if they should go there."""
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
     if getattr(backend, "uses_threads", False):
         return None
-    if _is_dask(backend):
-        return None if _is_on_dask_worker() else backend  # a search has spread its fits already
-    return backend if joblib.effective_n_jobs(n_jobs) > 1 else None
+    if _is_on_dask_worker() if _is_dask(backend) else joblib.effective_n_jobs(config.n_jobs) == 1:
+        return None  # a search has spread its fits over the workers already, or there is only one
+    return partial(_fit_on_backend, backend, for_workers(config))
 
 
-def grow_on_backend(
-    backend: Any, forest: Any, fit: Fit, bagging: Bagging, jobs: list[Job], advance: Callable[[float], None]
+def for_workers(config: FitConfig) -> FitConfig:
+    """Without the user's scoring function and generator, which workers do not need."""
+    return replace(config, oob_score=False, random_state=None)
+
+
+def _fit_on_backend(
+    backend: Backend,
+    config: FitConfig,
+    fitter: TreeFitter,
+    bagging: Bagging,
+    seeds: list[TreeSeeds],
+    advance: Callable[[float], None],
 ) -> list[Tree]:
-    """The trees that `fit` would grow here."""
-    parcel = Parcel((unfitted_copy(forest, metric=fit.training.metric), fit.settings, bagging))
+    payload = Payload(_Task(config, fitter.settings, bagging))
     if _is_dask(backend):
-        return _grow_on_dask(backend, parcel, jobs, advance)
-    # joblib cannot leave data on a worker, so each has one batch.
-    batches, trees = in_batches(jobs, joblib.effective_n_jobs(forest.n_jobs)), []
-    for grown in joblib.Parallel(forest.n_jobs, batch_size=1)(
-        joblib.delayed(_grow)(parcel, batch) for batch in batches
-    ):
-        trees += grown.contents
-    return trees
+        return _grow_on_dask(backend, payload, seeds, advance)
+    batches = in_batches(
+        seeds, joblib.effective_n_jobs(config.n_jobs)
+    )  # joblib cannot leave data on a worker
+    grown = joblib.Parallel(config.n_jobs, batch_size=1)(
+        joblib.delayed(_grow)(payload, some) for some in batches
+    )
+    return [tree for batch in grown for tree in batch.contents]
 
 
-def in_batches(items: list[Any], n_batches: int) -> list[list[Any]]:
+def in_batches(items: list[Item], n_batches: int) -> list[list[Item]]:
     """At most `n_batches` runs of nearly equal length."""
     runs = np.array_split(np.arange(len(items)), min(n_batches, len(items)))
     return [items[run[0] : run[-1] + 1] for run in runs]
 
 
 def _grow_on_dask(
-    backend: Any, parcel: Parcel, jobs: list[Job], advance: Callable[[float], None]
+    backend: Backend, payload: Payload[_Task], seeds: list[TreeSeeds], advance: Callable[[float], None]
 ) -> list[Tree]:
     """Use the backend's client itself, as joblib would leave the only copy of the data on one worker."""
     from distributed import as_completed
 
-    client, batches = backend.client, in_batches(jobs, BATCHES_PER_THREAD * backend.effective_n_jobs(-1) or 1)
+    client = backend.client
+    batches = in_batches(seeds, BATCHES_PER_THREAD * backend.effective_n_jobs(-1) or 1)
     grown: dict[int, list[Tree]] = {}
     for _ in range(MAX_SENDS):
-        [sent] = client.scatter([parcel], broadcast=True, hash=False)
+        [sent] = client.scatter([payload], broadcast=True, hash=False)
         places = {
             client.submit(_grow, sent, batch, pure=False, **backend.submit_kwargs): place
             for place, batch in enumerate(batches)
@@ -70,7 +94,7 @@ def _grow_on_dask(
             for future in as_completed(places, loop=client.loop):
                 place = places.pop(future)
                 grown[place] = future.result().contents
-                advance(len(grown[place]) / len(jobs))
+                advance(len(grown[place]) / len(seeds))
             return [tree for place in sorted(grown) for tree in grown[place]]
         except CancelledError:
             if sent.status == "finished":  # otherwise every worker that held the data has died
@@ -83,19 +107,16 @@ def _grow_on_dask(
     )
 
 
-def _grow(parcel: Parcel, jobs: list[Job]) -> Parcel:
-    fit, bagging = parcel.once(_set_up)
-    return Parcel([fit.grow(bagging.weights(sample), seed, ThreadPool()) for seed, sample in jobs])
+def _grow(payload: Payload[_Task], seeds: list[TreeSeeds]) -> Payload[list[Tree]]:
+    fitter = payload.once(_set_up)
+    return Payload(fit_trees(fitter, payload.contents.bagging, seeds, lambda share: None, ThreadPool()))
 
 
-def _set_up(contents: Any) -> tuple[Fit, Bagging]:
-    forest, settings, bagging = contents
-    fit = Fit(forest, bagging.training, ThreadPool())
-    fit.settings = settings
-    return fit, bagging
+def _set_up(task: _Task) -> TreeFitter:
+    return replace(new_fitter(task.bagging.problem, task.config, ThreadPool()), settings=task.settings)
 
 
-def _is_dask(backend: Any) -> bool:
+def _is_dask(backend: Backend) -> bool:
     return type(backend).__name__ == "DaskDistributedBackend"  # joblib has no public name for the class
 
 

@@ -3,155 +3,139 @@
 import math
 import warnings
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask
 import numpy as np
+from dask.delayed import Delayed
 
 from treesmith.compiler.compiled import MetricNotCompiledWarning
-from treesmith.distributed.backends import Job, in_batches
+from treesmith.distributed.backends import for_workers, in_batches
 from treesmith.distributed.memory import current_workers, trees_per_pass
-from treesmith.distributed.partitions import Partition, delayed_partitions
-from treesmith.distributed.payload import Parcel, unfitted_copy
-from treesmith.distributed.samples import Sample, count_observations, draw, joined, pieces_of
-from treesmith.distributed.summary import Survey, survey
+from treesmith.distributed.partitions import delayed_partitions
+from treesmith.distributed.payload import Payload
+from treesmith.distributed.samples import Draws, Sample, count_observations, draw, joined, pieces_of
+from treesmith.distributed.summary import TableSummary, summarise
+from treesmith.fitting.arguments import Arguments
 from treesmith.fitting.bagging import Bootstrap
-from treesmith.fitting.config import check_parameters, growth_settings
-from treesmith.fitting.metric_record import metric_record
-from treesmith.fitting.problem import balanced_weights, complete_training, metric_instance
-from treesmith.fitting.tree import Fit, usual_leaf_rows
-from treesmith.metrics.flags import FlagMetric
-from treesmith.metrics.payoff import PayoffMetric
+from treesmith.fitting.config import FitConfig
+from treesmith.fitting.fitter import new_fitter
+from treesmith.fitting.forest import TreeSeeds, fitted_forest, forest_seeds, usual_leaf_rows
+from treesmith.fitting.problem import balanced_weights, new_problem
+from treesmith.fitting.record import Fitted, MetricRecord
+from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.runtime.progress import Progress
 from treesmith.runtime.threads import ThreadPool
-from treesmith.scoring.standard_errors import PAIRED, sample_seeds
-from treesmith.tree.model import Model
 from treesmith.tree.tree import Tree
 
-BATCHES_PER_THREAD = 4  # a pass has a task for each partition and batch
+SAMPLE_BATCHES_PER_THREAD = 4  # a pass has a task for each partition and batch
+
+_Grown = tuple[Tree, MetricRecord]
 
 
-class _Grown(NamedTuple):
-    tree: Tree
-    metric_name: str
-    score_names: tuple[str, ...]
-    settings: dict[str, Any]
-    is_compiled: bool
-    explanation: str
+class _Job(NamedTuple):
+    """What every task of a fit needs to know."""
+
+    metric: ResolvedMetric
+    config: FitConfig
+    table: TableSummary
+    bootstrap: Bootstrap | None
 
 
-def fit_partitions(forest: Any, X: Any, y: Any, metric_data: Any, sample_weight: Any) -> None:
-    check_parameters(forest)
-    metric = metric_instance(forest.metric, None)
-    _refuse_what_needs_every_row(forest, metric)
-    partitions = delayed_partitions(Partition(X, y, metric_data, sample_weight))
-    with Progress("Growing a forest", forest.verbose) as progress:
-        table, workers = survey(forest, partitions, y), current_workers()
+def fit_partitions(
+    given: Arguments, metric: ResolvedMetric, config: FitConfig, is_classifier: bool
+) -> Fitted:
+    """Each pass over the table collects the samples of as many trees as the workers can hold."""
+    _refuse_what_needs_every_row(metric, config)
+    seeds = forest_seeds(config, metric)
+    partitions = delayed_partitions(given)
+    with Progress("Growing a forest", config.verbose) as progress:
+        table = summarise(partitions, config, is_classifier, given.y)
+        workers = current_workers()
         sums = float(table.weight_starts[-1]), table.squared_weight, count_observations(partitions, table)
-        bootstrap = Bootstrap.of(forest, table.n_rows, *sums)
+        bootstrap = Bootstrap.of(config, table.n_rows, *sums)
         n_draws = bootstrap.n_draws if bootstrap else None
-        seeds = forest._draw_seeds(forest.n_estimators)
-        jobs = list(zip(seeds, sample_seeds(metric, seeds), strict=True))
-        template = _for_samples(forest, metric, table, n_draws)
-        plan, grown = Parcel((template, table)), []
-        for some in in_batches(jobs, math.ceil(len(jobs) / trees_per_pass(workers, table, n_draws))):
-            batches = in_batches(some, BATCHES_PER_THREAD * workers.n_threads)
-            grown += _grow_in_one_pass(partitions, plan, batches, bootstrap)
-            progress.advance(len(some) / len(jobs))
-    _keep(forest, grown, table)
-    forest.min_samples_leaf_ = template.min_samples_leaf
-    if grown[0].tree.errors is not None and bootstrap:
-        forest.model_.settings[PAIRED] = bootstrap.draws_per_row
+        # A limit given as a share of the rows is a share of the table's, not of a sample's.
+        settings = config.growth_settings(table.schema, table.n_rows)
+        leaf_rows = settings.min_leaf_rows
+        if config.min_samples_leaf == "auto" and metric.is_payoff:
+            leaf_rows = usual_leaf_rows(min(table.n_rows, n_draws or table.n_rows))
+        config = replace(config, min_samples_split=settings.min_rows_to_split, min_samples_leaf=leaf_rows)
+        job = Payload(_Job(metric, for_workers(config), table, bootstrap))
+        grown: list[_Grown] = []
+        for some in in_batches(seeds, math.ceil(len(seeds) / trees_per_pass(workers, table, n_draws))):
+            batches = in_batches(some, SAMPLE_BATCHES_PER_THREAD * workers.n_threads)
+            grown += _grow_in_one_pass(partitions, job, batches)
+            progress.advance(len(some) / len(seeds))
+    fitted = fitted_forest(_common_record(grown), table.schema, [tree for tree, _ in grown], bootstrap)
+    return fitted._replace(min_leaf_rows=leaf_rows)
 
 
-def _refuse_what_needs_every_row(forest: Any, metric: Any) -> None:
-    if forest.ccp_alpha == "cv":
-        raise ValueError("ccp_alpha='cv' sizes a single tree. For a forest, give a number.")
-    if forest.oob_score:
+def _refuse_what_needs_every_row(metric: ResolvedMetric, config: FitConfig) -> None:
+    if config.oob_score:
         raise ValueError(
             "oob_score is not available from a Dask DataFrame. Hold some rows out, and call score on them."
         )
-    if isinstance(metric, FlagMetric):
+    if metric.calibration:
         raise ValueError(
-            f"{type(metric).__name__} ranks all the rows to set one bar for the model, so it cannot fit from "
+            f"{metric.name} ranks all the rows to set one bar for the model, so it cannot fit from "
             "a Dask DataFrame. Fit on table.sample(frac=...).compute(), or use Cost."
         )
 
 
-def _for_samples(forest: Any, metric: Any, table: Survey, n_draws: int | None) -> Any:
-    """A limit given as a share of the rows is a share of the table's, not of a sample's."""
-    settings = growth_settings(forest, table.schema, table.n_rows)
-    leaf_rows = settings.min_leaf_rows
-    if forest.min_samples_leaf == "auto" and isinstance(metric, PayoffMetric):
-        leaf_rows = usual_leaf_rows(min(table.n_rows, n_draws or table.n_rows))
-    return unfitted_copy(forest, min_samples_split=settings.min_rows_to_split, min_samples_leaf=leaf_rows)
-
-
 def _grow_in_one_pass(
-    partitions: list[Any], plan: Parcel, batches: list[list[Job]], bootstrap: Bootstrap | None
+    partitions: list[Delayed], job: Payload[_Job], batches: list[list[TreeSeeds]]
 ) -> list[_Grown]:
-    sent, sizes = dask.delayed(plan, traverse=False), np.diff(plan.contents[1].starts)
-    draws = [dask.delayed(_draw)(sent, batch, bootstrap) for batch in batches]
+    sent = dask.delayed(job, traverse=False)
+    draws = [dask.delayed(_draw)(sent, [seed.sample for seed in batch]) for batch in batches]
     cut = dask.delayed(_cut, nout=len(batches))
-    pieces = [cut(partitions[number], int(number), sent, draws) for number in np.flatnonzero(sizes)]
+    filled = np.flatnonzero(np.diff(job.contents.table.starts))
+    pieces = [cut(partitions[number], int(number), sent, draws) for number in filled]
     growing = [
-        dask.delayed(_grow)(sent, batch, list(its_pieces))
+        dask.delayed(_grow)(sent, [seed.tree for seed in batch], list(its_pieces))
         for batch, its_pieces in zip(batches, zip(*pieces, strict=True), strict=True)
     ]
-    return [grown for parcel in dask.compute(*growing) for grown in parcel.contents]
+    return [grown for payload in dask.compute(*growing) for grown in payload.contents]
 
 
-def _draw(plan: Parcel, jobs: list[Job], bootstrap: Bootstrap | None) -> list[Any]:
-    return [bootstrap and draw(sample_seed, bootstrap, plan.contents[1]) for _, sample_seed in jobs]
+def _draw(job: Payload[_Job], seeds: list[int]) -> list[Draws | None]:
+    bootstrap = job.contents.bootstrap
+    return [draw(seed, bootstrap, job.contents.table) if bootstrap else None for seed in seeds]
 
 
-def _cut(partition: Partition, number: int, plan: Parcel, draws: list[Any]) -> list[list[Sample]]:
-    return pieces_of(partition, number, plan.contents[1], draws)
+def _cut(
+    partition: Arguments, number: int, job: Payload[_Job], draws: list[list[Draws | None]]
+) -> list[list[Sample]]:
+    return pieces_of(partition, number, job.contents.table, draws)
 
 
-def _grow(plan: Parcel, jobs: list[Job], pieces: list[list[Sample]]) -> Parcel:
-    grown = [
-        _grow_tree(plan, joined(list(its_pieces)), seed)
-        for (seed, _), its_pieces in zip(jobs, zip(*pieces, strict=True), strict=True)
-    ]
-    return Parcel(grown)
+def _grow(job: Payload[_Job], seeds: list[int], pieces: list[list[Sample]]) -> Payload[list[_Grown]]:
+    by_tree = zip(seeds, zip(*pieces, strict=True), strict=True)
+    return Payload([_grow_tree(job.contents, joined(list(its_pieces)), seed) for seed, its_pieces in by_tree])
 
 
-def _grow_tree(plan: Parcel, sample: Sample, seed: int) -> _Grown:
-    (forest, table), (X, y, row_weights, weights, metric_data) = plan.contents, sample
-    if getattr(forest, "class_weight", None) == "balanced_subsample":
-        weights = balanced_weights(y, weights) * weights
-    given = row_weights if table.is_weighted else None
-    training = complete_training(X, y, table.schema, forest.metric, metric_data, given, None)
-    fit = Fit(forest, replace(training, weights=weights), ThreadPool())
-    return _Grown(
-        fit.grow(weights, seed, ThreadPool()),
-        type(training.metric).__name__,
-        tuple(getattr(training.metric, "score_names_", ())),
-        metric_record(training.metric, training.data_names),
-        fit.compiled.is_compiled,
-        fit.compiled.explain(),
-    )
+def _grow_tree(job: _Job, sample: Sample, seed: int) -> _Grown:
+    weights = sample.weights
+    if job.config.class_weight == "balanced_subsample":
+        weights = balanced_weights(sample.y, weights) * weights
+    given = sample.row_weights if job.table.is_weighted else None
+    problem = new_problem(sample.X, sample.y, job.table.schema, job.metric, sample.metric_data, given)
+    fitter = new_fitter(replace(problem, weights=weights), job.config, ThreadPool())
+    tree = fitter.fit(weights, seed, ThreadPool())
+    record = MetricRecord.of(problem, fitter.compiled)
+    return tree, record._replace(explanation=str(record.explanation))
 
 
-def _keep(forest: Any, grown: list[_Grown], table: Survey) -> None:
-    metric_name = grown[0].metric_name
-    if len(kinds := {(it.score_names, it.tree.scores.shape[1]) for it in grown}) > 1:
+def _common_record(grown: list[_Grown]) -> MetricRecord:
+    """Each tree prepared and compiled the metric on its own sample. One that ran as Python speaks for all."""
+    records = [record for _, record in grown]
+    if len(kinds := {(record.score_names, tree.scores.shape[1]) for tree, record in grown}) > 1:
         raise ValueError(
-            f"{metric_name} gives different scores on different trees' samples "
+            f"{records[0].name} gives different scores on different trees' samples "
             f"({' and '.join(str(list(names) or count) for names, count in sorted(kinds)[:2])}), as when a "
             "sample lacks a rare arm. Raise max_samples."
         )
-    shown = next((it for it in grown if not it.is_compiled), grown[0])
+    shown = next((record for record in records if not record.is_compiled), records[0])
     if not shown.is_compiled:
-        warnings.warn(shown.explanation, MetricNotCompiledWarning, stacklevel=4)
-    forest._forget_out_of_bag()
-    forest.model_ = Model(
-        table.schema,
-        tuple(it.tree for it in grown),
-        True,
-        metric_name,
-        shown.score_names,
-        dict(shown.settings),
-    )
-    forest.metric_compiled_, forest._explanation = shown.is_compiled, shown.explanation
+        warnings.warn(str(shown.explanation), MetricNotCompiledWarning, stacklevel=6)
+    return shown

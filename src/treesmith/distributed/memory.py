@@ -6,7 +6,7 @@ from typing import NamedTuple
 from distributed import get_client
 from distributed.system import MEMORY_LIMIT
 
-from treesmith.distributed.summary import Survey
+from treesmith.distributed.summary import TableSummary
 from treesmith.runtime.threads import thread_count
 
 USABLE_SHARE = 0.8  # of its limit; beyond this Dask pauses a worker
@@ -17,6 +17,8 @@ BYTES_PER_DRAW = 8  # every worker holds the draws of a whole pass
 
 
 class Workers(NamedTuple):
+    """The size of a cluster."""
+
     n_workers: int
     n_threads: int  # in all
     room: float  # bytes that the smallest can spare
@@ -32,7 +34,7 @@ def current_workers() -> Workers:
     else:
         client.submit(int, pure=False).result()  # an adaptive cluster may have no worker until it has work
         found = client.run_on_scheduler(
-            lambda dask_scheduler: [(it.memory_limit, it.nthreads) for it in dask_scheduler.workers.values()]
+            lambda dask_scheduler: [(w.memory_limit, w.nthreads) for w in dask_scheduler.workers.values()]
         )
         sizes = [(limit or MEMORY_LIMIT, n_threads) for limit, n_threads in found] or [(MEMORY_LIMIT, 1)]
     rooms = [(max(USABLE_SHARE * limit - IDLE_BYTES, 0.1 * limit), n_threads) for limit, n_threads in sizes]
@@ -44,12 +46,12 @@ def current_workers() -> Workers:
     )
 
 
-def trees_per_pass(workers: Workers, survey: Survey, n_draws: int | None) -> int:
+def trees_per_pass(workers: Workers, summary: TableSummary, n_draws: int | None) -> int:
     """Half of a worker's room is for the trees that it is growing, and half for samples that wait."""
-    n_rows = survey.n_rows
+    n_rows = summary.n_rows
     n_distinct = n_rows if n_draws is None else -n_rows * math.expm1(-n_draws / n_rows)
-    n_classes = 1 if survey.schema.classes is None else len(survey.schema.classes)
-    growing_bytes = COPIES_WHILE_GROWING * survey.row_bytes + NODE_BYTES_PER_ROW + 16 * n_classes
+    n_classes = 1 if summary.schema.classes is None else len(summary.schema.classes)
+    growing_bytes = COPIES_WHILE_GROWING * summary.row_bytes + NODE_BYTES_PER_ROW + 16 * n_classes
     most_rows = workers.room_per_thread / 2 / growing_bytes
     if n_distinct > most_rows:
         advised = int(round(0.95 * most_rows, 1 - int(math.log10(max(most_rows, 10)))))
@@ -60,5 +62,5 @@ def trees_per_pass(workers: Workers, survey: Survey, n_draws: int | None) -> int
             f"{'bootstrap=True and ' if n_draws is None else ''}max_samples={max(advised, 1)} or less, "
             "or give the workers more memory or fewer threads."
         )
-    bytes_per_worker = n_distinct * survey.row_bytes / workers.n_workers + BYTES_PER_DRAW * (n_draws or 0)
+    bytes_per_worker = n_distinct * summary.row_bytes / workers.n_workers + BYTES_PER_DRAW * (n_draws or 0)
     return max(int(workers.room / 2 / bytes_per_worker), workers.n_threads)

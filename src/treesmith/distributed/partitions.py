@@ -2,24 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.delayed import Delayed
+
+from treesmith.fitting.arguments import Arguments
 
 
-class Partition(NamedTuple):
-    """The arguments of `fit` for the same rows, as pandas objects."""
-
-    X: Any
-    y: Any = None
-    metric_data: Any = None
-    sample_weight: Any = None
-
-
-def map_together(function: Callable[..., Any], whole: Partition, *arguments: Any, meta: Any) -> Any:
+def map_together(function: Callable[..., Any], whole: Arguments, *arguments: Any, meta: Any) -> Any:
     """`function(partition, *arguments)` for each partition, lazily.
 
     One expression over all the inputs lets Dask read a file once for them all, and only the columns in use.
@@ -41,8 +35,8 @@ def map_together(function: Callable[..., Any], whole: Partition, *arguments: Any
     )
 
 
-def delayed_partitions(whole: Partition) -> list[Any]:
-    """A delayed `Partition` for each partition."""
+def delayed_partitions(whole: Arguments) -> list[Delayed]:
+    """For each partition, delayed `Arguments` that hold pandas objects."""
     # Simplifying picks the columns to read. Dask's later optimisations would join small Parquet files, in
     # other runs for X than for a y that has files of its own.
     return map_together(_as_it_is, whole, meta=(None, object)).simplify().to_delayed(optimize_graph=False)
@@ -96,7 +90,7 @@ def _call(*values: Any, call: Callable[..., Any], places: tuple[tuple[str, Any],
                 f"({len(values[0])} rows), so their rows may not match. Take both from one Dask DataFrame."
             )
         fields[name] = value if key is None else fields.get(name, {}) | {key: value}
-    return call(Partition(**fields), *values[len(places) :])
+    return call(Arguments(**fields), *values[len(places) :])
 
 
 def _label(place: tuple[str, Any]) -> str:
@@ -104,5 +98,5 @@ def _label(place: tuple[str, Any]) -> str:
     return name if key is None else f"{name}[{key!r}]"
 
 
-def _as_it_is(partition: Partition) -> Partition:
+def _as_it_is(partition: Arguments) -> Arguments:
     return partition

@@ -1,6 +1,5 @@
 """Objects on their way to another process."""
 
-import copy
 import io
 import linecache
 import marshal
@@ -8,27 +7,31 @@ import pickle
 import threading
 from collections.abc import Callable
 from types import CodeType
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
-from treesmith.estimators.pickling import PortableCode
+from treesmith.runtime.pickling import PortableCode
+
+Contents = TypeVar("Contents")
+Result = TypeVar("Result")
 
 
-class Parcel:
+class Payload(Generic[Contents]):
     """Contents that arrive as they left, and that each process sets up once.
 
     Dask would hand over arrays as views of its network buffer, where NumPy may add them in another order
     and for which Numba may compile anew. So they travel inside one pickle.
     """
 
-    def __init__(self, contents: Any, n_bytes: int = 0) -> None:
-        self.contents, self._n_bytes = contents, n_bytes
+    def __init__(self, contents: Contents, n_bytes: int = 0) -> None:
+        self.contents = contents
+        self._n_bytes = n_bytes
         self._lock = threading.Lock()
         self._result: Any = None
 
-    def once(self, set_up: Callable[[Any], Any]) -> Any:
-        """`set_up(contents)`, shared by this process's threads for as long as it holds the parcel."""
+    def once(self, set_up: Callable[[Contents], Result]) -> Result:
+        """`set_up(contents)`, shared by this process's threads for as long as it holds the payload."""
         with self._lock:
             if self._result is None:
                 self._result = set_up(self.contents)
@@ -43,13 +46,6 @@ class Parcel:
     def __sizeof__(self) -> int:
         """What Dask weighs when it places tasks and spills to disk."""
         return self._n_bytes
-
-
-def unfitted_copy(estimator: Any, **changes: Any) -> Any:
-    """The parameters that a worker needs to grow trees, without the model of an earlier fit."""
-    bare = copy.copy(estimator)
-    bare.__dict__ = estimator.get_params(deep=False) | {"oob_score": False, "random_state": None} | changes
-    return bare
 
 
 class _SourcePickler(cloudpickle.Pickler):
@@ -71,7 +67,7 @@ class _SourcePickler(cloudpickle.Pickler):
         return super().reducer_override(item)
 
 
-def _unpack(pickled: bytes, sources: dict[str, list[str]]) -> Parcel:
+def _unpack(pickled: bytes, sources: dict[str, list[str]]) -> Payload:
     for name, lines in sources.items():
         linecache.cache[name] = (sum(map(len, lines)), None, lines, name)  # with no date, it is never stale
-    return Parcel(pickle.loads(pickled), len(pickled))
+    return Payload(pickle.loads(pickled), len(pickled))

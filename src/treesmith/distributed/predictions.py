@@ -1,102 +1,91 @@
 """Predictions and scores for a Dask DataFrame, partition by partition."""
 
-import copy
+from collections.abc import Callable
 from typing import Any
 
 import dask
 import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
-from sklearn.base import is_classifier
 
 from treesmith.data import targets
-from treesmith.distributed.partitions import (
-    Partition,
-    delayed_partitions,
-    map_together,
-    naming_partition,
-)
-from treesmith.distributed.payload import Parcel
-from treesmith.fitting.problem import metric_instance
-from treesmith.metrics.flags import FlagMetric
-from treesmith.metrics.payoff import PayoffMetric
+from treesmith.distributed.partitions import delayed_partitions, map_together, naming_partition
+from treesmith.distributed.payload import Payload
+from treesmith.fitting.arguments import Arguments
+from treesmith.metrics.resolved import ResolvedMetric
+from treesmith.tree.model import Model
+
+Predict = Callable[..., np.ndarray]  # takes X, and perhaps metric_data
 
 
-def predict_lazily(estimator: Any, method: str, X: Any, metric_data: Any = None) -> Any:
+def predict_lazily(predict: Predict, model: Model, given: Arguments, metric: ResolvedMetric) -> Any:
     """A Dask Series or DataFrame with the index and the partitions of X."""
-    metric = metric_instance(estimator.metric, None)
-    if metric_data is not None and isinstance(metric, FlagMetric):
-        raise ValueError(
-            f"{type(metric).__name__} cannot use metric_data one partition at a time; call predict(X)."
-        )
-    model = _frozen(estimator)
-    meta = _predict(Partition(make_meta(X)), model, method)  # which also finds a missing column at once
-    sent = dask.delayed(model, traverse=False)
-    return map_together(_predict, Partition(X, metric_data=metric_data), sent, method, meta=meta)
+    if given.metric_data is not None and metric.calibration:
+        raise ValueError(f"{metric.name} cannot use metric_data one partition at a time; call predict(X).")
+    payload = Payload((predict, model))
+    meta = _predict(Arguments(make_meta(given.X)), payload)  # which also finds a missing column at once
+    return map_together(_predict, given, dask.delayed(payload, traverse=False), meta=meta)
 
 
-def score_partitions(estimator: Any, X: Any, y: Any, metric_data: Any, sample_weight: Any) -> float:
-    """Accuracy, R² and payoffs are made of sums over rows. A ranking or a ratio of one's own may not be."""
-    metric = metric_instance(estimator.metric, None)
-    if getattr(type(metric), "compute_score", PayoffMetric.compute_score) is not PayoffMetric.compute_score:
+def score_partitions(
+    judge: Callable[..., Any], is_classifier: bool, given: Arguments, metric: ResolvedMetric
+) -> float:
+    """`judge` gives a classifier's score on one partition, or a regressor's predictions.
+
+    Accuracy, R² and payoffs are made of sums over rows. A ranking or a ratio of one's own may not be.
+    """
+    if metric.score_needs_all_rows:
         raise ValueError(
-            f"{type(metric).__name__}'s score needs all the rows at once, so it cannot be taken from a Dask "
+            f"{metric.name}'s score needs all the rows at once, so it cannot be taken from a Dask "
             "DataFrame. Score table.sample(frac=...).compute()."
         )
-    sent = dask.delayed(_frozen(estimator), traverse=False)
-    partitions = delayed_partitions(Partition(X, y, metric_data, sample_weight))
-    sums = dask.compute(*(dask.delayed(_sums)(it, number, sent) for number, it in enumerate(partitions)))
+    sent = dask.delayed(Payload(judge), traverse=False)
+    partitions = enumerate(delayed_partitions(given))
+    sums = dask.compute(
+        *(dask.delayed(_sums)(part, number, sent, is_classifier) for number, part in partitions)
+    )
     weights, scores, means, variances = np.array(sums).T
     if not weights.any():
         raise ValueError("X has no rows of positive weight.")
     score = float(np.average(scores, weights=weights))
-    if is_classifier(estimator):
+    if is_classifier:
         return score
     variance = np.average(variances + (means - np.average(means, weights=weights)) ** 2, weights=weights)
     return float(1 - score / variance if variance else score == 0)
 
 
-def _frozen(estimator: Any) -> Parcel:
-    """The model as it is now, whatever is fitted later. Dask has the threads."""
-    estimator._fitted_model()
-    frozen = copy.copy(estimator)
-    frozen.__dict__ = {name: it for name, it in vars(estimator).items() if not name.startswith("oob_")}
-    frozen.n_jobs = 1
-    return Parcel(frozen)
-
-
-def _predict(partition: Partition, model: Parcel, method: str) -> pd.Series | pd.DataFrame:
-    estimator, X = model.contents, partition.X
-    known = () if partition.metric_data is None else (partition.metric_data,)
-    values, schema = getattr(estimator, method)(X, *known), estimator.model_.schema
-    if method == "apply":
+def _predict(partition: Arguments, payload: Payload[tuple[Predict, Model]]) -> pd.Series | pd.DataFrame:
+    predict, model = payload.contents
+    X, schema = partition.X, model.schema
+    values = predict(X) if partition.metric_data is None else predict(X, partition.metric_data)
+    if predict.__name__ == "apply":
         return (
-            pd.Series(values, X.index, name="apply_index")
-            if values.ndim == 1
-            else pd.DataFrame(values, X.index)
+            pd.DataFrame(values, X.index)
+            if model.is_forest
+            else pd.Series(values, X.index, name="apply_index")
         )
     if values.ndim == 2:
-        names = estimator.model_.score_names if schema.classes is None else schema.classes.tolist()
+        names = model.score_names if schema.classes is None else schema.classes.tolist()
         return pd.DataFrame(values, X.index, list(names) or None)
     dtype = None if schema.classes is None else pd.Series(schema.classes).dtype  # even with no rows to go by
     return pd.Series(values, X.index, dtype, schema.target)
 
 
-def _sums(partition: Partition, number: int, model: Parcel) -> tuple[float, float, float, float]:
+def _sums(partition: Arguments, number: int, judge: Payload, is_classifier: bool) -> tuple[float, ...]:
     """The weight and the mean score; for a regressor, the mean squared error and y's mean and variance."""
-    estimator, (X, y, metric_data, sample_weight) = model.contents, partition
+    X, y, metric_data, sample_weight = partition
     with naming_partition(number):
         weights = targets.read_weights(1.0 if sample_weight is None else sample_weight, len(X))
         if weights is None or not weights.any():
             return 0.0, 0.0, 0.0, 0.0
-        if is_classifier(estimator):
+        if is_classifier:
             return (
                 weights.sum(),
-                estimator.score(X, y, metric_data=metric_data, sample_weight=weights),
+                judge.contents(X, y, metric_data=metric_data, sample_weight=weights),
                 0.0,
                 0.0,
             )
         y = targets.read_numbers(y, "y", len(X))
         mean = np.average(y, weights=weights)
-        error, variance = np.average([(y - estimator.predict(X)) ** 2, (y - mean) ** 2], 1, weights)
+        error, variance = np.average([(y - judge.contents(X)) ** 2, (y - mean) ** 2], 1, weights)
         return weights.sum(), error, mean, variance

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import dask
 import numpy as np
+from dask.delayed import Delayed
 
 from treesmith.data import targets
 from treesmith.data.encode import encode
-from treesmith.distributed.partitions import Partition, join_rows, naming_partition, take_rows
-from treesmith.distributed.summary import Survey
+from treesmith.distributed.partitions import join_rows, naming_partition, take_rows
+from treesmith.distributed.summary import TableSummary
+from treesmith.fitting.arguments import Arguments, read_target
 from treesmith.fitting.bagging import Bootstrap, rows_at
 from treesmith.fitting.counts import MAX_COUNTED_ROWS, are_counts
 
@@ -36,39 +38,41 @@ class Sample(NamedTuple):
     metric_data: Any
 
 
-def draw(seed: int, bootstrap: Bootstrap, survey: Survey) -> Draws:
-    positions = bootstrap.positions(seed, survey.n_rows, survey.weight_starts[-1])
-    starts = survey.starts if bootstrap.is_uniform else survey.weight_starts
+def draw(seed: int, bootstrap: Bootstrap, summary: TableSummary) -> Draws:
+    positions = bootstrap.positions(seed, summary.n_rows, summary.weight_starts[-1])
+    starts = summary.starts if bootstrap.is_uniform else summary.weight_starts
     bounds = np.searchsorted(positions, starts)
     return Draws(bootstrap, positions - np.repeat(starts[:-1], np.diff(bounds)), bounds)
 
 
-def count_observations(partitions: list[Any], survey: Survey) -> int:
+def count_observations(partitions: list[Delayed], summary: TableSummary) -> int:
     """The sum of the counts if this is a table of counts, which is small enough to fetch; otherwise 0."""
-    if not survey.is_weighted or survey.n_rows > MAX_COUNTED_ROWS:
+    if not summary.is_weighted or summary.n_rows > MAX_COUNTED_ROWS:
         return 0
-    sent = dask.delayed(survey, traverse=False)
-    fetch = [dask.delayed(_present_rows)(partitions[k], sent) for k in np.flatnonzero(np.diff(survey.starts))]
+    sent = dask.delayed(summary, traverse=False)
+    fetch = [
+        dask.delayed(_present_rows)(partitions[k], sent) for k in np.flatnonzero(np.diff(summary.starts))
+    ]
     X, y, weights = map(np.concatenate, zip(*dask.compute(*fetch), strict=True))
     return int(weights.sum()) if are_counts(X, y, weights) else 0
 
 
-def _present_rows(partition: Partition, survey: Survey) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _present_rows(partition: Arguments, summary: TableSummary) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """With their `sample_weight`, before any `class_weight`."""
-    whole = _encoded(partition, replace(survey, class_factors=None))
-    factors = 1.0 if survey.class_factors is None else survey.class_factors[whole.y]
+    whole = _encoded(partition, replace(summary, class_factors=None))
+    factors = 1.0 if summary.class_factors is None else summary.class_factors[whole.y]
     rows = np.flatnonzero(whole.weights * factors)
     return whole.X[rows], whole.y[rows], whole.weights[rows]
 
 
 def pieces_of(
-    partition: Partition, number: int, survey: Survey, batches: list[list[Draws | None]]
+    partition: Arguments, number: int, summary: TableSummary, batches: list[list[Draws | None]]
 ) -> list[list[Sample]]:
     """What this partition gives to each tree of each batch. A tree without draws takes every row."""
     with naming_partition(number):
-        whole = _encoded(partition, survey)
+        whole = _encoded(partition, summary)
     present = np.flatnonzero(whole.weights)
-    if len(present) != (expected := survey.starts[number + 1] - survey.starts[number]):
+    if len(present) != (expected := summary.starts[number + 1] - summary.starts[number]):
         raise ValueError(
             f"Partition {number} had {expected} rows when it was first read, and now has {len(present)}. "
             "A fit reads the table more than once, so it must not change: seed whatever is random in it."
@@ -95,14 +99,11 @@ def joined(pieces: list[Sample]) -> Sample:
     return Sample._make([*map(np.concatenate, arrays), join_rows(list(metric_data))])
 
 
-def _encoded(partition: Partition, survey: Survey) -> Sample:
-    n_rows, classes = len(partition.X), survey.schema.classes
+def _encoded(partition: Arguments, summary: TableSummary) -> Sample:
+    n_rows = len(partition.X)
     weights = targets.read_weights(partition.sample_weight, n_rows)
     weights = np.ones(n_rows) if weights is None else weights
-    if classes is None:
-        y = targets.read_numbers(partition.y, "y", n_rows)
-    else:
-        y = targets.index_classes(partition.y, n_rows, classes)
-    if survey.class_factors is not None:
-        weights = weights * survey.class_factors[y]
-    return Sample(encode(partition.X, survey.schema), y, weights, weights, partition.metric_data)
+    y = read_target(partition.y, n_rows, summary.schema)
+    if summary.class_factors is not None:
+        weights = weights * summary.class_factors[y]
+    return Sample(encode(partition.X, summary.schema), y, weights, weights, partition.metric_data)

@@ -5,24 +5,25 @@ from typing import Any, NamedTuple
 
 import dask
 import numpy as np
+from dask.delayed import Delayed
 from dask.sizeof import sizeof
-from sklearn.base import is_classifier
 
 from treesmith.data import targets
 from treesmith.data.encode import learn_columns
 from treesmith.data.order import common_order, sorted_categories
 from treesmith.data.schema import Column, Schema
 from treesmith.data.text_columns import refuse_misread_text
-from treesmith.distributed.partitions import Partition, naming_partition
-from treesmith.fitting.arguments import drop_weightless_categories, target_name
+from treesmith.distributed.partitions import naming_partition
+from treesmith.fitting.arguments import Arguments, drop_weightless_categories, target_name
+from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import NO_WEIGHT, class_factors
 
-MAX_CATEGORIES = 1_000_000  # every worker holds the lists, which would otherwise grow with the table
-FAN_IN = 16
+MAX_SHARED_CATEGORIES = 1_000_000  # every worker holds the lists, which would otherwise grow with the table
+FAN_IN = 16  # partitions' columns that one task merges
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class TableSummary:
     """What a fit must know of the whole table before it draws any sample."""
 
     schema: Schema
@@ -38,7 +39,7 @@ class Survey:
         return int(self.starts[-1])
 
 
-class _Tally(NamedTuple):
+class _ClassTotals(NamedTuple):
     """A partition's rows by class. A regression has one class."""
 
     classes: np.ndarray
@@ -49,66 +50,67 @@ class _Tally(NamedTuple):
     is_weighted: bool
 
 
-class _Seen(NamedTuple):
+class _SeenColumn(NamedTuple):
+    """A column as some partitions have it."""
+
     column: Column
     partition: int | None  # the first that has a value in the column
     is_text: bool  # whether it is categories only because it is text
 
 
-def survey(forest: Any, partitions: list[Any], y: Any) -> Survey:
+def summarise(partitions: list[Delayed], config: FitConfig, is_classifier: bool, y: Any) -> TableSummary:
     read = dask.delayed(_read, nout=2)
     found = [
-        tuple(read(partition, number, forest.categorical_features, is_classifier(forest)))
+        tuple(read(partition, number, config.categorical_features, is_classifier))
         for number, partition in enumerate(partitions)
     ]
     merging = [columns for columns, _ in found]
     while len(merging) > 1:
         merging = [dask.delayed(_merged)(merging[k : k + FAN_IN]) for k in range(0, len(merging), FAN_IN)]
-    seen, tallies = dask.compute(merging[0], [tally for _, tally in found])
+    seen, totals = dask.compute(merging[0], [part for _, part in found])
     if not seen:
         raise ValueError("X has no rows.")
-    for it in seen:  # one partition is too little to tell numbers from codes
-        if it.is_text:
-            refuse_misread_text(it.column.categories, repr(it.column.name))
-    filled = {number: tally for number, tally in enumerate(tallies) if tally is not None}
-    labels = np.concatenate([tally.classes for tally in filled.values()])
+    for entry in seen:  # one partition is too little to tell numbers from codes
+        if entry.is_text:
+            refuse_misread_text(entry.column.categories, repr(entry.column.name))
+    filled = {number: part for number, part in enumerate(totals) if part is not None}
+    labels = np.concatenate([part.classes for part in filled.values()])
     classes, index = targets.read_classes(labels, len(labels))
-    factors = _factors(forest, classes, index, list(filled.values()))
-    counts = np.concatenate([tally.n_rows for tally in filled.values()])
+    factors = _factors(config.class_weight, classes, index, list(filled.values()))
+    counts = np.concatenate([part.n_rows for part in filled.values()])
     sizes = np.zeros(len(partitions) + 1, np.int64)
-    owners = np.repeat(list(filled), [len(tally.classes) for tally in filled.values()])
+    owners = np.repeat(list(filled), [len(part.classes) for part in filled.values()])
     np.add.at(sizes, owners + 1, counts if factors is None else counts * (factors[index] > 0))
     if not sizes.any():
         raise ValueError(NO_WEIGHT)
-    schema = Schema(
-        tuple(it.column for it in seen), classes if is_classifier(forest) else None, target_name(y)
-    )
-    row_bytes = np.average([tally.row_bytes for tally in filled.values()], weights=sizes[1:][list(filled)])
+    schema = Schema(tuple(entry.column for entry in seen), classes if is_classifier else None, target_name(y))
+    row_bytes = np.average([part.row_bytes for part in filled.values()], weights=sizes[1:][list(filled)])
     factor = 1.0 if factors is None else factors[index]
-    weights = factor * np.concatenate([tally.weight for tally in filled.values()])
-    squares = factor**2 * np.concatenate([tally.squared_weight for tally in filled.values()])
-    return Survey(
+    weights = factor * np.concatenate([part.weight for part in filled.values()])
+    squares = factor**2 * np.concatenate([part.squared_weight for part in filled.values()])
+    return TableSummary(
         schema,
         factors,
         sizes.cumsum(),
         float(row_bytes),
         np.bincount(owners + 1, weights, len(sizes)).cumsum(),
         float(squares.sum()),
-        factors is not None or any(tally.is_weighted for tally in filled.values()),
+        factors is not None or any(part.is_weighted for part in filled.values()),
     )
 
 
-def _factors(forest: Any, classes: np.ndarray, index: np.ndarray, tallies: list[_Tally]) -> np.ndarray | None:
-    class_weight = getattr(forest, "class_weight", None)
+def _factors(
+    class_weight: Any, classes: np.ndarray, index: np.ndarray, totals: list[_ClassTotals]
+) -> np.ndarray | None:
     if class_weight in (None, "balanced_subsample"):
         return None
-    totals = np.bincount(index, np.concatenate([tally.weight for tally in tallies]))
-    return class_factors(class_weight, classes, np.arange(len(classes)), totals)
+    weights = np.bincount(index, np.concatenate([part.weight for part in totals]))
+    return class_factors(class_weight, classes, np.arange(len(classes)), weights)
 
 
 def _read(
-    partition: Partition, number: int, categorical_features: Any, has_classes: bool
-) -> tuple[list[_Seen], _Tally | None]:
+    partition: Arguments, number: int, categorical_features: Any, has_classes: bool
+) -> tuple[list[_SeenColumn], _ClassTotals | None]:
     n_rows = len(partition.X)
     if not n_rows:
         return [], None
@@ -126,24 +128,24 @@ def _read(
             classes, index = np.zeros(1, int), np.zeros(n_rows, int)
     is_blank = np.isnan(matrix).all(axis=0)
     seen = [
-        _Seen(column, None if blank else number, repr(column.name) in texts)
+        _SeenColumn(column, None if blank else number, repr(column.name) in texts)
         for column, blank in zip(columns, is_blank, strict=True)
     ]
     counts = np.bincount(index if weights is None else index[weights > 0], minlength=len(classes))
     row_bytes = (matrix.nbytes + sizeof(partition.metric_data)) / n_rows + 24
     sums = np.bincount(index, weights), np.bincount(index, None if weights is None else weights**2)
-    return seen, _Tally(classes, counts, *sums, row_bytes, weights is not None)
+    return seen, _ClassTotals(classes, counts, *sums, row_bytes, weights is not None)
 
 
-def _merged(tables: list[list[_Seen]]) -> list[_Seen]:
+def _merged(tables: list[list[_SeenColumn]]) -> list[_SeenColumn]:
     tables = [table for table in tables if table]
     names = [[seen.column.name for seen in table] for table in tables]
-    if other := next((it for it in names if it != names[0]), None):
+    if other := next((listed for listed in names if listed != names[0]), None):
         raise ValueError(f"The partitions of X differ in their columns: {names[0][:20]} and {other[:20]}.")
     return [_merged_column(versions) for versions in zip(*tables, strict=True)]
 
 
-def _merged_column(versions: tuple[_Seen, ...]) -> _Seen:
+def _merged_column(versions: tuple[_SeenColumn, ...]) -> _SeenColumn:
     """A partition in which the column is blank says nothing of its kind."""
     filled = [seen for seen in versions if seen.partition is not None] or [versions[0]]
     first = next((seen for seen in filled if seen.column.kind != "boolean"), filled[0])
@@ -157,10 +159,11 @@ def _merged_column(versions: tuple[_Seen, ...]) -> _Seen:
     if first.column.is_ordered:
         categories = common_order([seen.column.categories for seen in filled], repr(name))
     else:
-        categories = sorted_categories(it for seen in filled for it in seen.column.categories)
-    if len(categories) > MAX_CATEGORIES:
+        categories = sorted_categories(name for seen in filled for name in seen.column.categories)
+    if len(categories) > MAX_SHARED_CATEGORIES:
         raise ValueError(
-            f"Column {name!r} has more than {MAX_CATEGORIES:,} categories. If it identifies rows, drop it."
+            f"Column {name!r} has more than {MAX_SHARED_CATEGORIES:,} categories. "
+            "If it identifies rows, drop it."
         )
     return first._replace(column=replace(first.column, categories=categories))
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from treesmith.editing.from_nodes import at_node, read_nodes
-from treesmith.editing.session import Evidence
+from treesmith.editing.session import EditSession
 from treesmith.editing.to_nodes import split_of
 from treesmith.search.node_statistics import refit
 from treesmith.tree.model import Model
@@ -19,18 +19,18 @@ COLUMNS = ("feature", "condition", "delta", "rows_left", "rows_right", "is_curre
 MAX_LISTED_CATEGORIES = 12
 
 
-def alternative_rows(model: Model, number: int, evidence: Evidence) -> list[tuple]:
+def alternative_rows(model: Model, number: int, session: EditSession) -> list[tuple]:
     """A row for each split, in the order in which the grower would prefer them."""
     tree, schema = model.trees[0], model.schema
     index = index_of(tree, number)
     with at_node(int(number)):
-        cuts = evidence.cuts_at(tree, index)
-    X = cuts.training.X
+        cuts = session.cuts_at(tree, index)
+    X = cuts.problem.X
     found = [cuts.of_feature(feature) for feature in range(len(schema.columns))]
     stumps = [(stump, trust, False) for stump, trust in found if stump is not None]
     if tree.left[index] >= 0:
         written = read_nodes(split_of(schema, tree, index), schema).tree
-        current = refit(written, X, cuts.compiled, cuts.training.weights)
+        current = refit(written, X, cuts.compiled, cuts.problem.weights)
         twins = [
             it for it in stumps if it[0].feature[0] == current.feature[0] and _part_alike(it[0], current, X)
         ]

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from treesmith.editing.answers import fixed_leaves
+from treesmith.fitting.record import BUDGET
 from treesmith.metrics.flags import BUDGET_ROUNDING
 from treesmith.tree.flags import flagged_leaves, monotone_flags, with_flags
 from treesmith.tree.model import Model
 from treesmith.tree.shape import index_of, numbers
 from treesmith.tree.tree import Tree
 from treesmith.tree.wording import node_number_text
-
-BUDGET = "budget"  # in a model's settings: the largest "share" of the weight that may get the "class"
 
 
 def with_collapsed_in_budget(before: Model, after: Model, directions: np.ndarray) -> Model:

@@ -7,7 +7,7 @@ import numpy as np
 
 from treesmith.data.schema import Column, Schema
 from treesmith.editing.nodes import Node, ObliqueSplit
-from treesmith.fitting.problem import Training
+from treesmith.fitting.problem import Problem
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.greedy import Grower
 from treesmith.splitting.settings import GrowthSettings
@@ -17,13 +17,13 @@ from treesmith.tree.tree import ALL_VALUES, CATEGORY, OBLIQUE, Tree
 class Cuts:
     """Each cut comes as a stump: a tree of one split, with the figures of these rows."""
 
-    def __init__(self, training: Training, settings: GrowthSettings) -> None:
-        self.training, self.settings = training, settings
-        self.compiled = training.compile(with_answer=bool(settings.monotone.any()))
+    def __init__(self, problem: Problem, settings: GrowthSettings) -> None:
+        self.problem, self.settings = problem, settings
+        self.compiled = problem.compile(with_answer=bool(settings.monotone.any()))
 
     def of_feature(self, feature: int, missing: str | None = None) -> tuple[Tree | None, float]:
         """The best cut, if there is one, and the share of its delta that counts when columns compete."""
-        column, values = self.training.schema.columns[feature], self.training.X[:, feature]
+        column, values = self.problem.schema.columns[feature], self.problem.X[:, feature]
         is_ordered = column.kind != "category" or column.is_ordered
         if missing and is_ordered:
             values = _with_missing_at_one_end(values, missing)
@@ -44,34 +44,34 @@ class Cuts:
         else:
             feature = int(tree.feature[index])
             stump, subject = self.of_feature(feature, split.missing)[0], repr(split.feature)
-            may_turn = split.missing is None and not self.training.schema.columns[feature].is_ordered
+            may_turn = split.missing is None and not self.problem.schema.columns[feature].is_ordered
             if stump is not None and stump.kind[0] == CATEGORY and may_turn:
                 stump = self._facing(stump, split.children, tree.scores[tree.left[index] :][:2])
         if stump is None:
             raise ValueError(
-                f"No cut of {subject} parts the {len(self.training.X)} rows that reach it within the limits, "
+                f"No cut of {subject} parts the {len(self.problem.X)} rows that reach it within the limits, "
                 "such as min_samples_leaf, and with a finite delta."
             )
         return stump
 
     def _of_sum(self, features: np.ndarray, weights: np.ndarray) -> Tree | None:
-        sums = np.zeros(len(self.training.X))
+        sums = np.zeros(len(self.problem.X))
         for feature, weight in zip(features, weights, strict=True):  # in the order of prediction
-            sums += weight * self.training.X[:, feature].astype(np.float64)
+            sums += weight * self.problem.X[:, feature].astype(np.float64)
         stump = self._search(_with_missing_at_one_end(sums, "right"), Column(), 0)[0]
         return stump and replace(
             _with_terms(stump, OBLIQUE, features, weights, False), feature=np.full(3, -1, np.int32)
         )
 
     def _search(self, values: np.ndarray, column: Column, direction: int) -> tuple[Tree | None, float]:
-        training = self.training
+        problem = self.problem
         settings = replace(self.settings, max_features=1, monotone=np.array([direction]), oblique_features=0)
-        schema = Schema((column,), training.schema.classes)
+        schema = Schema((column,), problem.schema.classes)
         with ThreadPool(1) as threads:
             grower = Grower(
-                np.ascontiguousarray(values)[:, None], training.y, schema, self.compiled, settings, threads
+                np.ascontiguousarray(values)[:, None], problem.y, schema, self.compiled, settings, threads
             )
-            stump, trust = grower.best_split(training.weights, threads)
+            stump, trust = grower.best_split(problem.weights, threads)
         return stump if stump.n_nodes > 1 else None, trust
 
     def _facing(self, stump: Tree, children: tuple[Node, ...], written: np.ndarray) -> Tree:
@@ -83,7 +83,7 @@ class Cuts:
             np.nansum(((written - stump.scores[sides]) ** 2)[has_answer]) for sides in ([1, 2], [2, 1])
         )
         return (
-            _mirrored(stump, self.training.schema.columns[stump.feature[0]]) if crossed < straight else stump
+            _mirrored(stump, self.problem.schema.columns[stump.feature[0]]) if crossed < straight else stump
         )
 
 

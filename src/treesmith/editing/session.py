@@ -1,7 +1,8 @@
-"""Put rows into a tree whose structure is given."""
+"""Edits that need data: put rows into a given tree, and learn the cuts that it leaves open."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,15 @@ from treesmith.editing.cuts import Cuts
 from treesmith.editing.from_nodes import at_node
 from treesmith.editing.schemas import NO_TABLE, with_new_categories
 from treesmith.editing.to_nodes import node_of
-from treesmith.fitting.arguments import read_rows
-from treesmith.fitting.calibration import with_decisions
-from treesmith.fitting.config import check_parameters, growth_settings
-from treesmith.fitting.honesty import halves, is_honest
-from treesmith.fitting.metric_record import lacks_metric, was_grown_on, without_metric_record
-from treesmith.fitting.problem import Training
-from treesmith.metrics.flags import FlagMetric
+from treesmith.fitting.arguments import Arguments, read_problem_for
+from treesmith.fitting.calibration import calibrate_given_splits
+from treesmith.fitting.config import FitConfig
+from treesmith.fitting.honesty import RowRoles, honest_halves
+from treesmith.fitting.problem import Problem
+from treesmith.fitting.record import Fitted, MetricRecord, has_own_metric, was_grown_on
+from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.search.node_statistics import refit, rows_by_node
+from treesmith.splitting.settings import GrowthSettings
 from treesmith.tree.builder import graft
 from treesmith.tree.edit import with_every_answer
 from treesmith.tree.model import Model
@@ -33,57 +35,70 @@ from treesmith.tree.tree import CATEGORY, OBLIQUE, Tree
 from treesmith.tree.wording import node_number_text
 
 
-class Evidence:
-    """Rows, and the estimator whose metric and limits judge them."""
+@dataclass(frozen=True, eq=False)
+class EditSession:
+    """The rows, the metric and the limits by which edits of a tree are judged."""
 
-    def __init__(self, estimator: Any, training: Training) -> None:
-        self.estimator, self.training = estimator, training.present()
-        self.settings = growth_settings(estimator, training.schema, len(self.training.X))
-        self.choosing: Any = self.training.weights
-        self.answering: Any = self.training.weights
+    problem: Problem  # without rows of weight 0
+    config: FitConfig
+    roles: RowRoles
 
-    def be_honest(self) -> None:
-        """Before splits are chosen: if the metric is honest, keep half of the rows for the answers."""
-        if is_honest(self.training.metric):
-            seed = self.estimator._draw_seeds(1)[0]  # the halves of `fit`, given its rows and random_state
-            self.choosing, self.answering = halves(self.training.weights, len(self.training.X), seed)
+    @classmethod
+    def of(cls, problem: Problem, config: FitConfig) -> "EditSession":
+        problem = problem.present()
+        return cls(problem, config, RowRoles(problem.weights))
 
-    def settle(self, model: Model, open_splits: OpenSplits) -> None:
-        """Make the estimator this model, with its open splits learned and with the figures of the rows."""
-        tree, training = model.trees[0], self.training
-        if open_splits:
-            self.be_honest()
+    @cached_property
+    def settings(self) -> GrowthSettings:
+        return self.config.growth_settings(self.problem.schema, len(self.problem.X))
+
+    @property
+    def answering(self) -> np.ndarray | None:
+        """The weights of the rows that give the nodes their statistics."""
+        return self.problem.weights if self.roles.answering is None else self.roles.answering
+
+    def for_choosing_splits(self) -> "EditSession":
+        """An honest metric keeps half of the rows for the answers: the half that `fit` would keep."""
+        if not self.problem.metric.honest:
+            return self
+        [seed] = self.config.draw_seeds(1)
+        return replace(self, roles=honest_halves(self.problem.weights, len(self.problem.X), seed))
+
+    def complete(self, model: Model, open_splits: OpenSplits) -> Fitted:
+        """The model with its open splits learned from the rows, and then refitted."""
+        session = self.for_choosing_splits() if open_splits else self
+        tree = model.trees[0]
         for number, split in open_splits.items():
             index = index_of(tree, number)
             with at_node(number):
-                stump = self.cuts_at(tree, index).learn(split, tree, index)
+                stump = session.cuts_at(tree, index).learn(split, tree, index)
             tree = graft(tree, {index: stump}, keep_children=True)
-        model = replace(model, trees=(tree,))
+        return session.refit(replace(model, trees=(tree,)))
+
+    def refit(self, model: Model) -> Fitted:
+        """The model's splits and fixed answers, with the statistics and the other answers of the rows."""
+        tree, problem, directions = model.trees[0], self.problem, self.settings.monotone
         answers = {leaf: tree.scores[leaf] for leaf in fixed_leaves(model).values()}
         if model.schema.classes is not None:
-            answers = {leaf: np.arange(len(it)) == it.argmax() for leaf, it in answers.items()}
-        if isinstance(training.metric, FlagMetric):
-            flags = {leaf: bool(it[training.metric.positive_]) for leaf, it in answers.items()}
-            measured, compiled = with_decisions(tree, training, self.settings.monotone, flags)
+            answers = {leaf: np.arange(len(scores)) == scores.argmax() for leaf, scores in answers.items()}
+        if calibration := problem.metric.calibration:
+            flags = {leaf: bool(scores[calibration.positive]) for leaf, scores in answers.items()}
+            measured, problem, compiled = calibrate_given_splits(tree, problem, directions, flags)
         else:
-            compiled = training.compile()
-            measured = with_every_answer(refit(tree, training.X, compiled, self.answering), tree)
-            measured = clipped_with_metric(measured, self.settings.monotone)
-        measured = with_answers(
-            measured, model.schema, answers, hasattr(training.metric, "compute_prediction")
-        )
-        warn_unless_monotone(measured, self.settings.monotone)
-        self.estimator._keep([measured], training, compiled)
-        kept = self.estimator.model_
-        self.estimator.model_ = replace(kept, settings=without_metric_record(model).settings | kept.settings)
+            compiled = problem.compile()
+            measured = with_every_answer(refit(tree, problem.X, compiled, self.answering), tree)
+            measured = clipped_with_metric(measured, directions)
+        measured = with_answers(measured, model.schema, answers, problem.metric.has_prediction)
+        warn_unless_monotone(measured, directions)
+        return MetricRecord.of(problem, compiled).fitted(problem.schema, [measured], False, model.settings)
 
     def cuts_at(self, tree: Tree, index: int) -> Cuts:
-        rows, starts, stops = rows_by_node(tree, self.training.X, self.choosing)
+        rows, starts, stops = rows_by_node(tree, self.problem.X, self.roles.choosing)
         if starts[index] == stops[index]:
             raise ValueError("No row reaches it, so no split can be chosen there.")
-        own = self.training.take(np.sort(rows[starts[index] : stops[index]]))
-        share = self.settings.min_leaf_share * total_weight(self.training) / total_weight(own)
-        return Cuts(own, replace(self.settings, min_leaf_share=share))
+        node = self.problem.take(np.sort(rows[starts[index] : stops[index]]))
+        share = self.settings.min_leaf_share * self.problem.total_weight / node.total_weight
+        return Cuts(node, replace(self.settings, min_leaf_share=share))
 
 
 def warn_unless_monotone(tree: Tree, directions: np.ndarray) -> None:
@@ -102,10 +117,6 @@ def warn_unless_monotone(tree: Tree, directions: np.ndarray) -> None:
     warnings.warn(f"The edited tree may not follow monotonic_cst: {cause}.", stacklevel=4)
 
 
-def total_weight(training: Training) -> float:
-    return len(training.X) if training.weights is None else float(training.weights.sum())
-
-
 def require_no_open_splits(open_splits: OpenSplits) -> None:
     if open_splits:
         raise ValueError(
@@ -114,27 +125,24 @@ def require_no_open_splits(open_splits: OpenSplits) -> None:
         )
 
 
-def read_evidence(
-    estimator: Any, model: Model, X: Any, y: Any, metric_data: Any, sample_weight: Any
-) -> tuple[Model, Evidence]:
+def open_session(
+    model: Model, given: Arguments, metric: ResolvedMetric, config: FitConfig
+) -> tuple[Model, EditSession]:
     """Read the arguments of `fit` for a model, which learns any categories that are new to it."""
-    check_parameters(estimator)
-    if lacks_metric(model, estimator.metric):
+    if metric.is_default and has_own_metric(model):
         raise ValueError(
             f"This tree was grown on the metric {model.metric_name}, whose code no file holds. Say which "
             f"metric to use: model.set_params(metric={model.metric_name})."
         )
     if model.settings.get(NO_TABLE):
-        model = _with_table(model, X, y, estimator.categorical_features)
-    tree, schema = with_new_categories(model.trees[0], model.schema, new_categories(X, model.schema))
-    weight = getattr(estimator, "class_weight", None)
+        model = _with_table(model, given.X, given.y, config.categorical_features)
+    tree, schema = with_new_categories(model.trees[0], model.schema, new_categories(given.X, model.schema))
     model = replace(model, schema=schema, trees=(tree,))
-    training = read_rows(model, estimator.metric, X, y, metric_data, sample_weight, weight)
-    evidence = Evidence(estimator, training)
-    if isinstance(training.metric, FlagMetric) and was_grown_on(model, training.metric):
-        # New splits are judged at the multiplier of the tree so far.
-        with_decisions(tree, evidence.training, evidence.settings.monotone)
-    return model, evidence
+    session = EditSession.of(read_problem_for(model, given, metric, config), config)
+    if metric.calibration and was_grown_on(model, metric):  # new splits are judged at the tree's multiplier
+        _, problem, _ = calibrate_given_splits(tree, session.problem, session.settings.monotone)
+        session = replace(session, problem=problem)
+    return model, session
 
 
 def _with_table(model: Model, X: Any, y: Any, categorical_features: Any) -> Model:

@@ -1,37 +1,53 @@
 """What trees and forests, classifiers and regressors have in common."""
 
-from functools import cache
-from typing import Any, ClassVar, Self
+from functools import cache, wraps
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
-from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.alignment import check_row_arguments
 from treesmith.data.encode import encode
 from treesmith.data.metric_data import check_metric_data_length
 from treesmith.editing.answers import fixed_leaves
 from treesmith.estimators.display import Displayable
-from treesmith.estimators.pickling import LOST, PortableCode
-from treesmith.estimators.positional import refusing_misplaced_weights
-from treesmith.estimators.routing import is_dask_frame, lazy_on_dask
-from treesmith.fitting.arguments import read_scored_rows, read_training
-from treesmith.fitting.config import check_parameters
-from treesmith.fitting.metric_record import IS_SCORED, lacks_metric, metric_record
-from treesmith.fitting.problem import Training, metric_instance
+from treesmith.estimators.positional import Function, refusing_misplaced_weights
+from treesmith.fitting.arguments import Arguments, read_scored_rows
+from treesmith.fitting.config import FitConfig
+from treesmith.fitting.record import IS_SCORED, Fitted, has_own_metric
+from treesmith.metrics.builtin import is_builtin
+from treesmith.metrics.resolved import ResolvedMetric, resolve_metric
+from treesmith.runtime.pickling import LOST, PortableCode
 from treesmith.runtime.threads import thread_count
 from treesmith.scoring.accuracy import accuracy
 from treesmith.scoring.evaluation import Evaluation, evaluate
 from treesmith.scoring.standard_errors import standard_errors
 from treesmith.tree.inspect import importances
-from treesmith.tree.model import Model
 from treesmith.tree.predict import Predictor
-from treesmith.tree.tree import Tree
 
 _CODE = ("metric", "oob_score")  # the parameters that may be a user's own class or function
+
+
+def is_dask_frame(X: Any) -> bool:
+    """Found out without importing Dask."""
+    return type(X) is not np.ndarray and hasattr(type(X), "map_partitions") and X.ndim == 2
+
+
+def lazy_on_dask(method: Function) -> Function:
+    """Let a method that answers row by row give a lazy result for a Dask DataFrame."""
+
+    @wraps(method)
+    def routed(self: "TreeEstimator", X: Any, *arguments: Any, **named: Any) -> Any:
+        if not is_dask_frame(X):
+            return method(self, X, *arguments, **named)
+        from treesmith.distributed.predictions import predict_lazily
+
+        predict = getattr(self._snapshot(), method.__name__)
+        return predict_lazily(predict, self.model_, Arguments(X, None, *arguments, **named), self._metric())
+
+    return cast(Function, routed)
 
 
 class TreeEstimator(Displayable, BaseEstimator):
@@ -42,9 +58,8 @@ class TreeEstimator(Displayable, BaseEstimator):
 
     metric: Any
     n_jobs: int | None
-    random_state: Any
-    verbose: bool | str
     is_forest: ClassVar[bool]
+    _is_classifier: ClassVar[bool]
 
     @refusing_misplaced_weights
     def fit(
@@ -70,30 +85,30 @@ class TreeEstimator(Displayable, BaseEstimator):
                 f"This model was grown on {name}, whose code was not loaded with it. Call "
                 f"set_params(metric={name}), or set_params(metric=None) for the default."
             )
-        if self.is_forest and is_dask_frame(X):
-            from treesmith.distributed.forests import fit_partitions
-
-            fit_partitions(self, X, y, metric_data, sample_weight)
-            return self
-        check_row_arguments(X, groups=groups)
-        self._fit(self._read_training(X, y, metric_data, sample_weight), groups)
+        self._fit(Arguments(X, y, metric_data, sample_weight), groups)
         return self
 
     @refusing_misplaced_weights
     def score(self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None) -> float:
         """How good `predict(X)` is; greater is better.
 
-        This is the metric itself if it has `compute_score`, as the ready ones do (a cost is negated).
+        This is the metric itself if it has `compute_score`, as the built-in payoffs do (a cost is negated).
         Otherwise it is accuracy for a classifier, and R² for a regressor.
         """
-        self._require_metric(metric_data)
+        model, metric = self._fitted_model(), self._metric()
+        if self._lacks_metric() and (metric_data is not None or IS_SCORED in model.settings):
+            name = model.metric_name  # accuracy must not be reported in its place
+            raise ValueError(
+                f"No file holds the code of {name}: call set_params(metric={name}) before score."
+            )
+        given, n_threads = Arguments(X, y, metric_data, sample_weight), thread_count(self.n_jobs)
         if is_dask_frame(X):
             from treesmith.distributed.predictions import score_partitions
 
-            return score_partitions(self, X, y, metric_data, sample_weight)
-        model, n_threads = self._fitted_model(), thread_count(self.n_jobs)
-        if hasattr(self.metric, "compute_score"):
-            rows = read_scored_rows(model, self.metric, X, y, metric_data, sample_weight)
+            judge = self._snapshot().score if self._is_classifier else self._snapshot().predict
+            return score_partitions(judge, self._is_classifier, given, metric)
+        if metric.has_score:
+            rows = read_scored_rows(model, given, metric)
             return rows.score(rows.answers(model.predictor, n_threads))
         check_row_arguments(X, y=y, sample_weight=sample_weight)
         if model.schema.classes is None:
@@ -106,19 +121,17 @@ class TreeEstimator(Displayable, BaseEstimator):
 
         Print the result, or read its `total`, `constant`, `answers_by` and `leaves`.
         """
-        model = self._fitted_model()
-        metric_data = metric_data if self._has_metric() else None
-        rows = read_scored_rows(model, self.metric, X, y, metric_data, sample_weight)
+        model, knows_metric = self._fitted_model(), not self._lacks_metric()
+        given = Arguments(X, y, metric_data if knows_metric else None, sample_weight)
+        rows = read_scored_rows(model, given, self._metric()).present()
         has_class_weight = getattr(self, "class_weight", None) is not None
-        return evaluate(
-            model, rows.present(), self._has_metric(), has_class_weight, thread_count(self.n_jobs)
-        )
+        return evaluate(model, rows, knows_metric, has_class_weight, thread_count(self.n_jobs))
 
     def explain_metric(self) -> str:
         """The sums and the formula that the metric compiled to in `fit`, or why it ran as Python."""
         self._fitted_model()
         return str(
-            getattr(self, "_explanation", "This model was loaded or built by hand, so no metric has run.")
+            vars(self).get("_explanation", "This model was loaded or built by hand, so no metric has run.")
         )
 
     @property
@@ -138,18 +151,15 @@ class TreeEstimator(Displayable, BaseEstimator):
             raise AttributeError("feature_names_in_ exists only if every column has a name that is text.")
         return np.array(names, dtype=object)
 
-    def _require_metric(self, metric_data: Any) -> None:
-        """Refuse to report accuracy in the place of a figure that needs the user's metric."""
-        model = self._fitted_model()
-        if not self._has_metric() and (metric_data is not None or IS_SCORED in model.settings):
-            name = model.metric_name
-            raise ValueError(
-                f"No file holds the code of {name}: call set_params(metric={name}) before score."
-            )
+    def _metric(self) -> ResolvedMetric:
+        return resolve_metric(self.metric, self._is_classifier)
 
-    def _has_metric(self) -> bool:
+    def _config(self) -> FitConfig:
+        return FitConfig.checked(vars(self), type(self).__name__, self.is_forest)
+
+    def _lacks_metric(self) -> bool:
         """A model that was loaded lacks a user's own metric, as no file holds code."""
-        return not lacks_metric(self._fitted_model(), self.metric)
+        return self.metric is None and has_own_metric(self._fitted_model())
 
     @classmethod
     @cache  # a search asks for them three times for each fit, and reading a signature is slow
@@ -159,39 +169,20 @@ class TreeEstimator(Displayable, BaseEstimator):
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
-    def _fit(self, training: Training, groups: Any) -> None:
+    def _fit(self, given: Arguments, groups: Any) -> None:
         raise NotImplementedError
 
-    def _read_training(self, X: Any, y: Any, metric_data: Any, sample_weight: Any) -> Training:
-        check_parameters(self)
-        return read_training(self, X, y, metric_data, sample_weight, isinstance(self, ClassifierMixin))
+    def _keep(self, fitted: Fitted) -> Self:
+        self.model_ = fitted.model
+        self.metric_compiled_ = fitted.is_compiled
+        self._explanation = fitted.explanation
+        return self
 
-    def _draw_seeds(self, count: int) -> list[int]:
-        if isinstance(self.random_state, np.random.Generator):
-            return self.random_state.integers(2**62, size=count).tolist()
-        if isinstance(self.random_state, int | np.integer):  # far quicker to seed than a RandomState
-            return (np.random.SeedSequence(self.random_state).generate_state(count, np.uint64) >> 2).tolist()
-        return check_random_state(self.random_state).randint(2**62, size=count, dtype=np.int64).tolist()
-
-    def _keep(self, trees: list[Tree], training: Training, compiled: CompiledMetric) -> None:
-        """Become the model of these trees."""
-        name = type(training.metric).__name__
-        score_names = tuple(getattr(training.metric, "score_names_", ()))
-        self.model_ = Model(
-            training.schema,
-            tuple(trees),
-            self.is_forest,
-            name,
-            score_names,
-            metric_record(training.metric, training.data_names),
-        )
-        self.metric_compiled_ = compiled.is_compiled
-        self._explanation: object = compiled.explanation
-
-    def _fitted_model(self) -> Model:
-        if "model_" not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
-        return self.model_
+    def _snapshot(self) -> Self:
+        """The model as it is now, whatever is fitted later. It takes one thread, as Dask has the others."""
+        snapshot = type(self).__new__(type(self))
+        snapshot.__dict__.update(self.get_params(deep=False), n_jobs=1, model_=self._fitted_model())
+        return snapshot
 
     def _prepare(self, X: Any) -> tuple[Predictor, np.ndarray, int]:
         """The predictor, the encoded rows and the number of threads."""
@@ -204,7 +195,7 @@ class TreeEstimator(Displayable, BaseEstimator):
 
     def _note_absent_metric(self) -> None:
         """After loading: `fit` must not put the default in the place of a metric that was not stored."""
-        if self.__sklearn_is_fitted__() and not self._has_metric():
+        if self.__sklearn_is_fitted__() and self._lacks_metric():
             self._absent_metric = self.model_.metric_name
 
     def set_params(self, **parameters: Any) -> Self:
@@ -214,14 +205,16 @@ class TreeEstimator(Displayable, BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
-        vars(twin).update({name: it for name, it in vars(self).items() if name == "_absent_metric"})
+        if "_absent_metric" in vars(self):
+            twin._absent_metric = self._absent_metric
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        state, is_fitted = dict(super().__getstate__()), self.__sklearn_is_fitted__()
-        return state | {
-            name: PortableCode.of(name, state[name], is_fitted) for name in _CODE if name in state
-        }
+        state = dict(super().__getstate__())
+        for name in state.keys() & _CODE:
+            if not (isinstance(state[name], bool | None) or is_builtin(state[name])):
+                state[name] = PortableCode(name, state[name], self.__sklearn_is_fitted__())
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({name: PortableCode.opened(value) for name, value in state.items()})
@@ -238,6 +231,9 @@ class TreeEstimator(Displayable, BaseEstimator):
 
 
 class Classifier(ClassifierMixin, TreeEstimator):
+    """The methods of a tree or forest that predicts classes."""
+
+    _is_classifier = True
     __metadata_request__predict: ClassVar = {"metric_data": True}
 
     score = TreeEstimator.score
@@ -260,7 +256,9 @@ class Classifier(ClassifierMixin, TreeEstimator):
         """
         if metric_data is not None:
             check_row_arguments(X, metric_data=metric_data)
-            answers = self._answers_knowing(self.predict_proba(X), metric_data)
+            probabilities = self.predict_proba(X)
+            check_metric_data_length(metric_data, len(probabilities))
+            answers = self._metric().choose_answers(self.classes_, probabilities, metric_data)
             if not self.is_forest and (fixed := list(fixed_leaves(self.model_).values())):
                 leaves = self._leaves(X)[:, 0]
                 own = self.model_.trees[0].scores.argmax(axis=1)[leaves]
@@ -271,7 +269,7 @@ class Classifier(ClassifierMixin, TreeEstimator):
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each row's class shares, in the order of `classes_`."""
+        """Each row's class probabilities, in the order of `classes_`."""
         predictor, matrix, n_threads = self._prepare(X)
         return predictor.shares(matrix, n_threads)
 
@@ -280,18 +278,11 @@ class Classifier(ClassifierMixin, TreeEstimator):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def _answers_knowing(self, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
-        metric = metric_instance(self.metric, self.classes_)
-        if not hasattr(metric, "compute_answers"):
-            raise ValueError(
-                f"predict can use metric_data only if the metric has compute_answers, as Cost does; this "
-                f"model's metric is {type(metric).__name__}."
-            )
-        check_metric_data_length(metric_data, len(probabilities))
-        return metric.compute_answers(probabilities, metric_data) if len(probabilities) else np.empty(0, int)
-
 
 class Regressor(RegressorMixin, TreeEstimator):
+    """The methods of a tree or forest that predicts numbers."""
+
+    _is_classifier = False
     score = TreeEstimator.score
 
     @lazy_on_dask

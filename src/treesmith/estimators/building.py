@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,12 @@ from treesmith.editing.changes import written_model
 from treesmith.editing.from_nodes import numbered
 from treesmith.editing.nodes import Node
 from treesmith.editing.schemas import NO_TABLE, Numbered, are_classes, with_written_columns, written_labels
-from treesmith.editing.session import Evidence, require_no_open_splits
+from treesmith.editing.session import EditSession, require_no_open_splits
 from treesmith.estimators.positional import refusing_misplaced_weights
-from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor
-from treesmith.fitting.arguments import read_rows
-from treesmith.fitting.config import check_parameters
+from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, DecisionTree
+from treesmith.fitting.arguments import Arguments, read_problem_for, target_name
 from treesmith.formats.validation import validate_model
-from treesmith.metrics import MeanSquaredError, Uplift
+from treesmith.metrics.resolved import Task, resolve_metric
 from treesmith.tree.wording import node_number_text
 
 _ESTIMATORS = {"classification": CustomDecisionTreeClassifier, "regression": CustomDecisionTreeRegressor}
@@ -33,11 +32,11 @@ def build_tree(
     metric_data: Any = None,
     sample_weight: Any = None,
     *,
-    task: Literal["classification", "regression"] | None = None,
+    task: Task | None = None,
     classes: Iterable[Any] | None = None,
     feature_names: Iterable[Name] | None = None,
     **parameters: Any,
-) -> Any:
+) -> DecisionTree:
     """Make a fitted tree from `Split`, `CategorySplit`, `ObliqueSplit` and `Leaf` objects.
 
     Parameters
@@ -66,22 +65,19 @@ def build_tree(
     if task not in _ESTIMATORS:
         raise ValueError(f'task must be "classification" or "regression"; got {task!r}.')
     estimator = _ESTIMATORS[task](**parameters)
-    check_parameters(estimator)
-    columns = _columns(nodes, X, feature_names, estimator.categorical_features)
-    name = getattr(y, "name", None)
-    schema = Schema(
-        columns,
-        _classes(nodes, y, classes) if task == "classification" else None,
-        name if isinstance(name, str | int) and name != "" else None,
-    )
+    config = estimator._config()
+    columns = _columns(nodes, X, feature_names, config.categorical_features)
+    labels = _classes(nodes, y, classes) if task == "classification" else None
+    schema = Schema(columns, labels, target_name(y))
     model, open_splits = written_model(root, schema)
     if y is None:
         require_no_open_splits(open_splits)
         estimator.model_ = replace(model, settings=model.settings | ({NO_TABLE: True} if X is None else {}))
     else:
-        weight = getattr(estimator, "class_weight", None)
-        training = read_rows(model, estimator.metric, X, y, metric_data, sample_weight, weight)
-        Evidence(estimator, training).settle(model, open_splits)
+        problem = read_problem_for(
+            model, Arguments(X, y, metric_data, sample_weight), estimator._metric(), config
+        )
+        estimator._keep(EditSession.of(problem, config).complete(model, open_splits))
     validate_model(estimator.model_)
     return estimator
 
@@ -94,12 +90,11 @@ def _require_answers(nodes: Numbered) -> None:
             )
 
 
-def _task(nodes: Numbered, y: Any, classes: Any, metric: Any) -> Any:
+def _task(nodes: Numbered, y: Any, classes: Any, metric: Any) -> Task:
     if classes is not None or any(node.probabilities is not None for _, node in nodes):
         return "classification"
     labels = written_labels(nodes)
-    kind = metric if isinstance(metric, type) else type(metric)
-    if issubclass(kind, MeanSquaredError | Uplift) or any(
+    if resolve_metric(metric).task == "regression" or any(
         np.ndim(label) or (isinstance(label, float) and (y is None or not label.is_integer()))
         for label in labels
     ):
@@ -108,7 +103,11 @@ def _task(nodes: Numbered, y: Any, classes: Any, metric: Any) -> Any:
 
 
 def _columns(nodes: Numbered, X: Any, feature_names: Any, categorical_features: Any) -> tuple[Column, ...]:
-    names = [] if feature_names is None else [getattr(it, "item", lambda it=it: it)() for it in feature_names]
+    names = (
+        []
+        if feature_names is None
+        else [name.item() if hasattr(name, "item") else name for name in feature_names]
+    )
     if X is None:
         columns = with_written_columns(tuple(map(Column, names)), nodes)
         if names and len(columns) > len(names):

@@ -9,6 +9,7 @@ from typing import Any
 from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 
+from treesmith.data.schema import Schema
 from treesmith.runtime.console import print_text
 from treesmith.runtime.extras import require
 from treesmith.runtime.files import FilePath, replacing
@@ -24,7 +25,7 @@ _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".html")
 
 
 class Displayable:
-    """Gives an estimator `print_tree` and its display in a notebook."""
+    """Holds an estimator's model, and gives it `print_tree` and its display in a notebook."""
 
     model_: Model
 
@@ -57,7 +58,7 @@ class Displayable:
         show_metadata : bool
             Whether to add each node's rows and total weight.
         digits : int, optional
-            Decimals of the figures; by default, four significant digits. Thresholds are never rounded.
+            Decimals of the statistics; by default, four significant digits. Thresholds are never rounded.
         metric_name : str, optional
             By default, the name of the model's metric.
         show_missing : bool, optional
@@ -99,12 +100,17 @@ class Displayable:
             return lambda: notebook_page(self.model_)
         return super()._repr_html_  # type: ignore[misc]
 
+    def _fitted_model(self) -> Model:
+        if "model_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        return self.model_
+
     def _shows_page(self) -> bool:
         return hasattr(self, "model_") and get_config()["display"] == "diagram"
 
 
 def visualize_tree(
-    tree: Any,
+    tree: Displayable,
     feature_names: Names = None,
     max_cat: int | None = None,
     max_oblique: int | None = None,
@@ -179,47 +185,51 @@ def visualize_tree(
     return figure
 
 
-def to_rules(model: Any) -> Any:
+def to_rules(model: Displayable) -> Any:
     """A pandas DataFrame with a row per leaf: its number, rule, rows, answer and metric.
 
     `leaf` is the number in `print_tree`, pictures and SQL, and `apply_index` is what `apply` returns.
     A classifier's table adds each class's probability, and a forest's starts with the tree's index. Every row
     of data satisfies the rule of its own leaf and of no other in that tree.
     """
-    columns = rule_columns(_fitted_model(model))
+    columns = rule_columns(fitted_model(model))
     return require("pandas", "pandas").DataFrame(columns)
 
 
-def _fitted_model(estimator: Any) -> Model:
+def fitted_model(estimator: object) -> Model:
     if not isinstance(estimator, Displayable):
-        raise TypeError(f"Expected a treesmith tree or forest, not a {type(estimator).__name__}.")
-    if not hasattr(estimator, "model_"):
-        raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet: call fit first.")
-    return estimator.model_
+        raise TypeError(f"Expected a fitted treesmith tree or forest, but got a {type(estimator).__name__}.")
+    return estimator._fitted_model()
 
 
-def _as_shown(estimator: Any, names: Names, metric_name: str | None, tree_index: int) -> Model:
-    """An estimator's model under the names that the user wants to see."""
-    model = _fitted_model(estimator)
+def check_tree_index(model: Model, tree_index: int) -> None:
     if not isinstance(tree_index, Integral) or not 0 <= tree_index < len(model.trees):
         raise ValueError(
             f"tree_index is {tree_index!r}, but the trees are numbered 0 to {len(model.trees) - 1}."
         )
+
+
+def names_by_position(schema: Schema, names: Names) -> dict[int, str]:
+    """The names that a user gives to all the columns in a list, or to some in a dict."""
+    if names is None or isinstance(names, Mapping):
+        return {schema.position(feature): str(name) for feature, name in (names or {}).items()}
+    listed = [names] if isinstance(names, str) else list(names)
+    if len(listed) != len(schema.columns):
+        raise ValueError(f"Got {len(listed)} feature names for a model of {len(schema.columns)} columns.")
+    return dict(enumerate(map(str, listed)))
+
+
+def _as_shown(estimator: object, names: Names, metric_name: str | None, tree_index: int) -> Model:
+    """An estimator's model under the names that the user wants to see."""
+    model = fitted_model(estimator)
+    check_tree_index(model, tree_index)
     if metric_name is not None:
         model = replace(model, metric_name=metric_name)
-    return model if names is None else _renamed(model, names)
-
-
-def _renamed(model: Model, names: Mapping[Any, Any] | Iterable[Any]) -> Model:
-    schema = model.schema
-    if isinstance(names, Mapping):
-        chosen = {schema.position(feature): name for feature, name in names.items()}
-    else:
-        chosen = dict(enumerate([names] if isinstance(names, str) else names))
-        if len(chosen) != len(schema.columns):
-            raise ValueError(f"Got {len(chosen)} feature names for a model of {len(schema.columns)} columns.")
+    if names is None:
+        return model
+    schema, chosen = model.schema, names_by_position(model.schema, names)
     columns = (
-        replace(column, name=str(chosen.get(j, schema.label(j)))) for j, column in enumerate(schema.columns)
+        replace(column, name=chosen.get(j, str(schema.label(j)))) for j, column in enumerate(schema.columns)
     )
     return replace(model, schema=replace(schema, columns=tuple(columns)))
 

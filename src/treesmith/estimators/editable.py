@@ -11,21 +11,20 @@ from treesmith.editing.answers import fixed_leaves
 from treesmith.editing.budget import require_budget, with_collapsed_in_budget, with_released_in_budget
 from treesmith.editing.changes import collapsed, with_answer, with_split
 from treesmith.editing.nodes import Node
-from treesmith.editing.regrowth import chosen_leaves, grown
-from treesmith.editing.session import read_evidence, require_no_open_splits
+from treesmith.editing.regrowth import chosen_leaves, grow_from_leaves
+from treesmith.editing.session import EditSession, open_session, require_no_open_splits
 from treesmith.editing.to_nodes import node_of
+from treesmith.estimators.base import TreeEstimator
 from treesmith.estimators.positional import refusing_misplaced_weights
-from treesmith.fitting.config import growth_settings
+from treesmith.fitting.arguments import Arguments
 from treesmith.runtime.extras import require
 from treesmith.tree.model import Model
 
 _SIZE_LIMITS = ("max_depth", "max_leaf_nodes", "ccp_alpha")
 
 
-class Editable:
+class Editable(TreeEstimator):
     """Nodes go by the numbers that `print_tree` shows. Every edit returns a new model and leaves this one."""
-
-    _fitted_model: Any
 
     def get_node(self, number: int = 1) -> Node:
         """A node and all below it, as `Split`, `CategorySplit`, `ObliqueSplit` and `Leaf` objects."""
@@ -34,7 +33,7 @@ class Editable:
     def collapse(self, nodes: int | Iterable[int]) -> Self:
         """A new model in which this node, or each of these, is a leaf. A budget of flags still holds."""
         model = self._fitted_model()
-        directions = growth_settings(self, model.schema, 1).monotone
+        directions = self._config().monotone_directions(model.schema)
         return self._as(with_collapsed_in_budget(model, collapsed(model, _listed(nodes)), directions))
 
     def set_answer(self, leaf: int, answer: Any) -> Self:
@@ -45,7 +44,7 @@ class Editable:
         """
         model = with_answer(self._fitted_model(), leaf, answer)
         if answer is None and int(leaf) in fixed_leaves(self._fitted_model()):
-            model = with_released_in_budget(model, leaf, growth_settings(self, model.schema, 1).monotone)
+            model = with_released_in_budget(model, leaf, self._config().monotone_directions(model.schema))
         return self._as(model)
 
     @refusing_misplaced_weights
@@ -70,10 +69,8 @@ class Editable:
             require_no_open_splits(open_splits)
             require_budget(model, node)
             return self._as(model)
-        edited = clone(self)
-        model, evidence = read_evidence(edited, self._fitted_model(), X, y, metric_data, sample_weight)
-        evidence.settle(*with_split(model, node, split))
-        return edited
+        edited, model, session = self._open(Arguments(X, y, metric_data, sample_weight), {})
+        return edited._keep(session.complete(*with_split(model, node, split)))
 
     @refusing_misplaced_weights
     def refit(
@@ -84,10 +81,8 @@ class Editable:
         Fixed answers stay, and so do those of leaves that no row reaches. `parameters` change the
         estimator's, such as `metric`.
         """
-        edited = clone(self).set_params(**parameters)
-        model, evidence = read_evidence(edited, self._fitted_model(), X, y, metric_data, sample_weight)
-        evidence.settle(model, {})
-        return edited
+        edited, model, session = self._open(Arguments(X, y, metric_data, sample_weight), parameters)
+        return edited._keep(session.refit(model))
 
     @refusing_misplaced_weights
     def grow(
@@ -122,11 +117,9 @@ class Editable:
             )
         if levels is not None and not (isinstance(levels, Integral) and levels >= 1):
             raise ValueError(f"levels must be a whole number of at least 1; got {levels!r}.")
-        edited = clone(self).set_params(**parameters)
-        model, evidence = read_evidence(edited, self._fitted_model(), X, y, metric_data, sample_weight)
+        edited, model, session = self._open(Arguments(X, y, metric_data, sample_weight), parameters)
         chosen = chosen_leaves(model, None if leaves is None else _listed(leaves))
-        evidence.settle(grown(model, chosen, evidence, levels or (None if size else 1), size), {})
-        return edited
+        return edited._keep(grow_from_leaves(model, chosen, session, levels or (None if size else 1), size))
 
     @refusing_misplaced_weights
     def alternative_splits(
@@ -137,11 +130,16 @@ class Editable:
         Its `split` column holds objects for `replace_split`. A column with very many categories ranks
         lower than its delta says, as it does in `fit`, because much of that delta is chance.
         """
-        judge = clone(self).set_params(**parameters)
-        model, evidence = read_evidence(judge, self._fitted_model(), X, y, metric_data, sample_weight)
-        return require("pandas", "pandas").DataFrame(alternative_rows(model, node, evidence), columns=COLUMNS)
+        _, model, session = self._open(Arguments(X, y, metric_data, sample_weight), parameters)
+        return require("pandas", "pandas").DataFrame(alternative_rows(model, node, session), columns=COLUMNS)
+
+    def _open(self, given: Arguments, parameters: dict[str, Any]) -> tuple[Self, Model, EditSession]:
+        """An unfitted estimator with these parameters changed, and the model and the session to edit."""
+        edited = clone(self).set_params(**parameters)
+        return edited, *open_session(self._fitted_model(), given, edited._metric(), edited._config())
 
     def _as(self, model: Model) -> Self:
+        """This estimator, with its other fitted attributes, as another model."""
         edited = clone(self)
         vars(edited).update(vars(self) | vars(edited), model_=model)
         return edited

@@ -1,6 +1,5 @@
 """The public ways to take a model elsewhere: into a database, an ONNX runtime or shap."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +7,8 @@ import narwhals as nw
 import numpy as np
 
 from treesmith.data.encode import encode
+from treesmith.estimators.base import TreeEstimator
+from treesmith.estimators.display import Names, check_tree_index, names_by_position
 from treesmith.estimators.restore import model_of
 from treesmith.formats.onnx.writer import build_onnx, split_inputs
 from treesmith.formats.shap.axes import place_rows
@@ -17,12 +18,12 @@ from treesmith.runtime.files import FilePath, replacing
 
 
 def to_sql(
-    model: Any,
+    model: TreeEstimator,
     dialect: str = "duckdb",
     *,
     output: str = "predict",
     label: Any = None,
-    feature_names: Sequence[str] | Mapping[Any, str] | None = None,
+    feature_names: Names = None,
     tree_index: int | None = None,
 ) -> str:
     """One SQL expression over the original columns, which agrees with the model on every row.
@@ -44,22 +45,12 @@ def to_sql(
     """
     fitted = model_of(model)
     if tree_index is not None:
-        if tree_index not in range(len(fitted.trees)):
-            raise ValueError(f"tree_index is {tree_index!r}; give 0 to {len(fitted.trees) - 1}.")
+        check_tree_index(fitted, tree_index)
         fitted = replace(fitted, trees=(fitted.trees[tree_index],))
-    n_columns = len(fitted.schema.columns)
-    if feature_names is None:
-        renamed = {}
-    elif isinstance(feature_names, Mapping):
-        renamed = {fitted.schema.position(feature): str(name) for feature, name in feature_names.items()}
-    elif isinstance(feature_names, str) or len(feature_names) != n_columns:
-        raise ValueError(f"feature_names must list a name for each of the {n_columns} columns.")
-    else:
-        renamed = dict(enumerate(map(str, feature_names)))
-    return write_sql(fitted, dialect, output, label, renamed)
+    return write_sql(fitted, dialect, output, label, names_by_position(fitted.schema, feature_names))
 
 
-def to_onnx(model: Any, out_file: FilePath | None = None) -> Any:
+def to_onnx(model: TreeEstimator, out_file: FilePath | None = None) -> Any:
     """Return an `onnx.ModelProto` that agrees with the model on every row, and write it to `out_file`.
 
     It has an input per column, as `onnx_inputs` makes them; a model of unnamed numbers takes one matrix, X.
@@ -72,13 +63,13 @@ def to_onnx(model: Any, out_file: FilePath | None = None) -> Any:
     return graph
 
 
-def onnx_inputs(model: Any, X: Any) -> dict[str, np.ndarray]:
+def onnx_inputs(model: TreeEstimator, X: Any) -> dict[str, np.ndarray]:
     """A table as the arrays that the model's ONNX graph takes: strings for text, and doubles for the rest."""
     schema = model_of(model).input_schema
     return split_inputs(encode(X, schema), schema)
 
 
-def to_shap(model: Any, output: str | None = None) -> dict[str, Any]:
+def to_shap(model: TreeEstimator, output: str | None = None) -> dict[str, Any]:
     """The model as `shap.TreeExplainer` takes it. Pass a table with text or dates through `shap_inputs`.
 
     The values sum to a regressor's `predict` or a classifier's `predict_proba`; with `output="scores"`, to
@@ -87,7 +78,7 @@ def to_shap(model: Any, output: str | None = None) -> dict[str, Any]:
     return build_shap(model_of(model), output)
 
 
-def shap_inputs(model: Any, X: Any) -> Any:
+def shap_inputs(model: TreeEstimator, X: Any) -> Any:
     """A table as the numbers that the explainer of `to_shap(model)` takes, in the model's column order.
 
     A pandas DataFrame stays one, so that shap's plots show its names; anything else becomes an array.

@@ -7,7 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from treesmith.fitting.metric_record import lacks_metric
+from treesmith.fitting.record import has_own_metric
+from treesmith.metrics.resolved import resolve_metric
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,15 +19,15 @@ def refusing_misplaced_weights(function: Function) -> Function:
 
     @wraps(function)
     def checked(*args: Any, **keywords: Any) -> Any:
-        if len(args) == place + 1 and keywords.get("sample_weight") is None:
+        if len(args) == place + 1 and args[place] is not None and keywords.get("sample_weight") is None:
             owner, y, vector = args[0], args[place - 1], args[place]
-            metric = keywords.get("metric", getattr(owner, "metric", None))
-            model = getattr(owner, "model_", None)
-            is_unknown = model is not None and function.__name__ != "fit" and lacks_metric(model, metric)
+            metric = resolve_metric(keywords.get("metric", getattr(owner, "metric", None)))
+            model = None if function.__name__ == "fit" else getattr(owner, "model_", None)
+            is_absent = metric.is_default and model is not None and has_own_metric(model)  # it may need this
             is_column = getattr(vector, "shape", ())[1:] == (1,) and not hasattr(vector, "dask")
-            if is_column and (metric is None or hasattr(metric, "compute_payoffs")):  # nothing reads it
+            if is_column and (metric.is_default or metric.is_payoff):  # neither reads its classes from it
                 vector = np.ravel(vector)
-            if not is_unknown and not _needs_metric_data(metric) and _may_be_weights(vector, y):
+            if not is_absent and not metric.needs_metric_data and _may_be_weights(vector, y):
                 raise ValueError(
                     f"The argument of {function.__name__} after y is metric_data, which this metric does not "
                     "need. If these numbers are weights, pass them as sample_weight=...; otherwise write "
@@ -37,15 +38,9 @@ def refusing_misplaced_weights(function: Function) -> Function:
     return cast(Function, checked)
 
 
-def _needs_metric_data(metric: Any) -> bool:
-    if metric is None:
-        return False
-    return bool(getattr(metric() if isinstance(metric, type) else metric, "needs_metric_data", True))
-
-
 def _may_be_weights(vector: Any, y: Any) -> bool:
     """A vector of numbers, unless it is y itself or y's class indices."""
-    if vector is None or np.ndim(vector) != 1:
+    if np.ndim(vector) != 1:
         return False
     if hasattr(vector, "dask"):  # comparing the values would read the whole table
         return vector is not y

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from treesmith.estimators.base import TreeEstimator
 from treesmith.estimators.restore import as_estimator, model_of
 from treesmith.formats.json.reader import from_document
 from treesmith.formats.json.writer import to_document
@@ -23,14 +24,14 @@ def load_tree(tree_data: FilePath | dict[str, Any]) -> Any:
     return load(tree_data)
 
 
-def export_tree(model: Any, out_file: FilePath | None = None) -> dict[str, Any]:
+def export_tree(model: TreeEstimator, out_file: FilePath | None = None) -> dict[str, Any]:
     """Return a fitted tree in the JSON tree format, and write it to `out_file` if that is given."""
     if out_file is None:
         return to_document(model_of(model))
     return write_json(model_of(model), out_file)
 
 
-def save(model: Any, path: FilePath) -> None:
+def save(model: TreeEstimator, path: FilePath) -> None:
     """Store a fitted tree or forest at exactly `path`, compactly and with no pickle.
 
     A path that ends in .json gets the JSON tree format instead, as from `export_tree`.

@@ -5,32 +5,25 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.utils import Bunch
 
+from treesmith.data.alignment import check_row_arguments
 from treesmith.editing.answers import fixed_leaves
-from treesmith.estimators.base import Classifier, Regressor, TreeEstimator
+from treesmith.estimators.base import Classifier, Regressor, lazy_on_dask
 from treesmith.estimators.editable import Editable
 from treesmith.estimators.positional import refusing_misplaced_weights
-from treesmith.estimators.routing import lazy_on_dask
-from treesmith.fitting.calibration import flagging_path, flagging_tree, warn_unless_any_flag
-from treesmith.fitting.problem import Training
-from treesmith.fitting.pruning import sized_tree, weighted_folds
-from treesmith.fitting.tree import Fit
-from treesmith.metrics.flags import FlagMetric
-from treesmith.runtime.progress import Progress
-from treesmith.runtime.threads import ThreadPool, thread_count
+from treesmith.fitting.arguments import Arguments, read_problem
+from treesmith.fitting.tree import fit_tree, pruning_path
 from treesmith.tree.inspect import path_matrix
 from treesmith.tree.merge import merge_same_answers
 from treesmith.tree.shape import depths
 from treesmith.tree.tree import Tree
 
 
-class DecisionTree(Editable, TreeEstimator):
-    is_forest = False
+class DecisionTree(Editable):
+    """What the classification tree and the regression tree have in common."""
 
-    ccp_alpha: float | str
-    cv: Any
+    is_forest = False
 
     @property
     def tree_(self) -> Tree:
@@ -57,14 +50,11 @@ class DecisionTree(Editable, TreeEstimator):
         self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None
     ) -> Bunch:
         """Each `ccp_alpha` at which the tree shrinks (`ccp_alphas`), and its metric there (`impurities`)."""
-        unpruned = clone(self).set_params(ccp_alpha=0.0)
-        with ThreadPool(thread_count(self.n_jobs)) as threads:
-            fit = Fit(unpruned, unpruned._read_training(X, y, metric_data, sample_weight).present(), threads)
-            seed = self._draw_seeds(1)[0]
-            if isinstance(fit.training.metric, FlagMetric):
-                alphas, metrics = flagging_path(fit, seed, threads)
-            else:
-                alphas, metrics = fit.pruning_path(fit.grow(fit.training.weights, seed, threads))
+        config = replace(self._config(), ccp_alpha=0.0)
+        given = Arguments(X, y, metric_data, sample_weight)
+        alphas, metrics = pruning_path(
+            read_problem(given, self._metric(), config, self._is_classifier), config
+        )
         return Bunch(ccp_alphas=alphas, impurities=metrics)
 
     def merge_splits(self) -> Self:
@@ -75,22 +65,12 @@ class DecisionTree(Editable, TreeEstimator):
         )
         return self._as(replace(model, trees=(merged,)))
 
-    def _fit(self, training: Training, groups: Any) -> None:
-        folds = weighted_folds(self.cv, training, groups) if self.ccp_alpha == "cv" else None
-        with (
-            ThreadPool(thread_count(self.n_jobs)) as threads,
-            Progress("Growing a tree", self.verbose) as progress,
-        ):
-            fit, seed = Fit(self, training.present(), threads), self._draw_seeds(1)[0]
-            if folds is not None:
-                tree, fit = sized_tree(fit, folds, seed, threads)
-            elif isinstance(training.metric, FlagMetric):
-                _, tree, fit = flagging_tree(fit, seed, threads)
-            else:
-                tree = fit.grow(fit.training.weights, seed, threads, True, progress.advance)
-        warn_unless_any_flag([tree], training)
-        self._keep([tree], training, fit.compiled)
-        self.ccp_alpha_ = fit.ccp_alpha
+    def _fit(self, given: Arguments, groups: Any) -> None:
+        check_row_arguments(given.X, groups=groups)
+        config = self._config()
+        fitted = fit_tree(read_problem(given, self._metric(), config, self._is_classifier), config, groups)
+        self._keep(fitted)
+        self.ccp_alpha_ = fitted.ccp_alpha
 
 
 class CustomDecisionTreeClassifier(Classifier, DecisionTree):

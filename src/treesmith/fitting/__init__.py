@@ -1,1 +1,1 @@
-"""From the arguments of `fit` to finished trees."""
+"""From the arguments of `fit` to a model. Nothing here knows an estimator."""

@@ -2,41 +2,50 @@
 
 from dataclasses import replace
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treesmith.data import targets
 from treesmith.data.alignment import check_row_arguments
 from treesmith.data.encode import encode, learn_columns
-from treesmith.data.metric_data import (
-    in_order,
-)
+from treesmith.data.metric_data import in_order
 from treesmith.data.schema import Column, Schema
-from treesmith.fitting.metric_record import DATA_NAMES, trained_labels, was_grown_on
-from treesmith.fitting.problem import Training, complete_training, metric_instance
+from treesmith.fitting.config import FitConfig
+from treesmith.fitting.problem import Problem, new_problem
+from treesmith.fitting.record import DATA_NAMES, trained_labels, was_grown_on
+from treesmith.metrics.columns import MissingMetricData
+from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.tree.model import Model
 
 
-def read_training(
-    estimator: Any, X: Any, y: Any, metric_data: Any, sample_weight: Any, is_classifier: bool
-) -> Training:
+class Arguments(NamedTuple):
+    """The rows as the user passed them to `fit`, `score` or an edit."""
+
+    X: Any
+    y: Any = None
+    metric_data: Any = None
+    sample_weight: Any = None
+
+    def check_alignment(self) -> None:
+        check_row_arguments(self.X, y=self.y, metric_data=self.metric_data, sample_weight=self.sample_weight)
+
+
+def read_problem(given: Arguments, metric: ResolvedMetric, config: FitConfig, is_classifier: bool) -> Problem:
     """Read the arguments of `fit`, and learn their schema."""
-    check_row_arguments(X, y=y, metric_data=metric_data, sample_weight=sample_weight)
-    matrix, columns = learn_columns(X, estimator.categorical_features)
-    columns = drop_weightless_categories(matrix, columns, targets.read_weights(sample_weight, len(matrix)))
+    given.check_alignment()
+    matrix, columns = learn_columns(given.X, config.categorical_features)
+    weights = targets.read_weights(given.sample_weight, len(matrix))
+    columns = drop_weightless_categories(matrix, columns, weights)
     if is_classifier:
-        classes, target = targets.read_classes(y, len(matrix))
-        if len(classes) == 1 and hasattr(estimator.metric, "complete_classes"):
-            classes = metric_instance(estimator.metric, classes).complete_classes(classes, y, metric_data)
-            target = targets.index_classes(y, len(matrix), classes)
+        classes, target = targets.read_classes(given.y, len(matrix))
+        if len(classes) == 1:
+            classes = metric.complete_classes(classes, given.y, given.metric_data)
+            target = targets.index_classes(given.y, len(matrix), classes)
     else:
-        classes, target = None, targets.read_numbers(y, "y", len(matrix))
-    schema = Schema(columns, classes, target_name(y))
-    class_weight = getattr(estimator, "class_weight", None)
-    return complete_training(
-        matrix, target, schema, estimator.metric, metric_data, sample_weight, class_weight
-    )
+        classes, target = None, targets.read_numbers(given.y, "y", len(matrix))
+    schema = Schema(columns, classes, target_name(given.y))
+    return new_problem(matrix, target, schema, metric, given.metric_data, weights, config.class_weight)
 
 
 def drop_weightless_categories(
@@ -60,41 +69,36 @@ def target_name(y: Any) -> str | int | None:
     return name if isinstance(name, str | int) and name != "" else None
 
 
-def read_rows(
-    model: Model,
-    metric: Any,
-    X: Any,
-    y: Any,
-    metric_data: Any,
-    sample_weight: Any,
-    class_weight: Any = None,
-) -> Training:
-    """Read the same arguments for a model that already has a schema."""
-    check_row_arguments(X, y=y, metric_data=metric_data, sample_weight=sample_weight)
-    schema = model.schema
-    matrix = encode(X, schema)
+def read_problem_for(
+    model: Model, given: Arguments, metric: ResolvedMetric, config: FitConfig | None = None
+) -> Problem:
+    """Read the same arguments for a model that has its schema. Without `config`, classes are not weighted."""
+    given.check_alignment()
+    matrix = encode(given.X, model.schema)
     if not len(matrix):
         raise ValueError("X has no rows.")
+    target = read_target(given.y, len(matrix), model.schema)
+    weights = targets.read_weights(given.sample_weight, len(matrix))
+    data = given.metric_data
+    if was_grown_on(model, metric):
+        data = in_order(data, model.settings.get(DATA_NAMES, []))
+    class_weight = config.class_weight if config else None
+    labels = trained_labels(model, metric)
+    return new_problem(matrix, target, model.schema, metric, data, weights, class_weight, labels)
+
+
+def read_target(y: Any, n_rows: int, schema: Schema) -> np.ndarray:
+    """Numbers, or indices into the schema's classes."""
     if schema.classes is None:
-        target = targets.read_numbers(y, "y", len(matrix))
-    else:
-        target = targets.index_classes(y, len(matrix), schema.classes)
-    instance = metric_instance(metric, schema.classes)
-    labels = trained_labels(model, instance)
-    if was_grown_on(model, instance):
-        metric_data = in_order(metric_data, model.settings.get(DATA_NAMES, []))
-    return complete_training(matrix, target, schema, metric, metric_data, sample_weight, class_weight, labels)
+        return targets.read_numbers(y, "y", n_rows)
+    return targets.index_classes(y, n_rows, schema.classes)
 
 
-def read_scored_rows(
-    model: Model, metric: Any, X: Any, y: Any, metric_data: Any, sample_weight: Any
-) -> Training:
-    """Likewise for rows that only judge the model. A cross-validation drops `metric_data` unless routed."""
+def read_scored_rows(model: Model, given: Arguments, metric: ResolvedMetric) -> Problem:
+    """For rows that only judge the model. A cross-validation drops `metric_data` unless it is routed."""
     try:
-        return read_rows(replace(model, schema=model.input_schema), metric, X, y, metric_data, sample_weight)
-    except (TypeError, ValueError) as error:
-        if metric_data is not None or "metric_data" not in str(error):
-            raise
+        return read_problem_for(replace(model, schema=model.input_schema), given, metric)
+    except MissingMetricData as error:
         raise ValueError(
             f"{error} Pass it to score or evaluate. In a cross-validation or a search, route it: call "
             "sklearn.set_config(enable_metadata_routing=True), then search.fit(X, y, metric_data=...) or "

@@ -1,14 +1,14 @@
 """Flag as much as a budget allows, and no more. Whole leaves seldom add up to it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from treesmith.fitting.knapsack import knapsack_choices
-from treesmith.fitting.tree import Fit
+from treesmith.fitting.fitter import TreeFitter
 from treesmith.metrics.base import MetricBase
-from treesmith.metrics.flags import BUDGET_ROUNDING, FlagMetric
+from treesmith.metrics.flags import BUDGET_ROUNDING
+from treesmith.metrics.resolved import Calibration, resolve_metric
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.node_statistics import refit, rows_by_node
 from treesmith.tree.builder import graft_splits
@@ -17,8 +17,10 @@ from treesmith.tree.monotone import clipped
 from treesmith.tree.shape import depths, sum_up
 from treesmith.tree.tree import Tree
 
-WORTH_SPENDING = 0.02  # of the budget
-MAX_TRIES = 4
+MIN_UNSPENT_SHARE = 0.02  # of the budget; less is not worth another cut
+MAX_CARVED_NODES = 4  # at which such a cut is tried
+GREEDY_SUFFICES = 0.99  # a knapsack filled in order is kept if it has this share of the upper bound
+KNAPSACK_LEVELS = 4096  # of worth; the search keeps the lightest choice for each
 
 
 class BestSide(MetricBase):
@@ -40,7 +42,7 @@ class BestSide(MetricBase):
 
 def within_budget(
     tree: Tree,
-    metric: FlagMetric,
+    calibration: Calibration,
     directions: np.ndarray,
     fixed: Mapping[int, bool] | None = None,
     earlier: np.ndarray | None = None,
@@ -50,13 +52,13 @@ def within_budget(
     `fixed` holds the flags that the user set, by leaf. They are paid for first, and left to the caller.
     `earlier` marks the leaves that were flagged before an edit; they stay so if nothing is better.
     """
-    positive, rates = metric.positive_, tree.scores[:, metric.positive_]
+    positive, rates = calibration.positive, tree.scores[:, calibration.positive]
     ordered = clipped(tree, directions)
-    if metric.budget == 1:
+    if calibration.budget == 1:
         return ordered
-    values, is_free = estimated_values(ordered, metric), (tree.left < 0) & (tree.n_rows > 0)
+    values, is_free = estimated_values(ordered, calibration), (tree.left < 0) & (tree.n_rows > 0)
     given = flagged_leaves(ordered, positive) & ~is_free  # a leaf that no row reaches keeps its answer
-    room = metric.budget * tree.weight[0] * (1 + BUDGET_ROUNDING)
+    room = calibration.budget * tree.weight[0] * (1 + BUDGET_ROUNDING)
     for leaf, is_flagged in (fixed or {}).items():
         room -= is_flagged * tree.weight[leaf]
         is_free[leaf], given[leaf] = False, True
@@ -66,12 +68,12 @@ def within_budget(
         levels = np.round(levels / levels.max(initial=0), 12)
     leaves = leaves[np.lexsort((monotone_ranks(tree, positive, directions)[leaves], -levels))]
     weights, worth = tree.weight[leaves], tree.weight[leaves] * rates[leaves]
-    choices = list(knapsack_choices(weights, worth, room))
+    choices = list(_knapsack_choices(weights, worth, room))
     if earlier is not None and weights[earlier[leaves]].sum() <= room:
         choices.append(earlier[leaves])
     candidates = [
-        monotone_flags(tree, given | np.isin(np.arange(tree.n_nodes), leaves[it]), positive, directions)
-        for it in choices
+        monotone_flags(tree, given | np.isin(np.arange(tree.n_nodes), leaves[chosen]), positive, directions)
+        for chosen in choices
     ]
     # Every leaf keeps its true rate, by which the rest of the budget is spent.
     scores = ordered.scores + (rates - ordered.scores[:, positive])[:, np.newaxis]
@@ -79,58 +81,101 @@ def within_budget(
     return with_flags(replace(ordered, scores=scores), best, positive)
 
 
-def estimated_values(tree: Tree, metric: FlagMetric) -> np.ndarray:
+def estimated_values(tree: Tree, calibration: Calibration) -> np.ndarray:
     """For each node of a tree at the metric's multiplier, the value per row that must beat it for a flag.
 
     That is the positive class's score, unless clipping has moved the other's away from the multiplier.
     """
-    shift = metric.multiplier_ - tree.scores[:, 1 - metric.positive_]
-    return tree.scores[:, metric.positive_] + shift * (np.abs(shift) > 1e-12 * abs(metric.multiplier_))
+    shift = calibration.multiplier - tree.scores[:, 1 - calibration.positive]
+    shift[np.abs(shift) <= 1e-12 * abs(calibration.multiplier)] = 0.0  # rounding, not clipping
+    return tree.scores[:, calibration.positive] + shift
 
 
-def spend_budget(fit: Fit, tree: Tree, seed: int, threads: ThreadPool) -> Tree:
+def spend_budget(fitter: TreeFitter, tree: Tree, seed: int, threads: ThreadPool) -> Tree:
     """Where budget is left, replace one subtree by the cut that carves out most value with it."""
-    training, metric, settings = fit.training, fit.training.metric, fit.settings
-    flagged, caught = _flagged(tree, metric)
-    budget = metric.budget * tree.weight[0] * (1 + BUDGET_ROUNDING)
-    if metric.budget == 1 or budget - flagged[0] < WORTH_SPENDING * budget:
+    problem, settings = fitter.problem, fitter.settings
+    calibration = problem.calibration
+    flagged, caught = _flagged(tree, calibration)
+    budget = calibration.budget * tree.weight[0] * (1 + BUDGET_ROUNDING)
+    if calibration.budget == 1 or budget - flagged[0] < MIN_UNSPENT_SHARE * budget:
         return tree
-    allowances = budget - flagged[0] + flagged
-    promise = tree.scores[:, metric.positive_] * np.minimum(allowances, tree.weight) - caught
-    may_split = (depths(tree) < settings.max_depth) & (
-        (tree.left >= 0) | (tree.n_leaves < settings.max_leaves)
-    )
-    nodes = np.flatnonzero(may_split & (tree.weight > allowances))
-    rows, starts, stops = rows_by_node(tree, training.X, training.weights)
-    best = tree
-    for node in nodes[np.argsort(-promise[nodes], kind="stable")[:MAX_TRIES]].tolist():
-        weights, own = np.zeros(len(training.X)), rows[starts[node] : stops[node]]
-        weights[own] = 1.0 if training.weights is None else training.weights[own]
-        if (stump := _carve(fit, weights, allowances[node], tree.weight[0], seed, threads)).n_nodes > 1:
-            carved = refit(graft_splits(tree, {node: stump}), training.X, fit.compiled, training.weights)
-            carved = within_budget(carved, metric, settings.monotone)
-            worth = _flagged(carved, metric)
-            if worth[0][0] <= budget and worth[1][0] > _flagged(best, metric)[1][0]:
-                best = carved
+    allowances = budget - flagged[0] + flagged  # the weight that each node may flag, if the rest stays
+    promise = tree.scores[:, calibration.positive] * np.minimum(allowances, tree.weight) - caught
+    has_room = (tree.left >= 0) | (tree.n_leaves < settings.max_leaves)
+    nodes = np.flatnonzero(has_room & (depths(tree) < settings.max_depth) & (tree.weight > allowances))
+    rows, starts, stops = rows_by_node(tree, problem.X, problem.weights)
+    best, most_caught = tree, caught[0]
+    for node in nodes[np.argsort(-promise[nodes], kind="stable")[:MAX_CARVED_NODES]].tolist():
+        node_rows = rows[starts[node] : stops[node]]
+        weights = np.zeros(len(problem.X))
+        weights[node_rows] = 1.0 if problem.weights is None else problem.weights[node_rows]
+        if (stump := _carve(fitter, weights, allowances[node], tree.weight[0], seed, threads)).n_nodes > 1:
+            carved = refit(graft_splits(tree, {node: stump}), problem.X, fitter.compiled, problem.weights)
+            carved = within_budget(carved, calibration, settings.monotone)
+            flagged, caught = _flagged(carved, calibration)
+            if flagged[0] <= budget and caught[0] > most_caught:
+                best, most_caught = carved, caught[0]
     return best
 
 
 def _carve(
-    fit: Fit, weights: np.ndarray, allowance: float, total_weight: float, seed: int, threads: ThreadPool
+    fitter: TreeFitter,
+    weights: np.ndarray,
+    allowance: float,
+    total_weight: float,
+    seed: int,
+    threads: ThreadPool,
 ) -> Tree:
+    """The best cut of the rows of positive weight, by `BestSide`."""
+    problem = fitter.problem
     settings = replace(
-        fit.settings,
+        fitter.settings,
         max_depth=1,
         min_gain=0.0,
-        min_leaf_share=fit.settings.min_leaf_share * total_weight / weights.sum(),
-        monotone=np.zeros_like(fit.settings.monotone),
+        min_leaf_share=fitter.settings.min_leaf_share * total_weight / weights.sum(),
+        monotone=np.zeros_like(fitter.settings.monotone),
     )
-    values = np.ascontiguousarray(fit.training.data[:, [fit.training.metric.positive_]])
-    carving = fit.with_metric(BestSide(float(allowance)), values)
-    return carving.grower.grow(weights, seed, threads, settings=settings)
+    values = np.ascontiguousarray(problem.data[:, [problem.calibration.positive]])
+    carving = replace(problem, metric=resolve_metric(BestSide(float(allowance))), data=values)
+    return fitter.for_problem(carving).grower.grow(weights, seed, threads, settings=settings)
 
 
-def _flagged(tree: Tree, metric: FlagMetric) -> tuple[np.ndarray, np.ndarray]:
+def _flagged(tree: Tree, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
     """The weight and the value that are flagged under each node."""
-    weight = tree.weight * flagged_leaves(tree, metric.positive_)
-    return sum_up(tree.left, weight), sum_up(tree.left, weight * tree.scores[:, metric.positive_])
+    weight = tree.weight * flagged_leaves(tree, calibration.positive)
+    return sum_up(tree.left, weight), sum_up(tree.left, weight * tree.scores[:, calibration.positive])
+
+
+def _knapsack_choices(weights: np.ndarray, worth: np.ndarray, room: float) -> Iterator[np.ndarray]:
+    """Masks of items that fit: first those taken in the order given, then a searched one if that lags."""
+    taken, left = np.zeros(len(weights), bool), room
+    for item, weight in enumerate(weights.tolist()):
+        if weight <= left:
+            taken[item] = True
+            left -= weight
+    yield taken
+    most = np.interp(room, np.append(0, weights.cumsum()), np.append(0, worth.cumsum()))  # by parts of items
+    if worth[taken].sum() < GREEDY_SUFFICES * most:
+        yield _searched_knapsack(weights, worth, room, most / KNAPSACK_LEVELS)
+
+
+def _searched_knapsack(weights: np.ndarray, worth: np.ndarray, room: float, grain: float) -> np.ndarray:
+    """Add one item at a time to the choices that no lighter one matches (Nemhauser and Ullmann's method)."""
+    total_weight, total_worth = np.zeros((2, 1))
+    steps = []
+    for weight, value in zip(weights.tolist(), worth.tolist(), strict=True):
+        fits = np.flatnonzero(total_weight + weight <= room)
+        sources = np.append(np.arange(len(total_weight)), fits)
+        has_item = np.arange(len(sources)) >= len(total_weight)
+        total_weight = total_weight[sources] + weight * has_item
+        total_worth = total_worth[sources] + value * has_item
+        order = np.lexsort((-total_worth, total_weight))
+        levels = np.maximum.accumulate(total_worth[order] // grain)
+        kept = order[np.append(True, levels[1:] > levels[:-1])]
+        total_weight, total_worth = total_weight[kept], total_worth[kept]
+        steps.append((sources[kept].astype(np.int32), has_item[kept]))
+    taken, choice = np.zeros(len(weights), bool), len(total_worth) - 1
+    for item in reversed(range(len(weights))):
+        sources, has_item = steps[item]
+        taken[item], choice = has_item[choice], sources[choice]
+    return taken

@@ -1,9 +1,13 @@
-"""Fit a FlagMetric: search for its multiplier, and spend its budget."""
+"""Fit a flag metric, such as FBeta or Capture: search for its multiplier, and spend its budget.
 
-import copy
+Such a metric judges the whole model, but for a given multiplier it is a table of payoffs. So a fit
+alternates: grow a tree for the multiplier, then choose the multiplier for the tree.
+"""
+
 import math
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -11,118 +15,167 @@ import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
 from treesmith.fitting.budget import estimated_values, spend_budget, within_budget
-from treesmith.fitting.problem import Training
-from treesmith.fitting.tree import Fit
-from treesmith.metrics.flags import FlagMetric
+from treesmith.fitting.fitter import TreeFitter
+from treesmith.fitting.honesty import RowRoles
+from treesmith.fitting.out_of_bag import BaggedTrees, mean_over_trees
+from treesmith.fitting.problem import Problem
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.node_statistics import refit
 from treesmith.tree.edit import with_every_answer
 from treesmith.tree.flags import flagged_leaves
 from treesmith.tree.monotone import clipped
 from treesmith.tree.predict import Predictor
+from treesmith.tree.shape import depths, sum_down
 from treesmith.tree.tree import Tree
 
 MAX_ROUNDS = 6
-CLOSE_ENOUGH = 0.03
+MULTIPLIER_TOLERANCE = 0.03  # relative
+ANCESTORS_SHARE = 1e-6  # of a forest leaf's rate; enough to order the leaves that tie
 
 
-class Flagging(NamedTuple):
+class Calibrated(NamedTuple):
+    """A tree with its flags chosen."""
+
     score: float  # on the training rows
     tree: Tree
-    fit: Fit  # at the tree's multiplier
+    fitter: TreeFitter  # at the tree's multiplier
 
 
-def flagging_tree(fit: Fit, seed: int, threads: ThreadPool) -> Flagging:
+def calibrated_tree(fitter: TreeFitter, seed: int, threads: ThreadPool) -> Calibrated:
     """The tree with the best training score among those grown for several multipliers."""
-    greedy = copy.copy(fit)
-    greedy.refines = False
-    best = max(_rounds(greedy, seed, threads), key=attrgetter("score"))
-    best.fit.refines = fit.refines
-    return max([*_rounds(best.fit, seed, threads), best], key=attrgetter("score")) if fit.refines else best
+    best = max(_rounds(replace(fitter, refines=False), seed, threads), key=attrgetter("score"))
+    if not fitter.refines:
+        return best
+    best = best._replace(fitter=replace(best.fitter, refines=True))
+    return max([*_rounds(best.fitter, seed, threads), best], key=attrgetter("score"))
 
 
-def flagging_path(fit: Fit, seed: int, threads: ThreadPool) -> tuple[np.ndarray, np.ndarray]:
+def calibrated_path(fitter: TreeFitter, seed: int, threads: ThreadPool) -> tuple[np.ndarray, np.ndarray]:
     """Each alpha at which the best multiplier's tree shrinks, and its training score from there on."""
-    fit = flagging_tree(fit, seed, threads).fit
-    training, tree = fit.training, fit.grow(fit.training.weights, seed, threads)
-    alphas = fit.pruning_path(tree)[0]
-    pruned = (fit.finish(tree, (training.weights, None), alpha) for alpha in alphas)
-    return alphas, np.array([decided(fit, it, seed, threads).score for it in pruned])
+    fitter = calibrated_tree(fitter, seed, threads).fitter
+    tree = fitter.fit(fitter.problem.weights, seed, threads)
+    alphas = fitter.pruning_path(tree)[0]
+    pruned = (fitter.finish(tree, RowRoles(fitter.problem.weights), alpha) for alpha in alphas)
+    return alphas, np.array([calibrate(fitter, smaller, seed, threads).score for smaller in pruned])
 
 
-def with_decisions(
-    tree: Tree, training: Training, directions: np.ndarray, fixed: Mapping[int, bool] | None = None
-) -> tuple[Tree, CompiledMetric]:
-    """A given structure with the figures of the rows, and the best flags. Sets the metric's multiplier."""
-    measured = with_every_answer(refit(tree, training.X, training.compile(), training.weights))
-    choose_multiplier(training, row_estimates(clipped(measured, directions), training))
-    compiled = training.compile()
-    measured = with_every_answer(refit(tree, training.X, compiled, training.weights), tree)
-    earlier = flagged_leaves(with_every_answer(tree), training.metric.positive_)
-    return within_budget(measured, training.metric, directions, fixed, earlier), compiled
+def calibrate(fitter: TreeFitter, tree: Tree, seed: int, threads: ThreadPool) -> Calibrated:
+    """A grown tree at the multiplier that suits it best, with its budget spent."""
+    problem = fitter.problem
+    fitter = fitter.for_problem(_at_best_multiplier(problem, _row_estimates(tree, problem, threads.size)))
+    tree = refit(tree, problem.X, fitter.compiled, problem.weights)
+    tree = within_budget(tree, problem.calibration, fitter.settings.monotone)
+    tree = spend_budget(fitter, tree, seed, threads)
+    return Calibrated(problem.score(problem.answers(Predictor([tree]), threads.size)), tree, fitter)
 
 
-def row_estimates(tree: Tree, training: Training, n_threads: int = 1) -> np.ndarray:
-    """The value that a tree at the metric's multiplier expects of flagging each row."""
-    return estimated_values(tree, training.metric)[Predictor([tree]).leaves(training.X, n_threads)[:, 0]]
+def calibrate_given_splits(
+    tree: Tree, problem: Problem, directions: np.ndarray, fixed: Mapping[int, bool] | None = None
+) -> tuple[Tree, Problem, CompiledMetric]:
+    """These splits with the rows' statistics and the best flags; and the problem at their multiplier."""
+    measured = with_every_answer(refit(tree, problem.X, problem.compile(), problem.weights))
+    problem = _at_best_multiplier(problem, _row_estimates(clipped(measured, directions), problem))
+    compiled = problem.compile()
+    measured = with_every_answer(refit(tree, problem.X, compiled, problem.weights), tree)
+    earlier = flagged_leaves(with_every_answer(tree), problem.calibration.positive)
+    return within_budget(measured, problem.calibration, directions, fixed, earlier), problem, compiled
 
 
-def warn_unless_any_flag(trees: list[Tree], training: Training) -> None:
+def calibrate_forests(
+    fitter: TreeFitter, forests: list[BaggedTrees], threads: ThreadPool
+) -> tuple[list[BaggedTrees], TreeFitter]:
+    """Choose the multiplier, and give the forests' leaves their scores at it.
+
+    Each row's estimate comes from the last forest's trees that did not draw it. But a budget must hold for
+    the first forest's own answers, so there all its trees vote on every row.
+    """
+    problem = fitter.problem
+    has_budget = problem.calibration.budget < 1
+    judges = forests[0] if has_budget else forests[-1]
+
+    def restated(forest: BaggedTrees, fitter: TreeFitter) -> BaggedTrees:
+        def restate(job: tuple[Tree, int], _: int) -> Tree:
+            tree, sample_seed = job
+            tree = refit(tree, problem.X, fitter.compiled, forest.bagging.weights(sample_seed))
+            return _without_ties(tree, fitter)
+
+        return forest._replace(
+            trees=threads.map(restate, zip(forest.trees, forest.sample_seeds, strict=True))
+        )
+
+    def votes(sample_seed: int) -> np.ndarray:
+        if (
+            not has_budget
+            and judges.bagging.bootstrap
+            and (unseen := judges.bagging.out_of_bag(sample_seed)).any()
+        ):
+            return unseen
+        return np.ones(len(problem.X))
+
+    if fitter.settings.monotone.any():  # the ties are broken before clipping, as they will be in the end
+        trees = restated(judges, fitter).trees
+    else:
+        trees = [_without_ties(tree, fitter) for tree in judges.trees]
+    values = (estimated_values(tree, problem.calibration)[:, np.newaxis] for tree in trees)
+    estimates = mean_over_trees(trees, values, map(votes, judges.sample_seeds), problem.X, threads.size)
+    fitter = fitter.for_problem(_at_best_multiplier(problem, estimates[:, 0]))
+    return [restated(forest, fitter) for forest in forests], fitter
+
+
+def warn_unless_any_flag(trees: list[Tree], problem: Problem) -> None:
     """Rows that a model cannot tell apart are flagged together or not at all."""
-    metric = training.metric
-    if (
-        not isinstance(metric, FlagMetric)
-        or metric.budget == 1
-        or not training.data[:, metric.positive_].any()
-    ):
+    calibration = problem.metric.calibration
+    if not calibration or calibration.budget == 1 or not problem.data[:, calibration.positive].any():
         return
-    if not (training.answers(Predictor(trees)) == metric.positive_).any():
+    if not (problem.answers(Predictor(trees)) == calibration.positive).any():
         warnings.warn(
             f"The model flags no row: the likeliest rows that it cannot tell apart are more than the budget "
-            f"of {type(metric).__name__}. Raise the budget, or give it more columns or smaller leaves.",
-            stacklevel=5,
+            f"of {problem.metric.name}. Raise the budget, or give it more columns or smaller leaves.",
+            stacklevel=6,
         )
 
 
-def choose_multiplier(training: Training, estimates: np.ndarray) -> None:
-    """Set the metric's multiplier for a model that gives the rows these estimates; NaN leaves a row out."""
-    known = np.flatnonzero(~np.isnan(estimates))
-    weights = None if training.weights is None else training.weights[known]
-    metric = training.metric
-    metric.multiplier_ = metric.choose_multiplier(estimates[known], training.data[known], weights)
-
-
-def decided(fit: Fit, tree: Tree, seed: int, threads: ThreadPool) -> Flagging:
-    """A grown tree at the multiplier that suits it best, with its budget spent."""
-    training, metric = fit.training, fit.training.metric
-    rates = row_estimates(tree, training, threads.size)
-    fit = _at(fit, metric.choose_multiplier(rates, training.data, training.weights))
-    tree = within_budget(
-        refit(tree, training.X, fit.compiled, training.weights), metric, fit.settings.monotone
-    )
-    tree = spend_budget(fit, tree, seed, threads)
-    return Flagging(training.score(training.answers(Predictor([tree]), threads.size)), tree, fit)
-
-
-def _rounds(fit: Fit, seed: int, threads: ThreadPool) -> Iterator[Flagging]:
+def _rounds(fitter: TreeFitter, seed: int, threads: ThreadPool) -> Iterator[Calibrated]:
     """Follow each tree's own best multiplier, or bisect where that leads nowhere new."""
-    low, high, budget = 0.0, math.inf, fit.training.metric.budget
+    low, high = 0.0, math.inf
     for _ in range(MAX_ROUNDS):
-        metric, tree = fit.training.metric, fit.grow(fit.training.weights, seed, threads)
-        yield (found := decided(fit, tree, seed, threads))
-        tried, wanted = metric.multiplier_, found.fit.training.metric.multiplier_
+        calibration = fitter.problem.calibration
+        tree = fitter.fit(fitter.problem.weights, seed, threads)
+        yield (found := calibrate(fitter, tree, seed, threads))
+        tried, wanted = calibration.multiplier, found.fitter.problem.calibration.multiplier
         if not tried:
             return
-        is_flagged = (tree.left < 0) & (estimated_values(tree, metric) > tried)
-        excess = tree.weight[is_flagged].sum() / tree.weight[0] / budget if budget < 1 else wanted / tried
-        if abs(excess - 1) < CLOSE_ENOUGH:
+        excess = wanted / tried  # above 1 if the multiplier should rise
+        if calibration.budget < 1:
+            is_flagged = (tree.left < 0) & (estimated_values(tree, calibration) > tried)
+            excess = tree.weight[is_flagged].sum() / tree.weight[0] / calibration.budget
+        if abs(excess - 1) < MULTIPLIER_TOLERANCE:
             return
         low, high = (tried, high) if excess > 1 else (low, tried)
-        is_new = low * (1 + CLOSE_ENOUGH) < wanted < high * (1 - CLOSE_ENOUGH)
-        fit = found.fit if is_new else _at(fit, min((low + high) / 2, 2 * tried))
+        if low * (1 + MULTIPLIER_TOLERANCE) < wanted < high * (1 - MULTIPLIER_TOLERANCE):
+            fitter = found.fitter
+        else:
+            fitter = fitter.for_problem(fitter.problem.at_multiplier(min((low + high) / 2, 2 * tried)))
 
 
-def _at(fit: Fit, multiplier: float) -> Fit:
-    metric = copy.copy(fit.training.metric)
-    metric.multiplier_ = multiplier
-    return fit.with_metric(metric)
+def _row_estimates(tree: Tree, problem: Problem, n_threads: int = 1) -> np.ndarray:
+    """The value that a tree at the problem's multiplier expects of flagging each row."""
+    return estimated_values(tree, problem.calibration)[Predictor([tree]).leaves(problem.X, n_threads)[:, 0]]
+
+
+def _at_best_multiplier(problem: Problem, estimates: np.ndarray) -> Problem:
+    """For a model that gives the rows these estimates. A row whose estimate is NaN is left out."""
+    known = np.flatnonzero(~np.isnan(estimates)) if np.isnan(estimates).any() else slice(None)
+    weights = None if problem.weights is None else problem.weights[known]
+    return problem.at_multiplier(
+        problem.metric.choose_multiplier(estimates[known], problem.data[known], weights)
+    )
+
+
+def _without_ties(tree: Tree, fitter: TreeFitter) -> Tree:
+    """A budget cannot divide rows that tie, as in pure leaves; so mix in a trace of the ancestors' rates."""
+    positive = fitter.problem.calibration.positive
+    scores, rates = tree.scores.copy(), tree.scores[:, positive]
+    above = (sum_down(tree.left, rates) + rates) / (depths(tree) + 1)
+    scores[:, positive] += ANCESTORS_SHARE * (above - rates) * (rates > 0)
+    return clipped(replace(tree, scores=scores), fitter.settings.monotone)

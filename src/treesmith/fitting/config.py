@@ -1,15 +1,19 @@
-"""Check an estimator's parameters, and turn them into the grower's settings."""
+"""The parameters of a fit, checked and frozen."""
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from enum import IntEnum
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from treesmith.data.schema import Schema
 from treesmith.splitting.settings import NO_LIMIT, GrowthSettings
 
+# What a parameter may be: the words for an error message, and a test.
 Rule = tuple[str, Callable[[Any], bool]]
 
 
@@ -66,30 +70,87 @@ RULES: dict[str, list[Rule]] = {
 }
 
 
-def check_parameters(estimator: Any) -> None:
-    for name, rules in RULES.items():
-        if name in vars(estimator) and not any(holds(getattr(estimator, name)) for _, holds in rules):
-            raise ValueError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be "
-                f"{' or '.join(words for words, _ in rules)}; got {getattr(estimator, name)!r}."
-            )
+@dataclass(frozen=True, eq=False)
+class FitConfig:
+    """An estimator's parameters, but for its metric. Those that only some estimators have come last."""
+
+    is_forest: bool
+    max_depth: int | None
+    min_samples_split: int | float
+    min_samples_leaf: int | float | str
+    min_weight_fraction_leaf: float
+    max_features: int | float | str | None
+    max_leaf_nodes: int | None
+    min_impurity_decrease: float
+    ccp_alpha: float | str
+    categorical_features: Any
+    monotonic_cst: Any
+    oblique_features: int | str | None
+    search: str
+    n_jobs: int | None
+    random_state: int | np.random.RandomState | np.random.Generator | None
+    verbose: bool | int | str
+    class_weight: Mapping[Any, float] | str | None = None
+    cv: Any = None
+    n_estimators: int = 1
+    bootstrap: bool = False
+    max_samples: int | float | None = None
+    oob_score: bool | Callable[..., float] = False
+
+    @classmethod
+    def checked(cls, parameters: Mapping[str, Any], estimator_name: str, is_forest: bool) -> Self:
+        """Entries of `parameters` that are no field of this class are ignored."""
+        given = {name: parameters[name] for name in _PARAMETERS if name in parameters}
+        for name, rules in RULES.items():
+            if name in given and not any(holds(given[name]) for _, holds in rules):
+                raise ValueError(
+                    f"The {name!r} parameter of {estimator_name} must be "
+                    f"{' or '.join(words for words, _ in rules)}; got {given[name]!r}."
+                )
+        return cls(is_forest, **given)
+
+    def growth_settings(self, schema: Schema, n_rows: int) -> GrowthSettings:
+        """The limits as plain numbers, for a table of this shape."""
+        n_features = len(schema.columns)
+        oblique = n_features if self.oblique_features == "all" else int(self.oblique_features or 0)
+        return GrowthSettings(
+            max_features=_feature_count(self.max_features, n_features),
+            monotone=self.monotone_directions(schema),
+            max_depth=NO_LIMIT if self.max_depth is None else min(int(self.max_depth), NO_LIMIT),
+            max_leaves=min(int(self.max_leaf_nodes or NO_LIMIT), NO_LIMIT),
+            min_rows_to_split=max(_row_count(self.min_samples_split, n_rows), 2),
+            min_leaf_rows=1 if self.min_samples_leaf == "auto" else _row_count(self.min_samples_leaf, n_rows),
+            min_leaf_share=float(self.min_weight_fraction_leaf),
+            min_gain=float(self.min_impurity_decrease),
+            in_forest=self.is_forest,
+            oblique_features=min(oblique, n_features),
+        )
+
+    def monotone_directions(self, schema: Schema) -> np.ndarray:
+        """-1, 0 or 1 for each column."""
+        return _monotone_directions(self.monotonic_cst, schema)
+
+    def draw_seeds(self, count: int) -> list[int]:
+        """One seed for each tree. A generator given as `random_state` moves on, as in scikit-learn."""
+        if isinstance(self.random_state, np.random.Generator):
+            return self.random_state.integers(2**62, size=count).tolist()
+        if isinstance(self.random_state, int | np.integer):  # far quicker to seed than a RandomState
+            return (np.random.SeedSequence(self.random_state).generate_state(count, np.uint64) >> 2).tolist()
+        return check_random_state(self.random_state).randint(2**62, size=count, dtype=np.int64).tolist()
 
 
-def growth_settings(estimator: Any, schema: Schema, n_rows: int) -> GrowthSettings:
-    n_features = len(schema.columns)
-    oblique, leaf = estimator.oblique_features, estimator.min_samples_leaf
-    return GrowthSettings(
-        max_features=_feature_count(estimator.max_features, n_features),
-        monotone=_monotone_directions(estimator.monotonic_cst, schema),
-        max_depth=NO_LIMIT if estimator.max_depth is None else min(int(estimator.max_depth), NO_LIMIT),
-        max_leaves=min(int(estimator.max_leaf_nodes or NO_LIMIT), NO_LIMIT),
-        min_rows_to_split=max(_row_count(estimator.min_samples_split, n_rows), 2),
-        min_leaf_rows=1 if leaf == "auto" else _row_count(leaf, n_rows),
-        min_leaf_share=float(estimator.min_weight_fraction_leaf),
-        min_gain=float(estimator.min_impurity_decrease),
-        in_forest=estimator.is_forest,
-        oblique_features=n_features if oblique == "all" else min(int(oblique or 0), n_features),
-    )
+_PARAMETERS = [field.name for field in fields(FitConfig) if field.name != "is_forest"]
+
+
+class RandomStream(IntEnum):
+    """The independent uses of one tree's seed. Changing a number would change users' seeded models."""
+
+    HONEST_HALVES = 1
+    PILOT_FOREST = 2
+    HELD_OUT_ROWS = 3
+
+    def generator(self, seed: int) -> np.random.Generator:
+        return np.random.default_rng([seed, self.value])
 
 
 def _row_count(value: Any, n_rows: int) -> int:

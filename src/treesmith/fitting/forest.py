@@ -1,40 +1,128 @@
-"""What a forest needs to earn on a payoff: leaves of the right size, and a multiplier from unseen rows."""
+"""Fit a random forest."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.fitting.bagging import Bagging
-from treesmith.fitting.calibration import choose_multiplier, row_estimates
-from treesmith.fitting.out_of_bag import BaggedTrees
-from treesmith.fitting.tree import Fit, usual_leaf_rows
-from treesmith.runtime.threads import ThreadPool
-from treesmith.search.node_statistics import refit
-from treesmith.tree.monotone import clipped
-from treesmith.tree.predict import Predictor
-from treesmith.tree.shape import depths, sum_down
+from treesmith.data.schema import Schema
+from treesmith.fitting.bagging import Bagging, Bootstrap
+from treesmith.fitting.calibration import calibrate_forests, warn_unless_any_flag
+from treesmith.fitting.config import FitConfig, RandomStream
+from treesmith.fitting.fitter import TreeFitter, new_fitter
+from treesmith.fitting.out_of_bag import BaggedTrees, out_of_bag, tree_votes
+from treesmith.fitting.problem import Problem
+from treesmith.fitting.record import PAIRED, Fitted, MetricRecord
+from treesmith.metrics.resolved import ResolvedMetric
+from treesmith.runtime.progress import Progress
+from treesmith.runtime.threads import ThreadPool, thread_count
 from treesmith.tree.tree import Tree
 
-TIE_BREAK = 1e-6
-PILOT_TREES = 12
-LEAF_STEP = 3
-CONVINCING = 2.0  # standard errors
+N_PILOT_TREES = 12
+LEAF_SIZE_STEP = 3  # the factor between the leaf sizes that pilot forests try
+MIN_STANDARD_ERRORS = 2.0  # by which another leaf size must win
 
 
-def best_leaf_rows(fit: Fit, bagging: Bagging, seed: int, threads: ThreadPool) -> int:
+class TreeSeeds(NamedTuple):
+    """The seeds of one tree's own choices, and of its sample of the rows."""
+
+    tree: int
+    sample: int
+
+
+# Fits a tree for each of the seeds, and reports its progress in shares of that work.
+FitTrees = Callable[[TreeFitter, Bagging, list[TreeSeeds], Callable[[float], None]], list[Tree]]
+
+
+def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None = None) -> Fitted:
+    """The trees are fitted by this process's threads, unless `elsewhere` takes them to other processes."""
+    seeds = forest_seeds(config, problem.metric)
+    calibration = problem.metric.calibration
+    # The first of these gives the forest. A second forest is grown only where the first leaves some rows out
+    # too seldom for the out-of-bag estimates that are needed.
+    baggings = [bagging := Bagging.of(config, problem.present())]
+    needs_out_of_bag = config.oob_score or (calibration and calibration.budget == 1)
+    if needs_out_of_bag and (judging := bagging.for_out_of_bag()) is not bagging:
+        baggings.append(judging)
+    progress = Progress("Growing a forest", config.verbose)
+    with ThreadPool(thread_count(config.n_jobs)) as threads, progress:
+        fitter = new_fitter(bagging.problem, config, threads)
+        if config.min_samples_leaf == "auto" and problem.metric.is_payoff:
+            fitter = fitter.with_settings(
+                min_leaf_rows=_best_leaf_rows(fitter, bagging, seeds[0].tree, threads)
+            )
+        forests = []
+        for samples in baggings:
+            job = fitter, samples, seeds, lambda share: progress.advance(share / len(baggings))
+            trees = elsewhere(*job) if elsewhere else fit_trees(*job, threads)
+            forests.append(BaggedTrees(trees, [seed.sample for seed in seeds], samples))
+        if calibration:
+            forests, fitter = calibrate_forests(fitter, forests, threads)
+        judged = (
+            out_of_bag(forests[-1], problem, config.oob_score, threads.size) if config.oob_score else None
+        )
+    warn_unless_any_flag(forests[0].trees, problem)
+    record = MetricRecord.of(problem, fitter.compiled)
+    fitted = fitted_forest(record, problem.schema, forests[0].trees, bagging.bootstrap)
+    return fitted._replace(min_leaf_rows=fitter.settings.min_leaf_rows, out_of_bag=judged)
+
+
+def forest_seeds(config: FitConfig, metric: ResolvedMetric) -> list[TreeSeeds]:
+    """Where a metric gives standard errors, the trees share samples in pairs, to measure the forest's."""
+    if config.ccp_alpha == "cv":
+        raise ValueError("ccp_alpha='cv' sizes a single tree. For a forest, search over min_samples_leaf.")
+    seeds = config.draw_seeds(config.n_estimators)
+    return [
+        TreeSeeds(seed, seeds[k - k % 2] if metric.has_standard_error else seed)
+        for k, seed in enumerate(seeds)
+    ]
+
+
+def fit_trees(
+    fitter: TreeFitter,
+    bagging: Bagging,
+    seeds: list[TreeSeeds],
+    advance: Callable[[float], None],
+    threads: ThreadPool,
+) -> list[Tree]:
+    """Each thread takes whole trees, unless there are too few to go round."""
+
+    def fit(seed: TreeSeeds, threads: ThreadPool) -> Tree:
+        weights = bagging.weights(seed.sample)
+        return fitter.fit(weights, seed.tree, threads, advance=lambda share: advance(share / len(seeds)))
+
+    if len(seeds) < threads.size:
+        return [fit(seed, threads) for seed in seeds]
+    return threads.map(lambda seed, _: fit(seed, threads.alone()), seeds)
+
+
+def fitted_forest(
+    record: MetricRecord, schema: Schema, trees: Sequence[Tree], bootstrap: Bootstrap | None
+) -> Fitted:
+    settings = {PAIRED: bootstrap.draws_per_row} if bootstrap and trees[0].errors is not None else {}
+    return record.fitted(schema, trees, True, settings)
+
+
+def usual_leaf_rows(n_rows: int) -> int:
+    """For a forest with a payoff, whose fully grown trees would bet on single rows."""
+    return max(int(min(0.3 * n_rows**0.5, n_rows / 50)), 1)
+
+
+def _best_leaf_rows(fitter: TreeFitter, bagging: Bagging, seed: int, threads: ThreadPool) -> int:
     """Move away from the usual leaf size while small pilot forests do clearly better out of bag."""
-    assert bagging.bootstrap is not None
-    n_rows = min(len(fit.training.X), bagging.bootstrap.n_draws)
+    if fitter.surrogate is None or bagging.bootstrap is None:
+        return usual_leaf_rows(len(fitter.problem.X))
+    n_rows = min(len(fitter.problem.X), bagging.bootstrap.n_draws)
     usual = best = usual_leaf_rows(n_rows)
-    seeds = np.random.default_rng([seed, 2]).integers(2**62, size=PILOT_TREES).tolist()
-    errors = _pilot_errors(fit, best, seeds, bagging, threads)
-    for factor in (1 / LEAF_STEP, LEAF_STEP):
+    seeds = RandomStream.PILOT_FOREST.generator(seed).integers(2**62, size=N_PILOT_TREES).tolist()
+    bagging, counts = bagging.for_out_of_bag(), fitter.problem.counts
+    errors = _pilot_errors(fitter.with_settings(min_leaf_rows=best), seeds, bagging, threads)
+    for factor in (1 / LEAF_SIZE_STEP, LEAF_SIZE_STEP):
         while (size := max(round(best * factor), 1)) != best and size < n_rows / 10:
-            found = _pilot_errors(fit, size, seeds, bagging, threads)
+            found = _pilot_errors(fitter.with_settings(min_leaf_rows=size), seeds, bagging, threads)
             falls = errors - found
-            counts = fit.training.counts
             variance = falls.var() * len(falls) if counts is None else (falls**2 / counts).sum()
-            if not falls.sum() > CONVINCING * variance**0.5:
+            if not falls.sum() > MIN_STANDARD_ERRORS * variance**0.5:
                 break
             best, errors = size, found
         if best != usual:
@@ -42,73 +130,31 @@ def best_leaf_rows(fit: Fit, bagging: Bagging, seed: int, threads: ThreadPool) -
     return best
 
 
-def _pilot_errors(
-    fit: Fit, leaf_rows: int, seeds: list[int], bagging: Bagging, threads: ThreadPool
-) -> np.ndarray:
+def _pilot_errors(fitter: TreeFitter, seeds: list[int], bagging: Bagging, threads: ThreadPool) -> np.ndarray:
     """An estimate of each row's Brier score in a forest of very many such trees.
 
     Multiplying the errors of *different* trees leaves out the noise of single trees, which averaging removes.
     """
-    assert fit.guide is not None
-    guide, training, settings = fit.guide, fit.training, replace(fit.settings, min_leaf_rows=leaf_rows)
+    problem, surrogate = fitter.problem, fitter.surrogate
+    assert surrogate is not None
     trees = threads.map(
-        lambda seed, _: guide.grow(bagging.weights(seed), seed, threads.alone(), settings=settings), seeds
+        lambda seed, _: surrogate.grow(
+            bagging.weights(seed), seed, threads.alone(), settings=fitter.settings
+        ),
+        seeds,
     )
-    sums = np.zeros((len(training.X), trees[0].shares.shape[1]))
-    squares, votes, squared_votes = np.zeros((3, len(training.X)))
-    for tree, seed in zip(trees, seeds, strict=True):
-        say = bagging.out_of_bag(seed)
-        rows = np.flatnonzero(say > 0)
-        misses = tree.shares[Predictor([tree]).leaves(training.X, threads.size)[rows, 0]]
-        misses[np.arange(len(rows)), training.y[rows]] -= 1
-        misses *= say[rows, np.newaxis]
+    sums = np.zeros((len(problem.X), trees[0].shares.shape[1]))
+    squares, votes, squared_votes = np.zeros((3, len(problem.X)))
+    tables = (tree.shares for tree in trees)
+    for rows, misses, vote in tree_votes(
+        trees, tables, map(bagging.out_of_bag, seeds), problem.X, threads.size
+    ):
+        misses[np.arange(len(rows)), problem.y[rows]] -= 1
+        misses *= vote
         sums[rows] += misses
         squares[rows] += np.einsum("ij,ij->i", misses, misses)
-        votes += say
-        squared_votes += say**2
+        votes[rows] += vote[:, 0]
+        squared_votes[rows] += vote[:, 0] ** 2
     n_pairs = votes**2 - squared_votes
     errors = (np.einsum("ij,ij->i", sums, sums) - squares) / np.where(n_pairs > 1e-9, n_pairs, 1)
-    return errors if training.weights is None else errors * training.weights
-
-
-def with_multiplier(
-    fit: Fit, forests: list[BaggedTrees], threads: ThreadPool
-) -> tuple[list[BaggedTrees], Fit]:
-    """Set a FlagMetric's multiplier, and give the forests' leaves their scores at it.
-
-    Each row's estimate comes from the last forest's trees that did not draw it. But a budget must hold for
-    the first forest's own answers, so there all its trees have a say.
-    """
-    training, metric = fit.training, fit.training.metric
-    judges = forests[0 if metric.budget < 1 else -1]
-    sums, votes = np.zeros((2, len(training.X)))
-
-    def restated(forest: BaggedTrees, fit: Fit) -> BaggedTrees:
-        def restate(job: tuple[Tree, int], _: int) -> Tree:
-            tree = refit(job[0], training.X, fit.compiled, forest.bagging.weights(job[1]))
-            return _without_ties(tree, metric.positive_, fit)
-
-        return forest._replace(
-            trees=threads.map(restate, zip(forest.trees, forest.sample_seeds, strict=True))
-        )
-
-    if fit.settings.monotone.any():  # the ties are broken before clipping, as they will be in the end
-        trees = restated(judges, fit).trees
-    else:
-        trees = [_without_ties(tree, metric.positive_, fit) for tree in judges.trees]
-    for tree, seed in zip(trees, judges.sample_seeds, strict=True):
-        say = 1.0 if metric.budget < 1 or not judges.bagging.bootstrap else judges.bagging.out_of_bag(seed)
-        say = say if np.any(say) else 1.0  # a sample that holds every row
-        sums += say * row_estimates(tree, training, threads.size)
-        votes += say
-    choose_multiplier(training, np.divide(sums, votes, out=np.full(len(sums), np.nan), where=votes > 0))
-    fit = fit.with_metric(metric)
-    return [restated(forest, fit) for forest in forests], fit
-
-
-def _without_ties(tree: Tree, positive: int, fit: Fit) -> Tree:
-    """A budget cannot divide rows that tie, as in pure leaves; so mix in a trace of the rates above."""
-    scores, rates = tree.scores.copy(), tree.scores[:, positive]
-    above = (sum_down(tree.left, rates) + rates) / (depths(tree) + 1)
-    scores[:, positive] += TIE_BREAK * (above - rates) * (rates > 0)
-    return clipped(replace(tree, scores=scores), fit.settings.monotone)
+    return errors if problem.weights is None else errors * problem.weights

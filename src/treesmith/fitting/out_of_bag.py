@@ -1,15 +1,17 @@
 """How well a forest does on each row, by the trees that did not draw it."""
 
 import warnings
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from treesmith.fitting.bagging import Bagging
-from treesmith.fitting.problem import Training, takes_sample_weight
-from treesmith.runtime.threads import ThreadPool
+from treesmith.fitting.problem import Problem
+from treesmith.fitting.record import OutOfBag
+from treesmith.metrics.resolved import takes_sample_weight
 from treesmith.tree.predict import Predictor
 from treesmith.tree.tree import Tree
 
@@ -22,52 +24,74 @@ class BaggedTrees(NamedTuple):
     bagging: Bagging
 
 
-def out_of_bag(grown: BaggedTrees, training: Training, scoring: Any, threads: ThreadPool) -> dict[str, Any]:
-    """The forest's `oob_*_` attributes. `training` has all the rows, those of weight 0 too."""
-    shares, scores, has_votes = _predictions(grown, training, threads)
+def tree_votes(
+    trees: list[Tree],
+    tables: Iterable[np.ndarray],
+    votes: Iterable[np.ndarray],
+    X: np.ndarray,
+    n_threads: int,
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each tree: the rows that it has a vote on, their leaves' entries in its table, and the votes."""
+    for tree, table, vote in zip(trees, tables, votes, strict=True):
+        rows = np.flatnonzero(vote > 0)
+        yield rows, table[Predictor([tree]).leaves(X, n_threads)[rows, 0]], vote[rows, np.newaxis]
+
+
+def mean_over_trees(
+    trees: list[Tree],
+    tables: Iterable[np.ndarray],
+    votes: Iterable[np.ndarray],
+    X: np.ndarray,
+    n_threads: int,
+) -> np.ndarray:
+    """Each row's entries in the trees' tables, averaged by the votes. NaN for a row that has no vote."""
+    sums, n_votes = np.zeros((len(X), 0)), np.zeros((len(X), 1))
+    for rows, entries, vote in tree_votes(trees, tables, votes, X, n_threads):
+        sums = sums if sums.size else np.zeros((len(X), entries.shape[1]))
+        sums[rows] += vote * entries
+        n_votes[rows] += vote
+    with np.errstate(invalid="ignore"):
+        return sums / n_votes
+
+
+def out_of_bag(
+    forest: BaggedTrees, problem: Problem, scoring: bool | Callable[..., float], n_threads: int
+) -> OutOfBag:
+    """`problem` has all the rows, also those of weight 0, which no tree draws."""
+    present = slice(None) if problem.weights is None else problem.weights > 0
+
+    def votes(sample_seed: int) -> np.ndarray:
+        result = np.ones(len(problem.X))
+        result[present] = forest.bagging.out_of_bag(sample_seed)
+        return result
+
+    tables = (np.hstack([tree.shares, tree.scores]) for tree in forest.trees)
+    means = mean_over_trees(forest.trees, tables, map(votes, forest.sample_seeds), problem.X, n_threads)
+    probabilities, scores = (part.copy() for part in np.hsplit(means, [forest.trees[0].shares.shape[1]]))
+    has_votes = ~np.isnan(probabilities[:, 0])
     if not has_votes.all():
         warnings.warn(
             f"{np.count_nonzero(~has_votes)} rows were drawn by every tree, so the out-of-bag score leaves "
             "them out; use more trees.",
-            stacklevel=5,
+            stacklevel=6,
         )
-    if training.schema.classes is None:
-        answers = scores[:, 0] if scores.shape[1] == 1 else scores
-        figures: dict[str, Any] = {"oob_prediction_": answers}
+    if problem.schema.classes is None:
+        answers = predictions = scores[:, 0] if scores.shape[1] == 1 else scores
     else:
-        answers = scores.argmax(axis=1)
-        figures = {"oob_decision_function_": shares}
-    training = replace(training, weights=training.sample_weight)  # as `score` knows no class_weight
-    judged = np.flatnonzero(has_votes & (True if training.weights is None else training.weights > 0))
-    score = _score(training.take(judged), answers[judged], scoring) if len(judged) else np.nan
-    return figures | {"oob_score_": score}
+        answers, predictions = scores.argmax(axis=1), probabilities
+    problem = replace(problem, weights=problem.sample_weight)  # as `score` knows no class_weight
+    judged = np.flatnonzero(has_votes & (True if problem.weights is None else problem.weights > 0))
+    return OutOfBag(
+        _score(problem.take(judged), answers[judged], scoring) if len(judged) else np.nan, predictions
+    )
 
 
-def _predictions(grown: BaggedTrees, training: Training, threads: ThreadPool) -> tuple[np.ndarray, ...]:
-    """Each row's mean shares and mean scores, and whether any tree left it out."""
-    n_rows = len(training.X)
-    present = slice(None) if training.weights is None else training.weights > 0
-    shares = np.zeros((n_rows, grown.trees[0].shares.shape[1]))
-    scores = np.zeros((n_rows, grown.trees[0].scores.shape[1]))
-    n_votes = np.zeros((n_rows, 1))
-    for tree, seed in zip(grown.trees, grown.sample_seeds, strict=True):
-        votes = np.ones((n_rows, 1))
-        votes[present, 0] = grown.bagging.out_of_bag(seed)
-        rows = np.flatnonzero(votes > 0)
-        leaves, votes = Predictor([tree]).leaves(training.X, threads.size)[rows, 0], votes[rows]
-        shares[rows] += votes * tree.shares[leaves]
-        scores[rows] += votes * tree.scores[leaves]
-        n_votes[rows] += votes
-    with np.errstate(invalid="ignore"):
-        return shares / n_votes, scores / n_votes, n_votes[:, 0] > 0
-
-
-def _score(rows: Training, answers: np.ndarray, scoring: Any) -> float:
+def _score(rows: Problem, answers: np.ndarray, scoring: bool | Callable[..., float]) -> float:
     classes = rows.schema.classes
     if callable(scoring):
         is_weighted = rows.weights is not None and takes_sample_weight(scoring)
         pair = (rows.y, answers) if classes is None else (classes[rows.y], classes[answers])
         return scoring(*pair, **({"sample_weight": rows.weights} if is_weighted else {}))
-    if hasattr(rows.metric, "compute_score"):
+    if rows.metric.has_score:
         return rows.score(answers)
     return (r2_score if classes is None else accuracy_score)(rows.y, answers, sample_weight=rows.weights)

@@ -9,22 +9,26 @@ import numpy as np
 from treesmith.data.targets import read_numbers
 
 
-def require_metric_data(metric: Any, metric_data: Any) -> None:
+class MissingMetricData(ValueError):
+    """A metric that needs `metric_data` received none."""
+
+
+def require_metric_data(metric: object, metric_data: Any) -> None:
     if metric_data is None:
-        raise ValueError(f"{type(metric).__name__} needs metric_data, but received none.")
+        raise MissingMetricData(f"{type(metric).__name__} needs metric_data, but received none.")
 
 
 def column_names(metric_data: Any) -> list[Any]:
     return list(_named_columns(metric_data))
 
 
-def read_column(metric: Any, metric_data: Any, name: str, n_rows: int) -> np.ndarray:
+def read_column(metric: object, metric_data: Any, name: str, n_rows: int) -> np.ndarray:
     column = find_column(metric, metric_data, name)
     values = column if np.ndim(column) else np.full(n_rows, column)
     return read_numbers(values, f"metric_data column {name!r}", n_rows)
 
 
-def find_column(metric: Any, metric_data: Any, name: str) -> Any:
+def find_column(metric: object, metric_data: Any, name: str) -> Any:
     require_metric_data(metric, metric_data)
     columns = _named_columns(metric_data, name)
     if name not in columns:

@@ -6,6 +6,7 @@ import numpy as np
 
 from treesmith.data.metric_data import read_metric_table
 from treesmith.metrics.base import MetricBase
+from treesmith.metrics.columns import MissingMetricData
 
 
 class _ClassImpurity(MetricBase):
@@ -27,7 +28,9 @@ class _WeightedClassImpurity(_ClassImpurity):
     def prepare(self, y: np.ndarray, metric_data: Any) -> Any:
         name = type(self).__name__
         if metric_data is None:
-            raise ValueError(f"{name} needs metric_data: each row's weight, or the columns (y, weight).")
+            raise MissingMetricData(
+                f"{name} needs metric_data: each row's weight, or the columns (y, weight)."
+            )
         table = read_metric_table(metric_data, len(y))
         table = np.column_stack([y, table]) if table.shape[1] == 1 else _with_class_indices(table)
         if np.any(table[:, 1] < 0):

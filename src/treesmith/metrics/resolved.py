@@ -11,12 +11,15 @@ import numpy as np
 from treesmith.data.metric_data import read_metric_table, read_prepared
 from treesmith.metrics.base import MetricBase
 from treesmith.metrics.builtin import is_builtin
-from treesmith.metrics.flags import FlagMetric
+from treesmith.metrics.flags import Capture, FlagMetric
 from treesmith.metrics.impurity import Gini, MeanSquaredError
-from treesmith.metrics.payoff import PayoffMetric
+from treesmith.metrics.payoff import Cost, PayoffMetric
 from treesmith.metrics.uplift import Uplift
 
 Instance = TypeVar("Instance")
+Task = Literal["classification", "regression"]
+
+_COLUMN_SETTINGS = {Cost: ("fp", "fn", "tp", "tn"), Capture: ("amount",), Uplift: ("treatment",)}
 
 
 class Calibration(NamedTuple):
@@ -36,11 +39,13 @@ class ResolvedMetric:
     name: str
     is_default: bool  # the user gave metric=None
     is_builtin: bool
-    task: Literal["regression"] | None  # None if the metric does not say
+    task: Task | None  # None if the metric does not say
+    column_settings: tuple[str, ...]  # the constructor's arguments that may name a column of metric_data
     needs_metric_data: bool
     honest: bool
     has_prediction: bool
     has_standard_error: bool
+    has_answers: bool  # it can weigh a row's own costs in `predict`
     has_score: bool
     score_needs_all_rows: bool  # its score may not be a mean over rows
     score_sign: int  # -1 for a cost, which people read as positive though its score is negative
@@ -90,7 +95,7 @@ class ResolvedMetric:
 
     def choose_answers(self, classes: np.ndarray, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
         """Class indices for new rows whose own costs are known."""
-        if not hasattr(self.instance, "compute_answers"):
+        if not self.has_answers:
             raise ValueError(
                 f"predict can use metric_data only if the metric has compute_answers, as Cost does; this "
                 f"model's metric is {self.name}."
@@ -121,12 +126,16 @@ def resolve_metric(metric: Any, is_classifier: bool = True) -> ResolvedMetric:
     """`metric` is a class, an instance, or None for the task's ordinary impurity."""
     if metric is None:
         return _describe(Gini() if is_classifier else MeanSquaredError(), is_default=True)
-    if not hasattr(metric, "compute_metric"):
+    if not is_metric(metric):
         raise TypeError(
             f"metric must be a class or an instance with a compute_metric method, such as "
             f"treesmith.metrics.Entropy; got {metric!r}."
         )
     return _describe(metric() if isinstance(metric, type) else metric, is_default=False)
+
+
+def is_metric(candidate: object) -> bool:
+    return hasattr(candidate, "compute_metric")
 
 
 def with_attributes(instance: Instance, **attributes: object) -> Instance:
@@ -153,11 +162,13 @@ def _describe(instance: Any, is_default: bool) -> ResolvedMetric:
         name=type(instance).__name__,
         is_default=is_default,
         is_builtin=is_builtin(instance),
-        task="regression" if isinstance(instance, MeanSquaredError | Uplift) else None,
+        task=_task(instance),
+        column_settings=_COLUMN_SETTINGS.get(type(instance), ()),
         needs_metric_data=bool(getattr(instance, "needs_metric_data", True)),
         honest=bool(getattr(instance, "honest", False)),
         has_prediction=hasattr(instance, "compute_prediction"),
         has_standard_error=hasattr(instance, "compute_standard_error"),
+        has_answers=hasattr(instance, "compute_answers"),
         has_score=hasattr(instance, "compute_score"),
         score_needs_all_rows=getattr(type(instance), "compute_score", mean_score) is not mean_score,
         score_sign=-1 if getattr(instance, "greater_is_better", None) is False else 1,
@@ -166,6 +177,12 @@ def _describe(instance: Any, is_default: bool) -> ResolvedMetric:
         labels=tuple(getattr(instance, "labels_", ())),
         score_names=tuple(getattr(instance, "score_names_", ())),
     )
+
+
+def _task(instance: object) -> Task | None:
+    if isinstance(instance, MeanSquaredError | Uplift):
+        return "regression"
+    return "classification" if is_builtin(instance) else None
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesmith.fitting.metric_record import was_grown_on
-from treesmith.fitting.problem import Training
-from treesmith.metrics.flags import FlagMetric
-from treesmith.metrics.payoff import PayoffMetric
+from treesmith.compiler.compiled import Additivity
+from treesmith.fitting.problem import Problem
+from treesmith.fitting.record import was_grown_on
 from treesmith.runtime import extras
 from treesmith.search.node_statistics import refit, rows_by_node
 from treesmith.tree.model import Model
@@ -73,9 +72,9 @@ class Evaluation:
     def __repr__(self) -> str:
         names = sorted(self._shown(), key=lambda name: name == "rule")
         cells = [[name, *map(_cell, self.columns[name].tolist())] for name in names]
-        padded = [[cell.rjust(width) for cell in it] for it in cells[:-1] for width in [max(map(len, it))]]
+        padded = [[cell.rjust(width) for cell in col] for col in cells[:-1] for width in [max(map(len, col))]]
         table = ["  ".join(line) for line in zip(*padded, *cells[-1:], strict=True)]
-        return "\n".join([*table, *[""] * bool(table), self.summary()])
+        return "\n".join([*table, "", self.summary()]) if table else self.summary()
 
     def _repr_html_(self) -> str:
         names = self._shown()
@@ -85,12 +84,12 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model, rows: Training, knows_metric: bool, has_class_weight: bool, n_threads: int
+    model: Model, rows: Problem, knows_metric: bool, has_class_weight: bool, n_threads: int
 ) -> Evaluation:
     """Without `knows_metric`, as for a user's metric in a loaded model, only the answers are judged."""
     answers, metric = rows.answers(model.predictor, n_threads), rows.metric
-    earns = rows.schema.classes is not None and hasattr(metric, "compute_prediction")
-    if hasattr(metric, "compute_score"):
+    earns = rows.schema.classes is not None and metric.has_prediction
+    if metric.has_score:
         totals = [_scored_total(model, rows, answers)]
     else:
         totals = [_earned_total(rows, answers) if earns else _plain_total(rows, answers)]
@@ -99,50 +98,47 @@ def evaluate(
         compiled = rows.compile()
         measured = refit(model.trees[0], rows.X, compiled, rows.weights)
         columns = _leaf_columns(model, rows, measured, knows_metric)
-        if knows_metric and not hasattr(metric, "compute_score") and not earns and compiled.kind != "other":
+        is_additive = compiled.additivity is not Additivity.NONE
+        if knows_metric and is_additive and not metric.has_score and not earns:
             is_leaf = (measured.left < 0) & (measured.n_rows > 0)
             order, starts, stops = rows_by_node(measured, rows.X, rows.weights)
-            size = compiled.describe(order, starts, stops, measured.left, rows.weights).size
-            parts = 1.0 if compiled.kind == "total" else size[is_leaf] / size[0]
+            size = compiled.node_statistics(order, starts, stops, measured.left, rows.weights).size
+            parts = 1.0 if compiled.additivity is Additivity.TOTAL else size[is_leaf] / size[0]
             grouped = float(np.nansum(parts * measured.metric[is_leaf]))
-            totals.append(Total(f"{type(metric).__name__} of the leaves", grouped, float(measured.metric[0])))
+            totals.append(Total(f"{metric.name} of the leaves", grouped, float(measured.metric[0])))
     plain = "mean" if rows.schema.classes is None else "majority"
     return Evaluation(
         tuple(totals), "metric" if model.answers_by_metric else plain, columns, len(rows.X), has_class_weight
     )
 
 
-def _scored_total(model: Model, rows: Training, answers: np.ndarray) -> Total:
-    classes, sign = rows.schema.classes, _sign(rows.metric)
+def _scored_total(model: Model, rows: Problem, answers: np.ndarray) -> Total:
+    classes, sign = rows.schema.classes, rows.metric.score_sign
     constants = model.trees[0].scores[:1] if classes is None else np.arange(len(classes))
     results = [rows.score(np.broadcast_to(constant, answers.shape)) for constant in constants]
     best = int(np.argmax(results))
     answer = "the same" if classes is None else classes.tolist()[best]
-    return Total(
-        type(rows.metric).__name__, sign * rows.score(answers) + 0.0, sign * results[best] + 0.0, answer
-    )
+    return Total(rows.metric.name, sign * rows.score(answers) + 0.0, sign * results[best] + 0.0, answer)
 
 
-def _earned_total(rows: Training, answers: np.ndarray) -> Total:
+def _earned_total(rows: Problem, answers: np.ndarray) -> Total:
     """`compute_prediction` says what each answer earns per row of a group; here the groups are by answer."""
     assert rows.schema.classes is not None
     compiled = rows.compile()
 
     def earned(group: np.ndarray) -> np.ndarray:
         starts, stops, left = np.array([[0], [len(group)], [-1]], np.int32)
-        figures = compiled.describe(group.astype(np.int32), starts, stops, left, rows.weights)
-        return figures.scores[0] * figures.weight[0]
+        found = compiled.node_statistics(group.astype(np.int32), starts, stops, left, rows.weights)
+        return found.scores[0] * found.weight[0]
 
-    weight = len(answers) if rows.weights is None else rows.weights.sum()
+    weight = rows.total_weight
     total = sum(earned(np.flatnonzero(answers == answer))[answer] for answer in np.unique(answers))
     constants = earned(np.arange(len(answers)))
     best = rows.schema.classes.tolist()[constants.argmax()]
-    return Total(
-        f"{type(rows.metric).__name__} earned per row", total / weight, constants.max() / weight, best
-    )
+    return Total(f"{rows.metric.name} earned per row", total / weight, constants.max() / weight, best)
 
 
-def _plain_total(rows: Training, answers: np.ndarray) -> Total:
+def _plain_total(rows: Problem, answers: np.ndarray) -> Total:
     def mean(values: np.ndarray) -> float:
         return float(np.average(values, weights=rows.weights))
 
@@ -154,47 +150,40 @@ def _plain_total(rows: Training, answers: np.ndarray) -> Total:
     return Total("accuracy", mean(right), mean(rows.y == best), rows.schema.classes.tolist()[best])
 
 
-def _leaf_columns(model: Model, rows: Training, measured: Tree, knows_metric: bool) -> dict[str, np.ndarray]:
+def _leaf_columns(model: Model, rows: Problem, measured: Tree, knows_metric: bool) -> dict[str, np.ndarray]:
     tree, metric, rules = model.trees[0], rows.metric, rule_columns(model, with_probabilities=False)
     nodes = np.array(list(leaf_rules(model.schema, tree)))
     columns = {
-        name: it
-        for name, it in rules.items()
-        if name in ("leaf", "apply_index", "rule") or name.startswith("answer")
+        name: rules[name] for name in rules if name.startswith(("leaf", "apply_index", "rule", "answer"))
     }
     columns |= {"rows_train": rules["rows"], "rows": np.nan_to_num(measured.n_rows[nodes]).astype(np.int64)}
     chosen = nodes, tree.scores[nodes].argmax(axis=1)
 
     def add(name: str, trained: np.ndarray, found: np.ndarray) -> None:
-        columns.update(
-            {f"{name}_train": np.where(tree.n_rows[nodes] > 0, trained, np.nan) + 0.0, name: found + 0.0}
-        )
+        columns[f"{name}_train"] = np.where(tree.n_rows[nodes] > 0, trained, np.nan) + 0.0
+        columns[name] = found + 0.0
 
     is_own = was_grown_on(model, metric)
     unknown, shares = np.full(len(nodes), np.nan), tree.observed_shares
     # The scores that mark an answer set by hand are not the rows' figures, and such a leaf has no metric.
     earned = np.where(is_own & ~np.isnan(tree.metric[nodes]), tree.scores[chosen], np.nan)
-    if isinstance(metric, PayoffMetric) and not isinstance(metric, FlagMetric):
+    if metric.is_payoff and not metric.calibration:
         # The figure of the leaf's own answer: its best answer on these rows would be hindsight.
-        add("metric", _sign(metric) * earned, _sign(metric) * measured.scores[chosen])
+        add("metric", metric.score_sign * earned, metric.score_sign * measured.scores[chosen])
         return columns
     if knows_metric:
         add("metric", tree.metric[nodes] if is_own else unknown, measured.metric[nodes])
     if model.schema.classes is None:
-        if not hasattr(metric, "compute_score"):
+        if not metric.has_score:
             add("mean", shares[nodes, 0], measured.shares[nodes, 0])
-    elif isinstance(metric, FlagMetric):
-        add("positives", shares[nodes, metric.positive_], measured.shares[nodes, metric.positive_])
-    elif hasattr(metric, "compute_prediction"):
+    elif metric.calibration:
+        positives = nodes, metric.calibration.positive
+        add("positives", shares[positives], measured.shares[positives])
+    elif metric.has_prediction:
         add("earned", earned, measured.scores[chosen])
     else:
         add("accuracy", shares[chosen], measured.shares[chosen])
     return columns
-
-
-def _sign(metric: Any) -> int:
-    """A score is greater when better, but people read a cost as a cost."""
-    return -1 if getattr(metric, "greater_is_better", None) is False else 1
 
 
 def _cell(value: Any) -> str:

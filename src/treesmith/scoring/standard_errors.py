@@ -1,21 +1,12 @@
 """The standard error of a model's scores for each row."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import erfcx
 
+from treesmith.fitting.record import PAIRED
 from treesmith.tree.model import Model
 
-PAIRED = "paired_sample_share"  # in a forest's settings: the draws per row of the sample that two trees share
 ROWS_PER_BLOCK = 20_000
-
-
-def sample_seeds(metric: Any, seeds: list[int]) -> list[int]:
-    """Where a metric gives standard errors, a forest's trees draw their rows in pairs."""
-    return (
-        [seeds[k - k % 2] for k in range(len(seeds))] if hasattr(metric, "compute_standard_error") else seeds
-    )
 
 
 def standard_errors(model: Model, X: np.ndarray, n_threads: int) -> np.ndarray:

@@ -8,8 +8,6 @@ from typing import Any
 
 import cloudpickle
 
-from treesmith.fitting.metric_record import is_ready_metric
-
 LOST = object()  # what code that could not be loaded unpickles as
 
 
@@ -23,12 +21,6 @@ class PortableCode:
     name: str
     value: Any
     is_optional: bool
-
-    @classmethod
-    def of(cls, name: str, value: Any, is_optional: bool) -> Any:
-        kind = value if isinstance(value, type) else type(value)
-        is_plain = value is None or kind is bool or is_ready_metric(kind)
-        return value if is_plain else cls(name, value, is_optional)
 
     @classmethod
     def opened(cls, item: Any) -> Any:

@@ -1,0 +1,147 @@
+"""The steps from a problem to one finished tree, for single trees and a forest's alike."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treesmith.compiler.compiled import Additivity, CompiledMetric
+from treesmith.fitting.config import FitConfig
+from treesmith.fitting.honesty import RowRoles, honest_halves, with_honest_answers
+from treesmith.fitting.problem import Problem
+from treesmith.metrics.resolved import resolve_metric
+from treesmith.runtime.threads import ThreadPool
+from treesmith.search.greedy import Grower
+from treesmith.search.node_statistics import refit
+from treesmith.search.refine.refiner import grow_refined
+from treesmith.search.refine.surrogates import BlendedGini
+from treesmith.splitting.settings import GrowthSettings
+from treesmith.tree.monotone import clipped_with_metric
+from treesmith.tree.prune import effective_alphas, keep_splits
+from treesmith.tree.tree import Tree
+
+
+@dataclass(frozen=True, eq=False)
+class TreeFitter:
+    """A problem with its metric compiled and its table ranked, ready to fit trees on any of its rows."""
+
+    problem: Problem
+    settings: GrowthSettings
+    grower: Grower
+    ccp_alpha: float = 0.0
+    refines: bool = False
+    surrogate: Grower | None = None  # chooses the splits in place of the metric
+
+    @property
+    def compiled(self) -> CompiledMetric:
+        return self.grower.compiled
+
+    @property
+    def payoff_table(self) -> np.ndarray | None:
+        return self.problem.metric.payoff_table(self.problem.data)
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether a tree's metric is a sum over its leaves of a compiled formula."""
+        return self.compiled.program is not None and self.compiled.additivity is not Additivity.NONE
+
+    def for_problem(self, problem: Problem) -> "TreeFitter":
+        """A fitter for the same rows under another metric, which shares the ranked table."""
+        compiled = problem.compile(with_answer=bool(self.settings.monotone.any()))
+        return replace(self, problem=problem, grower=self.grower.with_metric(compiled))
+
+    def with_settings(self, **changes: float) -> "TreeFitter":
+        return replace(self, settings=replace(self.settings, **changes))  # type: ignore[arg-type]
+
+    def fit(
+        self,
+        weights: np.ndarray | None,
+        seed: int,
+        threads: ThreadPool,
+        is_last: bool = False,
+        advance: Callable[[float], None] = lambda share: None,
+    ) -> Tree:
+        """The tree of the rows of positive weight. If `is_last`, it may use up the ranked table."""
+        roles = self.row_roles(weights, seed)
+        tree = self.choose_splits(roles.choosing, seed, threads, is_last, advance)
+        return self.finish(tree, roles, self.ccp_alpha)
+
+    def row_roles(self, weights: np.ndarray | None, seed: int) -> RowRoles:
+        if self.problem.metric.honest:
+            return honest_halves(weights, len(self.problem.X), seed)
+        return RowRoles(weights)
+
+    def choose_splits(
+        self,
+        weights: np.ndarray | None,
+        seed: int,
+        threads: ThreadPool,
+        is_last: bool = False,
+        advance: Callable[[float], None] = lambda share: None,
+    ) -> Tree:
+        if self.surrogate is not None:
+            tree = self.surrogate.grow(weights, seed, threads, settings=self.settings, advance=advance)
+            return refit(tree, self.problem.X, self.compiled, weights)
+        if self.refines:
+            return grow_refined(
+                self.grower, self.settings, self.payoff_table, weights, seed, threads, advance
+            )
+        return self.grower.grow(
+            weights, seed, threads, settings=self.settings, is_last=is_last, advance=advance
+        )
+
+    def finish(self, tree: Tree, roles: RowRoles, ccp_alpha: float) -> Tree:
+        """Prune, give an honest tree its answers, and make the answers monotone."""
+        if ccp_alpha:
+            tree = keep_splits(tree, self.node_alphas(tree, roles.choosing) > ccp_alpha)
+        tree = with_honest_answers(tree, self.problem.X, self.compiled, roles, self.settings)
+        if tree.n_nodes == 1 and np.isnan(tree.scores).any():  # a sample may lack what an answer needs
+            tree = refit(tree, self.problem.X, self.compiled, self.problem.weights)
+        return clipped_with_metric(tree, self.settings.monotone)
+
+    def node_alphas(self, tree: Tree, weights: np.ndarray | None) -> np.ndarray:
+        """For each split of a tree that was grown on these weights, the least `ccp_alpha` that prunes it."""
+        return effective_alphas(tree) / self.grower.root_size(weights)
+
+    def pruning_path(self, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+        """Each alpha at which a tree of all the rows shrinks, and its metric from there on."""
+        alphas, step = np.unique(self.node_alphas(tree, self.problem.weights), return_inverse=True)
+        kept_gain = tree.gain.sum() - np.cumsum(np.bincount(step, tree.gain))
+        # A delta does not say whether the metric rises or falls, but the split that gains most does.
+        best = tree.gain.argmax()
+        family = [best, tree.left[best], tree.left[best] + 1]
+        totals = tree.metric[family]
+        if self.compiled.additivity is not Additivity.TOTAL:
+            totals = totals * tree.weight[family]
+            kept_gain = kept_gain / self.grower.root_size(self.problem.weights)
+        parent, left, right = totals
+        return alphas, tree.metric[0] + np.sign(left + right - parent) * kept_gain
+
+
+def new_fitter(problem: Problem, config: FitConfig, threads: ThreadPool) -> TreeFitter:
+    """Compile the metric, rank the table, and decide how splits will be chosen."""
+    settings = config.growth_settings(problem.schema, len(problem.X))
+    compiled = problem.compile(with_answer=bool(settings.monotone.any()))
+    grower = Grower(problem.X, problem.y, problem.schema, compiled, settings, threads)
+    fitter = TreeFitter(
+        problem, settings, grower, 0.0 if config.ccp_alpha == "cv" else float(config.ccp_alpha)
+    )
+    if _refines(fitter, config):
+        return replace(fitter, refines=True)
+    if config.is_forest and (table := fitter.payoff_table) is not None and not settings.min_gain:
+        blend, data = resolve_metric(BlendedGini).prepare(problem.y, problem.schema.classes, table, None)
+        return replace(fitter, surrogate=fitter.for_problem(replace(problem, metric=blend, data=data)).grower)
+    return fitter
+
+
+def _refines(fitter: TreeFitter, config: FitConfig) -> bool:
+    metric = fitter.problem.metric
+    if config.search == "refine" and not fitter.is_additive:
+        fault = "does not add up over a tree's leaves" if fitter.compiled.program else "does not compile"
+        raise ValueError(
+            f"search='refine' needs a total to improve, but {metric.name} {fault}. Use search='greedy'."
+        )
+    if config.search != "auto":
+        return config.search == "refine"
+    is_worthwhile = metric.is_payoff or fitter.settings.oblique_features > 1
+    return is_worthwhile and not config.is_forest and fitter.is_additive

@@ -1,0 +1,106 @@
+"""What a fit hands back, and what its model remembers of the metric, as plain data in its settings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from treesmith.compiler.compiled import CompiledMetric
+from treesmith.data.schema import Schema
+from treesmith.fitting.problem import Problem
+from treesmith.metrics.resolved import ResolvedMetric
+from treesmith.tree.model import Model
+from treesmith.tree.tree import Tree
+
+# Keys of `Model.settings`. Files hold them, so their text never changes.
+IS_USERS = "users_own_metric"  # a name does not tell, as a user's class may be called Gini too
+IS_SCORED = "scored_by_metric"  # a user's metric that has compute_score
+DATA_NAMES = "metric_data_columns"
+LABELS = "metric_labels"  # the metric's `labels_`
+BUDGET = "budget"  # the largest "share" of the weight that may get the "class"
+PAIRED = "paired_sample_share"  # of a forest whose trees share samples in pairs: the draws per row
+
+_METRIC_KEYS = (IS_USERS, IS_SCORED, DATA_NAMES, LABELS, BUDGET)
+_DEFAULT_NAMES = ("Gini", "MeanSquaredError", "metric", "impurity")  # the last two: written by hand
+
+
+class OutOfBag(NamedTuple):
+    """How a forest does on each row by the trees that did not draw it."""
+
+    score: float
+    predictions: np.ndarray  # a classifier's probabilities, or a regressor's numbers
+
+
+class Fitted(NamedTuple):
+    """A model, and the facts about its fit that the estimator shows."""
+
+    model: Model
+    is_compiled: bool
+    explanation: object  # its `str` says what the metric compiled to, or why it ran as Python
+    ccp_alpha: float = 0.0
+    min_leaf_rows: int = 1
+    out_of_bag: OutOfBag | None = None
+
+
+class MetricRecord(NamedTuple):
+    """What a fit knows of its metric, without the rows or the code."""
+
+    name: str
+    score_names: tuple[str, ...]
+    settings: dict[str, Any]
+    is_compiled: bool
+    explanation: object
+
+    @classmethod
+    def of(cls, problem: Problem, compiled: CompiledMetric) -> Self:
+        metric = problem.metric
+        settings: dict[str, Any] = {}
+        if not metric.is_builtin:
+            settings[IS_USERS] = True
+            if metric.has_score:
+                settings[IS_SCORED] = True
+        if len(problem.data_names) > 1:
+            settings[DATA_NAMES] = list(problem.data_names)
+        if metric.labels:
+            settings[LABELS] = list(metric.labels)
+        if (calibration := metric.calibration) and calibration.budget < 1:
+            settings[BUDGET] = {"share": float(calibration.budget), "class": calibration.positive}
+        return cls(metric.name, metric.score_names, settings, compiled.is_compiled, compiled.explanation)
+
+    def fitted(
+        self, schema: Schema, trees: Sequence[Tree], is_forest: bool, settings: Mapping[str, Any]
+    ) -> Fitted:
+        """The model of these trees. Whatever `settings` say of an earlier metric is dropped."""
+        kept = {key: value for key, value in settings.items() if key not in _METRIC_KEYS}
+        model = Model(schema, tuple(trees), is_forest, self.name, self.score_names, kept | self.settings)
+        return Fitted(model, self.is_compiled, self.explanation)
+
+
+def with_budget_of(model: Model, metric: ResolvedMetric) -> Model:
+    """A file may give its budget only as an argument of its built-in metric."""
+    calibration, classes = metric.calibration, model.schema.classes
+    if BUDGET in model.settings or not (
+        calibration and calibration.budget < 1 and was_grown_on(model, metric)
+    ):
+        return model
+    positive = int(classes is None or calibration.positive_label != classes[0])
+    budget = {"share": float(calibration.budget), "class": positive}
+    return replace(model, settings=model.settings | {BUDGET: budget})
+
+
+def has_own_metric(model: Model) -> bool:
+    """Whether the model was grown on another metric than the default, which must not stand in for it."""
+    return model.metric_name not in _DEFAULT_NAMES or IS_USERS in model.settings
+
+
+def was_grown_on(model: Model, metric: ResolvedMetric) -> bool:
+    """Whether the model's node statistics are those of this metric's class."""
+    return metric.name == model.metric_name and not (metric.is_builtin and IS_USERS in model.settings)
+
+
+def trained_labels(model: Model, metric: ResolvedMetric) -> tuple[str, ...]:
+    """The `labels_` that this metric had in training. Where a file lists none, the scores bear them."""
+    if not was_grown_on(model, metric):
+        return ()
+    return tuple(model.settings.get(LABELS, model.score_names if len(model.score_names) > 1 else ()))
