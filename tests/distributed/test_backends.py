@@ -127,10 +127,10 @@ def test_another_backend_of_processes_gives_the_same_bits(tmp_path):
 
 
 def test_trees_stay_here_unless_a_backend_of_processes_is_chosen(client):
-    assert backends.process_backend(-1) is None
+    assert backends.on_active_backend(forest(n_jobs=-1)._config()) is None
     for backend, n_jobs in [("threading", -1), ("sequential", -1), ("loky", 1)]:
         with joblib.parallel_config(backend=backend):
-            assert backends.process_backend(n_jobs) is None
+            assert backends.on_active_backend(forest(n_jobs=n_jobs)._config()) is None
 
 
 @pytest.mark.parametrize("n_killed", [1, 2])

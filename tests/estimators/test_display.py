@@ -113,7 +113,7 @@ def test_a_bad_option_is_named(options, message):
 def test_only_fitted_models_can_be_seen(see):
     with pytest.raises(NotFittedError):
         see(CustomDecisionTreeClassifier())
-    with pytest.raises(TypeError, match="not a dict"):
+    with pytest.raises(TypeError, match="but got a dict"):
         see({})
 
 

@@ -112,7 +112,7 @@ def test_columns_may_have_other_names_in_the_database(fitted, table):
         select(to_sql(fitted, feature_names={"age": "years"}), X.rename(columns={"age": "years"})) == expected
     )
     assert select(to_sql(fitted, feature_names=list("abcd")), X.set_axis(list("abcd"), axis=1)) == expected
-    with pytest.raises(ValueError, match="each of the 4 columns"):
+    with pytest.raises(ValueError, match="for a model of 4 columns"):
         to_sql(fitted, feature_names=["a"])
 
 
@@ -123,7 +123,7 @@ def test_one_tree_of_a_forest_gives_its_leaves(table):
         forest.apply(table[0])[:, 2],
     )
     assert len(set(zip(numbers, leaves, strict=True))) == len(set(numbers)) == len(set(leaves)) > 1
-    with pytest.raises(ValueError, match="give 0 to 2"):
+    with pytest.raises(ValueError, match="numbered 0 to 2"):
         to_sql(forest, tree_index=3)
 
 

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-N_TELLING_GROUPS = 4
+N_TELLING_GROUPS = 4  # that must behave as a total, or as an average, for the probing to stop
+MIN_TOTAL_GROWTH = 1.7  # as the rows double, a total's steps grow by 2, and a t-score's by 1.4
 
 
 class MetricBase:
@@ -15,7 +16,7 @@ class MetricBase:
     have no default here, and are used if you define them:
 
     - `compute_prediction(metric_data)`: a leaf's scores. One per class, of which the largest is the answer,
-      or a regressor's number or vector. Without it, leaves hold class shares or the mean of y.
+      or a regressor's number or vector. Without it, leaves hold class probabilities or the mean of y.
     - `compute_standard_error(metric_data)`: the standard error of each score.
     - `compute_score(answers, metric_data, sample_weight)`: how good a model's answers (class indices, or a
       regressor's predictions) are; greater is better. `score`, `oob_score_` and `evaluate` report it.
@@ -30,7 +31,7 @@ class MetricBase:
     """Whether `compute_metric` adds up over rows (a profit) or averages them (a rate). None: find out."""
 
     honest: bool = False
-    """Whether a random half of a tree's rows choose its splits, and the other half give all its figures.
+    """Whether a random half of a tree's rows choose its splits, and the other half give its statistics.
 
     A split whose delta is not finite on that other half is removed.
     """
@@ -53,7 +54,7 @@ class MetricBase:
     compute_weight: Callable[..., Any]
 
     def compute_metric(self, metric_data: np.ndarray) -> float:  # type: ignore[no-redef]
-        """The figure shown for a group of rows."""
+        """The value shown for a group of rows."""
         raise NotImplementedError(f"{type(self).__name__} must define compute_metric(metric_data).")
 
     def compute_delta(self, split: np.ndarray, metric_data: np.ndarray) -> float:  # type: ignore[no-redef]
@@ -126,30 +127,30 @@ def adds_up_over_rows(
     def by_copies(group: np.ndarray) -> np.ndarray:
         return np.array([compute_metric(np.repeat(group, copies, axis=0)) for copies in (1, 2, 4, 8)], float)
 
-    slopes, fees, averages, scale = [], [], set(), 0.0
-    doubled = set()  # figures that double at some step, where a size limit or a size penalty hides the rest
+    slopes: list[float] = []  # of the groups that behave as totals: what a further row adds
+    fees: list[float] = []  # and what is left for no rows at all
+    doubled = set()  # values that double at one step, where a size limit or a penalty hides the other steps
+    averages = set()
+    scale = 0.0
     for group in groups:
         values = by_copies(group)
         if not np.isfinite(values).all():
             continue
         scale = max(scale, np.abs(values).max())
         steps = np.diff(values)
-        if np.abs(steps).min() > 1e-12 * scale and (steps[1:] / steps[:-1] > 1.7).all():  # a t-score's: 1.4
+        moves = np.abs(steps) > 1e-12 * scale
+        if moves.all() and (steps[1:] / steps[:-1] > MIN_TOTAL_GROWTH).all():
             slopes.append(steps[2] / 4 / len(group))
             fees.append(values[2] - steps[2] if np.isclose(steps[2] / steps[1], 2) else np.nan)
-        elif (figure := _doubling(values, scale)) or (
-            np.abs(steps).max() > 1e-12 * scale
-            and (
-                # Against other rows of the same number, any term for the size alone cancels.
-                figure := _doubling(values - by_copies(group[np.arange(len(group)) // 3]), scale)
-            )
-        ):
-            doubled.add(figure)
-        elif values[0] != 0:
-            averages.add(values[0])
-        if len(slopes) + len(doubled) >= N_TELLING_GROUPS or (
-            not slopes and not doubled and len(averages) >= N_TELLING_GROUPS
-        ):
+        else:
+            value = _doubling(values, scale)
+            if not value and moves.any():  # against as many other rows, any term for the size alone cancels
+                value = _doubling(values - by_copies(group[np.arange(len(group)) // 3]), scale)
+            if value:
+                doubled.add(value)
+            elif values[0] != 0:
+                averages.add(values[0])
+        if (len(slopes) + len(doubled) or len(averages)) >= N_TELLING_GROUPS:
             break
     if name and slopes and np.ptp(fees) > n_rows * np.ptp(slopes) + 1e-9 * scale:
         raise ValueError(

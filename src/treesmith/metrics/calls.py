@@ -1,4 +1,4 @@
-"""Checked calls of the user's own Python."""
+"""Checked calls of the hooks that judge a group of rows. The compiler traces and calls these."""
 
 import contextlib
 import inspect
@@ -14,9 +14,9 @@ from treesmith.metrics.base import MetricBase, adds_up_over_rows, no_delta_error
 from treesmith.metrics.resolved import ResolvedMetric, with_attributes
 from treesmith.metrics.sampling import MAX_COLUMNS_SAMPLED, sample_rows
 
-MAX_PROBED_ROWS = 2000
-N_RANDOM_GROUPS = 120
-MAX_PAIRED_ROWS = 200
+MAX_PROBED_ROWS = 2000  # that a trial call receives
+N_RANDOM_GROUPS = 120  # the last resort in telling a total from an average
+MAX_PAIRED_ROWS = 200  # fewer, for a call that may pair every row with every other
 _NUMBERS = (float, numbers.Real, np.bool_)  # the commonest first, as the abstract check is slow
 
 
@@ -34,7 +34,7 @@ class MetricCalls(MetricBase):
             raise TypeError(
                 f"{self.name}.compute_metric(metric_data, mask) scores a split, as in custom-decision-trees. "
                 "Rename it compute_delta(split, metric_data), with split for mask, and return the gain "
-                "alone, without the dict. Then define compute_metric(metric_data), the figure for one group "
+                "alone, without the dict. Then define compute_metric(metric_data), the value for one group "
                 "of rows."
             )
         if self.greater_is_better is None and not _defines(metric, "compute_delta"):
@@ -43,8 +43,8 @@ class MetricCalls(MetricBase):
         self.data = self._form_that_runs(data)
         if self.is_total is None and self.greater_is_better is not None:
             name = None if _defines(metric, "compute_delta") else self.name  # its own delta may never ask
-            figure = partial(self.number, "compute_metric")
-            self.is_total = adds_up_over_rows(figure, _groups(self.data), len(data), name)
+            value_of = partial(self.number, "compute_metric")
+            self.is_total = adds_up_over_rows(value_of, _groups(self.data), len(data), name)
             if isinstance(metric, MetricBase):
                 self._adopt(with_attributes(metric, is_total=self.is_total))
         self.adds_its_sides = bool(self.is_total) and not _defines(metric, "compute_delta")
@@ -85,7 +85,7 @@ class MetricCalls(MetricBase):
         table = self.data[:MAX_PAIRED_ROWS]
         split = np.arange(len(table)) % 3 == 0
         try:
-            deltas = [self.number("compute_delta", split, it) for it in (table, table[:, 0].view(Vector))]
+            deltas = [self.number("compute_delta", split, form) for form in (table, table[:, 0].view(Vector))]
         except Exception:  # only one form runs, so that is the one meant
             return
         if not np.isclose(deltas[0], deltas[1], atol=0, equal_nan=True):
@@ -141,7 +141,7 @@ def _needs_mask(method: Callable[..., Any]) -> bool:
 
 
 def _groups(data: np.ndarray) -> Iterator[np.ndarray]:
-    """Ever odder groups, as a metric may be flat on most. Copies lift them above any minimum size."""
+    """Groups to probe, the usual ones first, as a metric may be 0 on most. Copies pass any minimum size."""
     table = np.asarray(data).reshape(len(data), -1)
     rows = sample_rows(len(data), table.T)
     yield data[rows.repeat(8)]

@@ -9,7 +9,7 @@ from treesmith.metrics.columns import read_column
 from treesmith.metrics.payoff import PayoffMetric
 
 BUDGET_ROUNDING = 1e-12  # the share by which a sum of weights may exceed a budget
-TINY_BAR = 1e-300  # above 0, so that rows worth nothing are not flagged by a tie
+MIN_MULTIPLIER = 1e-300  # above 0, so that rows worth nothing are not flagged by a tie
 
 
 class FlagMetric(PayoffMetric):
@@ -36,7 +36,7 @@ class FlagMetric(PayoffMetric):
     def choose_multiplier(
         self, estimates: np.ndarray, metric_data: np.ndarray, sample_weight: np.ndarray | None
     ) -> float:
-        """The best bar for a model that flags the rows whose estimated value is above it."""
+        """The best multiplier for a model that flags the rows whose estimated value is above it."""
         raise NotImplementedError(f"{type(self).__name__} must define choose_multiplier.")
 
     def begin(self, metric_data: np.ndarray, sample_weight: np.ndarray | None) -> None:
@@ -108,9 +108,9 @@ class FBeta(FlagMetric):
         scores = self._f_score(flagged, caught, caught[-1])
         best = scores.argmax()
         # Flagging a group raises the F-score just if its share of positives is above this.
-        bar = scores[best] / (1 + self.beta**2)
+        exact = scores[best] / (1 + self.beta**2)
         low, high = np.append(levels, 0.0)[best + 1], levels[best]
-        return float(bar if low < bar < high else (low + high) / 2) or TINY_BAR
+        return float(exact if low < exact < high else (low + high) / 2) or MIN_MULTIPLIER
 
     def _f_score(self, flagged: Any, caught: Any, total: Any) -> Any:
         return (1 + self.beta**2) * caught / (self.beta**2 * total + flagged)
@@ -153,8 +153,8 @@ class Capture(FlagMetric):
         self, estimates: np.ndarray, metric_data: np.ndarray, sample_weight: np.ndarray | None
     ) -> float:
         levels, flagged, _ = self._ranking(estimates, metric_data, sample_weight)
-        bounds = np.concatenate([[levels[0] * (1 + 1e-9) + TINY_BAR], levels, [0.0]])
-        # No bar can be trusted to part two estimates that differ only by rounding.
+        bounds = np.concatenate([[levels[0] * (1 + 1e-9) + MIN_MULTIPLIER], levels, [0.0]])
+        # No multiplier can be trusted to part two estimates that differ only by rounding.
         is_clear = levels - bounds[2:] > 1e-12 * levels[0]
         fits = (flagged <= self.budget * flagged[-1] * (1 + BUDGET_ROUNDING)) & (levels > 0) & is_clear
         n_taken = np.flatnonzero(fits).max(initial=-1) + 1

@@ -10,6 +10,8 @@ from treesmith.metrics.columns import MissingMetricData
 
 
 class _ClassImpurity(MetricBase):
+    """An impurity of the classes in the first column."""
+
     greater_is_better = False
     is_total = False
     needs_metric_data = False
@@ -19,6 +21,8 @@ class _ClassImpurity(MetricBase):
 
 
 class _WeightedClassImpurity(_ClassImpurity):
+    """Likewise, with each row's weight in the second column."""
+
     needs_metric_data = True
 
     @staticmethod
@@ -113,8 +117,8 @@ def _gini(counts: np.ndarray) -> float:
 
 
 def _entropy(counts: np.ndarray) -> float:
-    shares = counts[counts > 0] / counts.sum()
-    return 0.0 - (shares * np.log2(shares)).sum()
+    probabilities = counts[counts > 0] / counts.sum()
+    return 0.0 - (probabilities * np.log2(probabilities)).sum()
 
 
 def _with_class_indices(table: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from treesmith.metrics.columns import column_names, read_column, require_metric_
 class PayoffMetric(MetricBase):
     """Write only `compute_payoffs`. Each leaf gives the answer that earns most on its rows.
 
-    The figure shown for a group is what its best answer earns per row.
+    The value shown for a group is what its best answer earns per row.
     """
 
     greater_is_better = True
@@ -73,7 +73,8 @@ class PayoffMetric(MetricBase):
 
     def complete_classes(self, found: np.ndarray, y: Any, metric_data: Any) -> np.ndarray:
         """The classes of a y that has only one, as an early fold of rows in time order may."""
-        [label], positive = found.tolist(), getattr(self, "positive", None)
+        [label] = found.tolist()
+        positive = getattr(self, "positive", None)
         if len(declared := getattr(getattr(y, "dtype", None), "categories", ())) == 2:
             return read_classes(np.asarray(declared), 2)[0]
         if positive is not None and positive != label:
@@ -179,11 +180,8 @@ class Profit(PayoffMetric):
 
     def compute_payoffs(self, y: np.ndarray, metric_data: Any) -> np.ndarray:
         require_metric_data(self, metric_data)
-        table, names, classes = (
-            read_metric_table(metric_data, len(y)),
-            column_names(metric_data),
-            self._classes(),
-        )
+        table = read_metric_table(metric_data, len(y))
+        names, classes = column_names(metric_data), self._classes()
         if order := _order_by_name(names, classes):
             return table[:, order]
         if {folded_label(name) for name in names if isinstance(name, str)} & set(map(folded_label, classes)):

@@ -43,8 +43,6 @@ class Uplift(MetricBase):
         effects come out too large and standard errors too small.
     """
 
-    labels_: tuple[str, ...] = ()
-
     def __init__(
         self,
         treatment: str | None = None,
@@ -144,12 +142,12 @@ class Uplift(MetricBase):
             counts = np.bincount(metric_data[:, CELL].astype(np.intp), minlength=2 * len(arms))
             sums = [(counts[2 * arm] + counts[2 * arm + 1], counts[2 * arm + 1]) for arm in arms]
         else:
-            sums = [(len(it), it.sum()) for it in [_of_arm(metric_data, arm, OUTCOME) for arm in arms]]
+            sums = [(len(rows), rows.sum()) for rows in [_of_arm(metric_data, arm, OUTCOME) for arm in arms]]
         if not self.is_weighted_:
             return [_Arm(size, total / size) for size, total in sums]
         # Every sum counts a row by its weight, so that of the weights is the sum of their squares.
         squares = [_of_arm(metric_data, arm, WEIGHT).sum() for arm in arms]
-        return [_Arm(size * size / it, total / size) for (size, total), it in zip(sums, squares, strict=True)]
+        return [_Arm(size * size / sq, total / size) for (size, total), sq in zip(sums, squares, strict=True)]
 
     def _arm_number(self, label: Any) -> int:
         """The place of a treated arm among the model's, from 1."""
@@ -174,7 +172,7 @@ class Uplift(MetricBase):
 
     def _control_among(self, labels: list[Any]) -> Any:
         wanted = 0 if self.control is None else plain_category(self.control)
-        found = [it for it in labels if it == wanted] or [it for it in labels if str(it) == str(wanted)]
+        found = [arm for arm in labels if arm == wanted] or [arm for arm in labels if str(arm) == str(wanted)]
         if not found:
             fault = (
                 "Say which arm is untreated" if self.control is None else f"No row has the control {wanted!r}"
