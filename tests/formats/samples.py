@@ -8,9 +8,8 @@ import numpy as np
 from tests.random_trees import random_rows
 from treesmith.data.encode import encode
 from treesmith.formats.archive import read_archive, write_archive
-from treesmith.formats.json.reader import from_document
+from treesmith.formats.json.document import from_document, to_document
 from treesmith.formats.json.text import parse, serialise
-from treesmith.formats.json.writer import to_document
 from treesmith.tree.predict import Predictor
 from treesmith.tree.tree import Tree
 

@@ -17,7 +17,7 @@ from tests.formats.samples import (
 )
 from tests.random_trees import random_model
 from treesmith.formats import archive
-from treesmith.formats.json.reader import from_document
+from treesmith.formats.json.document import from_document
 
 MODEL = random_model(3, forest=True, depth=3)
 SAVED = archive_of(MODEL)

@@ -19,8 +19,7 @@ from tests.formats.samples import (
 )
 from tests.random_trees import random_model
 from treesmith.data.schema import Column
-from treesmith.formats.json.reader import from_document
-from treesmith.formats.json.writer import to_document
+from treesmith.formats.json.document import from_document, to_document
 from treesmith.formats.model_files import read_model
 from treesmith.tree.monotone import without_false_counts
 from treesmith.tree.predict import Predictor

@@ -5,7 +5,7 @@ import pytest
 
 from tests.formats.samples import every_kind_of_split, with_arrays
 from treesmith.data.schema import Column
-from treesmith.formats.json.reader import from_document
+from treesmith.formats.json.document import from_document
 from treesmith.formats.validation import validate_model
 
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from treesmith.data.schema import Schema
 from treesmith.editing.answers import fixed_leaves, scores_of, with_answers, with_fixed_leaves
-from treesmith.editing.from_nodes import at_node, numbered, read_nodes
+from treesmith.editing.from_nodes import at_node, is_open, numbered, read_nodes
 from treesmith.editing.nodes import UNWRITTEN, CategorySplit, Node, Split
 from treesmith.editing.schemas import NO_TABLE, with_written_categories, with_written_columns
 from treesmith.tree.builder import graft
-from treesmith.tree.edit import below, with_every_answer, without_figures
+from treesmith.tree.edit import below, with_every_answer, without_statistics
 from treesmith.tree.model import Model
 from treesmith.tree.prune import keep_splits
 from treesmith.tree.shape import index_of
-from treesmith.tree.tree import Tree
+from treesmith.tree.splits import split_at
 
 OpenSplits = dict[int, Node]
 
@@ -74,10 +74,11 @@ def with_split(model: Model, number: int, split: Node) -> tuple[Model, OpenSplit
         if not keep_children:
             fixed = {it for it in fixed if not _is_within(it, place)} | set(draft.fixed_leaves)
     was, index = index, index_of(tree, number)
-    if len(parts) == 1 and not open_splits and _is_same_split(model, was, tree, index):
+    keeps_children = parts[-1][2]
+    if keeps_children and not open_splits and split_at(model.trees[0], was) == split_at(tree, index):
         return model, {}
     stale = below(tree, index)
-    tree = with_every_answer(without_figures(tree, stale))
+    tree = with_every_answer(without_statistics(tree, stale))
     if tree.n_rows[index] > 0:  # the finest shares that are still true of the rows below are this node's
         stale[[index_of(tree, place) for place, it in nodes if it.is_leaf and it.probabilities]] = False
         tree = replace(tree, shares=np.where(stale[:, None], tree.shares[index], tree.shares))
@@ -86,34 +87,16 @@ def with_split(model: Model, number: int, split: Node) -> tuple[Model, OpenSplit
 
 def _with_missing_side(split: Node, model: Model, index: int) -> Node:
     """A new cut of the same column leaves missing values on their side, unless it names one."""
-    tree = model.trees[0]
-    if isinstance(split, Split):
-        has_cut = split.threshold is not None and split.threshold != math.inf
-    elif isinstance(split, CategorySplit):
-        has_cut = split.categories is not None
-    else:
+    if not isinstance(split, Split | CategorySplit) or is_open(split) or split.missing is not None:
         return split
+    if isinstance(split, Split) and split.threshold == math.inf:
+        return split
+    tree, schema = model.trees[0], model.schema
     feature = tree.feature.item(index)
-    is_same_column = feature >= 0 and split.feature in (feature, model.schema.columns[feature].name)
-    if (
-        has_cut
-        and split.missing is None
-        and is_same_column
-        and model.schema.position(split.feature) == feature
-    ):
+    could_name_it = feature >= 0 and split.feature in (feature, schema.columns[feature].name)
+    if could_name_it and schema.position(split.feature) == feature:  # another column's name may be this index
         return replace(split, missing="left" if tree.missing_left[index] else "right")
     return split
-
-
-def _is_same_split(model: Model, index: int, tree: Tree, new_index: int) -> bool:
-    if model.trees[0].left[index] < 0:
-        return False
-    names = ("kind", "feature", "threshold", "missing_left")
-    old, new = (
-        [*(getattr(it, name)[node] for name in names), *it.terms_of(node)]
-        for it, node in ((model.trees[0], index), (tree, new_index))
-    )
-    return all(map(np.array_equal, old, new))
 
 
 def _is_within(number: int, top: int) -> bool:

@@ -4,23 +4,28 @@ import datetime
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import singledispatch
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from treesmith.data.scalars import plain_category
 from treesmith.data.schema import Schema
-from treesmith.data.values import plain_category
 from treesmith.editing.answers import class_index, scores_of
 from treesmith.editing.nodes import CategorySplit, Leaf, Node, ObliqueSplit, Split
-from treesmith.formats.json import splits
-from treesmith.formats.json.answers import Answer
-from treesmith.formats.json.names import Names
-from treesmith.formats.json.nesting import MAX_NODES
-from treesmith.formats.json.reader import ListedNodes, assemble
-from treesmith.formats.validation import SUM_TOLERANCE
+from treesmith.formats.handwritten import (
+    MAX_WRITTEN_NODES,
+    PROBABILITY_SUM_TOLERANCE,
+    NameIndex,
+    is_code,
+    read_date_threshold,
+)
+from treesmith.tree.builder import structure_from_splits
 from treesmith.tree.conditions import BOOLEANS
-from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE, Tree
+from treesmith.tree.edit import with_means_of_leaves
+from treesmith.tree.splits import AxisCut, CategorySet, ObliqueCut, SplitRule
+from treesmith.tree.tree import ALL_VALUES, Tree
 from treesmith.tree.wording import node_number_text
 
 DATES = (str, datetime.date, np.datetime64)
@@ -44,36 +49,44 @@ def numbered(root: Node, number: int = 1) -> list[tuple[int, Node]]:
                 f"got {node!r}."
             )
         result += [(2 * number + side, child) for side, child in enumerate(node.children)]
-        if len(result) > MAX_NODES:
-            raise ValueError(f"The tree has more nodes than the limit of {MAX_NODES:,}.")
+        if len(result) > MAX_WRITTEN_NODES:
+            raise ValueError(f"The tree has more nodes than the limit of {MAX_WRITTEN_NODES:,}.")
     return result
 
 
 def read_nodes(root: Node, schema: Schema, root_number: int = 1, n_scores: int | None = None) -> Draft:
     """`n_scores` is the number of a regressor's outputs; by default, that of the written answers."""
-    nodes, listed = numbered(root, root_number), ListedNodes()
-    n_shares, n_splits = 1 if schema.classes is None else len(schema.classes), 0
-    for number, node in nodes:
+    nodes = numbered(root, root_number)
+    left: list[int] = []
+    splits: list[SplitRule | None] = []
+    predictions: dict[int, tuple[list[float], list[float]]] = {}
+    n_placed = 1
+    for index, (number, node) in enumerate(nodes):
+        left.append(-1 if node.is_leaf else n_placed)
+        n_placed += len(node.children)
         with at_node(number):
-            listed.splits.append(splits.Split(LEAF) if node.is_leaf else _read_split(node, schema))
-            listed.answers.append(_read_leaf(node, schema) if node.is_leaf else Answer(None, None, None))
-            scores = listed.answers[-1].scores
-            n_scores = n_scores or (len(scores) if scores else None)
-            if scores and len(scores) != n_scores:
-                raise ValueError(f"The answer has {len(scores)} numbers, but the others have {n_scores}.")
-        listed.left.append(-1 if node.is_leaf else 2 * n_splits + 1)
-        listed.figures.append((math.nan,) * 3 + (0.0 if node.is_leaf else math.nan,) * 2)
-        n_splits += not node.is_leaf
-    unknown = Answer([math.nan] * n_shares, [math.nan] * (n_scores or n_shares), None)
-    for k, (_, node) in enumerate(nodes):
-        if node.is_leaf and not listed.answers[k].shares:
-            listed.answers[k] = unknown
-    tree = assemble(listed, n_shares, is_ours=True)
-    if np.array_equal(tree.scores, tree.shares, equal_nan=True):
-        tree = Tree(**vars(tree) | {"scores": tree.shares})
+            splits.append(None if node.is_leaf else _read_split(node, schema))
+            if node.is_leaf and (prediction := _read_leaf(node, schema)):
+                predictions[index] = prediction
+                width = len(prediction[1])
+                n_scores = n_scores or width
+                if width != n_scores:
+                    raise ValueError(f"The answer has {width} numbers, but the others have {n_scores}.")
+    n_shares = 1 if schema.classes is None else len(schema.classes)
+    shares, scores = (np.full((len(nodes), width), np.nan) for width in (n_shares, n_scores or n_shares))
+    for index, prediction in predictions.items():
+        shares[index], scores[index] = prediction
+    is_split = np.array(left) >= 0
+    arrays: dict[str, np.ndarray] = {
+        name: np.full(len(nodes), np.nan) for name in ("n_rows", "weight", "metric")
+    }
+    arrays |= {name: np.where(is_split, np.nan, 0.0) for name in ("delta", "gain")}
+    if not np.array_equal(scores, shares, equal_nan=True):
+        arrays["scores"] = scores
+    tree = Tree.of(structure_from_splits(left, splits), shares=shares, **arrays)
     return Draft(
-        tree,
-        {number: node for number, node in nodes if not node.is_leaf and _cut_of(node) is None},
+        with_means_of_leaves(tree, np.flatnonzero(is_split).tolist()),
+        {number: node for number, node in nodes if is_open(node)},
         [number for number, it in nodes if isinstance(it, Leaf) and it.fixed and it.answer is not None],
     )
 
@@ -87,47 +100,63 @@ def at_node(number: int) -> Iterator[None]:
         raise ValueError(f"Node {node_number_text(number)}: {error}") from None
 
 
-def _cut_of(split: Any) -> Any:
-    return split.categories if isinstance(split, CategorySplit) else split.threshold
+def is_open(node: Node) -> bool:
+    """Whether it is a split that leaves its threshold or its categories to the data."""
+    return any(getattr(node, name, ...) is None for name in ("threshold", "categories"))
 
 
-def _read_leaf(leaf: Node, schema: Schema) -> Answer:
+def _read_leaf(leaf: Node, schema: Schema) -> tuple[list[float], list[float]] | None:
     scores = None if leaf.answer is None else scores_of(schema, leaf.answer)
     if leaf.probabilities is None:
-        return Answer(scores and scores[: 1 if schema.classes is None else None], scores, None)
+        return (scores[: 1 if schema.classes is None else None], scores) if scores else None
     if schema.classes is None:
         raise ValueError("A regression tree's leaf has no probabilities.")
     given, shares = leaf.probabilities, [0.0] * len(schema.classes)
-    if not isinstance(given, Mapping) or not all(isinstance(it, Real) and it >= 0 for it in given.values()):
+    if not isinstance(given, Mapping) or not all(isinstance(p, Real) and p >= 0 for p in given.values()):
         raise ValueError(f"probabilities must be a dict of numbers from 0 to 1, by class; got {given!r}.")
     for label, share in given.items():
         shares[class_index(schema, label)] = float(share)
-    if abs(sum(shares) - 1) > SUM_TOLERANCE or max(shares) > 1:
+    if abs(sum(shares) - 1) > PROBABILITY_SUM_TOLERANCE or max(shares) > 1:
         raise ValueError(f"The probabilities sum to {sum(shares):.10g}, but must sum to 1.")
-    return Answer(shares, scores if scores and np.argmax(scores) != np.argmax(shares) else shares, None)
+    return shares, scores if scores and np.argmax(scores) != np.argmax(shares) else shares
 
 
-def _read_split(split: Any, schema: Schema) -> splits.Split:
-    if isinstance(split, ObliqueSplit):
-        return _read_oblique(split, schema)
-    if split.missing not in (None, "left", "right"):
-        raise ValueError(f'missing must be "left" or "right"; got {split.missing!r}.')
-    feature, missing_left = schema.position(split.feature), split.missing == "left"
-    if _cut_of(split) is None:
-        if isinstance(split, CategorySplit) and schema.columns[feature].kind not in ("category", "boolean"):
-            raise ValueError(
-                f"{split.feature!r} has no categories to choose from; use Split, or name the column in "
-                "categorical_features."
-            )
-        return splits.Split(AXIS, feature, ALL_VALUES)
-    column = schema.columns[feature]
-    if isinstance(split, Split) and column.is_ordered and split.threshold != math.inf:
-        terms = list(range(max(_read_categories([split.threshold], schema, feature)) + 1))
-        return splits.Split(CATEGORY, feature, 0.0, missing_left, terms, [0.0] * len(terms))
-    if isinstance(split, Split):
-        return splits.Split(AXIS, feature, _read_threshold(split.threshold, schema, feature), missing_left)
-    terms = sorted(_read_categories(split.categories, schema, feature))
-    return splits.Split(CATEGORY, feature, 0.0, missing_left, terms, [0.0] * len(terms))
+@singledispatch
+def _read_split(split: Node, schema: Schema) -> SplitRule:
+    raise TypeError(f"Splits of the class {type(split).__name__} are unknown to the tree builder.")
+
+
+@_read_split.register
+def _read_cut(split: Split, schema: Schema) -> SplitRule:
+    missing_left = _sends_missing_left(split.missing)
+    feature = schema.position(split.feature)
+    if is_open(split):
+        return AxisCut(feature, ALL_VALUES)
+    if schema.columns[feature].is_ordered and split.threshold != math.inf:
+        (last,) = _read_categories([split.threshold], schema, feature)
+        return CategorySet(feature, tuple(range(last + 1)), missing_left)
+    return AxisCut(feature, _read_threshold(split.threshold, schema, feature), missing_left)
+
+
+@_read_split.register
+def _read_set(split: CategorySplit, schema: Schema) -> SplitRule:
+    missing_left = _sends_missing_left(split.missing)
+    feature = schema.position(split.feature)
+    if not is_open(split):
+        codes = _read_categories(split.categories, schema, feature)
+        return CategorySet(feature, tuple(sorted(codes)), missing_left)
+    if schema.columns[feature].kind not in ("category", "boolean"):
+        raise ValueError(
+            f"{split.feature!r} has no categories to choose from; use Split, or name the column in "
+            "categorical_features."
+        )
+    return AxisCut(feature, ALL_VALUES)
+
+
+def _sends_missing_left(side: str | None) -> bool:
+    if side not in (None, "left", "right"):
+        raise ValueError(f'missing must be "left" or "right"; got {side!r}.')
+    return side == "left"
 
 
 def _read_threshold(threshold: Any, schema: Schema, feature: int) -> float:
@@ -141,13 +170,13 @@ def _read_threshold(threshold: Any, schema: Schema, feature: int) -> float:
     if not isinstance(threshold, DATES):
         raise ValueError(f"{label!r} holds dates, so its threshold must be a date; got {threshold!r}.")
     text = str(threshold.astype("datetime64[us]") if isinstance(threshold, np.datetime64) else threshold)
-    return splits.read_moment(text, column)
+    return read_date_threshold(text, column)
 
 
 def _read_categories(categories: list[Any], schema: Schema, feature: int) -> set[int]:
     column, label = schema.columns[feature], schema.label(feature)
     categories = [plain_category(category) for category in categories]
-    if column.kind == "number" and all(map(splits.is_code, categories)):
+    if column.kind == "number" and all(map(is_code, categories)):
         return set(map(int, categories))
     if column.kind in ("number", "date"):
         raise ValueError(
@@ -155,7 +184,7 @@ def _read_categories(categories: list[Any], schema: Schema, feature: int) -> set
             "the column in categorical_features."
         )
     codes = dict(zip(BOOLEANS, (0, 1), strict=True)) if column.kind == "boolean" else column.codes
-    names, result = Names(codes), set()
+    names, result = NameIndex(codes), set()
     for category in categories:
         if (code := names.find(category)) is None:
             hint = names.suggest(category) or f"; it has {list(codes)[:20]}."
@@ -164,7 +193,8 @@ def _read_categories(categories: list[Any], schema: Schema, feature: int) -> set
     return result
 
 
-def _read_oblique(split: ObliqueSplit, schema: Schema) -> splits.Split:
+@_read_split.register
+def _read_oblique(split: ObliqueSplit, schema: Schema) -> SplitRule:
     if not isinstance(split.weights, Mapping) or not split.weights:
         raise ValueError(f"weights must be a dict of numbers by column; got {split.weights!r}.")
     features = [schema.position(name) for name in split.weights]
@@ -172,9 +202,9 @@ def _read_oblique(split: ObliqueSplit, schema: Schema) -> splits.Split:
         if schema.columns[feature].kind == "category":
             raise ValueError(f"{schema.label(feature)!r} has categories, which cannot be added up.")
     weights = [_finite(weight, f"The weight of {name!r}") for name, weight in split.weights.items()]
-    is_open = split.threshold is None or split.threshold == math.inf
-    threshold = ALL_VALUES if is_open else _finite(split.threshold, "The threshold")
-    return splits.Split(OBLIQUE, -1, threshold, False, features, weights)
+    passes_all = is_open(split) or split.threshold == math.inf
+    threshold = ALL_VALUES if passes_all else _finite(split.threshold, "The threshold")
+    return ObliqueCut(tuple(features), tuple(weights), threshold)
 
 
 def _finite(number: Any, what: str) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from treesmith.data.scalars import plain_category
 from treesmith.data.schema import Column, Name, Schema
 from treesmith.editing.from_nodes import DATES, at_node
 from treesmith.editing.nodes import CategorySplit, Node, ObliqueSplit, Split
-from treesmith.formats.flat_trees import starts
-from treesmith.formats.json.schema import MAX_FEATURES
-from treesmith.formats.json.splits import is_code
-from treesmith.tree.tree import CATEGORY, Tree
+from treesmith.formats.handwritten import MAX_WRITTEN_FEATURES, is_code
+from treesmith.tree.builder import replace_splits
+from treesmith.tree.splits import CategorySet, SplitRule, split_at
+from treesmith.tree.tree import Tree
 
 Numbered = Sequence[tuple[int, Node]]
 MAX_GUESSED_CLASSES = 20
@@ -25,28 +26,28 @@ def with_written_columns(columns: tuple[Column, ...], nodes: Numbered) -> tuple[
     """For a tree that has seen no table, add the columns that these nodes use, of the kinds they imply."""
     known = [column.name for column in columns if column.name is not None]
     used = list(dict.fromkeys(name for _, node in nodes for name in _features_of(node)))
-    indices = [it for it in used if isinstance(it, int | np.integer) and 0 <= it < MAX_FEATURES]
+    indices = [j for j in used if isinstance(j, int | np.integer) and 0 <= j < MAX_WRITTEN_FEATURES]
     if not known and len(indices) == len(used):
         columns += (Column(),) * (int(max(indices, default=0)) + 1 - len(columns))
     elif len(known) == len(columns):
-        columns += tuple(Column(it) for it in used if it not in known and it not in range(len(known)))
+        columns += tuple(Column(name) for name in used if name not in known and name not in range(len(known)))
     return _with_uses(columns, nodes, lambda column: True)
 
 
 def with_written_categories(columns: tuple[Column, ...], nodes: Numbered) -> tuple[Column, ...]:
-    """For a loaded tree, list the categories that these nodes name of columns that its file had none of."""
+    """A file omits the categories of unused columns. For such columns, list those that these nodes name."""
     return _with_uses(columns, nodes, lambda column: column.unlisted is not None)
 
 
 def _with_uses(
-    columns: tuple[Column, ...], nodes: Numbered, is_open: Callable[[Column], bool]
+    columns: tuple[Column, ...], nodes: Numbered, may_change: Callable[[Column], bool]
 ) -> tuple[Column, ...]:
     schema, result = Schema(columns), list(columns)
     for number, node in nodes:
         if isinstance(node, Split | CategorySplit):
             with at_node(number):
                 feature = schema.position(node.feature)
-                if is_open(columns[feature]):
+                if may_change(columns[feature]):
                     result[feature] = _as_used(result[feature], node)
     return tuple(result)
 
@@ -54,10 +55,8 @@ def _with_uses(
 def written_labels(nodes: Numbered) -> list[Any]:
     """The answers of the leaves, and the classes in their probabilities."""
     leaves = [node for _, node in nodes if node.is_leaf]
-    labels = [leaf.answer for leaf in leaves if leaf.answer is not None]
-    return labels + [
-        it for leaf in leaves if isinstance(leaf.probabilities, dict) for it in leaf.probabilities
-    ]
+    tables = [leaf.probabilities for leaf in leaves if isinstance(leaf.probabilities, dict)]
+    return [*(leaf.answer for leaf in leaves if leaf.answer is not None), *chain.from_iterable(tables)]
 
 
 def are_classes(values: np.ndarray) -> bool:
@@ -80,32 +79,19 @@ def are_classes(values: np.ndarray) -> bool:
 
 def with_new_categories(tree: Tree, schema: Schema, found: dict[int, Column]) -> tuple[Tree, Schema]:
     """Take columns with more categories. The splits send the new ones where they did while unseen."""
-    columns, terms, kind = list(schema.columns), {}, tree.kind.copy()
+    columns = list(schema.columns)
+    splits: dict[int, SplitRule] = {}
     for feature, column in found.items():
-        recoded = np.array([column.codes[category] for category in columns[feature].categories], np.intp)
-        new_codes = np.setdiff1d(np.arange(len(column.categories)), recoded)
-        columns[feature] = column
+        old_codes = columns[feature].codes
+        # Each category as the splits have seen it so far: its old code, or NaN if it is new.
+        as_seen = np.array([old_codes.get(category, np.nan) for category in column.categories], float)
+        rows = np.broadcast_to(as_seen[:, np.newaxis], (len(as_seen), len(columns)))
         for node in np.flatnonzero(tree.feature == feature).tolist():
-            if kind[node] == CATEGORY:
-                left = recoded[tree.terms_of(node)[0]]
-            else:
-                left = recoded[np.arange(len(recoded)) <= tree.threshold[node]]
-            terms[node] = np.sort(np.append(left, new_codes) if tree.missing_left[node] else left)
-            kind[node] = CATEGORY
-    if terms:
-        own = [
-            (terms[k], np.zeros(len(terms[k]))) if k in terms else tree.terms_of(k)
-            for k in range(tree.n_nodes)
-        ]
-        tree = replace(
-            tree,
-            kind=kind,
-            threshold=np.where(kind == CATEGORY, 0.0, tree.threshold),
-            term_start=starts([len(codes) for codes, _ in own]),
-            terms=np.concatenate([codes for codes, _ in own]).astype(np.int32),
-            term_weights=np.concatenate([weights for _, weights in own]),
-        )
-    return tree, replace(schema, columns=tuple(columns))
+            split = split_at(tree, node)
+            codes = np.flatnonzero(split.goes_left(rows)).tolist()
+            splits[node] = CategorySet(feature, tuple(codes), split.missing_left)
+        columns[feature] = column
+    return replace_splits(tree, splits), replace(schema, columns=tuple(columns))
 
 
 def _features_of(node: Node) -> list[Name]:
@@ -115,6 +101,7 @@ def _features_of(node: Node) -> list[Name]:
 
 
 def _as_used(column: Column, split: Split | CategorySplit) -> Column:
+    """The column with the kind, and the categories, that this split implies."""
     if isinstance(split, Split):
         if column.unlisted and split.threshold == math.inf:
             raise ValueError(

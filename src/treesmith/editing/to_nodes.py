@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,16 @@ import numpy as np
 from treesmith.data.schema import Column, Name, Schema
 from treesmith.editing.answers import fixed_leaves
 from treesmith.editing.nodes import CategorySplit, Leaf, Node, ObliqueSplit, Side, Split
-from treesmith.tree.conditions import BOOLEANS, levels_of
+from treesmith.tree.conditions import levels_of
 from treesmith.tree.model import Model
 from treesmith.tree.shape import index_of
-from treesmith.tree.tree import ALL_VALUES, CATEGORY, OBLIQUE, Tree
+from treesmith.tree.splits import AxisCut, ByKind, CategorySet, ObliqueCut, SplitRule, split_at
+from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, OBLIQUE, Tree
 from treesmith.tree.wording import date_text
 
 
 def node_of(model: Model, number: int) -> Node:
-    """The node with this number, and all below it, with their figures."""
+    """The node with this number, and all below it, with their statistics."""
     tree, fixed = model.trees[0], set(fixed_leaves(model).values())
     labels = None if model.schema.classes is None else model.schema.classes.tolist()
     places = [(index_of(tree, number), int(number))]
@@ -26,35 +28,49 @@ def node_of(model: Model, number: int) -> Node:
             places += [(left, 2 * number), (left + 1, 2 * number + 1)]
     made: dict[int, Node] = {}
     for index, number in reversed(places):
-        figures: dict[str, Any] = _figures(tree, index, labels) | {"number": number}
+        facts: dict[str, Any] = _statistics(tree, index, labels) | {"number": number}
         if (left := tree.left.item(index)) < 0:
-            made[index] = Leaf(fixed=index in fixed, **figures)
+            made[index] = Leaf(fixed=index in fixed, **facts)
         else:
-            figures |= {"left": made.pop(left), "right": made.pop(left + 1)}
-            made[index] = split_of(model.schema, tree, index, delta=_known(tree.delta.item(index)), **figures)
+            facts |= {"left": made.pop(left), "right": made.pop(left + 1)}
+            made[index] = split_of(model.schema, tree, index, delta=_known(tree.delta.item(index)), **facts)
     return made[index]
 
 
 def split_of(schema: Schema, tree: Tree, index: int, **others: Any) -> Node:
     """The split at this index, as a user would write it."""
-    kind, feature, threshold = tree.kind.item(index), tree.feature.item(index), tree.threshold.item(index)
-    threshold = math.inf if threshold == ALL_VALUES else threshold
-    if kind == OBLIQUE:
-        weights: dict[Name, float] = {}
-        for term, weight in zip(*(it.tolist() for it in tree.terms_of(index)), strict=True):
-            weights[_name(schema, term)] = weights.get(_name(schema, term), 0.0) + weight
-        return ObliqueSplit(weights, threshold, **others)
-    column, name = schema.columns[feature], _name(schema, feature)
-    missing: Side = "left" if tree.missing_left.item(index) else "right"
-    if kind == CATEGORY:
-        codes, levels = tree.terms_of(index)[0].tolist(), levels_of(column)
-        categories = codes if levels is None else [levels[it] for it in codes if 0 <= it < len(levels)]
-        return CategorySplit(name, categories, missing=missing, **others)
-    if column.kind == "boolean" and 0 <= threshold < 1:
-        return CategorySplit(name, BOOLEANS[:1], missing=missing, **others)
-    if column.kind == "date" and threshold != math.inf:
-        threshold = _moment(threshold, column)
-    return Split(name, threshold, missing=missing, **others)
+    return _WRITERS[tree.kind.item(index)](split_at(tree, index), schema, **others)
+
+
+def _write_cut(cut: AxisCut, schema: Schema, **others: Any) -> Node:
+    column = schema.columns[cut.feature]
+    if column.kind == "boolean" and 0 <= cut.threshold < 1:
+        return _write_set(CategorySet(cut.feature, (0,), cut.missing_left), schema, **others)
+    threshold = math.inf if cut.threshold == ALL_VALUES else cut.threshold
+    written = _moment(threshold, column) if column.kind == "date" and threshold != math.inf else threshold
+    return Split(_name(schema, cut.feature), written, missing=_missing_side(cut), **others)
+
+
+def _write_set(split: CategorySet, schema: Schema, **others: Any) -> Node:
+    codes, levels = split.codes, levels_of(schema.columns[split.feature])
+    categories = codes if levels is None else [levels[code] for code in codes if 0 <= code < len(levels)]
+    return CategorySplit(_name(schema, split.feature), categories, missing=_missing_side(split), **others)
+
+
+def _write_oblique(cut: ObliqueCut, schema: Schema, **others: Any) -> Node:
+    weights: dict[Name, float] = {}
+    for feature, weight in cut.subject:
+        weights[_name(schema, feature)] = weights.get(_name(schema, feature), 0.0) + weight
+    return ObliqueSplit(weights, math.inf if cut.threshold == ALL_VALUES else cut.threshold, **others)
+
+
+_WRITERS = ByKind[Callable[..., Node]](
+    "get_node", {AXIS: _write_cut, CATEGORY: _write_set, OBLIQUE: _write_oblique}
+)
+
+
+def _missing_side(split: SplitRule) -> Side:
+    return "left" if split.missing_left else "right"
 
 
 def _name(schema: Schema, feature: int) -> Name:
@@ -62,26 +78,26 @@ def _name(schema: Schema, feature: int) -> Name:
     return feature if name is None else name
 
 
-def _moment(microseconds: float, column: Column) -> Any:
+def _moment(microseconds: float, column: Column) -> datetime.datetime | np.datetime64:
     try:
         return datetime.datetime.fromisoformat(date_text(microseconds, column.time_zone))
     except ValueError:  # outside the years 1 to 9999
         return np.datetime64(math.floor(microseconds), "us")
 
 
-def _figures(tree: Tree, index: int, labels: list[Any] | None) -> dict[str, Any]:
+def _statistics(tree: Tree, index: int, labels: list[Any] | None) -> dict[str, Any]:
     rows, scores = tree.n_rows.item(index), tree.scores[index].tolist()
-    figures = {
+    facts = {
         "rows": int(rows) if rows.is_integer() else _known(rows),
         "weight": _known(tree.weight.item(index)),
         "metric": _known(tree.metric.item(index)),
         "standard_error": None if tree.errors is None else _numbers(tree.errors[index].tolist()),
     }
     if labels is None:
-        return figures | {"answer": _numbers(scores)}
+        return facts | {"answer": _numbers(scores)}
     shares = tree.shares[index].tolist()
     counts = [0.0] * len(labels) if rows == 0 else (tree.observed_shares[index] * tree.weight[index]).tolist()
-    return figures | {
+    return facts | {
         "answer": None if any(map(math.isnan, scores)) else labels[scores.index(max(scores))],
         "probabilities": None if math.isnan(shares[0]) else dict(zip(labels, shares, strict=True)),
         "counts": None if np.isnan(counts).any() else dict(zip(labels, map(_count, counts), strict=True)),
@@ -93,8 +109,8 @@ def _count(weight: float) -> float:
     return round(weight) if math.isclose(weight, round(weight), rel_tol=1e-12) else weight
 
 
-def _known(figure: float) -> float | None:
-    return None if math.isnan(figure) else figure
+def _known(number: float) -> float | None:
+    return None if math.isnan(number) else number
 
 
 def _numbers(values: list[float]) -> float | tuple[float, ...] | None:

@@ -5,8 +5,7 @@ from typing import Any
 
 from treesmith.estimators.base import TreeEstimator
 from treesmith.estimators.restore import as_estimator, model_of
-from treesmith.formats.json.reader import from_document
-from treesmith.formats.json.writer import to_document
+from treesmith.formats.json.document import from_document, to_document
 from treesmith.formats.model_files import read_model, write_json, write_model
 from treesmith.runtime.files import FilePath
 

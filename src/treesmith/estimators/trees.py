@@ -15,7 +15,7 @@ from treesmith.estimators.positional import refusing_misplaced_weights
 from treesmith.fitting.arguments import Arguments, read_problem
 from treesmith.fitting.tree import fit_tree, pruning_path
 from treesmith.tree.inspect import path_matrix
-from treesmith.tree.merge import merge_same_answers
+from treesmith.tree.prune import merge_same_answers
 from treesmith.tree.shape import depths
 from treesmith.tree.tree import Tree
 

@@ -11,12 +11,11 @@ import numpy as np
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
-from treesmith.formats.flat_trees import Layout, Sizes, join, layout, separate
-from treesmith.formats.json.checks import check_version, checked
 from treesmith.formats.json.params import read_params, write_params
-from treesmith.formats.json.schema import STRICT, Params
-from treesmith.formats.json.text import MAX_BYTES, parse, serialise
-from treesmith.formats.validation import sizes_of, validate_model
+from treesmith.formats.json.schema import STRICT, Params, check_version, checked
+from treesmith.formats.json.text import MAX_JSON_BYTES, parse, serialise
+from treesmith.formats.validation import ArraySizes, sizes_of, validate_model
+from treesmith.tree.builder import joined_array, separate_trees
 from treesmith.tree.model import Model
 from treesmith.tree.monotone import without_false_counts
 
@@ -38,7 +37,9 @@ Count = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 @STRICT
-class Header(TypedDict):
+class ArchiveHeader(TypedDict):
+    """What header.json holds: the model but for its arrays, and their sizes."""
+
     format: Literal["treesmith"]
     version: Annotated[int, Field(ge=1)]
     params: Params
@@ -50,7 +51,7 @@ class Header(TypedDict):
     is_clipped: NotRequired[bool]
 
 
-_HEADER = TypeAdapter(Header)
+_HEADER = TypeAdapter(ArchiveHeader)
 
 
 def write_archive(model: Model, file: IO[bytes]) -> None:
@@ -69,8 +70,8 @@ def write_archive(model: Model, file: IO[bytes]) -> None:
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=COMPRESSION_LEVEL) as archive:
         with archive.open(_HEADER_NAME, "w") as member:
             member.write(serialise(header))
-        for name, (dtype, _) in _stored_layout(sizes).items():
-            array = np.ascontiguousarray(join(model.trees, name), dtype.newbyteorder("<"))
+        for name, (dtype, _) in sizes.forms().items():
+            array = np.ascontiguousarray(joined_array(model.trees, name), dtype.newbyteorder("<"))
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
 
@@ -82,31 +83,26 @@ def read_archive(file: IO[bytes]) -> Model:
         with zipfile.ZipFile(file) as archive:
             _check_members(archive, file_size)
             header = _read_header(archive)
-            expected = _stored_layout(_sizes_in(header))
+            expected = _sizes_in(header).forms()
             arrays = {name: _read_array(archive, f"{name}.npy", *form) for name, form in expected.items()}
     except _ZIP_FAULTS as error:
         raise ValueError(f"the file is cut short or damaged: {error}") from None
     if arrays["n_terms"].sum(dtype=np.int64) != header["n_terms"]:
         raise ValueError("the file is damaged: its nodes do not own exactly its terms")
-    trees = separate(arrays, header["tree_sizes"])
+    trees = separate_trees(arrays, header["tree_sizes"])
     model = replace(read_params(header["params"]), trees=trees, is_forest=header["is_forest"])
     validate_model(model)
     return replace(model, trees=tuple(map(without_false_counts, trees)))
 
 
-def _stored_layout(sizes: Sizes) -> Layout:
-    return layout(sizes) | {"n_terms": (np.dtype(np.int32), (sizes.n_nodes,))}
-
-
-def _sizes_in(header: Header) -> Sizes:
-    n_nodes, n_classes = sum(header["tree_sizes"]), header["params"]["n_classes"]
-    return Sizes(
-        n_nodes,
-        header["n_terms"],
-        n_classes,
-        header["n_scores"],
-        header["has_errors"],
-        header.get("is_clipped", False),
+def _sizes_in(header: ArchiveHeader) -> ArraySizes:
+    return ArraySizes(
+        n_nodes=sum(header["tree_sizes"]),
+        n_terms=header["n_terms"],
+        n_shares=header["params"]["n_classes"],
+        n_scores=header["n_scores"],
+        has_errors=header["has_errors"],
+        is_clipped=header.get("is_clipped", False),
     )
 
 
@@ -128,9 +124,9 @@ def _check_members(archive: zipfile.ZipFile, file_size: int) -> None:
         )
 
 
-def _read_header(archive: zipfile.ZipFile) -> Header:
+def _read_header(archive: zipfile.ZipFile) -> ArchiveHeader:
     with archive.open(_HEADER_NAME) as member:
-        header: Any = parse(member.read(min(archive.getinfo(_HEADER_NAME).file_size, MAX_BYTES) + 1))
+        header: Any = parse(member.read(min(archive.getinfo(_HEADER_NAME).file_size, MAX_JSON_BYTES) + 1))
     if not isinstance(header, dict) or header.get("format") != "treesmith":
         raise ValueError("this zip file is not a model that treesmith saved")
     check_version(header.get("version"), ARCHIVE_VERSION)

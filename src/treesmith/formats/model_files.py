@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from treesmith.formats.archive import MAGIC, read_archive, write_archive
-from treesmith.formats.json.reader import from_document
-from treesmith.formats.json.text import MAX_BYTES, parse
-from treesmith.formats.json.writer import to_document, to_text
+from treesmith.formats.json.document import from_document, to_document, to_text
+from treesmith.formats.json.text import MAX_JSON_BYTES, parse
 from treesmith.runtime.files import FilePath, replacing
 from treesmith.tree.model import Model
 
@@ -25,7 +24,7 @@ def read_model(path: FilePath) -> Model:
                 raise ValueError("the file is empty")
             if start.startswith(_PICKLE_MAGIC):
                 raise ValueError("the file is a pickle, which could run code; store models with save")
-            return from_document(parse(start + file.read(MAX_BYTES)))
+            return from_document(parse(start + file.read(MAX_JSON_BYTES)))
         except ValueError as error:
             raise ValueError(f"{error} (in {path})") from None
 

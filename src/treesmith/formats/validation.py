@@ -1,18 +1,54 @@
 """Check that a model keeps every promise that the kernels rely on."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from typing import get_args
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from treesmith.data.schema import Kind, Schema
-from treesmith.formats.flat_trees import Sizes, array_of, join, layout, starts
+from treesmith.formats.handwritten import PROBABILITY_SUM_TOLERANCE
+from treesmith.tree.builder import joined_array, run_starts
 from treesmith.tree.model import Model
-from treesmith.tree.tree import AXIS, CATEGORY, LEAF, OBLIQUE, Tree
+from treesmith.tree.tree import AXIS, CATEGORY, LEAF, NODE_NUMBERS, OBLIQUE
 
-SUM_TOLERANCE = 1e-5  # lets a person write a third with six digits
-RANGE_TOLERANCE = 1e-9  # a share that was found by subtraction may be a rounding error outside [0, 1]
+PROBABILITY_ROUNDING = 1e-9  # one that was found by subtraction may lie this far outside [0, 1]
+
+ArrayForms = dict[str, tuple[np.dtype, tuple[int, ...]]]  # the type and shape of arrays, by name
+
+
+class ArraySizes(NamedTuple):
+    """The lengths and widths of the arrays of all a model's trees, put end to end."""
+
+    n_nodes: int
+    n_terms: int
+    n_shares: int
+    n_scores: int | None  # None where the scores are the shares
+    has_errors: bool
+    is_clipped: bool
+
+    def forms(self) -> ArrayForms:
+        """Those of the arrays that an archive holds, in which `n_terms` stands for `term_start`."""
+        nodes, terms = (self.n_nodes,), (self.n_terms,)
+        forms: dict[str, tuple[type, tuple[int, ...]]] = {
+            "kind": (np.uint8, nodes),
+            "left": (np.int32, nodes),
+            "feature": (np.int32, nodes),
+            "missing_left": (bool, nodes),
+            "terms": (np.int32, terms),
+            **dict.fromkeys(("threshold", *NODE_NUMBERS), (float, nodes)),
+            "term_weights": (float, terms),
+            "shares": (float, (self.n_nodes, self.n_shares)),
+        }
+        if self.n_scores is not None:
+            forms["scores"] = float, (self.n_nodes, self.n_scores)
+        if self.has_errors:
+            forms["errors"] = float, (self.n_nodes, self.n_scores or self.n_shares)
+        if self.is_clipped:
+            forms["unclipped_shares"] = forms["shares"]
+        forms["n_terms"] = np.int32, nodes
+        return {name: (np.dtype(dtype), shape) for name, (dtype, shape) in forms.items()}
 
 
 class NodeError(ValueError):
@@ -30,18 +66,16 @@ def validate_model(model: Model) -> None:
     """Raise a ValueError that gives the place and the cause, unless the model is sound."""
     _check_columns(model.schema)
     _check_counts(model)
-    _check_layouts(model)
-    nodes = _Nodes(model.trees)
+    _check_forms(model)
+    nodes = _NodeChecks(model)
     _check_links(nodes)
-    _check_splits(nodes, model.schema)
-    _check_terms(nodes, model.schema)
-    _check_answers(nodes, model.schema)
+    _check_splits(nodes)
+    _check_predictions(nodes)
 
 
-def sizes_of(model: Model) -> Sizes:
-    """The lengths and widths of all of a model's trees together."""
+def sizes_of(model: Model) -> ArraySizes:
     first, classes = model.trees[0], model.schema.classes
-    return Sizes(
+    return ArraySizes(
         n_nodes=sum(tree.n_nodes for tree in model.trees),
         n_terms=sum(len(tree.terms) for tree in model.trees),
         n_shares=1 if classes is None else len(classes),
@@ -83,10 +117,12 @@ def require_distinct(items: Iterable[Hashable], what: str) -> None:
             raise ValueError(f"{item!r} is in {what} {count} times")
 
 
-def _check_layouts(model: Model) -> None:
+def _check_forms(model: Model) -> None:
     sizes = sizes_of(model)
     # Only the first length differs from tree to tree.
-    expected = [(name, dtype, shape[1:]) for name, (dtype, shape) in layout(sizes).items()]
+    expected = [
+        (name, dtype, shape[1:]) for name, (dtype, shape) in sizes.forms().items() if name != "n_terms"
+    ]
     expected.append(("term_start", np.dtype(np.int64), ()))
     for index, tree in enumerate(model.trees):
         n_nodes, n_terms = tree.n_nodes, len(tree.terms)
@@ -96,21 +132,27 @@ def _check_layouts(model: Model) -> None:
             raise ValueError(f"only one of trees 0 and {index} has standard errors")
         lengths = {"terms": n_terms, "term_weights": n_terms, "term_start": n_nodes + 1}
         for name, dtype, width in expected:
-            array, shape = array_of(tree, name), (lengths.get(name, n_nodes), *width)
-            if array is None or array.dtype != dtype or array.shape != shape:
+            array, shape = tree.array(name), (lengths.get(name, n_nodes), *width)
+            if array.dtype != dtype or array.shape != shape:
                 raise ValueError(f"tree {index}: {name} must be an array of {dtype} with shape {shape}")
         if tree.term_start[0] != 0 or tree.term_start[-1] != n_terms:
             raise ValueError(f"tree {index}: its nodes do not own exactly its {n_terms} terms")
 
 
-class _Nodes:
-    """The nodes of all the trees in one row, with a way to name a faulty one."""
+class _NodeChecks:
+    """Checks the nodes of all the trees at once, which costs the same for any number of trees."""
 
-    def __init__(self, trees: Sequence[Tree]) -> None:
-        self.trees = trees
-        self.tree_start = starts([tree.n_nodes for tree in trees])
-        self.kind = join(trees, "kind")
-        self.feature = join(trees, "feature")
+    def __init__(self, model: Model) -> None:
+        self.trees = model.trees
+        self.schema = model.schema
+        self.tree_start = run_starts([tree.n_nodes for tree in model.trees])
+        self.kind = self.joined("kind")
+        self.feature = self.joined("feature")
+        self.n_terms = self.joined("n_terms")
+        self.terms = self.joined("terms")
+
+    def joined(self, name: str) -> np.ndarray:
+        return joined_array(self.trees, name)
 
     def require(self, holds: np.ndarray, cause: str, owners: np.ndarray | None = None) -> None:
         """`holds` has an entry for each node, or for each of `owners`."""
@@ -119,11 +161,14 @@ class _Nodes:
             tree = int(np.searchsorted(self.tree_start, first, side="right")) - 1
             raise NodeError(tree, first - int(self.tree_start[tree]), cause)
 
+    @cached_property
+    def term_owners(self) -> np.ndarray:
+        return np.repeat(np.flatnonzero(self.n_terms), self.n_terms[self.n_terms > 0])
 
-def _check_links(nodes: _Nodes) -> None:
+
+def _check_links(nodes: _NodeChecks) -> None:
     """Children follow their parents and have one each, so every walk ends and every node is reached."""
-    nodes.require(nodes.kind <= OBLIQUE, "its kind is unknown")
-    left = join(nodes.trees, "left")
+    left = nodes.joined("left")
     nodes.require((nodes.kind != LEAF) | (left == -1), "it is a leaf, but has children")
     splits = np.flatnonzero(nodes.kind != LEAF)
     tree = np.searchsorted(nodes.tree_start, splits, side="right") - 1
@@ -134,55 +179,77 @@ def _check_links(nodes: _Nodes) -> None:
     nodes.require(np.bincount(linked, minlength=len(left)) == 1, "it does not have exactly one parent")
 
 
-def _check_splits(nodes: _Nodes, schema: Schema) -> None:
-    n_features = len(schema.columns)
-    has_feature = (nodes.kind == AXIS) | (nodes.kind == CATEGORY)
+def _check_splits(nodes: _NodeChecks) -> None:
+    nodes.require(np.isfinite(nodes.joined("threshold")), "its threshold is not finite")
+    in_range = (nodes.n_terms >= 0) & (nodes.n_terms <= len(nodes.terms))
+    nodes.require(in_range, "its terms are outside the tree's")
+    nodes.require(np.isfinite(nodes.joined("term_weights")), "a weight is not finite", nodes.term_owners)
+    is_checked = np.zeros(len(nodes.kind), bool)
+    for kind, checks in _CHECKS_BY_KIND.items():
+        if (is_of_kind := nodes.kind == kind).any():
+            is_checked |= is_of_kind
+            for check in checks:
+                check(nodes, ~is_of_kind)
+    nodes.require(is_checked, "its kind is unknown")
+
+
+def _has_a_feature(nodes: _NodeChecks, exempt: np.ndarray) -> None:
+    n_features = len(nodes.schema.columns)
     in_range = (nodes.feature >= 0) & (nodes.feature < n_features)
-    nodes.require(in_range | ~has_feature, f"its feature is not one of the {n_features} features")
-    nodes.require(has_feature | (nodes.feature == -1), "it has a feature that its kind does not use")
-    nodes.require(np.isfinite(join(nodes.trees, "threshold")), "its threshold is not finite")
-    goes_left = join(nodes.trees, "missing_left") & (nodes.kind == OBLIQUE)
-    nodes.require(~goes_left, "an oblique split cannot send missing values left")
+    nodes.require(exempt | in_range, f"its feature is not one of the {n_features} features")
 
 
-def _check_terms(nodes: _Nodes, schema: Schema) -> None:
-    n_terms, terms = join(nodes.trees, "n_terms"), join(nodes.trees, "terms")
-    nodes.require((n_terms >= 0) & (n_terms <= len(terms)), "its terms are outside the tree's")
-    has_terms = (nodes.kind == CATEGORY) | (nodes.kind == OBLIQUE)
-    nodes.require(has_terms | (n_terms == 0), "it has terms that its kind does not use")
-    nodes.require((nodes.kind != OBLIQUE) | (n_terms > 0), "it is an oblique split with no features")
-    owners = np.repeat(np.flatnonzero(n_terms), n_terms[n_terms > 0])
-    nodes.require(np.isfinite(join(nodes.trees, "term_weights")), "a weight is not finite", owners)
+def _has_no_feature(nodes: _NodeChecks, exempt: np.ndarray) -> None:
+    nodes.require(exempt | (nodes.feature == -1), "it has a feature that its kind does not use")
 
-    is_oblique = nodes.kind[owners] == OBLIQUE
-    is_feature = (terms >= 0) & (terms < len(schema.columns))
-    nodes.require(is_feature | ~is_oblique, "it weighs a feature that does not exist", owners)
 
-    n_categories = [len(column.categories) if column.kind == "category" else -1 for column in schema.columns]
-    limit = np.array(n_categories)[nodes.feature[owners]]
-    is_listed = (limit == -1) | ((terms >= 0) & (terms < limit))
-    nodes.require(is_listed | is_oblique, "a category is not in its feature's list", owners)
-    ascends = (terms[1:] > terms[:-1]) | (owners[1:] != owners[:-1]) | is_oblique[1:]
+def _has_no_terms(nodes: _NodeChecks, exempt: np.ndarray) -> None:
+    nodes.require(exempt | (nodes.n_terms == 0), "it has terms that its kind does not use")
+
+
+def _has_a_sum(nodes: _NodeChecks, exempt: np.ndarray) -> None:
+    nodes.require(exempt | ~nodes.joined("missing_left"), "an oblique split cannot send missing values left")
+    nodes.require(exempt | (nodes.n_terms > 0), "it is an oblique split with no features")
+    owners, is_feature = nodes.term_owners, (nodes.terms >= 0) & (nodes.terms < len(nodes.schema.columns))
+    nodes.require(exempt[owners] | is_feature, "it weighs a feature that does not exist", owners)
+
+
+def _has_categories(nodes: _NodeChecks, exempt: np.ndarray) -> None:
+    is_category = ~exempt[nodes.term_owners]
+    owners, codes = nodes.term_owners[is_category], nodes.terms[is_category]
+    counts = [len(column.categories) if column.kind == "category" else -1 for column in nodes.schema.columns]
+    limit = np.array(counts)[nodes.feature[owners]]
+    is_listed = (limit == -1) | ((codes >= 0) & (codes < limit))
+    nodes.require(is_listed, "a category is not in its feature's list", owners)
+    ascends = (codes[1:] > codes[:-1]) | (owners[1:] != owners[:-1])
     nodes.require(ascends, "its categories do not ascend", owners)
 
 
-def _check_answers(nodes: _Nodes, schema: Schema) -> None:
+# Each check is told which nodes are of another kind, and so exempt. A kind that is not here is refused.
+_CHECKS_BY_KIND = {
+    OBLIQUE: (_has_no_feature, _has_a_sum),
+    CATEGORY: (_has_a_feature, _has_categories),
+    AXIS: (_has_a_feature, _has_no_terms),
+    LEAF: (_has_no_feature, _has_no_terms),
+}
+
+
+def _check_predictions(nodes: _NodeChecks) -> None:
     for name in ("n_rows", "weight"):
-        counts = join(nodes.trees, name)
-        nodes.require(~(counts < 0), "its number of rows or their weight is negative")
-    nodes.require(~np.isinf(join(nodes.trees, "n_rows")), "its number of rows is not finite")
+        nodes.require(~(nodes.joined(name) < 0), "its number of rows or their weight is negative")
+    nodes.require(~np.isinf(nodes.joined("n_rows")), "its number of rows is not finite")
     # Tree by tree would be slow for many small trees, and all at once would copy the largest array.
     n_batches = min(len(nodes.trees), 16)
     for batch in np.array_split(np.arange(len(nodes.trees)), n_batches):
         owners = np.arange(nodes.tree_start[batch[0]], nodes.tree_start[batch[-1] + 1])
-        shares = join(nodes.trees[batch[0] : batch[-1] + 1], "shares")
+        shares = joined_array(nodes.trees[batch[0] : batch[-1] + 1], "shares")
         is_split = nodes.kind[owners] != LEAF
-        if schema.classes is None:
+        if nodes.schema.classes is None:
             nodes.require(np.isfinite(shares[:, 0]) | is_split, "its value is not finite", owners)
             continue
-        outside = np.flatnonzero((shares < -RANGE_TOLERANCE) | (shares > 1 + RANGE_TOLERANCE))
+        outside = np.flatnonzero((shares < -PROBABILITY_ROUNDING) | (shares > 1 + PROBABILITY_ROUNDING))
         cause = "a probability is not between 0 and 1"
         nodes.require(outside < 0, cause, owners[outside // shares.shape[1]])
         totals = np.einsum("ij->i", shares)
-        sums_to_one = (abs(totals - 1) <= SUM_TOLERANCE) | (is_split & np.isnan(totals))
+        sums_to_one = (abs(totals - 1) <= PROBABILITY_SUM_TOLERANCE) | (is_split & np.isnan(totals))
         nodes.require(sums_to_one, "its probabilities do not sum to 1", owners)

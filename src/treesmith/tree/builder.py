@@ -13,7 +13,7 @@ from treesmith.tree.tree import Structure, Tree
 
 AnyTree = TypeVar("AnyTree", bound=Structure)
 
-_LEAF = NodeEntries()
+_LEAF_ENTRIES = NodeEntries()
 _PER_SPLIT = ("kind", "feature", "threshold", "missing_left")
 _OF_ROWS = ("n_rows", "weight", "metric", "shares", "scores", "errors", "unclipped_shares")
 
@@ -28,7 +28,7 @@ class Terms(NamedTuple):
 
 def structure_from_splits(left: Sequence[int], splits: Sequence[SplitRule | None]) -> Structure:
     """The structure with each node's left child and split; -1 and None at a leaf."""
-    entries = [_LEAF if split is None else split.entries() for split in splits]
+    entries = [_LEAF_ENTRIES if split is None else split.entries() for split in splits]
     kind, feature, threshold, missing_left, terms, term_weights = zip(*entries, strict=True)
     return Structure(
         kind=np.array(kind, np.uint8),
@@ -121,12 +121,16 @@ def root_indices(trees: Sequence[Structure]) -> np.ndarray:
 def join_trees(trees: Sequence[Tree]) -> Tree:
     """Like `join_structures`, with the statistics."""
     names = {name for tree in trees for name in tree.statistics}
-    joined = {name: np.concatenate([tree.array(name) for tree in trees]) for name in names}
-    return Tree.of(join_structures(trees), **joined)
+    return Tree.of(join_structures(trees), **{name: joined_array(trees, name) for name in names})
+
+
+def joined_array(trees: Sequence[Tree], name: str) -> np.ndarray:
+    """One array of all the trees, end to end and otherwise unchanged."""
+    return trees[0].array(name) if len(trees) == 1 else np.concatenate([tree.array(name) for tree in trees])
 
 
 def separate_trees(arrays: Mapping[str, np.ndarray], sizes: Sequence[int]) -> tuple[Tree, ...]:
-    """Views of the trees whose arrays were put end to end unchanged, with `n_terms` for `term_start`."""
+    """Undo `joined_array` with views. In these arrays, `n_terms` stands for `term_start`."""
     term_start, trees = run_starts(arrays["n_terms"]), []
     for start, size in zip(run_starts(sizes).tolist(), sizes, strict=False):
         bounds = term_start[start : start + size + 1]
@@ -195,7 +199,7 @@ def _take_structure(tree: Structure, order: np.ndarray, left: np.ndarray) -> Str
     is_leaf = left < 0
     arrays = {name: getattr(tree, name)[order] for name in _PER_SPLIT}
     for name, array in arrays.items():
-        array[is_leaf] = getattr(_LEAF, name)
+        array[is_leaf] = getattr(_LEAF_ENTRIES, name)
     if not len(tree.terms):
         return structure_from_arrays(left=left, groups=(), **arrays)
     n_terms = np.where(is_leaf, 0, tree.n_terms[order])

@@ -1,5 +1,7 @@
 """Change a tree's arrays. Each function returns a new tree."""
 
+import math
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +12,7 @@ from treesmith.tree.tree import Tree
 
 
 def bypass(tree: Tree, splits: np.ndarray) -> Tree:
-    """Remove the marked splits, and send all their rows to the heavier child. The figures are then stale."""
+    """Remove the marked splits, sending all their rows to the heavier child. The statistics go stale."""
     weight = np.nan_to_num(tree.weight)
     heavier = tree.left + (weight[tree.left + 1] > weight[tree.left])
     source = np.where(splits, heavier, np.arange(tree.n_nodes))
@@ -24,8 +26,8 @@ def below(tree: Tree, node: int) -> np.ndarray:
     return sum_down(tree.left, np.arange(tree.n_nodes) == node) > 0
 
 
-def without_figures(tree: Tree, stale: np.ndarray) -> Tree:
-    """Forget what was measured on the rows of these nodes, and on their parents' splits. Answers stay."""
+def without_statistics(tree: Tree, stale: np.ndarray) -> Tree:
+    """Forget what was measured at these nodes and at their parents' splits. Predictions stay."""
     is_split = tree.left >= 0
     stale_split = is_split & (stale | stale[tree.left])
     return replace(
@@ -63,3 +65,30 @@ def _filled(tree: Tree, table: np.ndarray, earlier: np.ndarray | None) -> np.nda
         nodes = lacking[depth == level]
         table[nodes] = np.where(np.isnan(table[nodes]), table[parent[nodes]], table[nodes])
     return table
+
+
+def with_means_of_leaves(tree: Tree, splits: Sequence[int], scored: Container[int] = ()) -> Tree:
+    """Give these splits of a hand-written tree, in ascending order, the mean prediction of their leaves.
+
+    The mean is weighted by the leaves' rows where those are known. The `scored` splits keep their scores.
+    """
+    if not splits:
+        return tree
+    arrays = {name: array.copy() for name, array in tree.statistics.items()}
+    n_rows, weight = arrays["n_rows"], arrays["weight"]
+    left, n_leaves = tree.left.tolist(), [1] * tree.n_nodes
+    for node in np.flatnonzero(tree.left >= 0)[::-1].tolist():  # `sum_up` would have to be compiled first
+        n_leaves[node] = n_leaves[left[node]] + n_leaves[left[node] + 1]
+    with np.errstate(all="ignore"):
+        for node in reversed(splits):
+            first, second = left[node], left[node] + 1
+            for counts in (n_rows, weight):
+                if math.isnan(counts[node]):
+                    counts[node] = counts[first] + counts[second]
+            part = weight[first] / (weight[first] + weight[second])
+            if not 0 <= part <= 1:
+                part = n_leaves[first] / n_leaves[node]
+            for name in ("shares",) if node in scored else ("shares", "scores"):
+                if (table := arrays.get(name)) is not None:
+                    table[node] = part * table[first] + (1 - part) * table[second]
+    return Tree.of(tree, **arrays)

@@ -23,7 +23,7 @@ def with_flags(tree: Tree, flags: np.ndarray, positive: int) -> Tree:
 
 
 def monotone_flags(tree: Tree, flags: np.ndarray, positive: int, directions: np.ndarray) -> np.ndarray:
-    """Without the flags on the low side of a monotone split whose high side is not flagged throughout."""
+    """Drop the flags on the low side of each monotone split whose high side is not flagged throughout."""
     if not directions.any():
         return flags
     high, low = _sides(tree, positive, directions)

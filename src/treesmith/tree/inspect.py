@@ -7,7 +7,8 @@ from scipy import sparse
 
 from treesmith.runtime.jit import kernel
 from treesmith.tree.shape import depths, parents
-from treesmith.tree.tree import OBLIQUE, Tree
+from treesmith.tree.splits import summed_features
+from treesmith.tree.tree import Tree
 
 
 def path_matrix(tree: Tree, leaves: np.ndarray) -> sparse.csr_matrix:
@@ -28,13 +29,12 @@ def _trace_paths(parent: np.ndarray, leaves: np.ndarray, starts: np.ndarray, nod
 
 
 def importances(trees: Sequence[Tree], n_features: int) -> np.ndarray:
-    """Each feature's share of the gain, averaged over the trees. An oblique split's share it equally."""
+    """Each feature's share of the gain, averaged over the trees. A sum's terms share its gain equally."""
     result = np.zeros(n_features)
     for tree in trees:
         gain = np.where(np.isfinite(tree.gain), np.maximum(tree.gain, 0), 0.0)
         totals = np.bincount(tree.feature + 1, gain, n_features + 1)[1:]
-        owner, n_terms = tree.term_owners, np.diff(tree.term_start)
-        slanted = tree.kind[owner] == OBLIQUE
-        totals += np.bincount(tree.terms[slanted], gain[owner[slanted]] / n_terms[owner[slanted]], n_features)
+        sums, features = summed_features(tree)
+        totals += np.bincount(features, gain[sums] / tree.n_terms[sums], n_features)
         result += totals / (totals.sum() or 1)
     return result / (result.sum() or 1)

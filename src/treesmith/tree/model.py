@@ -1,6 +1,6 @@
 """A fitted tree or forest as plain data."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 from treesmith.data.scalars import MAX_EXACT_INTEGER
 from treesmith.data.schema import Schema, Usage
 from treesmith.tree.predict import Predictor
-from treesmith.tree.tree import ALL_VALUES, OBLIQUE, Tree
+from treesmith.tree.splits import summed_features
+from treesmith.tree.tree import ALL_VALUES, Tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class Model:
     is_forest: bool = False
     metric_name: str = "metric"
     score_names: tuple[str, ...] = ()  # of a regressor with several scores, such as one per treatment
-    # JSON values that only the estimators interpret: their parameters, and a ready metric's settings
+    # JSON values that only the estimators interpret: their parameters, and a built-in metric's settings
     settings: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
@@ -40,7 +41,7 @@ class Model:
         for tree in self.trees:
             is_used[tree.feature] = True
             if len(tree.terms):
-                is_used[tree.terms[tree.kind[tree.term_owners] == OBLIQUE]] = True
+                is_used[summed_features(tree)[1]] = True
             sizes = np.abs(tree.threshold)
             long_thresholds.append(tree.threshold[(sizes >= MAX_EXACT_INTEGER) & (sizes < ALL_VALUES)])
         columns = tuple(
@@ -62,7 +63,7 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         stored = self.without_unused_categories()
-        return {it.name: getattr(stored, it.name) for it in fields(stored)}
+        return {name: getattr(stored, name) for name in stored.__dataclass_fields__}
 
     @property
     def answers_by_metric(self) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from treesmith.runtime.jit import kernel
-from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, Tree
+from treesmith.tree.splits import orders_its_sides
+from treesmith.tree.tree import Tree
 
 
 def is_monotone(tree: Tree, directions: np.ndarray) -> bool:
@@ -17,7 +18,7 @@ def is_monotone(tree: Tree, directions: np.ndarray) -> bool:
 
 
 def clipped(tree: Tree, directions: np.ndarray) -> Tree:
-    """Keep each side of a monotone split to its own side of a value between the two sides' answers."""
+    """At each monotone split, pick a bound between the two sides' predictions, and clip both sides to it."""
     if not directions.any():
         return tree
     shares = _bounded(tree, directions, tree.shares[:, -1:])
@@ -35,7 +36,7 @@ def clipped(tree: Tree, directions: np.ndarray) -> Tree:
 
 
 def clipped_with_metric(tree: Tree, directions: np.ndarray) -> Tree:
-    """Clip, and where that changes a node's class, restate a metric that was that of the class it had."""
+    """Clip. A payoff metric is what a node's class earns, so restate it where that class changes."""
     result = clipped(tree, directions)
     if result is tree or tree.scores is tree.shares or tree.shares.shape[1] != 2:
         return result
@@ -46,9 +47,9 @@ def clipped_with_metric(tree: Tree, directions: np.ndarray) -> Tree:
 
 
 def without_false_counts(tree: Tree) -> Tree:
-    """For a tree from a file that may not say which of its probabilities were clipped or edited.
+    """Mark the class counts as unknown where a file's probabilities were clipped or edited without saying so.
 
-    That shows in children whose counts do not add up to their parent's, or who took such a parent's shares.
+    Such nodes are children whose counts do not add up to their parent's, or who copy such a parent's shares.
     """
     if tree.unclipped_shares is not None or tree.shares.shape[1] != 2:
         return tree
@@ -68,12 +69,7 @@ def without_false_counts(tree: Tree) -> Tree:
 
 def split_directions(tree: Tree, directions: np.ndarray) -> np.ndarray:
     """1 where a split's right side must not answer less than its left, -1 the other way round, else 0."""
-    # A "missing or not" split sends every value the same way, so it orders nothing.
-    is_cut = (tree.kind == AXIS) & (tree.threshold < ALL_VALUES)
-    # Categories that have a direction have an order too. Their split is a cut if the lowest ones go left.
-    sets = np.flatnonzero((tree.kind == CATEGORY) & (np.diff(tree.term_start) > 0))
-    is_cut[sets] = tree.terms[tree.term_start[sets + 1] - 1] == np.diff(tree.term_start)[sets] - 1
-    return directions[tree.feature] * is_cut
+    return directions[tree.feature] * orders_its_sides(tree)
 
 
 def _with_lead(scores: np.ndarray, lead: np.ndarray) -> np.ndarray:
@@ -108,7 +104,8 @@ def _bounded(tree: Tree, directions: np.ndarray, levels: np.ndarray) -> np.ndarr
 
 @kernel
 def _clip(left: np.ndarray, direction: np.ndarray, values: np.ndarray, room: np.ndarray) -> None:
-    least, most, low, high = room[0], room[1], room[2], room[3]  # of the leaves below; and as allowed
+    least, most = room[0], room[1]  # the range of the values of the leaves below each node
+    low, high = room[2], room[3]  # the range that the splits above allow it
     for node in range(len(left) - 1, -1, -1):
         child = left[node]
         least[node] = values[node] if child < 0 else min(least[child], least[child + 1])

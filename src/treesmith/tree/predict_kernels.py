@@ -10,7 +10,7 @@ from treesmith.tree.tree import OBLIQUE
 
 # A step holds a split in 16 bytes, and a leaf is a step to itself. A category split has no threshold, so it
 # keeps there the place and the length of its bit set.
-STEP = np.dtype(
+ROUTE_STEP = np.dtype(
     {
         "names": ["threshold", "first_word", "n_bits", "left", "test"],
         "formats": [np.float64, np.uint32, np.uint32, np.uint32, np.uint32],
@@ -20,13 +20,13 @@ STEP = np.dtype(
 )
 
 # `test` is the feature, shifted past these flags.
-MISSING_RIGHT = 1
+NAN_GOES_RIGHT = 1
 HAS_BITS = 2
 HAS_TERMS = 4  # an oblique split, or categories too sparse for a bit set
-FLAG_BITS = 3
+FEATURE_SHIFT = 3
 
 TILE = 128  # rows that walk a tree together: their steps are independent, so the processor overlaps them
-WIDEST_CHECKED = 32  # a wider row costs more to read whole than to walk down a tree
+MAX_CHECKED_WIDTH = 32  # searching a wider row for missing values costs more than its walk down a tree
 
 
 class Routes(NamedTuple):
@@ -51,7 +51,7 @@ class Rows(NamedTuple):
     column_stride: int
 
 
-class Payload(NamedTuple):
+class LeafValues(NamedTuple):
     """What each leaf adds to a row's result: a dense row, or with many classes only the nonzero entries."""
 
     values: np.ndarray
@@ -63,7 +63,7 @@ class Payload(NamedTuple):
 def next_node(routes: Routes, rows: Rows, node: int, offset: int) -> int:
     """One step for the row whose values start at `offset`."""
     step = routes.steps[node]
-    value = np.float64(rows.values[offset + uint64((step.test >> FLAG_BITS) * rows.column_stride)])
+    value = np.float64(rows.values[offset + uint64((step.test >> FEATURE_SHIFT) * rows.column_stride)])
     right = value > step.threshold
     if not routes.axis_only:
         if step.test & HAS_TERMS:
@@ -75,7 +75,7 @@ def next_node(routes: Routes, rows: Rows, node: int, offset: int) -> int:
         right = (right & ~has_bits) | (
             has_bits & (word >> (code & uint64(63)) & uint64(1) == 0) & (value == value)
         )
-    return uint32(step.left + (right | ((value != value) & step.test & MISSING_RIGHT)))
+    return uint32(step.left + (right | ((value != value) & step.test & NAN_GOES_RIGHT)))
 
 
 @inline_kernel
@@ -87,6 +87,7 @@ def _whole(value: float) -> int:
 
 @inline_kernel
 def _goes_right_by_terms(routes: Routes, rows: Rows, node: int, offset: int, value: float) -> bool:
+    """An oblique sum, or a binary search among categories. `_pack_routes` lets no other kind get here."""
     first, stop = uint64(routes.term_start[node]), uint64(routes.term_start[node + uint64(1)])
     if routes.kinds[node] == OBLIQUE:
         total = 0.0
@@ -95,7 +96,7 @@ def _goes_right_by_terms(routes: Routes, rows: Rows, node: int, offset: int, val
             total += routes.term_weights[term] * np.float64(value)
         return not total <= routes.steps[node].threshold
     if value != value:
-        return routes.steps[node].test & MISSING_RIGHT != 0
+        return routes.steps[node].test & NAN_GOES_RIGHT != 0
     size = stop - first
     while size > 1:
         half = size >> uint64(1)
@@ -113,7 +114,7 @@ def _step_twice_plainly(
         node = nodes[i]
         for _ in range(2):
             step = routes.steps[node]
-            value = values[offsets[i] + uint64((step.test >> FLAG_BITS) * column_stride)]
+            value = values[offsets[i] + uint64((step.test >> FEATURE_SHIFT) * column_stride)]
             node = uint64(uint32(step.left + uint32(not value <= step.threshold)))
         nodes[i] = node
 
@@ -122,9 +123,10 @@ def _step_twice_plainly(
 def _is_plain(routes: Routes, rows: Rows, first: int, count: int) -> bool:
     """Whether all splits are axis splits, and no value of these rows is missing."""
     by_row = rows.column_stride == 1
-    n_columns, has_missing = rows.row_stride if by_row else len(rows.values) // rows.column_stride, False
-    if not routes.axis_only or n_columns > WIDEST_CHECKED * len(routes.roots):
+    n_columns = rows.row_stride if by_row else len(rows.values) // rows.column_stride
+    if not routes.axis_only or n_columns > MAX_CHECKED_WIDTH * len(routes.roots):
         return False
+    has_missing = False
     for column in range(1 if by_row else n_columns):
         values = rows.values[first * rows.row_stride + column * rows.column_stride :]
         for i in range(uint64(count * rows.row_stride)):
@@ -143,12 +145,13 @@ def _walk_tile(
         is_plain[0] = _is_plain(routes, rows, first, count)
     for i in range(uint64(count)):
         nodes[i], offsets[i], lanes[i] = routes.roots[tree], (first + int64(i)) * rows.row_stride, i
-    n_walking, ahead, n_ahead = uint64(count), (first + TILE) * rows.row_stride, 0
-    if 1 < rows.row_stride <= WIDEST_CHECKED:
+    n_walking = uint64(count)
+    ahead, n_ahead = (first + TILE) * rows.row_stride, 0  # the next tile's values; cache lines per fetch
+    if 1 < rows.row_stride <= MAX_CHECKED_WIDTH:
         n_ahead = (count * rows.row_stride * rows.values.itemsize >> 6) // (routes.steps_per_sweep >> 1) + 1
     while n_walking:
         for _ in range(routes.steps_per_sweep >> 1):
-            for _ in range(n_ahead):  # the next tile, a part at a time
+            for _ in range(n_ahead):  # fetch the next tile, a part at a time
                 prefetch(rows.values, ahead)
                 ahead += 64 // rows.values.itemsize
             if is_plain[0] and rows.column_stride == 1:  # a constant spares a multiplication
@@ -193,7 +196,7 @@ def find_leaves(
 
 @kernel
 def average_leaves(
-    routes: Routes, rows: Rows, payload: Payload, start: int, stop: int, scratch: np.ndarray, out: np.ndarray
+    routes: Routes, rows: Rows, table: LeafValues, start: int, stop: int, scratch: np.ndarray, out: np.ndarray
 ) -> None:
     """Write the mean of each row's leaf values, added in the order of the trees."""
     width = uint64(out.shape[1])
@@ -204,15 +207,15 @@ def average_leaves(
             count = min(TILE, stop - first)
             _walk_tile(routes, rows, tree, start, first, count, scratch)
             tile = out[first:]
-            if len(payload.start):
+            if len(table.start):
                 for i in range(uint64(count)):
                     leaf = scratch[0, i]
-                    for entry in range(payload.start[leaf], payload.start[leaf + uint64(1)]):
-                        tile[i, payload.column[entry]] += payload.values[entry]
+                    for entry in range(table.start[leaf], table.start[leaf + uint64(1)]):
+                        tile[i, table.column[entry]] += table.values[entry]
             else:
                 for k in range(width):
                     for i in range(uint64(count)):
-                        tile[i, k] += payload.values[scratch[0, i] * width + k]
+                        tile[i, k] += table.values[scratch[0, i] * width + k]
     if len(routes.roots) > 1:
         for i in range(len(chunk)):
             for k in range(width):

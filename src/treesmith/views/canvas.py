@@ -3,13 +3,15 @@
 import io
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import matplotlib
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends import BackendFilter, backend_registry
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager
-from matplotlib.patches import FancyBboxPatch, PathPatch
+from matplotlib.patches import FancyBboxPatch, Patch, PathPatch
 from matplotlib.path import Path as Outline
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
@@ -25,6 +27,8 @@ Point = tuple[float, float]
 
 
 class Font(NamedTuple):
+    """A size of type, in points."""
+
     size: float
     bold: bool = False
 
@@ -33,7 +37,7 @@ class Font(NamedTuple):
         return self.size * 1.28
 
 
-LABEL, NOTE = Font(11.5), Font(10)
+LABEL_FONT, NOTE_FONT = Font(11.5), Font(10)
 
 
 class TreeFigure(Figure):
@@ -41,10 +45,10 @@ class TreeFigure(Figure):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.drawn_sizes: list[tuple[Any, float]] = []
+        self.drawn_sizes: list[tuple[Text | Patch, float]] = []
         self._shown_in_cell: int | None = None
 
-    def draw(self, renderer: Any) -> None:
+    def draw(self, renderer: RendererBase) -> None:
         axes = self.axes[0]
         axes.apply_aspect()
         scale = axes.transData.get_matrix()[0, 0] * _POINTS_PER_INCH / self.dpi
@@ -81,10 +85,10 @@ class Canvas:
             self._widths[text, font] = measured[0]
         return self._widths[text, font]
 
-    def wrap(self, text: str, font: Font, width: float, most_lines: int) -> list[str]:
+    def wrap(self, text: str, font: Font, width: float, max_lines: int) -> list[str]:
         """Break text into lines, between words where it can; an ellipsis stands for what does not fit."""
         lines: list[str] = []
-        while text and len(lines) < most_lines:
+        while text and len(lines) < max_lines:
             end = self._fitting_length(text, font, width)
             if end < len(text):
                 end = _last_break(text, end)
@@ -97,7 +101,7 @@ class Canvas:
         shrink = min(1, _WIDEST_WINDOW / max(natural)) if in_window else 1
         size = figsize or (natural[0] * shrink, natural[1] * shrink)
         settings: dict[str, Any] = {"figsize": size, "facecolor": WHITE, "layout": "none"}
-        self.figure: Any = (
+        self.figure: TreeFigure = (
             _pyplot().figure(FigureClass=TreeFigure, **settings) if in_window else TreeFigure(**settings)
         )
         self._axes = self.figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0), aspect="equal")
@@ -105,7 +109,7 @@ class Canvas:
         return self.figure
 
     def text(
-        self, x: float, middle: float, text: str, font: Font, colour: str = INK, align: Any = "center"
+        self, x: float, middle: float, text: str, font: Font, colour: str = INK, align: str = "center"
     ) -> None:
         plain: dict[str, Any] = {"parse_math": False, "usetex": False}
         baseline = middle + 0.36 * font.size
@@ -131,7 +135,7 @@ class Canvas:
         outline = Outline(points, [Outline.MOVETO, *corner, *corner, Outline.LINETO])
         self._add(PathPatch(outline, fill=False, edgecolor=colour, joinstyle="round", snap=False), thickness)
 
-    def _add(self, artist: Any, size: float) -> None:
+    def _add(self, artist: Text | Patch, size: float) -> None:
         artist.set(zorder=1, clip_on=False)
         self._axes.add_artist(artist)
         self.figure.drawn_sizes.append((artist, size))
@@ -188,7 +192,7 @@ def _notebook() -> Any:
     return shell if hasattr(shell, "kernel") else None
 
 
-def _pyplot() -> Any:
+def _pyplot() -> ModuleType:
     from matplotlib import pyplot  # only for a window: files and notebooks need no backend
 
     return pyplot

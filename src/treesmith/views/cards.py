@@ -16,10 +16,10 @@ from treesmith.tree.wording import ON_AN_EDGE, Wording, printable
 from treesmith.views import colours
 from treesmith.views.node_text import (
     amount_text,
-    answer_index,
     class_mix,
     figure_text,
-    is_a_guess,
+    is_placeholder,
+    known_decision,
     percent_text,
     score_labels,
     score_texts,
@@ -27,9 +27,9 @@ from treesmith.views.node_text import (
 )
 from treesmith.views.traversal import Visit, walk
 
-_MOST_CLASSES_IN_A_BAR = 10
-_MOST_CLASSES_IN_A_LEGEND = 30
-_FAINTEST_LEAD = 0.2  # a class with less of a split's rows does not lend it its colour
+_MAX_CLASSES_IN_A_BAR = 10
+_MAX_CLASSES_IN_A_LEGEND = 30
+_MIN_COLOURED_SHARE = 0.2  # a split is grey if even its commonest class has less of its rows
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,16 @@ class Segment(NamedTuple):
     colour: str
 
 
+class _Summary(NamedTuple):
+    """How a card shows a node's prediction. The defaults are for a node that has none."""
+
+    answer: str = ""
+    colour: str = colours.NEUTRAL
+    bar: tuple[Segment, ...] = ()
+    bar_text: str = ""
+    notes: tuple[str, ...] = ()
+
+
 class Card(NamedTuple):
     """A node's texts, each empty if unknown or unwanted."""
 
@@ -64,7 +74,7 @@ class Card(NamedTuple):
     colour: str
     share: float  # of the root's rows
     rows: str
-    bar: list[Segment]
+    bar: tuple[Segment, ...]
     bar_text: str
     notes: list[str]
     n_leaves: int  # below the node, shown or not
@@ -74,7 +84,9 @@ class Deck:
     """The cards of a tree's largest nodes in reading order, and what a legend needs to explain them."""
 
     def __init__(self, model: Model, tree_index: int, options: CardOptions) -> None:
-        self.model, self.tree, self.options = model, model.trees[tree_index], options
+        self.model = model
+        self.tree = model.trees[tree_index]
+        self.options = options
         self.tree_index = tree_index
         self.wording = Wording(model.schema, options.max_cat, options.max_oblique, ON_AN_EDGE)
         self.by_metric = model.answers_by_metric
@@ -97,14 +109,14 @@ class Deck:
             is_mean = target is not None and not self.by_metric
             title = printable(target if is_mean else score_labels(self.model)[0])
             return title, [(colours.value_colour(v, low, high), figure_text(v, grouped=True)) for v in marks]
-        commonest = np.argsort(-self.tree.shares[0], kind="stable")[:_MOST_CLASSES_IN_A_LEGEND]
+        commonest = np.argsort(-self.tree.shares[0], kind="stable")[:_MAX_CLASSES_IN_A_LEGEND]
         keys = [(colours.class_colour(k), printable(classes[k])) for k in sorted(commonest.tolist())]
         if len(classes) > len(keys):
             keys.append((colours.WHITE, f"… {len(classes) - len(keys)} more"))
         return "class" if target is None else printable(target), keys
 
     def remarks(self) -> list[str]:
-        """What a reader could not guess."""
+        """Notes under the legend, on what the drawing alone does not tell."""
         remarks = []
         if len(self.cards) > 1 and not math.isnan(self.cards[0].share):
             remarks.append("edge width: share of rows")
@@ -119,19 +131,20 @@ class Deck:
         return remarks
 
     def commonest_classes(self, node: int) -> list[int]:
-        if is_a_guess(self.tree, node):
+        if is_placeholder(self.tree, node):
             return []
         shares = class_mix(self.tree, node)
         return [
-            k for k in np.argsort(-shares, kind="stable")[:_MOST_CLASSES_IN_A_BAR].tolist() if shares[k] > 0
+            k for k in np.argsort(-shares, kind="stable")[:_MAX_CLASSES_IN_A_BAR].tolist() if shares[k] > 0
         ]
 
     def _card(self, visit: Visit) -> Card:
         tree, node, branch, options = self.tree, visit.node, visit.branch, self.options
         describe = self._value if self.model.schema.classes is None else self._class_mix
-        answer, colour, bar, bar_text, notes = describe(visit)
+        summary = describe(visit)
         if not options.show_value:
-            bar, bar_text, notes = [], "", []
+            summary = _Summary(summary.answer, summary.colour)
+        notes = list(summary.notes)
         if options.show_metric and (metric := figure_text(tree.metric.item(node), grouped=True)):
             notes.append(f"{self._metric_label} {metric}")
         rows = amount_text(tree.n_rows.item(node), grouped=True) if options.show_rows else ""
@@ -140,29 +153,29 @@ class Deck:
             outcome=branch.outcome(self.wording) if branch else "",
             takes_missing=branch is not None and branch.merged.missing,
             question="" if tree.kind[node] == LEAF else self.wording.name(split_at(tree, node).subject),
-            answer=answer,
-            colour=colour,
+            answer=summary.answer,
+            colour=summary.colour,
             share=min(float(self._sizes[node] / self._sizes[0]), 1.0) if self._sizes[0] > 0 else math.nan,
             rows=rows and rows + (" row" if rows == "1" else " rows"),
-            bar=bar,
-            bar_text=bar_text,
+            bar=summary.bar,
+            bar_text=summary.bar_text,
             notes=notes,
             n_leaves=int(self._n_leaves[node]),
         )
 
-    def _class_mix(self, visit: Visit) -> tuple[str, str, list[Segment], str, list[str]]:
-        answer = answer_index(self.tree, visit.node)
+    def _class_mix(self, visit: Visit) -> _Summary:
+        answer = known_decision(self.tree, visit.node)
         if answer is None:
-            return "", colours.NEUTRAL, [], "", []
+            return _Summary()
         shares, bar, start = class_mix(self.tree, visit.node), [], 0.0
         commonest = self.commonest_classes(visit.node)
-        for k in commonest if len(shares) > _MOST_CLASSES_IN_A_BAR else sorted(commonest):
+        for k in commonest if len(shares) > _MAX_CLASSES_IN_A_BAR else sorted(commonest):
             bar.append(Segment(start, start + shares.item(k), colours.class_colour(k)))
             start = bar[-1].end
         colour = colours.class_colour(answer)
-        if not visit.is_end and shares.max() < _FAINTEST_LEAD:
+        if not visit.is_end and shares.max() < _MIN_COLOURED_SHARE:
             colour = colours.NEUTRAL
-        return self._class_name(answer), colour, bar, percent_text(shares.item(answer)), []
+        return _Summary(self._class_name(answer), colour, tuple(bar), percent_text(shares.item(answer)))
 
     def _class_name(self, position: int) -> str:
         """A label that is only a number or a truth value says nothing without the target's name."""
@@ -173,18 +186,18 @@ class Deck:
             return printable(label) or '""'
         return f"class {label}" if schema.target is None else f"{printable(schema.target)} = {label}"
 
-    def _value(self, visit: Visit) -> tuple[str, str, list[Segment], str, list[str]]:
+    def _value(self, visit: Visit) -> _Summary:
         value, (low, high) = self.tree.scores.item(visit.node, 0), self.value_range
         texts = score_texts(self.model, self.tree, visit.node, grouped=True)
         if not texts or not math.isfinite(value):
-            return "", colours.NEUTRAL, [], "", []
+            return _Summary()
         colour = colours.value_colour(value, low, high)
         if self.tree.scores.shape[1] > 1:
             lines = [f"{label}: {text}" for label, text in texts]
-            return "\n".join(lines), colour, [], "", [] if visit.is_end else lines
+            return _Summary("\n".join(lines), colour, notes=() if visit.is_end else tuple(lines))
         start, end = sorted(colours.place_in_range(x, min(low, 0), max(high, 0)) for x in (0, value))
         bar_text = "" if visit.is_end else figure_text(value, grouped=True)
-        return texts[0][1], colour, [Segment(start, end, colour)], bar_text, []
+        return _Summary(texts[0][1], colour, (Segment(start, end, colour),), bar_text)
 
 
 def _short_name(name: str) -> str:

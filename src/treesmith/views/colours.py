@@ -5,14 +5,14 @@ import colorsys
 INK, MUTED, BORDER, NEUTRAL, WHITE = "#1d2733", "#5f6b7a", "#c9d0d9", "#aab3bf", "#ffffff"
 
 # Orange and blue come first because nearly every kind of colour blindness tells them apart.
-_CLASSES = ("#e8833a", "#2f74d0", "#2a9d78", "#c8497f", "#8460c9", "#c9a416", "#2aa9c9", "#96623c")
-_ORANGE, _BLUE, _PALE_BLUE, _DEEP_BLUE = _CLASSES[0], _CLASSES[1], "#5cc2b0", "#33349e"
+_PALETTE = ("#e8833a", "#2f74d0", "#2a9d78", "#c8497f", "#8460c9", "#c9a416", "#2aa9c9", "#96623c")
+_ORANGE, _BLUE, _PALE_BLUE, _DEEP_BLUE = _PALETTE[0], _PALETTE[1], "#5cc2b0", "#33349e"
 _GOLDEN_TURN = 0.381966  # successive hues stay as far apart as they can
 
 
 def class_colour(position: int) -> str:
-    if position < len(_CLASSES):
-        return _CLASSES[position]
+    if position < len(_PALETTE):
+        return _PALETTE[position]
     lightness = (0.36, 0.5, 0.62)[position % 3]
     channels = colorsys.hls_to_rgb(position * _GOLDEN_TURN % 1, lightness, 0.55)
     return "#" + bytes(round(255 * channel) for channel in channels).hex()

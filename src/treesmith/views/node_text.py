@@ -1,4 +1,4 @@
-"""A node's figures as text. A figure that the tree does not know gives an empty string."""
+"""A node's statistics as text. One that the tree does not know gives an empty string."""
 
 import math
 
@@ -42,8 +42,8 @@ def sizes(tree: Tree) -> np.ndarray:
     return np.where(np.isnan(tree.weight), tree.n_rows, tree.weight)
 
 
-def is_a_guess(tree: Tree, node: int) -> bool:
-    """Whether the node is a split that has seen no rows, whose shares and scores are only a stand-in."""
+def is_placeholder(tree: Tree, node: int) -> bool:
+    """Whether the node is a split that has seen no rows, and only has the mean of its leaves' predictions."""
     return (
         tree.left.item(node) >= 0
         and math.isnan(tree.weight.item(node))
@@ -66,10 +66,10 @@ def class_mix(tree: Tree, node: int) -> np.ndarray:
     return (tree.observed_shares if is_counted(tree, node) else tree.shares)[node]
 
 
-def answer_index(tree: Tree, node: int) -> int | None:
-    """The position of the class that a node answers."""
+def known_decision(tree: Tree, node: int) -> int | None:
+    """The class that a node gives, unless it has no prediction of its own."""
     scores = tree.scores[node]
-    return None if is_a_guess(tree, node) or np.isnan(scores).any() else int(scores.argmax())
+    return None if is_placeholder(tree, node) or np.isnan(scores).any() else int(scores.argmax())
 
 
 def score_labels(model: Model) -> list[str]:
@@ -88,6 +88,6 @@ def score_texts(
     for position, label in enumerate(score_labels(model)):
         value = figure_text(tree.scores[node, position], digits, grouped)
         error = "" if tree.errors is None else figure_text(tree.errors[node, position], digits, grouped)
-        if value and not is_a_guess(tree, node):
+        if value and not is_placeholder(tree, node):
             texts.append((printable(label), f"{value} ± {error}" if error else value))
     return texts

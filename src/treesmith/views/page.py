@@ -3,7 +3,7 @@
 import html
 import json
 import math
-from dataclasses import replace
+from dataclasses import fields, replace
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 from treesmith.data.schema import Schema
 from treesmith.tree.conditions import Subject, levels_of
 from treesmith.tree.model import Model
-from treesmith.tree.tree import CATEGORY, OBLIQUE, Tree
+from treesmith.tree.splits import split_at
+from treesmith.tree.tree import Tree
 from treesmith.tree.wording import TYPESET, category_text, printable
 from treesmith.views.cards import Card, CardOptions, Deck
 from treesmith.views.colours import class_colour
@@ -26,7 +27,7 @@ from treesmith.views.node_text import (
     signed,
 )
 
-PAGE_LEAVES = 10_000
+MAX_PAGE_LEAVES = 10_000
 # A notebook stores its outputs, and shows a model after every `fit` that ends a cell.
 _NOTEBOOK_LEAVES, _NOTEBOOK_FOREST_LEAVES = 3_000, 250
 _LABEL_CATEGORIES, _LABEL_TERMS, _RULE_CATEGORIES = 3, 3, 40
@@ -38,7 +39,7 @@ def tree_page(model: Model, tree_index: int = 0, options: CardOptions | None = N
     options = options or CardOptions()
     options = replace(
         options,
-        max_leaves=options.max_leaves or PAGE_LEAVES,
+        max_leaves=options.max_leaves or MAX_PAGE_LEAVES,
         max_cat=options.max_cat or _LABEL_CATEGORIES,
         max_oblique=options.max_oblique or _LABEL_TERMS,
     )
@@ -76,7 +77,7 @@ def _page_data(deck: Deck) -> dict[str, Any]:
         if visit.branch is not None:
             node["parent"] = position[visit.parent]
             node["clause"] = rule_wording.exact(visit.branch.merged)
-            node["subject"] = subjects.setdefault(visit.branch.own.subject, len(subjects))
+            node["subject"] = subjects.setdefault(visit.branch.condition.subject, len(subjects))
         if not visit.is_end:
             node["right"] = position[deck.tree.left.item(visit.node) + 1]
             node["split"] = _split(deck.tree, visit.node)
@@ -92,6 +93,7 @@ def _page_data(deck: Deck) -> dict[str, Any]:
 
 
 def _face(deck: Deck, card: Card) -> dict[str, Any]:
+    """What the page shows of one node. Empty entries are left out, to keep the page small."""
     face = {
         "outcome": card.outcome,
         "takesMissing": card.takes_missing,
@@ -104,47 +106,44 @@ def _face(deck: Deck, card: Card) -> dict[str, Any]:
         "barText": card.bar_text,
         "note": card.notes[-1] if card.notes and deck.options.show_metric else "",
         "leaves": card.n_leaves,
-        "figures": [figure for figure in _figures(deck, card) if figure[1]],
+        "tooltip": [line for line in _tooltip(deck, card) if line[1]],
     }
     return {key: value for key, value in face.items() if value not in (None, "", []) and value is not False}
 
 
-def _figures(deck: Deck, card: Card) -> list[tuple[str, ...]]:
+def _tooltip(deck: Deck, card: Card) -> list[tuple[str, ...]]:
     """The lines of a node's tooltip: a name, a value and perhaps a colour."""
     model, tree, node, options = deck.model, deck.tree, card.visit.node, deck.options
-    figures: list[tuple[str, ...]] = []
+    lines: list[tuple[str, ...]] = []
     if options.show_rows:
-        figures.append(("share of all rows", percent_text(card.share)))
+        lines.append(("share of all rows", percent_text(card.share)))
         if tree.weight[node] != tree.n_rows[node]:
-            figures.append(("weight", amount_text(tree.weight.item(node), grouped=True)))
+            lines.append(("weight", amount_text(tree.weight.item(node), grouped=True)))
     if options.show_metric:
         name = printable(model.metric_name)
-        figures.append((name, figure_text(tree.metric.item(node), grouped=True)))
+        lines.append((name, figure_text(tree.metric.item(node), grouped=True)))
         if card.n_leaves > 1:
-            figures.append((f"Δ {name}", signed(figure_text(tree.delta.item(node), grouped=True))))
+            lines.append((f"Δ {name}", signed(figure_text(tree.delta.item(node), grouped=True))))
     if not options.show_value:
-        return figures
+        return lines
     if model.schema.classes is None:
-        return figures + list(score_texts(model, tree, node, grouped=True))
+        return lines + list(score_texts(model, tree, node, grouped=True))
     for k in deck.commonest_classes(node):
         share = class_mix(tree, node).item(k)
         amount = amount_text(share * tree.weight.item(node), grouped=True) if is_counted(tree, node) else ""
         text = f"{amount} ({percent_text(share)})" if amount else figure_text(share)
-        figures.append((printable(model.schema.classes[k]), text, class_colour(k)))
+        lines.append((printable(model.schema.classes[k]), text, class_colour(k)))
     if is_counted(tree, node) and is_clipped(tree, node):
         label = printable(model.schema.classes[-1])
-        figures.append((f"probability of {label}", figure_text(tree.shares.item(node, -1))))
-    return figures
+        lines.append((f"probability of {label}", figure_text(tree.shares.item(node, -1))))
+    return lines
 
 
 def _split(tree: Tree, node: int) -> dict[str, Any]:
-    terms, weights = tree.terms_of(node)
-    split = {"features": [tree.feature.item(node)], "missingLeft": tree.missing_left.item(node)}
-    if tree.kind[node] == CATEGORY:
-        return split | {"members": terms.tolist()}
-    if tree.kind[node] == OBLIQUE:
-        split |= {"features": terms.tolist(), "weights": weights.tolist()}
-    return split | {"threshold": tree.threshold.item(node)}
+    """The split's record, for the function in row.js that has the name of its class."""
+    split = split_at(tree, node)
+    record = {field.name: getattr(split, field.name) for field in fields(split)}
+    return record | {"kind": type(split).__name__, "features": split.features}
 
 
 def _column(schema: Schema, feature: int) -> dict[str, Any]:

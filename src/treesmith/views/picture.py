@@ -4,19 +4,19 @@ import math
 from dataclasses import dataclass, replace
 
 from treesmith.tree.model import Model
-from treesmith.views.canvas import LABEL, NOTE, Canvas, Font, Point, TreeFigure
+from treesmith.views.canvas import LABEL_FONT, NOTE_FONT, Canvas, Font, Point, TreeFigure
 from treesmith.views.cards import Card, CardOptions, Deck
 from treesmith.views.colours import BORDER, INK, MUTED, WHITE, blend
 from treesmith.views.layout import spread
 from treesmith.views.legend import BADGE, draw_badge, draw_keys, legend_rows
 
-MAX_LEAVES = 128
+MAX_PICTURE_LEAVES = 128
 _LEAVES_DRAWN_WHOLE = 16
 _SLIDE_LEAVES, _SLIDE_DEPTH, _SLIDE_CATEGORIES, _SLIDE_TERMS = 12, 4, 4, 4
 _SLIDE_SHAPE = 1.6  # width over height
 
 _HEADLINE, _SMALL = Font(13, bold=True), Font(9)
-_MARGIN, _GAP, _PADDING, _BAR_ROW, _STACK = 20, 10, 7, 15, 6
+_MARGIN, _GAP, _INSET, _BAR_ROW, _STACK = 20, 10, 7, 15, 6
 _NARROWEST_CARD, _WIDEST_END, _WIDEST_SPLIT, _THICKEST_EDGE = 76, 130, 230, 28
 _NARROWEST_LIST, _WIDEST_LABEL, _WIDEST_GAP = 100, 260, 50
 
@@ -68,16 +68,16 @@ def draw_tree(
 
 def _fit_for_a_slide(options: CardOptions, n_leaves: int) -> CardOptions:
     """Fill in the limits that the user left open."""
-    if (options.max_leaves or 0) > MAX_LEAVES and n_leaves > MAX_LEAVES:
+    if (options.max_leaves or 0) > MAX_PICTURE_LEAVES and n_leaves > MAX_PICTURE_LEAVES:
         raise ValueError(
-            f"max_leaves is {options.max_leaves}, but a picture holds at most {MAX_LEAVES} leaves; "
+            f"max_leaves is {options.max_leaves}, but a picture holds at most {MAX_PICTURE_LEAVES} leaves; "
             "a save_path that ends in .html holds thousands."
         )
     if options.max_depth is None and options.max_leaves is None and n_leaves > _LEAVES_DRAWN_WHOLE:
         options = replace(options, max_depth=_SLIDE_DEPTH, max_leaves=_SLIDE_LEAVES)
     return replace(
         options,
-        max_leaves=options.max_leaves or MAX_LEAVES,
+        max_leaves=options.max_leaves or MAX_PICTURE_LEAVES,
         max_cat=options.max_cat or _SLIDE_CATEGORIES,
         max_oblique=options.max_oblique or _SLIDE_TERMS,
     )
@@ -87,33 +87,35 @@ def _measure(canvas: Canvas, card: Card) -> _Box:
     is_end = card.visit.is_end
     title, widest = (card.answer, _WIDEST_END) if is_end else (card.question, _WIDEST_SPLIT)
     widest = _WIDEST_SPLIT if "\n" in title else widest  # a line for each of several scores
-    most_lines = 4 + title.count(" + ") + title.count(" - ")
+    max_lines = 4 + title.count(" + ") + title.count(" - ")
     headline = [
-        line for part in title.split("\n") for line in canvas.wrap(part, _HEADLINE, widest, most_lines)
+        line for part in title.split("\n") for line in canvas.wrap(part, _HEADLINE, widest, max_lines)
     ]
-    notes = [line for note in card.notes for line in canvas.wrap(note, NOTE, widest, 3)]
+    notes = [line for note in card.notes for line in canvas.wrap(note, NOTE_FONT, widest, 3)]
     if is_end and card.n_leaves > 1:
         notes.append(f"{card.n_leaves:,} leaves below")
     number = f"#{card.visit.number}"
     width = max(
-        _NARROWEST_CARD - 2 * _PADDING + (0 if is_end else 22),
+        _NARROWEST_CARD - 2 * _INSET + (0 if is_end else 22),
         canvas.width(number, _SMALL) + canvas.width(card.rows, _SMALL) + 9,
-        canvas.width(card.bar_text, NOTE) + 36,
+        canvas.width(card.bar_text, NOTE_FONT) + 36,
         *(canvas.width(line, _HEADLINE) for line in headline),
-        *(canvas.width(line, NOTE) for line in notes),
+        *(canvas.width(line, NOTE_FONT) for line in notes),
     )
-    height = _SMALL.line_height + 3 + len(headline) * _HEADLINE.line_height + len(notes) * NOTE.line_height
-    height += _BAR_ROW * bool(card.bar) + 2 * _PADDING - 2
-    label = canvas.wrap(card.outcome, LABEL, _label_room(canvas, card.outcome), 30)
-    label_width = max((canvas.width(line, LABEL) for line in label), default=0) + 12
-    label_size = (label_width + (BADGE + 1) * card.takes_missing, len(label) * LABEL.line_height + 4)
-    return _Box(card, label, label_size, number, headline, notes, width + 2 * _PADDING, height)
+    height = (
+        _SMALL.line_height + 3 + len(headline) * _HEADLINE.line_height + len(notes) * NOTE_FONT.line_height
+    )
+    height += (_BAR_ROW if card.bar else 0) + 2 * _INSET - 2
+    label = canvas.wrap(card.outcome, LABEL_FONT, _label_room(canvas, card.outcome), 30)
+    label_width = max((canvas.width(line, LABEL_FONT) for line in label), default=0) + 12
+    label_size = (label_width + _badge_room(card), len(label) * LABEL_FONT.line_height + 4)
+    return _Box(card, label, label_size, number, headline, notes, width + 2 * _INSET, height)
 
 
 def _label_room(canvas: Canvas, outcome: str) -> float:
     """Room for a threshold on one line, and for a list on a few, breaking only between its items."""
-    longest = max(canvas.width(item + ", ", LABEL) for item in outcome.split(", ")) + 8
-    return min(max(_NARROWEST_LIST, longest, canvas.width(outcome, LABEL) / 2.5), _WIDEST_LABEL)
+    longest = max(canvas.width(item + ", ", LABEL_FONT) for item in outcome.split(", ")) + 8
+    return min(max(_NARROWEST_LIST, longest, canvas.width(outcome, LABEL_FONT) / 2.5), _WIDEST_LABEL)
 
 
 def _place(boxes: list[_Box]) -> Point:
@@ -125,7 +127,7 @@ def _place(boxes: list[_Box]) -> Point:
         for box in row:
             box.top = bottom + (room if depth else 0)
             box.lane = bottom + 11 + max(_thickness(box.card) for box in row) / 2
-        bottom = max(box.top + box.height + _STACK * box.is_cut_off for box in row)
+        bottom = max(box.top + box.height + (_STACK if box.is_cut_off else 0) for box in row)
     return _place_across(boxes, _SLIDE_SHAPE * bottom), bottom
 
 
@@ -141,6 +143,10 @@ def _place_across(boxes: list[_Box], wanted_width: float) -> float:
         if tree_width >= wanted_width:
             break
     return tree_width
+
+
+def _badge_room(card: Card) -> float:
+    return BADGE + 1 if card.takes_missing else 0
 
 
 def _thickness(card: Card) -> float:
@@ -162,19 +168,20 @@ def _draw_card(canvas: Canvas, box: _Box) -> None:
     for step in (_STACK, _STACK / 2) if box.is_cut_off else ():
         canvas.box((left + step, box.top + step), (box.width - 2 * step, box.height), fill, border, 6)
     canvas.box((left, box.top), (box.width, box.height), fill, border, 6)
-    y = box.top + _PADDING - 2
-    canvas.text(left + _PADDING, y + _SMALL.line_height / 2, box.number, _SMALL, MUTED, "left")
-    canvas.text(left + box.width - _PADDING, y + _SMALL.line_height / 2, card.rows, _SMALL, MUTED, "right")
+    y = box.top + _INSET - 2
+    canvas.text(left + _INSET, y + _SMALL.line_height / 2, box.number, _SMALL, MUTED, "left")
+    canvas.text(left + box.width - _INSET, y + _SMALL.line_height / 2, card.rows, _SMALL, MUTED, "right")
     y = _draw_lines(canvas, box.x, y + _SMALL.line_height + 3, box.headline, _HEADLINE, INK)
     if card.bar:
-        _draw_bar(canvas, card, left + _PADDING, box.width - 2 * _PADDING, y + _BAR_ROW / 2)
-    _draw_lines(canvas, box.x, y + _BAR_ROW * bool(card.bar), box.notes, NOTE, MUTED)
+        _draw_bar(canvas, card, left + _INSET, box.width - 2 * _INSET, y + _BAR_ROW / 2)
+        y += _BAR_ROW
+    _draw_lines(canvas, box.x, y, box.notes, NOTE_FONT, MUTED)
 
 
 def _draw_bar(canvas: Canvas, card: Card, left: float, width: float, middle: float) -> None:
     if card.bar_text:
-        canvas.text(left + width, middle, card.bar_text, NOTE, blend(card.colour, INK, 0.35), "right")
-        width -= canvas.width(card.bar_text, NOTE) + 4
+        canvas.text(left + width, middle, card.bar_text, NOTE_FONT, blend(card.colour, INK, 0.35), "right")
+        width -= canvas.width(card.bar_text, NOTE_FONT) + 4
     canvas.box((left, middle - 3.5), (width, 7), blend(WHITE, BORDER, 0.6))
     for start, end, colour in card.bar:
         canvas.box((left + start * width, middle - 3.5), ((end - start) * width, 7), colour)
@@ -186,7 +193,7 @@ def _draw_label(canvas: Canvas, box: _Box) -> None:
     width, height = box.label_size
     left, top = box.x - width / 2, box.top - height - 7
     canvas.box((left, top), box.label_size, WHITE, blend(WHITE, box.card.colour, 0.5), 8)
-    _draw_lines(canvas, box.x - (BADGE + 1) / 2 * box.card.takes_missing, top + 2, box.label, LABEL, INK)
+    _draw_lines(canvas, box.x - _badge_room(box.card) / 2, top + 2, box.label, LABEL_FONT, INK)
     if box.card.takes_missing:
         draw_badge(canvas, left + width - BADGE - 3, top + height / 2)
 

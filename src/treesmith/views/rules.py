@@ -43,7 +43,7 @@ def _ruled_leaves(schema: Schema, tree: Tree) -> Iterator[tuple[Visit, str]]:
         if visit.branch is not None:
             is_last_child = visit.number & 1
             clauses = above.pop(visit.depth) if is_last_child else above[visit.depth].copy()
-            clauses[visit.branch.own.subject] = wording.exact(visit.branch.merged)
+            clauses[visit.branch.condition.subject] = wording.exact(visit.branch.merged)
         if visit.is_end:
             yield visit, " and ".join(clauses.values()) or NO_CONDITION
         else:
@@ -51,19 +51,19 @@ def _ruled_leaves(schema: Schema, tree: Tree) -> Iterator[tuple[Visit, str]]:
 
 
 def _tree_columns(model: Model, tree: Tree, with_probabilities: bool) -> dict[str, np.ndarray]:
-    leaves, rules = zip(
-        *(((leaf.node, leaf.number), rule) for leaf, rule in _ruled_leaves(model.schema, tree)), strict=True
-    )
-    nodes = np.array([node for node, _ in leaves])
+    # Only numbers are kept of each visit, so that its conditions can be freed.
+    leaves = [(leaf.node, leaf.number, rule) for leaf, rule in _ruled_leaves(model.schema, tree)]
+    indices, numbers, rules = zip(*leaves, strict=True)
+    nodes = np.array(indices)
     columns = {
-        "leaf": np.array([number for _, number in leaves], dtype=object),
+        "leaf": np.array(numbers, dtype=object),
         "rule": np.array(rules, dtype=object),
         "rows": tree.n_rows[nodes],
     }
-    return columns | _figure_columns(model, tree, nodes, with_probabilities) | {"apply_index": nodes}
+    return columns | _prediction_columns(model, tree, nodes, with_probabilities) | {"apply_index": nodes}
 
 
-def _figure_columns(
+def _prediction_columns(
     model: Model, tree: Tree, nodes: np.ndarray, with_probabilities: bool
 ) -> dict[str, np.ndarray]:
     classes, scores = model.schema.classes, tree.scores[nodes]

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from treesmith.tree.model import Model
-from treesmith.tree.tree import ALL_VALUES, CATEGORY, LEAF, OBLIQUE, Tree
+from treesmith.tree.splits import summed_features
+from treesmith.tree.tree import ALL_VALUES, CATEGORY, LEAF, Tree
 from treesmith.tree.wording import Wording, node_number_text, printable
 from treesmith.views.node_text import (
     amount_text,
-    answer_index,
     figure_text,
-    is_a_guess,
     is_clipped,
     is_counted,
+    is_placeholder,
+    known_decision,
     score_texts,
     signed,
 )
@@ -52,17 +53,19 @@ def tree_lines(model: Model, tree_index: int = 0, options: TextOptions | None = 
     for visit in walk(model.schema, tree, options.max_depth):
         line = f"{_INDENT * visit.depth}[{node_number_text(visit.number)}]"
         if branch := visit.branch:
-            line += f" {wording.name(branch.own.subject)} {branch.outcome(wording, marked[visit.parent])}"
+            line += (
+                f" {wording.name(branch.condition.subject)} {branch.outcome(wording, marked[visit.parent])}"
+            )
         if options.show_metric and (metric := figure_text(tree.metric[visit.node], options.digits)):
             line += f" -> {metric_name} = {metric}"
-        figures = _figures(model, tree, visit, options, by_metric)
-        yield line + "".join(f" | {label} = {text}" for label, text in figures if text)
+        statistics = _statistics(model, tree, visit, options, by_metric)
+        yield line + "".join(f" | {label} = {text}" for label, text in statistics if text)
         delta = figure_text(tree.delta[visit.node], options.digits)
         if options.show_delta and delta and tree.kind[visit.node] != LEAF:
             yield f"{_INDENT * (visit.depth + 1)} Δ {metric_name} = {signed(delta)}"
 
 
-def _figures(
+def _statistics(
     model: Model, tree: Tree, visit: Visit, options: TextOptions, by_metric: bool
 ) -> Iterator[tuple[str, str]]:
     node, digits, classes = visit.node, options.digits, model.schema.classes
@@ -75,14 +78,15 @@ def _figures(
     if classes is None:
         yield from score_texts(model, tree, node, digits)
         return
-    counts_tell = has_counts and not is_clipped(tree, node)
+    # The counts imply the probabilities, unless those were clipped.
+    counts_suffice = has_counts and not is_clipped(tree, node)
     if options.show_repartition and has_counts:
         counts = tree.observed_shares[node] * tree.weight[node]
         yield "repartition", _listed([amount_text(count, digits) for count in counts.tolist()])
-    if options.show_repartition and not counts_tell and not is_a_guess(tree, node):
+    if options.show_repartition and not counts_suffice and not is_placeholder(tree, node):
         yield "probabilities", _listed([figure_text(share, digits) for share in tree.shares[node].tolist()])
-    is_shown = by_metric or not counts_tell if options.show_answer is None else options.show_answer
-    if is_shown and visit.is_end and (answer := answer_index(tree, node)) is not None:
+    is_shown = by_metric or not counts_suffice if options.show_answer is None else options.show_answer
+    if is_shown and visit.is_end and (answer := known_decision(tree, node)) is not None:
         yield "answer", printable(classes[answer])
 
 
@@ -102,8 +106,8 @@ def _worth_marking(tree: Tree) -> np.ndarray:
     follows_larger = (tree.weight[taken] >= tree.weight[other]) | (tree.n_rows[taken] >= tree.n_rows[other])
     marked = np.zeros(tree.n_nodes, dtype=bool)
     marked[splits] = ~follows_larger | (tree.threshold[splits] == ALL_VALUES)
-    marked |= (tree.kind == CATEGORY) & tree.missing_left  # or a list seems to hold those rows too
-    columns = np.unique(tree.feature[marked & (tree.kind != OBLIQUE)])
-    owners = tree.term_owners
-    marked[owners[(tree.kind[owners] == OBLIQUE) & np.isin(tree.terms, columns)]] = True
+    marked |= (tree.kind == CATEGORY) & tree.missing_left  # unmarked, the list would seem complete
+    columns = np.unique(tree.feature[marked & (tree.feature >= 0)])
+    sums, features = summed_features(tree)
+    marked[sums[np.isin(features, columns)]] = True
     return marked | np.isin(tree.feature, columns)

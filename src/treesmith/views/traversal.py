@@ -10,27 +10,29 @@ from treesmith.tree.tree import Tree
 from treesmith.tree.wording import Wording
 
 
-class Branch(NamedTuple):
+class SplitSide(NamedTuple):
     """One side of a split."""
 
-    own: Condition
+    condition: Condition
     merged: Condition  # with the earlier conditions on the same subject
     other: Condition  # the other side's `merged`
 
     def outcome(self, wording: Wording, mark_missing: bool = False) -> str:
         """The side in short, leaving out the categories and missing values that cannot get this far."""
-        subject = self.own.subject
+        subject = self.condition.subject
         if isinstance(subject, int) and wording.schema.columns[subject].kind == "category":
             return wording.outcome(self.merged, self.other, mark_missing)
-        return wording.outcome(self.own, self.other, mark_missing and self.merged.missing)
+        return wording.outcome(self.condition, self.other, mark_missing and self.merged.missing)
 
 
 class Visit(NamedTuple):
+    """A node, and the way to it."""
+
     node: int
     parent: int  # -1 at the root
     depth: int
     number: int  # 1 at the root; 2k and 2k + 1 below k
-    branch: Branch | None  # None at the root
+    branch: SplitSide | None  # None at the root
     is_end: bool  # a leaf, or a split whose children are not visited
 
 
@@ -38,7 +40,7 @@ def walk(
     schema: Schema, tree: Tree, max_depth: int | None = None, opened: Container[int] | None = None
 ) -> Iterator[Visit]:
     """Each node before its left subtree, and that before its right; only below `opened` splits, if given."""
-    stack: list[tuple[int, int, int, int, Branch | None, dict[Subject, Condition]]] = [
+    stack: list[tuple[int, int, int, int, SplitSide | None, dict[Subject, Condition]]] = [
         (0, -1, 0, 1, None, {})
     ]
     while stack:
@@ -49,11 +51,9 @@ def walk(
         if is_end:
             continue
         if branch is not None:
-            earlier = {**earlier, branch.own.subject: branch.merged}
+            earlier = {**earlier, branch.condition.subject: branch.merged}
         left, right = split_at(tree, node).conditions(schema)
         before = earlier.get(left.subject)
         all_left, all_right = left.within(before), right.within(before)
-        stack.append(
-            (child + 1, node, depth + 1, 2 * number + 1, Branch(right, all_right, all_left), earlier)
-        )
-        stack.append((child, node, depth + 1, 2 * number, Branch(left, all_left, all_right), earlier))
+        sides = SplitSide(left, all_left, all_right), SplitSide(right, all_right, all_left)
+        stack += [(child + k, node, depth + 1, 2 * number + k, sides[k], earlier) for k in (1, 0)]

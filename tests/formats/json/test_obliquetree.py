@@ -10,7 +10,7 @@ import pytest
 from tests.formats.samples import document, every_kind_of_split, scores_of, shares_of, split, with_arrays
 from tests.random_trees import random_model, random_rows
 from treesmith.data.schema import Column
-from treesmith.formats.json.reader import from_document
+from treesmith.formats.json.document import from_document
 from treesmith.formats.model_files import read_model, write_json
 
 pytest.importorskip("obliquetree")

@@ -20,9 +20,8 @@ from tests.formats.samples import (
     through_json,
 )
 from tests.random_trees import random_model
-from treesmith.formats.json.reader import from_document
-from treesmith.formats.json.text import MAX_DEPTH
-from treesmith.formats.json.writer import to_document
+from treesmith.formats.json.document import from_document, to_document
+from treesmith.formats.json.text import MAX_JSON_DEPTH
 
 NAMED = {"n_features": 2, "feature_names": ["age", "plan"], "category_names": {"plan": ["free", "gold"]}}
 
@@ -220,8 +219,8 @@ def test_a_small_dict_that_stands_for_a_vast_tree_is_refused():
 
 
 def test_trees_load_up_to_the_depth_limit():
-    assert from_document(chain(MAX_DEPTH)).trees[0].n_leaves == MAX_DEPTH + 1
-    for depth in (MAX_DEPTH + 1, 50_000):
+    assert from_document(chain(MAX_JSON_DEPTH)).trees[0].n_leaves == MAX_JSON_DEPTH + 1
+    for depth in (MAX_JSON_DEPTH + 1, 50_000):
         with pytest.raises(ValueError, match="limit of 900 levels"):
             from_document(chain(depth))
 

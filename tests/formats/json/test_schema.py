@@ -6,8 +6,8 @@ import pytest
 
 from tests.formats.samples import document, every_kind_of_split, leaf, oblique, split
 from tests.random_trees import random_model
+from treesmith.formats.json.document import to_document
 from treesmith.formats.json.schema import published_schema
-from treesmith.formats.json.writer import to_document
 
 PUBLISHED = json.loads((Path(__file__).parents[3] / "docs" / "tree.schema.json").read_text())
 VALIDATOR = jsonschema.Draft202012Validator(PUBLISHED)

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.formats.samples import assert_walks_end_at_leaves, every_kind_of_split
-from treesmith.formats.json.reader import from_document
+from treesmith.formats.json.document import from_document
 from treesmith.formats.json.text import parse
 
 

@@ -11,10 +11,9 @@ from tests.formats.samples import (
     with_arrays,
 )
 from tests.random_trees import random_model
-from treesmith.formats.json import nesting
-from treesmith.formats.json.reader import from_document
-from treesmith.formats.json.text import MAX_DEPTH
-from treesmith.formats.json.writer import to_document
+from treesmith.formats.json import text
+from treesmith.formats.json.document import from_document, to_document
+from treesmith.formats.json.text import MAX_JSON_DEPTH
 from treesmith.formats.model_files import read_model, write_json
 
 
@@ -78,13 +77,13 @@ def test_a_forest_is_pointed_to_save_and_to_its_members():
 
 
 def test_the_deepest_allowed_tree_passes_through_a_file(tmp_path):
-    model = from_document(chain(MAX_DEPTH))
+    model = from_document(chain(MAX_JSON_DEPTH))
     write_json(model, tmp_path / "deep.json")
     assert_same_model(read_model(tmp_path / "deep.json"), model)
 
 
 def test_a_deeper_tree_is_pointed_to_save_which_stores_it(monkeypatch, tmp_path):
-    monkeypatch.setattr(nesting, "MAX_DEPTH", 10_000)
+    monkeypatch.setattr(text, "MAX_JSON_DEPTH", 10_000)
     model = from_document(chain(5000))
     with pytest.raises(ValueError, match="limit of 900 levels; save"):
         write_json(model, tmp_path / "deep.json")

@@ -1,34 +1,82 @@
-"""Class labels that are Python objects, which a file holds as their text and the name of their type."""
+"""Class labels in a file, which holds those that are Python objects as their text and their type's name."""
 
 import contextlib
 import datetime
 import decimal
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from treesmith.formats.handwritten import shown
+from treesmith.formats.validation import require_distinct
 from treesmith.runtime.extras import require
 
+_MAX_LABEL_CHARACTERS = 10_000_000
 _INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
-_CLOSED = {"(]": "right", "[)": "left", "[]": "both", "()": "neither"}
+_CLOSED_ENDS = {"(]": "right", "[)": "left", "[]": "both", "()": "neither"}
 
 
-def object_type(classes: np.ndarray) -> str | None:
-    """The name in `READERS` of the labels' type, if they have one."""
+def plain_labels(classes: np.ndarray) -> list[Any]:
+    """Class labels as a file has them."""
+    if _object_type(classes):
+        return [_label_text(label) for label in classes]
+    labels = (classes.astype(str) if classes.dtype.kind == "M" else classes).tolist()
+    return [label.item() if isinstance(label, np.generic) else label for label in labels]
+
+
+def write_labels(classes: np.ndarray) -> dict[str, Any]:
+    dtype = _object_type(classes) or {"U": "str", "T": "object"}.get(classes.dtype.kind, classes.dtype.name)
+    return {"class_labels": plain_labels(classes), "class_dtype": dtype}
+
+
+def read_labels(params: Mapping[str, Any]) -> np.ndarray | None:
+    n_classes = params["n_classes"]
+    if params["task"]:
+        if n_classes != 1 or "class_labels" in params:
+            raise ValueError(
+                "task is true, which means regression: n_classes must be 1, with no class_labels"
+            )
+        return None
+    labels = params.get("class_labels", list(range(n_classes)))
+    if len(labels) != n_classes:
+        raise ValueError(f"class_labels has {len(labels)} labels, but n_classes is {n_classes}")
+    classes = _typed_labels(labels, params.get("class_dtype"))
+    require_distinct(classes.tolist(), "class_labels")
+    return classes
+
+
+def _typed_labels(labels: list[Any], dtype: str | None) -> np.ndarray:
+    longest = max(len(label) if isinstance(label, str) else 0 for label in labels)
+    if longest * len(labels) > _MAX_LABEL_CHARACTERS:  # an array of text gives each label the widest's room
+        raise ValueError(f"class_labels has a label of {longest} characters, which is too long")
+    if dtype is None:
+        types = set(map(type, labels))
+        return np.array(labels, object if str in types else None)
+    try:
+        with np.errstate(all="ignore"):
+            read = LABEL_READERS.get(dtype)
+            classes = np.array([read(text) for text in labels], object) if read else np.array(labels, dtype)
+        if plain_labels(classes) == labels:
+            return classes
+    except (ValueError, TypeError, ArithmeticError):
+        pass
+    raise ValueError(
+        f"class_labels {shown(labels)} are not of class_dtype {dtype!r}; change or delete that key"
+    )
+
+
+def _object_type(classes: np.ndarray) -> str | None:
+    """The name in `LABEL_READERS` of the labels' type, if they have one."""
     names = {type(label).__name__ for label in classes.tolist()} if classes.dtype.kind in "OS" else set()
-    return names.pop() if len(names) == 1 and names <= READERS.keys() else None
+    return names.pop() if len(names) == 1 and names <= LABEL_READERS.keys() else None
 
 
-def label_text(label: Any) -> str:
+def _label_text(label: Any) -> str:
     if isinstance(label, bytes):
         return label.decode("latin-1")  # which has a character for every byte
     return f"{label} {label.freqstr}" if type(label).__name__ == "Period" else str(label)
-
-
-def object_labels(texts: list[Any], type_name: str) -> np.ndarray:
-    return np.array([READERS[type_name](text) for text in texts], object)
 
 
 def _read_decimal(text: str) -> decimal.Decimal:
@@ -50,7 +98,9 @@ def _read_interval(text: str) -> Any:
     if not (match := _INTERVAL.fullmatch(text)):
         raise ValueError(f"{text!r} is not an interval")
     opening, left, right, closing = match.groups()
-    return require("pandas", "pandas").Interval(_read_end(left), _read_end(right), _CLOSED[opening + closing])
+    return require("pandas", "pandas").Interval(
+        _read_end(left), _read_end(right), _CLOSED_ENDS[opening + closing]
+    )
 
 
 def _read_end(text: str) -> Any:
@@ -60,7 +110,7 @@ def _read_end(text: str) -> Any:
     return require("pandas", "pandas").Timedelta(text) if " days" in text else _read_timestamp(text)
 
 
-READERS: dict[str, Callable[[str], Any]] = {
+LABEL_READERS: dict[str, Callable[[str], Any]] = {
     "Decimal": _read_decimal,
     "Interval": _read_interval,
     "Period": _read_period,

@@ -1,25 +1,24 @@
 """Everything in a model but its trees, as the "params" object that both file formats hold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from treesmith.data.schema import Column, Kind, Name, Schema
-from treesmith.formats.json.checks import checked, plain, shown
-from treesmith.formats.json.labels import READERS, label_text, object_labels, object_type
-from treesmith.formats.json.names import Names
-from treesmith.formats.json.schema import DOCUMENT, FORMAT_VERSION, Params
+from treesmith.formats.handwritten import NameIndex, shown
+from treesmith.formats.json.labels import read_labels, write_labels
+from treesmith.formats.json.schema import DOCUMENT, FORMAT_VERSION, Params, checked, plain
 from treesmith.formats.validation import require_distinct
 from treesmith.tree.model import Model
-
-_MAX_LABEL_CHARACTERS = 10_000_000
 
 
 def write_params(model: Model) -> dict[str, Any]:
     schema, classes = model.schema, model.schema.classes
     columns = dict(zip(_feature_keys(schema.names), schema.columns, strict=True))
+
+    def by_feature(fact: Callable[[Column], object]) -> dict[str, object]:
+        return {key: value for key, column in columns.items() if (value := fact(column)) is not None}
+
     params = {
         "task": classes is None,
         "n_classes": 1 if classes is None else len(classes),
@@ -27,12 +26,12 @@ def write_params(model: Model) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "target": schema.target,
         "feature_names": schema.names if schema.has_names else None,
-        "feature_kinds": {key: it.kind for key, it in columns.items() if it.kind in ("boolean", "date")},
-        "time_zones": {key: it.time_zone for key, it in columns.items() if it.time_zone is not None},
-        "category_names": {key: it.categories for key, it in columns.items() if it.kind == "category"},
-        "ordered_categories": {key: True for key, it in columns.items() if it.is_ordered},
-        "unlisted_categories": {key: it.unlisted for key, it in columns.items() if it.unlisted},
-        **({} if classes is None else _write_classes(classes)),
+        "feature_kinds": by_feature(lambda column: {"boolean": "boolean", "date": "date"}.get(column.kind)),
+        "time_zones": by_feature(lambda column: column.time_zone),
+        "category_names": by_feature(lambda column: column.categories if column.kind == "category" else None),
+        "ordered_categories": by_feature(lambda column: True if column.is_ordered else None),
+        "unlisted_categories": by_feature(lambda column: column.unlisted),
+        **({} if classes is None else write_labels(classes)),
         "metric_name": model.metric_name,
         "score_names": model.score_names,
         "settings": model.settings,
@@ -46,7 +45,7 @@ def write_params(model: Model) -> dict[str, Any]:
 def read_params(params: Params) -> Model:
     """The model that some validated params describe, so far without trees."""
     try:
-        schema = Schema(_read_columns(params), _read_classes(params), params.get("target"))
+        schema = Schema(_read_columns(params), read_labels(params), params.get("target"))
     except ValueError as error:
         raise ValueError(f"params: {error}") from None
     return Model(
@@ -63,13 +62,6 @@ def features_by_key(names: Sequence[Name | None]) -> dict[str, int]:
     return {key: feature for feature, key in enumerate(_feature_keys(names))}
 
 
-def plain_labels(classes: np.ndarray) -> list[Any]:
-    """Class labels as a file has them."""
-    if object_type(classes):
-        return [label_text(label) for label in classes]
-    return plain(classes.astype(str) if classes.dtype.kind == "M" else classes)
-
-
 def spell(number: float) -> float | str:
     """JSON has no numbers that are not finite, so those are written as text that `float` reads."""
     if math.isfinite(number):
@@ -78,7 +70,7 @@ def spell(number: float) -> float | str:
 
 
 def spell_floats(value: Any) -> Any:
-    """Like `spell`, for places where text could also be meant as text."""
+    """Like `spell`, but as {"$float": "NaN"}, for settings and categories, which may really be text."""
     if isinstance(value, dict):
         return {key: spell_floats(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -108,11 +100,11 @@ def _read_columns(params: Params) -> tuple[Column, ...]:
     if len(names) != n_features:
         raise ValueError(f"feature_names has {len(names)} names, but n_features is {n_features}")
     require_distinct(params.get("feature_names", ()), "feature_names")
-    kinds = _by_feature(params, "feature_kinds", names)
-    categories = _by_feature(params, "category_names", names)
-    zones = _by_feature(params, "time_zones", names)
-    ordered = _by_feature(params, "ordered_categories", names)
-    unlisted = _by_feature(params, "unlisted_categories", names)
+    kinds = _read_by_feature(params, "feature_kinds", names)
+    categories = _read_by_feature(params, "category_names", names)
+    zones = _read_by_feature(params, "time_zones", names)
+    ordered = _read_by_feature(params, "ordered_categories", names)
+    unlisted = _read_by_feature(params, "unlisted_categories", names)
     categories = {feature: [] for feature in unlisted} | categories
     columns = [Column()] * n_features if names[0] is None else [Column(name) for name in names]
     for feature in sorted({*kinds, *categories, *zones, *ordered}):
@@ -139,10 +131,11 @@ def _read_columns(params: Params) -> tuple[Column, ...]:
     return tuple(columns)
 
 
-def _by_feature(params: Any, section: str, names: Sequence[Name | None]) -> dict[int, Any]:
+def _read_by_feature(params: Mapping[str, Any], section: str, names: Sequence[Name | None]) -> dict[int, Any]:
     if section not in params:
         return {}
-    features, result = Names(features_by_key([None] * len(names)) | features_by_key(names)), {}
+    features = NameIndex(features_by_key([None] * len(names)) | features_by_key(names))
+    result = {}
     for key, value in params[section].items():
         feature = features.find(key)
         if feature is None:
@@ -151,43 +144,3 @@ def _by_feature(params: Any, section: str, names: Sequence[Name | None]) -> dict
             raise ValueError(f"{section} has feature {feature} twice")
         result[feature] = value
     return result
-
-
-def _write_classes(classes: np.ndarray) -> dict[str, Any]:
-    dtype = object_type(classes) or {"U": "str", "T": "object"}.get(classes.dtype.kind, classes.dtype.name)
-    return {"class_labels": plain_labels(classes), "class_dtype": dtype}
-
-
-def _read_classes(params: Params) -> np.ndarray | None:
-    n_classes = params["n_classes"]
-    if params["task"]:
-        if n_classes != 1 or "class_labels" in params:
-            raise ValueError(
-                "task is true, which means regression: n_classes must be 1, with no class_labels"
-            )
-        return None
-    labels = params.get("class_labels", list(range(n_classes)))
-    if len(labels) != n_classes:
-        raise ValueError(f"class_labels has {len(labels)} labels, but n_classes is {n_classes}")
-    classes = _typed_labels(labels, params.get("class_dtype"))
-    require_distinct(classes.tolist(), "class_labels")
-    return classes
-
-
-def _typed_labels(labels: list[Any], dtype: str | None) -> np.ndarray:
-    longest = max(len(label) if isinstance(label, str) else 0 for label in labels)
-    if longest * len(labels) > _MAX_LABEL_CHARACTERS:  # an array of text gives each label the widest's room
-        raise ValueError(f"class_labels has a label of {longest} characters, which is too long")
-    if dtype is None:
-        types = set(map(type, labels))
-        return np.array(labels, object if str in types else None)
-    try:
-        with np.errstate(all="ignore"):
-            classes = object_labels(labels, dtype) if dtype in READERS else np.array(labels, dtype)
-        if plain_labels(classes) == labels:
-            return classes
-    except (ValueError, TypeError, ArithmeticError):
-        pass
-    raise ValueError(
-        f"class_labels {shown(labels)} are not of class_dtype {dtype!r}; change or delete that key"
-    )

@@ -1,34 +1,16 @@
 """A node's split, to and from its JSON keys."""
 
-import datetime
 import itertools
-import zoneinfo
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from treesmith.data.schema import Category, Column, Name, Schema
-from treesmith.formats.json.checks import shown
-from treesmith.formats.json.names import Names
+from treesmith.data.schema import Column, Name, Schema
+from treesmith.formats.handwritten import NameIndex, is_code, read_date_threshold, shown
 from treesmith.formats.json.params import features_by_key, read_floats
-from treesmith.formats.json.schema import SHAPES, Node, kind_of
-from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE
-
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-
-
-class Split(NamedTuple):
-    """One node's entries in a tree's arrays."""
-
-    kind: int
-    feature: int = -1
-    threshold: float = 0.0
-    missing_left: bool = False
-    terms: Sequence[int] = ()
-    term_weights: Sequence[float] = ()
-
-
-_NO_SPLIT = Split(LEAF)
+from treesmith.formats.json.schema import ROUTING_KEYS, JsonNode, kind_of
+from treesmith.tree.splits import AxisCut, ByKind, CategorySet, ObliqueCut, SplitRule, split_at
+from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE, Structure
 
 
 class SplitKeys:
@@ -36,49 +18,57 @@ class SplitKeys:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._codes = {j: file_codes(it) for j, it in enumerate(schema.columns) if it.kind == "category"}
-        self._terms = {j: {code: term for term, code in enumerate(it)} for j, it in self._codes.items()}
-        self._categories = {j: Names(schema.columns[j].codes) for j in self._codes}
+        listed = {j: column for j, column in enumerate(schema.columns) if column.kind == "category"}
+        self._codes = {j: _file_codes(column) for j, column in listed.items()}
+        self._terms = {j: {code: k for k, code in enumerate(codes)} for j, codes in self._codes.items()}
+        self._categories = {j: NameIndex(column.codes) for j, column in listed.items()}
+        self._writers = ByKind[Callable[..., dict[str, Any]]](
+            "the JSON writer",
+            {AXIS: self._write_axis, CATEGORY: self._write_categories, OBLIQUE: self._write_oblique},
+        )
+        self._readers = ByKind[Callable[[JsonNode], SplitRule]](
+            "the JSON reader",
+            {AXIS: self._read_axis, CATEGORY: self._read_categories, OBLIQUE: self._read_oblique},
+        )
 
-    def write(self, split: Split) -> dict[str, Any]:
-        if split.kind == LEAF:
+    def write(self, tree: Structure, node: int) -> dict[str, Any]:
+        if (kind := tree.kind.item(node)) == LEAF:
             return {"is_leaf": True}
-        keys: dict[str, Any] = {"is_leaf": False, "is_oblique": split.kind == OBLIQUE}
-        if split.kind == OBLIQUE:
-            return keys | {
-                "features": split.terms,
-                "weights": split.term_weights,
-                "threshold": split.threshold,
-            }
-        keys["feature_idx"] = split.feature
-        if split.kind == AXIS:
-            keys["threshold"] = split.threshold
-        else:
-            codes = self._codes.get(split.feature)
-            keys["category_left"] = split.terms if codes is None else sorted(codes[t] for t in split.terms)
-            if not split.terms:  # obliquetree takes an empty list for no list, and turns to the threshold
-                keys["threshold"] = -ALL_VALUES
-        keys["missing_go_left"] = split.missing_left
-        return keys
+        return {"is_leaf": False, "is_oblique": kind == OBLIQUE, **self._writers[kind](split_at(tree, node))}
 
-    def read(self, node: Node) -> Split:
+    def read(self, node: JsonNode) -> SplitRule | None:
         kind = kind_of(node)
         _check_keys(node, kind)
-        if kind == LEAF:
-            return _NO_SPLIT
-        if kind == OBLIQUE:
-            return self._read_oblique(node)
+        return None if kind == LEAF else self._readers[kind](node)
+
+    def _write_axis(self, cut: AxisCut) -> dict[str, Any]:
+        return {"feature_idx": cut.feature, "threshold": cut.threshold, "missing_go_left": cut.missing_left}
+
+    def _write_categories(self, split: CategorySet) -> dict[str, Any]:
+        codes = self._codes.get(split.feature)
+        listed = list(split.codes) if codes is None else sorted(codes[term] for term in split.codes)
+        keys: dict[str, Any] = {"feature_idx": split.feature, "category_left": listed}
+        if not listed:  # obliquetree takes an empty list for no list, and turns to the threshold
+            keys["threshold"] = -ALL_VALUES
+        return keys | {"missing_go_left": split.missing_left}
+
+    def _write_oblique(self, cut: ObliqueCut) -> dict[str, Any]:
+        return {"features": list(cut.features), "weights": list(cut.weights), "threshold": cut.threshold}
+
+    def _read_axis(self, node: JsonNode) -> AxisCut:
         feature = self._read_feature(node["feature_idx"], "feature_idx")
-        missing_left = node.get("missing_go_left", True)
-        if kind == AXIS:
-            return Split(AXIS, feature, self._read_threshold(node["threshold"], feature), missing_left)
+        threshold = self._read_threshold(node["threshold"], feature)
+        return AxisCut(feature, threshold, node.get("missing_go_left", True))
+
+    def _read_categories(self, node: JsonNode) -> CategorySet:
+        feature = self._read_feature(node["feature_idx"], "feature_idx")
         if node.get("threshold") != (None if node["category_left"] else -ALL_VALUES):
             has_both = "a split has either category_left or a threshold, but this one has both"
             raise ValueError(has_both if node["category_left"] else "category_left is empty")
-        terms = sorted({self._read_category(item, feature) for item in node["category_left"]})
-        return Split(CATEGORY, feature, 0.0, missing_left, terms, [0.0] * len(terms))
+        codes = {self._read_category(item, feature) for item in node["category_left"]}
+        return CategorySet(feature, tuple(sorted(codes)), node.get("missing_go_left", True))
 
-    def _read_oblique(self, node: Node) -> Split:
+    def _read_oblique(self, node: JsonNode) -> ObliqueCut:
         features, weights, threshold = node["features"], node["weights"], node["threshold"]
         if len(features) != len(weights):
             raise ValueError(f"weights has {len(weights)} entries, but features has {len(features)}")
@@ -95,12 +85,12 @@ class SplitKeys:
                 raise ValueError(
                     f"features has {self._schema.label(feature)}, whose categories cannot be added"
                 )
-        return Split(OBLIQUE, -1, threshold, False, terms, weights)
+        return ObliqueCut(tuple(terms), tuple(weights), threshold)
 
     @cached_property
-    def _named_features(self) -> Names:
+    def _named_features(self) -> NameIndex:
         named = {name: j for j, name in enumerate(self._schema.names) if isinstance(name, str)}
-        return Names(features_by_key(self._schema.names) | named)
+        return NameIndex(features_by_key(self._schema.names) | named)
 
     def _read_feature(self, feature: Name, key: str) -> int:
         n_features = len(self._schema.columns)
@@ -130,7 +120,7 @@ class SplitKeys:
                 f"threshold is the text {shown(threshold)}; write a number without quotes or, for a date, "
                 f'give {self._schema.label(feature)} the kind "date" in params.feature_kinds'
             )
-        return read_moment(threshold, column)
+        return read_date_threshold(threshold, column)
 
     def _read_category(self, item: Any, feature: int) -> int:
         label = self._schema.label(feature)
@@ -152,7 +142,7 @@ class SplitKeys:
         return term
 
 
-def file_codes(column: Column) -> list[int]:
+def _file_codes(column: Column) -> list[int]:
     """The number that stands for each category in a file.
 
     A whole number stands for itself, so that obliquetree can be given the same column, and so that a number
@@ -163,41 +153,10 @@ def file_codes(column: Column) -> list[int]:
     return [int(category) if is_code(category) else next(free) for category in column.categories]
 
 
-def is_code(item: Category) -> bool:
-    return isinstance(item, int | float) and abs(item) < 2**31 and item == int(item)
-
-
-def _check_keys(node: Node, kind: int) -> None:
-    shape = SHAPES[kind]
-    if not shape.forbidden.isdisjoint(node):
-        raise ValueError(f"{min(shape.forbidden.intersection(node))} does not belong in {shape.description}")
-    for key in shape.required:
+def _check_keys(node: JsonNode, kind: int) -> None:
+    description, required, forbidden = ROUTING_KEYS[kind]
+    if not forbidden.isdisjoint(node):
+        raise ValueError(f"{min(forbidden.intersection(node))} does not belong in {description}")
+    for key in required:
         if key not in node:
-            raise ValueError(
-                f"{key} is missing, and {'a split' if kind == AXIS else shape.description} needs it"
-            )
-
-
-def read_moment(text: str, column: Column) -> float:
-    try:
-        moment = datetime.datetime.fromisoformat(text)
-    except ValueError:
-        raise ValueError(
-            f"threshold is {shown(text)}, but it should be an ISO date like 2024-01-31"
-        ) from None
-    if moment.tzinfo is not None and column.time_zone is None:
-        raise ValueError(f"threshold {shown(text)} has a time zone, but its feature has none in time_zones")
-    if moment.tzinfo is None:
-        try:
-            zone = (
-                datetime.UTC
-                if column.time_zone in (None, "UTC")
-                else zoneinfo.ZoneInfo(column.time_zone or "")
-            )
-        except (KeyError, ValueError, OSError):
-            raise ValueError(
-                f"the time zone {shown(column.time_zone)} is unknown; give the threshold an offset, "
-                "as in 2024-01-31T00:00+01:00"
-            ) from None
-        moment = moment.replace(tzinfo=zone)
-    return float((moment - _EPOCH) // datetime.timedelta(microseconds=1))
+            raise ValueError(f"{key} is missing, and {'a split' if kind == AXIS else description} needs it")

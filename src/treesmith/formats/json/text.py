@@ -1,17 +1,21 @@
-"""JSON text as people write it: with comments, trailing commas and byte-order marks."""
+"""JSON as people write it, with comments and trailing commas, and the limits on its size and nesting."""
 
 import json
 import re
 import sys
-from itertools import accumulate
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import rapidjson
 
-MAX_BYTES = 2**30
-MAX_DEPTH = 900  # splits between the root and a leaf; Python's JSON parsers stop near 1,000 levels
-TOO_DEEP = f"the nesting is deeper than the limit of {MAX_DEPTH} levels"
+from treesmith.formats.handwritten import MAX_WRITTEN_NODES
 
+MAX_JSON_BYTES = 2**30
+MAX_JSON_DEPTH = 900  # splits between the root and a leaf; Python's JSON parsers stop near 1,000 levels
+_TOO_DEEP = f"the nesting is deeper than the limit of {MAX_JSON_DEPTH} levels"
+
+_CHILD_KEYS = ("left", "right")
 _SAFE_RECURSION_LIMIT = 5000
 _BRACKET_OR_SKIPPED = re.compile(rb'"(?:[^"\\]|\\.)*+"?|//[^\n]*+|/\*.*?(?:\*/|\Z)|([\[\]{}])', re.DOTALL)
 
@@ -21,6 +25,8 @@ class Repeated:
 
 
 class _Decoder(rapidjson.Decoder):
+    """Collects an object as a list of pairs, in order to notice a key that it has twice."""
+
     def start_object(self) -> list:
         return []
 
@@ -34,8 +40,8 @@ class _Decoder(rapidjson.Decoder):
 
 
 def parse(data: bytes) -> Any:
-    if len(data) > MAX_BYTES:
-        raise ValueError(f"the JSON is larger than the limit of {MAX_BYTES:,} bytes")
+    if len(data) > MAX_JSON_BYTES:
+        raise ValueError(f"the JSON is larger than the limit of {MAX_JSON_BYTES:,} bytes")
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -45,7 +51,7 @@ def parse(data: bytes) -> Any:
     try:
         return _Decoder(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)(text)
     except RecursionError:
-        raise ValueError(TOO_DEEP) from None
+        raise ValueError(_TOO_DEEP) from None
     except ValueError as error:
         raise ValueError(_with_line(str(error), text)) from None
 
@@ -68,7 +74,7 @@ def _guard_stack(text: str) -> None:
         brackets = b"".join(_BRACKET_OR_SKIPPED.findall(text.encode(errors="replace")))
         depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
         if any(depth > _SAFE_RECURSION_LIMIT for depth in depths):
-            raise ValueError(TOO_DEEP)
+            raise ValueError(_TOO_DEEP)
 
 
 def _with_line(message: str, text: str) -> str:
@@ -81,3 +87,59 @@ def _with_line(message: str, text: str) -> str:
     rest = text[len(before) :][:30].partition("\n")[0].strip()
     where = f"at {rest!r}" if rest else "where the file ends" if len(before) == len(text) else "here"
     return f"line {line}, column {column}: this is not valid JSON {where}. {found[2]}"
+
+
+def _place(turns: Sequence[str]) -> str:
+    """The keys that lead to a node, such as tree.left.right."""
+    if len(turns) > 60:
+        turns = [*turns[:20], f"({len(turns) - 40} more)", *turns[-20:]]
+    return ".".join(["tree", *turns])
+
+
+def place_of(node: int, left: Sequence[int]) -> str:
+    """The place of a node, from the left child of each node before it."""
+    turns = []
+    for parent in range(min(node, len(left)) - 1, -1, -1):
+        if left[parent] >= 0 and node - left[parent] in (0, 1):
+            turns.append(_CHILD_KEYS[node - left[parent]])
+            node = parent
+    return _place(turns[::-1])
+
+
+def count_nodes(root: Any) -> int:
+    """Count the nodes, refusing a tree that contains itself or is past the limits.
+
+    A dict may use one subtree in many places. Each is measured once, so a vast tree is refused at once.
+    """
+    if not isinstance(root, dict):
+        return 1
+    measured: dict[int, tuple[int, int]] = {}  # the size and height of each finished subtree, by its id
+    path, ancestors = [root], {id(root)}
+    while path:
+        node, size, height = path[-1], 1, 0
+        for side in _CHILD_KEYS:
+            child = node.get(side)
+            if isinstance(child, Repeated):
+                raise ValueError(f"{_place_in(path)}: {side} is given twice")
+            if not isinstance(child, dict):
+                continue
+            if id(child) in ancestors:
+                raise ValueError(f"{_place_in([*path, child])}: this node contains itself")
+            if id(child) not in measured:
+                path.append(child)
+                ancestors.add(id(child))
+                break
+            child_size, child_height = measured[id(child)]
+            size, height = size + child_size, max(height, child_height + 1)
+        else:
+            measured[id(node)] = size, height
+            ancestors.remove(id(path.pop()))
+        if height > MAX_JSON_DEPTH or len(path) > MAX_JSON_DEPTH + 1:
+            raise ValueError(f"tree: {_TOO_DEEP}")
+        if size > MAX_WRITTEN_NODES:
+            raise ValueError(f"tree: there are more nodes than the limit of {MAX_WRITTEN_NODES:,}")
+    return measured[id(root)][0]
+
+
+def _place_in(path: list[dict]) -> str:
+    return _place([_CHILD_KEYS[parent.get("left") is not child] for parent, child in pairwise(path)])

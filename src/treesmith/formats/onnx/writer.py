@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from treesmith.data.schema import Column, Schema
-from treesmith.formats.onnx.graph import Graph
+from treesmith.formats.onnx.graph import OnnxGraph
 from treesmith.formats.onnx.routing import find_leaves
 from treesmith.tree.model import Model
 
@@ -17,9 +18,9 @@ def build_onnx(model: Model) -> Any:
     """An `onnx.ModelProto`."""
     schema, trees = model.schema, model.trees
     taken = set(_input_names(schema))
-    graph = Graph(taken)
+    graph = OnnxGraph(taken)
 
-    def output(name: str, value: str, dtype: Any, *width: int) -> None:
+    def output(name: str, value: str, dtype: DTypeLike, *width: int) -> None:
         while name in taken:  # a column may well be called "label"
             name += "_"
         graph.output(value, dtype, ["rows", *width], name)
@@ -70,7 +71,7 @@ def _input_names(schema: Schema) -> list[str]:
     return names
 
 
-def _encoded_matrix(graph: Graph, schema: Schema) -> str:
+def _encoded_matrix(graph: OnnxGraph, schema: Schema) -> str:
     if _takes_matrix(schema):
         return graph.input(np.float64, ["rows", len(schema.columns)], MATRIX_INPUT)
     columns = []
@@ -99,7 +100,7 @@ def _labels(classes: np.ndarray) -> np.ndarray:
     return np.array([str(label) for label in classes], object)
 
 
-def _average(graph: Graph, by_tree: Sequence[str], tables: list[np.ndarray]) -> str:
+def _average(graph: OnnxGraph, by_tree: Sequence[str], tables: list[np.ndarray]) -> str:
     """Add the trees' leaf values in order, as `predict` does."""
     values = graph.constant(np.concatenate(tables))
     total = graph.apply("Gather", values, by_tree[0])

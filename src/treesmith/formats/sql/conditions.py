@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import cache
 
@@ -10,7 +10,8 @@ from treesmith.data.schema import Column
 from treesmith.data.values import read_moment
 from treesmith.formats.sql.dialect import FIRST_MOMENT, LAST_MOMENT, Dialect
 from treesmith.formats.sql.forest import batches
-from treesmith.tree.tree import ALL_VALUES, CATEGORY, OBLIQUE, Tree
+from treesmith.tree.splits import AxisCut, ByKind, CategorySet, ObliqueCut, split_at
+from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, OBLIQUE, Tree
 
 NEVER = "1 = 0"
 _TRUTHS = ("yes", "no", "true", "false", "t", "f")
@@ -31,29 +32,43 @@ class Conditions:
         self._first_names = {self._facts.name_key(name): name for name in reversed(names)}
         self._identifier = cache(self._quote)
         self._moments = cache(self._read_moments)
+        self._writers = ByKind[Callable[..., str]](
+            "the SQL export", {AXIS: self._axis, CATEGORY: self._categories, OBLIQUE: self._oblique}
+        )
 
     def of(self, tree: Tree, node: int) -> str:
         """The condition for going right where missing values go left, and else for going left."""
-        kind, feature, threshold = tree.kind.item(node), tree.feature.item(node), tree.threshold.item(node)
-        if kind == OBLIQUE:
-            return f"{self._projection(tree, node)} <= {self._dialect.double(threshold)}"
-        column, to_right = self._columns[feature], tree.missing_left.item(node)
-        members = tree.terms_of(node)[0].tolist()
+        return self._writers[tree.kind.item(node)](split_at(tree, node))
+
+    def _axis(self, cut: AxisCut) -> str:
+        column, to_right = self._columns[cut.feature], cut.missing_left
         if column.kind == "category":
-            codes = range(len(column.categories))
-            left = set(members) if kind == CATEGORY else {code for code in codes if code <= threshold}
-            return self._among(feature, (code for code in codes if (code in left) != to_right))
-        if column.kind == "date" and kind != CATEGORY:
-            return self._date_cut(feature, threshold, to_right)
-        value = self._number(feature)
-        if to_right and column.kind == "number" and (kind == CATEGORY or self._facts.nan_is_greatest):
+            codes = tuple(code for code in range(len(column.categories)) if code <= cut.threshold)
+            return self._categories(CategorySet(cut.feature, codes, cut.missing_left))
+        if column.kind == "date":
+            return self._date_cut(cut.feature, cut.threshold, to_right)
+        value = self._number(cut.feature)
+        if to_right and column.kind == "number" and self._facts.nan_is_greatest:
             value = self._facts.without_nan.format(value)
-        if kind == CATEGORY:
-            is_member = self._is_in(value, list(map(str, members)))
-            return f"{value} IS NOT NULL AND NOT ({is_member})" if to_right else is_member
-        if threshold == ALL_VALUES and self._facts.infinities is None:
+        if cut.threshold == ALL_VALUES and self._facts.infinities is None:
             return NEVER if to_right else f"{value} IS NOT NULL"
-        return f"{value} {'>' if to_right else '<='} {self._dialect.double(threshold)}"
+        return f"{value} {'>' if to_right else '<='} {self._dialect.double(cut.threshold)}"
+
+    def _categories(self, split: CategorySet) -> str:
+        column, to_right = self._columns[split.feature], split.missing_left
+        if column.kind == "category":
+            left, codes = set(split.codes), range(len(column.categories))
+            return self._among(split.feature, (code for code in codes if (code in left) != to_right))
+        value = self._number(split.feature)
+        if to_right and column.kind == "number":
+            value = self._facts.without_nan.format(value)
+        is_member = self._is_in(value, list(map(str, split.codes)))
+        return f"{value} IS NOT NULL AND NOT ({is_member})" if to_right else is_member
+
+    def _oblique(self, cut: ObliqueCut) -> str:
+        double = self._dialect.double
+        terms = [f"{double(weight)} * {self._number(feature)}" for feature, weight in cut.subject]
+        return f"{self._dialect.sum_in_order(terms, self._names)} <= {double(cut.threshold)}"
 
     def _quote(self, feature: int) -> str:
         name = self._names[feature]
@@ -64,11 +79,6 @@ class Conditions:
                 "Rename one of them in the database, and give that name in feature_names."
             )
         return self._dialect.identifier(name)
-
-    def _projection(self, tree: Tree, node: int) -> str:
-        features, weights = (array.tolist() for array in tree.terms_of(node))
-        terms = zip(map(self._dialect.double, weights), map(self._number, features), strict=True)
-        return self._dialect.sum_in_order([f"{weight} * {value}" for weight, value in terms], self._names)
 
     def _number(self, feature: int) -> str:
         """A column as the float that the tree compares, whatever its type in the database."""

@@ -34,10 +34,10 @@ def write_sql(model: Model, dialect: str, output: str, label: Any, renamed: Mapp
 
 
 def _column_names(model: Model, dialect: Dialect, renamed: Mapping[int, str]) -> list[str]:
-    own = [f"x{j}" if name is None else str(name) for j, name in enumerate(model.schema.names)]
-    stored = list(map(dialect.stored_name, own))
+    given = [f"x{j}" if name is None else str(name) for j, name in enumerate(model.schema.names)]
+    stored = list(map(dialect.stored_name, given))
     counts = Counter(stored)  # names that differ only in case can only have been created in quotes
-    return [renamed.get(j, name if counts[name] == 1 else own[j]) for j, name in enumerate(stored)]
+    return [renamed.get(j, name if counts[name] == 1 else given[j]) for j, name in enumerate(stored)]
 
 
 def _expression(model: Model, writer: "_Writer", output: str, label: Any) -> str:

@@ -82,7 +82,7 @@ function toggle(node) {
 }
 
 function figureLines(node) {
-  return (node.figures ?? []).map(([name, value, colour]) =>
+  return (node.tooltip ?? []).map(([name, value, colour]) =>
     element("div", "figure", element("span", "", colour && swatch(colour), name), element("span", "", value)),
   );
 }

@@ -45,12 +45,19 @@ function offsetAt(moment, timeZone) {
   }
 }
 
+/** Whether a row goes left, by the kind of split. These mirror the records in tree/splits.py. */
+const GOES_LEFT = {
+  AxisCut: ({ feature, threshold, missing_left }, row) =>
+    Number.isNaN(row[feature]) ? missing_left : row[feature] <= threshold,
+  CategorySet: ({ feature, codes, missing_left }, row) =>
+    Number.isNaN(row[feature]) ? missing_left : codes.includes(row[feature]),
+  ObliqueCut: ({ features, weights, threshold }, row) =>
+    features.reduce((sum, feature, term) => sum + weights[term] * row[feature], 0) <= threshold,
+};
+
 function goesLeft(split, row) {
-  const value = split.weights
-    ? split.features.reduce((sum, feature, term) => sum + split.weights[term] * row[feature], 0)
-    : row[split.features[0]];
-  if (Number.isNaN(value)) return split.missingLeft;
-  return split.members ? split.members.includes(value) : value <= split.threshold;
+  if (!(split.kind in GOES_LEFT)) throw new TypeError(`Splits of kind ${split.kind} are unknown to this page.`);
+  return GOES_LEFT[split.kind](split, row);
 }
 
 /** The positions of the nodes that a row passes, from the root down. */

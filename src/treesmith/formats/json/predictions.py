@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesmith.formats.json.checks import shown
-from treesmith.formats.json.names import Names
-from treesmith.formats.json.params import plain_labels, spell
-from treesmith.formats.json.schema import Node
-from treesmith.formats.validation import RANGE_TOLERANCE, SUM_TOLERANCE
+from treesmith.formats.handwritten import PROBABILITY_SUM_TOLERANCE, NameIndex, shown
+from treesmith.formats.json.labels import plain_labels
+from treesmith.formats.json.params import spell
+from treesmith.formats.json.schema import JsonNode
+from treesmith.formats.validation import PROBABILITY_ROUNDING
 
 _ONLY_FOR_CLASSES = frozenset({"values", "label", "scores", "exported_values"})
 _ONLY_FOR_REGRESSION = frozenset({"other_values", "mean"})
 
 
-class Answer(NamedTuple):
+class NodePrediction(NamedTuple):
     """One node's rows of a tree's tables. None where the node does not say."""
 
     shares: Sequence[float] | None
@@ -29,50 +29,55 @@ class Answer(NamedTuple):
 
 
 class RegressionKeys:
-    def write(self, answer: Answer) -> dict[str, Any]:
-        assert answer.shares is not None
-        value, *others = answer.scores or answer.shares
+    """Reads and writes what a regressor's nodes predict."""
+
+    def write(self, prediction: NodePrediction) -> dict[str, Any]:
+        assert prediction.shares is not None
+        value, *others = prediction.scores or prediction.shares
         keys: dict[str, Any] = {"value": value} if math.isfinite(value) else {}
         if others:
             keys["other_values"] = [spell(other) for other in others]
-        if answer.scores is not None:
-            keys["mean"] = spell(answer.shares[0])
-        return keys | _write_errors(answer)
+        if prediction.scores is not None:
+            keys["mean"] = spell(prediction.shares[0])
+        return keys | _write_errors(prediction)
 
-    def read(self, node: Node) -> Answer:
+    def read(self, node: JsonNode) -> NodePrediction:
         _forbid(node, _ONLY_FOR_CLASSES, "task is true, which means regression")
         says_more = not _ONLY_FOR_REGRESSION.isdisjoint(node)
         if "value" not in node and node["is_leaf"]:
             raise ValueError("value is missing, and a leaf needs it")
         if not says_more:
-            return Answer([node["value"]] if "value" in node else None, None, _read_errors(node))
+            return NodePrediction([node["value"]] if "value" in node else None, None, _read_errors(node))
         value = node.get("value", math.nan)
         scores = [value, *map(float, node.get("other_values", ()))]
-        return Answer([float(node.get("mean", value))], scores, _read_errors(node))
+        return NodePrediction([float(node.get("mean", value))], scores, _read_errors(node))
 
 
 class ClassKeys:
+    """Reads and writes what a classifier's nodes predict."""
+
     def __init__(self, classes: np.ndarray) -> None:
         self._n_classes = len(classes)
         self._labels = plain_labels(classes)
         by_label = {label: index for index, label in enumerate(self._labels)}
         # An object's keys are text, whatever the labels are.
         by_text = {shown(label): index for label, index in by_label.items() if not isinstance(label, str)}
-        self._classes = Names(by_text | by_label)
+        self._classes = NameIndex(by_text | by_label)
 
-    def write(self, answer: Answer) -> dict[str, Any]:
-        assert answer.shares is not None
-        shares, keys = answer.shares, dict[str, Any]()
-        if answer.scores is not None:
-            keys["scores"] = [spell(score) for score in answer.scores]
+    def write(self, prediction: NodePrediction) -> dict[str, Any]:
+        assert prediction.shares is not None
+        shares = prediction.shares
+        keys: dict[str, Any] = {}
+        if prediction.scores is not None:
+            keys["scores"] = [spell(score) for score in prediction.scores]
         if math.isnan(sum(shares)):
-            return keys | _write_errors(answer)
+            return keys | _write_errors(prediction)
         is_binary = self._n_classes == 2
         if keys or (is_binary and shares[0] != 1 - shares[1]):
             keys["exported_values"] = list(shares)  # a copy, or an edit of `values` would change both
-        return ({"value": shares[1]} if is_binary else {"values": shares}) | keys | _write_errors(answer)
+        return ({"value": shares[1]} if is_binary else {"values": shares}) | keys | _write_errors(prediction)
 
-    def read(self, node: Node) -> Answer:
+    def read(self, node: JsonNode) -> NodePrediction:
         _forbid(node, _ONLY_FOR_REGRESSION, "task is false, which means classification")
         shares = self._read_shares(node)
         scores = None
@@ -90,9 +95,9 @@ class ClassKeys:
             raise ValueError(
                 f"{'value' if self._n_classes == 2 else 'values'} is missing, and a leaf needs it"
             )
-        return Answer(shares, scores, _read_errors(node))
+        return NodePrediction(shares, scores, _read_errors(node))
 
-    def _read_shares(self, node: Node) -> list[float] | None:
+    def _read_shares(self, node: JsonNode) -> list[float] | None:
         if "values" in node:
             shares = self._read_values(node["values"])
             if "value" in node and shares[1:] != [node["value"]]:
@@ -115,14 +120,14 @@ class ClassKeys:
         self._one_per_class(values, "values")
         for extreme in (min(values), max(values)):
             _check_probability(extreme, f"values[{values.index(extreme)}]")
-        if abs(sum(values) - 1) > SUM_TOLERANCE:
+        if abs(sum(values) - 1) > PROBABILITY_SUM_TOLERANCE:
             raise ValueError(f"values sum to {sum(values):.10g}, but probabilities must sum to 1")
         return values
 
-    def _compare_with_export(self, node: Node, shares: list[float]) -> list[float]:
+    def _compare_with_export(self, node: JsonNode, shares: list[float]) -> list[float]:
         exported = self._one_per_class(node["exported_values"], "exported_values")
         if "values" not in node and self._n_classes == 2 and shares[1] == exported[1]:
-            if abs(shares[0] - exported[0]) > SUM_TOLERANCE:
+            if abs(shares[0] - exported[0]) > PROBABILITY_SUM_TOLERANCE:
                 raise ValueError("exported_values was changed; to change the probabilities, edit value")
             return exported
         if shares != exported and "scores" in node:
@@ -146,23 +151,23 @@ class ClassKeys:
         return numbers
 
 
-def answer_keys(classes: np.ndarray | None) -> RegressionKeys | ClassKeys:
+def prediction_keys(classes: np.ndarray | None) -> RegressionKeys | ClassKeys:
     return RegressionKeys() if classes is None else ClassKeys(classes)
 
 
-def _forbid(node: Node, keys: frozenset[str], reason: str) -> None:
+def _forbid(node: JsonNode, keys: frozenset[str], reason: str) -> None:
     if not keys.isdisjoint(node):
         raise ValueError(f"{min(keys.intersection(node))} does not belong here: {reason}")
 
 
 def _check_probability(number: float, key: str) -> None:
-    if not -RANGE_TOLERANCE <= number <= 1 + RANGE_TOLERANCE:
+    if not -PROBABILITY_ROUNDING <= number <= 1 + PROBABILITY_ROUNDING:
         raise ValueError(f"{key} is {number}, but a probability is between 0 and 1")
 
 
-def _write_errors(answer: Answer) -> dict[str, Any]:
-    return {} if answer.errors is None else {"errors": [spell(error) for error in answer.errors]}
+def _write_errors(prediction: NodePrediction) -> dict[str, Any]:
+    return {} if prediction.errors is None else {"errors": [spell(error) for error in prediction.errors]}
 
 
-def _read_errors(node: Node) -> list[float] | None:
+def _read_errors(node: JsonNode) -> list[float] | None:
     return [float(error) for error in node["errors"]] if "errors" in node else None
