@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from treesmith import CustomDecisionTreeClassifier, Leaf, Split, build_tree, load, save
+from treesmith.data.long_integers import merged_pair
 
 LONG = 2**60
 DRESSES = {
@@ -51,3 +52,8 @@ def test_floats_that_have_lost_the_digits_of_a_category_are_refused(trained):
     )
     with pytest.raises(ValueError, match="'id' holds floats, which have lost the last digits"):
         model.predict(pd.DataFrame({"id": [LONG + 1, None]}))
+
+
+def test_only_rounded_neighbours_are_a_merged_pair():
+    assert merged_pair(np.array([5, 2**60 + 2, 2**60 + 1])) == [2**60 + 1, 2**60 + 2]
+    assert merged_pair(np.array([5, 6, 2**60 + 1, 2**61 + 1])) == []

@@ -2,11 +2,13 @@
 
 import argparse
 import codecs
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import NoReturn
 
 from treesmith.cli.messages import tell
 
-READY_METRICS = {
+# The short names of the built-in metrics. They stand here since --help may not import the metrics.
+METRIC_NAMES = {
     "gini": "Gini",
     "entropy": "Entropy",
     "error": "MisclassificationError",
@@ -29,13 +31,17 @@ _MODEL = "a file from `treesmith fit`, `save` or `export_tree`, or a hand-writte
 
 
 class _Parser(argparse.ArgumentParser):
+    """Reports a wrong argument in one line, without the usage text."""
+
     def error(self, message: str) -> NoReturn:
         tell(f"error: {message} (see {self.prog} --help)")
         self.exit(2)
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+    """Looks the version up only when asked, as that is slow."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
 
         print("treesmith", version("treesmith"))
@@ -58,9 +64,8 @@ def build_parser() -> argparse.ArgumentParser:
         ("show", "print or draw a tree", _add_show),
         ("export", "turn a model into SQL, ONNX or a table of rules", _add_export),
     ):
-        add_options(
-            commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
-        )
+        sentence = f"{purpose[0].upper()}{purpose[1:]}."
+        add_options(commands.add_parser(name, help=purpose, description=sentence))
     return parser
 
 
@@ -79,26 +84,19 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_metric(parser)
 
     model = parser.add_argument_group("model")
-    model.add_argument("--trees", type=int, metavar="N", help="grow a forest of N trees")
-    model.add_argument(
-        "--max-depth", type=_or_word(int, "none"), metavar="N|none", help="default: 5 for a tree"
-    )
-    model.add_argument("--max-leaves", "--max-leaf-nodes", dest="max_leaf_nodes", type=int, metavar="N")
-    model.add_argument("--min-samples-leaf", type=int, metavar="N", help="the fewest rows in a leaf")
-    model.add_argument(
-        "--ccp-alpha", type=_or_word(float, "cv"), metavar="X|cv", help="prune; cv chooses how far"
-    )
-    model.add_argument(
-        "--oblique-features", type=_or_word(int, "all"), metavar="N|all", help="let a split weigh N columns"
-    )
-    model.add_argument(
-        "--search", choices=("auto", "greedy", "refine"), help="refine improves the whole tree"
-    )
+    add = model.add_argument
+    add("--trees", type=int, metavar="N", help="grow a forest of N trees")
+    add("--max-depth", type=_or_word(int, "none"), metavar="N|none", help="default: 5 for a tree")
+    add("--max-leaves", "--max-leaf-nodes", dest="max_leaf_nodes", type=int, metavar="N")
+    add("--min-samples-leaf", type=int, metavar="N", help="the fewest rows in a leaf")
+    add("--ccp-alpha", type=_or_word(float, "cv"), metavar="X|cv", help="prune; cv chooses how far")
+    add("--oblique-features", type=_or_word(int, "all"), metavar="N|all", help="let a split weigh N columns")
+    add("--search", choices=("auto", "greedy", "refine"), help="refine improves the whole tree")
     _add_columns(model, "--increasing", "the prediction may only rise with these")
     _add_columns(model, "--decreasing", "the prediction may only fall with these")
-    model.add_argument("--class-weight", choices=("balanced",), help="give every class the same total weight")
-    model.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
-    model.add_argument("--jobs", type=int, default=-1, metavar="N", help="threads; default: all cores")
+    add("--class-weight", choices=("balanced",), help="give every class the same total weight")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--jobs", type=int, default=-1, metavar="N", help="threads; default: all cores")
 
     validation = parser.add_argument_group("cross-validation")
     validation.add_argument("--cv", type=int, default=5, metavar="N", help="folds; default: 5; 0 for none")
@@ -141,50 +139,36 @@ def _add_export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help=_MODEL)
     parser.add_argument("--to", required=True, choices=("sql", "onnx", "rules"))
     _add_output(parser, "default: standard output")
-    sql = parser.add_argument_group("SQL")
-    sql.add_argument(
-        "--dialect", help="duckdb (the default), postgres, sqlite, mysql and others; a wrong name lists them"
-    )
-    sql.add_argument("--value", choices=("predict", "probability", "leaf"), help="default: predict")
-    sql.add_argument("--label", help="whose probability, or which of a regressor's scores")
-    sql.add_argument("--tree", type=int, metavar="K", help="only this tree of a forest")
+    add = parser.add_argument_group("SQL").add_argument
+    add("--dialect", help="duckdb (the default), postgres, sqlite, mysql and others; a wrong name lists them")
+    add("--value", choices=("predict", "probability", "leaf"), help="default: predict")
+    add("--label", help="whose probability, or which of a regressor's scores")
+    add("--tree", type=int, metavar="K", help="only this tree of a forest")
 
 
 def _add_metric(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("metric")
-    group.add_argument(
-        "--metric",
-        metavar="NAME[:KEY=VALUE,...]",
-        help=f"{', '.join(READY_METRICS)}, or FILE.py:Class; with settings, as in cost:fp=50,fn=amount",
-    )
+    metrics = f"{', '.join(METRIC_NAMES)}, or FILE.py:Class; with settings, as in cost:fp=50,fn=amount"
+    group.add_argument("--metric", metavar="NAME[:KEY=VALUE,...]", help=metrics)
     _add_columns(group, "--metric-columns", "what the metric receives, in order; they are not features")
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading")
-    group.add_argument(
-        "--decimal", choices=(".", ","), metavar="MARK", help="needed only if 1,234 is in doubt"
-    )
-    group.add_argument("--dates", choices=("dmy", "mdy", "ymd"), help="needed only if 01/02/24 is in doubt")
-    group.add_argument("--missing", action="append", default=[], metavar="WORD", help="read it as missing")
-    group.add_argument(
-        "--encoding",
-        type=_codec,
-        default="utf-8",
-        help="utf-8 (the default), cp1252, or any that Python knows",
-    )
-    group.add_argument(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="whether a row names the columns; without one, they are column0, column1, ...",
-    )
+    add = parser.add_argument_group("reading").add_argument
+    add("--decimal", choices=(".", ","), metavar="MARK", help="needed only if 1,234 is in doubt")
+    add("--dates", choices=("dmy", "mdy", "ymd"), help="needed only if 01/02/24 is in doubt")
+    add("--missing", action="append", default=[], metavar="WORD", help="read it as missing")
+    encodings = "utf-8 (the default), cp1252, or any that Python knows"
+    add("--encoding", type=_codec, default="utf-8", help=encodings)
+    header = "whether a row names the columns; without one, they are column0, column1, ..."
+    add("--header", action=argparse.BooleanOptionalAction, help=header)
 
 
 def _add_output(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help=purpose)
 
 
-def _add_columns(group: Any, flag: str, purpose: str) -> None:
+def _add_columns(group: argparse._ActionsContainer, flag: str, purpose: str) -> None:
     group.add_argument(flag, action="append", default=[], metavar="A,B", help=purpose)
 
 
@@ -196,8 +180,8 @@ def _codec(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def _or_word(number: type, word: str) -> Any:
-    def read(text: str) -> Any:
+def _or_word(number: type, word: str) -> Callable[[str], object]:
+    def read(text: str) -> object:
         try:
             return word if text.lower() == word else number(text)
         except ValueError:

@@ -1,35 +1,131 @@
-"""From the options and a file to what the library takes."""
+"""From a file's columns to the arguments that the library takes."""
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from treesmith.cli.messages import tell
+from treesmith.cli.messages import listed, plural, tell
 from treesmith.cli.reading.cells import Cells
 from treesmith.cli.reading.columns import ColumnReader
-from treesmith.cli.reading.data_file import DataFile, listed, open_data
+from treesmith.cli.reading.data_file import DataFile, open_data
 from treesmith.cli.reading.header import numbered_names
 from treesmith.cli.reading.numbers import expected_marks
-from treesmith.data.schema import Column, Schema
+from treesmith.data.schema import Schema
+from treesmith.tree.model import Model
 
-SETTINGS_KEY = "command_line"  # where a model keeps how its training file was read
+SETTINGS_KEY = "command_line"  # where a model's settings hold its `ReadingRecord`
+
+
+@dataclass(frozen=True)
+class ReadingRecord:
+    """How `fit` read the training file. A model keeps it, so that new files are read alike."""
+
+    missing: list[str] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
+    decimal_marks: dict[str, Literal[".", ","]] = field(default_factory=dict)
+    date_orders: dict[str, str] = field(default_factory=dict)
+    text_columns: list[str] = field(default_factory=list)  # the metric's columns that --text named
+    metric: str = ""  # the --metric option, if it named the user's own code
+    metric_columns: list[str] = field(default_factory=list)
+    weight: str = ""
+    n_unnamed_columns: int = 0  # the file's width, if it had no header
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """People edit model files, so the record is checked."""
+        from pydantic import TypeAdapter, ValidationError
+
+        try:
+            return TypeAdapter(cls).validate_python(model.settings.get(SETTINGS_KEY, {}))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, ("settings", SETTINGS_KEY, *fault["loc"])))
+            raise ValueError(f"{place}: {fault['msg']}") from None
+
+    def added_to(self, model: Model) -> Model:
+        record = {name: value for name, value in vars(self).items() if value}
+        return replace(model, settings=model.settings | {SETTINGS_KEY: record})
+
+
+class LabelledRows(NamedTuple):
+    """Rows with known targets, as the arguments of `fit` and `evaluate`."""
+
+    X: pa.Table
+    y: np.ndarray
+    metric_data: dict[str, np.ndarray] | None
+    sample_weight: np.ndarray | None
+    groups: np.ndarray | None = None  # each row's rank in time, or its group
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if name != "groups"}
+
+    def take(self, chosen: np.ndarray) -> "LabelledRows":
+        data = self.metric_data and {name: values[chosen] for name, values in self.metric_data.items()}
+        weights = None if self.sample_weight is None else self.sample_weight[chosen]
+        groups = None if self.groups is None else self.groups[chosen]
+        return LabelledRows(self.X.take(chosen), self.y[chosen], data, weights, groups)
+
+
+class NewFile:
+    """A file of new rows, whose columns are read as they were in a model's training file."""
+
+    def __init__(self, file: DataFile, options: Namespace, schema: Schema, record: ReadingRecord) -> None:
+        self.file = file
+        self._has_names = schema.has_names
+        # The reader tells columns apart by name, so those that have none get one.
+        self._columns = [replace(column, name=schema.label(j)) for j, column in enumerate(schema.columns)]
+        missing = options.missing + record.missing
+        self.reader = ColumnReader(file.header, options.decimal, options.dates, missing)
+        self.reader.units.update(record.units)
+        self.reader.date_orders.update(record.date_orders)
+        if options.decimal is None and record.decimal_marks:
+            header = file.header._replace(names=file.names)
+            self.reader.marks.update(expected_marks(header, record.decimal_marks))
+
+    def feature_positions(self, others: Sequence[int]) -> list[int]:
+        """Where the model's columns are: by name or, without names, in order among all but the `others`."""
+        if self._has_names:
+            return self.file.positions([str(column.name) for column in self._columns])
+        positions = [position for position in range(len(self.file.names)) if position not in others]
+        if len(positions) != len(self._columns):
+            raise ValueError(
+                f"The model's columns have no names, so {self.file.name} must hold just its "
+                f"{len(self._columns)} features, in order; it has {len(positions)}."
+            )
+        return positions
+
+    def features(self, columns: Sequence[Cells]) -> list[Cells]:
+        """Read the columns at `feature_positions` as the types that they have in the model."""
+        return list(map(self.reader.read, columns, self._columns))
+
+    def table(self, features: Sequence[Cells]) -> pa.Table:
+        return pa.table([cells.values for cells in features], [column.name for column in self._columns])
+
+    def tell_unseen(self) -> None:
+        for column in self._columns:
+            if counts := self.reader.unseen.get(str(column.name)):
+                unpadded = {str(category).lstrip("0") for category in column.categories}
+                hint = "" if unpadded.isdisjoint(counts) else " Did a spreadsheet drop its leading zeros?"
+                tell(
+                    f"note: in {counts.total():,} {plural('row', counts.total())}, {column.name!r} is a "
+                    f"category that the model never saw, such as {listed(list(counts)[:3])}; it counts as "
+                    f"missing.{hint}"
+                )
 
 
 @contextmanager
-def open_new_rows(
-    options: Namespace, schema: Schema, remembered: dict[str, Any], others: Sequence[str] = ()
-) -> Iterator[DataFile]:
-    """Open a file that should hold a model's features, and the `others`."""
-    features = feature_names(schema)
-    with open_data(options.data, [*features, *others], options.encoding, options.header) as file:
+def open_new_file(options: Namespace, schema: Schema, record: ReadingRecord, *also: str) -> Iterator[NewFile]:
+    """Open a file that should hold a model's features, and the columns named in `also`."""
+    features = list(map(str, schema.names)) if schema.has_names else []
+    with open_data(options.data, [*features, *also], options.encoding, options.header) as file:
         if features and not file.header.is_in_file:
             # Only its width tells which columns a file without a header has.
-            trained = numbered_names(remembered.get("n_unnamed_columns", 0))
+            trained = numbered_names(record.n_unnamed_columns)
             layouts = [features, [name for name in trained if name != schema.target], trained]
             by_width = {len(names): names for names in layouts if names}
             if len(file.names) not in by_width:
@@ -38,97 +134,15 @@ def open_new_rows(
                     f"model's columns in their order: {listed(features)}."
                 )
             file.names = by_width[len(file.names)]
-        yield file
+        yield NewFile(file, options, schema, record)
 
 
-def column_names(arguments: Sequence[str], file: DataFile) -> list[str]:
-    """The file's own names for those given as `--drop A,B --drop C`. A name may itself hold a comma."""
-    parts = [
-        part for text in arguments for part in ([text] if text in file.names else text.split(",")) if part
-    ]
-    return [file.names[position] for position in file.positions(parts)]
-
-
-def column_reader(file: DataFile, options: Namespace, remembered: dict[str, Any]) -> ColumnReader:
-    reader = ColumnReader(
-        file.header, options.decimal, options.dates, options.missing + remembered.get("missing", [])
-    )
-    reader.units.update(remembered.get("units", {}))
-    if options.decimal is None and (marks := remembered.get("decimal_marks")):
-        reader.marks.update(expected_marks(file.header._replace(names=file.names), marks))
-    reader.date_orders.update(remembered.get("date_orders", {}))
-    return reader
-
-
-def remembered_settings(estimator: Any) -> dict[str, Any]:
-    """What `fit` noted in the model. People edit model files, so it is checked."""
-    from pydantic import TypeAdapter, ValidationError
-    from typing_extensions import TypedDict
-
-    class Remembered(TypedDict, total=False):
-        missing: list[str]
-        units: dict[str, str]
-        decimal_marks: dict[str, Literal[".", ","]]
-        date_orders: dict[str, str]
-        text_columns: list[str]
-        metric: str
-        metric_columns: list[str]
-        weight: str
-        n_unnamed_columns: int
-
-    try:
-        return dict(TypeAdapter(Remembered).validate_python(estimator.model_.settings.get(SETTINGS_KEY, {})))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise ValueError(
-            f"{'.'.join(map(str, ('settings', SETTINGS_KEY, *fault['loc'])))}: {fault['msg']}"
-        ) from None
-
-
-def feature_names(schema: Schema) -> list[str]:
-    return [str(name) for name in schema.names] if schema.has_names else []
-
-
-def feature_positions(file: DataFile, schema: Schema, others: Sequence[int] = ()) -> list[int]:
-    """Where a model's columns are: by name or, if it has no names, in order among all but the `others`."""
-    if schema.has_names:
-        return file.positions(feature_names(schema))
-    positions = [position for position in range(len(file.names)) if position not in others]
-    if len(positions) != len(schema.columns):
-        raise ValueError(
-            f"The model's columns have no names, so {file.name} must hold just its {len(schema.columns)} "
-            f"features, in order; it has {len(positions)}."
-        )
-    return positions
-
-
-def feature_table(columns: Sequence[Cells], schema: Schema, reader: ColumnReader) -> pa.Table:
-    arrays = [reader.read(cells, column) for cells, column in zip(columns, _named(schema), strict=True)]
-    return pa.table(arrays, names=[str(column.name) for column in _named(schema)])
-
-
-def _named(schema: Schema) -> list[Column]:
-    """The reader tells columns apart by name, so those that have none get one."""
-    return [replace(column, name=schema.label(j)) for j, column in enumerate(schema.columns)]
-
-
-def complete(values: Any, cells: Cells, role: str) -> np.ndarray:
-    """A column that may have no gaps, as an array."""
-    is_missing = values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-    if is_missing.any():
-        count = f" ({is_missing.sum():,} rows have none)" if is_missing.sum() > 1 else ""
-        raise cells.error(int(is_missing.argmax()), f"has no value{count}, but every row needs {role}.")
-    return values.to_numpy(zero_copy_only=False)
-
-
-def tell_unseen(reader: ColumnReader, schema: Schema) -> None:
-    for column in _named(schema):
-        if not (counts := reader.unseen.get(str(column.name))):
-            continue
-        n_rows, stripped = counts.total(), {str(category).lstrip("0") for category in column.categories}
-        tell(
-            f"note: in {n_rows:,} row{'s' * (n_rows > 1)}, {column.name!r} is a category that the model "
-            f"never saw, such as {listed(list(counts)[:3])}; it counts as missing."
-            + " Did a spreadsheet drop its leading zeros?"
-            * any(text in stripped for text in counts)
-        )
+def metric_data(
+    columns: dict[str, Cells], target: str, classes: np.ndarray | None, y: np.ndarray
+) -> dict[str, np.ndarray] | None:
+    """The metric's typed columns as arrays. A target that is text is given as class indices."""
+    data = {name: cells.complete("one for the metric") for name, cells in columns.items()}
+    if classes is not None and target in data and y.dtype.kind in "OU":
+        order = np.argsort(classes)
+        data[target] = order[np.searchsorted(classes, y, sorter=order)]
+    return data or None

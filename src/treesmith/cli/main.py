@@ -7,7 +7,6 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
 
 from treesmith.cli.arguments import build_parser
 from treesmith.cli.messages import MetricRaised, tell
@@ -49,5 +48,5 @@ def _cause(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     tell(f"warning: {message}")

@@ -1,6 +1,7 @@
-"""What the commands say on standard error."""
+"""What the commands say on standard error, and the wording that their messages share."""
 
 import sys
+from collections.abc import Sequence
 
 
 class MetricRaised(Exception):
@@ -15,3 +16,18 @@ def tell(message: str) -> None:
     """Print one line, whatever a file or a library put into the message."""
     line = " ".join(message.split())
     print("treesmith:", "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), file=sys.stderr)
+
+
+def shortened(text: str) -> str:
+    """A text that fits in a message."""
+    return text if len(text) < 60 else text[:57] + "..."
+
+
+def listed(names: Sequence[object], limit: int = 15) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    shown = (shortened(name) if isinstance(name, str) else name for name in names[:limit])
+    return ", ".join(map(repr, shown)) + more
+
+
+def plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"

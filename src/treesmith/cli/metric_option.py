@@ -1,6 +1,5 @@
 """The metric that `--metric` names."""
 
-import importlib
 import importlib.util
 import json
 import re
@@ -8,49 +7,55 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
-from treesmith.cli.arguments import READY_METRICS
+from treesmith.cli.arguments import METRIC_NAMES
 from treesmith.cli.messages import MetricRaised
+from treesmith.estimators.base import TreeEstimator
+from treesmith.metrics.builtin import BUILTIN_METRICS, builtin_as_data, is_builtin
+from treesmith.metrics.resolved import is_metric, resolve_metric
 
-_SPEC = re.compile(r"(?P<head>[^=]+?)(?::(?P<settings>\w+=.*))?", re.DOTALL)
-_SETTING_STARTS = re.compile(r",\s*(?=\w+=)")  # a comma inside a matrix starts no new setting
-_NAMING_COLUMNS = ("fp", "fn", "tp", "tn", "amount", "treatment")
-_OF_REGRESSORS = ("mse", "uplift")
+_WITH_SETTINGS = re.compile(r"([^=]+?):(\w+=.*)", re.DOTALL)
+_NEXT_SETTING = re.compile(r",\s*(?=\w+=)")  # a comma inside a matrix starts no new setting
+_TASK_OPTIONS = {"classification": "classify", "regression": "regress", None: None}
 
 
 class MetricChoice(NamedTuple):
-    """A metric's class, or instance, and the settings for it."""
+    """A metric's class, or instance, and the settings for it. Without a name, it is the default metric."""
 
     name: str
-    maker: Any
+    maker: object
     settings: dict[str, Any]
     file: str | None = None  # where the user's own code is
 
     @property
     def task(self) -> str | None:
-        """What a ready metric is for."""
-        if self.name not in READY_METRICS:
-            return None
-        return "regress" if self.name in _OF_REGRESSORS else "classify"
+        """The --task that a built-in metric implies."""
+        return _TASK_OPTIONS[resolve_metric(self.build()).task] if is_builtin(self.maker) else None
 
     @property
     def named_columns(self) -> dict[str, str]:
-        """The settings of a ready metric that name a column."""
-        keys = _NAMING_COLUMNS if self.name in READY_METRICS else ()
+        """The settings of a built-in metric that name a column."""
+        keys = resolve_metric(self.build()).column_settings if is_builtin(self.maker) else ()
         return {key: value for key in keys if isinstance(value := self.settings.get(key), str)}
 
-    def build(self) -> Any:
-        if not isinstance(self.maker, type):
-            if self.settings:
-                raise ValueError(f"--metric {self.name} is an instance, so it takes no settings.")
-            return self.maker
-        return self.maker(**self.settings)
+    def build(self) -> object:
+        if isinstance(self.maker, type):
+            return self.maker(**self.settings)
+        if self.settings:
+            raise ValueError(f"--metric {self.name} is an instance, so it takes no settings.")
+        return self.maker
+
+    def check_receives(self, metric_columns: list[str]) -> None:
+        if metric_columns and not self.name:
+            raise ValueError("--metric-columns needs a --metric to receive them.")
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Tell an exception of the user's own code from any other."""
+        """Turn an exception that passed through the user's own file into `MetricRaised`."""
         try:
             yield
         except Exception as error:
@@ -66,47 +71,30 @@ def choose_metric(spec: str | None) -> MetricChoice:
     """Read `cost:fp=1,fn=amount`, `my_metrics.py:Profit` or `package.module:Profit:margin=0.1`."""
     if spec is None:
         return MetricChoice("", None, {})
-    match = _SPEC.fullmatch(spec)
-    head = match["head"] if match else spec
-    pairs = (
-        (part.partition("=") for part in _SETTING_STARTS.split(match["settings"] or "") if part)
-        if match
-        else ()
-    )
+    head, rest = match.groups() if (match := _WITH_SETTINGS.fullmatch(spec)) else (spec, "")
+    pairs = (part.partition("=") for part in _NEXT_SETTING.split(rest) if part)
     settings = {key: _value(text) for key, _, text in pairs}
-    ready = {name.lower(): short for short, name in READY_METRICS.items()} | {
-        short: short for short in READY_METRICS
-    }
-    if name := ready.get(head.lower()):
-        return MetricChoice(
-            name, getattr(importlib.import_module("treesmith.metrics"), READY_METRICS[name]), settings
-        )
+    for short_name, name in METRIC_NAMES.items():
+        if head.lower() in (short_name, name.lower()):
+            return MetricChoice(short_name, BUILTIN_METRICS[name], settings)
     place, _, name = head.rpartition(":")
     if not place or not name.isidentifier():
         raise ValueError(
-            f"--metric is {spec!r}; give FILE.py:Class or one of {', '.join(READY_METRICS)}, with any "
+            f"--metric is {spec!r}; give FILE.py:Class or one of {', '.join(METRIC_NAMES)}, with any "
             "settings after a colon, as in cost:fp=50,fn=amount."
         )
-    module = (
-        _run_file(Path(place).expanduser().resolve())
-        if place.endswith(".py")
-        else importlib.import_module(place)
-    )
-    if not hasattr(getattr(module, name, None), "compute_metric"):
-        own = [
-            key
-            for key, value in vars(module).items()
-            if hasattr(value, "compute_metric") and key != "MetricBase"
-        ]
-        raise ValueError(f"{place} has no metric called {name}; it has {', '.join(own) or 'none'}.")
+    module = _run_file(Path(place).expanduser().resolve()) if place.endswith(".py") else import_module(place)
+    if not is_metric(getattr(module, name, None)):
+        found = [key for key, value in vars(module).items() if is_metric(value) and key != "MetricBase"]
+        raise ValueError(f"{place} has no metric called {name}; it has {', '.join(found) or 'none'}.")
     return MetricChoice(head, getattr(module, name), settings, module.__file__)
 
 
-def stored_metric(estimator: Any) -> MetricChoice:
-    """The ready metric that a loaded model holds, if it holds one."""
-    names = {name: short for short, name in READY_METRICS.items()}
-    name = names.get(type(estimator.metric).__name__, "")
-    return MetricChoice(name, type(estimator.metric), vars(estimator.metric)) if name else choose_metric(None)
+def stored_metric(estimator: TreeEstimator) -> MetricChoice:
+    """The built-in metric that a loaded model holds, if it holds one."""
+    if stored := builtin_as_data(estimator.metric):
+        return MetricChoice(stored["name"], BUILTIN_METRICS[stored["name"]], stored["arguments"])
+    return choose_metric(None)
 
 
 def _value(text: str) -> Any:
@@ -116,8 +104,8 @@ def _value(text: str) -> Any:
         return text
 
 
-def _run_file(path: Path) -> Any:
-    path.stat()  # a file that is absent is no fault of its code
+def _run_file(path: Path) -> ModuleType:
+    path.stat()  # so that an absent file is reported as such, and not as an exception in the user's code
     spec = importlib.util.spec_from_file_location(f"user_metrics_{path.stem}", path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

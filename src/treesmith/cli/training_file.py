@@ -3,21 +3,21 @@
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treesmith.cli import inputs
 from treesmith.cli.identifiers import identifier_doubt, identifier_reason, unread_example
+from treesmith.cli.inputs import LabelledRows, ReadingRecord, metric_data
+from treesmith.cli.messages import listed
 from treesmith.cli.metric_option import MetricChoice
-from treesmith.cli.reading.cells import Cells
-from treesmith.cli.reading.columns import Typed
-from treesmith.cli.reading.data_file import DataFile, listed, open_data
-from treesmith.cli.reading.spelling import MISSING_WORDS, yes_or_no
+from treesmith.cli.reading.categories import yes_or_no
+from treesmith.cli.reading.cells import MISSING_WORDS, Cells
+from treesmith.cli.reading.columns import ColumnReader
+from treesmith.cli.reading.data_file import DataFile, open_data
 from treesmith.cli.reading.totals import refuse_totals
-from treesmith.cli.rows import Rows, metric_data
 
 MAX_NUMBERED_CLASSES = 20
 _NO_CLASS = sorted({*MISSING_WORDS, "?", "."} - {"none"})  # "none" and "-" are often real classes
@@ -25,12 +25,14 @@ _NO_CLASS = sorted({*MISSING_WORDS, "?", "."} - {"none"})  # "none" and "-" are 
 
 @dataclass
 class TrainingFile:
-    rows: Rows
+    """The rows to learn from, and all that `fit` reports or records of how they were read."""
+
+    rows: LabelledRows
     target: str
     is_classifier: bool
     metric: MetricChoice  # with its columns named as the file names them
     trends: dict[str, int]
-    remembered: dict[str, Any]
+    record: ReadingRecord
     report: list[tuple[str, str, str]]  # each column's name, role and description
     doubts: list[str]
 
@@ -39,65 +41,53 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
     with open_data(options.data, [options.target], options.encoding, options.header) as file:
         roles = _Roles(file, options, metric)
         used = [name for name in file.names if name in roles.features or name in roles.special]
-        cells = dict(zip(used, file.whole(file.positions(used)), strict=True))
-        declared = {name: order for name, order in file.declared_orders().items() if name in roles.features}
-    reader = inputs.column_reader(file, options, {})
-    orders = {
-        name: pc.unique(reader.text(order, exact=True).values).drop_null() for name, order in declared.items()
-    }
+        untyped = file.whole(file.positions(used))
+        declared = [order for order in file.declared_orders() if order.name in roles.features]
+    reader = ColumnReader(file.header, options.decimal, options.dates, options.missing)
+    orders = {order.name: pc.unique(reader.text(order).values).drop_null() for order in declared}
 
-    def learn(name: str) -> Typed:
-        is_text = name in roles.text or name in orders or (name == roles.group and name not in roles.features)
-        column = reader.text(cells[name], exact=True) if is_text else reader.learn(cells[name])
+    def learn(cells: Cells) -> Cells:
+        is_only_group = cells.name == roles.group and cells.name not in roles.features
+        is_text = cells.name in roles.text or cells.name in orders or is_only_group
+        column = reader.text(cells) if is_text else reader.learn(cells)
         if column.kind == "number" and (row := pc.index(pc.is_inf(column.values), True).as_py()) >= 0:
-            raise cells[name].error(row, "is infinite; correct it, or give --missing inf.")
+            raise column.error(row, "is infinite; correct it, or give --missing inf.")
         return column
 
     with ThreadPoolExecutor(4) as pool:
-        typed = dict(zip(used, pool.map(learn, used), strict=True))
-    refuse_totals([cells[name]._replace(values=column.values) for name, column in typed.items()])
+        columns = dict(zip(used, pool.map(learn, untyped), strict=True))
+    refuse_totals(list(columns.values()))
     if roles.target not in roles.text:
-        _refuse_missing_words(typed[roles.target], cells[roles.target])
-    y, is_classifier = _read_target(typed[roles.target], cells[roles.target], options.task or metric.task)
-    doubts = roles.leave_out_useless(typed)
-    columns = {name: (typed[name].values, cells[name]) for name in roles.metric_columns}
-    rows = Rows(
-        pa.table({name: _feature(typed[name], orders.get(name)) for name in roles.features}),
+        _refuse_missing_words(columns[roles.target])
+    y, is_classifier = _read_target(columns[roles.target], options.task or metric.task)
+    doubts = roles.leave_out_useless(columns)
+    classes = np.unique(y) if is_classifier and roles.target in roles.metric_columns else None
+    rows = LabelledRows(
+        pa.table({name: _feature(columns[name], orders.get(name)) for name in roles.features}),
         y,
-        metric_data(
-            columns, roles.target, np.unique(y) if is_classifier and roles.target in columns else None, y
-        ),
-        _weights(typed[roles.weight], cells[roles.weight]) if roles.weight else None,
-        _fold_keys(typed[key], cells[key], bool(roles.time)) if (key := roles.time or roles.group) else None,
+        metric_data({name: columns[name] for name in roles.metric_columns}, roles.target, classes, y),
+        _weights(columns[roles.weight]) if roles.weight else None,
+        _fold_keys(columns[key], bool(roles.time)) if (key := roles.time or roles.group) else None,
     )
     # A file without a comma in its numbers does not tell what 1,234 would have meant in it.
-    has_commas = any("comma" in note for it in typed.values() if it.kind == "number" for note in it.notes)
-    knows_marks = options.decimal or has_commas or "," in reader.marks.values()
-    told_orders = {name: options.dates for name in used if options.dates and typed[name].kind == "date"}
-    remembered = {
-        "missing": options.missing,
-        "units": dict(sorted(reader.units.items())),
-        "decimal_marks": dict(sorted(reader.marks.items())) if knows_marks else None,
-        "date_orders": dict(sorted((told_orders | reader.date_orders).items())),
-        "text_columns": [name for name in roles.metric_columns if name in roles.text],
-        "metric": options.metric if metric.file else None,
-        "metric_columns": roles.metric_columns,
-        "weight": roles.weight,
-        "n_unnamed_columns": 0 if file.header.is_in_file else len(file.names),
-    }
-    return TrainingFile(
-        rows,
-        roles.target,
-        is_classifier,
-        roles.metric,
-        roles.trends,
-        {name: value for name, value in remembered.items() if value},
-        [line for name in file.names if (line := roles.report(name, typed.get(name), is_classifier))],
-        doubts,
+    knows_marks = options.decimal or reader.has_commas or "," in reader.marks.values()
+    told_orders = {name: options.dates for name in used if options.dates and columns[name].kind == "date"}
+    record = ReadingRecord(
+        missing=options.missing,
+        units=dict(sorted(reader.units.items())),
+        decimal_marks=cast(dict, dict(sorted(reader.marks.items()))) if knows_marks else {},
+        date_orders=dict(sorted((told_orders | reader.date_orders).items())),
+        text_columns=[name for name in roles.metric_columns if name in roles.text],
+        metric=options.metric if metric.file else "",
+        metric_columns=roles.metric_columns,
+        weight=roles.weight,
+        n_unnamed_columns=0 if file.header.is_in_file else len(file.names),
     )
+    report = [line for name in file.names if (line := roles.report(name, columns.get(name), is_classifier))]
+    return TrainingFile(rows, roles.target, is_classifier, roles.metric, roles.trends, record, report, doubts)
 
 
-def _feature(column: Typed, order: pa.Array | None) -> pa.Array:
+def _feature(column: Cells, order: pa.Array | None) -> pa.Array:
     """Text gets a categorical type, so that the library takes it for categories whatever it looks like."""
     if order is not None:
         return pa.DictionaryArray.from_arrays(pc.index_in(column.values, order), order, ordered=True)
@@ -105,26 +95,27 @@ def _feature(column: Typed, order: pa.Array | None) -> pa.Array:
 
 
 class _Roles:
-    """Columns by role, under the file's own names."""
+    """Columns by role, under the file's own names. A role that no column has is an empty string."""
 
     def __init__(self, file: DataFile, options: Namespace, metric: MetricChoice) -> None:
-        def one(name: str | None) -> Any:
-            return None if name is None else file.names[file.positions([name])[0]]
+        def one(name: str | None) -> str:
+            return "" if name is None else file.names[file.positions([name])[0]]
 
-        def several(option: str) -> list[str]:
-            return inputs.column_names(getattr(options, option), file)
-
-        self.target, self.weight = one(options.target), one(options.weight)
-        self.time, self.group = one(options.time), one(options.group)
+        several = file.names_for
+        self.target = one(options.target)
+        self.weight = one(options.weight)
+        self.time = one(options.time)
+        self.group = one(options.group)
         named = {key: one(name) for key, name in metric.named_columns.items()}
         self.metric = metric._replace(settings=metric.settings | named)
-        self.metric_columns = list(dict.fromkeys([*several("metric_columns"), *named.values()]))
-        self.text, self.kept = several("text"), several("keep") + several("features")
-        self.trends = dict.fromkeys(several("increasing"), 1) | dict.fromkeys(several("decreasing"), -1)
-        self.special = dict.fromkeys(self.metric_columns, "metric")
-        roles = {self.weight: "weight", self.time: "time", self.group: "group", self.target: "target"}
-        self.special |= {name: role for name, role in roles.items() if name is not None}
-        self.left_out = dict.fromkeys(several("drop"), "dropped")
+        self.metric_columns = list(dict.fromkeys([*several(options.metric_columns), *named.values()]))
+        self.text = several(options.text)
+        self.kept = several(options.keep) + several(options.features)
+        self.trends = dict.fromkeys(several(options.increasing), 1)
+        self.trends |= dict.fromkeys(several(options.decreasing), -1)
+        self.special = dict.fromkeys(self.metric_columns, "metric")  # the roles other than feature
+        self.special |= {self.weight: "weight", self.time: "time", self.group: "group", self.target: "target"}
+        self.left_out = dict.fromkeys(several(options.drop), "dropped")  # with the reason
         if self.target in self.kept:
             raise ValueError(f"The target {self.target!r} cannot also be a feature.")
         if both := [name for name in self.kept if name in self.left_out]:
@@ -134,22 +125,25 @@ class _Roles:
             for name in file.names
             if name in self.kept or not (options.features or name in self.special or name in self.left_out)
         )
-        self._unnamed = {name for name, own in zip(file.names, file.header.names, strict=True) if not own}
+        self._unnamed = {name for name, cell in zip(file.names, file.header.names, strict=True) if not cell}
+        self._empty: set[str] = set()
 
-    def leave_out_useless(self, typed: dict[str, Typed]) -> list[str]:
+    def leave_out_useless(self, columns: dict[str, Cells]) -> list[str]:
         """Drop empty columns and identifiers. Return a warning for each feature that may be one."""
         doubts = []
         for name in [name for name in self.features if name not in self.kept]:
-            if typed[name].values.null_count == len(typed[name].values):
+            column = columns[name]
+            if column.values.null_count == len(column.values):
+                self._empty.add(name)
                 self.left_out[name] = "empty"
-            elif reason := identifier_reason(name, typed[name]):
+            elif reason := identifier_reason(column):
                 self.left_out[name] = f"an identifier: {reason}; --keep learns from it anyway"
-                if example := unread_example(name, typed[name]):
+                if example := unread_example(column):
                     self.left_out[name] = (
                         f"text such as {example!r}, which is not read as a date or a number; if it is one, "
                         "write it as 2024-01-13 or 1234.5"
                     )
-            elif doubt := identifier_doubt(name, typed[name]):
+            elif doubt := identifier_doubt(column):
                 doubts.append(f"{name!r} may be an identifier, as {doubt}; settle it with --drop or --keep.")
         self.features = dict.fromkeys(name for name in self.features if name not in self.left_out)
         if not self.features:
@@ -157,67 +151,62 @@ class _Roles:
             raise ValueError(f"No column is left to learn from.{causes}")
         return doubts
 
-    def report(self, name: str, column: Typed | None, is_classifier: bool) -> tuple[str, str, str] | None:
-        if name in self._unnamed and self.left_out.get(name) == "empty":
+    def report(self, name: str, column: Cells | None, is_classifier: bool) -> tuple[str, str, str] | None:
+        """A column's name, role and description; None for one with neither a name nor values."""
+        if name in self._unnamed and name in self._empty:
             return None
         if column is None or (name in self.left_out and name not in self.special):
             return name, "left out", self.left_out.get(name, "not among --features")
-        roles = ["feature"] * (name in self.features) + ([self.special[name]] if name in self.special else [])
         if name != self.target:
-            return name, ", ".join(roles), _describe(column)
+            roles = ["feature" if name in self.features else None, self.special.get(name)]
+            return name, ", ".join(filter(None, roles)), _describe(column)
         if not is_classifier:
             return name, "target", f"{_describe(column)} (--task classify reads classes)"
         classes = sorted(pc.unique(column.values).to_pylist())
+        count = f"{len(classes):,} classes"
         if column.kind != "number":
-            return (
-                name,
-                "target",
-                "; ".join([f"{len(classes):,} classes: {listed(classes, 6)}", *column.notes]),
-            )
-        shown = listed([int(label) for label in classes], 6)
-        return name, "target", f"{len(classes):,} classes: {shown} (--task regress reads amounts)"
+            return name, "target", "; ".join([f"{count}: {listed(classes, 6)}", *column.notes])
+        return name, "target", f"{count}: {listed(list(map(int, classes)), 6)} (--task regress reads amounts)"
 
 
-def _describe(column: Typed) -> str:
+def _describe(column: Cells) -> str:
     values = column.values
     n_missing = pc.sum(values.is_null(nan_is_null=True)).as_py()
     if column.kind == "category":
         levels = pc.unique(values).drop_null()
-        what = (
-            f"text, {len(levels):,} categories: {listed(levels[:4].to_pylist())}{', ...' * (len(levels) > 4)}"
-        )
+        more = ", ..." if len(levels) > 4 else ""
+        what = f"text, {len(levels):,} categories: {listed(levels[:4].to_pylist())}{more}"
     elif column.kind == "boolean" or n_missing == len(values):
         what = "true or false" if column.kind == "boolean" else "empty"
     else:
         ends = [end.as_py() for end in pc.min_max(values).values()]
         low, high = (f"{end:.7g}" if column.kind == "number" else str(end.date()) for end in ends)
         what = f"{column.kind}, {low} to {high}"
-    return "; ".join([what, *[f"{n_missing:,} missing"] * bool(n_missing), *column.notes])
+    return "; ".join([f"{what}; {n_missing:,} missing" if n_missing else what, *column.notes])
 
 
-def _refuse_missing_words(target: Typed, cells: Cells) -> None:
+def _refuse_missing_words(target: Cells) -> None:
     if target.kind == "category":
         is_missing = pc.is_in(pc.ascii_lower(target.values), pa.array(_NO_CLASS))
         if (row := pc.index(is_missing, True).as_py()) >= 0:
-            raise cells.error(
-                row,
-                f"has {target.values[row].as_py()!r}, but every row needs a target; remove such rows or, if "
-                f"that is a class, give --text {cells.name}.",
-            )
+            advice = f"remove such rows or, if that is a class, give --text {target.name}"
+            word = target.values[row].as_py()
+            raise target.error(row, f"has {word!r}, but every row needs a target; {advice}.")
 
 
-def _read_target(column: Typed, cells: Cells, task: str | None) -> tuple[np.ndarray, bool]:
-    """The answers, and whether they are classes."""
-    y, name = inputs.complete(column.values, cells, "a target"), cells.name
+def _read_target(column: Cells, task: str | None) -> tuple[np.ndarray, bool]:
+    """The target's values, and whether they are classes."""
+    y = column.complete("a target")
+    name = column.name
     if column.kind == "date":
         raise ValueError(f"The target {name!r} holds dates; if those are classes, give --text {name}.")
     if column.kind == "category" and task == "regress":  # as for the uplift on a yes-or-no outcome
         answers = {text: yes_or_no(text) for text in set(y)}
         if None in answers.values():
             row = next(row for row, text in enumerate(y) if answers[text] is None)
-            raise cells.error(row, f"has {y[row]!r}, but a regression needs numbers.")
+            raise column.error(row, f"has {y[row]!r}, but a regression needs numbers.")
         return np.array([answers[text] for text in y], float), False
-    if column.kind == "category" and task is None and identifier_reason("", column):
+    if column.kind == "category" and task is None and identifier_reason(column):
         raise ValueError(f"Most rows have their own {name!r}; if those are classes, give --task classify.")
     if column.kind != "number":
         return y, task != "regress"
@@ -226,23 +215,22 @@ def _read_target(column: Typed, cells: Cells, task: str | None) -> tuple[np.ndar
         n_values = pc.count_distinct(column.values).as_py() if is_whole.all() else np.inf
         task = "classify" if n_values <= max(2, min(MAX_NUMBERED_CLASSES, len(y) / 3)) else "regress"
     if task == "classify" and not is_whole.all():
-        raise cells.error(
-            int(is_whole.argmin()), f"has {y[~is_whole][0]}; if that is a class, give --text {name}."
-        )
+        row = int(is_whole.argmin())
+        raise column.error(row, f"has {y[row]}; if that is a class, give --text {name}.")
     return (y.astype(np.int64), True) if task == "classify" else (y, False)
 
 
-def _weights(column: Typed, cells: Cells) -> np.ndarray:
+def _weights(column: Cells) -> np.ndarray:
     if column.kind != "number":
-        raise ValueError(f"--weight needs numbers, but {cells.name!r} holds {_describe(column)}.")
-    return inputs.complete(column.values, cells, "a weight")
+        raise ValueError(f"--weight needs numbers, but {column.name!r} holds {_describe(column)}.")
+    return column.complete("a weight")
 
 
-def _fold_keys(column: Typed, cells: Cells, is_time: bool) -> np.ndarray:
-    inputs.complete(column.values, cells, "a time" if is_time else "a group")
+def _fold_keys(column: Cells, is_time: bool) -> np.ndarray:
+    column.complete("a time" if is_time else "a group")
     if is_time and column.kind == "category":
         # Only text that starts with the year and has one width, such as 2024-03 or 2024Q1, sorts by time.
         sorts = pc.all(pc.match_substring_regex(column.values, r"^\d{4}\D*\d+$")).as_py()
         if not sorts or pc.count_distinct(pc.binary_length(column.values)).as_py() > 1:
-            raise ValueError(f"--time needs dates or numbers, but {cells.name!r} holds {_describe(column)}.")
+            raise ValueError(f"--time needs dates or numbers, but {column.name!r} holds {_describe(column)}.")
     return pc.rank(column.values, tiebreaker="dense").to_numpy()

@@ -7,7 +7,8 @@ import narwhals as nw
 import numpy as np
 
 # Two indexes are nearly the same if they differ in this share of their labels or, in a small table, in a few.
-# The share is below that of a usual test set, as a shuffled training set overlaps a new index in the rest.
+# The share must stay below the size of a usual test set: a shuffled training set lacks that share of the
+# labels 0 to n, and must not be taken for those labels in another order.
 MAX_UNSHARED_SHARE = 0.02
 MAX_FEW_LABELS = 5
 MIN_ROWS_PER_UNSHARED_LABEL = 20
@@ -34,8 +35,8 @@ def check_row_arguments(X: Any, **arguments: Any) -> None:
 
 def refuse_masked(values: Any, name: str) -> None:
     """NumPy's conversions drop a mask, which would let the values beneath it pass for data."""
-    if (rows_are_masked(values) and (values := np.ma.array(values)).ndim) or np.ma.isMaskedArray(values):
-        rows = np.nonzero(np.atleast_1d(np.ma.getmaskarray(values)))[0]
+    if is_masked(values):
+        rows = np.nonzero(np.atleast_1d(np.ma.getmaskarray(np.ma.array(values))))[0]
         if len(rows):
             raise ValueError(
                 f"{name} has masked values, first in row {rows[0]}. Only X may have missing values: fill "
@@ -43,11 +44,10 @@ def refuse_masked(values: Any, name: str) -> None:
             )
 
 
-def rows_are_masked(values: Any) -> bool:
-    """Whether this is a list with masked arrays in it, as iterating over a masked array gives."""
-    return isinstance(values, list | tuple) and any(
-        issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values))
-    )
+def is_masked(values: Any) -> bool:
+    """Whether this is a masked array, or a list with some in it, as iterating over a masked array gives."""
+    types = set(map(type, values)) if isinstance(values, list | tuple) else [type(values)]
+    return any(issubclass(found, np.ma.MaskedArray) for found in types)
 
 
 def _is_pandas(value: Any) -> bool:
@@ -59,17 +59,17 @@ def _is_reordered(argument: Any, index: Any) -> bool:
 
     An index with other labels, as after `reset_index` on a part of a table, says nothing about the order.
     """
-    own = argument.index
-    if len(own) != len(index) or own.nlevels != index.nlevels or own.equals(index):
+    labels = argument.index
+    if len(labels) != len(index) or labels.nlevels != index.nlevels or labels.equals(index):
         return False
-    codes = index.append(own).factorize(use_na_sentinel=False)[0]
+    codes = index.append(labels).factorize(use_na_sentinel=False)[0]
     wanted, found = np.split(codes, 2)
     is_shared = np.bincount(wanted, minlength=len(codes)) == np.bincount(found, minlength=len(codes))
     wanted, rows = wanted[is_shared[wanted]], np.flatnonzero(is_shared[found])
-    few = min(MAX_FEW_LABELS, len(own) // MIN_ROWS_PER_UNSHARED_LABEL)
-    is_reset = own.equals(nw.dependencies.get_pandas().RangeIndex(len(own)))
-    if len(own) - len(rows) > (0 if is_reset else max(few, MAX_UNSHARED_SHARE * len(own))):
+    few = min(MAX_FEW_LABELS, len(labels) // MIN_ROWS_PER_UNSHARED_LABEL)
+    is_reset = labels.equals(nw.dependencies.get_pandas().RangeIndex(len(labels)))
+    if len(labels) - len(rows) > (0 if is_reset else max(few, MAX_UNSHARED_SHARE * len(labels))):
         return False
     by_index = np.empty(len(rows), np.intp)
     by_index[np.argsort(wanted, kind="stable")] = rows[np.argsort(found[rows], kind="stable")]
-    return not argument.take(by_index).set_axis(own[rows]).equals(argument.take(rows))
+    return not argument.take(by_index).set_axis(labels[rows]).equals(argument.take(rows))

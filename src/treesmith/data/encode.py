@@ -1,24 +1,18 @@
 """Turn a table into the numeric matrix that trees read."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from treesmith.data.long_integers import has_long_numbers, refuse_merged, refuse_ties
-from treesmith.data.order import keeps_order, sorted_categories
 from treesmith.data.scalars import is_period, plain_category
-from treesmith.data.schema import Column, Name, Schema, Usage
-from treesmith.data.table import FrameTable, Table, open_table
+from treesmith.data.schema import Column, Kind, Name, Schema, Usage, keeps_order, sorted_categories
+from treesmith.data.table import FeatureTable, FrameTable, open_table
 from treesmith.data.text_columns import are_codes, reads_as_number, refuse_misread_text
-from treesmith.data.values import (
-    Values,
-    used_levels,
-    with_levels,
-    without_levels,
-)
+from treesmith.data.values import Values, used_levels, with_levels, without_levels
 
 MIN_BATCH_ROWS = 10  # in fewer rows, a column may well be all missing or all new by chance
 
@@ -37,9 +31,10 @@ def learn_columns(
         raise ValueError(
             f"X has {table.n_rows} rows and {table.n_columns} columns; it needs at least one of each."
         )
-    names: list[Any] = table.names or [None] * table.n_columns
+    names: Sequence[Name | None] = table.names or [None] * table.n_columns
     columns = [Column(name) for name in names]
     forced = _forced_categories(categorical_features, Schema(tuple(columns)))
+    only_numbers = categorical_features is None
     matrix = None if forced else table.as_numbers()
     if matrix is None or table.has_long_integers(matrix):
         matrix = np.empty((table.n_rows, table.n_columns), order="F")
@@ -51,9 +46,7 @@ def learn_columns(
             elif values.levels and not values.is_declared and all(map(is_period, values.levels)):
                 # Periods are read as levels, since a model that has them as categories needs their names.
                 values = without_levels(values, "date", label)
-            elif values.levels is not None and (
-                categorical_features is None or _hides_numbers(values, table)
-            ):
+            elif values.levels is not None and (only_numbers or _hides_numbers(values, table)):
                 values = without_levels(values, "number", label)
             elif values.levels is not None and not values.is_declared:
                 check_text(values.levels, label, values.array)
@@ -71,7 +64,7 @@ def encode(X: Any, schema: Schema, model_name: str = "the model") -> np.ndarray:
     if matrix is None or (_needs_digits(usage) and table.has_long_integers(matrix)):
         matrix = np.empty((table.n_rows, len(schema.columns)), order="F")
         for j, column in enumerate(schema.columns):
-            if column.unlisted and not column.categories:
+            if column.is_ignored:
                 matrix[:, j] = np.nan
             else:
                 values = table.column(j if positions is None else positions[j])
@@ -100,13 +93,13 @@ def _warn_of_blank(values: Values, schema: Schema, feature: int) -> None:
 
 
 def new_categories(X: Any, schema: Schema) -> dict[int, Column]:
-    """By feature, the category columns to which these rows add something, with that added."""
-    table, found = open_table(X), {}
-    positions = _find_columns(table, schema, "the model")
+    """The columns in which these rows have new categories, extended by those, and keyed by feature."""
+    table = open_table(X)
+    positions = _find_columns(table, schema, "the model") or range(table.n_columns)
+    found = {}
     for j, column in enumerate(schema.columns):
         if column.kind == "category":
-            values = with_levels(table.column(j if positions is None else positions[j]))
-            found[j] = _extended(column, values, repr(schema.label(j)))
+            found[j] = _extended(column, with_levels(table.column(positions[j])), repr(schema.label(j)))
     return {j: column for j, column in found.items() if column != schema.columns[j]}
 
 
@@ -129,13 +122,12 @@ def _describe_column(name: Name | None, values: Values) -> Column:
     if values.levels is None:
         return Column(name, values.kind, time_zone=values.time_zone)
     if values.is_ordered:  # a level that no row has still has its place in the order
-        return Column(
-            name, "category", tuple(dict.fromkeys(map(plain_category, values.levels))), is_ordered=True
-        )
+        categories = tuple(dict.fromkeys(map(plain_category, values.levels)))
+        return Column(name, "category", categories, is_ordered=True)
     return Column(name, "category", sorted_categories(map(plain_category, used_levels(values).values())))
 
 
-def _find_columns(table: Table, schema: Schema, model_name: str) -> list[int] | None:
+def _find_columns(table: FeatureTable, schema: Schema, model_name: str) -> list[int] | None:
     """Where the model's columns are in the table; None if they are all of it, in order."""
     names = table.fields or table.names
     if names is None or not schema.has_names or (table.fields and _are_in_place(table.fields, schema.names)):
@@ -148,7 +140,7 @@ def _find_columns(table: Table, schema: Schema, model_name: str) -> list[int] | 
     if names == schema.names:
         return None
     # A file's header is always text, so the column named 7 may come back as "7".
-    position_of: dict[Any, int] = {str(name): j for j, name in enumerate(names)}
+    position_of: dict[Name | None, int] = {str(name): j for j, name in enumerate(names)}
     position_of |= {name: j for j, name in enumerate(names)}
     found = [position_of.get(name, position_of.get(str(name), -1)) for name in schema.names]
     if absent := [name for name, position in zip(schema.names, found, strict=True) if position < 0]:
@@ -156,23 +148,24 @@ def _find_columns(table: Table, schema: Schema, model_name: str) -> list[int] | 
     return found
 
 
-def _are_in_place(fields: list[Name], names: list[Any]) -> bool:
+def _are_in_place(fields: list[Name], names: list[Name | None]) -> bool:
     """Whether named tuples can be read by position. Their fields cannot spell every name, so may differ."""
     shared = set(fields) & set(names)
-    return len(fields) == len(names) and all(
-        field == name for field, name in zip(fields, names, strict=True) if field in shared
-    )
+    pairs = zip(fields, names, strict=False)
+    return len(fields) == len(names) and all(field == name for field, name in pairs if field in shared)
 
 
 def _encode_column(values: Values, column: Column, label: str, usage: Usage | None = None) -> np.ndarray:
     if column.kind == "category":
-        return _encode_categories(with_levels(values), column, label)
+        values = with_levels(values)
+        # None becomes NaN, and the last entry serves code -1.
+        return np.array([*_codes_of(values, column, label), None], np.float64).take(values.array)
     if values.levels is not None:
         values = without_levels(values, column.kind, label)
     dates_differ = (values.kind == "date") != (column.kind == "date")
     zones_differ = (values.time_zone is None) != (column.time_zone is None)
     if (dates_differ or zones_differ) and (values.array == values.array).any():
-        found, wanted = _describe(values.kind, values.time_zone), _describe(column.kind, column.time_zone)
+        found, wanted = (_kind_text(side.kind, side.time_zone) for side in (values, column))
         raise ValueError(f"Column {label} holds {found}, but the model expects {wanted}.")
     if values.array.dtype.kind != "f" and _needs_digits(usage) and has_long_numbers(values.array):
         if usage is None:
@@ -187,14 +180,10 @@ def _needs_digits(usage: Usage | None) -> bool:
     return usage is None or usage.long_thresholds.size > 0
 
 
-def _encode_categories(values: Values, column: Column, label: str) -> np.ndarray:
-    # None becomes NaN, and the last entry serves code -1.
-    return np.array([*_codes_of(values, column, label), None], np.float64).take(values.array)
-
-
 def _codes_of(values: Values, column: Column, label: str) -> list[int | None]:
     """The column's code for each level; None for one that is new."""
-    levels, code_of = values.levels or [], column.codes
+    levels = values.levels or []
+    code_of = column.codes
     codes = [code_of.get(level if type(level) is str else plain_category(level)) for level in levels]
     if levels and not isinstance(levels[0], str):
         column.spellings.check_digits(levels, label)
@@ -207,11 +196,11 @@ def _codes_of(values: Values, column: Column, label: str) -> list[int | None]:
     return codes
 
 
-def _describe(kind: str, time_zone: str | None) -> str:
+def _kind_text(kind: Kind, time_zone: str | None) -> str:
     return f"dates {'with' if time_zone else 'without'} a time zone" if kind == "date" else f"{kind}s"
 
 
-def _hides_numbers(values: Values, table: Table) -> bool:
+def _hides_numbers(values: Values, table: FeatureTable) -> bool:
     """Whether a column of objects or array text is really numbers, which must not pass for categories."""
     if values.is_ordered:
         return False

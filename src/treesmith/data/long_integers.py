@@ -24,16 +24,21 @@ def has_long_numbers(array: np.ndarray) -> bool:
     return max(np.fmax.reduce(array, None).item(), -np.fmin.reduce(array, None).item()) >= MAX_EXACT_INTEGER
 
 
-def refuse_merged(numbers: np.ndarray, label: str) -> None:
-    """Refuse a training column in which rounding leaves no room for a threshold between two numbers."""
+def merged_pair(numbers: np.ndarray) -> list[int]:
+    """The first two numbers between which rounding leaves no room for a threshold, or an empty list."""
     distinct = np.unique(numbers[numbers == numbers])
-    floats, is_rounded = distinct.astype(np.float64), _is_rounded(distinct)
+    floats = distinct.astype(np.float64)
+    is_rounded = _is_rounded(distinct)
     is_merged = (floats[1:] <= np.nextafter(floats[:-1], np.inf)) & (is_rounded[1:] | is_rounded[:-1])
-    if is_merged.any():
-        low, high = distinct[is_merged.argmax() :][:2].tolist()
+    return distinct[is_merged.argmax() :][:2].tolist() if is_merged.any() else []
+
+
+def refuse_merged(numbers: np.ndarray, label: str) -> None:
+    """Refuse a training column with numbers that no threshold could tell apart."""
+    if pair := merged_pair(numbers):
         raise ValueError(
-            f"Column {label} holds {low} and {high}, which are too long to be told apart as floats (the "
-            f"limit is 2**53). {_CURE}"
+            f"Column {label} holds {pair[0]} and {pair[1]}, which are too long to be told apart as floats "
+            f"(the limit is 2**53). {_CURE}"
         )
 
 

@@ -50,13 +50,16 @@ def check_metric_data_length(metric_data: Any, n_rows: int) -> None:
 
 def text_names(metric_data: Any) -> tuple[str, ...]:
     """The names of a table's or a dict's columns, if all are text."""
-    frame = None if metric_data is None or isinstance(metric_data, Mapping) else as_frame(metric_data)
-    names = tuple(metric_data if isinstance(metric_data, Mapping) else () if frame is None else frame.columns)
+    if isinstance(metric_data, Mapping):
+        names = tuple(metric_data)
+    else:
+        frame = None if metric_data is None else as_frame(metric_data)
+        names = () if frame is None else tuple(frame.columns)
     return names if all(isinstance(name, str) for name in names) else ()
 
 
 def in_order(metric_data: Any, names: Sequence[str]) -> Any:
-    """With its columns in this order, if it has just these; a metric may read them by position."""
+    """Put the columns in this order, if they are just these, since a metric may read them by position."""
     found = text_names(metric_data) if names else ()
     if list(found) == list(names) or sorted(found) != sorted(names):
         return metric_data

@@ -8,6 +8,7 @@ import narwhals as nw
 import numpy as np
 
 Category = str | int | float | bool
+AnyDate = datetime.date | np.datetime64
 
 EPOCH = datetime.datetime(1970, 1, 1)
 MAX_EXACT_INTEGER = 2**53  # float64 holds every whole number up to this one

@@ -1,5 +1,6 @@
 """What a model knows of its table: column names and kinds, category lists and class labels."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -27,7 +28,7 @@ class Column:
     categories: tuple[Category, ...] = ()
     time_zone: str | None = None
     is_ordered: bool = False  # whether `categories` run from the lowest to the highest
-    # What the categories are, if they were left out since no split used them. An edit may have named some.
+    # The categories' type, if a file left them out as no split used them. A later edit may have listed some.
     unlisted: CategoryType | None = None
 
     @cached_property
@@ -41,8 +42,13 @@ class Column:
     @property
     def category_type(self) -> CategoryType:
         """Whether floats can hold the categories, or only text can."""
-        are_floats = all(not isinstance(it, str) and float(it) == it for it in self.categories)
+        are_floats = all(not isinstance(level, str) and float(level) == level for level in self.categories)
         return self.unlisted or ("numbers" if are_floats else "text")
+
+    @property
+    def is_ignored(self) -> bool:
+        """Whether no split uses the column and none of its categories is known, so it need not be read."""
+        return self.unlisted is not None and not self.categories
 
     def without_categories(self) -> "Column":
         if not self.categories:
@@ -99,3 +105,27 @@ class Schema:
     @cached_property
     def _positions(self) -> dict[Name, int]:
         return {column.name: j for j, column in enumerate(self.columns) if column.name is not None}
+
+
+def sorted_categories(categories: Iterable[Category]) -> tuple[Category, ...]:
+    """Numbers and then text, each ascending."""
+    return tuple(sorted(set(categories), key=lambda category: (isinstance(category, str), category)))
+
+
+def keeps_order(part: Sequence[Category], whole: Sequence[Category]) -> bool:
+    """Whether `whole` has all of `part`, in the same order."""
+    remaining = iter(whole)
+    return all(category in remaining for category in part)
+
+
+def common_order(orders: Sequence[tuple[Category, ...]], label: str) -> tuple[Category, ...]:
+    """One order for a column whose chunks or partitions each declare their own."""
+    longest = max(orders, key=len, default=())
+    for whole in (longest, sorted_categories(category for order in orders for category in order)):
+        if all(keeps_order(order, whole) for order in orders):
+            return whole
+    other = next(order for order in orders if not keeps_order(order, longest))
+    raise ValueError(
+        f"Column {label} is ordered, but one part of it declares {list(longest[:10])} and another "
+        f"{list(other[:10])}. Give the whole column one list of categories."
+    )

@@ -1,7 +1,6 @@
 """Find the category that a value stands for, when it is not spelt or typed as it was in training."""
 
 import contextlib
-import datetime
 import decimal
 import itertools
 import re
@@ -12,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.data.scalars import MAX_EXACT_INTEGER, Category, plain_category, read_moment
+from treesmith.data.scalars import MAX_EXACT_INTEGER, AnyDate, Category, plain_category, read_moment
 
 _NUMERAL = re.compile(r"[-+]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(e[-+]?\d{1,3})?", re.ASCII)
 _FLOAT_OF_WHOLE = re.compile(r"(-?\d+)\.0", re.ASCII)
 _BOOLEANS = {"true": 1, "false": 0}
 
-Key = Callable[[Any], Hashable | None]
+# Gives equal keys to values that count as one category, and None to a value that it does not apply to.
+SpellingKey = Callable[[Any], Hashable | None]
 
 
 class Spellings:
@@ -26,22 +26,22 @@ class Spellings:
 
     def __init__(self, categories: Sequence[Category]) -> None:
         self._categories = categories
-        self._indexes: dict[Key, dict[Hashable, list[int]]] = {}
+        self._indexes: dict[SpellingKey, dict[Hashable, list[int]]] = {}
 
     def find(self, level: Any, label: str) -> int | None:
         """The code of a value that is not among the categories as it stands; None if it is really new."""
         if isinstance(level, bytes):
             level = level.decode(errors="replace")
         if not isinstance(level, str):
-            keys: tuple[Key, ...] = (_moment,) if _is_date(level) else (_number, _single_precision)
-            codes = self._first_found(level, keys) or self._first_found(str(level), (_spaced,))
-        elif codes := self._index(_folded).get(_folded(level), []):
-            codes = self._lookup(_spaced, level) or codes
+            keys = (_moment,) if isinstance(level, AnyDate) else (_number, _single_precision)
+            codes = self._lookup(level, *keys, evenly_spaced)
+        elif codes := self._lookup(level, _folded):
+            codes = self._lookup(level, evenly_spaced) or codes
         elif self._are_all_words:
             return None
         else:
             # As text, 1.10 and 1.1 may be two codes, so only a category that is a number matches by value.
-            codes = self._first_found(level, (_number, _moment))
+            codes = self._lookup(level, _number, _moment)
             codes = [code for code in codes if self._may_be_retyped(self._categories[code], level)]
         if len(codes) > 1:
             raise ValueError(
@@ -78,8 +78,9 @@ class Spellings:
 
     @cached_property
     def _rounded(self) -> dict[float, Category]:
-        numbers = ((_number(category), category) for category in self._categories)
-        return {float(number): it for number, it in numbers if number is not None and float(number) != number}
+        """The categories that no float holds exactly, by the float that they round to."""
+        numbers = zip(map(_number, self._categories), self._categories, strict=True)
+        return {float(exact): category for exact, category in numbers if exact and float(exact) != exact}
 
     @cached_property
     def _are_all_words(self) -> bool:
@@ -99,20 +100,20 @@ class Spellings:
         return self._has_one_width and _has_lost_zeros(text, category)
 
     def _could_be_new(self, level: Any) -> bool:
-        if _is_date(level):
+        if isinstance(level, AnyDate):
             return bool(self._index(_moment))
         if _number(level) is None:
             return self._has_text
         return isinstance(level, str) or bool(self._index(_number))
 
-    def _first_found(self, level: Any, keys: Sequence[Key]) -> list[int]:
-        return next(filter(None, (self._lookup(key, level) for key in keys)), [])
+    def _lookup(self, level: Any, *keys: SpellingKey) -> list[int]:
+        """The codes of the categories that match a value, under the first key that matches any."""
+        for key in keys:
+            if (found := key(level)) is not None and found in self._index(key):
+                return self._index(key)[found]
+        return []
 
-    def _lookup(self, key: Key, level: Any) -> list[int]:
-        found = key(level)
-        return [] if found is None else self._index(key).get(found, [])
-
-    def _index(self, key: Key) -> dict[Hashable, list[int]]:
+    def _index(self, key: SpellingKey) -> dict[Hashable, list[int]]:
         if key not in self._indexes:
             index: dict[Hashable, list[int]] = {}
             for code, category in enumerate(self._categories):
@@ -122,19 +123,19 @@ class Spellings:
         return self._indexes[key]
 
 
-def _spaced(level: Any) -> str:
-    """The same for texts that differ only in spaces or in Unicode form."""
+def evenly_spaced(level: Any) -> str:
+    """A key that is equal for texts that differ only in spaces or in Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", str(level)).split())
 
 
 def _folded(level: Any) -> str:
-    """Also the same whatever the case, and for "7" and the "7.0" that it becomes by way of a float."""
-    text = _spaced(level).casefold()
+    """A key that also ignores case, and is equal for "7" and the "7.0" that it becomes by way of a float."""
+    text = evenly_spaced(level).casefold()
     return text[:-2] if text.endswith(".0") and _FLOAT_OF_WHOLE.fullmatch(text) else text
 
 
 def _number(level: Any) -> decimal.Decimal | None:
-    """The same for 1, 1.0, "1", True and "true"."""
+    """A key that is equal for 1, 1.0, "1", True and "true"."""
     text = str(level).strip().lower()
     if text in _BOOLEANS:
         return decimal.Decimal(_BOOLEANS[text])
@@ -142,22 +143,18 @@ def _number(level: Any) -> decimal.Decimal | None:
 
 
 def _single_precision(level: Any) -> float | None:
-    """The same for a fraction in float32 and in float64."""
+    """A key that is equal for a fraction in float32 and in float64."""
     if isinstance(level, float) and not level.is_integer() and abs(level) < MAX_EXACT_INTEGER:
         return float(np.float32(level))
     return None
 
 
 def _moment(level: Any) -> float | None:
-    """Dates are kept as text when they are categories, and each type of date spells the same day its way."""
-    if _is_date(level) or (isinstance(level, str) and level[4:5] == level[7:8] == "-"):
+    """A key that is equal for one moment in any type of date, and in the text that a category keeps."""
+    if isinstance(level, AnyDate) or (isinstance(level, str) and level[4:5] == level[7:8] == "-"):
         with contextlib.suppress(ValueError):
             return read_moment(level)[0]
     return None
-
-
-def _is_date(level: Any) -> bool:
-    return isinstance(level, datetime.date | np.datetime64)
 
 
 def _has_lost_zeros(level: Any, category: Category) -> bool:

@@ -7,14 +7,14 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from treesmith.data.alignment import rows_are_masked
+from treesmith.data.alignment import is_masked
 from treesmith.data.long_integers import has_long_numbers
 from treesmith.data.schema import Name
 from treesmith.data.values import Values, read_column, read_pandas_categorical, read_vector
 
 
 class ArrayTable:
-    """An array, or a list of rows. Named tuples have `fields`."""
+    """An array, or a list of rows. If the rows are named tuples, `fields` has their names."""
 
     def __init__(self, X: Any) -> None:
         self.fields = _fields_of(X)
@@ -54,18 +54,14 @@ class FrameTable:
     def as_numbers(self, positions: Sequence[int] | None = None) -> np.ndarray | None:
         """Some or all columns at once, if they hold only numbers."""
         frame = self._frame if positions is None else self._frame[:, list(positions)]
-        is_numeric = all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.values())
-        is_numeric &= {nw.Int128, nw.UInt128}.isdisjoint(
-            map(type, frame.schema.values())
-        )  # NumPy has neither
-        return _as_floats(frame.to_numpy()) if is_numeric else None
+        dtypes = frame.schema.values()
+        is_numeric = all(dtype.is_integer() or dtype.is_float() for dtype in dtypes)
+        fits_numpy = {nw.Int128, nw.UInt128}.isdisjoint(map(type, dtypes))
+        return _as_floats(frame.to_numpy()) if is_numeric and fits_numpy else None
 
     def has_long_integers(self, numbers: np.ndarray) -> bool:
         """Whether `as_numbers` may have rounded something to give these numbers."""
-        return self._has_integers() and has_long_numbers(numbers)
-
-    def _has_integers(self) -> bool:
-        return any(dtype.is_integer() for dtype in self._frame.schema.values())
+        return any(dtype.is_integer() for dtype in self._frame.schema.values()) and has_long_numbers(numbers)
 
     def column(self, position: int) -> Values:
         return read_column(self._frame.get_column(self._labels[position]), repr(self.names[position]))
@@ -80,13 +76,13 @@ class PandasTable(FrameTable):
 
     def as_numbers(self, positions: Sequence[int] | None = None) -> np.ndarray | None:
         frame = self._native if positions is None else self._native.take(positions, axis=1)
-        is_numeric = all(
-            isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes.array)
-        )
+        dtypes = set(frame.dtypes.array)
+        is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
         return _as_floats(frame.to_numpy()) if is_numeric else None
 
-    def _has_integers(self) -> bool:
-        return any(dtype.kind in "iu" for dtype in set(self._native.dtypes.array))
+    def has_long_integers(self, numbers: np.ndarray) -> bool:
+        dtypes = set(self._native.dtypes.array)
+        return any(dtype.kind in "iu" for dtype in dtypes) and has_long_numbers(numbers)
 
     def column(self, position: int) -> Values:
         series = self._native[self._labels[position]]
@@ -97,10 +93,10 @@ class PandasTable(FrameTable):
         return super().column(position)
 
 
-Table = ArrayTable | FrameTable
+FeatureTable = ArrayTable | FrameTable
 
 
-def open_table(X: Any) -> Table:
+def open_table(X: Any) -> FeatureTable:
     if type(X) is not np.ndarray and type(X).__module__.startswith("dask"):
         raise TypeError(
             "X is a Dask collection, which may not fit in memory, and this needs all its rows at once. Pass "
@@ -144,7 +140,7 @@ def _fields_of(X: Any) -> list[Name] | None:
 
 
 def _checked_array(X: Any) -> np.ndarray:
-    if np.ma.isMaskedArray(X) or rows_are_masked(X):
+    if is_masked(X):
         X = _with_missing_values(np.ma.array(X))
     array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, input_name="X")
     # NumPy turns the numbers of a mixed list into text, or rounds them, so such a list is read again.

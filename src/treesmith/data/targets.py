@@ -9,13 +9,13 @@ from treesmith.data.alignment import refuse_masked
 from treesmith.data.long_integers import has_long_numbers
 from treesmith.data.values import read_vector, with_levels
 
-LARGEST_COUNTED_LABEL = 10_000
+MAX_COUNTED_LABEL = 10_000  # whole labels below this are counted, which is quicker than sorting them
 
 
 def read_classes(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted class labels, and each row's index among them."""
     y = _vector(y, "y", n_rows)
-    if y.dtype.kind in "biu" and y.min() >= 0 and y.max() < LARGEST_COUNTED_LABEL:
+    if y.dtype.kind in "biu" and y.min() >= 0 and y.max() < MAX_COUNTED_LABEL:
         is_class = np.bincount(y.astype(np.intp, copy=False)) > 0
         indices = (np.cumsum(is_class, dtype=np.int32) - 1).take(y)
         return np.flatnonzero(is_class).astype(y.dtype), indices

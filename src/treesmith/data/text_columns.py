@@ -1,4 +1,8 @@
-"""Recognise numbers and dates that are held as text, which must not pass for categories."""
+"""Recognise numbers and dates that are held as text, which must not pass for categories.
+
+The private patterns here are loose, as they only raise an alarm. The command line converts such text, so it
+builds strict patterns from the public parts.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,17 +18,23 @@ MAX_ODD_VALUES = 5
 MAX_CODE_SHARE = 0.1
 MAX_ODD_SHARE = 1 / 3
 N_SAMPLED = 40  # values that are looked at first, to pass over ordinary text quickly
-MAX_NUMBER_DIGITS = 15  # longer runs of digits identify something
+MAX_NUMBER_DIGITS = 15  # a longer run of digits is an identifier, not an amount
+MIN_ADDRESS_SHARE = 0.9  # a column with a greater share of addresses holds codes
 
+MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
+ORDINAL_ENDINGS = "st|nd|rd|th"
+CURRENCY_CODES = "USD|EUR|GBP|CHF"
+UNITS = "[km]?g|lbs?|[kcm]?m|mi|ft|m?s|min|h|[kMG]B"
 _BYTE = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 # An IP address or an international phone number, either of which may be a well-formed number too.
 ADDRESS = rf"{_BYTE}(?:\.{_BYTE}){{3}}|\+[1-9](?: ?\d){{8,14}}"
-_ADDRESS = re.compile(ADDRESS)
+
 _CODE = re.compile(r"(?!.*[a-z]{3}).*\d.*")  # digits and no word
 _QUOTES = re.compile(r"""^[b=]?['"]|['"]$""")  # as spreadsheets mark text, and as Python prints bytes
 
-_CURRENCY = r"(?:[A-Z]{0,3}\$|[¢-¥฿\u20a0-\u20cf]|USD|EUR|GBP|CHF)"
-_UNIT = r"(?:%|°[CF]?|[km]?g|lbs?|[kcm]?m|mi|ft|m?s|min|h|[kMG]B|(?:day|week|month|year)s?)"
+_CURRENCY = rf"(?:[A-Z]{{0,3}}\$|[¢-¥฿\u20a0-\u20cf]|{CURRENCY_CODES})"
+_UNIT = rf"(?:%|°[CF]?|{UNITS}|(?:day|week|month|year)s?)"
 _GROUPED = r"[1-9]\d{0,2}(?:(?:(?:,\d\d)*(?:,\d{3})+)(?!,)|(?:\.\d{3})+(?!\.)|(?:['\s]\d{3})+)"
 _DIGITS = rf"(?:(?:{_GROUPED}|\d+)(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]\d+|e\d{{1,2}})?"
 _NUMBER = re.compile(
@@ -34,24 +44,26 @@ _NUMBER = re.compile(
 # Any other word is a unit if the column has few such words, and it is not written as the letters of a code
 # are: `12.5kr`, `12 kr`, `12 SEK` and `kr 12.50` are amounts; `12A`, `12 Main`, `SKU 12` and `E11.9` are not.
 MAX_UNITS = 3
-_WORD = r"[^\d\s.,+-][^\d]{0,11}[23]?"
+_UNIT_WORD = r"[^\d\s.,+-][^\d]{0,11}[23]?"
 _AMOUNT = re.compile(
-    rf"{_NUMBER.pattern}|[-+−]?(?:(?=[\d\s']+[.,]\d){_DIGITS}\s?{_WORD}"
-    rf"|{_DIGITS}\s(?![A-Z][a-z]*$|[A-Z]{{2}}$){_WORD}"
+    rf"{_NUMBER.pattern}|[-+−]?(?:(?=[\d\s']+[.,]\d){_DIGITS}\s?{_UNIT_WORD}"
+    rf"|{_DIGITS}\s(?![A-Z][a-z]*$|[A-Z]{{2}}$){_UNIT_WORD}"
     rf"|[^\W\d]{{1,3}}(?:\.\s?|\s)-?{_DIGITS}(?<=[.,]\d\d))"
 )
 
 _DAY = r"(?:[0-2]?\d|3[01])"
-_MONTH = r"(?:0?[1-9]|1[0-2])"
-_MONTH_NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_MONTH_NO = r"(?:0?[1-9]|1[0-2])"
+_MONTH_NAME = rf"(?:{MONTHS})[a-z]{{0,6}}\.?"
 _YEAR = r"(?:1[6-9]|2[01])\d\d"
 _ZONE = r"(?:\s?[a-z]{1,4})?(?:\s?[-+]\d\d(?::?\d\d)?)?"
 _TIME = rf"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]m)?{_ZONE}"
-_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}"
-_DATE_PART = rf"{_TIME}|(?:{_YEAR}|{_DAY})(?!\d)(?:st|nd|rd|th)?|{_MONTH_NAME}|{_WEEKDAY}|of|at|[-/.,:\s]"
+_WEEKDAY = rf"(?:{WEEKDAYS})[a-z]{{0,6}}"
+_DATE_PART = (
+    rf"{_TIME}|(?:{_YEAR}|{_DAY})(?!\d)(?:{ORDINAL_ENDINGS})?|{_MONTH_NAME}|{_WEEKDAY}|of|at|[-/.,:\s]"
+)
 _DAYS = (
-    rf"{_YEAR}[-/.年년]\s?{_MONTH}[-/.月월]\s?{_DAY}[.日일]?",
-    rf"{_YEAR}[-/](?:0[1-9]|1[0-2])|{_MONTH}/{_YEAR}",
+    rf"{_YEAR}[-/.年년]\s?{_MONTH_NO}[-/.月월]\s?{_DAY}[.日일]?",
+    rf"{_YEAR}[-/](?:0[1-9]|1[0-2])|{_MONTH_NO}/{_YEAR}",
     rf"{_DAY}[-/.]{_DAY}[-/.]{_YEAR}|{_DAY}/{_DAY}/\d\d|[0-3]\d[-.][0-3]\d[-.]\d\d",
     rf"(?:[a-z]{{3,9}},?\s)?(?:{_DAY}[-/\s]?)?{_MONTH_NAME}[-/\s]?(?:{_DAY},?\s)?(?:{_YEAR}|\d\d)",
     rf"(?=.*{_YEAR})(?=.*{_MONTH_NAME})(?:{_DATE_PART})++",  # with a month's name, in any order
@@ -93,7 +105,7 @@ def are_codes(levels: Sequence[Any]) -> bool:
     A stray padded value among numbers of several widths does not make them codes.
     """
     texts = list(map(_bare, levels))
-    if sum(map(bool, map(_ADDRESS.fullmatch, texts))) > (1 - MAX_CODE_SHARE) * len(texts):
+    if sum(map(bool, map(re.compile(ADDRESS).fullmatch, texts))) > MIN_ADDRESS_SHARE * len(texts):
         return True
     digits = list(filter(str.isdecimal, texts))
     n_marked = sum(len(text) > MAX_NUMBER_DIGITS or (len(text) > 1 and text[0] == "0") for text in digits)
@@ -132,5 +144,5 @@ def _are_mostly(pattern: re.Pattern[str], levels: Sequence[Any]) -> bool:
 
 
 def _bare(level: Any) -> str:
-    """Text or bytes without the spaces and quotes around it. Anything else is empty."""
+    """Text or bytes without the spaces and quotes around it; an empty string for any other type."""
     return _QUOTES.sub("", str(level).strip()).strip() if isinstance(level, str | bytes) else ""

@@ -10,13 +10,12 @@ import narwhals as nw
 import numpy as np
 
 from treesmith.data.long_integers import has_long_numbers
-from treesmith.data.order import common_order
-from treesmith.data.scalars import EPOCH, plain_category, read_moment
-from treesmith.data.schema import Kind
+from treesmith.data.scalars import EPOCH, AnyDate, plain_category, read_moment
+from treesmith.data.schema import Kind, common_order
 
 
 class Values(NamedTuple):
-    """A column's contents. With `levels`, `array` indexes them, and -1 is missing; without, NaN is."""
+    """A column's contents: numbers with NaN for missing or, given `levels`, codes into them with -1."""
 
     kind: Kind
     array: np.ndarray
@@ -83,19 +82,19 @@ def _read_dictionary(column: Any, label: str) -> Values:
     orders, codes = [], [np.empty(0, np.intp)]
     for chunk in column.chunks:
         entries = with_levels(_read_arrow(chunk.dictionary, label))
-        own = [code_of.setdefault(level, len(code_of)) for level in entries.levels or ()]
-        entry_codes = np.array([*own, -1], np.intp)[np.append(entries.array, -1)]
+        level_codes = [code_of.setdefault(level, len(code_of)) for level in entries.levels or ()]
+        entry_codes = np.array([*level_codes, -1], np.intp)[np.append(entries.array, -1)]
         codes.append(entry_codes[chunk.indices.cast("int64").fill_null(-1).to_numpy()])
         orders.append(entry_codes[entry_codes >= 0])
     values = Values("category", np.concatenate(codes), list(code_of), is_declared=True)
     if not column.type.ordered:
         return values
     names = [plain_category(level) for level in code_of]
-    order = common_order([tuple(dict.fromkeys(names[code] for code in it)) for it in orders], label)
+    order = common_order([tuple(dict.fromkeys(names[code] for code in part)) for part in orders], label)
     rank_of = {name: rank for rank, name in enumerate(order)}
     ranks = np.array([*(rank_of[name] for name in names), -1])
     level_of = dict(zip(names, code_of, strict=True))
-    return values._replace(array=ranks[values.array], levels=[level_of[it] for it in order], is_ordered=True)
+    return values._replace(array=ranks[values.array], levels=list(map(level_of.get, order)), is_ordered=True)
 
 
 def _read_numbers(series: nw.Series) -> np.ndarray:
@@ -106,7 +105,8 @@ def _read_numbers(series: nw.Series) -> np.ndarray:
     floats = _read_floats(series)
     if dtype.is_float() or not has_long_numbers(floats):
         return floats
-    return np.array([np.nan if _is_missing(it) else plain_category(it) for it in series.to_list()], object)
+    exact = [np.nan if _is_missing(number) else plain_category(number) for number in series.to_list()]
+    return np.array(exact, object)
 
 
 def _read_floats(series: nw.Series) -> np.ndarray:
@@ -196,17 +196,14 @@ def _read_objects(vector: np.ndarray, label: str) -> Values:
 
 
 def _by_contents(values: Values, label: str) -> Values:
-    """Python objects that are all booleans, all numbers or all dates are no categories."""
+    """Read a column of Python objects as booleans, numbers or dates, if all its objects are such."""
     types = set(map(type, values.levels or ()))
-    families: dict[Kind, Any] = {
-        "number": (numbers.Real, decimal.Decimal),
-        "date": (datetime.date, np.datetime64),
-    }
     if types and types <= {bool, np.bool_}:
         return without_levels(values, "boolean", label)
-    for kind, family in families.items():
-        if all(issubclass(found, family) for found in types):
-            return without_levels(values, kind, label)
+    if all(issubclass(found, numbers.Real | decimal.Decimal) for found in types):
+        return without_levels(values, "number", label)
+    if all(issubclass(found, AnyDate) for found in types):
+        return without_levels(values, "date", label)
     return values
 
 

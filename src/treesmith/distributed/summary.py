@@ -10,8 +10,7 @@ from dask.sizeof import sizeof
 
 from treesmith.data import targets
 from treesmith.data.encode import learn_columns
-from treesmith.data.order import common_order, sorted_categories
-from treesmith.data.schema import Column, Schema
+from treesmith.data.schema import Column, Schema, common_order, sorted_categories
 from treesmith.data.text_columns import refuse_misread_text
 from treesmith.distributed.partitions import naming_partition
 from treesmith.fitting.arguments import Arguments, drop_weightless_categories, target_name

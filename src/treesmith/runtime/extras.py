@@ -1,10 +1,10 @@
 """Optional libraries, imported when a feature first needs them."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 
-def require(module_name: str, extra: str) -> Any:
+def require(module_name: str, extra: str) -> ModuleType:
     """Import a module of an optional library, or say how to install the library."""
     library = module_name.partition(".")[0]
     try:

@@ -2,10 +2,10 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 FilePath = str | os.PathLike[str]
 
@@ -25,9 +25,7 @@ def replacing(path: FilePath) -> Iterator[Path]:
     if not is_stream:
         _check_writable(path, target)
     # A private folder, not a private file: the file inside gets the permissions of any new file.
-    with tempfile.TemporaryDirectory(
-        prefix=".treesmith-", dir=None if is_stream else target.parent
-    ) as folder:
+    with TemporaryDirectory(prefix=".treesmith-", dir=None if is_stream else target.parent) as folder:
         temporary = Path(folder, path.name)
         yield temporary
         if is_stream:

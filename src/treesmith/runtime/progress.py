@@ -9,13 +9,14 @@ QUIET_SECONDS = 2.0
 
 
 class Progress:
-    """With `verbose="auto"` it shows in a terminal or a notebook; with True anywhere, and at once."""
+    """A bar that shows late and only in a terminal or notebook if `verbose="auto"`, and at once if True."""
 
     def __init__(self, description: str, verbose: bool | int | str) -> None:
         is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._enabled = is_watched if verbose == "auto" else bool(verbose)
-        self._due = time.monotonic() + QUIET_SECONDS * (verbose == "auto")
-        self._description, self._done = description, 0.0
+        self._due = time.monotonic() + (QUIET_SECONDS if verbose == "auto" else 0)
+        self._description = description
+        self._done = 0.0
         self._bar: Any = None
         self._lock = threading.Lock()
 

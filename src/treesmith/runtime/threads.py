@@ -11,8 +11,8 @@ from typing import Any, Self, TypeVar
 import joblib
 import numba
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
+JobT = TypeVar("JobT")
+ResultT = TypeVar("ResultT")
 
 
 class Stopped(Exception):
@@ -29,7 +29,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def fork_safe_lock() -> AbstractContextManager:
-    """A fork waits for it, so that a child never inherits half-finished work."""
+    """A lock that a fork waits for, so that a child never inherits half-finished work."""
     lock = threading.RLock()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
@@ -43,7 +43,7 @@ def _core_count() -> int:
 
 
 class ThreadPool:
-    """The calling thread and its helpers, for the length of a `with` block, so that none outlives a fork."""
+    """The calling thread and its helpers. They last for one `with` block, so a fork never lacks them."""
 
     def __init__(self, size: int = 1, stop: threading.Event | None = None) -> None:
         self.size = size
@@ -67,7 +67,7 @@ class ThreadPool:
         if self._stop.is_set():
             raise Stopped
 
-    def map(self, work: Callable[[Job, int], Result], jobs: Iterable[Job]) -> list[Result]:
+    def map(self, work: Callable[[JobT, int], ResultT], jobs: Iterable[JobT]) -> list[ResultT]:
         """Call `work(job, worker)` for each job. No two running calls have the same `worker` number."""
         numbered = list(enumerate(jobs))
         results: list[Any] = [None] * len(numbered)

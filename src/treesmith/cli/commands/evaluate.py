@@ -1,81 +1,72 @@
 """`treesmith evaluate`."""
 
 from argparse import Namespace
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from treesmith.cli import inputs
-from treesmith.cli.messages import tell
+from treesmith.cli.inputs import LabelledRows, ReadingRecord, metric_data, open_new_file
+from treesmith.cli.messages import listed, tell
 from treesmith.cli.metric_option import MetricChoice, choose_metric, stored_metric
 from treesmith.cli.reading.cells import Cells
 from treesmith.cli.reading.columns import ColumnReader
-from treesmith.cli.reading.data_file import listed
 from treesmith.cli.reading.totals import refuse_totals
-from treesmith.cli.rows import Rows, metric_data
-from treesmith.data.schema import Column
+from treesmith.data.schema import Column, Schema
 from treesmith.estimators.storage import load
 
 
 def run(options: Namespace) -> None:
     estimator = load(options.model)
-    remembered = inputs.remembered_settings(estimator)
+    record = ReadingRecord.of(estimator.model_)
     metric = choose_metric(options.metric) if options.metric else stored_metric(estimator)
-    if options.metric_columns and not metric.name:
-        raise ValueError("--metric-columns needs a --metric to receive them.")
-    if not metric.name and "metric" in remembered:  # a model file must never cause code to run
-        tell(f"note: the model holds no code; to use its own metric, give --metric {remembered['metric']}")
-    rows = _read_rows(options, estimator, metric, remembered)
+    metric.check_receives(options.metric_columns)
+    if not metric.name and record.metric:  # a model file must never cause code to run
+        tell(f"note: the model holds no code; to use its own metric, give --metric {record.metric}")
+    rows = _read(options, estimator.model_.schema, metric, record)
     with metric.blamed():
         if options.metric:
             estimator.set_params(metric=metric.build())
         print(estimator.evaluate(**rows.arguments()))
 
 
-def _read_rows(options: Namespace, estimator: Any, metric: MetricChoice, remembered: dict[str, Any]) -> Rows:
-    schema = estimator.model_.schema
+def _read(options: Namespace, schema: Schema, metric: MetricChoice, record: ReadingRecord) -> LabelledRows:
     if options.target is None and schema.target is None:
         raise ValueError("The model does not name its target; give --target COLUMN.")
-    target, weight = options.target or str(schema.target), options.weight or remembered.get("weight")
-    with inputs.open_new_rows(options, schema, remembered, [target]) as file:
-        names = inputs.column_names(options.metric_columns, file)
+    target = options.target or str(schema.target)
+    weight = options.weight or record.weight
+    with open_new_file(options, schema, record, target) as new:
+        names = new.file.names_for(options.metric_columns)
         if not names and metric.name and not metric.named_columns:
-            names = remembered.get("metric_columns", [])
+            names = record.metric_columns
         names = [*names, *metric.named_columns.values()]
         others = list(dict.fromkeys([target, *names, *([weight] if weight else [])]))
-        positions = file.positions(others)
-        columns = file.whole(positions + inputs.feature_positions(file, schema, positions))
-    reader, cells = inputs.column_reader(file, options, remembered), dict(zip(others, columns, strict=False))
-    y = _read_answers(cells[target], schema.classes, reader)
-    X = inputs.feature_table(columns[len(others) :], schema, reader)
-    amounts = [cells[target]._replace(values=pa.array(y))] if schema.classes is None else []
-    refuse_totals(amounts + [it._replace(values=X[k]) for k, it in enumerate(columns[len(others) :])])
-    inputs.tell_unseen(reader, schema)
+        positions = new.file.positions(others)
+        columns = new.file.whole(positions + new.feature_positions(positions))
+    cells = dict(zip(others, columns, strict=False))
+    targets = _read_targets(cells[target], schema, new.reader)
+    y = targets.complete("a target")
+    features = new.features(columns[len(others) :])
+    refuse_totals([targets, *features] if schema.classes is None else features)
+    new.tell_unseen()
 
-    def read_for_metric(name: str) -> Any:
-        if name in remembered.get("text_columns", []):
-            return reader.text(cells[name], exact=True).values
-        if name in reader.units:
-            return reader.read(cells[name], Column(name))
-        return reader.learn(cells[name]._replace(name=name)).values
+    def read_for_metric(name: str) -> Cells:
+        if name == target:
+            return targets
+        if name in record.text_columns:
+            return new.reader.text(cells[name])
+        if name in new.reader.units:
+            return new.reader.read(cells[name], Column(name))
+        return new.reader.learn(cells[name]._replace(name=name))
 
-    data = {name: (pa.array(y) if name == target else read_for_metric(name), cells[name]) for name in names}
-    weights = (
-        inputs.complete(reader.read(cells[weight], Column(weight)), cells[weight], "a weight")
-        if weight
-        else None
-    )
-    return Rows(X, y, metric_data(data, target, schema.classes, y), weights)
+    data = metric_data({name: read_for_metric(name) for name in names}, target, schema.classes, y)
+    weights = new.reader.read(cells[weight], Column(weight)).complete("a weight") if weight else None
+    return LabelledRows(new.table(features), y, data, weights)
 
 
-def _read_answers(cells: Cells, classes: np.ndarray | None, reader: ColumnReader) -> np.ndarray:
-    if classes is None:
-        return inputs.complete(reader.read(cells, Column(cells.name)), cells, "a target")
-    labels = reader.read(cells, Column(cells.name, "category", tuple(classes.tolist())))
+def _read_targets(cells: Cells, schema: Schema, reader: ColumnReader) -> Cells:
+    if schema.classes is None:
+        return reader.read(cells, Column(cells.name))
+    labels = reader.read(cells, Column(cells.name, "category", tuple(schema.classes.tolist())))
     if unknown := reader.unseen.get(cells.name):
         raise ValueError(
             f"{cells.file}: column {cells.name!r} has {listed(list(unknown)[:3])}, but the model's "
-            f"classes are {listed(classes.tolist())}."
+            f"classes are {listed(schema.classes.tolist())}."
         )
-    return inputs.complete(labels, cells, "a target")
+    return labels

@@ -10,16 +10,12 @@ from treesmith.estimators.exports import to_onnx, to_sql
 from treesmith.estimators.storage import load
 from treesmith.views.rules import rule_columns
 
+_SQL_FLAGS = {"dialect": "dialect", "output": "value", "label": "label", "tree_index": "tree"}  # by parameter
+
 
 def run(options: Namespace) -> None:
     check_output(options.output, options.model)
-    sql = {
-        "dialect": options.dialect,
-        "output": options.value,
-        "label": options.label,
-        "tree_index": options.tree,
-    }
-    sql = {name: value for name, value in sql.items() if value is not None}
+    sql = {name: value for name, flag in _SQL_FLAGS.items() if (value := getattr(options, flag)) is not None}
     if sql and options.to != "sql":
         raise ValueError("--dialect, --value, --label and --tree go with --to sql.")
     if options.to == "onnx" and options.output is None and sys.stdout.isatty():
@@ -32,10 +28,9 @@ def run(options: Namespace) -> None:
         table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
         write_tables([table], options.output)
         return
-    content = (
-        to_onnx(estimator).SerializeToString()
-        if options.to == "onnx"
-        else f"{to_sql(estimator, **sql)}\n".encode()
-    )
+    if options.to == "onnx":
+        content = to_onnx(estimator).SerializeToString()
+    else:
+        content = f"{to_sql(estimator, **sql)}\n".encode()
     with binary_output(options.output) as file:
         file.write(content)

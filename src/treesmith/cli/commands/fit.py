@@ -2,15 +2,14 @@
 
 from argparse import Namespace
 from dataclasses import replace
-from typing import Any
 
 import treesmith
-from treesmith.cli.inputs import SETTINGS_KEY
 from treesmith.cli.messages import tell
 from treesmith.cli.metric_option import choose_metric
 from treesmith.cli.output import check_output, print_table
 from treesmith.cli.training_file import TrainingFile, read_training_file
 from treesmith.cli.validation import PRUNING_FOLDS, KeyedSplit, cross_validate, fit_rows, plan_folds
+from treesmith.estimators.base import TreeEstimator
 
 MAX_PRINTED_NODES = 255
 _PASSED_ON = ("max_leaf_nodes", "min_samples_leaf", "ccp_alpha", "oblique_features", "search", "class_weight")
@@ -21,8 +20,7 @@ def run(options: Namespace) -> None:
     if options.trees is not None and (options.output or "").lower().endswith(".json"):
         raise ValueError("A JSON file holds one tree; save a forest as -o model.npz.")
     metric = choose_metric(options.metric)
-    if options.metric_columns and options.metric is None:
-        raise ValueError("--metric-columns needs a --metric to receive them.")
+    metric.check_receives(options.metric_columns)
     data = read_training_file(options, metric)
     print(f"Read {len(data.rows.y):,} rows.\n")
     print_table([("column", "role", "read as"), *data.report])
@@ -31,12 +29,8 @@ def run(options: Namespace) -> None:
     folds = plan_folds(data, options)
     with metric.blamed():
         estimator = fit_rows(_estimator(options, data), data.rows)
-        model = estimator.model_
-        estimator.model_ = replace(
-            model,
-            schema=replace(model.schema, target=data.target),
-            settings=model.settings | {SETTINGS_KEY: data.remembered},
-        )
+        model = data.record.added_to(estimator.model_)
+        estimator.model_ = replace(model, schema=replace(model.schema, target=data.target))
         if options.output is not None:  # before the cross-validation, which the user may not wait for
             treesmith.save(estimator, options.output)
         _print_model(estimator)
@@ -45,7 +39,7 @@ def run(options: Namespace) -> None:
     print("\nNot saved; give -o FILE to keep it." if options.output is None else f"\nSaved {options.output}")
 
 
-def _estimator(options: Namespace, data: TrainingFile) -> Any:
+def _estimator(options: Namespace, data: TrainingFile) -> TreeEstimator:
     parameters = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
     if options.class_weight and not data.is_classifier:
         raise ValueError(f"--class-weight needs classes, but {data.target!r} is read as an amount.")
@@ -65,20 +59,18 @@ def _estimator(options: Namespace, data: TrainingFile) -> Any:
     )
 
 
-def _print_model(estimator: Any) -> None:
+def _print_model(estimator: TreeEstimator) -> None:
     model = estimator.model_
     if model.is_forest:
         n_leaves = sum(tree.n_leaves for tree in model.trees)
         print(f"\nA forest of {len(model.trees):,} trees and {n_leaves:,} leaves.\n")
-        ranked = sorted(
-            zip(estimator.feature_importances_, model.schema.names, strict=True), key=lambda it: -it[0]
-        )
-        print_table([("column", "importance"), *((name, f"{share:.3f}") for share, name in ranked[:15])])
+        shares = estimator.feature_importances_
+        top = (-shares).argsort(kind="stable")[:15]
+        print_table([("column", "importance"), *((model.schema.label(j), f"{shares[j]:.3f}") for j in top)])
         return
     print()
-    is_large = model.trees[0].n_nodes > MAX_PRINTED_NODES
+    tree = model.trees[0]
+    is_large = tree.n_nodes > MAX_PRINTED_NODES
     estimator.print_tree(max_depth=5 if is_large else None, show_answer=True)
     if is_large:
-        print(
-            f"That is the top of a tree of {model.trees[0].n_leaves:,} leaves; `treesmith show` prints all."
-        )
+        print(f"That is the top of a tree of {tree.n_leaves:,} leaves; `treesmith show` prints all.")

@@ -7,18 +7,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treesmith.cli.reading.cells import Levels
-from treesmith.cli.reading.spelling import word_key, yes_or_no
 from treesmith.data.scalars import Category
 from treesmith.data.schema import Column
+from treesmith.data.spelling import evenly_spaced
 
 MAX_LEVELS_COMPARED = 50_000
-RARE = 0.2  # a spelling this rare beside another is a slip; more common ones, such as mW and MW, may be meant
+# A spelling this rare beside another is a slip. More common ones, such as mW and MW, may both be meant.
+MAX_SLIP_SHARE = 0.2
+_TYPOGRAPHY = str.maketrans("‘’“”–—−", "''\"\"---")
+_YES_OR_NO = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
+
+
+def word_key(text: str) -> str:
+    """A key that is equal for spellings that differ in case, spacing, typography or a closing period."""
+    text = evenly_spaced(text).casefold().removesuffix(".")
+    return text if text.isascii() else text.translate(_TYPOGRAPHY)
+
+
+def yes_or_no(text: str) -> bool | None:
+    return _YES_OR_NO.get(word_key(text))
 
 
 def learn_categories(levels: Levels, exact: bool) -> tuple[pa.Array, list[str]]:
-    """Each level's category, and notes on the spellings that were merged."""
-    texts = pc.utf8_trim_whitespace(levels.raw).to_pylist()
-    texts = [text if text.isascii() else unicodedata.normalize("NFC", text) for text in texts]
+    """Each level's category, and notes on the spellings that were merged. If `exact`, none are merged."""
+    texts = [unicodedata.normalize("NFC", text) for text in pc.utf8_trim_whitespace(levels.raw).to_pylist()]
     respelt: dict[str, str] = {}
     if not exact and len(texts) <= MAX_LEVELS_COMPARED:
         counts = Counter[str]()
@@ -27,11 +39,12 @@ def learn_categories(levels: Levels, exact: bool) -> tuple[pa.Array, list[str]]:
         usual: dict[str, str] = {}
         for text, count in counts.most_common():
             word = usual.setdefault(word_key(text), text)
-            is_slip = len(text) > 2 and count <= max(RARE * counts[word], counts[word] > 1)
+            is_slip = len(text) > 2 and (count <= MAX_SLIP_SHARE * counts[word] or count == 1 < counts[word])
             if word != text and (is_slip or (len(text) > 1 and yes_or_no(text) is not None)):
                 respelt[text] = word
     notes = [f"{text!r} read as {word!r}" for text, word in respelt.items()]
-    notes[3:] = [f"{len(notes) - 3:,} more spellings merged"] if len(notes) > 3 else []
+    if len(notes) > 3:
+        notes[3:] = [f"{len(notes) - 3:,} more spellings merged"]
     return pa.array([respelt.get(text, text) or None for text in texts], pa.string()), notes
 
 
@@ -40,13 +53,13 @@ class KnownCategories:
 
     def __init__(self, column: Column) -> None:
         self._column = column
-        self._by_meaning: dict[str | bool, Category | None] = {}
+        self._by_meaning: dict[str | bool, Category | None] = {}  # None if several have that meaning
         for category in column.categories:
             meaning = _meaning(str(category))
             self._by_meaning[meaning] = None if meaning in self._by_meaning else category
 
     def find(self, text: str) -> Category | None:
-        """As `predict` would in Python, or else by the spellings that `learn_categories` merges."""
+        """Match as the library's `predict` does, or else by the spellings that `learn_categories` merges."""
         code = self._column.codes.get(text)
         if code is None:
             code = self._column.spellings.find(text, repr(self._column.name))

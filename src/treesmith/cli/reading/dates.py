@@ -1,22 +1,19 @@
 """Dates as people write them. Whether the day, the month or the year comes first is never guessed."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treesmith.cli.reading.arrow import ArrowArray, as_mask, try_cast
 from treesmith.cli.reading.cells import Levels
 from treesmith.cli.reading.source import connect
+from treesmith.data.text_columns import MONTHS, ORDINAL_ENDINGS, WEEKDAYS
 
-ORDERS = ("dmy", "mdy", "ymd")
-_MONTH = (
-    "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
-    r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
-)
+_LONG_MONTHS = "january|february|march|april|june|july|august|sept|september|october|november|december"
+_MONTH = rf"(?i:{_LONG_MONTHS}|{MONTHS})\.?"
 _YEAR = r"(?:19|20)\d\d"
-_WEEKDAY = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
-_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_WEEKDAY = rf"(?i:{WEEKDAYS})[a-z]*,? "
+_DAY = rf"\d\d?(?:{ORDINAL_ENDINGS}|\.)?"
 _MONTH_AND_TWO_DIGITS = rf"{_MONTH}[-/ ]\d\d"
 # A month or a quarter is read as its first day. Each form has its replacement.
 _PERIODS = {
@@ -45,7 +42,7 @@ _RESPELLINGS = {
     **{f"^(?:{form})$": first_day for form, first_day in _PERIODS.items()},
     f"^{_WEEKDAY}": "",
     f"^{_YEAR_LAST}$": r"\1 \3\2",
-    r"(\d)(?:st|nd|rd|th)": r"\1",
+    rf"(\d)(?:{ORDINAL_ENDINGS})": r"\1",
     "[年년月월日일]": ".",
     r"(?i)sept\b": "Sep",
     r"^(\d+)([A-Za-z]+)(\d+)": r"\1 \2 \3",
@@ -58,65 +55,59 @@ _RESPELLINGS = {
 _CLOCK_FORMATS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%n", " %I:%M %p", " %I:%M:%S %p", " %I:%M:%S.%n %p")
 
 
-def iso_dates(texts: Any) -> Any | None:
-    """The quick way, for texts that all are ISO dates or null."""
-    for zone in (None, "UTC"):
-        try:
-            texts[:100].cast(pa.timestamp("us", zone))  # Arrow is slow to fail on many cells
-            return texts.cast(pa.timestamp("us", zone))
-        except pa.ArrowInvalid:
-            continue
-    return None
+def iso_dates(texts: ArrowArray) -> ArrowArray | None:
+    """Read texts quickly if all are ISO dates or null. None if they need `read_dates`."""
+    return try_cast(texts, pa.timestamp("us"), pa.timestamp("us", "UTC"))
 
 
-def read_dates(levels: Levels, is_date: np.ndarray, usual: str | None) -> tuple[pa.Array, str | None]:
-    """A timestamp for each level, and the order that it took, unless all orders agree."""
-    has_zone = is_date & levels.matching(f".*{_CLOCK}{_ZONE}(?: {_YEAR})?")
-    if has_zone.any() and (is_date & ~has_zone).any():
-        raise levels.error(is_date & ~has_zone, f"with no time zone, unlike {levels.first(has_zone)}.")
-    if (is_short := is_date & levels.matching(_MONTH_AND_TWO_DIGITS)).any():
+def read_dates(levels: Levels, usual: str | None) -> tuple[pa.Array, str | None]:
+    """A timestamp for each level, and the order of day, month and year that it took, if that matters.
+
+    Every level that is present must match `DATE`. `usual` is the order that the user or the model expects.
+    """
+    present = levels.is_present
+    has_zone = present & levels.matching(f".*{_CLOCK}{_ZONE}(?: {_YEAR})?")
+    is_zoned = bool(has_zone.any())
+    if is_zoned:
+        levels.refuse(present & ~has_zone, "with no time zone, unlike {}.", has_zone)
+    if (is_short := present & levels.matching(_MONTH_AND_TWO_DIGITS)).any():
         if usual != "dmy" and not (is_short & levels.matching(r".*(00|3[2-9]|[4-9]\d)")).any():
-            raise levels.error(
-                is_short, "which may end in a day or a year; give --dates dmy for a year, or --text COLUMN."
-            )
+            advice = "give --dates dmy for a year, or --text COLUMN"
+            levels.refuse(is_short, f"which may end in a day or a year; {advice}.")
         usual = "dmy"
-    orders = ORDERS if usual == "ymd" else ORDERS[:2]
-    readings = {order: _parse(levels.texts, order, bool(has_zone.any())) for order in orders}
-    failures = {order: is_date & np.array(dates.is_null()) for order, dates in readings.items()}
+    orders = ("dmy", "mdy", "ymd") if usual == "ymd" else ("dmy", "mdy")
+    readings = {order: _parse(levels.texts, order, is_zoned) for order in orders}
+    failures = {order: present & as_mask(dates.is_null()) for order, dates in readings.items()}
     fitting = [order for order in orders if not failures[order].any()]
     if not fitting:
-        best = min(orders, key=lambda order: failures[order].sum())
-        advice = "; if the year comes first, give --dates ymd" * (
-            usual != "ymd" and _may_start_with_year(levels, is_date)
-        )
-        raise levels.error(
-            failures[best], f"which is no date in the form of the column's other dates{advice}."
-        )
+        may_be_ymd = usual != "ymd" and _may_start_with_year(levels)
+        advice = "; if the year comes first, give --dates ymd" if may_be_ymd else ""
+        fewest = min(failures.values(), key=np.count_nonzero)
+        levels.refuse(fewest, f"which is no date in the form of the column's other dates{advice}.")
     order = usual if usual in fitting else fitting[0]
-    differs = np.array(pc.not_equal(readings[fitting[0]], readings[fitting[-1]]).fill_null(False))
-    if usual not in fitting and _may_start_with_year(levels, is_date):
-        year_first = _parse(levels.texts, "ymd", bool(has_zone.any()))
-        in_doubt = is_date & np.array(pc.not_equal(year_first, readings[order]).fill_null(False))
-        if in_doubt.any() and np.array(year_first.is_valid())[is_date].all():
-            ways = " or ".join(f"--dates {way}" for way in [*fitting, "ymd"])
-            raise levels.error(in_doubt, f"where the year may come first or last; give {ways}.")
-    if usual not in fitting and differs.any():
-        raise levels.error(
-            differs, "where the day or the month may come first; give --dates dmy or --dates mdy."
-        )
-    _check_centuries(levels, is_date, readings[order])
+    differs = as_mask(pc.not_equal(readings[fitting[0]], readings[fitting[-1]]))
+    if usual not in fitting:
+        if _may_start_with_year(levels):
+            year_first = _parse(levels.texts, "ymd", is_zoned)
+            if as_mask(year_first.is_valid())[present].all():
+                in_doubt = present & as_mask(pc.not_equal(year_first, readings[order]))
+                ways = " or ".join(f"--dates {way}" for way in [*fitting, "ymd"])
+                levels.refuse(in_doubt, f"where the year may come first or last; give {ways}.")
+        levels.refuse(differs, "where the day or the month may come first; give --dates dmy or --dates mdy.")
+    # Two digits stand for 1969 to 2068, which is wrong for the dates of birth of older people.
+    is_far = present & ~levels.matching(r".*\d{4}.*") & as_mask(pc.greater(pc.year(readings[order]), 2040))
+    levels.refuse(is_far, "whose century is not clear; save the years with four digits.")
     return readings[order], order if differs.any() or is_short.any() or len(fitting) < len(orders) else None
 
 
-def _may_start_with_year(levels: Levels, is_date: np.ndarray) -> bool:
+def _may_start_with_year(levels: Levels) -> bool:
     """Whether dates such as 19-01-13 leave it open which end is the year.
 
     Nearly any day is also a year from 2001 to 2031, so the first numbers are taken for days if they run
     through a whole month while the last do not.
     """
-    ends = pc.extract_regex(
-        levels.texts.filter(is_date), r"^(?P<first>\d\d?)[-/.]\d\d?[-/.](?P<last>\d\d)(?:\D|$)"
-    ).drop_null()
+    texts = levels.texts.filter(levels.is_present)
+    ends = pc.extract_regex(texts, r"^(?P<first>\d\d?)[-/.]\d\d?[-/.](?P<last>\d\d)(?:\D|$)").drop_null()
     if not len(ends) or pc.min(pc.binary_length(ends.field("first"))).as_py() < 2:
         return False
     first, last = (numbers.cast(pa.int8()).to_numpy() for numbers in ends.flatten())
@@ -128,23 +119,16 @@ def _span_a_month(numbers: np.ndarray) -> bool:
 
 
 def _parse(texts: pa.Array, order: str, has_zone: bool) -> pa.Array:
-    """Null where a text is no date in this order. A year of four digits or a month's name needs no order."""
+    """Timestamps, with null where a text is no date in this order. Dates that show their order fit any."""
     for pattern, replacement in _RESPELLINGS.items():
         texts = pc.replace_substring_regex(texts, pattern, replacement)
     days = [" ".join(f"%{part}" for part in order), "%d %b %y", "%b %d %y", "%d %B %y", "%B %d %y"]
     days += [*(day.replace("%y", "%Y") for day in days), "%Y %m %d", "%Y %b %d"]
-    formats = [day + clock + "%z" * has_zone for clock in _CLOCK_FORMATS for day in days]
+    zone = "%z" if has_zone else ""
+    formats = [day + clock + zone for clock in _CLOCK_FORMATS for day in days]
     table = pa.table({"text": pc.utf8_trim_whitespace(texts)})
     with connect() as connection:
         connection.register("texts", table)
         moment = f"CAST(try_strptime(text, $formats) AS {'TIMESTAMPTZ' if has_zone else 'TIMESTAMP'})"
         query = f"SELECT if(year(moment) >= 100, moment, NULL) FROM (SELECT {moment} AS moment FROM texts)"
         return connection.sql(query, params={"formats": formats}).to_arrow_table().column(0).combine_chunks()
-
-
-def _check_centuries(levels: Levels, is_date: np.ndarray, dates: pa.Array) -> None:
-    """Two digits stand for 1969 to 2068, which is wrong for the dates of birth of older people."""
-    years = pc.year(dates).fill_null(0).to_numpy()
-    is_far = is_date & ~levels.matching(r".*\d{4}.*") & (years > 2040)
-    if is_far.any():
-        raise levels.error(is_far, "whose century is not clear; save the years with four digits.")

@@ -9,20 +9,23 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import pyarrow as pa
 from pyarrow import parquet
 
-from treesmith.data.order import common_order
+from treesmith.data.schema import common_order
 
-BATCH_CELLS = 2_000_000
+TextRow = list[str]
+
+MAX_BATCH_CELLS = 2_000_000
 MAX_BATCH_ROWS = 100_000
-FEWEST_FIRST_ROWS, MAX_FIRST_CELLS = 20, 60_000  # Python looks at each of those cells
+MIN_FIRST_ROWS = 20
+MAX_FIRST_CELLS = 60_000  # the header is sought among these, in Python, which is slow
 MAX_ROW_BYTES = 8_000_000
 # DuckDB keeps the text that it has read up to this limit; then it drops it, or spills it if it was gzipped.
-TEXT_KILOBYTES, KILOBYTES_PER_COLUMN = 128_000, 500
+TEXT_KILOBYTES = 128_000
+KILOBYTES_PER_COLUMN = 500
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _PARQUET = (".parquet", ".pq")
 _OTHER_FORMATS = {
@@ -114,9 +117,8 @@ class Source:
         return next(self._batches(f"{_READ_PARQUET} LIMIT 0")).schema.names
 
     def parquet_batches(self, positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        return self._batches(
-            f"SELECT {', '.join(f'#{position + 1}' for position in positions)} {_READ_PARQUET}"
-        )
+        columns = ", ".join(f"#{position + 1}" for position in positions)
+        return self._batches(f"SELECT {columns} {_READ_PARQUET}")
 
     def declared_orders(self) -> dict[int, pa.Array]:
         """By position, the categories of ordered Parquet columns, lowest first. DuckDB ignores them."""
@@ -132,11 +134,11 @@ class Source:
         """Rows of `width` text cells; a shorter row ends in nulls."""
         return self._text(f"{_READ_TEXT} OFFSET {skip}", separator, width)
 
-    def first_rows(self, separator: str, n_rows: int) -> list[list[str]]:
+    def first_rows(self, separator: str, n_rows: int) -> list[TextRow]:
         """The top of the file, each row as long as it is."""
         width = 64
         while True:
-            n_rows = max(FEWEST_FIRST_ROWS, min(n_rows, MAX_FIRST_CELLS // width))
+            n_rows = max(MIN_FIRST_ROWS, min(n_rows, MAX_FIRST_CELLS // width))
             batch = next(self._text(f"{_READ_TEXT} LIMIT {n_rows}", separator, width))
             if batch.column(width - 1).null_count == len(batch):
                 rows = zip(*batch.to_pydict().values(), strict=True)
@@ -147,15 +149,15 @@ class Source:
         """At an open quote the strict parser fails or drops the rest, and the lenient one does not."""
         query = f"SELECT count(COLUMNS(*)) {_READ_TEXT}"
         try:
-            return next(self._text(query, separator, width, strict=True)) == next(
-                self._text(query, separator, width)
-            )
+            strict_counts = next(self._text(query, separator, width, strict=True))
+            return strict_counts == next(self._text(query, separator, width))
         except ValueError:
             return False
 
     def _text(self, query: str, separator: str, width: int, strict: bool = False) -> Iterator[pa.RecordBatch]:
         return self._batches(
             query,
+            n_text_columns=width,
             separator=separator,
             columns={f"c{position}": "VARCHAR" for position in range(width)},
             compression=_COMPRESSIONS.get(self._suffix, "none"),
@@ -163,17 +165,18 @@ class Source:
             max_bytes=MAX_ROW_BYTES,
         )
 
-    def _batches(self, query: str, **parameters: Any) -> Iterator[pa.RecordBatch]:
-        """At least one batch, so that even a file without rows has columns."""
+    def _batches(self, query: str, n_text_columns: int = 0, **parameters: object) -> Iterator[pa.RecordBatch]:
+        """The query's result in at least one batch, so that even a file without rows has columns."""
         try:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as spill, connect() as connection:
                 if not self.is_parquet:
-                    limit = TEXT_KILOBYTES + KILOBYTES_PER_COLUMN * len(parameters["columns"])
+                    limit = TEXT_KILOBYTES + KILOBYTES_PER_COLUMN * n_text_columns
                     connection.execute(f"SET memory_limit = '{limit}KB'")
                 connection.execute("SET temp_directory = ?", [spill])
                 relation = connection.sql(query, params={"path": self._pattern, **parameters})
-                n_rows = min(MAX_BATCH_ROWS, max(2048, BATCH_CELLS // len(relation.columns)))
-                reader, is_empty = relation.to_arrow_reader(n_rows), True
+                n_rows = min(MAX_BATCH_ROWS, max(2048, MAX_BATCH_CELLS // len(relation.columns)))
+                reader = relation.to_arrow_reader(n_rows)
+                is_empty = True
                 for batch in reader:
                     is_empty = False
                     yield batch
@@ -183,7 +186,7 @@ class Source:
             yield pa.RecordBatch.from_pylist([], reader.schema)
 
     def _explained(self, error: Exception) -> ValueError:
-        """DuckDB's message, without its advice on options that the user cannot reach."""
+        """Reword DuckDB's message, which advises options that the user cannot reach."""
         message = str(error)
         line = re.search(r"Error on Line: (\d+)", message)
         place = f"{self.name}, line {line[1]}" if line else self.name

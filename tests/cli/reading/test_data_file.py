@@ -12,8 +12,8 @@ CLEAN = 'size,name,y\n1,"Doe, Jo",a\n2,#two,b\n3,,a\n'
 CELLS = {"size": ["1", "2", "3"], "name": ["Doe, Jo", "#two", ""], "y": ["a", "b", "a"]}
 
 
-def read(path, names=("size", "name", "y"), **options):
-    with open_data(str(path), ["y"], **options) as file:
+def read(path, names=("size", "name", "y"), encoding="utf-8"):
+    with open_data(str(path), ["y"], encoding, None) as file:
         columns = file.whole(file.positions(names))
     return {name: cells.values.to_pylist() for name, cells in zip(names, columns, strict=True)}
 

@@ -38,7 +38,7 @@ def features_of(path="model.json"):
     return load(path).model_.schema.names
 
 
-def figures(result, measure):
+def printed_scores(result, measure):
     """The model's figure and the constant answer's."""
     return [float(text) for text in re.search(rf"\n  {measure} +(\S+) +(\S+)", result.out).groups()]
 
@@ -55,7 +55,7 @@ def test_fit_prints_the_columns_the_tree_and_the_score_and_saves_the_library_s_t
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     accuracy = cross_val_score(expected, loans[FEATURES], loans["bad"], cv=folds).mean()
     majority = loans["bad"].value_counts(normalize=True).max()
-    assert figures(result, "accuracy") == pytest.approx([accuracy, majority], abs=1e-3)
+    assert printed_scores(result, "accuracy") == pytest.approx([accuracy, majority], abs=1e-3)
 
 
 def test_a_european_export_gives_the_clean_file_s_model(loans, run):
@@ -107,13 +107,13 @@ def test_the_target_tells_classes_from_amounts(loans, run, values, flags, classe
     assert repr(found if found is None else found.tolist()) == repr(classes)
 
 
-def test_a_ready_metric_takes_its_columns_which_are_then_no_features(loans, run):
+def test_a_built_in_metric_takes_its_columns_which_are_then_no_features(loans, run):
     result = run("fit loans.csv --target bad --metric cost:fp=900,fn=Amount --max-depth 2 -o model.json")
     assert features_of() == FEATURES[:-1]
     expected = CustomDecisionTreeClassifier(2, Cost(fp=900, fn="amount"), random_state=0)
     expected.fit(loans[FEATURES[:-1]], loans["bad"], loans[["amount"]])
     assert load("model.json").predict(loans).tolist() == expected.predict(loans).tolist()
-    cost, constant = figures(result, "Cost")
+    cost, constant = printed_scores(result, "Cost")
     assert 0 < cost < constant
     evaluated = run("evaluate model.json loans.csv").out
     assert evaluated == f"{expected.evaluate(loans, loans['bad'], loans[['amount']])}\n"
@@ -137,7 +137,7 @@ def test_a_ready_metric_takes_its_columns_which_are_then_no_features(loans, run)
 )
 def test_the_library_s_features_are_within_reach(loans, run, flags, measure):
     result = run(f"fit loans.csv --target bad --max-depth 2 --cv 2 -o model.npz {flags}")
-    assert np.isfinite(figures(result, measure)).all()
+    assert np.isfinite(printed_scores(result, measure)).all()
     assert result.err == ""
     assert f"\n{measure}: " in run("evaluate model.npz loans.csv").out
 
@@ -157,7 +157,7 @@ def test_a_metric_from_a_file_gets_its_columns_in_order_and_is_never_run_unasked
         f"fit loans.parquet --target bad {metric} --metric-columns bad,amount --trees 5 -o model.npz"
     )
     assert features_of("model.npz") == FEATURES[:-1]
-    earned, constant = figures(result, "Profit earned per row")
+    earned, constant = printed_scores(result, "Profit earned per row")
     assert earned > constant
     lends = load("model.npz").predict(loans) == labels[0]
     expected = (lends * loans["amount"] * np.where(loans["bad"], -1, 0.5)).mean()
@@ -183,7 +183,7 @@ def test_folds_by_group_are_those_of_scikit_learn(loans, run):
     assert "branch" not in X
     tests = [test for _, test in GroupKFold(3).split(X, y, loans["branch"])]
     scores = cross_val_score(CustomDecisionTreeClassifier(2), X, y, groups=loans["branch"], cv=GroupKFold(3))
-    assert figures(result, "accuracy")[0] == pytest.approx(
+    assert printed_scores(result, "accuracy")[0] == pytest.approx(
         np.average(scores, weights=list(map(len, tests))), abs=1e-3
     )
 
@@ -200,11 +200,11 @@ def test_a_class_of_one_row_does_not_stop_the_cross_validation(loans, run):
     loans.assign(bad=[2, *loans["bad"][1:]]).to_csv("loans.csv", index=False)
     result = run("fit loans.csv --target bad --max-depth 2")
     assert "leaves out 1 of its rows" in result.err
-    assert figures(result, "accuracy")[0] > 0.7
+    assert printed_scores(result, "accuracy")[0] > 0.7
 
 
 def test_a_large_file_is_cross_validated_on_a_sample(loans, run, monkeypatch):
-    monkeypatch.setattr("treesmith.cli.validation.MAX_ROWS", 200)
+    monkeypatch.setattr("treesmith.cli.validation.MAX_VALIDATED_ROWS", 200)
     assert "on a sample of 200 rows" in run("fit loans.csv --target bad -o model.json").out
     assert load("model.json").tree_.n_rows[0] == 300
 

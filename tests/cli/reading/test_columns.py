@@ -6,16 +6,18 @@ import pytest
 
 from treesmith.cli.reading.cells import Cells
 from treesmith.cli.reading.columns import ColumnReader
-from treesmith.cli.reading.header import Header
+from treesmith.cli.reading.header import TableHeader
 from treesmith.data.schema import Column
+from treesmith.data.text_columns import refuse_misread_text
 
 
 def cells(values):
-    return Cells("data.csv", "x", pa.array(values), 0)
+    return Cells("data.csv", "x", pa.array(values))
 
 
-def reader_of(texts, separator=",", beside="", **options):
-    return ColumnReader(Header(separator, ["x", "z"], 1, [[text, beside] for text in texts]), **options)
+def reader_of(texts, separator=",", beside="", decimal=None, dates=None, missing=()):
+    header = TableHeader(separator, ["x", "z"], 1, [[text, beside] for text in texts])
+    return ColumnReader(header, decimal, dates, list(missing))
 
 
 def learn(texts, **options):
@@ -24,7 +26,7 @@ def learn(texts, **options):
 
 
 def read(texts, column, **options):
-    return reader_of(texts, **options).read(cells(texts), column).to_pylist()
+    return reader_of(texts, **options).read(cells(texts), column).values.to_pylist()
 
 
 NUMBERS = [
@@ -161,17 +163,17 @@ def test_new_rows_take_the_type_that_the_column_had_in_training():
 def test_percentages_and_date_orders_are_held_to_those_of_training():
     reader = reader_of([])
     reader.learn(cells(["5%"]))
-    assert reader.read(cells(["12%"]), Column("x")).to_pylist() == [0.12]
+    assert reader.read(cells(["12%"]), Column("x")).values.to_pylist() == [0.12]
     with pytest.raises(ValueError, match="'12', but in training it had the sign %"):
         reader.read(cells(["12"]), Column("x"))
     with pytest.raises(ValueError, match="'12%', but in training it had no sign"):
         read(["12%"], Column("x"))
     reader.learn(cells(["13/01/2024"]))
-    assert reader.read(cells(["01/02/2024"]), Column("x", "date")).to_pylist() == [FEBRUARY]
+    assert reader.read(cells(["01/02/2024"]), Column("x", "date")).values.to_pylist() == [FEBRUARY]
 
 
 def test_parquet_types_are_kept():
-    reader = ColumnReader(Header("", ["x"], 0, []))
+    reader = reader_of([], separator="")
     assert reader.learn(cells([Decimal("0.10"), Decimal("1234567.89")])).values.to_pylist() == [
         0.1,
         1234567.89,
@@ -181,3 +183,28 @@ def test_parquet_types_are_kept():
     assert reader.learn(cells(["1,5", None])).values.to_pylist() == [1.5, None]
     with pytest.raises(ValueError, match="column 'x' holds list"):
         reader.learn(cells([[1]]))
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "has_commas"),
+    [
+        (["1,5", "2"], {"separator": ";"}, True),
+        (["1,234.5", "2"], {}, True),
+        (["1.5", "comma"], {"missing": ["comma"]}, False),
+        (["Doe, Jo", "Roe, Al"], {}, False),
+    ],
+)
+def test_only_a_comma_in_a_number_shows_what_commas_mean(texts, options, has_commas):
+    reader = reader_of(texts, **options)
+    reader.learn(cells(texts))
+    assert reader.has_commas == has_commas
+
+
+@pytest.mark.parametrize(
+    "form", ["{}.5", "{},000.5", "${}", "{}%", "({})", "13 Sept 19{}", "Jan 1st, 19{}", "19{}Q1"]
+)
+def test_the_library_refuses_as_text_what_the_command_line_converts(form):
+    texts = [form.format(number) for number in range(70, 100)]
+    assert learn(texts)[0] in ("number", "date")
+    with pytest.raises(ValueError, match="as text"):
+        refuse_misread_text(texts, "x")
