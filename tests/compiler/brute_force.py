@@ -9,7 +9,7 @@ from treesmith.metrics import MetricBase
 
 
 def metric_of(**members):
-    members = {name: staticmethod(it) if callable(it) else it for name, it in members.items()}
+    members = {name: staticmethod(x) if callable(x) else x for name, x in members.items()}
     return type("Mine", (MetricBase,), {"compute_metric": staticmethod(len), **members})()
 
 
@@ -35,7 +35,7 @@ def assert_has_the_best_splits(model, X, data):
             continue
         best = deltas_of_all_cuts(metric, X[rows], data[rows]).max(initial=0.0)
         with warnings.catch_warnings(action="ignore"):
-            figure = np.nan_to_num(abs(float(metric.compute_metric(data[rows]))), posinf=0)
+            statistic = np.nan_to_num(abs(float(metric.compute_metric(data[rows]))), posinf=0)
             is_leaf = tree.left[node] < 0
             taken = 0.0 if is_leaf else metric.compute_delta(paths[rows, tree.left[node] + 1], data[rows])
-        assert taken >= best - 1e-7 * best - 1e-12 * figure, (node, taken, best, model.explain_metric())
+        assert taken >= best - 1e-7 * best - 1e-12 * statistic, (node, taken, best, model.explain_metric())

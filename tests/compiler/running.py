@@ -1,4 +1,4 @@
-"""Runs a Program's machine code by the letter of its contract, without the grower."""
+"""Runs a Program's machine code by the letter of its contract, without the split search."""
 
 import ctypes
 
@@ -35,9 +35,9 @@ def run(program, formula, rows):
         strict=True,
     )
     counts = np.zeros((0, len(rows)))
-    if program.n_labels:
-        is_label = program.labels[rows] == np.arange(program.n_labels)[:, None]
-        counts = np.cumsum(is_label * values[program.label_column], axis=1)
+    if program.layout.n_classes:
+        is_label = program.class_codes[rows] == np.arange(program.layout.n_classes)[:, None]
+        counts = np.cumsum(is_label * values[program.layout.class_column], axis=1)
     sides = counts, counts[:, -1:] - counts
     summaries = [(c * c).sum(axis=0) for c in sides] + [xlogy(c, c).sum(axis=0) for c in sides]
     slots = np.vstack([np.cumsum(values, axis=1), summaries, counts])

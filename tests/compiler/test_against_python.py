@@ -12,7 +12,7 @@ N_SEEDS = int(os.environ.get("TREESMITH_TEST_SEEDS", "40"))
 FIRST_SEED = int(os.environ.get("TREESMITH_TEST_FIRST_SEED", "0"))
 MAX_TRACED_CALLS = 10_000  # at about 100 microseconds each
 
-# Each is a figure of the rows `d`, whose columns are the class `c`, a flag `f` and an amount `v`.
+# Each is a statistic of the rows `d`, whose columns are the class `c`, a flag `f` and an amount `v`.
 FIGURES = [
     "v.mean()",
     "v.sum() - 3 * len(d)",
@@ -66,25 +66,25 @@ TESTS = [
     "[label for label in np.unique(c) if label > 1]",
 ]
 STATEMENTS = [
-    "x = x + {figure}",
-    "if {test}:\n    return {figure}",
+    "x = x + {statistic}",
+    "if {test}:\n    return {statistic}",
     "if {test}:\n    return 0.0",
-    "if {test}:\n    x = 2 * x - {figure}",
-    "if {test}:\n    if {test}:\n        x = {figure}",
-    "x = x + ({figure}) * bool({test})",
+    "if {test}:\n    x = 2 * x - {statistic}",
+    "if {test}:\n    if {test}:\n        x = {statistic}",
+    "x = x + ({statistic}) * bool({test})",
     "try:\n    x = x + int(f.sum()) / int(np.sum(c == 2))\nexcept ZeroDivisionError:\n    x = x - 1",
     "try:\n    x = x + list(c).count(1) / len(d)\nexcept Exception:\n    pass",
-    "try:\n    x = x + {figure}\nexcept BaseException:\n    x = 0.0",
+    "try:\n    x = x + {statistic}\nexcept BaseException:\n    x = 0.0",
     "for label in range(3):\n    if np.any(c == label):\n        x = x + f[c == label].mean()",
     "for label in np.unique(c):\n    x = x + np.mean(c == label) ** 2",
     "cells = np.zeros_like(np.bincount(c, minlength=3))\ncells[0] = 2.5 * f.mean()\nx = x + cells.sum()",
     "share = np.zeros_like(c)\nshare[f == 1] = 1.5\nx = x + share.mean()",
 ]
 DELTAS = [
-    "figure(d) - (len(a) * figure(a) + len(b) * figure(b)) / len(d)",
-    "figure(a) + figure(b) - figure(d)",
-    "abs(figure(a) - figure(b)) * len(a) * len(b) / len(d)",
-    "figure(b) - figure(d)",
+    "statistic(d) - (len(a) * statistic(a) + len(b) * statistic(b)) / len(d)",
+    "statistic(a) + statistic(b) - statistic(d)",
+    "abs(statistic(a) - statistic(b)) * len(a) * len(b) / len(d)",
+    "statistic(b) - statistic(d)",
 ]
 GUARDS = [
     "False",
@@ -102,16 +102,16 @@ import numpy as np
 COSTS = np.array([0, 3, 10])
 TRACED_CALLS = itertools.count()
 
-def figure(d):
+def statistic(d):
     if type(d) is not np.ndarray:
         next(TRACED_CALLS)
     c, f, v = d[:, 0].astype(int), d[:, 1], d[:, 2]
-    x = {figure}
+    x = {statistic}
 {statements}
     return x
 
 class Mine:
-    compute_metric = staticmethod(figure)
+    compute_metric = staticmethod(statistic)
 
     def compute_delta(self, split, d):
         a, b = d[~split], d[split]
@@ -126,10 +126,10 @@ def random_source(rng):
         return options[rng.integers(len(options))]
 
     statements = [
-        pick(STATEMENTS).format(figure=pick(FIGURES), test=pick(TESTS)) for _ in range(rng.integers(3))
+        pick(STATEMENTS).format(statistic=pick(FIGURES), test=pick(TESTS)) for _ in range(rng.integers(3))
     ]
     return SOURCE.format(
-        figure=pick(FIGURES),
+        statistic=pick(FIGURES),
         statements="\n".join("    " + line for statement in statements for line in statement.splitlines()),
         guard=pick(GUARDS),
         forbidden=pick(["0.0", "-np.inf", "np.nan"]),

@@ -12,7 +12,7 @@ import pytest
 
 from tests.compiler.running import compile_for, deltas_by_machine, run
 from tests.user_metrics import USER_METRICS, TextbookGini
-from treesmith.compiler.compiled import MetricNotCompiledWarning
+from treesmith.compiler.compiled import Additivity, MetricNotCompiledWarning
 from treesmith.compiler.program import BLOCK, COUNTS, ENTROPY, SQUARES
 from treesmith.metrics import Entropy, Gini, MeanSquaredError, MetricBase, WeightedGini
 
@@ -32,8 +32,8 @@ def metric_of(**methods):
     return type("Mine", (Gini,), members)()
 
 
-def describe(compiled, weights=None):
-    return compiled.describe(np.arange(60, dtype=np.int32), *THREE_NODES, weights)
+def statistics_of(compiled, weights=None):
+    return compiled.node_statistics(np.arange(60, dtype=np.int32), *THREE_NODES, weights)
 
 
 @pytest.mark.parametrize("name", ["TextbookGini", "gini_by_unique", "gini_by_bincount"])
@@ -50,9 +50,9 @@ def test_binary_gini_needs_two_columns(name):
         ("class_weighted_gini", COUNTS),
     ],
 )
-def test_many_classes_take_one_label_block(name, use):
+def test_many_classes_are_counted_in_one_column(name, use):
     program = compiled_case(name).program
-    assert (len(program.columns), program.delta.label_use) == (1, use)
+    assert (len(program.columns), program.delta.class_use) == (1, use)
 
 
 @pytest.mark.parametrize("metric", [Gini(), Entropy(), WeightedGini()])
@@ -62,25 +62,25 @@ def test_500_classes_take_no_more_columns_than_two(metric):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "symmetric"),
+    ("name", "additivity", "is_symmetric"),
     [
-        ("TextbookGini", "average", True),
-        ("LoanProfit", "total", True),
-        ("sum_of_squares", "total", True),
-        ("Sharpe", "other", True),
-        ("RecallOnTheRight", "other", False),
+        ("TextbookGini", Additivity.AVERAGE, True),
+        ("LoanProfit", Additivity.TOTAL, True),
+        ("sum_of_squares", Additivity.TOTAL, True),
+        ("Sharpe", Additivity.NONE, True),
+        ("RecallOnTheRight", Additivity.NONE, False),
     ],
 )
-def test_probes_tell_how_a_delta_adds_up(name, kind, symmetric):
+def test_probes_tell_how_a_delta_adds_up(name, additivity, is_symmetric):
     compiled = compiled_case(name)
-    assert compiled.symmetric == symmetric
-    assert compiled.kind == kind
+    assert compiled.is_symmetric == is_symmetric
+    assert compiled.additivity is additivity
 
 
 def test_a_fallback_warns_once_with_the_line_and_is_probed_too():
     with pytest.warns(MetricNotCompiledWarning, match=r"`median`.*user_metrics.py, line \d+") as caught:
         compiled = compiled_case("absolute_error")
-    assert (len(caught), compiled.kind, compiled.symmetric) == (1, "average", True)
+    assert (len(caught), compiled.additivity, compiled.is_symmetric) == (1, Additivity.AVERAGE, True)
 
 
 @pytest.mark.parametrize("name", sorted(set(peer.__all__) - {"MetricBase"}))
@@ -144,28 +144,34 @@ def test_a_median_prediction_runs_in_python_beside_a_compiled_delta():
     y = np.arange(60.0) ** 2
     compiled = compile_for(Median(), y, task="regression")
     assert compiled.program is not None
-    assert describe(compiled).scores[:, 0].tolist() == [np.median(y), np.median(y[:25]), np.median(y[25:])]
+    assert statistics_of(compiled).scores[:, 0].tolist() == [
+        np.median(y),
+        np.median(y[:25]),
+        np.median(y[25:]),
+    ]
     with pytest.raises(ValueError, match="whole"):
-        describe(compiled, np.full(60, 0.5))
+        statistics_of(compiled, np.full(60, 0.5))
 
 
 def test_a_constant_leaf_has_its_exact_value_and_no_variance():
     y = np.where(np.arange(60) < 25, 1e9 + np.arange(60), 0.1)
-    figures = describe(compile_for(MeanSquaredError(), y, task="regression"), np.linspace(0.3, 2, 60))
-    assert (figures.shares[2, 0], figures.metric[2]) == (0.1, 0)
-    assert figures.scores is figures.shares
+    statistics = statistics_of(compile_for(MeanSquaredError(), y, task="regression"), np.linspace(0.3, 2, 60))
+    assert (statistics.shares[2, 0], statistics.metric[2]) == (0.1, 0)
+    assert statistics.scores is statistics.shares
 
 
 def test_a_split_that_gains_only_rounding_has_a_delta_of_exactly_zero():
     y = np.resize([0, 1, 1, 0, 0], 60)
-    assert describe(compile_for(Entropy(), y), np.full(60, 0.1)).delta[0] == 0
+    assert statistics_of(compile_for(Entropy(), y), np.full(60, 0.1)).delta[0] == 0
 
 
-def test_an_empty_node_has_no_figures():
+def test_an_empty_node_has_no_statistics():
     starts, stops = np.array([0, 0, 60]), np.array([60, 60, 60])
-    figures = compile_for(Gini(), BINARY).describe(np.arange(60), starts, stops, THREE_NODES[2], None)
-    assert figures.n_rows.tolist() == [60, 60, 0]
-    assert np.isnan([figures.metric[2], *figures.shares[2], figures.delta[0]]).all()
+    statistics = compile_for(Gini(), BINARY).node_statistics(
+        np.arange(60), starts, stops, THREE_NODES[2], None
+    )
+    assert statistics.n_rows.tolist() == [60, 60, 0]
+    assert np.isnan([statistics.metric[2], *statistics.shares[2], statistics.delta[0]]).all()
 
 
 def test_a_constant_side_has_a_deviation_of_exactly_zero():
@@ -177,19 +183,19 @@ def test_a_constant_side_has_a_deviation_of_exactly_zero():
     assert deltas_by_machine(program, np.arange(8)).tolist() == [1, 1, 1, 0, 0, 0, 0]
 
 
-def test_the_audit_bounds_rounding_in_proportion_and_gives_the_size():
+def test_the_error_bound_is_in_proportion_and_gives_the_size():
     for scale in (1e-100, 1.0, 1e100):
         program = compile_for(MeanSquaredError(), scale * np.sin(np.arange(60)), task="regression").program
-        bound, size = run(program, program.audit, np.arange(60))[:2]
+        bound, size = run(program, program.error_bound, np.arange(60))[:2]
         assert 0 < bound < 1e-10 * deltas_by_machine(program, np.arange(60))[0]
         assert size == 60
     program = compiled_case("LoanProfit").program
-    assert run(program, program.audit, np.arange(60))[1] == 1
+    assert run(program, program.error_bound, np.arange(60))[1] == 1
 
 
-def test_the_answer_is_the_second_class_share_less_the_first():
+def test_the_prediction_is_the_second_class_probability_less_the_first():
     program = compile_for(TextbookGini(), BINARY, with_answer=True).program
-    out = run(program, program.answer, np.arange(7))
+    out = run(program, program.prediction, np.arange(7))
     assert (out[2], out[BLOCK + 2]) == pytest.approx((1 / 3, -1 / 2))
 
 
@@ -251,7 +257,7 @@ def test_a_profit_that_is_zero_on_all_but_rare_rows_is_still_known_as_a_total():
             return max(0, np.sum(2 * data[:, 0] - 1))
 
     compiled = compile_for(Fraud(), (np.arange(50_000) == 31_337).astype(int))
-    assert (compiled.kind, compiled.symmetric) == ("total", True)
+    assert (compiled.additivity, compiled.is_symmetric) == (Additivity.TOTAL, True)
     assert deltas_by_machine(compiled.program, np.array([31_337, 0, 1]))[0] == 1
 
 
@@ -275,18 +281,20 @@ def test_a_constant_y_compiles_though_python_rounds_its_variance(name):
 
 
 @pytest.mark.parametrize("n_classes", [2, 30])
-def test_a_tree_too_large_for_one_chunk_is_described_as_numpy_would(n_classes):
+def test_a_tree_too_large_for_one_chunk_is_measured_as_numpy_would(n_classes):
     n_leaves = 8192
     y = np.random.default_rng(0).integers(0, n_classes, 3 * n_leaves)
     nodes = np.arange(2 * n_leaves - 1)
     depths = np.log2(nodes + 1).astype(int)
     sizes = len(y) >> depths
     starts, left = (nodes + 1 - 2**depths) * sizes, np.where(nodes < n_leaves - 1, 2 * nodes + 1, -1)
-    figures = compile_for(Entropy(), y).describe(np.arange(len(y)), starts, starts + sizes, left, None)
+    statistics = compile_for(Entropy(), y).node_statistics(
+        np.arange(len(y)), starts, starts + sizes, left, None
+    )
     for node in range(0, n_leaves - 1, 401):
         data, split = y[starts[node] :][: sizes[node], None], np.arange(sizes[node]) >= sizes[node] // 2
-        assert figures.metric[node] == pytest.approx(Entropy.compute_metric(data), abs=1e-12)
-        assert figures.delta[node] == pytest.approx(Entropy().compute_delta(split, data), abs=1e-12)
+        assert statistics.metric[node] == pytest.approx(Entropy.compute_metric(data), abs=1e-12)
+        assert statistics.delta[node] == pytest.approx(Entropy().compute_delta(split, data), abs=1e-12)
 
 
 @pytest.mark.parametrize("name", ["code", "profile", "test"])

@@ -78,7 +78,7 @@ def halved_in_a_copy(data):
 
 
 @pytest.mark.parametrize(
-    ("figure", "dtype", "is_compiled"),
+    ("statistic", "dtype", "is_compiled"),
     [
         (lambda d: 1 - ((np.bincount(d[:, 0]) / len(d)) ** 2).sum(), np.int64, True),
         (lambda d: COSTS[d[:, 0]].var(), np.uint8, True),
@@ -95,20 +95,20 @@ def halved_in_a_copy(data):
         (lambda d: (d[:, 1] + 2**60 == 2**60 + 1).var(), np.int64, False),
     ],
 )
-def test_integers_and_booleans_compute_as_in_numpy(figure, dtype, is_compiled):
+def test_integers_and_booleans_compute_as_in_numpy(statistic, dtype, is_compiled):
     data = np.column_stack([Y, X[:, 0]]).astype(dtype)
-    model = fitted(metric_of(compute_metric=figure, greater_is_better=False, is_total=False), X, Y, data)
+    model = fitted(metric_of(compute_metric=statistic, greater_is_better=False, is_total=False), X, Y, data)
     assert model.metric_compiled_ == is_compiled, model.explain_metric()
     assert_has_the_best_splits(model, X, data)
 
 
 def test_a_metric_that_runs_only_on_floats_gets_them():
-    def figure(data):
+    def statistic(data):
         counts = data[:, 0].copy()
         counts /= 2
         return counts.var()
 
-    model = fitted(metric_of(compute_metric=figure, greater_is_better=False), X, Y, Y[:, None])
+    model = fitted(metric_of(compute_metric=statistic, greater_is_better=False), X, Y, Y[:, None])
     assert model.metric_compiled_
     assert_has_the_best_splits(model, X, Y[:, None].astype(float))
 

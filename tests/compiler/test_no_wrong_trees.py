@@ -89,7 +89,7 @@ def test_code_behind_a_minimum_size_means_what_python_says(name):
 
 @pytest.mark.parametrize("name", ["set", "type"])
 @pytest.mark.parametrize("by_product", [False, True])
-def test_a_branch_that_no_trial_takes_is_checked_when_the_search_reaches_it(name, by_product):
+def test_a_branch_that_no_sample_split_takes_is_checked_when_the_search_reaches_it(name, by_product):
     X, y, data = table()
     size = int(np.sum(X[:, 1] <= 8))
     if by_product:
@@ -127,7 +127,7 @@ def test_a_guard_that_is_never_met_costs_a_metric_neither_its_compiling_nor_frac
     assert np.array_equal(model.apply(X), fitted(Gini(), X, y, None, weights).apply(X))
 
 
-def test_a_leafs_answer_is_checked_on_a_branch_that_only_that_leaf_takes():
+def test_a_leafs_prediction_is_checked_on_a_branch_that_only_that_leaf_takes():
     X, y, _ = table()
     size = int(np.sum(X[:, 1] > 11))
 
@@ -152,10 +152,10 @@ def test_an_outlier_is_handled_alike_in_a_first_fit_and_a_later_one(outlier):
 
 @pytest.mark.parametrize("distance", [1e4, 1e7, 1e9, 1e12])
 def test_the_variance_of_a_cluster_far_from_the_others_is_not_lost(distance):
-    def figure(data):
+    def statistic(data):
         return len(data) * np.log(data[:, 1].var()) if len(data) > 9 else 0.0
 
-    metric = metric_of(compute_metric=figure, greater_is_better=False, is_total=True)
+    metric = metric_of(compute_metric=statistic, greater_is_better=False, is_total=True)
     for seed in range(4):
         X, y, _ = table(400, seed)
         data = np.column_stack([y, np.random.default_rng(seed).normal(size=400) + distance * (X[:, 0] // 8)])
@@ -286,11 +286,11 @@ def test_a_rate_plus_a_term_for_size_must_say_whether_it_is_a_total():
 
 @pytest.mark.parametrize("metric", [Gini(), Entropy()])
 @pytest.mark.parametrize("n_classes", [2, 7])
-def test_a_pure_leafs_figure_is_exactly_zero(metric, n_classes):
+def test_a_pure_leafs_metric_is_exactly_zero(metric, n_classes):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(400, 2)), rng.integers(0, n_classes, 400)
     tree = fitted(metric, X, y, None, rng.random(400), max_depth=None).tree_
-    assert {repr(figure) for figure in tree.metric[tree.left < 0].tolist()} == {"0.0"}
+    assert {repr(statistic) for statistic in tree.metric[tree.left < 0].tolist()} == {"0.0"}
 
 
 @pytest.mark.parametrize("method", ["compute_prediction", "compute_metric"])

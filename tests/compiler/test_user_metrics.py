@@ -28,7 +28,7 @@ def test_machine_code_gives_pythons_delta_at_every_cut_of_large_and_tiny_nodes(c
     compiled, data = compiled_case(case, rng, 120)
     for rows in (np.argsort(data[:, 0])[::3], rng.permutation(120)[:30], rng.permutation(120)[:4]):
         expected = np.array(
-            [compiled.delta(np.arange(len(rows)) >= cut, data[rows]) for cut in range(1, len(rows))]
+            [compiled.compute_delta(np.arange(len(rows)) >= cut, data[rows]) for cut in range(1, len(rows))]
         )
         found, expected = checked_deltas(compiled.program, rows, expected)
         allowed = np.isfinite(expected)
@@ -43,19 +43,20 @@ def test_machine_code_gives_pythons_delta_at_every_cut_of_large_and_tiny_nodes(c
 
 
 @each_metric
-def test_node_figures_are_pythons_on_rows_repeated_by_their_weights(case):
+def test_node_statistics_are_pythons_on_rows_repeated_by_their_weights(case):
     rng = np.random.default_rng(2)
     compiled, data = compiled_case(case, rng, 90)
     order, weights = rng.permutation(90).astype(np.int32), rng.integers(1, 4, 90).astype(float)
     starts, stops = np.array([0, 0, 50, 0, 20]), np.array([90, 50, 90, 20, 50])
-    figures = compiled.describe(order, starts, stops, np.array([1, 3, -1, -1, -1]), weights)
+    statistics = compiled.node_statistics(order, starts, stops, np.array([1, 3, -1, -1, -1]), weights)
     groups = [
         np.repeat(rows, weights[rows].astype(int))
         for rows in (np.sort(order[a:b]) for a, b in zip(starts, stops, strict=True))
     ]
     metrics = [case.metric.compute_metric(data[rows]) for rows in groups]
-    np.testing.assert_allclose(figures.metric, metrics, rtol=1e-9)
+    np.testing.assert_allclose(statistics.metric, metrics, rtol=1e-9)
     deltas = [
-        compiled.delta(np.isin(groups[i], groups[right]), data[groups[i]]) for i, right in ((0, 2), (1, 4))
+        compiled.compute_delta(np.isin(groups[i], groups[right]), data[groups[i]])
+        for i, right in ((0, 2), (1, 4))
     ]
-    np.testing.assert_allclose(figures.delta, [*deltas, 0, 0, 0], rtol=1e-8, atol=1e-11 * abs(metrics[0]))
+    np.testing.assert_allclose(statistics.delta, [*deltas, 0, 0, 0], rtol=1e-8, atol=1e-11 * abs(metrics[0]))

@@ -1,260 +1,258 @@
 """Traces a metric on one fit's table, and keeps the formulas that agree with the user's own Python there.
 
-A branch that no trial takes stays in doubt. If the tree reaches it, that node becomes a trial too.
+A branch that no sample split takes stays unchecked. If a tree reaches it, it is checked on that node.
 """
 
-import contextlib
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.checks.additivity import Nature, first_certain, nature_of
-from treesmith.compiler.checks.agreement import NOTICEABLE, agreement, disagreement, magnitude, wobble
-from treesmith.compiler.checks.rehearsal import run_program
+from treesmith.compiler.checks.additivity import Additivity, additivity_and_symmetry
+from treesmith.compiler.checks.agreement import NOTICEABLE, agreement, disagreement, magnitude, sensitivity
+from treesmith.compiler.checks.machine_code import run_program
 from treesmith.compiler.checks.samples import (
-    Trials,
-    check_pattern,
+    USUAL_GROUPS,
+    SampleSplits,
+    check_plan,
     orderings_of,
-    probe_patterns,
+    probe_plans,
     real_splits,
 )
-from treesmith.compiler.codegen.assembly import Assembly, with_total_delta
-from treesmith.compiler.ir.graph import Graph, Untraceable
-from treesmith.compiler.plan import DELTA, VECTOR_METHODS, Plan
+from treesmith.compiler.codegen.template import ProgramTemplate
+from treesmith.compiler.formulas import DELTA, METRIC, PREDICTION, VECTOR_METHODS, WEIGHT, TracedMetric
+from treesmith.compiler.ir.graph import ExprGraph, Untraceable
 from treesmith.compiler.program import ALARM
-from treesmith.compiler.statistics.columns import Table
-from treesmith.compiler.tracing.branches import Branch
+from treesmith.compiler.statistics.by_node import NodeRows, NodeSums
+from treesmith.compiler.statistics.columns import MetricTable
+from treesmith.compiler.tracing.tracer import CodeBranch
 from treesmith.metrics.calls import MetricCalls
 from treesmith.metrics.sampling import sample_rows
-from treesmith.runtime.threads import fork_safe_lock
 
 MAX_COPIED_ROWS = 2000
-USUAL_GROUPS = (0, -4, -3, -2)  # among the trials: a mixed group, a pure one, a tiny one and a large one
+MAX_MEAN_REPEATS = 16  # Python receives each row as often as its weight, which may average this much
+MAX_ADDED_ROWS = 200_000  # and weights may add so many more rows to a split that is being checked
 
-_lock = fork_safe_lock()  # neither warning filters nor, before Python 3.12, parsing source is thread-safe
 
+class Review(NamedTuple):
+    """What the trees grown so far have shown about the delta's formula."""
 
-@contextlib.contextmanager
-def checking() -> Iterator[None]:
-    """Trials include groups that no real split may have, so NumPy's warnings about them are silenced."""
-    with _lock, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Mean of empty slice|Degrees of freedom", RuntimeWarning)
-        yield
+    passed: frozenset[CodeBranch] = frozenset()  # the branches on which it agreed with Python
+    refusal: str | None = None  # why it cannot be used
 
 
 class Compilation:
-    """Where `program` is None, or a method is not in `formulas`, `reasons` says why."""
+    """A traced metric whose formulas have been checked. `program` is None if the delta runs as Python."""
 
     def __init__(
-        self,
-        methods: MetricCalls,
-        data: np.ndarray,
-        y: np.ndarray,
-        n_classes: int,
-        with_answer: bool,
-        verdicts: dict[Branch | str, str],
+        self, calls: MetricCalls, y: np.ndarray, n_classes: int, is_monotone: bool, review: Review
     ) -> None:
-        """`verdicts` come from an earlier tree: "" for a branch of the delta that passed, or a fault."""
-        self.methods = methods
-        self.data = data
+        self.calls = calls
+        self.data = calls.data
+        self.y = y
         self.n_classes = n_classes
-        self.widths: dict[str, int] = {}
-        self.doubts: dict[str, list[Branch]] = {}
-        self.assembly: Assembly | None = None
-        table = Table(Graph(), data, y)
-        self.plan = Plan(methods, table, n_classes)
-        self.formulas = self.plan.formulas
-        self.reasons = self.plan.reasons
-        self.has_users_code = self.plan.tracer.wrapper.has_users_code
-        if DELTA in verdicts:
-            self.reasons[DELTA] = verdicts[DELTA]
-        self._check(table, with_answer, verdicts)
+        self.is_monotone = is_monotone
+        self.review = review
+        self.widths: dict[str, int] = {}  # the length of each method's result
+        table = MetricTable(ExprGraph(), self.data, y)
+        self.traced = TracedMetric(calls, table, n_classes)
+        self.formulas = self.traced.formulas
+        self.has_users_code = self.traced.tracer.has_users_code
+        if review.refusal is not None:
+            self.traced.reasons[DELTA] = review.refusal
+        self._check(table)
+        for method in self.traced.reasons:
+            self.formulas.pop(method, None)
         table.release()
 
-    def _check(self, table: Table, with_answer: bool, verdicts: dict[Branch | str, str]) -> None:
-        # Branches must be tried before the program is made; without any, the table is loaded only once.
-        has_branches = DELTA in self.formulas and bool(self.plan.coverage[DELTA].routes)
-        if not has_branches:
-            self.assembly = self.attempt(DELTA, self.plan.assemble, [], with_answer)
-        self._load(table)
-        trials = self._first_trials()
-        sums = self.add_up(trials)
-        is_firm = self.attempt(DELTA, self._check_delta, trials, sums, verdicts)
+    def _check(self, table: MetricTable) -> None:
+        traced = self.traced
+        # Branches must be checked before the program is made; without any, the table is loaded only once.
+        has_branches = DELTA in self.formulas and bool(traced.coverage[DELTA].routes)
+        template = None if has_branches else traced.attempt(DELTA, traced.template, self.is_monotone)
+        self._inputs, self._class_codes = traced.by_node.load(table)
+        samples = self._first_samples()
+        sums = self.add_up(samples)
+        had_agreed = traced.attempt(DELTA, self._check_delta, samples, sums)
         if has_branches:
-            self.assembly = self.attempt(DELTA, self.plan.assemble, self.doubts.get(DELTA), with_answer)
-            self._load(table)
-            sums = self.add_up(trials)
-        for method in self.plan.figures:
-            self.attempt(method, self._check_figure, method, trials, sums)
-            if method in self.reasons:
-                self.call(method, trials.group(0, self.data))
-        nature = self.attempt(DELTA, self._check_program, trials, sums, is_firm, with_answer)
-        for method in self.reasons:
-            self.formulas.pop(method, None)
-        if nature is None:
-            self.assembly = None
-            self.methods.number(DELTA, *trials.split(0, self.data))  # to raise what it raises
-            nature = first_certain(map(self._nature_in_python, self._probes(copies=4)))
-        self.nature: Nature = nature._replace(kind="total") if self.methods.adds_its_sides else nature
-        self.program = self.assembly.program_on(table) if self.assembly else None
-        if self.program and self.nature.kind == "total":
-            with_total_delta(self.program)
+            template = traced.attempt(DELTA, traced.template, self.is_monotone)
+            self._inputs, self._class_codes = traced.by_node.load(table)
+            sums = self.add_up(samples)
+        for method in traced.group_methods:
+            traced.attempt(method, self._check_group_method, method, samples, sums)
+            if method in traced.reasons:
+                self.call(method, samples.group(0, self.data))  # to raise what it raises, and learn its width
+        found = traced.attempt(DELTA, self._check_program, template, samples, sums, had_agreed)
+        self.template = template if found else None
+        if found is None:
+            self.calls.number(DELTA, *samples.split(0, self.data))  # to raise what it raises
+            found = additivity_and_symmetry(map(self._probe_python, self._probes(copies=4)))
+        additivity, self.is_symmetric = found
+        self.additivity = Additivity.TOTAL if self.calls.adds_its_sides else additivity
+        is_total = self.additivity is Additivity.TOTAL
+        self.program = self.template.program_on(table, is_total) if self.template else None
 
-    def attempt(self, method: str, step: Callable[..., Any], *args: Any) -> Any:
-        """Take a step towards compiling a method, unless that has been given up."""
-        return None if method in self.reasons else self.reasons.attempt(self.methods, method, step, *args)
+    def add_up(self, rows: NodeRows) -> NodeSums:
+        return self.traced.by_node.add_up(self._inputs, self._class_codes, NodeRows(*rows))
 
-    def _load(self, table: Table) -> None:
-        self.plan.ledger.close()
-        self.inputs = self.plan.ledger.inputs_from(table)
-
-    def add_up(self, trials: Trials) -> np.ndarray:
-        return self.plan.ledger.add_up(self.inputs, *trials)
-
-    def _first_trials(self) -> Trials:
-        data, values = np.asarray(self.data).reshape(len(self.data), -1), self.inputs.values
+    def _first_samples(self) -> SampleSplits:
+        data, values = np.asarray(self.data).reshape(len(self.data), -1), self._inputs.values
         rows = sample_rows(len(data), values if len(values) else data.T)
         self._orderings = orderings_of(rows, data)
         most_copies = max(1, min(len(data), MAX_COPIED_ROWS) // len(rows))
-        trials = check_pattern(len(rows), most_copies).on(self._orderings)
+        samples = check_plan(len(rows), most_copies).on(self._orderings)
         if self.has_users_code and len(data) > len(rows):
-            return Trials.of([*real_splits(rows, data), *map(trials.sides, trials.splits)])
-        return trials
-
-    def _probes(self, copies: int) -> Iterator[Trials]:
-        return (pattern.on(self._orderings) for pattern in probe_patterns(self._orderings.shape[1], copies))
+            return real_splits(rows, data).followed_by(samples)
+        return samples
 
     def call(self, method: str, data: np.ndarray) -> np.ndarray:
         """The user's own result for a group, as a vector of the right length."""
         if method not in VECTOR_METHODS:
             self.widths[method] = 1
-            return np.array([self.methods.number(method, data)])
-        values = self.methods.vector(method, data)
-        width = self.widths.setdefault(
-            method, self.widths.get("compute_prediction", self.n_classes or len(values))
-        )
+            return np.array([self.calls.number(method, data)])
+        values = self.calls.vector(method, data)
+        width = self.widths.setdefault(method, self.widths.get(PREDICTION, self.n_classes or len(values)))
         if len(values) != width:
             unit = ", one for each class" if self.n_classes else " for every group"
             raise ValueError(
-                f"{self.methods.name}.{method} must return {width} numbers{unit}, but returned {len(values)}."
+                f"{self.calls.name}.{method} must return {width} numbers{unit}, but returned {len(values)}."
             )
         return values
 
-    def in_python(self, method: str, trials: Trials, nodes: np.ndarray) -> np.ndarray:
+    def _in_python(self, method: str, samples: SampleSplits, nodes: np.ndarray) -> np.ndarray:
         """The user's own results, a row for each node."""
         if method == DELTA:
-            return np.array([[self.methods.number(DELTA, *trials.split(node, self.data))] for node in nodes])
-        return np.array([self.call(method, trials.group(node, self.data)) for node in nodes])
+            return np.array([[self.calls.number(DELTA, *samples.split(node, self.data))] for node in nodes])
+        return np.array([self.call(method, samples.group(node, self.data)) for node in nodes])
 
-    def _expected(self, method: str, trials: Trials, nodes: np.ndarray) -> np.ndarray:
-        """An error on a trial is for the user to see only if the search meets it too."""
+    def _expected(self, method: str, samples: SampleSplits, nodes: np.ndarray) -> np.ndarray:
+        """Like `_in_python`, but the user sees an error only later, if the search meets it too."""
         try:
-            expected = self.in_python(method, trials, nodes)
-            again = self.in_python(method, trials, nodes[:1]) if self.has_users_code else expected[:1]
+            expected = self._in_python(method, samples, nodes)
+            again = self._in_python(method, samples, nodes[:1]) if self.has_users_code else None
         except Exception as error:
             raise Untraceable(f"it raises {error!r} on some groups") from None
-        if not np.array_equal(again, expected[:1], equal_nan=True):
+        if again is not None and not np.array_equal(again, expected[:1], equal_nan=True):
             raise Untraceable("it gives different results for the same rows")
         return expected
 
-    def compare(
-        self, method: str, trials: Trials, sums: np.ndarray, nodes: np.ndarray, expected: np.ndarray
+    def _compare(
+        self, method: str, samples: SampleSplits, sums: NodeSums, nodes: np.ndarray, expected: np.ndarray
     ) -> np.ndarray:
-        """Refuse a formula that differs from Python. Returns where they agree with no excuse."""
-        formula, coverage, left = self.formulas[method], self.plan.coverage[method], trials.spans.left
+        """Refuse a formula that differs from Python. Flags the nodes where no near tie had to excuse it."""
+        formula, coverage, is_delta = self.formulas[method], self.traced.coverage[method], method == DELTA
         failures = [branch for branch in coverage.routes if branch.failure]
-        for branch, flags in zip(failures, coverage.reached(failures, sums, left, nodes), strict=True):
+        for branch, flags in zip(failures, coverage.reached(failures, sums, nodes), strict=True):
             if flags.any():
                 raise Untraceable(branch.failure)
-        found = formula(sums, left, nodes)
-        found, bounds = (found[:, :1], found[:, 1:]) if formula.with_bound else (found, 0.0)
+        found = formula(sums, nodes)
+        found, bounds = (found[:, :1], found[:, 1:]) if formula.with_bound else (found, np.zeros(1))
         if found.shape != expected.shape:
             raise Untraceable("the length of its result could not be traced")
         scale = magnitude(expected)
-        agrees = agreement(found, expected, 64 * bounds + (method != DELTA) * 1e-9 * scale, method == DELTA)
-        # Python rounds too. Near a tie, as where a variance is almost 0, that may decide its answer.
+        agrees = agreement(found, expected, 64 * bounds if is_delta else 64 * bounds + 1e-9 * scale, is_delta)
+        # Python rounds too. Near a tie, as where a variance is almost 0, that may decide its result.
         for t in np.flatnonzero(~agrees):
-            is_tie = formula.has_near_tie(sums, left, nodes[t : t + 1])[0]
+            node, row = nodes[t], slice(t, t + 1)
+            is_tie = formula.has_near_tie(sums, nodes[row])[0]
             if is_tie and not self.has_users_code:
                 continue
-            *split, data = (
-                trials.split(nodes[t], self.data) if method == DELTA else [trials.group(nodes[t], self.data)]
-            )
-            accident = wobble(partial(self.methods.vector, method, *split), data, expected[t])
-            is_chance = is_tie and (accident > NOTICEABLE * magnitude(expected[t : t + 1])).any()
-            slack = np.minimum(4 * accident, NOTICEABLE * scale)
-            if (
-                not is_chance
-                and not agreement(found[t : t + 1], expected[t : t + 1], slack, method == DELTA)[0]
-            ):
+            *split, data = samples.split(node, self.data) if is_delta else [samples.group(node, self.data)]
+            rounding = sensitivity(partial(self.calls.vector, method, *split), data, expected[t])
+            is_chance = is_tie and (rounding > NOTICEABLE * magnitude(expected[row])).any()
+            slack = np.minimum(4 * rounding, NOTICEABLE * scale)
+            if not is_chance and not agreement(found[row], expected[row], slack, is_delta)[0]:
                 raise disagreement(found[t], expected[t])
         return agrees
 
-    def _check_figure(self, method: str, trials: Trials, sums: np.ndarray) -> None:
-        coverage, nodes = self.plan.coverage[method], np.arange(len(sums))
-        branches = list(coverage.routes)
-        reached = coverage.reached(branches, sums, trials.spans.left, nodes)
-        chosen = trials.splits[list(USUAL_GROUPS)].tolist()
-        for flags in reached:
+    def _check_group_method(self, method: str, samples: SampleSplits, sums: NodeSums) -> None:
+        """Check the usual groups, and one more for each branch that they do not reach."""
+        coverage, chosen = self.traced.coverage[method], samples.splits[USUAL_GROUPS].tolist()
+        for flags in coverage.reached(coverage.unchecked, sums, np.arange(len(sums.left))):
             if flags.any() and not flags[chosen].any():
                 chosen.append(flags.argmax())
         nodes = np.array(chosen)
-        agrees = self.compare(method, trials, sums, nodes, self._expected(method, trials, nodes))
-        is_covered = reached[:, nodes[agrees]].any(axis=1)
-        self.doubts[method] = [branches[i] for i in np.flatnonzero(~is_covered)]
+        agrees = self._compare(method, samples, sums, nodes, self._expected(method, samples, nodes))
+        coverage.mark_checked(sums, nodes[agrees])
 
-    def _check_delta(self, trials: Trials, sums: np.ndarray, verdicts: dict[Branch | str, str]) -> np.ndarray:
-        """Returns the trials on which the formula agrees with no excuse."""
-        coverage, nodes = self.plan.coverage[DELTA], trials.splits
-        agrees = self.compare(DELTA, trials, sums, nodes, self._expected(DELTA, trials, nodes))
-        branches = [branch for branch in coverage.routes if branch not in verdicts]
-        is_covered = coverage.reached(branches, sums, trials.spans.left, nodes[agrees]).any(axis=1)
-        self.doubts[DELTA] = [branches[i] for i in np.flatnonzero(~is_covered)]
+    def _check_delta(self, samples: SampleSplits, sums: NodeSums) -> np.ndarray:
+        coverage, nodes = self.traced.coverage[DELTA], samples.splits
+        agrees = self._compare(DELTA, samples, sums, nodes, self._expected(DELTA, samples, nodes))
+        coverage.unchecked = [branch for branch in coverage.routes if branch not in self.review.passed]
+        coverage.mark_checked(sums, nodes[agrees])
         return agrees
 
     def _check_program(
-        self, trials: Trials, sums: np.ndarray, is_firm: np.ndarray, with_answer: bool
-    ) -> Nature:
-        """The grower's machine code must agree too, though its sums of one side round more."""
-        assert self.assembly is not None
-        formula, where = self.formulas[DELTA], (sums, trials.spans.left, trials.splits)
-        expected, own_bounds = np.hsplit(formula(*where), 2)
-        deltas, bounds = (
-            x[:, np.newaxis] for x in run_program(self.assembly, self.plan.ledger, sums, len(expected))
-        )
-        agrees = agreement(deltas, expected, 64 * (bounds + own_bounds), True)
+        self, template: ProgramTemplate, samples: SampleSplits, sums: NodeSums, had_agreed: np.ndarray
+    ) -> tuple[Additivity, bool]:
+        """The search's machine code must agree too, though its sums of one side round more."""
+        formula, reasons = self.formulas[DELTA], self.traced.reasons
+        results = formula(sums, samples.splits)
+        expected = results[:, :1]
+        deltas, bounds = run_program(template, self.traced.by_node, sums.values)
+        agrees = agreement(deltas, expected, 64 * (bounds + results[:, 1:]), is_delta=True)
         agrees |= (deltas[:, 0] >= ALARM) & np.isfinite(deltas[:, 0])
         if not agrees.all():
-            agrees |= ~is_firm if self.has_users_code else formula.has_near_tie(*where)
+            agrees |= ~had_agreed if self.has_users_code else formula.has_near_tie(sums, samples.splits)
         if not agrees.all():
             raise disagreement(deltas[agrees.argmin()], expected[agrees.argmin()])
-        nature = first_certain(map(self._nature_by_formula, self._probes(copies=64)))
-        is_total = nature.kind == "total" or self.methods.adds_its_sides
-        for method in ["compute_weight"] * (not is_total) + ["compute_prediction"] * with_answer:
-            if method in self.reasons:
-                raise Untraceable(f"the search needs {method}, and {self.reasons[method]}")
-        return nature
+        additivity, is_symmetric = additivity_and_symmetry(map(self._probe_formula, self._probes(copies=64)))
+        is_total = additivity is Additivity.TOTAL or self.calls.adds_its_sides
+        for method, is_needed in ((WEIGHT, not is_total), (PREDICTION, self.is_monotone)):
+            if is_needed and method in reasons:
+                raise Untraceable(f"the search needs {method}, and {reasons[method]}")
+        return additivity, is_symmetric
 
-    def _nature_by_formula(self, probes: Trials) -> Nature:
-        where, weight = (
-            (self.add_up(probes), probes.spans.left, probes.splits),
-            self.formulas.get("compute_weight"),
-        )
-        deltas, bounds = self.formulas[DELTA](*where).T
-        return nature_of(deltas, bounds, weight(*where) if weight else np.ones(len(deltas)))
+    def _probes(self, copies: int) -> Iterator[SampleSplits]:
+        return (plan.on(self._orderings) for plan in probe_plans(self._orderings.shape[1], copies))
 
-    def _nature_in_python(self, probes: Trials) -> Nature:
-        number = self.methods.number
-        results = np.full((3, len(probes.splits)), np.nan)
+    def _probe_formula(self, probes: SampleSplits) -> tuple[np.ndarray, ...]:
+        sums, nodes, weight = self.add_up(probes), probes.splits, self.formulas.get(WEIGHT)
+        deltas, bounds = self.formulas[DELTA](sums, nodes).T
+        return deltas, bounds, weight(sums, nodes) if weight else np.ones(len(nodes))
+
+    def _probe_python(self, probes: SampleSplits) -> tuple[np.ndarray, ...]:
+        number = self.calls.number
+        deltas, bounds, sizes = np.full((3, len(probes.splits)), np.nan)
         for t in probes.splits:
             split, data = probes.split(t, self.data)
-            try:
+            # The search may never meet this group. If it does, the error is raised there.
+            with suppress(Exception):
+                deltas[t], bounds[t], sizes[t] = number(DELTA, split, data), 0, number(WEIGHT, data)
                 # Rounding in the delta is of the order of rounding in the metric.
-                results[:, t] = number(DELTA, split, data), 0, number("compute_weight", data)
-                results[1, t] = 1e-13 * np.nan_to_num(abs(number("compute_metric", data)), posinf=0)
-            except Exception:  # a group that the search may never meet; if it does, the error is raised there
-                continue
-        return nature_of(*results)
+                bounds[t] = 1e-13 * np.nan_to_num(abs(number(METRIC, data)), posinf=0)
+        return deltas, bounds, sizes
+
+    def check_splits(
+        self, method: str, splits: Sequence[Sequence[np.ndarray]], weights: np.ndarray | None
+    ) -> None:
+        """Refuse a formula that differs from Python on splits of a grown tree. Python's errors are raised."""
+        samples = SampleSplits.of(splits, weights)
+        for t in samples.splits:  # to the nearest weights that Python can take as repeats
+            copies = samples.copies[samples.spans.starts[t] : samples.spans.stops[t]]
+            most = MAX_MEAN_REPEATS * len(copies) + MAX_ADDED_ROWS
+            copies[:] = np.ceil(copies * min(1, most / copies.sum()))
+        expected = self._in_python(method, samples, samples.splits)
+        self._compare(method, samples, self.add_up(samples), samples.splits, expected)
+
+    def reviewed(
+        self, splits: Sequence[Sequence[np.ndarray]], weights: np.ndarray | None, is_alarm: bool
+    ) -> Review | None:
+        """What is known of the delta once these splits are checked. None if that is nothing new."""
+        try:
+            self.check_splits(DELTA, splits, weights)
+            if not is_alarm:
+                return None
+            # These are the true weights: a branch that only fractions reach has no Python to differ from.
+            samples, coverage = SampleSplits.of(splits, weights), self.traced.coverage[DELTA]
+            reached = coverage.reached(coverage.unchecked, self.add_up(samples), samples.splits)
+            passed = [coverage.unchecked[i] for i in np.flatnonzero(reached.any(axis=1))]
+            if failure := next((branch.failure for branch in passed if branch.failure), None):
+                raise Untraceable(failure)
+            if not passed:
+                raise Untraceable("rounding decides whether it takes one of its branches")
+            return Review(self.review.passed.union(passed))
+        except Untraceable as refusal:
+            return Review(refusal=f"{refusal} ({self.calls.place_of(DELTA)})")

@@ -1,12 +1,13 @@
-"""Whether a delta is a total or an average, and whether its sides may be swapped, from probes."""
+"""Finds out from probes whether a delta is a total or an average, and whether its sides may be swapped."""
 
+import math
 from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.runtime.jit import kernel
+from treesmith.compiler.checks.samples import Probes
 
 
 class Additivity(Enum):
@@ -17,68 +18,51 @@ class Additivity(Enum):
     NONE = "other"  # not at all
 
 
-class Nature(NamedTuple):
-    kind: str
-    symmetric: bool
-    is_certain: bool  # not if every delta was 0, as a profit's often is
+class _Outcome(NamedTuple):
+    """What the metric gave for one probe."""
+
+    delta: float
+    slack: float  # how far rounding may have moved the delta
+    size: float  # compute_weight
+    is_telling: bool  # the delta is finite, and is more than rounding
 
 
-def first_certain(natures: Iterable[Nature]) -> Nature:
-    for nature in natures:
-        if nature.is_certain:
+def additivity_and_symmetry(batches: Iterable[tuple[np.ndarray, ...]]) -> tuple[Additivity, bool]:
+    """Each batch has the deltas, their error bounds and the groups' sizes for one of the `probe_plans`.
+
+    A later batch is read only if the deltas so far were all 0, as a profit's often are.
+    """
+    for deltas, bounds, sizes in batches:
+        with np.errstate(all="ignore"):
+            slacks = 8 * bounds + 1e-9 * np.abs(deltas)  # infinite or NaN if the delta is
+        columns = deltas, slacks, sizes.ravel(), slacks < np.abs(deltas)
+        outcomes = list(map(_Outcome, *(column.tolist() for column in columns)))
+        n_rounds = len(outcomes) // len(Probes._fields)
+        rounds = [Probes(*outcomes[i::n_rounds]) for i in range(n_rounds)]
+        telling = [probes for probes in rounds if probes.a_bc.is_telling and probes.doubled.is_telling]
+        if ratios := [probes.doubled.delta / probes.a_bc.delta for probes in telling]:
             break
-    return nature
+    # Listing each row twice doubles a total, and leaves an average as it is.
+    is_total = 2 * sum(ratio > 1.7 for ratio in ratios) > len(ratios)
+    is_scaled = all(abs(ratio / (2 if is_total else 1) - 1) < 0.2 for ratio in ratios)
+    if not is_scaled or any(_depends_on_order(probes, is_total) for probes in rounds):
+        return Additivity.NONE, _is_symmetric(rounds)
+    return Additivity.TOTAL if is_total else Additivity.AVERAGE, _is_symmetric(rounds)
 
 
-def nature_of(deltas: np.ndarray, bounds: np.ndarray, sizes: np.ndarray) -> Nature:
-    """From the results of one of the `probe_patterns`."""
-    results = np.array([deltas, bounds, sizes.ravel()]).reshape(3, 8, -1)
-    n_ratios, n_doubling, symmetric = _scaling_and_symmetry(results)
-    is_total = 2 * n_doubling > n_ratios
-    kind = "other" if not _adds_up(results, is_total) else "total" if is_total else "average"
-    return Nature(kind, symmetric, n_ratios > 0)
+def _depends_on_order(probes: Probes[_Outcome], is_total: bool) -> bool:
+    """Whether cutting off A and then B gains more or less than cutting off C and then B."""
+    gap = allowed = 0.0
+    for sign, outcome in ((1, probes.a_bc), (1, probes.b_c), (-1, probes.ab_c), (-1, probes.a_b)):
+        scale = 1.0 if is_total else outcome.size
+        gain = outcome.delta * scale
+        gap += sign * gain
+        allowed += outcome.slack * scale + 1e-6 * abs(gain)
+    return allowed < abs(gap) < math.inf
 
 
-@kernel
-def _slack(results: np.ndarray, trial: int, i: int) -> float:
-    return 8 * results[1, trial, i] + 1e-9 * abs(results[0, trial, i])
-
-
-@kernel
-def _is_telling(results: np.ndarray, trial: int, i: int) -> bool:
-    return _slack(results, trial, i) < abs(results[0, trial, i]) < np.inf
-
-
-@kernel
-def _scaling_and_symmetry(results: np.ndarray) -> tuple[int, int, bool]:
-    """How many rounds show what doubling the rows does, how many double the delta, and the symmetry."""
-    deltas, n_ratios, n_doubling, is_mirrored, is_shown = results[0], 0, 0, True, False
-    for i in range(deltas.shape[1]):
-        if _is_telling(results, 0, i) and _is_telling(results, 4, i):
-            n_ratios, n_doubling = n_ratios + 1, n_doubling + (deltas[4, i] / deltas[0, i] > 1.7)
-        for a, b in ((0, 7), (5, 6)):
-            if np.isfinite(deltas[a, i]) or np.isfinite(deltas[b, i]):
-                is_mirrored &= abs(deltas[a, i] - deltas[b, i]) <= _slack(results, a, i) + _slack(
-                    results, b, i
-                )
-            is_shown |= _is_telling(results, a, i)
-    return n_ratios, n_doubling, is_mirrored and is_shown
-
-
-@kernel
-def _adds_up(results: np.ndarray, is_total: bool) -> bool:
-    """Whether both ways to cut a round into A, B and C gain the same, and doubling scales as it should."""
-    deltas = results[0]
-    for i in range(deltas.shape[1]):
-        gap = allowed = 0.0
-        for trial in range(4):
-            scale = 1.0 if is_total else results[2, trial, i]
-            total = deltas[trial, i] * scale
-            gap += total if trial < 2 else -total
-            allowed += _slack(results, trial, i) * scale + 1e-6 * abs(total)
-        is_scaled = abs(deltas[4, i] / deltas[0, i] / (1 + is_total) - 1) < 0.2
-        if allowed < abs(gap) < np.inf or (
-            _is_telling(results, 0, i) and _is_telling(results, 4, i) and not is_scaled
-        ):
-            return False
-    return True
+def _is_symmetric(rounds: list[Probes[_Outcome]]) -> bool:
+    pairs = [pair for p in rounds for pair in ((p.a_bc, p.swapped), (p.single, p.single_swapped))]
+    finite = [(a, b) for a, b in pairs if math.isfinite(a.delta) or math.isfinite(b.delta)]
+    is_mirrored = all(abs(a.delta - b.delta) <= a.slack + b.slack for a, b in finite)
+    return is_mirrored and any(a.is_telling for a, _ in pairs)

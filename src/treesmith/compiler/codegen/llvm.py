@@ -7,41 +7,47 @@ import ctypes
 import gc
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
-from typing import Any
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 from llvmlite import ir
+from llvmlite.ir import Value
 
-from treesmith.compiler.ir.graph import LABEL, Node, reachable
-from treesmith.compiler.ir.operations import OPERATIONS, OVER_LABELS
+from treesmith.compiler.ir.graph import CLASS, Expr, reachable
+from treesmith.compiler.ir.operations import OPERATIONS, OVER_CLASSES
+from treesmith.compiler.program import BLOCK
 from treesmith.runtime.threads import fork_safe_lock
 
-LANES = 4
+N_LANES = 4
 DOUBLE, INDEX, LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
-DOUBLES, INTEGERS = ir.VectorType(DOUBLE, LANES), ir.VectorType(INDEX, LANES)
-_FIRST_LANE = ir.Constant(ir.VectorType(LANE, LANES), [0] * LANES)
+DOUBLES, INTEGERS, FLAGS = (ir.VectorType(kind, N_LANES) for kind in (DOUBLE, INDEX, ir.IntType(1)))
+_FIRST_LANE = ir.Constant(ir.VectorType(LANE, N_LANES), [0] * N_LANES)
 SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
-_engines: dict[tuple, tuple] = {}
+class MachineCode(NamedTuple):
+    """A compiled function, which is kept for as long as the process runs."""
+
+    address: int
+    n_results: int
+    engine: llvm.ExecutionEngine  # owns the memory at the address
+
+
+_compiled: dict[tuple, MachineCode] = {}
 _lock = fork_safe_lock()
 
 
-def address_of(emitter_class: type["Emitter"], *arguments: Any) -> tuple[int, Any]:
-    """The function that an emitter writes for these arguments, and what its `write` returned."""
+def machine_code(emitter_class: type["Emitter"], *arguments: Hashable) -> MachineCode:
+    """The function that an emitter writes for these arguments, compiled at the first request."""
     key = (emitter_class, *arguments)
     with _lock:
-        if key not in _engines:
+        if (code := _compiled.get(key)) is None:
             with _collector_paused():
-                emitter = emitter_class()
-                note = emitter.write(*arguments)
-                _engines[key] = (note, *_compiled(emitter.module, emitter.optimisation))
-                del emitter
-        note, address, _ = _engines[key]
-    return address, note
+                code = _compiled[key] = _compile(emitter_class(), arguments)
+    return code
 
 
 @contextmanager
@@ -57,37 +63,39 @@ def _collector_paused() -> Iterator[None]:
 
 
 @cache
-def _host() -> tuple[Any, str, str]:
+def _host() -> tuple[llvm.Target, str, str]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     return target, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
-def _compiled(module: ir.Module, optimisation: int) -> tuple[int, Any]:
+def _compile(emitter: "Emitter", arguments: tuple) -> MachineCode:
+    n_results = emitter.write(*arguments)
     target, cpu, features = _host()
-    module.triple = target.triple
-    machine = target.create_target_machine(cpu=cpu, features=features, opt=optimisation, jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(str(module), llvm.create_context()), machine)
+    emitter.module.triple = target.triple
+    machine = target.create_target_machine(cpu=cpu, features=features, opt=emitter.optimisation, jit=True)
+    module = llvm.parse_assembly(str(emitter.module), llvm.create_context())
+    engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    return engine.get_function_address("formula"), engine
+    return MachineCode(engine.get_function_address("formula"), n_results, engine)
 
 
 @lru_cache(maxsize=256)  # a constant remembers its text, which is slow to make
 def doubles(value: float) -> ir.Constant:
-    return ir.Constant(DOUBLES, [float(value)] * LANES)
+    return ir.Constant(DOUBLES, [float(value)] * N_LANES)
 
 
 @cache
 def _integers(value: int) -> ir.Constant:
-    return ir.Constant(INTEGERS, [value] * LANES)
+    return ir.Constant(INTEGERS, [value] * N_LANES)
 
 
 class Emitter(ABC):
     """Writes `void formula(double *left, double *node, double *out, int64 count)`, some lanes at a time."""
 
     optimisation = 1
-    write: Callable[..., Any]
+    write: Callable[..., int]  # writes the function's body, and returns the number of its results
 
     def __init__(self) -> None:
         self.module = ir.Module()
@@ -98,30 +106,29 @@ class Emitter(ABC):
         for pointer in (self.left, self.node, self.out):
             pointer.add_attribute("noalias")
         self.builder = ir.IRBuilder(self.function.append_basic_block())
-        self.cut = self.label = INDEX(0)
-        self.values: dict[Node, Any] = {}
+        self.first_lane = INDEX(0)  # the counter of the loop over `count`
+        self.class_code = INDEX(0)  # the counter of a loop over the classes
+        self.values: dict[Expr, Value] = {}
         self.logarithms_to_write_out = 0
 
     @abstractmethod
-    def leaf(self, leaf: Node) -> Any:
+    def leaf(self, leaf: Expr) -> Value:
         """The lanes of a value that the function is given."""
 
-    def emit_all(self, steps: list[Node]) -> None:
-        for node in steps:
-            if node.op in OVER_LABELS:
-                self.values[node] = self._over_labels(node)
-            elif node.args:
-                self.values[node] = OPERATIONS[node.op].emit(self, *[self.values[arg] for arg in node.args])
-            elif node.op != "constant":
-                self.values[node] = self.leaf(node)
-            elif node.is_bool:
-                self.values[node] = ir.Constant(
-                    ir.VectorType(ir.IntType(1), LANES), [int(node.detail)] * LANES
-                )
+    def emit_all(self, steps: list[Expr]) -> None:
+        for expr in steps:
+            if expr.op in OVER_CLASSES:
+                self.values[expr] = self._over_classes(expr)
+            elif expr.args:
+                self.values[expr] = OPERATIONS[expr.op].emit(self, *[self.values[arg] for arg in expr.args])
+            elif expr.op != "constant":
+                self.values[expr] = self.leaf(expr)
+            elif expr.is_bool:
+                self.values[expr] = ir.Constant(FLAGS, [int(expr.detail)] * N_LANES)
             else:
-                self.values[node] = doubles(node.detail)
+                self.values[expr] = doubles(expr.detail)
 
-    def loop(self, stop: Any, step: int, body: Callable[[Any, Any], Any], start: Any = None) -> Any:
+    def loop(self, stop: Value, step: int, body: Callable[..., Value], start: Value = None) -> Value:
         """`for i in range(0, stop, step): carried = body(i, carried)`, which runs at least once."""
         builder = self.builder
         before, top = builder.block, self.function.append_basic_block()
@@ -139,51 +146,68 @@ class Emitter(ABC):
         builder.position_at_end(after)
         return result
 
-    def _over_labels(self, node: Node) -> Any:
-        op, start = OVER_LABELS[node.op]
+    def emit_for_class(self, expr: Expr, code: Value) -> Value:
+        """The expression's lanes for one class. What does not vary by class must have been emitted."""
+        self.class_code = code
+        self.emit_all(reachable([expr], lambda step: step.varies & CLASS))
+        return self.values[expr]
 
-        def add_label(label: Any, so_far: Any) -> Any:
-            self.label = label
-            self.emit_all(reachable(node.args, lambda step: step.varies & LABEL))
-            return OPERATIONS[op].emit(self, so_far, self.values[node.args[0]])
+    def _over_classes(self, expr: Expr) -> Value:
+        op, start = OVER_CLASSES[expr.op]
 
-        return self.loop(INDEX(node.detail), 1, add_label, doubles(start))
+        def add_class(code: Value, so_far: Value) -> Value:
+            return OPERATIONS[op].emit(self, so_far, self.emit_for_class(expr.args[0], code))
 
-    def lanes_at(self, buffer: Any, start: Any) -> Any:
-        place = self.builder.gep(buffer, [self.builder.add(start, self.cut)])
-        return self.builder.bitcast(place, DOUBLES.as_pointer())
+        return self.loop(INDEX(expr.detail), 1, add_class, doubles(start))
 
-    def node_value(self, place: Any) -> Any:
+    def place_of(self, first: int, expr: Expr) -> Value:
+        """The place of a value that starts at `first`, and has one place for each class if it varies so."""
+        return self.builder.add(self.class_code, INDEX(first)) if expr.varies & CLASS else INDEX(first)
+
+    def lanes_at(self, buffer: Value, slot: Value) -> Value:
+        """A pointer to the current lanes of one slot of `left` or `out`."""
+        start = self.builder.add(self.builder.mul(slot, INDEX(BLOCK)), self.first_lane)
+        return self.builder.bitcast(self.builder.gep(buffer, [start]), DOUBLES.as_pointer())
+
+    def left_value(self, slot: Value) -> Value:
+        return self.builder.load(self.lanes_at(self.left, slot), align=8)
+
+    def node_value(self, place: Value) -> Value:
         return self.spread(self.builder.load(self.builder.gep(self.node, [place])))
 
-    def spread(self, value: Any) -> Any:
+    def spread(self, value: Value) -> Value:
         first = self.builder.insert_element(ir.Constant(DOUBLES, ir.Undefined), value, LANE(0))
         return self.builder.shuffle_vector(first, first, _FIRST_LANE)
 
-    def _call(self, name: str, kind: Any, arguments: Any) -> Any:
+    def _call(self, name: str, kind: ir.Type, arguments: Sequence[Value]) -> Value:
         if name not in self.module.globals:
             ir.Function(self.module, ir.FunctionType(kind, [kind] * len(arguments)), name)
         return self.builder.call(self.module.globals[name], arguments)
 
     # What the table of operations calls.
 
-    def intrinsic(self, name: str, *arguments: Any) -> Any:
-        return self._call(f"llvm.{name}.v{LANES}f64", DOUBLES, arguments)
+    def intrinsic(self, name: str, *arguments: Value) -> Value:
+        return self._call(f"llvm.{name}.v{N_LANES}f64", DOUBLES, arguments)
 
-    def c_function(self, name: str, *arguments: Any) -> Any:
+    def c_function(self, name: str, *arguments: Value) -> Value:
         result = ir.Constant(DOUBLES, ir.Undefined)
-        for lane in map(LANE, range(LANES)):
+        for lane in map(LANE, range(N_LANES)):
             value = self._call(name, DOUBLE, [self.builder.extract_element(x, lane) for x in arguments])
             result = self.builder.insert_element(result, value, lane)
         return result
 
-    def compare(self, symbol: str, a: Any, b: Any) -> Any:
+    def compare(self, symbol: str, a: Value, b: Value) -> Value:
         return (self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered)(symbol, a, b)
 
-    def number(self, flag: Any) -> Any:
+    def extreme(self, symbol: str, a: Value, b: Value, keeps_nan: bool) -> Value:
+        """`b` if it beats `a`, else `a`. Python's max and min pass over a NaN in `b`; NumPy's do not."""
+        best = self.builder.select(self.compare(symbol, b, a), b, a)
+        return self.builder.select(self.compare("!=", b, b), b, best) if keeps_nan else best
+
+    def number(self, flag: Value) -> Value:
         return self.builder.select(flag, doubles(1), doubles(0))
 
-    def logarithm(self, x: Any, log_of_two: float, log_of_e: float) -> Any:
+    def logarithm(self, x: Value, log_of_two: float, log_of_e: float) -> Value:
         """Written out for the first few in the loop over cuts, and called beyond, to keep compiling quick."""
         if self.logarithms_to_write_out > 0:
             self.logarithms_to_write_out -= 1
@@ -197,7 +221,7 @@ class Emitter(ABC):
             self.builder = outer
         return self._call(name, DOUBLES, [x])
 
-    def _logarithm_series(self, x: Any, log_of_two: float, log_of_e: float) -> Any:
+    def _logarithm_series(self, x: Value, log_of_two: float, log_of_e: float) -> Value:
         """For x = 2**k * m with m near 1: k * log(2) + 2 * atanh((m - 1) / (m + 1)), as a series."""
         b = self.builder
         is_tiny = self.compare("<", x, doubles(2.0**-1000))  # denormal numbers have no exponent to read
@@ -210,9 +234,8 @@ class Emitter(ABC):
         s = b.fdiv(b.fsub(m, doubles(1)), b.fadd(m, doubles(1)))
         power, terms = b.fmul(s, s), [doubles(2 * log_of_e / (2 * i + 1)) for i in range(10)]
         while len(terms) > 1:  # in pairs, so that the steps do not all wait for each other
-            pairs = [
-                self.intrinsic("fmuladd", terms[i + 1], power, terms[i]) for i in range(0, len(terms) - 1, 2)
-            ]
+            firsts = range(0, len(terms) - 1, 2)
+            pairs = [self.intrinsic("fmuladd", terms[i + 1], power, terms[i]) for i in firsts]
             power, terms = b.fmul(power, power), pairs + terms[2 * len(pairs) :]
         result = self.intrinsic("fmuladd", s, terms[0], b.fmul(k, doubles(log_of_two)))
         result = b.select(self.compare("<", x, doubles(math.inf)), result, x)

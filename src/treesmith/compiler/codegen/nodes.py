@@ -1,85 +1,80 @@
 """A formula evaluated on many nodes at once, from each node's row of sums."""
 
-from typing import Any
-
 import numpy as np
+from llvmlite.ir import Value
 
-from treesmith.compiler.codegen.llvm import INDEX, LANES, Emitter, address_of, doubles
-from treesmith.compiler.ir.graph import LABEL, Node, reachable
-from treesmith.compiler.ir.lowering import Lowered, Structure, structure_of
+from treesmith.compiler.codegen.llvm import INDEX, N_LANES, Emitter, MachineCode, doubles, machine_code
+from treesmith.compiler.ir.graph import CLASS, Expr, reachable
+from treesmith.compiler.ir.lowering import FormulaShape, Lowered, formula_shape
 from treesmith.compiler.ir.operations import EPSILON
 from treesmith.compiler.program import BLOCK
 from treesmith.compiler.statistics.by_node import (
-    COUNTS_SLOT,
-    ENTROPY_SLOT,
+    CLASS_SLOTS,
     OWN_CENTRES,
     PARENTS_CENTRES,
-    SQUARES_SLOT,
-    Ledger,
+    NodeSums,
+    SumsByNode,
 )
-from treesmith.compiler.statistics.columns import Column
-from treesmith.compiler.statistics.sums import LEFT, RIGHT, WHOLE
+from treesmith.compiler.statistics.columns import LEFT, RIGHT, WHOLE, SumColumn
 from treesmith.runtime.intrinsics import call
 from treesmith.runtime.jit import kernel, uint64
 
 VALUES, WITH_BOUND, NEAR_TIES = range(3)  # what the machine code gives
-_SIDES = {WHOLE: -1, LEFT: 0, RIGHT: 1}  # from a node's left child
-_BLOCK_SLOTS = {"squares": SQUARES_SLOT, "entropy": ENTROPY_SLOT, "count": COUNTS_SLOT}
+_CHILDREN = {WHOLE: -1, LEFT: 0, RIGHT: 1}  # what to add to the node's left child; -1 means the node itself
 
 
 class NodeFormula:
     """Each leaf of the formula is an argument of the machine code; a sum is followed by its terms' size."""
 
-    def __init__(self, outputs: list[Node], ledger: Ledger, *, with_bound: bool = False) -> None:
-        self.outputs, self._ledger = outputs, ledger
+    def __init__(self, outputs: list[Expr], by_node: SumsByNode, *, with_bound: bool = False) -> None:
+        self.outputs = outputs
         self.with_bound = with_bound
-        self._varied: dict[Node, None] = {}
-        self._found: list[tuple[int, int]] = []
-        self._numbers: list[float] = []
-        self._structure = structure_of(outputs, self._locate)
+        reads: list[tuple[int, int]] = []  # the child and the slot of each argument
+        constants: list[float] = []
+        variables: dict[Expr, None] = {}
+
+        def locate(leaf: Expr) -> tuple[int, int]:
+            """The leaf's first place among the constants or the arguments, and how many it takes."""
+            if leaf.op in ("constant", "labels"):
+                values = leaf.detail if leaf.op == "labels" else [leaf.detail]
+                constants.extend(values)
+                return len(constants) - len(values), len(values)
+            if leaf.op == "centre":
+                reads.append((_CHILDREN[WHOLE], by_node.centre_slot(leaf.detail)))
+                return len(reads) - 1, 1
+            side, what = leaf.detail
+            centred = OWN_CENTRES if side == WHOLE else PARENTS_CENTRES
+            if leaf.op == "sum":
+                column, first = what, by_node.column_slot(what) + centred
+                variables.update(dict.fromkeys(what.factors[:1]))
+            else:
+                column, first = what.column, by_node.class_slot(what, leaf.op) + CLASS_SLOTS[leaf.op]
+            count = len(what.labels) if leaf.op == "count" else 1
+            size = by_node.column_slot(column, absolute=not leaf.sign) + centred
+            reads.extend([(_CHILDREN[side], slot) for slot in (*range(first, first + count), size)])
+            return len(reads) - count - 1, count
+
+        self._shape = formula_shape(outputs, locate)
         # Each of these is 0 where one of the formula's variables is constant.
-        spreads = (Column(v.graph.true, v.graph.one, (v,)) for v in self._varied)
-        self._spread_slots = [ledger.column(spread, absolute=True) for spread in spreads]
-        self._reads = np.array(self._found, np.int64).reshape(-1, 2)
-        self._constants = np.array(self._numbers, np.float64)
-        self._code = address_of(_NodeEmitter, self._structure, WITH_BOUND if with_bound else VALUES)
+        spreads = (SumColumn(v.graph.true, v.graph.one, (v,)) for v in variables)
+        self._spread_slots = [by_node.column_slot(spread, absolute=True) for spread in spreads]
+        self._inputs = np.array(reads, np.int64).reshape(-1, 2), np.array(constants, np.float64)
+        self._code = machine_code(_NodeEmitter, self._shape, WITH_BOUND if with_bound else VALUES)
 
-    def __call__(self, sums: np.ndarray, left: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    def __call__(self, sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
         """A row for each node, and a column for each result."""
-        return self._run(*self._code, sums, left, nodes)
+        return self._run(self._code, sums, nodes)
 
-    def has_near_tie(self, sums: np.ndarray, left: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    def has_near_tie(self, sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
         """Whether a variable is constant, or a difference or a comparison is within rounding of a tie."""
-        ties = self._run(*address_of(_NodeEmitter, self._structure, NEAR_TIES), sums, left, nodes)
-        return ties.any(axis=1) | (sums[nodes][:, self._spread_slots] == 0).any(axis=1)
+        ties = self._run(machine_code(_NodeEmitter, self._shape, NEAR_TIES), sums, nodes)
+        return ties.any(axis=1) | (sums.values[nodes][:, self._spread_slots] == 0).any(axis=1)
 
-    def _run(self, address: int, width: int, sums: np.ndarray, left: np.ndarray, nodes: np.ndarray) -> Any:
-        results, buffer = np.empty((len(nodes), width)), np.empty((len(self._reads) + width, BLOCK))
-        _evaluate(address, self._reads, self._constants, sums, left, nodes, buffer, results)
+    def _run(self, code: MachineCode, sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
+        results = np.empty((len(nodes), code.n_results))
+        buffer = np.empty((len(self._inputs[0]) + code.n_results, BLOCK))
+        _evaluate(code.address, self._inputs, sums, nodes, buffer, results)
         return results
-
-    def _locate(self, leaf: Node) -> tuple[int, int]:
-        """The leaf's first place among the constants or the arguments, and how many it takes."""
-        if leaf.op in ("constant", "labels"):
-            values = leaf.detail if leaf.op == "labels" else [leaf.detail]
-            self._numbers += values
-            return len(self._numbers) - len(values), len(values)
-        ledger, first = self._ledger, len(self._found)
-        if leaf.op == "centre":
-            self._found.append((_SIDES[WHOLE], ledger.centre(leaf.detail)))
-            return first, 1
-        side, what = leaf.detail
-        centred = OWN_CENTRES if side == WHOLE else PARENTS_CENTRES
-        if leaf.op == "sum":
-            column, slots = what, [ledger.column(what) + centred]
-            if what.factors:
-                self._varied[what.factors[0]] = None
-        else:
-            column, slot = what.column, ledger.block(what, leaf.op) + _BLOCK_SLOTS[leaf.op]
-            slots = list(range(slot, slot + (len(what.labels) if leaf.op == "count" else 1)))
-        size = ledger.column(column, absolute=not leaf.sign) + centred
-        self._found += [(_SIDES[side], slot) for slot in (*slots, size)]
-        return first, len(slots)
 
 
 class _NodeEmitter(Emitter):
@@ -87,9 +82,8 @@ class _NodeEmitter(Emitter):
 
     optimisation = 0  # it runs once for each node, not for each cut
 
-    def write(self, structure: Structure, mode: int) -> int:
-        """Returns the number of results."""
-        lowered = Lowered(structure, noisy=True)
+    def write(self, shape: FormulaShape, mode: int) -> int:
+        lowered = Lowered(shape, noisy=True)
         outputs = lowered.outputs
         if mode == WITH_BOUND:
             outputs = [*outputs, lowered.bound(outputs[0])]
@@ -98,74 +92,61 @@ class _NodeEmitter(Emitter):
             outputs = [lowered.graph.number(tie) for tie in lowered.near_ties if tie in steps]
         places = np.cumsum([0, *map(_width, outputs)]).tolist()
 
-        def score_nodes(first: Any, _: Any) -> None:
-            self.cut = first
-            self.emit_all([step for step in reachable(outputs) if not step.varies & LABEL])
+        def score_nodes(first: Value, _: None) -> None:
+            self.first_lane = first
+            self.emit_all([step for step in reachable(outputs) if not step.varies & CLASS])
             for output, place in zip(outputs, places, strict=False):
                 self._store(output, place)
 
-        self.loop(self.count, LANES, score_nodes)
+        self.loop(self.count, N_LANES, score_nodes)
         self.builder.ret_void()
         return places[-1]
 
-    def _store(self, output: Node, place: int) -> None:
-        def store(label: Any, _: Any) -> None:
-            self.label = label
-            self.emit_all(reachable([output], lambda step: step.varies & LABEL))
-            self.builder.store(self.values[output], self._lanes(self.out, place, label), align=8)
+    def _store(self, output: Expr, place: int) -> None:
+        def store(code: Value, _: None) -> None:
+            lanes = self.emit_for_class(output, code)
+            self.builder.store(lanes, self.lanes_at(self.out, self.place_of(place, output)), align=8)
 
-        if output.varies & LABEL:
+        if output.varies & CLASS:
             self.loop(INDEX(_width(output)), 1, store)
         else:
             store(INDEX(0), None)
 
-    def _lanes(self, buffer: Any, place: int, label: Any) -> Any:
-        builder = self.builder
-        return self.lanes_at(buffer, builder.mul(builder.add(label, INDEX(place)), INDEX(BLOCK)))
-
-    def leaf(self, leaf: Node) -> Any:
-        builder, label = self.builder, self.label if leaf.varies & LABEL else INDEX(0)
-        if leaf.op in ("input", "labels"):
-            return self.node_value(builder.add(label, INDEX(leaf.detail[0])))
+    def leaf(self, leaf: Expr) -> Value:
         if leaf.op != "error":
-            return builder.load(self._lanes(self.left, leaf.detail[0], label), align=8)
+            read = self.node_value if leaf.op in ("input", "labels") else self.left_value
+            return read(self.place_of(leaf.detail[0], leaf))
         op, (first, count) = leaf.detail
-        size = builder.load(self._lanes(self.left, first + count, label), align=8)
+        builder, size = self.builder, self.left_value(INDEX(first + count))
         error = builder.fmul(size, doubles((4 if op in ("squares", "entropy") else 2) * EPSILON))
         if op == "entropy":
-            logarithm = self.logarithm(
-                builder.fadd(size, self.number(self.compare("==", size, doubles(0)))), np.log(2), 1.0
-            )
-            return builder.fmul(error, builder.fadd(doubles(1), self.intrinsic("fabs", logarithm)))
+            never_zero = builder.fadd(size, self.number(self.compare("==", size, doubles(0))))
+            logarithm = self.intrinsic("fabs", self.logarithm(never_zero, np.log(2), 1.0))
+            return builder.fmul(error, builder.fadd(doubles(1), logarithm))
         return builder.fmul(error, size) if op == "squares" else error
 
 
-def _width(output: Node) -> int:
-    steps = reachable([output], lambda step: step.varies & LABEL)
+def _width(output: Expr) -> int:
+    """The number of results that an output stands for: one for each class, if it varies so."""
+    steps = reachable([output], lambda step: step.varies & CLASS)
     return max((step.detail[1] for step in steps if not step.args), default=1)
 
 
 @kernel
 def _evaluate(
-    address: int,
-    reads: np.ndarray,
-    constants: np.ndarray,
-    sums: np.ndarray,
-    left: np.ndarray,
-    nodes: np.ndarray,
-    buffer: np.ndarray,
-    results: np.ndarray,
+    address: int, inputs: tuple, sums: NodeSums, nodes: np.ndarray, buffer: np.ndarray, results: np.ndarray
 ) -> None:
+    reads, constants = inputs
     out = buffer[len(reads) :]
     for start in range(0, len(nodes), BLOCK):
         count = min(BLOCK, len(nodes) - start)
         chunk = nodes[start : start + count]
         for place in range(len(reads)):
-            side, slot, arguments = reads[place, 0], uint64(reads[place, 1]), buffer[place]
+            child, slot, arguments = reads[place, 0], uint64(reads[place, 1]), buffer[place]
             for i in range(count):
                 node = uint64(chunk[i])
-                arguments[i] = sums[node if side < 0 else uint64(left[node] + side), slot]
-            arguments[count : count + -count % LANES] = 1.0  # or the spare lanes might hold slow denormals
+                arguments[i] = sums.values[node if child < 0 else uint64(sums.left[node] + child), slot]
+            arguments[count : count + -count % N_LANES] = 1.0  # or the spare lanes might hold slow denormals
         call(address, (buffer, constants, out, count))
         for place in range(len(out)):
             column = results[start:, place]

@@ -1,26 +1,25 @@
-"""Expressions as a graph in which equal subexpressions are one node.
+"""Expressions as a graph in which equal subexpressions are one object.
 
-One graph holds values per row, per label and per group; `Node.varies` tells them apart.
+One graph holds values per row, per class and per group of rows; `Expr.varies` tells them apart.
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
-from treesmith.compiler.ir.operations import COMMUTATIVE, COMPARISONS, LOGICAL, OPERATIONS, OVER_LABELS
+from treesmith.compiler.ir.operations import COMMUTATIVE, COMPARISONS, LOGICAL, OPERATIONS, OVER_CLASSES
 
-# What a value depends on: the row's data, the row's side, the label, the node's sums, the cut's sums.
-ROW, SIDE, LABEL, NODE, CUT = 1, 2, 4, 8, 16
+# What a value depends on: the row's data, the row's side, the class, the node's sums, the cut's sums.
+ROW, SIDE, CLASS, NODE_SUMS, CUT_SUMS = 1, 2, 4, 8, 16
 PER_ROW = ROW | SIDE
-ANY_SIGN, NOT_NEGATIVE, POSITIVE = 0, 1, 2
+ANY_SIGN, NOT_NEGATIVE, POSITIVE = 0, 1, 2  # what is known of a value's sign
 
 # The work that all of one metric's traces may do: about a second's. It is counted and not timed, so that a
 # busy machine compiles the same metrics. A step is about a microsecond.
 MAX_STEPS = 1_000_000
-
-PAIRS_ROWS = "it pairs every row with every other"
 
 
 class Untraceable(BaseException):
@@ -28,64 +27,49 @@ class Untraceable(BaseException):
 
 
 class NeedsUnrolling(Untraceable):
-    """The metric treats labels in a way that needs a plain column for each."""
+    """The metric treats its classes in a way that needs a column for each, so it is traced again that way."""
 
 
-class Node:
-    """A leaf, which `detail` identifies, or an operation on `args`. Arguments have lower indices."""
-
-    __slots__ = ("args", "detail", "graph", "index", "is_bool", "op", "sign", "varies")
-
-    def __init__(
-        self, graph: "Graph", op: str, args: tuple, detail: Any, varies: int, is_bool: bool, sign: int
-    ) -> None:
-        self.graph, self.op, self.detail = graph, op, detail
-        self.args: tuple[Node, ...] = args
-        self.varies, self.is_bool, self.sign = varies, is_bool, sign
-        self.index = len(graph.nodes)
-
-    def __add__(self, other: Any) -> "Node":
-        return self.graph.apply("add", self, other)
-
-    def __sub__(self, other: Any) -> "Node":
-        return self.graph.apply("subtract", self, other)
-
-    def __mul__(self, other: Any) -> "Node":
-        return self.graph.apply("multiply", self, other)
-
-    def __truediv__(self, other: Any) -> "Node":
-        return self.graph.apply("divide", self, other)
-
-    def __and__(self, other: Any) -> "Node":
-        return self.graph.apply("logical_and", self, other)
-
-    def __or__(self, other: Any) -> "Node":
-        return self.graph.apply("logical_or", self, other)
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __rsub__(self, other: Any) -> "Node":
-        return self.graph.apply("subtract", other, self)
-
-    def __rtruediv__(self, other: Any) -> "Node":
-        return self.graph.apply("divide", other, self)
-
-    def __neg__(self) -> "Node":
-        return self.graph.apply("negative", self)
-
-    def __abs__(self) -> "Node":
-        return self.graph.apply("absolute", self)
-
-    def __invert__(self) -> "Node":
-        return self.graph.apply("logical_not", self)
-
-
-class Graph:
-    """Makes nodes, and simplifies them only in ways that change no result."""
+class PairsRows(Untraceable):
+    """The metric combines two axes of rows, perhaps by an accident of broadcasting."""
 
     def __init__(self) -> None:
-        self.nodes: dict[tuple, Node] = {}
-        self._applied: dict[tuple, Node] = {}
+        super().__init__("it pairs every row with every other")
+
+
+def _operator(op: str, is_reflected: bool = False) -> Callable[..., "Expr"]:
+    if is_reflected:
+        return lambda self, other: self.graph.apply(op, other, self)
+    return lambda self, *other: self.graph.apply(op, self, *other)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Expr:
+    """A leaf, which `detail` identifies, or an operation on `args`."""
+
+    graph: "ExprGraph"
+    index: int  # its arguments have lower ones
+    op: str
+    args: tuple["Expr", ...]
+    detail: Any  # a constant's value, a sum's side and column, and so on, according to `op`
+    varies: int
+    is_bool: bool
+    sign: int
+
+    __add__ = __radd__ = _operator("add")
+    __mul__ = __rmul__ = _operator("multiply")
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", is_reflected=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", is_reflected=True)
+    __neg__, __abs__ = _operator("negative"), _operator("absolute")
+    __and__, __or__, __invert__ = _operator("logical_and"), _operator("logical_or"), _operator("logical_not")
+
+
+class ExprGraph:
+    """Makes expressions, and simplifies them only in ways that change no result."""
+
+    def __init__(self) -> None:
+        self.exprs: dict[tuple, Expr] = {}
+        self._applied: dict[tuple, Expr] = {}
         self.steps_left: float = np.inf
         self.zero, self.one = self.constant(0), self.constant(1)
         self.false, self.true = self.constant(False), self.constant(True)
@@ -95,67 +79,69 @@ class Graph:
         if self.steps_left < 0:
             raise Untraceable("there are too many ways through its loops and `if` statements")
 
-    def leaf(self, op: str, detail: Any, varies: int, sign: int = ANY_SIGN, is_bool: bool = False) -> Node:
+    def leaf(self, op: str, detail: Any, varies: int, sign: int = ANY_SIGN, is_bool: bool = False) -> Expr:
         key = (op, detail, is_bool)
-        if key not in self.nodes:
-            self.nodes[key] = Node(self, op, (), detail, varies, is_bool, sign)
-        return self.nodes[key]
+        if key not in self.exprs:
+            self.exprs[key] = Expr(self, len(self.exprs), op, (), detail, varies, is_bool, sign)
+        return self.exprs[key]
 
-    def constant(self, value: Any) -> Node:
+    def constant(self, value: SupportsFloat) -> Expr:
         is_bool = type(value) in (bool, np.bool_)
-        value = float(value) if value == value else np.nan  # one NaN object, so that it is found again
-        sign = POSITIVE if value > 0 else NOT_NEGATIVE if value == 0 else ANY_SIGN
-        return self.leaf("constant", value, 0, sign, is_bool)
+        number = float(value) if value == value else np.nan  # one NaN object, so that it is found again
+        sign = POSITIVE if number > 0 else NOT_NEGATIVE if number == 0 else ANY_SIGN
+        return self.leaf("constant", number, 0, sign, is_bool)
 
-    def apply(self, op: str, *args: Any) -> Node:
-        if type(args[0]) is not Node or type(args[-1]) is not Node:
-            args = tuple(arg if type(arg) is Node else self.constant(arg) for arg in args)
+    def apply(self, op: str, *args: Any) -> Expr:
+        """One of the OPERATIONS. Its first and last arguments may be plain numbers."""
+        if type(args[0]) is not Expr or type(args[-1]) is not Expr:
+            args = tuple(arg if type(arg) is Expr else self.constant(arg) for arg in args)
         self.steps_left -= 1
-        node = self._applied.get((op, args))
-        if node is None:
+        expr = self._applied.get((op, args))
+        if expr is None:
             self.spend(4)
             typed = self._typed(op, args)
-            node = self._applied[op, args] = self._simplified(op, typed) or self._make(op, typed)
-        return node
+            expr = self._applied[op, args] = self._simplified(op, typed) or self._make(op, typed)
+        return expr
 
-    def where(self, condition: Node, if_true: Any, if_false: Any) -> Node:
-        if_true = if_true if type(if_true) is Node else self.constant(if_true)
+    def where(self, condition: Expr, if_true: Expr | float, if_false: Expr | float) -> Expr:
+        if_true = if_true if isinstance(if_true, Expr) else self.constant(if_true)
         return self.apply("where", condition, if_true, if_false)
 
-    def number(self, node: Node) -> Node:
-        return self.apply("number", node) if node.is_bool else node
+    def number(self, expr: Expr) -> Expr:
+        return self.apply("number", expr) if expr.is_bool else expr
 
-    def truth(self, node: Node) -> Node:
-        return node if node.is_bool else self.apply("not_equal", node, self.zero)
+    def truth(self, expr: Expr) -> Expr:
+        return expr if expr.is_bool else self.apply("not_equal", expr, self.zero)
 
-    def scale_error(self, error: Node, factor: Node) -> Node:
+    def scale_error(self, error: Expr, factor: Expr) -> Expr:
         """A product in which no error stays no error, even beside an infinite factor."""
         return error if error is self.zero else error * factor
 
-    def over_labels(self, op: str, term: Node, n_labels: int) -> Node:
-        key = (op, term, n_labels)
-        if key not in self.nodes:
-            varies = term.varies & ~LABEL | NODE
-            self.nodes[key] = Node(self, op, (term,), n_labels, varies, False, min(term.sign, NOT_NEGATIVE))
-        return self.nodes[key]
+    def over_classes(self, op: str, term: Expr, n_classes: int) -> Expr:
+        key = (op, term, n_classes)
+        if key not in self.exprs:
+            varies, sign = term.varies & ~CLASS | NODE_SUMS, min(term.sign, NOT_NEGATIVE)
+            self.exprs[key] = Expr(self, len(self.exprs), op, (term,), n_classes, varies, False, sign)
+        return self.exprs[key]
 
-    def rebuild(self, node: Node, args: list[Node]) -> Node:
-        """The same operation as `node`, on other arguments."""
-        if node.op in OVER_LABELS:
-            return self.over_labels(node.op, args[0], node.detail)
-        return self.apply(node.op, *args) if args else node
+    def rebuild(self, expr: Expr, args: list[Expr]) -> Expr:
+        """The same operation as `expr`, on other arguments."""
+        if expr.op in OVER_CLASSES:
+            return self.over_classes(expr.op, args[0], expr.detail)
+        return self.apply(expr.op, *args) if args else expr
 
-    def substitute(self, roots: list[Node], replacements: dict[Node, Node], within: int = -1) -> list[Node]:
-        """Replace nodes, looking only inside those that vary in one of the ways `within`."""
+    def substitute(self, roots: list[Expr], replacements: dict[Expr, Expr], within: int = -1) -> list[Expr]:
+        """Replace expressions, looking only inside those that vary in one of the ways `within`."""
         if not replacements:
             return roots
         new = dict(replacements)
-        for node in reachable(roots, lambda node: bool(node.varies & within) and node not in replacements):
-            if any(arg in new for arg in node.args):
-                new[node] = self.rebuild(node, [new.get(arg, arg) for arg in node.args])
+        for expr in reachable(roots, lambda expr: expr.varies & within and expr not in replacements):
+            if not new.keys().isdisjoint(expr.args):
+                new[expr] = self.rebuild(expr, [new.get(arg, arg) for arg in expr.args])
         return [new.get(root, root) for root in roots]
 
-    def _typed(self, op: str, args: tuple[Node, ...]) -> tuple[Node, ...]:
+    def _typed(self, op: str, args: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        """The arguments as flags or as numbers, whichever the operation takes."""
         if op == "where":
             condition, a, b = args
             choices = (a, b) if a.is_bool and b.is_bool else (self.number(a), self.number(b))
@@ -166,16 +152,16 @@ class Graph:
             args = tuple(map(self.number, args))
         return args[::-1] if op in COMMUTATIVE and _rank(args[0]) > _rank(args[-1]) else args
 
-    def _make(self, op: str, args: tuple[Node, ...]) -> Node:
+    def _make(self, op: str, args: tuple[Expr, ...]) -> Expr:
         key = (op, args)
-        if key not in self.nodes:
+        if key not in self.exprs:
             varies = args[0].varies | args[-1].varies | args[len(args) // 2].varies
             is_bool = op in COMPARISONS or op in LOGICAL or (op == "where" and args[1].is_bool)
             sign = NOT_NEGATIVE if is_bool else _sign(op, args)
-            self.nodes[key] = Node(self, op, args, None, varies, is_bool, sign)
-        return self.nodes[key]
+            self.exprs[key] = Expr(self, len(self.exprs), op, args, None, varies, is_bool, sign)
+        return self.exprs[key]
 
-    def _simplified(self, op: str, args: tuple[Node, ...]) -> Node | None:
+    def _simplified(self, op: str, args: tuple[Expr, ...]) -> Expr | None:
         a, b = args[0], args[-1]
         if op == "where":
             return self._simplified_choice(*args)
@@ -198,7 +184,7 @@ class Graph:
             return a
         return self._simplified_power(a, b.detail) if op == "power" and b.op == "constant" else None
 
-    def _simplified_choice(self, condition: Node, a: Node, b: Node) -> Node | None:
+    def _simplified_choice(self, condition: Expr, a: Expr, b: Expr) -> Expr | None:
         if condition is self.true or a is b:
             return a
         if condition is self.false:
@@ -207,7 +193,7 @@ class Graph:
             return (condition & a) | (~condition & b)
         return self.number(condition) if a is self.one and b is self.zero else None
 
-    def _simplified_logic(self, op: str, a: Node, b: Node) -> Node | None:
+    def _simplified_logic(self, op: str, a: Expr, b: Expr) -> Expr | None:
         if op == "logical_not":
             return a.args[0] if a.op == op else None
         if op == "logical_xor":
@@ -217,7 +203,7 @@ class Graph:
             return decisive
         return a if a is b or b.op == "constant" else None
 
-    def _simplified_comparison(self, op: str, a: Node, b: Node) -> Node | None:
+    def _simplified_comparison(self, op: str, a: Expr, b: Expr) -> Expr | None:
         if b is self.zero and a.sign == POSITIVE and a.op == "sum":  # a side is never empty
             return self.constant(OPERATIONS[op].evaluate(1, 0))
         if a.op == "number" and b.op == "constant":
@@ -225,7 +211,7 @@ class Graph:
             return self.where(a.args[0], *outcomes)
         return None
 
-    def _simplified_power(self, base: Node, exponent: float) -> Node | None:
+    def _simplified_power(self, base: Expr, exponent: float) -> Expr | None:
         if exponent in (1, 2, 3, 4):
             return base if exponent == 1 else self.apply("power", base, exponent - 1) * base
         if exponent in (-0.5, -1, -2):
@@ -235,12 +221,12 @@ class Graph:
         return None
 
 
-def _rank(node: Node) -> int:
+def _rank(expr: Expr) -> int:
     """Puts the arguments of a commutative operation in one order, constants last."""
-    return node.index + 2 * MAX_STEPS * (node.op == "constant")
+    return expr.index + 2 * MAX_STEPS if expr.op == "constant" else expr.index
 
 
-def _sign(op: str, args: tuple[Node, ...]) -> int:
+def _sign(op: str, args: tuple[Expr, ...]) -> int:
     """What is known of the result's sign, NaN aside."""
     a, b = args[0], args[-1]
     if op in ("add", "maximum", "max"):
@@ -252,26 +238,26 @@ def _sign(op: str, args: tuple[Node, ...]) -> int:
     return NOT_NEGATIVE if op in ("number", "absolute", "sqrt", "exp") else ANY_SIGN
 
 
-def reachable(roots: Iterable[Node], enter: Callable[[Node], Any] | None = None) -> list[Node]:
-    """The nodes that `roots` need, arguments first. Those that fail `enter` are left out, with their own."""
-    found: set[Node] = set()
+def reachable(roots: Iterable[Expr], enter: Callable[[Expr], object] | None = None) -> list[Expr]:
+    """The expressions that `roots` need, arguments first. It stops short of any that fails `enter`."""
+    found: set[Expr] = set()
     waiting = list(roots)
     while waiting:
-        node = waiting.pop()
-        if node not in found and (enter is None or enter(node)):
-            found.add(node)
-            waiting += node.args
-            node.graph.steps_left -= 1
+        expr = waiting.pop()
+        if expr not in found and (enter is None or enter(expr)):
+            found.add(expr)
+            waiting += expr.args
+            expr.graph.steps_left -= 1
     return sorted(found, key=attrgetter("index"))
 
 
-def evaluate(steps: list[Node], values: dict[Node, Any]) -> None:
+def evaluate(steps: list[Expr], values: dict[Expr, Any]) -> None:
     """Fill `values`, which holds the columns already, with NumPy's result for each per-row step."""
     with np.errstate(all="ignore"):
-        for node in steps:
-            if node.args:
-                values[node] = OPERATIONS[node.op].evaluate(*[values[arg] for arg in node.args])
-            elif node.op == "constant":
-                values[node] = np.bool_(node.detail) if node.is_bool else np.float64(node.detail)
+        for expr in steps:
+            if expr.args:
+                values[expr] = OPERATIONS[expr.op].evaluate(*[values[arg] for arg in expr.args])
+            elif expr.op == "constant":
+                values[expr] = np.bool_(expr.detail) if expr.is_bool else np.float64(expr.detail)
             else:
                 raise Untraceable("it depends on the order of the rows")

@@ -1,58 +1,61 @@
 """From a traced formula to the steps that run: exact zeros, rounding bounds and few divisions.
 
-A formula's `Structure` holds no constant or column, so that all the work here, and the machine code that
+A formula's `FormulaShape` holds no constant or column, so that all the work here, and the machine code that
 follows, is shared by every fit with a formula of that shape.
 """
 
 from collections import Counter
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
-from treesmith.compiler.ir.graph import CUT, LABEL, NODE, NOT_NEGATIVE, Graph, Node, reachable
-from treesmith.compiler.ir.operations import COMPARISONS, EPSILON, EXACT, OPERATIONS, OVER_LABELS
+from treesmith.compiler.ir.graph import CLASS, CUT_SUMS, NODE_SUMS, NOT_NEGATIVE, Expr, ExprGraph, reachable
+from treesmith.compiler.ir.operations import COMPARISONS, EPSILON, EXACT, OPERATIONS, OVER_CLASSES
 
 SUMMED = ("sum", "count", "squares", "entropy")  # the leaves that carry noise
 
 
-class Structure(NamedTuple):
-    """Steps (op, arguments, detail, varies, sign). A leaf's detail says where its value is found."""
+class FormulaShape(NamedTuple):
+    """A formula without its values. A leaf's detail says where its value is found."""
 
-    steps: tuple[tuple, ...]
+    steps: tuple[tuple, ...]  # (op, argument steps, detail, varies, sign), as tuples are quick to make
     outputs: tuple[int, ...]
 
 
-def structure_of(outputs: list[Node], locate: Any) -> Structure:
-    """`locate(leaf)` gives a leaf's place. Each use of a constant has its own, whatever its value."""
+def formula_shape(outputs: list[Expr], locate: Callable[[Expr], Hashable]) -> FormulaShape:
+    """`locate(leaf)` gives a leaf's place. Each use of a constant has its own place, whatever its value."""
     steps: list[tuple] = []
-    places: dict[Node, int] = {}
+    places: dict[Expr, int] = {}
 
-    def place(node: Node) -> int:
-        if node.op != "constant":
-            return places[node]
-        if node.detail == 0 or node.is_bool:
-            steps.append(("constant", (), node.detail if not node.is_bool else str(bool(node.detail)), 0, 0))
+    def place(expr: Expr) -> int:
+        if expr.op != "constant":
+            return places[expr]
+        if expr.is_bool:
+            steps.append(("flag", (), bool(expr.detail), 0, 0))
+        elif expr.detail == 0:
+            steps.append(("constant", (), expr.detail, 0, 0))
         else:
-            steps.append(("input", (), locate(node), NODE, 0))
+            steps.append(("input", (), locate(expr), NODE_SUMS, 0))
         return len(steps) - 1
 
-    for node in _depth_first(outputs):
-        args = tuple(map(place, node.args))
-        steps.append((node.op, args, node.detail if args else locate(node), node.varies, node.sign))
-        places[node] = len(steps) - 1
+    for expr in _depth_first(outputs):
+        args = tuple(map(place, expr.args))
+        steps.append((expr.op, args, expr.detail if args else locate(expr), expr.varies, expr.sign))
+        places[expr] = len(steps) - 1
     results = tuple(map(place, outputs))
-    return Structure(tuple(steps), results)
+    return FormulaShape(tuple(steps), results)
 
 
-def _depth_first(outputs: list[Node]) -> list[Node]:
-    """The varying nodes, in an order that does not depend on what else was traced."""
-    order: dict[Node, None] = {}
-    waiting = [(node, False) for node in outputs]
+def _depth_first(outputs: list[Expr]) -> list[Expr]:
+    """The expressions other than constants, in an order that does not depend on what else was traced."""
+    order: dict[Expr, None] = {}
+    waiting = [(expr, False) for expr in outputs]
     while waiting:
-        node, is_ready = waiting.pop()
+        expr, is_ready = waiting.pop()
         if is_ready:
-            order[node] = None
-        elif node not in order and node.op != "constant":
-            waiting.append((node, True))
-            waiting += [(arg, False) for arg in node.args]
+            order[expr] = None
+        elif expr not in order and expr.op != "constant":
+            waiting.append((expr, True))
+            waiting += [(arg, False) for arg in expr.args]
     return list(order)
 
 
@@ -63,96 +66,96 @@ class Lowered:
     comparison that is within the noise is read as a tie, as it would be on the true sums.
     """
 
-    def __init__(self, structure: Structure, noisy: bool) -> None:
-        self.graph = Graph()
+    def __init__(self, shape: FormulaShape, noisy: bool) -> None:
+        self.graph = ExprGraph()
         self.noisy = noisy
-        self.near_ties: list[Node] = []  # true where a value was within rounding of a tie
-        self._errors: dict[Node, Node] = {}
-        outputs = self._restored(structure)
-        self._delicate = _delicate_nodes(outputs)
+        self.near_ties: list[Expr] = []  # true where a value was within rounding of a tie
+        self._errors: dict[Expr, Expr] = {}
+        outputs = self._restored(shape)
+        self._delicate = _delicate_exprs(outputs)
         steps = reachable(outputs)
         self._divisors = Counter(n.args[1] for n in steps if n.op == "divide" and n not in self._delicate)
-        new: dict[Node, Node] = {}
-        for node in steps:
-            new[node] = self._lowered(node, [new[arg] for arg in node.args])
-        self.outputs = [new[node] for node in outputs]
+        new: dict[Expr, Expr] = {}
+        for expr in steps:
+            new[expr] = self._lowered(expr, [new[arg] for arg in expr.args])
+        self.outputs = [new[expr] for expr in outputs]
 
-    def bound(self, node: Node) -> Node:
-        error = self._error(node)
+    def bound(self, expr: Expr) -> Expr:
+        error = self._error(expr)
         return self.graph.where(self.graph.apply("less", error, float("inf")), error, 0)
 
-    def _restored(self, structure: Structure) -> list[Node]:
+    def _restored(self, shape: FormulaShape) -> list[Expr]:
         graph = self.graph
-        nodes: list[Node] = []
-        for op, places, detail, varies, sign in structure.steps:
-            args = [nodes[place] for place in places]
-            if op == "constant":
-                nodes.append(graph.constant(detail == "True" if isinstance(detail, str) else detail))
-            elif op in OVER_LABELS:
-                nodes.append(graph.over_labels(op, args[0], detail))
+        exprs: list[Expr] = []
+        for op, places, detail, varies, sign in shape.steps:
+            args = [exprs[place] for place in places]
+            if op in ("constant", "flag"):
+                exprs.append(graph.constant(detail))
+            elif op in OVER_CLASSES:
+                exprs.append(graph.over_classes(op, args[0], detail))
             else:
-                nodes.append(graph.apply(op, *args) if args else graph.leaf(op, detail, varies, sign))
-        return [graph.number(nodes[place]) for place in structure.outputs]
+                exprs.append(graph.apply(op, *args) if args else graph.leaf(op, detail, varies, sign))
+        return [graph.number(exprs[place]) for place in shape.outputs]
 
-    def _lowered(self, node: Node, args: list[Node]) -> Node:
-        is_delicate = node in self._delicate
-        if node.op == "settle":
+    def _lowered(self, expr: Expr, args: list[Expr]) -> Expr:
+        is_delicate = expr in self._delicate
+        if expr.op == "snap":
             return self._snapped(args[0]) if is_delicate else args[0]
-        if node.op == "divide" and not is_delicate:
-            is_hoisted = node.args[0].varies & (CUT | LABEL) & ~node.args[1].varies
-            if is_hoisted or self._divisors[node.args[1]] > 1:
+        if expr.op == "divide" and not is_delicate:
+            is_hoisted = expr.args[0].varies & (CUT_SUMS | CLASS) & ~expr.args[1].varies
+            if is_hoisted or self._divisors[expr.args[1]] > 1:
                 return args[0] * (1 / args[1])
-        lowered = self.graph.rebuild(node, args)
-        if self.noisy and node.op == "subtract" and is_delicate:
+        lowered = self.graph.rebuild(expr, args)
+        if self.noisy and expr.op == "subtract" and is_delicate:
             return self._snapped(lowered)
-        if self.noisy and node.op in COMPARISONS and not self._is_settled_test(node):
+        if self.noisy and expr.op in COMPARISONS and not self._tests_exact_zero(expr):
             tie = self._is_within(args[0] - args[1], self._error(args[0]) + self._error(args[1]))
-            return self.graph.where(tie, bool(OPERATIONS[node.op].evaluate(0, 0)), lowered)
+            return self.graph.where(tie, bool(OPERATIONS[expr.op].evaluate(0, 0)), lowered)
         return lowered
 
-    def _is_settled_test(self, test: Node) -> bool:
-        """A test against 0 of something whose zeros are exact already."""
+    def _tests_exact_zero(self, test: Expr) -> bool:
+        """Whether this compares with 0 something whose zeros are exact already."""
         a, b = test.args
-        return a is b or (b is self.graph.zero and (bool(a.sign) or a.op in ("settle", "subtract")))
+        return a is b or (b is self.graph.zero and (bool(a.sign) or a.op in ("snap", "subtract")))
 
-    def _is_within(self, value: Node, error: Node) -> Node:
+    def _is_within(self, value: Expr, error: Expr) -> Expr:
         self.near_ties.append(self.graph.apply("less", abs(value), error))
         return self.near_ties[-1]
 
-    def _snapped(self, value: Node) -> Node:
+    def _snapped(self, value: Expr) -> Expr:
         return self.graph.where(self._is_within(value, self._error(value)), 0, value)
 
-    def _error(self, root: Node) -> Node:
-        for node in reachable([root], lambda node: node not in self._errors and not node.is_bool):
-            self._errors[node] = self._own_error(node)
+    def _error(self, root: Expr) -> Expr:
+        for expr in reachable([root], lambda expr: expr not in self._errors and not expr.is_bool):
+            self._errors[expr] = self._step_error(expr)
         return self._errors.get(root, self.graph.zero)
 
-    def _own_error(self, node: Node) -> Node:
+    def _step_error(self, expr: Expr) -> Expr:
         graph = self.graph
-        if not node.args:
-            if node.op not in SUMMED:
+        if not expr.args:
+            if expr.op not in SUMMED:
                 return graph.zero
-            error = graph.leaf("error", (node.op, node.detail), node.varies & ~LABEL, NOT_NEGATIVE)
-            if node.op == "count":
-                return graph.where(node, error, 0) if self.noisy else graph.zero
-            return error if self.noisy or node.op != "sum" else graph.zero
-        errors = [self._errors.get(arg, graph.zero) for arg in node.args]
-        if node.op == "label_sum":
-            return graph.over_labels("label_sum", errors[0] + 4 * EPSILON * abs(node.args[0]), node.detail)
-        if node.op in OVER_LABELS:
-            return graph.over_labels("label_max", graph.apply("max", 0, errors[0]), node.detail)
-        rule = OPERATIONS[node.op].error
+            error = graph.leaf("error", (expr.op, expr.detail), expr.varies & ~CLASS, NOT_NEGATIVE)
+            if expr.op == "count":
+                return graph.where(expr, error, 0) if self.noisy else graph.zero
+            return error if self.noisy or expr.op != "sum" else graph.zero
+        errors = [self._errors.get(arg, graph.zero) for arg in expr.args]
+        if expr.op == "class_sum":
+            return graph.over_classes("class_sum", errors[0] + 4 * EPSILON * abs(expr.args[0]), expr.detail)
+        if expr.op in OVER_CLASSES:
+            return graph.over_classes("class_max", graph.apply("max", 0, errors[0]), expr.detail)
+        rule = OPERATIONS[expr.op].error
         if rule is None:
             return graph.zero
         is_exact = all(error is graph.zero for error in errors)
-        carried = graph.zero if is_exact else rule(graph, node, *node.args, *errors)
-        return carried if node.op in EXACT else carried + EPSILON * abs(node)
+        carried = graph.zero if is_exact else rule(graph, expr, *expr.args, *errors)
+        return carried if expr.op in EXACT else carried + EPSILON * abs(expr)
 
 
-def _delicate_nodes(outputs: list[Node]) -> set[Node]:
-    """The nodes whose last bits reach a test, a divisor, a root or a logarithm."""
-    steps = [node for node in reachable(outputs) if node.op in OPERATIONS]
-    delicate = set(reachable(node.args[i] for node in steps for i in OPERATIONS[node.op].delicate))
+def _delicate_exprs(outputs: list[Expr]) -> set[Expr]:
+    """The expressions whose last bits reach a test, a divisor, a root or a logarithm."""
+    steps = [expr for expr in reachable(outputs) if expr.op in OPERATIONS]
+    delicate = set(reachable(expr.args[i] for expr in steps for i in OPERATIONS[expr.op].delicate))
     # Where a variance is read as exactly 0, a moment that is divided by it must not keep its rounding.
-    cancelling = {node for node in steps if node.op == "settle"}
+    cancelling = {expr for expr in steps if expr.op == "snap"}
     return delicate | cancelling if delicate & cancelling else delicate

@@ -1,76 +1,64 @@
 """One table of rules for each operation: how NumPy computes it, how it prints, compiles and rounds."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 EPSILON = float(np.finfo(np.float64).eps)
 
-Rule = Callable[..., Any]
-
 
 class Operation(NamedTuple):
-    evaluate: Rule
-    text: str
-    emit: Rule  # (emitter, *arguments) -> an LLVM vector
+    """A scalar operation. The rules below write g for the graph, r for the result, and da for a's error."""
+
+    evaluate: Callable
+    text: str  # a format for its arguments
+    emit: Callable  # (emitter, *arguments) -> an LLVM vector
     # (graph, result, *arguments, *their errors) -> how far those errors move the result. None: not at all.
-    error: Rule | None = None
+    error: Callable | None = None
     # The arguments in which the last bit can change the result a lot: a test, a divisor, a root near zero.
     delicate: tuple[int, ...] = ()
 
 
-def _arithmetic(instruction: str) -> Rule:
+def _arithmetic(instruction: str) -> Callable:
     return lambda emitter, *arguments: getattr(emitter.builder, instruction)(*arguments)
 
 
-def _intrinsic(name: str) -> Rule:
+def _intrinsic(name: str) -> Callable:
     return lambda emitter, *arguments: emitter.intrinsic(name, *arguments)
 
 
-def _c_function(name: str) -> Rule:
+def _c_function(name: str) -> Callable:
     return lambda emitter, *arguments: emitter.c_function(name, *arguments)
 
 
-def _comparison(evaluate: Rule, symbol: str) -> Operation:
+def _comparison(evaluate: Callable, symbol: str) -> Operation:
     return Operation(evaluate, f"({{}} {symbol} {{}})", lambda e, a, b: e.compare(symbol, a, b), None, (0, 1))
 
 
-def _stepped(evaluate: Rule, name: str) -> Operation:
+def _stepped(evaluate: Callable, name: str) -> Operation:
     return Operation(evaluate, name + "({})", _intrinsic(name), None, (0,))
 
 
-def _smooth(evaluate: Rule, name: str, slope: Rule, *, delicate: bool = False) -> Operation:
+def _smooth(evaluate: Callable, name: str, slope: Callable, *, delicate: bool = False) -> Operation:
     """A function of the C library, given a bound on its slope as a function of (result, argument)."""
-    return Operation(
-        evaluate,
-        name + "({})",
-        _c_function(name),
-        lambda g, r, a, da: slope(r, a) * da,
-        (0,) if delicate else (),
-    )
+    places = (0,) if delicate else ()
+    return Operation(evaluate, name + "({})", _c_function(name), lambda g, r, a, da: slope(r, a) * da, places)
 
 
-def _logarithm(evaluate: Rule, name: str, emit: Rule) -> Operation:
+def _logarithm(evaluate: Callable, name: str, emit: Callable) -> Operation:
     return Operation(evaluate, name + "({})", emit, lambda g, r, a, da: 1.5 * da / abs(a), (0,))
 
 
-def _extreme(evaluate: Rule, name: str, symbol: str, *, keeps_nan: bool) -> Operation:
-    """`b` if it beats `a`, else `a`. Python's max and min pass over a NaN in `b`; NumPy's do not."""
-
-    def emit(emitter: Any, a: Any, b: Any) -> Any:
-        best = emitter.builder.select(emitter.compare(symbol, b, a), b, a)
-        return emitter.builder.select(emitter.compare("!=", b, b), b, best) if keeps_nan else best
-
+def _extreme(evaluate: Callable, name: str, symbol: str, *, keeps_nan: bool) -> Operation:
     test = "greater" if symbol == ">" else "less"
     return Operation(
-        evaluate, name + "({}, {})", emit, lambda g, r, a, b, da, db: g.where(g.apply(test, b, a), db, da)
+        evaluate,
+        name + "({}, {})",
+        lambda e, a, b: e.extreme(symbol, a, b, keeps_nan),
+        lambda g, r, a, b, da, db: g.where(g.apply(test, b, a), db, da),
     )
-
-
-def _power_error(g: Any, r: Any, a: Any, b: Any, da: Any, db: Any) -> Any:
-    return g.where(a, abs(r) * (abs(b / a) * da + abs(g.apply("log", abs(a))) * db), 0)
 
 
 OPERATIONS = {
@@ -89,7 +77,15 @@ OPERATIONS = {
         lambda g, r, a, b, da, db: g.scale_error(da + g.scale_error(db, abs(r)), 1 / abs(b)),
         (1,),
     ),
-    "power": Operation(np.power, "({} ** {})", _c_function("pow"), _power_error, (0,)),
+    "power": Operation(
+        np.power,
+        "({} ** {})",
+        _c_function("pow"),
+        lambda g, r, a, b, da, db: g.where(
+            a, abs(r) * (abs(b / a) * da + abs(g.apply("log", abs(a))) * db), 0
+        ),
+        (0,),
+    ),
     "fmod": Operation(np.fmod, "fmod({}, {})", _c_function("fmod"), lambda g, r, a, b, da, db: da, (0, 1)),
     "negative": Operation(np.negative, "-{}", _arithmetic("fneg"), lambda g, r, a, da: da),
     "absolute": Operation(np.absolute, "abs({})", _intrinsic("fabs"), lambda g, r, a, da: da),
@@ -136,17 +132,17 @@ OPERATIONS = {
         lambda g, r, c, a, b, dc, da, db: g.where(c, da, db),
     ),
     # Marks a value whose terms cancel, so that a result within their rounding must be read as 0.
-    "settle": Operation(lambda a: a, "{}", lambda e, a: a, lambda g, r, a, da: da),
+    "snap": Operation(lambda a: a, "{}", lambda e, a: a, lambda g, r, a, da: da),
 }
 
 COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 LOGICAL = frozenset({"logical_and", "logical_or", "logical_xor", "logical_not"})
 COMMUTATIVE = frozenset({"add", "multiply", "equal", "not_equal"}) | LOGICAL
-EXACT = frozenset({"negative", "absolute", "maximum", "minimum", "max", "min", "where", "settle", "fmod"})
+EXACT = frozenset({"negative", "absolute", "maximum", "minimum", "max", "min", "where", "snap", "fmod"})
 
-# A reduction over the labels: the operation that it repeats, and its starting value.
-OVER_LABELS = {
-    "label_sum": ("add", 0.0),
-    "label_max": ("maximum", -np.inf),
-    "label_min": ("minimum", np.inf),
+# A reduction over the classes: the operation that it repeats, and its starting value.
+OVER_CLASSES = {
+    "class_sum": ("add", 0.0),
+    "class_max": ("maximum", -np.inf),
+    "class_min": ("minimum", np.inf),
 }

@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import Node
-from treesmith.compiler.statistics.columns import Block, Column, Table
+from treesmith.compiler.ir.graph import Expr
+from treesmith.compiler.statistics.columns import ClassCounts, MetricTable, SumColumn
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 
-ONES = -1  # in place of an input
-OUTLYING = 2.0**16  # a row so many times larger than two others is no centre
-# Each column has two slots in a node's row of sums, and each block two and then one for each label.
+ONES = -1  # in place of an input that is 1 on every row
+MAX_CENTRE_RATIO = 2.0**16  # a row so many times larger than two others is no centre
+# A column has two slots in a node's row of sums: its sum about the node's centres, and about the parent's.
 OWN_CENTRES, PARENTS_CENTRES = 0, 1
+# Class counts have a slot for each of their two summaries, and then one for each class.
 SQUARES_SLOT, ENTROPY_SLOT, COUNTS_SLOT = 0, 1, 2
+CLASS_SLOTS = {"squares": SQUARES_SLOT, "entropy": ENTROPY_SLOT, "count": COUNTS_SLOT}
 
 
 class Spans(NamedTuple):
@@ -26,124 +28,126 @@ class Spans(NamedTuple):
     left: np.ndarray
 
 
-class Inputs(NamedTuple):
-    """The real values that a ledger sums, kept without the rest of the table."""
+class NodeRows(NamedTuple):
+    """The rows in each node of a tree. Position i stands for `copies[i]` copies of the row `order[i]`."""
+
+    order: np.ndarray
+    copies: np.ndarray
+    spans: Spans
+
+
+class NodeSums(NamedTuple):
+    """A row of sums for each node of a tree, and each node's left child."""
+
+    values: np.ndarray
+    left: np.ndarray
+
+
+class SumInputs(NamedTuple):
+    """All that the kernels read to fill the slots, kept without the rest of the table."""
 
     values: np.ndarray  # (inputs, rows)
-    codes: list[np.ndarray]  # the rows' labels, for each block
+    centres: np.ndarray  # the slot and the input of each variable
+    steps: np.ndarray  # the columns, each as `SumsByNode.column_slot` lists it
 
 
-class Ledger:
-    """Gives all that some formulas read a slot in each node's row of sums."""
+class SumsByNode:
+    """Gives each statistic that a formula reads a slot in every node's row of sums, and fills those rows."""
 
     def __init__(self) -> None:
-        self.n_slots = 0
-        self._inputs: dict[Column | Node, int] = {}
-        self._centres: dict[Node, int] = {}
-        self._columns: dict[tuple[Column, bool], int] = {}
-        self._blocks: dict[Block, int] = {}
-        self._uses: dict[Block, set[str]] = {}
+        self._n_slots = 0
+        self._inputs: dict[SumColumn | Expr, int] = {}
+        self._centres: dict[Expr, int] = {}
+        self._columns: dict[tuple[SumColumn, bool], int] = {}
+        self._counted: dict[ClassCounts, int] = {}
+        self._uses: dict[ClassCounts, set[str]] = {}
         self._steps: list[int] = []
 
-    def centre(self, variable: Node) -> int:
+    def centre_slot(self, variable: Expr) -> int:
         if variable not in self._centres:
-            self._input(variable)
+            self._inputs.setdefault(variable, len(self._inputs))
             self._centres[variable] = self._new_slots(1)
         return self._centres[variable]
 
-    def column(self, column: Column, absolute: bool = False) -> int:
-        """`absolute` sums the terms' sizes."""
+    def column_slot(self, column: SumColumn, absolute: bool = False) -> int:
+        """`absolute` sums the terms' magnitudes."""
         if (column, absolute) not in self._columns:
             factors = column.factors
-            # A shift multiplies out (x - own centre) + (own centre - parent's centre) over the factors.
+            # A shift multiplies out (x - own centre) + (own centre - parent's centre) over the factors, so it
+            # needs the column with each subset of them.
             subsets = (
                 tuple(factor for i, factor in enumerate(factors) if kept >> i & 1)
                 for kept in range((1 << len(factors)) - 1)
             )
-            lesser = [self.column(column._replace(factors=subset), absolute) for subset in subsets]
-            centres = list(map(self.centre, factors))
+            lesser = [self.column_slot(column._replace(factors=subset), absolute) for subset in subsets]
+            centres = list(map(self.centre_slot, factors))
             variables = [list(self._centres).index(factor) for factor in factors]
             slot = self._columns[column, absolute] = self._new_slots(2)
             self._steps += slot, self._base(column), absolute, len(factors), *variables, *centres, *lesser
         return self._columns[column, absolute]
 
-    def block(self, block: Block, *uses: str) -> int:
-        """`uses` are the operations of the leaves that read it."""
-        if block not in self._blocks:
-            self._base(block.column)
-            self._blocks[block] = self._new_slots(COUNTS_SLOT + len(block.labels))
-        self._uses.setdefault(block, set()).update(uses)
-        return self._blocks[block]
+    def class_slot(self, counted: ClassCounts, *uses: str) -> int:
+        """The first of the counts' slots. `uses` are those of the CLASS_SLOTS that will be read."""
+        if counted not in self._counted:
+            self._base(counted.column)
+            self._counted[counted] = self._new_slots(COUNTS_SLOT + len(counted.labels))
+        self._uses.setdefault(counted, set()).update(uses)
+        return self._counted[counted]
 
-    def close(self) -> None:
-        """No more slots will be asked for."""
-        centres = [(slot, self._inputs[variable]) for variable, slot in self._centres.items()]
-        self._tables = np.array(centres, np.int64).reshape(-1, 2), np.array(self._steps, np.int64)
-
-    def inputs_from(self, table: Table) -> Inputs:
+    def load(self, table: MetricTable) -> tuple[SumInputs, list[np.ndarray]]:
+        """The inputs for the slots given out so far, and the rows' class codes for each kind of count."""
         values = np.empty((len(self._inputs), table.n_rows))
         for what, place in self._inputs.items():
-            values[place] = table.base(what) if isinstance(what, Column) else table.values(what)
-        return Inputs(values, [table.codes(block) for block in self._blocks])
+            values[place] = table.base(what) if isinstance(what, SumColumn) else table.values(what)
+        centres = [(slot, self._inputs[variable]) for variable, slot in self._centres.items()]
+        codes = [table.codes(counted.source, counted.labels) for counted in self._counted]
+        steps = np.array(self._steps, np.int64)
+        return SumInputs(values, np.array(centres, np.int64).reshape(-1, 2), steps), codes
 
-    def add_up(self, inputs: Inputs, order: np.ndarray, weights: np.ndarray, spans: Spans) -> np.ndarray:
-        """A row of sums for each node. Position i stands for `weights[i]` copies of the row `order[i]`."""
-        sums = np.zeros((len(spans.left), self.n_slots))
-        work = np.empty((len(self._centres) + 1, len(order)))
-        _add_up(inputs.values, order, weights, *spans, *self._tables, work, sums)
-        for (block, slot), codes in zip(self._blocks.items(), inputs.codes, strict=True):
-            place = slot + COUNTS_SLOT, len(block.labels)
-            _add_up_labels(
-                inputs.values, self._base(block.column), codes, order, weights, *spans, *place, sums
-            )
-            if summaries := self._uses[block] - {"count"}:
-                _summarise(slot, len(block.labels), "entropy" in summaries, sums)
-        return sums
+    def add_up(self, inputs: SumInputs, class_codes: list[np.ndarray], rows: NodeRows) -> NodeSums:
+        """`inputs` and `class_codes` come from `load`."""
+        sums = np.zeros((len(rows.spans.left), self._n_slots))
+        _add_up(inputs, rows, np.empty((len(self._centres) + 1, len(rows.order))), sums)
+        for (counted, slot), codes in zip(self._counted.items(), class_codes, strict=True):
+            first, n_classes = slot + COUNTS_SLOT, len(counted.labels)
+            _add_up_classes(inputs.values, self._base(counted.column), codes, rows, first, n_classes, sums)
+            if summaries := self._uses[counted] - {"count"}:
+                _summarise(slot, n_classes, "entropy" in summaries, sums)
+        return NodeSums(sums, rows.spans.left)
 
     def _new_slots(self, count: int) -> int:
-        self.n_slots += count
-        return self.n_slots - count
+        self._n_slots += count
+        return self._n_slots - count
 
-    def _input(self, what: Column | Node) -> int:
-        return self._inputs.setdefault(what, len(self._inputs))
-
-    def _base(self, column: Column) -> int:
+    def _base(self, column: SumColumn) -> int:
+        """The input that holds the column's values before its factors."""
         mask, value, _ = column
-        return (
-            ONES if mask is mask.graph.true and value is mask.graph.one else self._input(Column(mask, value))
-        )
+        if mask is mask.graph.true and value is mask.graph.one:
+            return ONES
+        return self._inputs.setdefault(SumColumn(mask, value), len(self._inputs))
 
 
 @kernel
-def _add_up(
-    values: np.ndarray,
-    order: np.ndarray,
-    weights: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    left: np.ndarray,
-    centres: np.ndarray,
-    steps: np.ndarray,
-    work: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """`centres` holds each variable's slot and input. `work` has a row for each, and one for the terms."""
+def _add_up(inputs: SumInputs, rows: NodeRows, work: np.ndarray, sums: np.ndarray) -> None:
+    """`work` has a row for each variable, and one for the terms."""
+    values, centres, steps = inputs
+    order, copies, spans = rows
     terms, at = work[-1], 0
     for v in range(len(centres)):
         _gather(values[centres[v, 1]], order, work[v])
-        for node in range(len(left)):
-            sums[node, centres[v, 0]] = _centre(work[v], starts[node], stops[node])
+        for node in range(len(sums)):
+            sums[node, centres[v, 0]] = _centre(work[v], spans.starts[node], spans.stops[node])
     while at < len(steps):
         slot, base, absolute, n_factors = steps[at], steps[at + 1], steps[at + 2], steps[at + 3]
         variables, slots = steps[at + 4 : at + 4 + n_factors], steps[at + 4 + n_factors :]
         if base != ONES:
             _gather(values[base], order, terms)
         for i in range(len(terms)):
-            terms[i] = weights[i] if base == ONES else weights[i] * terms[i]
+            terms[i] = copies[i] if base == ONES else copies[i] * terms[i]
         for v in variables:
-            _centre_in_leaves(work[v], starts, stops, left, terms)
-        _add_up_leaves(terms, absolute, starts, stops, left, slot, sums)
-        _add_up_splits(left, slot, slots[:n_factors], slots[n_factors:], absolute, sums)
+            _centre_in_leaves(work[v], spans, terms)
+        _add_up_leaves(terms, absolute, spans, slot, sums)
+        _add_up_splits(spans.left, slot, slots[:n_factors], slots[n_factors:], absolute, sums)
         at += 3 + 2 * n_factors + (1 << n_factors)
 
 
@@ -159,13 +163,12 @@ def _centre(variable: np.ndarray, start: int, stop: int) -> float:
     if start == stop:
         return variable[min(start, len(variable) - 1)]
     first, middle, last = variable[start], variable[(start + stop) // 2], variable[stop - 1]
-    return middle if 0 < OUTLYING * max(abs(middle), abs(last)) < abs(first) else first
+    return middle if 0 < MAX_CENTRE_RATIO * max(abs(middle), abs(last)) < abs(first) else first
 
 
 @kernel
-def _centre_in_leaves(
-    variable: np.ndarray, starts: np.ndarray, stops: np.ndarray, left: np.ndarray, terms: np.ndarray
-) -> None:
+def _centre_in_leaves(variable: np.ndarray, spans: Spans, terms: np.ndarray) -> None:
+    starts, stops, left = spans
     for node in range(len(left)):
         if left[node] < 0:
             centre = _centre(variable, starts[node], stops[node])
@@ -174,15 +177,8 @@ def _centre_in_leaves(
 
 
 @kernel
-def _add_up_leaves(
-    terms: np.ndarray,
-    absolute: int,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    left: np.ndarray,
-    slot: int,
-    sums: np.ndarray,
-) -> None:
+def _add_up_leaves(terms: np.ndarray, absolute: int, spans: Spans, slot: int, sums: np.ndarray) -> None:
+    starts, stops, left = spans
     for node in range(len(left)):
         if left[node] < 0:
             total = lost = 0.0  # what each addition loses is kept, so a large leaf is as exact as a small one
@@ -219,36 +215,33 @@ def _add_up_splits(
 
 
 @kernel
-def _add_up_labels(
+def _add_up_classes(
     values: np.ndarray,
     base: int,
     codes: np.ndarray,
-    order: np.ndarray,
-    weights: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    left: np.ndarray,
+    rows: NodeRows,
     first: int,
-    n_labels: int,
+    n_classes: int,
     sums: np.ndarray,
 ) -> None:
+    order, copies, (starts, stops, left) = rows
     for node in range(len(left) - 1, -1, -1):
-        counts, child = sums[node, first : first + n_labels], left[node]
+        counts, child = sums[node, first : first + n_classes], left[node]
         if child >= 0:
             on_left, on_right = sums[child, first:], sums[child + 1, first:]
-            for label in range(n_labels):
-                counts[label] = on_left[label] + on_right[label]
+            for code in range(n_classes):
+                counts[code] = on_left[code] + on_right[code]
         else:
             for i in range(uint64(starts[node]), uint64(stops[node])):
                 row = uint32(order[i])
-                counts[uint32(codes[row])] += weights[i] if base == ONES else weights[i] * values[base, row]
+                counts[uint32(codes[row])] += copies[i] if base == ONES else copies[i] * values[base, row]
 
 
 @kernel
-def _summarise(first: int, n_labels: int, with_entropy: bool, sums: np.ndarray) -> None:
+def _summarise(first: int, n_classes: int, with_entropy: bool, sums: np.ndarray) -> None:
     for node in range(len(sums)):
         squares = entropy = 0.0
-        for count in sums[node, first + COUNTS_SLOT : first + COUNTS_SLOT + n_labels]:
+        for count in sums[node, first + COUNTS_SLOT : first + COUNTS_SLOT + n_classes]:
             squares += max(count, 0.0) * count
             if with_entropy and count > 0 and count != 1:
                 entropy += count * np.log(count)

@@ -1,25 +1,26 @@
-"""Recognises sums over labels that need only the sum of c * c or of c * ln(c), whatever their spelling."""
+"""Recognises sums over classes that need only the sum of c * c or of c * ln(c), whatever their spelling."""
 
 import math
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import LABEL, NOT_NEGATIVE, POSITIVE, Node, reachable
+from treesmith.compiler.ir.graph import CLASS, NOT_NEGATIVE, POSITIVE, Expr, reachable
 from treesmith.compiler.ir.operations import OPERATIONS
-from treesmith.compiler.statistics.sums import Summer
+from treesmith.compiler.statistics.sums import SumBuilder
+
+MAX_PLAIN_CLASSES = 4  # beyond these, counting by class is cheaper than a column for each class
 
 # {(i, j): coefficient} stands for the sum of coefficient * c**i * ln(c)**j, for a count c above 0.
-Polynomial = dict[tuple[int, int], Node]
+Polynomial = dict[tuple[int, int], Expr]
 
 _LOG_SCALES = {"log": 1.0, "log2": 1 / math.log(2), "log10": 1 / math.log(10)}
 
 
-def vanishes_with(node: Node, count: Node) -> bool:
-    """Whether `node` is 0 or false wherever `count` is 0, taking other figures to be finite and not 0."""
-    known: dict[Node, float] = {count: 0.0}
-    for step in reachable(
-        [node], lambda step: step is not count and (step.index > count.index or not step.varies)
-    ):
+def vanishes_with(expr: Expr, count: Expr) -> bool:
+    """Whether `expr` is 0 or false wherever `count` is 0, taking other statistics to be finite and not 0."""
+    known: dict[Expr, float] = {count: 0.0}
+    steps = reachable([expr], lambda x: x is not count and (x.index > count.index or not x.varies))
+    for step in steps:
         args = [known.get(arg) for arg in step.args]
         value = None
         if step.op == "constant":
@@ -33,62 +34,63 @@ def vanishes_with(node: Node, count: Node) -> bool:
             value = 0.0
         if value is not None:
             known[step] = value
-    return known.get(node) == 0
+    return known.get(expr) == 0
 
 
-def sum_over_labels(summer: Summer, term: Node, n_labels: int) -> Node:
-    graph = summer.graph
+def sum_over_classes(sums: SumBuilder, term: Expr, n_classes: int) -> Expr:
+    graph = sums.graph
     term = graph.number(term)
-    if not term.varies & LABEL:
-        return term * n_labels
-    leaves = [step for step in reachable([term], lambda step: step.varies & LABEL) if not step.args]
+    if not term.varies & CLASS:
+        return term * n_classes
+    leaves = [step for step in reachable([term], lambda step: step.varies & CLASS) if not step.args]
     if len(leaves) == 1 and leaves[0].op == "count":
-        summary = _summarised(summer, term, leaves[0], n_labels)
+        summary = _summarised(sums, term, leaves[0], n_classes)
         if summary is not None:
             return summary
-    return graph.over_labels("label_sum", term, n_labels)
+    return graph.over_classes("class_sum", term, n_classes)
 
 
-def _summarised(summer: Summer, term: Node, count: Node, n_labels: int) -> Node | None:
-    graph = summer.graph
-    side, block = count.detail
-    total = summer.column_sum(side, block.column)
+def _summarised(sums: SumBuilder, term: Expr, count: Expr, n_classes: int) -> Expr | None:
+    """The sum of the term over the classes, without a loop over them, if the summaries give it."""
+    graph = sums.graph
+    side, counted = count.detail
+    total = sums.column_sum(side, counted.column)
     if term is count:
         return total
     polynomial = _polynomial(term, count) if count.sign and vanishes_with(term, count) else None
     if polynomial is None or not set(polynomial) <= {(1, 0), (2, 0), (1, 1)}:
         return None
-    varies = count.varies & ~LABEL
-    sums = {
+    varies = count.varies & ~CLASS
+    summaries = {
         (1, 0): total,
         (2, 0): graph.leaf("squares", count.detail, varies, NOT_NEGATIVE),
         (1, 1): graph.leaf("entropy", count.detail, varies),
     }
-    result = sum((coefficient * sums[powers] for powers, coefficient in polynomial.items()), graph.zero)
-    if len(polynomial) > 1:  # the terms cancel for a group of one label
-        result = graph.apply("settle", result)
+    result = sum((factor * summaries[powers] for powers, factor in polynomial.items()), graph.zero)
+    if len(polynomial) > 1:  # the terms cancel for a group of one class
+        result = graph.apply("snap", result)
     if total.sign == POSITIVE:
         return result
-    return graph.where(total, result, graph.substitute([term], {count: graph.zero}, LABEL)[0] * n_labels)
+    return graph.where(total, result, graph.substitute([term], {count: graph.zero}, CLASS)[0] * n_classes)
 
 
-def _polynomial(node: Node, count: Node) -> Polynomial | None:
-    graph = node.graph
-    if node is count:
+def _polynomial(expr: Expr, count: Expr) -> Polynomial | None:
+    graph = expr.graph
+    if expr is count:
         return {(1, 0): graph.one}
-    if not node.varies & LABEL:
-        return {} if node is graph.zero else {(0, 0): node}
-    if node.op == "where":
-        holds = _holds(node.args[0], count)
-        return None if holds is None else _polynomial(node.args[1 if holds else 2], count)
-    a, b = _polynomial(node.args[0], count), _polynomial(node.args[-1], count)
+    if not expr.varies & CLASS:
+        return {} if expr is graph.zero else {(0, 0): expr}
+    if expr.op == "where":
+        holds = _holds(expr.args[0], count)
+        return None if holds is None else _polynomial(expr.args[1 if holds else 2], count)
+    a, b = _polynomial(expr.args[0], count), _polynomial(expr.args[-1], count)
     if a is None or b is None:
         return None
-    if node.op == "negative":
+    if expr.op == "negative":
         return {powers: -coefficient for powers, coefficient in a.items()}
-    if node.op in ("add", "subtract"):
-        return {key: graph.apply(node.op, a.get(key, graph.zero), b.get(key, graph.zero)) for key in a | b}
-    if node.op == "multiply":
+    if expr.op in ("add", "subtract"):
+        return {key: graph.apply(expr.op, a.get(key, graph.zero), b.get(key, graph.zero)) for key in a | b}
+    if expr.op == "multiply":
         product: Polynomial = {}
         for (i, j), first in a.items():
             for (k, m), second in b.items():
@@ -97,14 +99,14 @@ def _polynomial(node: Node, count: Node) -> Polynomial | None:
     if len(b) != 1 or next(iter(b))[1]:
         return None
     (power, _), scale = next(iter(b.items()))
-    if node.op == "divide":
+    if expr.op == "divide":
         return {(i - power, j): coefficient / scale for (i, j), coefficient in a.items()}
-    if node.op in _LOG_SCALES and scale.sign:
-        return {(0, 0): graph.apply(node.op, scale), (0, 1): graph.constant(power * _LOG_SCALES[node.op])}
+    if expr.op in _LOG_SCALES and scale.sign:
+        return {(0, 0): graph.apply(expr.op, scale), (0, 1): graph.constant(power * _LOG_SCALES[expr.op])}
     return None
 
 
-def _holds(test: Node, count: Node) -> bool | None:
+def _holds(test: Expr, count: Expr) -> bool | None:
     """Whether a test is true for every count above 0, or false for every one; None if that is not known."""
     if test.op in ("logical_and", "logical_or", "logical_not"):
         outcomes = [_holds(arg, count) for arg in test.args]

@@ -1,124 +1,120 @@
-"""Separates a per-row expression into figures of the group times fixed columns."""
+"""Writes a per-row expression as a sum of terms, each a statistic of the group times a fixed column."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-from treesmith.compiler.ir.graph import LABEL, PER_ROW, ROW, NeedsUnrolling, Node, Untraceable, reachable
-from treesmith.compiler.statistics.columns import Column
+from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, NeedsUnrolling, Untraceable, reachable
+from treesmith.compiler.statistics.columns import MetricTable, SumColumn, centre_of
 
-if TYPE_CHECKING:
-    from treesmith.compiler.statistics.sums import Summer
-
-MAX_CASES = 8  # a row value with so few levels may meet a group's figure in any operation, level by level
+MAX_CASES = 8  # a row value with so few levels may meet a statistic in any operation, one level at a time
 MAX_COMPARED_LEVELS = 64
-MAX_TERMS = 2000
+MAX_PRODUCT_TERMS = 2000
 
-# A sum that is multiplied by another row value, as in a variance, would cancel unless its parts are centred.
+# Where an expression stands. A sum that is multiplied by another row value, as in a variance, would cancel
+# unless its parts are centred.
 ALONE, IN_PRODUCT, CENTRED = 0, 1, 2
 
-# A row's value is the sum of coefficient * column. A column may count for one label only: that of its row,
-# by the test `source == label` that comes with it.
-Terms = dict[tuple[Column, Node | None], Node]
+# {(column, test): coefficient}. A column with a test, `source == label`, counts only for its row's class.
+Terms = dict[tuple[SumColumn, Expr | None], Expr]
 
 
-class Separator:
-    def __init__(self, summer: "Summer") -> None:
-        self.summer, self.table, self.graph, self.unit = summer, summer.table, summer.graph, summer.unit
+class TermFactoriser:
+    """`sum_of(value, mask)` sums over rows, and `origins` gives the value and the mask of each such sum."""
 
-    def terms(self, node: Node, place: int) -> Terms:
+    def __init__(
+        self, table: MetricTable, sum_of: Callable[[Expr, Expr], Expr], origins: dict[Expr, tuple[Expr, Expr]]
+    ) -> None:
+        self.table = table
+        self.graph = table.graph
+        self.unit = table.unit
+        self._sum_of = sum_of
+        self._origins = origins
 
+    def terms(self, expr: Expr, place: int) -> Terms:
         graph = self.graph
-        if not node.varies & PER_ROW:
-            return {} if node is graph.zero else {(self.unit, None): graph.number(node)}
-        if node.is_bool:
-            return self._flag_terms(node)
-        if node.op == "number":
-            return self._flag_terms(node.args[0])
-        if node.op == "where" and (node.varies != ROW or node.args[2] is graph.zero):
-            return self._choice_terms(node, place)
-        if node.varies == ROW:
-            return self._row_terms(node, place)
-        a, b = node.args[0], node.args[-1]
-        if node.op in ("add", "subtract"):
-            deviation = self._deviation_terms(a, b) if node.op == "subtract" else None
-            sign = graph.one if node.op == "add" else graph.constant(-1)
+        if not expr.varies & PER_ROW:
+            return {} if expr is graph.zero else {(self.unit, None): graph.number(expr)}
+        if expr.is_bool:
+            return self._flag_terms(expr)
+        if expr.op == "number":
+            return self._flag_terms(expr.args[0])
+        if expr.op == "where" and (expr.varies != ROW or expr.args[2] is graph.zero):
+            return self._choice_terms(expr, place)
+        if expr.varies == ROW:
+            return self._row_terms(expr, place)
+        a, b = expr.args[0], expr.args[-1]
+        if expr.op in ("add", "subtract"):
+            deviation = self._deviation_terms(a, b) if expr.op == "subtract" else None
+            sign = graph.one if expr.op == "add" else graph.constant(-1)
             is_centring = any(x.op == "negative" and x.args[0].op == "centre" for x in (a, b))
             place = CENTRED if place or is_centring else ALONE
             return deviation or _added(self.terms(a, place), _scaled(self.terms(b, place), sign))
-        if node.op == "negative":
+        if expr.op == "negative":
             return _scaled(self.terms(a, place), graph.constant(-1))
-        if node.op == "multiply":
+        if expr.op == "multiply":
             place = place or (IN_PRODUCT if a.varies & PER_ROW and b.varies & PER_ROW else ALONE)
             return self._product(self.terms(a, place), self.terms(b, place))
-        if node.op == "divide" and not b.varies & PER_ROW:
+        if expr.op == "divide" and not b.varies & PER_ROW:
             return {key: coefficient / b for key, coefficient in self.terms(a, place).items()}
-        return self._factored_terms(node, place) or self._terms_by_cases(node, place)
+        return self._factored_terms(expr, place) or self._terms_by_cases(expr, place)
 
-    def _factored_terms(self, node: Node, place: int) -> Terms | None:
-        """A logarithm, power or divisor of a row value times a figure splits in two, as log(y / mean)."""
+    def _factored_terms(self, expr: Expr, place: int) -> Terms | None:
+        """A logarithm, power or divisor of a row value times a statistic splits in two, as log(y / mean)."""
         graph = self.graph
-        parts = _factors(node.args[-1 if node.op == "divide" else 0])
+        parts = _factors(expr.args[-1 if expr.op == "divide" else 0])
         if parts is None:
             return None
-        row, figure = parts
-        if node.op == "divide":
-            inverse = {key: c / figure for key, c in self._row_terms(1 / row, ALONE).items()}
-            return self._product(self.terms(node.args[0], place), inverse)
-        if node.op in ("log", "log2", "log10"):
-            return _added(*(self.terms(graph.apply(node.op, part), ALONE) for part in parts))
-        if node.op in ("absolute", "sqrt") or (node.op == "power" and not node.args[1].varies):
-            row, figure = (graph.apply(node.op, part, *node.args[1:]) for part in parts)
-            return _scaled(self.terms(row, ALONE), figure)
+        row, statistic = parts
+        if expr.op == "divide":
+            inverse = {key: c / statistic for key, c in self._row_terms(1 / row, ALONE).items()}
+            return self._product(self.terms(expr.args[0], place), inverse)
+        if expr.op in ("log", "log2", "log10"):
+            return _added(*(self.terms(graph.apply(expr.op, part), ALONE) for part in parts))
+        if expr.op in ("absolute", "sqrt") or (expr.op == "power" and not expr.args[1].varies):
+            row, statistic = (graph.apply(expr.op, part, *expr.args[1:]) for part in parts)
+            return _scaled(self.terms(row, ALONE), statistic)
         return None
 
-    def _row_terms(self, node: Node, place: int) -> Terms:
+    def _row_terms(self, expr: Expr, place: int) -> Terms:
         graph = self.graph
-        if place == CENTRED and self.table.is_finite(node) and not self.table.is_flag(node):
-            return {
-                (self.unit._replace(factors=(node,)), None): graph.one,
-                (self.unit, None): self.summer.centre(node),
-            }
-        a, b = node.args if node.op == "multiply" else (graph.one, node)
+        if place == CENTRED and self.table.is_finite(expr) and not self.table.is_flag(expr):
+            deviation = self.unit._replace(factors=(expr,))
+            return {(deviation, None): graph.one, (self.unit, None): centre_of(expr)}
+        a, b = expr.args if expr.op == "multiply" else (graph.one, expr)
         if a.op == "number" or b.op == "number":  # a flag is a mask, which other columns may share
             flag, value = (a, b) if a.op == "number" else (b, a)
             if self.table.is_finite(value):
                 return self._product(self.terms(flag, ALONE), self.terms(value, ALONE))
-        return {(Column(graph.true, node), None): graph.one}
+        return {(SumColumn(graph.true, expr), None): graph.one}
 
-    def _deviation_terms(self, value: Node, mean: Node) -> Terms | None:
+    def _deviation_terms(self, value: Expr, mean: Expr) -> Terms | None:
         """`value - mean`, if that is a mean of this very value: then the centre cancels exactly."""
-        if (
-            value.varies != ROW
-            or mean.op != "divide"
-            or not all(arg in self.summer.origins for arg in mean.args)
-        ):
+        if value.varies != ROW or mean.op != "divide" or not all(arg in self._origins for arg in mean.args):
             return None
-        (summed, mask), (weight, weight_mask) = (self.summer.origins[arg] for arg in mean.args)
+        (summed, mask), (weight, weight_mask) = (self._origins[arg] for arg in mean.args)
         if mask is not weight_mask or summed is not value * weight:
             return None
         terms = self._row_terms(value, CENTRED)
         if (self.unit, None) not in terms:
             return None
-        offset = self.summer.sum((value + -self.summer.centre(value)) * weight, mask) / mean.args[1]
+        offset = self._sum_of((value + -centre_of(value)) * weight, mask) / mean.args[1]
         return {**terms, (self.unit, None): -offset}
 
-    def _flag_terms(self, flag: Node) -> Terms:
+    def _flag_terms(self, flag: Expr) -> Terms:
         graph = self.graph
         if not flag.varies & PER_ROW:
             return self.terms(graph.number(flag), ALONE)
         if flag.varies == ROW:
-            return {(Column(flag, graph.one), None): graph.one}
+            return {(SumColumn(flag, graph.one), None): graph.one}
         if flag.op == "logical_and":
             return self._product(*map(self._flag_terms, flag.args))
-        if flag.op == "equal" and {"labels" if x.op == "labels" else x.varies for x in flag.args} == {
-            "labels",
-            ROW,
-        }:
+        kinds = {"labels" if arg.op == "labels" else arg.varies for arg in flag.args}
+        if flag.op == "equal" and kinds == {"labels", ROW}:
             return {(self.unit, flag): graph.one}
         return self._terms_by_cases(flag, ALONE)
 
-    def _choice_terms(self, node: Node, place: int) -> Terms:
+    def _choice_terms(self, expr: Expr, place: int) -> Terms:
         graph = self.graph
-        condition, if_true, if_false = node.args
+        condition, if_true, if_false = expr.args
         if not condition.varies & PER_ROW:
             a, b = self.terms(if_true, place), self.terms(if_false, place)
             return {key: graph.where(condition, a.get(key, 0), b.get(key, 0)) for key in a | b}
@@ -128,14 +124,14 @@ class Separator:
                 terms = _added(terms, self._product(self._flag_terms(flag), self.terms(value, place)))
         return terms
 
-    def _terms_by_cases(self, node: Node, place: int) -> Terms:
-        """Separate row values from a group's figures by listing the few values that one of them takes."""
+    def _terms_by_cases(self, expr: Expr, place: int) -> Terms:
+        """Separate row values from a group's statistics by listing the few values that one of them takes."""
         graph = self.graph
-        if node.varies & LABEL:
+        if expr.varies & CLASS:
             raise NeedsUnrolling
-        mixed = reachable([node], lambda step: step.varies & ROW and step.varies != ROW)
+        mixed = reachable([expr], lambda step: step.varies & ROW and step.varies != ROW)
         parts = [arg for step in mixed for arg in step.args if arg.varies and arg not in mixed]
-        most = MAX_COMPARED_LEVELS if node.op in ("equal", "not_equal") else MAX_CASES
+        most = MAX_COMPARED_LEVELS if expr.op in ("equal", "not_equal") else MAX_CASES
         for part in parts:
             number = graph.number(part)
             levels = part.varies == ROW and self.table.is_whole(number) and self.table.distinct(number, most)
@@ -143,20 +139,19 @@ class Separator:
                 terms: Terms = {}
                 for level in levels:
                     known = graph.constant(bool(level) if part.is_bool else level)
-                    case = self.terms(graph.substitute([node], {part: known})[0], place)
-                    terms = _added(
-                        terms, self._product(self._flag_terms(graph.apply("equal", number, level)), case)
-                    )
+                    case = self.terms(graph.substitute([expr], {part: known})[0], place)
+                    is_level = self._flag_terms(graph.apply("equal", number, level))
+                    terms = _added(terms, self._product(is_level, case))
                 return terms
         for part in parts:
             test = None if part.varies == ROW else deciding_test(part)
             if test is not None:
-                a, b = (graph.substitute([node], {test: flag})[0] for flag in (graph.true, graph.false))
+                a, b = (graph.substitute([expr], {test: flag})[0] for flag in (graph.true, graph.false))
                 return self.terms(graph.where(test, graph.number(a), graph.number(b)), place)
-        raise Untraceable(f"it takes `{node.op}` of each row together with a figure of the row's group")
+        raise Untraceable(f"it takes `{expr.op}` of each row together with a figure of the row's group")
 
     def _product(self, first: Terms, second: Terms) -> Terms:
-        if len(first) * len(second) > MAX_TERMS:
+        if len(first) * len(second) > MAX_PRODUCT_TERMS:
             raise Untraceable("it multiplies out to too many sums")
         product: Terms = {}
         for (a, a_test), a_coefficient in first.items():
@@ -164,31 +159,31 @@ class Separator:
                 if a_test and b_test and a_test is not b_test:
                     raise NeedsUnrolling
                 factors = tuple(sorted(a.factors + b.factors, key=lambda factor: factor.index))
-                key = Column(a.mask & b.mask, a.value * b.value, factors), a_test or b_test
+                key = SumColumn(a.mask & b.mask, a.value * b.value, factors), a_test or b_test
                 coefficient = a_coefficient * b_coefficient
                 product[key] = product[key] + coefficient if key in product else coefficient
         return product
 
 
-def deciding_test(node: Node) -> Node | None:
-    """A condition on which `node` depends, if it only ever chooses among constants."""
-    steps = reachable([node], lambda step: step.varies and not step.is_bool)
+def deciding_test(expr: Expr) -> Expr | None:
+    """A condition on which `expr` depends, if it only ever chooses among constants."""
+    steps = reachable([expr], lambda step: step.varies and not step.is_bool)
     if any(not step.args or step.detail for step in steps):
         return None
-    return node if node.is_bool else next((x for step in steps[::-1] for x in step.args if x.is_bool), None)
+    return expr if expr.is_bool else next((x for step in steps[::-1] for x in step.args if x.is_bool), None)
 
 
-def _factors(node: Node) -> tuple[Node, Node] | None:
-    """`node` as a row value times a figure of the group, if it is such a product."""
-    graph = node.graph
-    if node.varies == ROW or not node.varies & PER_ROW:
-        return (node, graph.one) if node.varies == ROW else (graph.one, node)
-    if node.op in ("multiply", "divide") and (a := _factors(node.args[0])) and (b := _factors(node.args[1])):
-        return graph.apply(node.op, a[0], b[0]), graph.apply(node.op, a[1], b[1])
+def _factors(expr: Expr) -> tuple[Expr, Expr] | None:
+    """`expr` as a row value times a statistic of the group, if it is such a product."""
+    graph = expr.graph
+    if expr.varies == ROW or not expr.varies & PER_ROW:
+        return (expr, graph.one) if expr.varies == ROW else (graph.one, expr)
+    if expr.op in ("multiply", "divide") and (a := _factors(expr.args[0])) and (b := _factors(expr.args[1])):
+        return graph.apply(expr.op, a[0], b[0]), graph.apply(expr.op, a[1], b[1])
     return None
 
 
-def _scaled(terms: Terms, factor: Node) -> Terms:
+def _scaled(terms: Terms, factor: Expr) -> Terms:
     return {key: coefficient * factor for key, coefficient in terms.items()}
 
 

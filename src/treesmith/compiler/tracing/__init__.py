@@ -1,1 +1,1 @@
-"""Runs a metric on stand-in arrays, to record it as a graph."""
+"""Runs a metric's Python on stand-ins for its arrays, and records what it computes as expressions."""

@@ -1,55 +1,56 @@
-"""An axis of unknown length: the rows, the labels, or a few cells of which some may be left out."""
+"""An axis of unknown length: the rows, the classes, or a few cells of which some may be left out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-from treesmith.compiler.ir.graph import LABEL, ROW, Node
+from treesmith.compiler.ir.graph import CLASS, ROW, Expr
 from treesmith.compiler.statistics.classes import vanishes_with
 
-CELLS = 0
+FEW_CELLS = 0
 
 
-class Axis:
-    """Along ROW or LABEL one cell stands for every row or label. Each cell is present where its mask holds.
+@dataclass(eq=False)
+class TracedAxis:
+    """Along ROW or CLASS one cell stands for every row or class. Each cell is present where its mask holds.
 
-    `blanks` are counts that are 0 wherever a cell is absent. Most formulas give such a cell no say, and then
-    its mask, which may need columns of its own, is never worked out.
+    An absent cell mostly adds 0 to a formula anyway, which `blanks` can show. Then its mask, which may need
+    columns of its own, is never worked out.
     """
 
-    def __init__(
-        self,
-        over: int,
-        key: Any,
-        find_masks: Callable[[], list[Node]] | None = None,
-        blanks: list[Node] | None = None,
-        n_labels: int = 0,
-    ) -> None:
-        self.over, self.key, self.blanks, self.n_labels = over, key, blanks, n_labels
-        self._find_masks = find_masks
+    over: int  # ROW, CLASS or FEW_CELLS
+    key: Sequence  # equal for equal axes. It is the masks themselves, unless there is `find_masks`
+    find_masks: Callable[[], list[Expr]] | None = None
+    blanks: list[Expr] | None = None  # for each cell, a count that is 0 wherever the cell is absent
+    n_classes: int = 0
 
     @classmethod
-    def of_rows(cls, mask: Node) -> "Axis":
+    def of_rows(cls, mask: Expr) -> "TracedAxis":
         return cls(ROW, (mask,))
 
     @cached_property
-    def masks(self) -> list[Node]:
-        return list(self.key) if self._find_masks is None else self._find_masks()
+    def masks(self) -> list[Expr]:
+        return list(self.key) if self.find_masks is None else self.find_masks()
 
-    def matches(self, other: "Axis") -> bool:
-        same_kind = (self.over, self.n_labels) == (other.over, other.n_labels)
+    def matches(self, other: "TracedAxis") -> bool:
+        same_kind = (self.over, self.n_classes) == (other.over, other.n_classes)
         return self is other or (same_kind and (self.key == other.key or self.masks == other.masks))
 
-    def masks_for(self, cells: Any) -> list[Node]:
+    def masks_for(self, cells: list[Expr]) -> list[Expr]:
         """Masks under which absent cells count as 0: none, if they are 0 anyway."""
         if self.blanks is not None and all(map(vanishes_with, cells, self.blanks)):
             return [cell.graph.true for cell in cells]
         return self.masks
 
-    def filtered(self, flags: list[Node]) -> "Axis":
+    def filtered(self, flags: list[Expr]) -> "TracedAxis":
         masks = tuple(mask & flag for mask, flag in zip(self.masks_for(flags), flags, strict=True))
-        return Axis(self.over, masks, n_labels=self.n_labels)
+        return TracedAxis(self.over, masks, n_classes=self.n_classes)
 
     @property
     def is_symbolic(self) -> bool:
-        return self.over in (ROW, LABEL)
+        return self.over in (ROW, CLASS)
+
+
+def same_length(a: TracedAxis | None, b: TracedAxis | None) -> bool:
+    """Whether two dimensions with as many cells are equally long. None is a dimension of fixed length."""
+    return a is b or (a is not None and b is not None and a.matches(b))

@@ -4,17 +4,14 @@ Formulas compute in float64. A stand-in remembers its integer type, if any, beca
 into it does and where its arithmetic wraps round.
 """
 
-from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import LABEL, PER_ROW, ROW, Node, Untraceable
+from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, Untraceable
+from treesmith.compiler.tracing.tracer import Tracer
 from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of
-
-if TYPE_CHECKING:
-    from treesmith.compiler.tracing.tracer import Tracer
 
 BOOL, INTEGER, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 Type = np.dtype | type  # Python's own int and float give way to the type of an array beside them
@@ -22,7 +19,7 @@ Type = np.dtype | type  # Python's own int and float give way to the type of an 
 
 def type_of(value: Any) -> Type:
     if type(value) is Scalar:
-        if value.node.is_bool:
+        if value.expr.is_bool:
             return BOOL
         if value.native:
             return float if value.integer is None else int
@@ -44,7 +41,8 @@ def common_type(*values: Any) -> np.dtype:
 
 
 def integer_or_none(kind: Type) -> np.dtype | None:
-    return np.dtype(kind) if np.dtype(kind).kind in "iu" else None
+    dtype = np.dtype(kind)
+    return dtype if dtype.kind in "iu" else None
 
 
 def with_type(result: Any, kind: Type) -> Any:
@@ -54,7 +52,7 @@ def with_type(result: Any, kind: Type) -> Any:
         if kind is BOOL and type_of(result) is not BOOL:
             truth = result.tracer.graph.truth
             if type(result) is Scalar:
-                result.node = truth(result.node)
+                result.expr = truth(result.expr)
             else:
                 result.cells = cells_of(map(truth, result.cells.flat), result.cells.shape)
     return result
@@ -70,7 +68,7 @@ def ufunc_type(name: str, *operands: Type) -> np.dtype:
     return ufunc.resolve_dtypes((*operands, None))[-1]
 
 
-def check_range(tracer: "Tracer", result: Any, may_be_huge: bool = False) -> Any:
+def check_range(tracer: Tracer, result: Any, may_be_huge: bool = False) -> Any:
     """Leave to Python an integer result that wraps round. Only one that `may_be_huge` can outgrow int64."""
     if result.integer is None:
         return result
@@ -84,36 +82,34 @@ def check_range(tracer: "Tracer", result: Any, may_be_huge: bool = False) -> Any
             if -np.inf < least < limits.min or limits.max < greatest < np.inf:
                 raise Untraceable(overflow)
             tracer.table.require_exact(cell)
-        elif cell.varies & (PER_ROW | LABEL):
+        elif cell.varies & (PER_ROW | CLASS):
             if is_narrow and not (limits.bits == 64 and cell.sign):
                 raise Untraceable(f"it computes in {result.integer}")
         elif is_narrow or (may_be_huge and tracer.table.dtype.kind in "iu"):
-            tracer.paths.note_failure([_is_outside(cell, limits)], overflow)
+            tracer.note_failure([_is_outside(cell, limits)], overflow)
     return result
 
 
-def _is_outside(cell: Node, limits: np.iinfo) -> Node:
+def _is_outside(cell: Expr, limits: np.iinfo) -> Expr:
     above = cell.graph.apply("greater", cell, limits.max)
     return above if cell.sign else above | cell.graph.apply("less", cell, limits.min)
 
 
-def _same_type(a: Any, *_: Any, **__: Any) -> Type:
+def native(tracer: Tracer, expr: Expr, is_integer: bool = False) -> Scalar | bool:
+    """One of Python's own numbers. Where the code asks `is True`, only a real bool will do."""
+    if expr.is_bool and tracer.tests_identity:
+        return tracer.decide(expr)
+    return Scalar(tracer, expr, True, INTEGER if is_integer and not expr.is_bool else None)
+
+
+def same_type(a: Any, *_: Any, **__: Any) -> np.dtype:
+    """For `Rule.dtype`, like the next two: the type of the first argument."""
     return np.dtype(type_of(a))
 
 
-def _sum_type(a: Any, axis: Any = None, dtype: Any = None, **_: Any) -> Type:
+def sum_type(a: Any, axis: Any = None, dtype: Any = None, **_: Any) -> np.dtype:
     return np.zeros(0, type_of(a)).sum(dtype=dtype).dtype
 
 
-def _index_type(*_: Any, **__: Any) -> Type:
+def index_type(*_: Any, **__: Any) -> np.dtype:
     return INTEGER
-
-
-# The type of a rule's result, from its arguments. Other rules give floats, or set the type themselves.
-_SAME = "getitem T transpose reshape ravel squeeze stack concatenate max amax min amin sort round around"
-_INDICES = "argmax argmin count_nonzero flatnonzero arange digitize"
-RESULT_TYPES: dict[str, Callable[..., Type]] = {
-    **dict.fromkeys(_SAME.split(), _same_type),
-    **dict.fromkeys(("sum", "nansum", "prod", "cumsum", "add.reduce"), _sum_type),
-    **dict.fromkeys(_INDICES.split(), _index_type),
-}

@@ -5,28 +5,33 @@ Python's is ever patched.
 """
 
 import builtins
-import dis
 import enum
-import functools
 import inspect
-import itertools
 import random
 import sys
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from treesmith.compiler.ir.graph import Untraceable
-from treesmith.compiler.tracing.libraries import library_of
-from treesmith.compiler.tracing.rewriting import codes_in, with_traceable_loops
+from treesmith.compiler.tracing.branches import explore, resolve
+from treesmith.compiler.tracing.inspection import (
+    TracedGlobals,
+    codes_in,
+    has_except,
+    library_of,
+    tests_identity,
+)
+from treesmith.compiler.tracing.loops import LoopRunner
+from treesmith.compiler.tracing.rewriting import with_traceable_loops
+from treesmith.compiler.tracing.tracer import RULES, Tracer
 from treesmith.compiler.tracing.values import Traced, as_array, holds_traced
 
-if TYPE_CHECKING:
-    from treesmith.compiler.tracing.tracer import Tracer
-
-PLAIN = frozenset({int, float, bool, str, type(None), np.float64, np.int64})
+_PLAIN = frozenset({int, float, bool, str, type(None), np.float64, np.int64})
+# What comes before a function's name in the name of its rule, by library.
 _PREFIXES = {"numpy": "", "scipy": "scipy.", "builtins": "python.", "math": "math.", "collections": "python."}
 _RANDOM_MODULES = ("random", "numpy.random", "secrets")
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
@@ -35,27 +40,28 @@ _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.ran
 def unwrap(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(unwrap, value))
-    return object.__getattribute__(value, "_target") if type(value) in (Proxy, Swap) else value
+    return object.__getattribute__(value, "_target") if type(value) in (Proxy, LibraryFunction) else value
 
 
-class Swap:
-    """A library function or type whose calls go to the tracer."""
+class LibraryFunction:
+    """A library function or type whose calls go to the tracer, if they involve a traced value."""
 
-    def __init__(self, tracer: "Tracer", name: str, target: Any) -> None:
-        self._tracer, self._name, self._target = tracer, name, target
+    def __init__(self, wrapper: "Wrapper", name: str, target: Any) -> None:
+        self._wrapper = wrapper
+        self._name = name
+        self._target = target
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        tracer = self._tracer
-        if tracer.intercepts(self._name, args, options):
-            return tracer.call(self._name, *args, **options)
-        return tracer.wrapper.wrap(
-            self._target(*map(unwrap, args), **{k: unwrap(v) for k, v in options.items()})
-        )
+        rule = RULES.get(self._name)
+        if (rule and rule.always) or holds_traced(args) or holds_traced(list(options.values())):
+            return self._wrapper.tracer.call(self._name, *args, **options)
+        options = {key: unwrap(value) for key, value in options.items()}
+        return self._wrapper.wrap(self._target(*map(unwrap, args), **options))
 
     def __getattr__(self, name: str) -> Any:
         if name == "dtype" and isinstance(self._target, type):  # so that NumPy takes it as a type
             return np.dtype(self._target)
-        return self._tracer.wrapper.wrap(getattr(self._target, name))
+        return self._wrapper.wrap(getattr(self._target, name))
 
     def __or__(self, other: Any) -> Any:
         return self._target | unwrap(other)
@@ -78,9 +84,9 @@ class Proxy:
 
     def __getattribute__(self, name: str) -> Any:
         wrapper, target = object.__getattribute__(self, "_wrapper"), unwrap(self)
-        rule = getattr(type(target), name, None)
-        if isinstance(rule, property):
-            return wrapper.wrap(rule.fget)(self)
+        member = getattr(type(target), name, None)
+        if isinstance(member, property):
+            return wrapper.wrap(member.fget)(self)
         return wrapper.wrap(getattr(target, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -96,14 +102,13 @@ class Proxy:
         return self.__getitem__(key)
 
 
-class Known(np.ndarray):
+class IndexableArray(np.ndarray):
     """A view of one of the user's arrays that a traced value may index."""
 
     def __getitem__(self, key: Any) -> Any:
         if holds_traced(key):
-            tracer = next(
-                k for k in (key if isinstance(key, tuple) else [key]) if isinstance(k, Traced)
-            ).tracer
+            parts = key if isinstance(key, tuple) else [key]
+            tracer = next(part.tracer for part in parts if isinstance(part, Traced))
             return as_array(tracer, np.asarray(self))[key]
         return super().__getitem__(key)
 
@@ -111,14 +116,18 @@ class Known(np.ndarray):
         return np.dot(self, other, out)
 
 
-class _Globals(dict):
+class _Globals(TracedGlobals):
+    """A module's names, each wrapped as it is first read."""
+
     def __init__(self, wrapper: "Wrapper", real: dict[str, Any]) -> None:
         super().__init__(__builtins__={"__import__": wrapper.import_module}, __name__=real.get("__name__"))
-        self.wrapper, self.real = wrapper, real
+        self.is_users = not str(self["__name__"]).startswith("treesmith.")
+        self.wrapper = wrapper
+        self.real = real
 
     def __missing__(self, name: str) -> Any:
         if name == "__loops__":
-            return self.wrapper.tracer.loops
+            return LoopRunner(self.wrapper.tracer)
         if name not in self.real and name == "super":
             return self.wrapper.super_of_caller
         value = self[name] = self.wrapper.wrap(self.real[name] if name in self.real else vars(builtins)[name])
@@ -126,16 +135,15 @@ class _Globals(dict):
 
 
 class Wrapper:
-    def __init__(self, tracer: "Tracer") -> None:
+    """Makes the version of each object that the traced code sees, once."""
+
+    def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
-        self.catches_errors = False  # whether any function run so far has an `except`
-        self.tests_identity = False  # whether any asks `is True` or `is False`
-        self.has_users_code = False  # whether any comes from outside this package
-        self._wrapped: dict[int, tuple[Any, Any]] = {}
+        self._wrapped: dict[int, tuple[Any, Any]] = {}  # by id: the object, kept alive, and its version
         self._globals: dict[int, _Globals] = {}
 
     def wrap(self, value: Any) -> Any:
-        if type(value) in PLAIN or type(value) in (Proxy, Swap) or isinstance(value, Traced):
+        if type(value) in _PLAIN or type(value) in (Proxy, LibraryFunction) or isinstance(value, Traced):
             return value
         if id(value) not in self._wrapped:
             if _is_random(value):
@@ -150,24 +158,22 @@ class Wrapper:
 
     def _wrap_anew(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            return value.view(Known) if type(value) is np.ndarray else value
+            return value.view(IndexableArray) if type(value) is np.ndarray else value
         if type(value) in (list, tuple, dict):
             return self._wrap_container(value)
         if isinstance(value, types.MethodType):
-            return functools.partial(self.wrap(value.__func__), self.wrap(value.__self__))
-        if isinstance(value, functools.partial):
-            return functools.partial(
-                self.wrap(value.func), *self.wrap(value.args), **self.wrap(value.keywords)
-            )
+            return partial(self.wrap(value.__func__), self.wrap(value.__self__))
+        if isinstance(value, partial):
+            return partial(self.wrap(value.func), *self.wrap(value.args), **self.wrap(value.keywords))
         if isinstance(value, types.ModuleType):
             return Proxy(self, value)
         library = library_of(value)
         if isinstance(value, np.ufunc):
-            return Swap(self.tracer, value.__name__, value)
+            return LibraryFunction(self, value.__name__, value)
         if library in _PREFIXES and callable(value) and hasattr(value, "__name__"):
             name = _PREFIXES[library] + value.__name__
             is_numpy_function = library == "numpy" and not isinstance(value, type)
-            return Swap(self.tracer, name, value) if is_numpy_function or self.tracer.knows(name) else value
+            return LibraryFunction(self, name, value) if is_numpy_function or name in RULES else value
         if hasattr(value, "py_func"):  # compiled by Numba
             return self.wrap(value.py_func)
         if library or isinstance(value, types.BuiltinFunctionType):
@@ -195,27 +201,25 @@ class Wrapper:
                 copies.append(self._copy(function))
             if function.__code__.co_flags & inspect.CO_GENERATOR:
                 return copies[0](*args, **options)
-            return self.tracer.paths.call(copies[0], args, options)
+            return resolve(self.tracer, explore(self.tracer, copies[0], args, options))
 
         return traced
 
     def _copy(self, function: types.FunctionType) -> types.FunctionType:
-        if "rvs" in function.__code__.co_names:  # SciPy's distributions run as they are, unseen
-            raise self.tracer.refusal("it draws random numbers")
-        real = function.__globals__
+        tracer, code, real = self.tracer, function.__code__, function.__globals__
+        if "rvs" in code.co_names:  # SciPy's distributions run as they are, unseen
+            raise tracer.refusal("it draws random numbers")
         if id(real) not in self._globals:
             self._globals[id(real)] = _Globals(self, real)
-        self.catches_errors |= _has_except(function.__code__)
-        self.tests_identity |= _tests_identity(function.__code__)
-        if not _is_ours(real):
-            self.has_users_code = True
-            if any(code.co_exceptiontable for code in codes_in(function.__code__)):
-                self.tracer.errors.start()
+        names = self._globals[id(real)]
+        tracer.catches_errors |= has_except(code)
+        tracer.tests_identity |= tests_identity(code)
+        tracer.has_users_code |= names.is_users
+        if names.is_users and any(inner.co_exceptiontable for inner in codes_in(code)):
+            tracer.watch_errors()
         cells = tuple(types.CellType(self.wrap(cell.cell_contents)) for cell in function.__closure__ or ())
-        code = with_traceable_loops(function.__code__, real)
-        copy = types.FunctionType(
-            code, self._globals[id(real)], None, self.wrap(function.__defaults__), cells
-        )
+        defaults = self.wrap(function.__defaults__)
+        copy = types.FunctionType(with_traceable_loops(code, real), names, None, defaults, cells)
         copy.__kwdefaults__ = self.wrap(function.__kwdefaults__)
         return copy
 
@@ -228,60 +232,11 @@ class Wrapper:
             args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
         return Proxy(self, super(*map(unwrap, args)))
 
-    def users_frame(self) -> types.FrameType | None:
-        """The innermost of the user's functions that are running."""
-        frame = sys._getframe(1) if self.has_users_code else None
-        while frame is not None and frame.f_code is not type(self.tracer).trace.__code__:
-            if isinstance(frame.f_globals, _Globals):
-                return None if _is_ours(frame.f_globals) else frame
-            frame = frame.f_back
-        return None
-
-    def was_raised_by_user(self, error: Exception) -> bool:
-        """Whether the error comes from a `raise` or an `assert` of the user's own."""
-        last = error.__traceback__
-        while last is not None and last.tb_next is not None:
-            last = last.tb_next
-        if last is None or not isinstance(last.tb_frame.f_globals, _Globals):
-            return False
-        return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-
-    @staticmethod
-    def place_of(error: BaseException) -> str | None:
-        """The file and line of the user's code that was running when `error` was raised."""
-        place, step = None, error.__traceback__
-        while step is not None:
-            frame = step.tb_frame
-            is_ours = frame.f_globals.get("__name__") == "treesmith.metrics.base"
-            if isinstance(frame.f_globals, _Globals) and not is_ours:
-                place = f"{frame.f_code.co_filename}, line {step.tb_lineno}"
-            step = step.tb_next
-        return (error.__cause__ and Wrapper.place_of(error.__cause__)) or place
-
-
-def _is_ours(namespace: dict[str, Any]) -> bool:
-    return str(namespace.get("__name__")).startswith("treesmith.")
-
 
 def _is_random(value: Any) -> bool:
     """Whether this is a source of random numbers, or a method or a function of one."""
     if isinstance(value, types.ModuleType):
         return value.__name__ in _RANDOM_MODULES
-    if isinstance(value, types.MethodType | types.BuiltinMethodType) and isinstance(
-        value.__self__, _GENERATORS
-    ):
-        return True
+    if isinstance(value, types.MethodType | types.BuiltinMethodType):
+        return isinstance(value.__self__, _GENERATORS) or value is np.random.default_rng
     return isinstance(value, _GENERATORS) or value is np.random.default_rng
-
-
-@functools.lru_cache(maxsize=1024)
-def _tests_identity(code: types.CodeType) -> bool:
-    pairs = (pair for inner in codes_in(code) for pair in itertools.pairwise(dis.get_instructions(inner)))
-    return any(second.opname == "IS_OP" and type(first.argval) is bool for first, second in pairs)
-
-
-@functools.lru_cache(maxsize=1024)
-def _has_except(code: types.CodeType) -> bool:
-    inner = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
-    names = [instruction.opname for instruction in dis.get_instructions(code)]
-    return names.count("PUSH_EXC_INFO") > names.count("WITH_EXCEPT_START") or any(map(_has_except, inner))

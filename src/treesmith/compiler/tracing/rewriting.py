@@ -5,26 +5,22 @@ has none is traced as it stands, which serves for a few classes.
 """
 
 import ast
-import dis
 import linecache
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
+
+from treesmith.compiler.tracing.inspection import codes_in, has_loop
 
 _CONSUMERS = {"sum", "fsum", "max", "min", "any", "all", "list"}
 _PLAIN_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.If, ast.For, ast.Continue, ast.Pass)
 
 
 def with_traceable_loops(code: types.CodeType, namespace: dict[str, Any]) -> types.CodeType:
-    if not _has_loop(code):
+    if not has_loop(code):
         return code
     return _rewritten(code, "".join(linecache.getlines(code.co_filename, namespace)), code.co_filename)
-
-
-@lru_cache(maxsize=1024)
-def _has_loop(code: types.CodeType) -> bool:
-    return any(dis.opmap["FOR_ITER"] in inner.co_code[::2] for inner in codes_in(code))
 
 
 @lru_cache(maxsize=256)
@@ -34,14 +30,13 @@ def _rewritten(code: types.CodeType, source: str, filename: str) -> types.CodeTy
         body = ast.parse(source).body
     except SyntaxError:
         return code
-    own = [statement for statement in body if code.co_firstlineno <= (statement.end_lineno or 0)][:1]
+    enclosing = [statement for statement in body if code.co_firstlineno <= (statement.end_lineno or 0)][:1]
     imports = [statement for statement in body if isinstance(statement, ast.Import | ast.ImportFrom)]
     for context in (imports, []):  # a notebook compiles each statement alone, which changes how it calls
-        module = ast.Module([*context, *own], [])
+        module = ast.Module([*context, *enclosing], [])
         if _namesakes(code, module, filename) == [code]:
-            (rewritten,) = _namesakes(code, ast.fix_missing_locations(_Rewriter().visit(module)), filename)[
-                :1
-            ]
+            module = ast.fix_missing_locations(_Rewriter().visit(module))
+            rewritten = _namesakes(code, module, filename)[0]
             return rewritten if rewritten.co_freevars == code.co_freevars else code
     return code
 
@@ -52,14 +47,7 @@ def _namesakes(code: types.CodeType, module: ast.Module, filename: str) -> list[
     return [inner for inner in codes_in(compiled) if (inner.co_qualname, inner.co_firstlineno) == place]
 
 
-def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from codes_in(constant)
-
-
-def _names(nodes: Any, context: type) -> set[str]:
+def _names(nodes: Iterable[ast.AST], context: type) -> set[str]:
     return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, context)}
 
 
@@ -84,19 +72,20 @@ def _can_move(node: ast.AST) -> bool:
 
 
 class _Rewriter(ast.NodeTransformer):
+    """Turns loops into calls of `LoopRunner.fold`, and comprehensions into calls of `LoopRunner.collect`."""
+
     def __init__(self) -> None:
         self.shared: set[str] | None = None  # the current function's names that other scopes see
-        self.carried: list[str] = []
+        self.carried: list[str] = []  # the names that the current loop assigns
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         outer, inside = self.shared, list(ast.walk(node))[1:]
         scopes = [part for part in inside if isinstance(part, ast.FunctionDef | ast.Lambda)]
-        self.shared = {
-            name for part in inside if isinstance(part, ast.Global | ast.Nonlocal) for name in part.names
-        }
+        declarations = [part for part in inside if isinstance(part, ast.Global | ast.Nonlocal)]
+        self.shared = {name for declaration in declarations for name in declaration.names}
         for scope in scopes:
-            own = _names(ast.walk(scope), ast.Store) | {argument.arg for argument in scope.args.args}
-            self.shared |= _names(ast.walk(scope), ast.Load) - own
+            bound = _names(ast.walk(scope), ast.Store) | {argument.arg for argument in scope.args.args}
+            self.shared |= _names(ast.walk(scope), ast.Load) - bound
         self.generic_visit(node)
         self.shared = outer
         return node
@@ -109,7 +98,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For) -> Any:
         outer, stored = self.carried, _names(ast.walk(node), ast.Store)
-        for part in ast.walk(node):  # a comprehension's variable is its own
+        for part in ast.walk(node):  # a comprehension's variable does not outlive it
             if isinstance(part, ast.comprehension):
                 others = (inner for inner in ast.walk(node) if inner not in set(ast.walk(part.target)))
                 stored -= _names(ast.walk(part.target), ast.Store) - _names(others, ast.Store)

@@ -1,255 +1,193 @@
-"""Runs a metric's method on stand-in arrays, to get its result as a formula over sums."""
+"""The state of a trace, and all that traced values and rules may ask of it. `trace` completes the class."""
 
+import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import (
-    LABEL,
-    MAX_STEPS,
-    PER_ROW,
-    NeedsUnrolling,
-    Node,
-    Untraceable,
-    reachable,
-)
-from treesmith.compiler.ir.operations import COMPARISONS
-from treesmith.compiler.statistics.columns import Table
-from treesmith.compiler.statistics.sums import Summer
-from treesmith.compiler.statistics.terms import deciding_test
-from treesmith.compiler.tracing.axes import Axis
-from treesmith.compiler.tracing.branches import NUMBERS, Branch, Fork, Paths, Raised, Route
-from treesmith.compiler.tracing.containers import are_equivalent, operate_on_container
-from treesmith.compiler.tracing.dtypes import BOOL, INTEGER, RESULT_TYPES, type_of, with_type
-from treesmith.compiler.tracing.handlers import ErrorWatch
-from treesmith.compiler.tracing.loops import LoopRunner
-from treesmith.compiler.tracing.proxies import Wrapper
-from treesmith.compiler.tracing.rules import ALWAYS, RULES
-from treesmith.compiler.tracing.rules.elements import CELL_RULES
-from treesmith.compiler.tracing.values import Array, Scalar, Traced, as_array, cells_of, holds_traced
+from treesmith.compiler.ir.graph import CLASS, PER_ROW, Expr, NeedsUnrolling, Untraceable
+from treesmith.compiler.statistics.columns import MetricTable
+from treesmith.compiler.statistics.sums import SumBuilder
+from treesmith.compiler.tracing.axes import TracedAxis
+from treesmith.compiler.tracing.inspection import TracedGlobals, users_frame, was_raised_on_purpose
 
-_DIVISIONS = ("divide", "floor_divide", "remainder")
-_OPERANDS = (Array, np.ndarray, list, tuple, *NUMBERS)
-_TAKE_CONTAINERS = ("python.isinstance", "python.bool", "getitem")  # to other rules, a list is an array
-STEPS_PER_CALL = 15
+MAX_DECISIONS = 200
+# A stand-in never raises these by accident, so they are raised on real values too.
+_GENUINE = (LookupError, ZeroDivisionError, ImportError, StopIteration, GeneratorExit)
+
+Function = TypeVar("Function", bound=Callable)
 
 
-class Trace(NamedTuple):
-    """The nodes of a number or a vector, and the routes to each branch of the code that gave them.
+class Rule(NamedTuple):
+    """What a NumPy, SciPy, `math` or built-in function does to traced values."""
 
-    An output that varies by label stands for a whole vector.
-    """
-
-    outputs: list[Node]
-    routes: dict[Branch, dict[Route, None]]
-
-    def tests(self) -> list[Node]:
-        routes = (route for routes in self.routes.values() for route in routes)
-        return list(dict.fromkeys(test for route in routes for test, _ in route))
+    apply: Callable  # takes the tracer, and then the function's arguments
+    dtype: Callable | None = None  # the result's type, from those arguments, unless `apply` sets it
+    is_method: bool = False  # an array's method or attribute of that name, if there is one, does the same
+    always: bool = False  # it applies even where no argument is traced
+    takes_containers: bool = False  # to other rules, a traced list or set is an array
 
 
-class Tracer:
-    def __init__(self, table: Table) -> None:
-        self.graph, self.table = table.graph, table
-        self.summer = Summer(self.table)
-        self.wrapper = Wrapper(self)
-        self.paths = Paths(self)
-        self.loops = LoopRunner(self)
-        self.errors = ErrorWatch(self)
-        self.may_use_label_blocks = True
-        self.has_unordered_items = False  # whether this trace has made a set or a Counter
+RULES: dict[str, Rule] = {}
+
+
+def rule(*names: str, **options: Any) -> Callable[[Function], Function]:
+    """Register a function as the rule for these names. The options are the other fields of `Rule`."""
+
+    def register(function: Function) -> Function:
+        RULES.update(dict.fromkeys(names, Rule(function, **options)))
+        return function
+
+    return register
+
+
+class CodeBranch(NamedTuple):
+    """One outcome of one test in the user's code; or, with a `failure`, a place where Python may fail."""
+
+    code: CodeType | None
+    offset: int
+    outcome: bool
+    failure: str | None = None
+
+
+Decision = tuple[Expr, bool]  # a test and its outcome
+Routes = dict[CodeBranch, dict[tuple[Decision, ...], None]]  # each series of decisions that leads to a branch
+
+
+class Tracer(ABC):
+    """Decides the tests that the traced code makes, and records the branches taken and the first refusal."""
+
+    def __init__(self, table: MetricTable) -> None:
+        self.table = table
+        self.graph = table.graph
+        self.sums = SumBuilder(table)
+        self.may_count_classes = True  # or else each class takes a column
+        self.has_unordered_items = False  # this trace has made a set or a Counter
         self.reverses_unordered_items = False
-        self.axes_of_lengths: dict[Node, Axis] = {}  # for `range(len(labels))`
-        self._steps_left: float = MAX_STEPS
-        self._refusal: Untraceable | None = None
+        self.axes_of_lengths: dict[Expr, TracedAxis] = {}  # for `range(len(labels))`
+        self.open_axes: list[int] = []  # the kinds of axis whose one cell a loop is now running on
+        # What has been seen in any of the functions that have run so far.
+        self.has_users_code = False
+        self.has_handlers = False  # an `except`, a `finally` or a `with` of the user's
+        self.catches_errors = False
+        self.tests_identity = False
+        # For each call that is running: the outcomes forced on its first tests, and its decisions so far.
+        self.runs: list[tuple[tuple[bool, ...], dict[Expr, bool]]] = []
+        self.assumed: list[Decision] = []  # what holds wherever Python runs the current code
+        self.routes: Routes = {}
+        self.first_refusal: Untraceable | None = None
+        self._deliberate: list[Exception] = []
 
-    def rows(self, cells: list[Node], mask: Node | None = None, *, is_table: bool = False) -> Array:
-        """A read-only column, or table, of the rows where `mask` holds."""
-        axis = Axis.of_rows(mask or self.graph.true)
-        array = (
-            Array(self, cells_of(cells, (1, -1)), (axis, None))
-            if is_table
-            else Array(self, cells_of(cells), (axis,))
-        )
-        array.cells.flags.writeable = False
-        return array
+    @abstractmethod
+    def call(self, name: str, /, *args: Any, **options: Any) -> Any:
+        """Apply one of the RULES."""
 
-    def data(self, mask: Node | None = None) -> Array:
-        data = self.rows(self.table.data_columns, mask, is_table=not self.table.is_vector)
-        return with_type(data, self.table.dtype)
+    @abstractmethod
+    def operate(self, name: str, *operands: Any) -> Any:
+        """Apply an operator, which on Python's own numbers differs a little from NumPy's function."""
 
-    def trace(self, function: Callable[..., Any], *args: Any, unrolled: bool = False) -> Trace:
-        self.may_use_label_blocks = not unrolled
-        try:
-            trace = self._run(function, args, reverse=False)
-            if self.has_unordered_items:
-                mirrored = self._run(function, args, reverse=True)
-                if not are_equivalent(trace.outputs, mirrored.outputs):
-                    raise Untraceable("it depends on the order of a set or a Counter")
-            return trace
-        except NeedsUnrolling:
-            if unrolled:
-                raise
-        return self.trace(function, *args, unrolled=True)
-
-    def _run(self, function: Callable[..., Any], args: tuple, reverse: bool) -> Trace:
-        self.has_unordered_items, self.reverses_unordered_items = False, reverse
-        self._refusal, self.paths.routes = None, {}
-        self.graph.steps_left = self._steps_left
-        try:
-            with np.errstate(all="ignore"), self.errors:
-                outcome = self.paths.explore(self.wrapper.wrap(function), args, {})
-        except Untraceable as refusal:
-            self.remember(refusal)
-        finally:
-            self._steps_left, self.graph.steps_left = self.graph.steps_left, np.inf
-        if self._refusal is not None:
-            raise self._refusal
-        if (raises := self._raises(outcome)) is not self.graph.false:
-            branch = Branch(None, 0, True, "it raises an error on some groups")
-            self.paths.routes[branch] = {((raises, True),): None}
-        return Trace(self._outputs(outcome), self.paths.routes)
-
-    def _raises(self, outcome: Any) -> Node:
-        if isinstance(outcome, Fork):
-            return self.graph.where(outcome.test, *map(self._raises, outcome[1:]))
-        return self.graph.constant(isinstance(outcome, Raised))
-
-    def _outputs(self, outcome: Any) -> list[Node]:
-        graph = self.graph
-        if isinstance(outcome, Raised):
-            return [graph.constant(np.nan)]
-        if isinstance(outcome, Fork):
-            a, b = self._outputs(outcome.if_true), self._outputs(outcome.if_false)
-            size = max(len(a), len(b))
-            if {len(a), len(b)} - {1, size}:
-                raise Untraceable("the length of its result varies")
-            return list(map(partial(graph.where, outcome.test), a * (size // len(a)), b * (size // len(b))))
-        array = as_array(self, outcome)
-        if any(axis is not None and axis.masks != [graph.true] for axis in array.axes):
-            raise NeedsUnrolling("the length of its result varies")
-        if any(cell.varies & PER_ROW for cell in array.cells.flat):
-            raise Untraceable("its result is not one of the group as a whole")
-        return list(map(graph.number, array.cells.flat))
+    @abstractmethod
+    def real(self, value: Any) -> np.ndarray:
+        """The real numbers behind a stand-in, by branching if they are a choice among constants."""
 
     def refusal(self, reason: str) -> Untraceable:
         return self.remember(Untraceable(reason))
 
     def remember(self, refusal: Untraceable) -> Untraceable:
         """The first refusal ends the trace, whether or not the user's code catches it."""
-        self._refusal = self._refusal or refusal
+        self.first_refusal = self.first_refusal or refusal
         return refusal
 
     def is_deliberate(self, error: Exception) -> bool:
         """Whether the error would be raised on real values too."""
-        return error in self.paths.deliberate or self.wrapper.was_raised_by_user(error)
+        return error in self._deliberate or was_raised_on_purpose(error)
 
-    @staticmethod
-    def knows(name: str) -> bool:
-        return name in RULES
+    def watch_errors(self) -> None:
+        """See each exception before the user's handlers can hide it. That slows every call."""
+        self.has_handlers = True
+        sys.settrace(self._on_event)
 
-    @staticmethod
-    def intercepts(name: str, args: tuple, options: dict) -> bool:
-        return name in ALWAYS or holds_traced(args) or holds_traced(list(options.values()))
+    def _on_event(self, frame: FrameType, event: str, detail: Any) -> Callable | None:
+        if not isinstance(frame.f_globals, TracedGlobals):
+            return None
+        frame.f_trace_lines = False
+        if event == "exception":
+            _, error, traceback = detail
+            error.__traceback__ = traceback
+            if isinstance(error, Untraceable):
+                self.remember(error)
+            elif not isinstance(error, _GENUINE) and not self.is_deliberate(error):
+                self.refusal(f"tracing met {type(error).__name__}: {error}").__cause__ = error
+        return self._on_event
 
-    def call(self, name: str, /, *args: Any, **options: Any) -> Any:
-        if name not in RULES:
-            raise self.refusal(f"`{name}` is not a sum over rows")
-        if name not in _TAKE_CONTAINERS:
-            args = tuple(map(_as_numpy, args))
-            options = {key: _as_numpy(value) for key, value in options.items()}
-        try:
-            self.graph.spend(STEPS_PER_CALL)
-            result = RULES[name](self, *args, **options)
-            return with_type(result, RESULT_TYPES[name](*args, **options)) if name in RESULT_TYPES else result
-        except Untraceable as refusal:
-            self.remember(refusal)
-            raise
-        except Exception as error:
-            if self.is_deliberate(error):
-                raise
-            raise self.refusal(f"this use of `{name.removeprefix('python.')}` cannot be traced") from error
+    def decide(self, condition: Expr) -> bool:
+        """The condition's value on this run. `branches.explore` makes another run for the other value."""
+        test, wanted = as_decision(condition)
+        outcome = self._known(test)
+        if outcome is None:
+            outcome = self._take(test)
+        if test.op != "constant":
+            self._note([(test, outcome)], outcome)
+        return outcome == wanted
 
-    def operate(self, name: str, *operands: Any) -> Any:
-        """An operator, which on Python's own numbers differs a little from NumPy's function."""
-        a, b = operands[0], operands[-1]
-        if not (isinstance(a, NUMBERS) and isinstance(b, NUMBERS)):
-            if any(map(_is_container, operands)) and not any(_takes_lists(name, x) for x in operands):
-                return operate_on_container(self, name, *operands)
-            is_array = isinstance(a, _OPERANDS) and isinstance(b, _OPERANDS)
-            return self.call(name, *operands) if is_array else NotImplemented
-        if self.is_native(a) and self.is_native(b) and name in CELL_RULES:
-            result = self._operate_natively(name, operands)
-        else:
-            result = self.call(name, *operands)
-        if name in COMPARISONS and type(result) is Scalar:
-            self.paths.note_test(result.node)
-        return result
+    def note_test(self, condition: Expr) -> None:
+        """A comparison switches a part of the formula on and off, even where no `if` reads it."""
+        test, _ = as_decision(condition)
+        if test.op != "constant":
+            for outcome in (True, False):
+                self._note([(test, outcome)], outcome)
 
-    def _operate_natively(self, name: str, operands: tuple) -> Any:
-        graph, nodes = self.graph, list(map(self.node_of, operands))
-        graph.spend(STEPS_PER_CALL)
-        if name in _DIVISIONS:
-            self.paths.raise_where([~graph.truth(nodes[1])], ZeroDivisionError("division by zero"))
-        if name == "power" and not nodes[1].sign:
-            is_zero, is_inverse = ~graph.truth(nodes[0]), graph.apply("less", nodes[1], 0)
-            self.paths.raise_where([is_zero, is_inverse], ZeroDivisionError("0 to a negative power"))
-        if not name.startswith("bitwise_") and name not in COMPARISONS:
-            nodes = list(map(graph.number, nodes))
-        is_fraction = name == "divide" or (name == "power" and not nodes[1].sign)
-        is_integer = not is_fraction and all(np.dtype(type_of(x)) in (BOOL, INTEGER) for x in operands)
-        return self.native(CELL_RULES[name](graph, *nodes), is_integer)
+    def note_failure(self, conditions: list[Expr], failure: str) -> None:
+        """Python gives no proper result where all these conditions hold."""
+        self._note(list(map(as_decision, conditions)), True, failure)
 
-    def native(self, node: Node, is_integer: bool = False) -> Any:
-        """One of Python's own numbers. Where the code asks `is True`, only a real bool will do."""
-        if node.is_bool and self.wrapper.tests_identity:
-            return self.paths.decide(node)
-        return Scalar(self, node, True, INTEGER if is_integer and not node.is_bool else None)
+    def raise_where(self, conditions: list[Expr], error: Exception) -> None:
+        """Python raises the error where all these conditions hold. Only a handler needs a run for that."""
+        if not self.catches_errors:
+            self.note_failure(conditions, f"it raises {error!r} on some groups")
+        elif all(map(self.decide, conditions)):
+            self._deliberate.append(error)
+            raise error
 
-    @staticmethod
-    def is_native(value: Any) -> bool:
-        return value.native if type(value) is Scalar else type(value) in (int, float, bool)
+    def require(self, conditions: list[Expr], error: Exception) -> None:
+        """Python raises the error unless all these conditions hold, which the code that follows needs."""
+        if not all(map(self.decide, conditions)):
+            self._deliberate.append(error)
+            raise error
 
-    def node_of(self, value: Any) -> Node:
-        if type(value) is Scalar:
-            return value.node
-        if isinstance(value, NUMBERS):
-            return self.graph.constant(value)
-        array = as_array(self, value)
-        if array.cells.size != 1 or any(array.axes):
-            raise self.refusal("it uses an array as one number")
-        return array.cells.item()
+    def _note(self, tests: list[Decision], outcome: bool, failure: str | None = None) -> None:
+        if not self.has_users_code or (frame := users_frame()) is None:
+            return
+        if any(test.varies & (PER_ROW | CLASS) or self._known(test) == (not flag) for test, flag in tests):
+            return
+        earlier = [decision for _, taken in self.runs for decision in taken.items()]
+        route = dict.fromkeys([*earlier, *self.assumed, *tests])
+        self.graph.spend(5 + len(route))
+        branch = CodeBranch(frame.f_code, frame.f_lasti, outcome, failure)
+        of_groups = (decision for decision in route if not decision[0].varies & (PER_ROW | CLASS))
+        self.routes.setdefault(branch, {})[tuple(of_groups)] = None
 
-    def real(self, value: Traced) -> np.ndarray:
-        """The real numbers behind a stand-in, by branching if they are a choice among constants."""
-        array = as_array(self, value)
-        if any(array.axes):
-            raise self.refusal("it hands the rows to code that needs real values")
-        return np.array(list(map(self._real_number, array.cells.flat)), type_of(array)).reshape(array.shape)
+    def _known(self, test: Expr) -> bool | None:
+        if test.op == "constant":
+            return bool(test.detail)
+        return next((taken[test] for _, taken in self.runs if test in taken), None)
 
-    def _real_number(self, node: Node) -> Any:
-        while node.op != "constant":
-            test = deciding_test(node)
-            if test is None:
-                if any(step.varies & LABEL for step in reachable([node])):
-                    raise self.remember(NeedsUnrolling())
-                raise self.refusal("it hands a group's figure to code that needs a real value")
-            node = self.graph.substitute([node], {test: self.graph.constant(self.paths.decide(test))})[0]
-        return bool(node.detail) if node.is_bool else node.detail
+    def _take(self, test: Expr) -> bool:
+        forced, taken = self.runs[-1]
+        if test.varies & (PER_ROW | CLASS) and not self.open_axes:
+            if test.varies & CLASS:
+                raise self.remember(NeedsUnrolling())
+            raise self.refusal("it branches on a row's value")
+        if len(taken) > MAX_DECISIONS:
+            raise self.refusal("it loops on a value that depends on the rows")
+        taken[test] = forced[len(taken)] if len(taken) < len(forced) else True
+        return taken[test]
 
 
-def _is_container(value: Any) -> bool:
-    return value.container is not None if isinstance(value, Traced) else isinstance(value, list | tuple)
-
-
-def _takes_lists(name: str, value: Any) -> bool:
-    """Whether NumPy handles this operator between the value and a list, element by element."""
-    if isinstance(value, NUMBERS):
-        return name != "multiply" and not Tracer.is_native(value)
-    return isinstance(value, Array | np.ndarray) and not _is_container(value)
-
-
-def _as_numpy(value: Any) -> Any:
-    return value.held_in(None) if type(value) is Array and value.container is not None else value
+def as_decision(condition: Expr) -> Decision:
+    """The test beneath any `not`, and the outcome of it for which the condition holds."""
+    test = condition.graph.truth(condition)
+    return (test.args[0], False) if test.op == "logical_not" else (test, True)

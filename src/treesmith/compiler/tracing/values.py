@@ -1,23 +1,22 @@
 """The stand-ins that a metric receives and makes while it is traced."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import LABEL, PAIRS_ROWS, PER_ROW, ROW, NeedsUnrolling, Node, Untraceable
-from treesmith.compiler.tracing.axes import Axis
+from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, NeedsUnrolling, PairsRows, Untraceable
+from treesmith.compiler.tracing.axes import TracedAxis
+from treesmith.compiler.tracing.tracer import RULES, Tracer
 
-if TYPE_CHECKING:
-    from treesmith.compiler.tracing.tracer import Tracer
+Axes = tuple[TracedAxis | None, ...]  # None for a dimension of fixed length
 
 _SEQUENCES = (list, tuple)
-METHODS = frozenset(
-    "all any argmax argmin astype clip copy cumsum dot flatten item max mean min nonzero prod ravel reshape "  # noqa: SIM905
-    "round squeeze std sum take tolist transpose var".split()
-)
-OPERATORS = {
+# The name of each operator's method, and of its rule.
+_OPERATORS = {
     "add": "add",
     "sub": "subtract",
     "mul": "multiply",
@@ -32,21 +31,16 @@ OPERATORS = {
     "lshift": "left_shift",
     "rshift": "right_shift",
 }
-TESTS = {
-    "lt": "less",
-    "le": "less_equal",
-    "gt": "greater",
-    "ge": "greater_equal",
-    "eq": "equal",
-    "ne": "not_equal",
-}
+_ORDERINGS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
+_EQUALITIES = {"eq": "equal", "ne": "not_equal"}
+_UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 
 
 class Traced:
     """Sends every operator and NumPy function to the tracer, and refuses to give up a real value."""
 
     __slots__ = ()
-    tracer: "Tracer"
+    tracer: Tracer
     integer: np.dtype | None  # its type, if that is an integer type
     container: type | None = None  # `list` or `set`, if it stands for one of Python's
 
@@ -60,10 +54,9 @@ class Traced:
     def __getattr__(self, name: str) -> Any:
         if self.container is not None and not name.startswith("_"):
             raise self.tracer.refusal(f"`.{name}` of a {self.container.__name__} is not a sum over rows")
-        if name in METHODS:
-            return lambda *args, **options: self.tracer.call(name, self, *args, **options)
-        if name in ("shape", "size", "ndim", "T", "dtype"):
-            return self.tracer.call(name, self)
+        if name in RULES and RULES[name].is_method and hasattr(np.ndarray, name):
+            method = partial(self.tracer.call, name, self)
+            return method if callable(getattr(np.ndarray, name)) else method()
         if name.startswith("_") or not any(hasattr(kind, name) for kind in (np.ndarray, float, int)):
             raise AttributeError(name)
         raise self.tracer.refusal(f"`.{name}` is not a sum over rows")
@@ -94,44 +87,33 @@ class Traced:
     def __bool__(self) -> bool:
         if self.container is not None:
             return bool(self.tracer.call("python.len", self))
-        return self.tracer.paths.decide(self.tracer.node_of(self))
-
-
-def _operator(name: str, arrange: Callable[..., tuple] = lambda *operands: operands) -> Any:
-    return lambda self, *others: self.tracer.operate(name, *arrange(self, *others))
-
-
-for _method, _name in {**OPERATORS, **TESTS, "neg": "negative", "pos": "positive", "abs": "absolute"}.items():
-    setattr(Traced, f"__{_method}__", _operator(_name))
-for _method, _name in OPERATORS.items():
-    setattr(Traced, f"__r{_method}__", _operator(_name, lambda self, other: (other, self)))
-setattr(Traced, "__invert__", _operator("invert"))  # noqa: B010
+        return self.tracer.decide(expr_of(self.tracer, self))
 
 
 class Scalar(Traced):
     """One number. A `native` one is Python's, not NumPy's: dividing it by zero raises."""
 
-    __slots__ = ("integer", "native", "node", "tracer")
+    __slots__ = ("expr", "integer", "native", "tracer")
 
     def __init__(
-        self, tracer: "Tracer", node: Node, native: bool = False, integer: np.dtype | None = None
+        self, tracer: Tracer, expr: Expr, native: bool = False, integer: np.dtype | None = None
     ) -> None:
         self.tracer = tracer
-        self.node = node
+        self.expr = expr
         self.native = native
         self.integer = integer
 
 
 class Array(Traced):
-    """An array of nodes. A dimension that has an `Axis` is longer, or shorter, than its cells."""
+    """An array of expressions. A dimension that has a `TracedAxis` is longer, or shorter, than its cells."""
 
     __slots__ = ("axes", "cells", "container", "integer", "tracer")
 
     def __init__(
         self,
-        tracer: "Tracer",
+        tracer: Tracer,
         cells: np.ndarray,
-        axes: tuple[Axis | None, ...] | None = None,
+        axes: Axes = (),
         integer: np.dtype | None = None,
         container: type | None = None,
     ) -> None:
@@ -163,22 +145,24 @@ class Array(Traced):
         axis = self.axes[0]
         if axis is not None and axis.over == ROW:
             raise self.tracer.refusal("it goes through the rows one by one")
-        if axis is not None and axis.over == LABEL:
+        if axis is not None and axis.over == CLASS:
             raise self.tracer.remember(NeedsUnrolling())
         for i in range(len(self.cells)):
-            if axis is None or self.tracer.paths.decide(axis.masks[i]):
+            if axis is None or self.tracer.decide(axis.masks[i]):
                 yield self.part(i)
 
     def part(self, i: int) -> Any:
         """Cell `i` along the first dimension, whether or not it is present."""
         return pack(self.tracer, self.cells[i], self.axes[1:], self.integer)
 
-    def store(self, value: Any) -> "Array":
-        self[...] = value
-        return self
+
+def _operator(name: str, is_reflected: bool = False) -> Callable:
+    if is_reflected:
+        return lambda self, other: self.tracer.operate(name, other, self)
+    return lambda self, *others: self.tracer.operate(name, self, *others)
 
 
-def _in_place(name: str) -> Any:
+def _in_place(name: str) -> Callable:
     def operate(array: Array, other: Any) -> Any:
         if array.container is not None:
             return array.tracer.operate(name, array, other)
@@ -187,30 +171,53 @@ def _in_place(name: str) -> Any:
     return operate
 
 
-for _method, _name in OPERATORS.items():
+for _method, _name in (_OPERATORS | _ORDERINGS | _EQUALITIES | _UNARY).items():
+    setattr(Traced, f"__{_method}__", _operator(_name))
+for _method, _name in _OPERATORS.items():
+    setattr(Traced, f"__r{_method}__", _operator(_name, is_reflected=True))
     setattr(Array, f"__i{_method}__", _in_place(_name))
 
+NUMBERS = (Scalar, int, float, np.number, np.bool_)
 
-def pack(tracer: "Tracer", cells: Any, axes: tuple[Axis | None, ...], integer: np.dtype | None = None) -> Any:
+
+def is_native(value: Any) -> bool:
+    """Whether a number, traced or not, is one of Python's own."""
+    return value.native if type(value) is Scalar else type(value) in (int, float, bool)
+
+
+def expr_of(tracer: Tracer, value: Any) -> Expr:
+    """The expression for anything that stands for one number."""
+    if type(value) is Scalar:
+        return value.expr
+    if isinstance(value, NUMBERS):
+        return tracer.graph.constant(value)
+    array = as_array(tracer, value)
+    if array.cells.size != 1 or any(array.axes):
+        raise tracer.refusal("it uses an array as one number")
+    return array.cells.item()
+
+
+def pack(tracer: Tracer, cells: Any, axes: Axes, integer: np.dtype | None = None) -> Any:
+    """An array, or a scalar if there are no axes."""
     if axes:
         return Array(tracer, cells, axes, integer)
-    return Scalar(tracer, cells if type(cells) is Node else cells.item(), integer=integer)
+    return Scalar(tracer, cells if type(cells) is Expr else cells.item(), integer=integer)
 
 
-def cells_of(nodes: Any, shape: tuple[int, ...] = (-1,)) -> np.ndarray:
-    return np.fromiter(nodes, dtype=object).reshape(shape)
+def cells_of(exprs: Iterable[Expr], shape: tuple[int, ...] = (-1,)) -> np.ndarray:
+    return np.fromiter(exprs, dtype=object).reshape(shape)
 
 
 def holds_traced(value: Any) -> bool:
     return isinstance(value, Traced) or (isinstance(value, _SEQUENCES) and any(map(holds_traced, value)))
 
 
-def as_array(tracer: "Tracer", value: Any) -> Array:
+def as_array(tracer: Tracer, value: Any) -> Array:
     """Anything that NumPy would take as an array. A scalar gets no dimensions."""
     if isinstance(value, Array):
         return value
     if isinstance(value, Scalar):
-        return Array(tracer, cells_of([value.node], ()), integer=value.integer)
+        return Array(tracer, cells_of([value.expr], ()), integer=value.integer)
     if holds_traced(value):
         parts, axes = aligned(tracer, value)
         return Array(tracer, np.stack(parts), (None, *axes))
@@ -222,18 +229,18 @@ def as_array(tracer: "Tracer", value: Any) -> Array:
     return Array(tracer, cells, integer=values.dtype if values.dtype.kind in "iu" else None)
 
 
-def aligned(tracer: "Tracer", operands: Any) -> tuple[list[np.ndarray], tuple[Axis | None, ...]]:
+def aligned(tracer: Tracer, operands: Any) -> tuple[list[np.ndarray], Axes]:
     """The operands' cells in one shape, by NumPy's rules of broadcasting, and that shape's axes."""
     arrays = [as_array(tracer, operand) for operand in operands]
     ndim = max(array.cells.ndim for array in arrays)
-    axes: list[Axis | None] = [None] * ndim
+    axes: list[TracedAxis | None] = [None] * ndim
     for array in arrays:
         for i, axis in enumerate(array.axes, ndim - array.cells.ndim):
             if axis is not None:
                 axes[i] = _common_axis(axes[i], axis)
     kinds = [axis.over for axis in axes if axis is not None and axis.is_symbolic]
     if len(kinds) > len(set(kinds)):
-        raise Untraceable(PAIRS_ROWS) if kinds.count(ROW) > 1 else NeedsUnrolling
+        raise PairsRows() if kinds.count(ROW) > 1 else NeedsUnrolling
     cells = [_fitted(array, axes[ndim - array.cells.ndim :], kinds) for array in arrays]
     shapes = {part.shape for part in cells if part.ndim}
     shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
@@ -247,62 +254,51 @@ def _spread(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return spread
 
 
-def _common_axis(first: Axis | None, second: Axis) -> Axis:
+def _common_axis(first: TracedAxis | None, second: TracedAxis) -> TracedAxis:
     if first is not None and not first.matches(second):
-        if LABEL in (first.over, second.over):
+        if CLASS in (first.over, second.over):
             raise NeedsUnrolling
         raise Untraceable("it combines arrays whose lengths may differ")
     return first or second
 
 
-def _fitted(array: Array, axes: list[Axis | None], kinds: list[int]) -> np.ndarray:
-    """An operand's cells, with any constants that lie along the labels turned into one value per label."""
+def _fitted(array: Array, axes: list[TracedAxis | None], kinds: list[int]) -> np.ndarray:
+    """An operand's cells, with any constants that lie along the classes turned into one value per class."""
     cells, graph = array.cells, array.tracer.graph
-    if (
-        array.tracer.loops.open_axes
-    ):  # inside a loop over the rows, a cell means this row; beside an axis, any row
-        own = [axis.over for axis in array.axes if axis is not None]
-        for kind in (kind for kind in kinds if kind in array.tracer.loops.open_axes and kind not in own):
-            if any(cell.varies & (PER_ROW if kind == ROW else LABEL) for cell in cells.flat):
-                raise Untraceable(PAIRS_ROWS) if kind == ROW else NeedsUnrolling
-    for i, (own_axis, axis) in enumerate(zip(array.axes, axes, strict=True)):
-        if own_axis is not None or axis is None or cells.shape[i] == 1:
+    # Inside a loop over the rows a cell means the current row, but along an axis of rows it would mean any.
+    for kind in kinds if array.tracer.open_axes else ():
+        is_new = kind in array.tracer.open_axes and not any(x and x.over == kind for x in array.axes)
+        if is_new and any(cell.varies & (PER_ROW if kind == ROW else CLASS) for cell in cells.flat):
+            raise PairsRows() if kind == ROW else NeedsUnrolling
+    for i, (its_axis, axis) in enumerate(zip(array.axes, axes, strict=True)):
+        if its_axis is not None or axis is None or cells.shape[i] == 1:
             continue
         if axis.over == ROW:
             raise Untraceable("it combines the rows with an array of fixed length")
-        if axis.over != LABEL:
-            array.tracer.paths.require(axis.masks, ValueError("operands could not be broadcast together"))
+        if axis.over != CLASS:
+            array.tracer.require(axis.masks, ValueError("operands could not be broadcast together"))
             continue
         lines = np.moveaxis(cells, i, -1)
-        if (
-            axis.masks != [graph.true]
-            or lines.shape[-1] != axis.n_labels
-            or any(c.varies for c in cells.flat)
-        ):
+        has_every_class = axis.masks == [graph.true] and lines.shape[-1] == axis.n_classes
+        if not has_every_class or any(cell.varies for cell in cells.flat):
             raise NeedsUnrolling
-        tables = (tuple(cell.detail for cell in line) for line in lines.reshape(-1, axis.n_labels))
-        cells = cells_of((graph.leaf("labels", table, LABEL) for table in tables), (*lines.shape[:-1], 1))
+        tables = (tuple(cell.detail for cell in line) for line in lines.reshape(-1, axis.n_classes))
+        cells = cells_of((graph.leaf("labels", table, CLASS) for table in tables), (*lines.shape[:-1], 1))
         cells = np.moveaxis(cells, -1, i)
     return cells
 
 
-def elementwise(tracer: "Tracer", rule: Callable[..., Node], *operands: Any) -> Any:
+def elementwise(tracer: Tracer, rule: Callable[..., Expr], *operands: Any) -> Any:
+    """Apply a rule for expressions to each cell of the operands, broadcast together."""
     if all(type(x) is Scalar or isinstance(x, int | float) for x in operands):
-        return Scalar(tracer, rule(*map(tracer.node_of, operands)))
+        return Scalar(tracer, rule(*[expr_of(tracer, x) for x in operands]))
     first, last = operands[0], operands[-1]
-    if len(operands) <= 2 and type(first) is Array and first.axes and not tracer.loops.open_axes:
+    if len(operands) <= 2 and type(first) is Array and first.axes and not tracer.open_axes:
         if first is last:  # the common cases need no broadcasting
-            return Array(
-                tracer,
-                cells_of(map(rule, *[first.cells.flat for _ in operands]), first.cells.shape),
-                first.axes,
-            )
+            results = map(rule, *[first.cells.flat for _ in operands])
+            return Array(tracer, cells_of(results, first.cells.shape), first.axes)
         if type(last) in (Scalar, int, float):
-            other = tracer.node_of(last)
-            return Array(
-                tracer,
-                cells_of([rule(cell, other) for cell in first.cells.flat], first.cells.shape),
-                first.axes,
-            )
+            results = map(rule, first.cells.flat, repeat(expr_of(tracer, last)))
+            return Array(tracer, cells_of(results, first.cells.shape), first.axes)
     cells, axes = aligned(tracer, operands)
     return pack(tracer, cells_of(map(rule, *[part.flat for part in cells]), cells[0].shape), axes)

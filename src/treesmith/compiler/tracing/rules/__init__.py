@@ -1,14 +1,9 @@
-"""What each NumPy, SciPy, `math` and built-in function does to traced values, in one table by name."""
+"""What each NumPy, SciPy, `math` and built-in function does to traced values.
 
-from treesmith.compiler.tracing.rules import (  # noqa: F401 (importing a module registers its rules)
-    counting,
-    elements,
-    indexing,
-    products,
-    python,
-    reductions,
-    shapes,
-)
-from treesmith.compiler.tracing.rules.registry import ALWAYS, RULES
+To add one, write it under `@rule("name")` in the module for its family; `tracer.Rule` lists the options.
+It takes the tracer and then the real function's arguments, and raises `Untraceable` for what it cannot do.
+A function of single elements needs only a line in `elements.CELL_RULES`, or in `ir.operations` if the other
+operations cannot express it. A reduction over the rows ends in a statistic, as `reductions.sum_line` does.
+"""
 
-__all__ = ["ALWAYS", "RULES"]
+from . import counting, elements, indexing, products, python, reductions, shapes  # noqa: F401

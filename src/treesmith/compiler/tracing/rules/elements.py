@@ -7,16 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import ROW, Graph, Node, Untraceable
+from treesmith.compiler.ir.graph import ROW, Expr, ExprGraph, Untraceable
 from treesmith.compiler.ir.operations import OPERATIONS
-from treesmith.compiler.tracing.dtypes import FLOAT, check_range, common_type, type_of, ufunc_type, with_type
+from treesmith.compiler.tracing.dtypes import (
+    FLOAT,
+    check_range,
+    common_type,
+    index_type,
+    same_type,
+    type_of,
+    ufunc_type,
+    with_type,
+)
 from treesmith.compiler.tracing.proxies import unwrap
-from treesmith.compiler.tracing.rules.registry import RULES, rule
+from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array, elementwise
 
 
-def _flags_only(op: str) -> Callable[..., Node]:
-    def apply(g: Graph, *args: Node) -> Node:
+def _flags_only(op: str) -> Callable[..., Expr]:
+    def apply(g: ExprGraph, *args: Expr) -> Expr:
         if not all(arg.is_bool for arg in args):
             raise Untraceable("it works on the bits of whole numbers")
         return g.apply(op, *args)
@@ -24,28 +33,25 @@ def _flags_only(op: str) -> Callable[..., Node]:
     return apply
 
 
-def _or_on_flags(op: str, logical: str) -> Callable[..., Node]:
+def _or_on_flags(op: str, logical: str) -> Callable[..., Expr]:
     return lambda g, a, b: g.apply(logical if a.is_bool and b.is_bool else op, a, b)
 
 
-def _remainder(g: Graph, a: Node, b: Node) -> Node:
+def _remainder(g: ExprGraph, a: Expr, b: Expr) -> Expr:
     rest = g.apply("fmod", a, b)
     return g.where(g.apply("less", rest * b, 0), rest + b, rest)
 
 
-def _x_log_y(g: Graph, x: Node, y: Node) -> Node:
+def _x_log_y(g: ExprGraph, x: Expr, y: Expr) -> Expr:
     return g.where(x, x * g.apply("log", y), 0)
 
 
-def _is_finite(g: Graph, a: Node) -> Node:
-    return g.apply("less", abs(a), np.inf)
-
-
-def _is_nan(g: Graph, a: Node) -> Node:
+def _is_nan(g: ExprGraph, a: Expr) -> Expr:
     return g.apply("not_equal", a, a)
 
 
-CELL_RULES: dict[str, Callable[..., Node]] = {
+# Each takes the graph, and one cell of each operand.
+CELL_RULES: dict[str, Callable[..., Expr]] = {
     **{op: lambda g, *args, op=op: g.apply(op, *args) for op in OPERATIONS if op not in ("max", "min")},
     "add": _or_on_flags("add", "logical_or"),
     "multiply": _or_on_flags("multiply", "logical_and"),
@@ -68,7 +74,7 @@ CELL_RULES: dict[str, Callable[..., Node]] = {
     "fmax": lambda g, a, b: g.where(_is_nan(g, a), b, g.apply("max", a, b)),
     "fmin": lambda g, a, b: g.where(_is_nan(g, a), b, g.apply("min", a, b)),
     "isnan": _is_nan,
-    "isfinite": _is_finite,
+    "isfinite": lambda g, a: g.apply("less", abs(a), np.inf),
     "isinf": lambda g, a: g.apply("equal", abs(a), np.inf),
     "expit": lambda g, a: 1 / (1 + g.apply("exp", -a)),
     "logit": lambda g, a: g.apply("log", a / (1 - a)),
@@ -81,14 +87,14 @@ CELL_RULES: dict[str, Callable[..., Node]] = {
 }
 
 
-def _require_no_negative(tracer: Any, exponents: Any) -> None:
+def _require_no_negative(tracer: Tracer, exponents: Any) -> None:
     """NumPy refuses to raise an integer to a negative integer."""
     for cell in as_array(tracer, exponents).cells.flat:
         if not (cell.sign or (cell.varies == ROW and tracer.table.is_never_negative(cell))):
             raise Untraceable("it may raise an integer to a negative power")
 
 
-_INTEGER_RULES: dict[str, Callable[..., Node]] = {
+_INTEGER_RULES: dict[str, Callable[..., Expr]] = {
     **CELL_RULES,
     "floor_divide": lambda g, a, b: g.where(b, CELL_RULES["floor_divide"](g, a, b), 0),
     "remainder": lambda g, a, b: g.where(b, _remainder(g, a, b), 0),
@@ -99,7 +105,7 @@ _INTEGER_RULES: dict[str, Callable[..., Node]] = {
 
 
 def _apply(
-    name: str, tracer: Any, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None
+    name: str, tracer: Tracer, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None
 ) -> Any:
     if dtype is not None:
         operands = tuple(as_type(tracer, operand, dtype) for operand in operands)
@@ -118,14 +124,16 @@ def _apply(
         return result
     if type(out) is not Array or not np.can_cast(kind, type_of(out), "same_kind"):
         raise Untraceable("it writes a result into an array that cannot hold it")
-    return out.store(result)
+    out[...] = result
+    return out
 
 
-RULES.update({name: partial(_apply, name) for name in CELL_RULES})
+for _name in CELL_RULES:
+    rule(_name)(partial(_apply, _name))
 
 
 @rule("where")
-def choose(tracer: Any, condition: Any, *choices: Any) -> Any:
+def choose(tracer: Tracer, condition: Any, *choices: Any) -> Any:
     if not choices:
         return tracer.call("nonzero", condition)
     result = elementwise(tracer, tracer.graph.where, condition, *choices)
@@ -133,38 +141,40 @@ def choose(tracer: Any, condition: Any, *choices: Any) -> Any:
 
 
 @rule("select")
-def select(tracer: Any, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def select(tracer: Tracer, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = choose(tracer, condition, choice, default)
     return default
 
 
-@rule("clip")
-def clip(tracer: Any, a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
+@rule("clip", is_method=True)
+def clip(
+    tracer: Tracer, a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None
+) -> Any:
     for name, limit in (("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max)):
         a = a if limit is None else tracer.call(name, a, limit)
     return a
 
 
-@rule("round", "around")
-def round_to(tracer: Any, a: Any, decimals: int = 0) -> Any:
+@rule("round", "around", dtype=same_type, is_method=True)
+def round_to(tracer: Tracer, a: Any, decimals: int = 0) -> Any:
     scale = 10.0 ** abs(decimals)
     return tracer.call("rint", a * scale) / scale if decimals >= 0 else tracer.call("rint", a / scale) * scale
 
 
 @rule("isclose")
-def is_close(tracer: Any, a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+def is_close(tracer: Tracer, a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
     return (abs(tracer.call("subtract", a, b)) <= atol + rtol * tracer.call("absolute", b)) | (a == b)
 
 
 @rule("allclose")
-def all_close(tracer: Any, *args: Any, **options: Any) -> Any:
+def all_close(tracer: Tracer, *args: Any, **options: Any) -> Any:
     return tracer.call("all", is_close(tracer, *args, **options))
 
 
 @rule("nan_to_num")
 def nan_to_num(
-    tracer: Any, x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+    tracer: Tracer, x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
     largest = np.finfo(np.float64).max
     tests = [tracer.call("isnan", x), x == np.inf, x == -np.inf]
@@ -173,39 +183,34 @@ def nan_to_num(
 
 
 @rule("isin")
-def is_in(tracer: Any, element: Any, test_elements: Any) -> Any:
+def is_in(tracer: Tracer, element: Any, test_elements: Any) -> Any:
     return tracer.call("any", as_array(tracer, element)[..., None] == np.ravel(test_elements), axis=-1)
 
 
-@rule("digitize")
-def digitize(tracer: Any, x: Any, bins: Any, right: bool = False) -> Any:
+@rule("digitize", dtype=index_type)
+def digitize(tracer: Tracer, x: Any, bins: Any, right: bool = False) -> Any:
     if list(bins) != sorted(bins):
         raise Untraceable("its bins descend")
     return sum((x > edge if right else x >= edge) for edge in bins)
 
 
-@rule("astype")
-def as_type(tracer: Any, a: Any, dtype: Any, copy: bool = True) -> Any:
+@rule("astype", is_method=True)
+def as_type(tracer: Tracer, a: Any, dtype: Any, copy: bool = True) -> Any:
     kind, graph, table = np.dtype(unwrap(dtype)), tracer.graph, tracer.table
 
-    def convert(cell: Node) -> Node:
+    def convert(cell: Expr) -> Expr:
         if kind.kind == "b":
             return graph.truth(cell)
         if kind == np.float64 or (cell.is_bool and kind.kind in "iuf"):
             return graph.number(cell)
         if kind.kind not in "iu":
             raise Untraceable(f"it computes in {kind}")
-        is_whole = cell.op == "labels" and all(label.is_integer() for label in cell.detail)
-        return (
-            cell if is_whole or (cell.varies == ROW and table.is_whole(cell)) else graph.apply("trunc", cell)
-        )
+        if cell.op == "labels" and all(label.is_integer() for label in cell.detail):
+            return cell
+        return cell if cell.varies == ROW and table.is_whole(cell) else graph.apply("trunc", cell)
 
     return check_range(tracer, with_type(elementwise(tracer, convert, a), kind))
 
 
-RULES.update(
-    {
-        kind.__name__: partial(as_type, dtype=kind)
-        for kind in (np.float64, np.float32, np.int64, np.int32, np.bool_)
-    }
-)
+for _kind in (np.float64, np.float32, np.int64, np.int32, np.bool_):
+    rule(_kind.__name__)(partial(as_type, dtype=_kind))

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import LABEL, ROW, NeedsUnrolling, Node, Untraceable
-from treesmith.compiler.tracing.axes import CELLS, Axis
-from treesmith.compiler.tracing.dtypes import FLOAT, type_of
+from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling, Untraceable
+from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, same_length
+from treesmith.compiler.tracing.dtypes import FLOAT, index_type, same_type, type_of
 from treesmith.compiler.tracing.rules.reductions import length, places_among
-from treesmith.compiler.tracing.rules.registry import rule
+from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import (
     Array,
     Scalar,
@@ -17,6 +17,7 @@ from treesmith.compiler.tracing.values import (
     as_array,
     cells_of,
     elementwise,
+    expr_of,
     pack,
 )
 from treesmith.data.metric_data import names_a_column
@@ -36,32 +37,31 @@ def _full_key(array: Array, key: Any) -> list[Any]:
     return parts[:at] + [EVERYTHING] * missing + parts[at + 1 :]
 
 
-def _flags(tracer: Any, part: Any, axis: Axis | None) -> list[Node] | None:
+def _is_position(expr: Expr, axis: TracedAxis | None) -> bool:
+    return expr.op == "position" and axis is not None and axis.masks == [expr.detail]
+
+
+def _flags(tracer: Tracer, part: Any, axis: TracedAxis | None) -> list[Expr] | None:
     """Which cells along `axis` a traced boolean index, or the result of `np.nonzero`, picks."""
     if not isinstance(part, Array) or part.cells.ndim != 1:
         return None
-    first, own = part.cells[0], part.axes[0]
-    if first.op == "position" and own is not None and axis is not None and axis.masks == [first.detail]:
-        return own.masks
+    first, its_axis = part.cells[0], part.axes[0]
+    if its_axis is not None and _is_position(first, axis):
+        return its_axis.masks
     if not first.is_bool:
         return None
-    if (own is None) != (axis is None) or (own is not None and axis is not None and not own.matches(axis)):
+    if not same_length(its_axis, axis):
         raise NeedsUnrolling("it indexes an array with a mask of another length")
     return part.cells.tolist()
 
 
-def _is_current_row(part: Any, axis: Axis | None) -> bool:
+def _is_current_row(part: Any, axis: TracedAxis | None) -> bool:
     """Whether this is the `i` of `for i in range(len(rows))`, among those same rows."""
-    return (
-        isinstance(part, Scalar)
-        and part.node.op == "position"
-        and axis is not None
-        and axis.masks == [part.node.detail]
-    )
+    return isinstance(part, Scalar) and _is_position(part.expr, axis)
 
 
-@rule("getitem")
-def get_item(tracer: Any, array: Array, key: Any) -> Any:
+@rule("getitem", dtype=same_type, takes_containers=True)
+def get_item(tracer: Tracer, array: Array, key: Any) -> Any:
     if array.container is not None:
         item = tracer.call("getitem", array.held_in(None), key)
         return item.held_in(array.container) if type(item) is Array else item
@@ -82,8 +82,8 @@ def get_item(tracer: Any, array: Array, key: Any) -> Any:
         elif _is_everything(part):
             pass
         elif (flags := _flags(tracer, part, axes[i])) is not None:
-            axis = axes[i]
-            cells, axes[i] = cells.copy(), Axis(CELLS, tuple(flags)) if axis is None else axis.filtered(flags)
+            cells, axis = cells.copy(), axes[i]
+            axes[i] = TracedAxis(FEW_CELLS, tuple(flags)) if axis is None else axis.filtered(flags)
         elif isinstance(part, Traced) or axes[i] is not None:
             picked = _pick(tracer, Array(tracer, cells, tuple(axes)), i, part)
             i += picked.cells.ndim - cells.ndim
@@ -97,7 +97,7 @@ def get_item(tracer: Any, array: Array, key: Any) -> Any:
     return pack(tracer, cells, tuple(axes))
 
 
-def _get_pairs(tracer: Any, array: Array, parts: list[Any]) -> Any:
+def _get_pairs(tracer: Tracer, array: Array, parts: list[Any]) -> Any:
     """`table[rows, columns]`, where each result has its own row and column."""
     if len(parts) != 2 or array.axes[1] is not None:
         raise Untraceable("it indexes with several arrays at once")
@@ -106,7 +106,7 @@ def _get_pairs(tracer: Any, array: Array, parts: list[Any]) -> Any:
     return elementwise(tracer, lambda index, *cells: _chosen(index, list(cells)), columns, *choices)
 
 
-def _chosen(index: Node, cells: list[Node], masks: list[Node] | None = None) -> Node:
+def _chosen(index: Expr, cells: list[Expr], masks: list[Expr] | None = None) -> Expr:
     """The cell at a traced place among those that are present."""
     graph = index.graph
     masks = masks or [graph.true] * len(cells)
@@ -119,24 +119,23 @@ def _chosen(index: Node, cells: list[Node], masks: list[Node] | None = None) -> 
     return result
 
 
-def _pick(tracer: Any, array: Array, i: int, part: Any) -> Array:
+def _pick(tracer: Tracer, array: Array, i: int, part: Any) -> Array:
     """Index dimension `i` by numbers, where either they or the dimension's length are traced."""
     axis = array.axes[i]
     if axis is not None and axis.over == ROW:
         raise Untraceable("it picks rows by their position")
-    if axis is not None and (axis.over == LABEL or isinstance(part, slice)):
+    if axis is not None and (axis.over == CLASS or isinstance(part, slice)):
         raise NeedsUnrolling("it slices an array whose length depends on the rows")
     index = as_array(tracer, part)
     if axis is not None and isinstance(part, int | np.integer):
-        in_range = tracer.node_of(length(tracer, array, i) > (part if part >= 0 else -part - 1))
-        tracer.paths.require([in_range], IndexError(f"index {part} is out of bounds"))
+        in_range = expr_of(tracer, length(tracer, array, i) > (part if part >= 0 else -part - 1))
+        tracer.require([in_range], IndexError(f"index {part} is out of bounds"))
     n_after = array.cells.ndim - i - 1
+    axes = array.axes[:i] + (None,) * index.cells.ndim + array.axes[i + 1 :]
     choices = []
     for j in range(array.cells.shape[i]):
         cells = array.cells[(EVERYTHING,) * i + (j,) + (None,) * index.cells.ndim + (...,)]
-        choices.append(
-            Array(tracer, cells, array.axes[:i] + (None,) * index.cells.ndim + array.axes[i + 1 :])
-        )
+        choices.append(Array(tracer, cells, axes))
     index = Array(tracer, index.cells[(...,) + (None,) * n_after], index.axes + (None,) * n_after)
     masks = None if axis is None else axis.masks
     picked = elementwise(tracer, lambda place, *cells: _chosen(place, list(cells), masks), index, *choices)
@@ -144,7 +143,7 @@ def _pick(tracer: Any, array: Array, i: int, part: Any) -> Array:
 
 
 @rule("setitem")
-def set_item(tracer: Any, array: Array, key: Any, value: Any) -> None:
+def set_item(tracer: Tracer, array: Array, key: Any, value: Any) -> None:
     graph, parts = tracer.graph, _full_key(array, key)
     if not array.cells.flags.writeable:
         raise Untraceable("it writes into its arguments")
@@ -152,12 +151,9 @@ def set_item(tracer: Any, array: Array, key: Any, value: Any) -> None:
         value = tracer.call("astype", value, type_of(array))
     flags = _flags(tracer, parts[0], array.axes[0])
     if isinstance(parts[0], Scalar) and array.axes[0] is None:
-        flags = [graph.apply("equal", parts[0].node, j) for j in range(len(array.cells))]
+        flags = [graph.apply("equal", parts[0].expr, j) for j in range(len(array.cells))]
     if flags is None:
-        if any(
-            axis is not None and not _is_everything(part)
-            for axis, part in zip(array.axes, parts, strict=True)
-        ):
+        if any(axis and not _is_everything(part) for axis, part in zip(array.axes, parts, strict=True)):
             raise NeedsUnrolling("it writes to a position among the rows")
         array.cells[tuple(parts)] = _stored(tracer, array[key], value)[()]
         return
@@ -167,33 +163,34 @@ def set_item(tracer: Any, array: Array, key: Any, value: Any) -> None:
     array.cells[place] = np.frompyfunc(graph.where, 3, 1)(mask, _stored(tracer, array[key], value), old)
 
 
-def _stored(tracer: Any, old: Any, value: Any) -> np.ndarray:
+def _stored(tracer: Tracer, old: Any, value: Any) -> np.ndarray:
     (olds, news), _ = aligned(tracer, [old, value])
     return news if olds.flat[0].is_bool else cells_of(map(tracer.graph.number, news.flat), news.shape)
 
 
-@rule("flatnonzero")
-def flat_nonzero(tracer: Any, a: Array) -> Array:
+@rule("flatnonzero", dtype=index_type)
+def flat_nonzero(tracer: Tracer, a: Array) -> Array:
     graph, axis = tracer.graph, a.axes[0]
     if a.cells.ndim != 1 or (axis is not None and axis.over != ROW):
         raise NeedsUnrolling("it lists positions in an array whose length depends on the rows")
     flags = [graph.truth(cell) for cell in a.cells]
     if axis is None:
-        return Array(tracer, cells_of(map(graph.constant, range(len(flags)))), (Axis(CELLS, tuple(flags)),))
+        places = cells_of(map(graph.constant, range(len(flags))))
+        return Array(tracer, places, (TracedAxis(FEW_CELLS, tuple(flags)),))
     return Array(tracer, cells_of([graph.leaf("position", axis.masks[0], ROW)]), (axis.filtered(flags),))
 
 
-@rule("nonzero")
-def nonzero(tracer: Any, a: Array) -> tuple[Array]:
+@rule("nonzero", is_method=True)
+def nonzero(tracer: Tracer, a: Array) -> tuple[Array]:
     return (flat_nonzero(tracer, a),)
 
 
-@rule("take")
-def take(tracer: Any, a: Any, indices: Any, axis: int | None = None) -> Any:
+@rule("take", is_method=True)
+def take(tracer: Tracer, a: Any, indices: Any, axis: int | None = None) -> Any:
     a = as_array(tracer, a)
     return a.ravel()[indices] if axis is None else a[(EVERYTHING,) * (axis % a.ndim) + (indices,)]
 
 
 @rule("compress", "extract")
-def compress(tracer: Any, condition: Any, a: Any, axis: int | None = None) -> Any:
+def compress(tracer: Tracer, condition: Any, a: Any, axis: int | None = None) -> Any:
     return take(tracer, a, tracer.call("astype", condition, bool), axis)

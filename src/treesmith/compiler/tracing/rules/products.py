@@ -4,14 +4,18 @@ import math
 from typing import Any
 
 from treesmith.compiler.ir.graph import Untraceable
-from treesmith.compiler.tracing.dtypes import check_range, type_of, with_type
+from treesmith.compiler.tracing.dtypes import (
+    check_range,
+    type_of,
+    with_type,
+)
 from treesmith.compiler.tracing.rules.reductions import length, mean, total
-from treesmith.compiler.tracing.rules.registry import RULES, rule
+from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array
 
 
-@rule("dot", "matmul")
-def dot(tracer: Any, a: Any, b: Any) -> Any:
+@rule("dot", "matmul", is_method=True)
+def dot(tracer: Tracer, a: Any, b: Any) -> Any:
     a, b = as_array(tracer, a), as_array(tracer, b)
     if not a.ndim or not b.ndim:
         return a * b
@@ -20,12 +24,12 @@ def dot(tracer: Any, a: Any, b: Any) -> Any:
     return check_range(tracer, with_type(result, type_of(product)))
 
 
-RULES["inner"] = RULES["vdot"] = lambda tracer, a, b: dot(tracer, a, tracer.call("T", b))
-RULES["outer"] = lambda tracer, a, b: as_array(tracer, a)[:, None] * as_array(tracer, b)
+rule("inner", "vdot")(lambda tracer, a, b: dot(tracer, a, tracer.call("T", b)))
+rule("outer")(lambda tracer, a, b: as_array(tracer, a)[:, None] * as_array(tracer, b))
 
 
 @rule("norm")
-def norm(tracer: Any, x: Any, ord: Any = None, axis: Any = None) -> Any:
+def norm(tracer: Tracer, x: Any, ord: Any = None, axis: Any = None) -> Any:
     x = as_array(tracer, x).astype(float)
     if ord not in (None, 1, 2) or (ord and x.ndim > 1 and axis is None):
         raise Untraceable("this norm is not a sum")
@@ -34,44 +38,41 @@ def norm(tracer: Any, x: Any, ord: Any = None, axis: Any = None) -> Any:
 
 @rule("cov")
 def covariance(
-    tracer: Any, m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None
+    tracer: Tracer, m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None
 ) -> Any:
     series = [m, y] if y is not None else list(m if rowvar else m.T) if m.ndim == 2 else [m]
     deviations = [values - mean(tracer, values) for values in series]
-    size = tracer.call("maximum", length(tracer, series[0], 0) - (int(not bias) if ddof is None else ddof), 0)
+    ddof = int(not bias) if ddof is None else ddof
+    size = tracer.call("maximum", length(tracer, series[0], 0) - ddof, 0)
     return as_array(tracer, [[dot(tracer, a, b) / size for b in deviations] for a in deviations]).squeeze()
 
 
 @rule("corrcoef")
-def correlation(tracer: Any, x: Any, y: Any = None, rowvar: bool = True) -> Any:
+def correlation(tracer: Tracer, x: Any, y: Any = None, rowvar: bool = True) -> Any:
     matrix = covariance(tracer, x, y, rowvar)
     spreads = tracer.call("sqrt", [matrix[i, i] for i in range(len(matrix))])
     return (matrix / spreads[:, None] / spreads).clip(-1, 1)
 
 
 @rule("scipy.entropy")
-def entropy(tracer: Any, pk: Any, qk: Any = None, base: Any = None) -> Any:
-    shares = [as_array(tracer, x) / total(tracer, x, 0) for x in (pk, qk) if x is not None]
-    return total(tracer, tracer.call("entr" if qk is None else "rel_entr", *shares), 0) / math.log(
-        base or math.e
-    )
+def entropy(tracer: Tracer, pk: Any, qk: Any = None, base: Any = None) -> Any:
+    probabilities = [as_array(tracer, x) / total(tracer, x, 0) for x in (pk, qk) if x is not None]
+    terms = tracer.call("entr" if qk is None else "rel_entr", *probabilities)
+    return total(tracer, terms, 0) / math.log(base or math.e)
 
 
 @rule("einsum")
-def einsum(tracer: Any, subscripts: str, *operands: Any) -> Any:
+def einsum(tracer: Tracer, subscripts: str, *operands: Any) -> Any:
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     letters = sorted(set(inputs) - {","})
     kept = list(output) if arrow else [letter for letter in letters if inputs.count(letter) == 1]
     order = kept + [letter for letter in letters if letter not in kept]
     product: Any = True
-    for own, operand in zip(inputs.split(","), operands, strict=True):
-        array, dimensions = (
-            as_array(tracer, operand),
-            [own.index(letter) for letter in order if letter in own],
-        )
-        array = Array(
-            tracer, array.cells.transpose(dimensions), tuple(array.axes[i] for i in dimensions), array.integer
-        )
-        product = product * array[tuple(slice(None) if letter in own else None for letter in order)]
+    for labels, operand in zip(inputs.split(","), operands, strict=True):
+        array = as_array(tracer, operand)
+        dimensions = [labels.index(letter) for letter in order if letter in labels]
+        axes = tuple(array.axes[i] for i in dimensions)
+        array = Array(tracer, array.cells.transpose(dimensions), axes, array.integer)
+        product = product * array[tuple(slice(None) if letter in labels else None for letter in order)]
     result = total(tracer, product, tuple(range(len(kept), len(order))))
     return check_range(tracer, with_type(result, type_of(product)))

@@ -1,23 +1,30 @@
 """Functions that make arrays, or tell or change their shape."""
 
 import math
-from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from treesmith.compiler.ir.graph import ROW, NeedsUnrolling, Untraceable
-from treesmith.compiler.tracing.axes import Axis
-from treesmith.compiler.tracing.dtypes import type_of, with_type
+from treesmith.compiler.tracing.axes import TracedAxis
+from treesmith.compiler.tracing.dtypes import index_type, native, same_type, sum_type, type_of, with_type
 from treesmith.compiler.tracing.proxies import unwrap
 from treesmith.compiler.tracing.rules.reductions import length, places_among
-from treesmith.compiler.tracing.rules.registry import ALWAYS, RULES, rule
-from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of, elementwise, pack
+from treesmith.compiler.tracing.tracer import Tracer, rule
+from treesmith.compiler.tracing.values import (
+    Array,
+    Scalar,
+    as_array,
+    cells_of,
+    elementwise,
+    expr_of,
+    pack,
+)
 
 
 @rule("asarray", "asanyarray", "ascontiguousarray")
-def as_is(tracer: Any, a: Any, dtype: Any = None) -> Any:
+def as_is(tracer: Tracer, a: Any, dtype: Any = None) -> Any:
     if dtype is not None:
         return tracer.call("astype", a, dtype)
     if isinstance(a, Array):
@@ -27,39 +34,39 @@ def as_is(tracer: Any, a: Any, dtype: Any = None) -> Any:
     return pack(tracer, array.cells, array.axes) if are_flags else with_type(array.astype(float), type_of(a))
 
 
-@rule("array", "copy")
-def copy(tracer: Any, a: Any, dtype: Any = None, copy: bool = True) -> Any:
+@rule("array", "copy", is_method=True)
+def copy(tracer: Tracer, a: Any, dtype: Any = None, copy: bool = True) -> Any:
     array = as_array(tracer, as_is(tracer, a, dtype))
     return pack(tracer, array.cells.copy(), array.axes, array.integer)
 
 
-@rule("shape")
-def shape_of(tracer: Any, a: Any) -> tuple:
+@rule("shape", is_method=True)
+def shape_of(tracer: Tracer, a: Any) -> tuple:
     array = as_array(tracer, a)
     return tuple(length(tracer, array, i) for i in range(array.cells.ndim))
 
 
-RULES["size"] = lambda tracer, a: math.prod(shape_of(tracer, a))
-RULES["ndim"] = lambda tracer, a: as_array(tracer, a).cells.ndim
-RULES["item"] = lambda tracer, a: tracer.native(tracer.node_of(a), a.integer is not None)
-RULES["dtype"] = lambda tracer, a: np.dtype(type_of(a))
+rule("size", is_method=True)(lambda tracer, a: math.prod(shape_of(tracer, a)))
+rule("ndim", is_method=True)(lambda tracer, a: as_array(tracer, a).cells.ndim)
+rule("item", is_method=True)(lambda tracer, a: native(tracer, expr_of(tracer, a), a.integer is not None))
+rule("dtype", is_method=True)(lambda tracer, a: np.dtype(type_of(a)))
 
 
-@rule("tolist")
-def to_list(tracer: Any, a: Any) -> Any:
+@rule("tolist", is_method=True)
+def to_list(tracer: Tracer, a: Any) -> Any:
     if a.ndim == 0:
         return a.item()
     return a.copy().held_in(list) if any(a.axes) else [x.tolist() for x in a]
 
 
-@rule("T", "transpose")
-def transpose(tracer: Any, a: Any) -> Any:
+@rule("T", "transpose", dtype=same_type, is_method=True)
+def transpose(tracer: Tracer, a: Any) -> Any:
     array = as_array(tracer, a)
     return pack(tracer, array.cells.T, array.axes[::-1])
 
 
-@rule("reshape")
-def reshape(tracer: Any, a: Any, *shape: Any) -> Any:
+@rule("reshape", dtype=same_type, is_method=True)
+def reshape(tracer: Tracer, a: Any, *shape: Any) -> Any:
     array = as_array(tracer, a)
     sizes = tuple(shape[0]) if isinstance(shape[0], tuple | list) else shape
     unknown = [axis for axis in array.axes if axis is not None]
@@ -68,86 +75,85 @@ def reshape(tracer: Any, a: Any, *shape: Any) -> Any:
     i = array.axes.index(unknown[0])
     free = [j for j, size in enumerate(sizes) if isinstance(size, Scalar) or size == -1]
     new_shape = [array.cells.shape[i] if j in free else size for j, size in enumerate(sizes)]
-    keeps_axis = len(unknown) == len(free) == 1 and math.prod(new_shape[: free[0]]) == math.prod(
-        array.cells.shape[:i]
-    )
+    n_before = math.prod(array.cells.shape[:i])
+    keeps_axis = len(unknown) == len(free) == 1 and math.prod(new_shape[: free[0]]) == n_before
     if not keeps_axis or math.prod(new_shape) != array.cells.size:
         raise Untraceable("it reshapes the rows")
-    return Array(
-        tracer,
-        array.cells.reshape(new_shape),
-        tuple(unknown[0] if j in free else None for j in range(len(sizes))),
-    )
+    axes = tuple(unknown[0] if j in free else None for j in range(len(sizes)))
+    return Array(tracer, array.cells.reshape(new_shape), axes)
 
 
-RULES["ravel"] = lambda tracer, a: reshape(tracer, a, -1)
-RULES["flatten"] = lambda tracer, a: tracer.call("ravel", a).copy()
-RULES["atleast_1d"] = lambda tracer, a: as_is(tracer, a) if as_array(tracer, a).axes else as_is(tracer, [a])
+rule("ravel", dtype=same_type, is_method=True)(lambda tracer, a: reshape(tracer, a, -1))
+rule("flatten", is_method=True)(lambda tracer, a: tracer.call("ravel", a).copy())
+rule("atleast_1d")(lambda tracer, a: as_is(tracer, a) if as_array(tracer, a).axes else as_is(tracer, [a]))
 
 
-@rule("squeeze")
-def squeeze(tracer: Any, a: Any, axis: int | None = None) -> Any:
+@rule("squeeze", dtype=same_type, is_method=True)
+def squeeze(tracer: Tracer, a: Any, axis: int | None = None) -> Any:
     array = as_array(tracer, a)
     if axis is not None:
         return array[(slice(None),) * (axis % array.ndim) + (0,)]
     sizes = zip(array.axes, array.cells.shape, strict=True)
-    return array[tuple(0 if own is None and size == 1 else slice(None) for own, size in sizes)]
+    return array[tuple(0 if axis is None and size == 1 else slice(None) for axis, size in sizes)]
 
 
-@rule("stack")
-def stack(tracer: Any, arrays: Any, axis: int = 0) -> Array:
+@rule("stack", dtype=same_type)
+def stack(tracer: Tracer, arrays: Any, axis: int = 0) -> Array:
     stacked = as_array(tracer, list(arrays))
     axes = list(stacked.axes[1:])
     axes.insert(axis % stacked.ndim, None)
     return Array(tracer, np.moveaxis(stacked.cells, 0, axis), tuple(axes))
 
 
-@rule("concatenate")
-def concatenate(tracer: Any, arrays: Any, axis: int = 0) -> Array:
+@rule("concatenate", dtype=same_type)
+def concatenate(tracer: Tracer, arrays: Any, axis: int = 0) -> Array:
     arrays = [as_array(tracer, array) for array in arrays]
     if any(array.axes[axis] is not None for array in arrays):
         raise NeedsUnrolling("it joins groups of rows end to end")
     before = (slice(None),) * (axis % arrays[0].ndim)
-    return stack(
-        tracer, [array[(*before, j)] for array in arrays for j in range(array.cells.shape[axis])], axis
-    )
+    slices = [array[(*before, j)] for array in arrays for j in range(array.cells.shape[axis])]
+    return stack(tracer, slices, axis)
 
 
-def _arrays(tracer: Any, values: Any) -> list[Array]:
+def _arrays(tracer: Tracer, values: Any) -> list[Array]:
     return [with_type(as_array(tracer, value).held_in(None), type_of(value)) for value in values]
 
 
-RULES["column_stack"] = lambda tracer, arrays: tracer.call(
-    "concatenate", [x if x.ndim > 1 else x[:, None] for x in _arrays(tracer, arrays)], 1
-)
-RULES["vstack"] = lambda tracer, arrays: tracer.call(
-    "concatenate", [x if x.ndim > 1 else [x] for x in _arrays(tracer, arrays)]
-)
-RULES["append"] = lambda tracer, arr, values: tracer.call(
-    "concatenate", [tracer.call("ravel", x) for x in (arr, values)]
-)
+@rule("column_stack")
+def column_stack(tracer: Tracer, arrays: Any) -> Any:
+    return tracer.call("concatenate", [x if x.ndim > 1 else x[:, None] for x in _arrays(tracer, arrays)], 1)
 
 
-def _short_vector(tracer: Any, a: Any, purpose: str) -> list[Any]:
+@rule("vstack")
+def vertical_stack(tracer: Tracer, arrays: Any) -> Any:
+    return tracer.call("concatenate", [x if x.ndim > 1 else [x] for x in _arrays(tracer, arrays)])
+
+
+@rule("append")
+def append(tracer: Tracer, arr: Any, values: Any) -> Any:
+    return tracer.call("concatenate", [tracer.call("ravel", x) for x in (arr, values)])
+
+
+def _short_vector(tracer: Tracer, a: Any, purpose: str) -> list[Any]:
     array = as_array(tracer, a)
     if array.axes != (None,):
         raise NeedsUnrolling(f"{purpose} is not a sum over rows")
     return list(array)
 
 
-RULES["cumsum"] = lambda tracer, a: as_is(
-    tracer, list(accumulate(_short_vector(tracer, a, "a running total"), initial=0))[1:]
-)
+@rule("cumsum", dtype=sum_type, is_method=True)
+def running_totals(tracer: Tracer, a: Any) -> Any:
+    return as_is(tracer, list(accumulate(_short_vector(tracer, a, "a running total"), initial=0))[1:])
 
 
 @rule("diff")
-def differences(tracer: Any, a: Any) -> Any:
+def differences(tracer: Tracer, a: Any) -> Any:
     items = as_is(tracer, _short_vector(tracer, a, "a difference of neighbours"))
     return items[1:] - items[:-1]
 
 
-@rule("sort")
-def sort(tracer: Any, a: Any) -> Any:
+@rule("sort", dtype=same_type)
+def sort(tracer: Tracer, a: Any) -> Any:
     items = _short_vector(tracer, a, "sorting")
     for stop in range(len(items) - 1, 0, -1):
         for i in range(stop):
@@ -155,44 +161,37 @@ def sort(tracer: Any, a: Any) -> Any:
     return as_is(tracer, items)
 
 
-def _axis_of_size(tracer: Any, size: Any) -> Axis | None:
-    mask = tracer.summer.masks_of_counts.get(size.node) if isinstance(size, Scalar) else None
-    return None if mask is None else Axis.of_rows(mask)
+def _axis_of_size(tracer: Tracer, size: Any) -> TracedAxis | None:
+    mask = tracer.sums.masks_of_counts.get(size.expr) if isinstance(size, Scalar) else None
+    return None if mask is None else TracedAxis.of_rows(mask)
 
 
 @rule("full", always=True)
-def full(tracer: Any, shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+def full(tracer: Tracer, shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     sizes = shape if isinstance(shape, tuple | list) else (shape,)
     axes = tuple(_axis_of_size(tracer, size) for size in sizes)
     lengths = [1 if axis else int(size) for size, axis in zip(sizes, axes, strict=True)]
     tracer.graph.spend(math.prod(lengths))
-    cells = np.full(lengths, tracer.graph.zero)
+    blank = Array(tracer, np.full(lengths, tracer.graph.zero), axes)
     if dtype is None and isinstance(fill_value, int):
         dtype = type(fill_value)
-    return full_like(
-        tracer, Array(tracer, cells, axes), fill_value, dtype or tracer.call("dtype", fill_value)
-    )
+    return full_like(tracer, blank, fill_value, dtype or tracer.call("dtype", fill_value))
 
 
 @rule("full_like", always=True)
-def full_like(tracer: Any, a: Any, fill_value: Any, dtype: Any = None) -> Any:
+def full_like(tracer: Tracer, a: Any, fill_value: Any, dtype: Any = None) -> Any:
     dtype = unwrap(dtype) or type_of(a)
     return tracer.call("astype", elementwise(tracer, lambda _, fill: fill, a, fill_value), dtype)
 
 
-def _filled(value: float, tracer: Any, shape: Any, dtype: Any = float) -> Any:
-    return full(tracer, shape, value, dtype)
+for _name, _fill in {"zeros": 0.0, "empty": 0.0, "ones": 1.0}.items():
+    rule(_name, always=True)(lambda tracer, shape, dtype=float, *, x=_fill: full(tracer, shape, x, dtype))
+    rule(_name + "_like", always=True)(lambda tracer, a, dtype=None, x=_fill: full_like(tracer, a, x, dtype))
 
 
-for _name, _value in {"zeros": 0.0, "empty": 0.0, "ones": 1.0}.items():
-    RULES[_name] = partial(_filled, _value)
-    RULES[_name + "_like"] = lambda tracer, a, dtype=None, value=_value: full_like(tracer, a, value, dtype)
-    ALWAYS.update([_name, _name + "_like"])
-
-
-@rule("arange")
-def arange(tracer: Any, *limits: Any) -> Any:
-    if len(limits) == 1 and (cells := tracer.axes_of_lengths.get(tracer.node_of(limits[0]))):
+@rule("arange", dtype=index_type)
+def arange(tracer: Tracer, *limits: Any) -> Any:
+    if len(limits) == 1 and (cells := tracer.axes_of_lengths.get(expr_of(tracer, limits[0]))):
         return Array(tracer, cells_of(places_among(cells.masks)), (cells,))
     axis = _axis_of_size(tracer, limits[0]) if len(limits) == 1 else None
     if axis is None:

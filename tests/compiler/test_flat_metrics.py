@@ -9,8 +9,8 @@ from treesmith import CustomDecisionTreeClassifier, MetricNotCompiledWarning
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def rewarding(figure, **members):
-    return metric_of(compute_metric=figure, greater_is_better=True, **members)
+def rewarding(statistic, **members):
+    return metric_of(compute_metric=statistic, greater_is_better=True, **members)
 
 
 def table(seed, n_rows=400):
@@ -35,13 +35,14 @@ def band(rows):
     return rows[:, 1].sum() if 30 <= len(rows) <= 150 else 0.0
 
 
-@pytest.mark.parametrize("figure", [book, campaign, band])
+@pytest.mark.parametrize("statistic", [book, campaign, band])
 @pytest.mark.parametrize("seed", range(8))
-def test_a_profit_that_is_seldom_above_zero_is_a_total(figure, seed):
+def test_a_profit_that_is_seldom_above_zero_is_a_total(statistic, seed):
     X, y, random = table(seed)
     data = np.column_stack([y, random.lognormal(size=len(y)), random.integers(2, size=len(y))])
     found, told = (
-        CustomDecisionTreeClassifier(2, rewarding(figure, is_total=it)).fit(X, y, data) for it in (None, True)
+        CustomDecisionTreeClassifier(2, rewarding(statistic, is_total=flag)).fit(X, y, data)
+        for flag in (None, True)
     )
     assert found.get_node().delta == told.get_node().delta
 
@@ -54,16 +55,16 @@ def skewness(returns):
     return np.mean((returns - returns.mean()) ** 3) / (returns.std() + 1e-8) ** 3
 
 
-@pytest.mark.parametrize("figure", [kurtosis, skewness])
+@pytest.mark.parametrize("statistic", [kurtosis, skewness])
 @pytest.mark.parametrize("seed", range(4))
-def test_the_moments_of_a_single_row_are_zero(figure, seed):
+def test_the_moments_of_a_single_row_are_zero(statistic, seed):
     X, y, random = table(seed)
     returns = 0.02 * random.standard_t(4, len(y))
-    model = CustomDecisionTreeClassifier(1, rewarding(figure)).fit(X, y, returns)
+    model = CustomDecisionTreeClassifier(1, rewarding(statistic)).fit(X, y, returns)
     sides = [column > cut for column in X.T for cut in np.unique(column)[:-1]]
-    best = max(it.mean() * figure(returns[it]) + (~it).mean() * figure(returns[~it]) for it in sides)
+    best = max(m.mean() * statistic(returns[m]) + (~m).mean() * statistic(returns[~m]) for m in sides)
     assert model.metric_compiled_
-    assert model.get_node().delta == pytest.approx(best - figure(returns))
+    assert model.get_node().delta == pytest.approx(best - statistic(returns))
 
 
 def test_alike_rows_of_unequal_weight_are_searched_if_size_matters():
@@ -78,11 +79,12 @@ def test_alike_rows_of_unequal_weight_are_searched_if_size_matters():
 def test_a_total_stays_one_under_a_large_penalty_for_size(penalty, fee):
     X, y, _ = table(0)
 
-    def figure(rows):
+    def statistic(rows):
         return -min(rows.sum(), len(rows) - rows.sum()) - fee * penalty(len(rows))
 
     found, told = (
-        CustomDecisionTreeClassifier(3, rewarding(figure, is_total=it)).fit(X, y) for it in (None, True)
+        CustomDecisionTreeClassifier(3, rewarding(statistic, is_total=flag)).fit(X, y)
+        for flag in (None, True)
     )
     assert found.get_node() == told.get_node()
 

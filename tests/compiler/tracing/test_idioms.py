@@ -1,4 +1,4 @@
-"""Short pieces of NumPy and Python, each as a figure of the columns (class, flag, amount, return)."""
+"""Short pieces of NumPy and Python, each as a statistic of the columns (class, flag, amount, return)."""
 
 import math
 import warnings
@@ -142,7 +142,7 @@ COMPILED = {
     "special functions": lambda d: special.betaln(d[:, 1].sum() + 1, len(d)) + special.expit(d[:, 3].mean()),
     "math functions": lambda d: math.exp(d[:, 3].mean()) + math.tanh(len(d) / 9) + math.log1p(d[:, 2].sum()),
     "np.float64 and finfo": lambda d: np.float64(d[:, 1].sum()) / (len(d) + np.finfo(float).eps),
-    "list of figures": lambda d: (
+    "list of statistics": lambda d: (
         np.mean([d[:, j].sum() for j in range(d.shape[1])]) + np.max([0, d[:, 3].sum()])
     ),
     "counting generator": lambda d: sum(1 for row in d if row[1] == 1 and row[2] > 1),
@@ -168,34 +168,34 @@ NOT_COMPILED = {
 }
 
 
-def compiled_figure(figure):
-    class Figure(MetricBase):
-        compute_metric = staticmethod(figure)
+def compiled_idiom(statistic):
+    class Idiom(MetricBase):
+        compute_metric = staticmethod(statistic)
 
         def compute_delta(self, split, data):
-            return figure(data[split]) + 0.5 * figure(data[~split])
+            return statistic(data[split]) + 0.5 * statistic(data[~split])
 
     rng = np.random.default_rng(0)
     y = rng.integers(0, 6, 150)
     data = np.column_stack([y, rng.integers(0, 2, 150), rng.gamma(2, 1, 150), rng.normal(size=150)])
     with warnings.catch_warnings(action="ignore"):
-        return compile_for(Figure(), y, data), data
+        return compile_for(Idiom(), y, data), data
 
 
 @pytest.mark.parametrize("name", COMPILED)
 def test_an_idiom_compiles_to_what_python_gives(name):
-    compiled, data = compiled_figure(COMPILED[name])
+    compiled, data = compiled_idiom(COMPILED[name])
     assert compiled.program is not None, compiled.explain()
     for rows in (np.arange(20), np.argsort(data[:, 0])[::6], np.argsort(data[:, 1])[::12]):
         with warnings.catch_warnings(action="ignore"):
             expected = [
-                compiled.delta(np.arange(len(rows)) >= cut, data[rows]) for cut in range(1, len(rows))
+                compiled.compute_delta(np.arange(len(rows)) >= cut, data[rows]) for cut in range(1, len(rows))
             ]
         np.testing.assert_allclose(*checked_deltas(compiled.program, rows, expected), rtol=1e-9, atol=1e-11)
 
 
 @pytest.mark.parametrize("name", NOT_COMPILED)
 def test_what_is_not_a_formula_over_sums_falls_back_and_names_the_line(name):
-    compiled, _ = compiled_figure(NOT_COMPILED[name])
+    compiled, _ = compiled_idiom(NOT_COMPILED[name])
     assert compiled.program is None
     assert "test_idioms.py, line" in compiled.explain()

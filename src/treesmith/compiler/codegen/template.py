@@ -1,0 +1,174 @@
+"""Lays traced formulas out as a `Program`, on as few columns as they need."""
+
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from treesmith.compiler.codegen.cuts import cut_code
+from treesmith.compiler.ir.graph import NODE_SUMS, Expr, reachable
+from treesmith.compiler.ir.lowering import formula_shape
+from treesmith.compiler.program import (
+    ALARM,
+    COUNTS,
+    EMPTY_PROGRAM,
+    ENTROPY,
+    SQUARES,
+    Formula,
+    Layout,
+    Program,
+)
+from treesmith.compiler.statistics.columns import LEFT, RIGHT, WHOLE, ClassCounts, MetricTable, SumColumn
+from treesmith.compiler.statistics.sums import SumBuilder
+
+CLASS_USES = {"count": COUNTS, "squares": SQUARES, "entropy": ENTROPY}
+MAX_COLUMNS_COMPARED = 32
+IS_TOTAL = 0  # the place of the constant that says so. Only the compiled delta can show whether it is a total
+
+
+class ProgramTemplate(NamedTuple):
+    """A program without its rows, and the expressions that its columns and formulas stand for."""
+
+    blank: Program
+    columns: list[SumColumn]
+    variables: list[Expr]
+    counted: ClassCounts | None
+    delta: Expr  # as a formula over just those columns
+    alarm: Expr  # whether a cut reaches an unchecked branch
+
+    def program_on(self, table: MetricTable, is_total: bool) -> Program:
+        variables = np.array([table.values(variable) for variable in self.variables], dtype=np.float64)
+        counted, constants = self.counted, self.blank.constants.copy()
+        constants[IS_TOTAL] = is_total
+        return replace(
+            self.blank,
+            columns=[table.base(column) for column in self.columns],
+            variables=variables.reshape(-1, table.n_rows),
+            class_codes=table.codes(counted.source, counted.labels) if counted else self.blank.class_codes,
+            constants=constants,
+        )
+
+
+def class_counts_in(roots: list[Expr]) -> set[ClassCounts]:
+    return {expr.detail[1] for expr in reachable(roots) if expr.op in CLASS_USES}
+
+
+def lay_out(
+    sums: SumBuilder, delta: Expr, alarm: Expr, size: Expr, tie_break: Expr, predictions: list[Expr]
+) -> ProgramTemplate:
+    """`size` is the metric's `compute_weight`. Together, the formulas may count only one column by class."""
+    graph = sums.graph
+    counted = next(iter(class_counts_in([delta, alarm, size, tie_break, *predictions])), None)
+    chooser = _ColumnChooser(sums, counted)
+    (delta, alarm, size), n_delta_columns = chooser.rewrite([delta, alarm, size])
+    (tie_break,), n_tie_break_columns = chooser.rewrite([tie_break])
+    predictions, n_prediction_columns = chooser.rewrite(predictions)
+    columns = chooser.columns
+    steps = reachable([delta, alarm, size, tie_break, *predictions])
+    centred = [step.detail for step in steps if step.op == "centre"]
+    variables = list(dict.fromkeys([factor for column in columns for factor in column.factors] + centred))
+    slots = {column: slot for slot, column in enumerate(columns)}
+    n_classes, class_column = (len(counted.labels), slots[counted.column]) if counted else (0, 0)
+    layout = Layout.of(len(columns), n_classes, class_column, len(variables))
+    constants = [0.0]  # for IS_TOTAL
+    is_total = graph.leaf("input", IS_TOTAL, NODE_SUMS)
+
+    def locate(leaf: Expr) -> int | tuple[str, int]:
+        if leaf.op == "sum" or leaf.op in CLASS_USES:
+            return leaf.detail[0], slots[leaf.detail[1]] if leaf.op == "sum" else 0
+        if leaf.op in ("centre", "input"):
+            return variables.index(leaf.detail) if leaf.op == "centre" else len(variables) + leaf.detail
+        place = len(variables) + len(constants)
+        constants.extend(leaf.detail if leaf.op == "labels" else [leaf.detail])
+        return place
+
+    def formula(outputs: list[Expr], n_columns: int, is_error_bound: bool = False) -> Formula:
+        shape = formula_shape(outputs, locate)
+        return Formula(
+            address=cut_code(shape, layout, is_error_bound),
+            n_columns=n_columns,
+            class_use=sum({CLASS_USES.get(op, 0) for op, *_ in shape.steps}),
+            wide_address=lambda: cut_code(shape, layout.widened(), is_error_bound),
+        )
+
+    factors = np.full((len(columns), max(len(column.factors) for column in columns)), -1, dtype=np.int32)
+    for slot, column in enumerate(columns):
+        factors[slot, : len(column.factors)] = [variables.index(factor) for factor in column.factors]
+    # Among cuts that set off the alarm an even one scores most, or the tree might lose one row at each level.
+    n_left, n_right, n = (sums.column_sum(side, sums.unit) for side in (LEFT, RIGHT, WHOLE))
+    score = graph.where(alarm, (2 + n_left * n_right / (n * n)) * ALARM, delta)
+    bounded = [graph.where(alarm, 0, delta), graph.where(alarm | is_total, 1, size)]
+    blank = replace(
+        EMPTY_PROGRAM,
+        layout=layout,
+        factors=factors,
+        delta=formula([score], n_delta_columns),
+        error_bound=formula(bounded, n_delta_columns, is_error_bound=True),
+        tie_break=formula([tie_break], n_tie_break_columns),
+        prediction=formula(predictions, n_prediction_columns) if predictions else None,
+        constants=np.array(constants),
+    )
+    return ProgramTemplate(blank, columns, variables, counted, delta, alarm)
+
+
+class _ColumnChooser:
+    """Picks the columns that the search sums, leaving out those whose sums follow from the others'."""
+
+    def __init__(self, sums: SumBuilder, counted: ClassCounts | None) -> None:
+        self.sums = sums
+        self.counted = counted
+        self.columns = [sums.unit]
+
+    def rewrite(self, roots: list[Expr]) -> tuple[list[Expr], int]:
+        """The formulas over the columns chosen so far and any new ones, and how many columns that makes."""
+        graph = self.sums.graph
+        if self.counted is not None and self.counted.column not in self.columns and class_counts_in(roots):
+            self.columns.append(self.counted.column)
+        leaves = _sums_in(roots)
+        if recentred := self._recentred(leaves):
+            roots = graph.substitute(roots, recentred)
+            leaves = _sums_in(roots)
+        wanted = dict.fromkeys(leaf.detail[1] for leaf in leaves)
+        recipes = {}
+        # Columns over all the rows come first, then the others from the newest mask to the oldest. So where
+        # masks divide up the rows, the oldest is left out, and its sum is the total less the others' sums.
+        for column in sorted(wanted, key=lambda c: (c.mask is not graph.true, -c.mask.index)):
+            if column not in self.columns:
+                recipe = self._recipe(column) if len(self.columns) < MAX_COLUMNS_COMPARED else None
+                if recipe is None:
+                    self.columns.append(column)
+                else:
+                    recipes[column] = recipe
+        dropped = [leaf for leaf in leaves if leaf.detail[1] in recipes]
+        derived = {leaf: self._derived(leaf.detail[0], *recipes[leaf.detail[1]]) for leaf in dropped}
+        return graph.substitute(roots, derived), len(self.columns)
+
+    def _recentred(self, leaves: list[Expr]) -> dict[Expr, Expr]:
+        """The plain sums that follow from centred ones which are needed anyway."""
+        plain = {}
+        for column in self.columns + [leaf.detail[1] for leaf in leaves]:
+            if len(column.factors) == 1:
+                plain[SumColumn(column.mask, column.value * column.factors[0])] = column
+        return {
+            leaf: self.sums.recentred_sum(leaf.detail[0], centred._replace(factors=()), centred.factors[0])
+            for leaf in leaves
+            if (centred := plain.get(leaf.detail[1])) and leaf.detail[1] not in self.columns
+        }
+
+    def _recipe(self, column: SumColumn) -> tuple[SumColumn | None, list[SumColumn]] | None:
+        """The column as a whole less some parts, or as a sum of parts, that differ from it only in mask."""
+        by_mask = {other.mask: other for other in self.columns if other[1:] == column[1:]}
+        masks = self.sums.table.decompose(column.mask, tuple(by_mask))
+        if masks is None:
+            return None
+        whole, parts = masks
+        return None if whole is None else by_mask[whole], [by_mask[part] for part in parts]
+
+    def _derived(self, side: str, whole: SumColumn | None, parts: list[SumColumn]) -> Expr:
+        total = reduce(Expr.__add__, [self.sums.column_sum(side, part) for part in parts])
+        return total if whole is None else self.sums.column_sum(side, whole) - total
+
+
+def _sums_in(roots: list[Expr]) -> list[Expr]:
+    return [expr for expr in reachable(roots) if expr.op == "sum"]

@@ -1,0 +1,217 @@
+"""Runs a metric's method on stand-in arrays, to get its result as a formula over sums."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treesmith.compiler.ir.graph import (
+    CLASS,
+    MAX_STEPS,
+    PER_ROW,
+    Expr,
+    NeedsUnrolling,
+    Untraceable,
+    reachable,
+)
+from treesmith.compiler.ir.operations import COMPARISONS
+from treesmith.compiler.statistics.columns import MetricTable
+from treesmith.compiler.statistics.terms import deciding_test
+from treesmith.compiler.tracing.axes import TracedAxis
+from treesmith.compiler.tracing.branches import Fork, Raised, explore
+from treesmith.compiler.tracing.containers import are_equivalent, operate_on_container
+from treesmith.compiler.tracing.dtypes import BOOL, INTEGER, native, type_of, with_type
+from treesmith.compiler.tracing.proxies import Wrapper
+from treesmith.compiler.tracing.rules.elements import CELL_RULES
+from treesmith.compiler.tracing.tracer import RULES, CodeBranch, Routes, Tracer
+from treesmith.compiler.tracing.values import (
+    NUMBERS,
+    Array,
+    Scalar,
+    Traced,
+    as_array,
+    cells_of,
+    expr_of,
+    is_native,
+)
+
+_DIVISIONS = ("divide", "floor_divide", "remainder")
+_OPERANDS = (Array, np.ndarray, list, tuple, *NUMBERS)
+STEPS_PER_CALL = 15
+
+
+class Trace(NamedTuple):
+    """The expressions of a number or a vector, and the routes to each branch of the code that gave them.
+
+    An output that varies by class stands for a whole vector.
+    """
+
+    outputs: list[Expr]
+    routes: Routes
+
+    def tests(self) -> list[Expr]:
+        routes = (route for routes in self.routes.values() for route in routes)
+        return list(dict.fromkeys(test for route in routes for test, _ in route))
+
+
+class MethodTracer(Tracer):
+    """Traces the methods of one metric, which share one graph and one budget of steps."""
+
+    def __init__(self, table: MetricTable) -> None:
+        super().__init__(table)
+        self._wrapper = Wrapper(self)
+        self._steps_left: float = MAX_STEPS
+
+    def split(self) -> Array:
+        return self._argument(cells_of([self.sums.split]), self.graph.true)
+
+    def data(self, mask: Expr | None = None) -> Array:
+        """The metric data of the rows where `mask` holds."""
+        cells = cells_of(self.table.data_columns, (-1,) if self.table.is_vector else (1, -1))
+        return with_type(self._argument(cells, mask or self.graph.true), self.table.dtype)
+
+    def _argument(self, cells: np.ndarray, mask: Expr) -> Array:
+        cells.flags.writeable = False
+        return Array(self, cells, (TracedAxis.of_rows(mask), None)[: cells.ndim])
+
+    def trace(self, function: Callable[..., Any], *args: Any, unrolled: bool = False) -> Trace:
+        """If `unrolled`, each class takes a column. That is also the second try, if counting fails."""
+        self.may_count_classes = not unrolled
+        try:
+            trace = self._run(function, args, reverse=False)
+            if self.has_unordered_items:
+                mirrored = self._run(function, args, reverse=True)
+                if not are_equivalent(trace.outputs, mirrored.outputs):
+                    raise Untraceable("it depends on the order of a set or a Counter")
+            return trace
+        except NeedsUnrolling:
+            if unrolled:
+                raise
+        return self.trace(function, *args, unrolled=True)
+
+    def _run(self, function: Callable[..., Any], args: tuple, reverse: bool) -> Trace:
+        self.has_unordered_items = False
+        self.reverses_unordered_items = reverse
+        self.first_refusal = None
+        self.routes = {}
+        self.graph.steps_left = self._steps_left
+        debugger = sys.gettrace()
+        try:
+            if self.has_handlers:
+                self.watch_errors()
+            with np.errstate(all="ignore"):
+                outcome = explore(self, self._wrapper.wrap(function), args)
+        except Untraceable as refusal:
+            self.remember(refusal)
+        finally:
+            if self.has_handlers:
+                sys.settrace(debugger)
+            self._steps_left, self.graph.steps_left = self.graph.steps_left, np.inf
+        if self.first_refusal is not None:
+            raise self.first_refusal
+        if (raises := self._raises(outcome)) is not self.graph.false:
+            branch = CodeBranch(None, 0, True, "it raises an error on some groups")
+            self.routes[branch] = {((raises, True),): None}
+        return Trace(self._outputs(outcome), self.routes)
+
+    def _raises(self, outcome: Any) -> Expr:
+        if isinstance(outcome, Fork):
+            return self.graph.where(outcome.test, *map(self._raises, outcome[1:]))
+        return self.graph.constant(isinstance(outcome, Raised))
+
+    def _outputs(self, outcome: Any) -> list[Expr]:
+        graph = self.graph
+        if isinstance(outcome, Raised):
+            return [graph.constant(np.nan)]
+        if isinstance(outcome, Fork):
+            a, b = self._outputs(outcome.if_true), self._outputs(outcome.if_false)
+            size = max(len(a), len(b))
+            if {len(a), len(b)} - {1, size}:
+                raise Untraceable("the length of its result varies")
+            return list(map(partial(graph.where, outcome.test), a * (size // len(a)), b * (size // len(b))))
+        array = as_array(self, outcome)
+        if any(axis is not None and axis.masks != [graph.true] for axis in array.axes):
+            raise NeedsUnrolling("the length of its result varies")
+        if any(cell.varies & PER_ROW for cell in array.cells.flat):
+            raise Untraceable("its result is not one of the group as a whole")
+        return list(map(graph.number, array.cells.flat))
+
+    def call(self, name: str, /, *args: Any, **options: Any) -> Any:
+        if (rule := RULES.get(name)) is None:
+            raise self.refusal(f"`{name}` is not a sum over rows")
+        if not rule.takes_containers:
+            args = tuple(map(_as_numpy, args))
+            options = {key: _as_numpy(value) for key, value in options.items()} if options else options
+        try:
+            self.graph.spend(STEPS_PER_CALL)
+            result = rule.apply(self, *args, **options)
+            return with_type(result, rule.dtype(*args, **options)) if rule.dtype else result
+        except Untraceable as refusal:
+            self.remember(refusal)
+            raise
+        except Exception as error:
+            if self.is_deliberate(error):
+                raise
+            raise self.refusal(f"this use of `{name.removeprefix('python.')}` cannot be traced") from error
+
+    def operate(self, name: str, *operands: Any) -> Any:
+        a, b = operands[0], operands[-1]
+        if not (isinstance(a, NUMBERS) and isinstance(b, NUMBERS)):
+            if any(map(_is_container, operands)) and not any(_takes_lists(name, x) for x in operands):
+                return operate_on_container(self, name, *operands)
+            is_array = isinstance(a, _OPERANDS) and isinstance(b, _OPERANDS)
+            return self.call(name, *operands) if is_array else NotImplemented
+        if is_native(a) and is_native(b) and name in CELL_RULES:
+            result = self._operate_natively(name, operands)
+        else:
+            result = self.call(name, *operands)
+        if name in COMPARISONS and type(result) is Scalar:
+            self.note_test(result.expr)
+        return result
+
+    def _operate_natively(self, name: str, operands: tuple) -> Any:
+        graph, exprs = self.graph, [expr_of(self, operand) for operand in operands]
+        graph.spend(STEPS_PER_CALL)
+        if name in _DIVISIONS:
+            self.raise_where([~graph.truth(exprs[1])], ZeroDivisionError("division by zero"))
+        if name == "power" and not exprs[1].sign:
+            is_zero, is_inverse = ~graph.truth(exprs[0]), graph.apply("less", exprs[1], 0)
+            self.raise_where([is_zero, is_inverse], ZeroDivisionError("0 to a negative power"))
+        if not name.startswith("bitwise_") and name not in COMPARISONS:
+            exprs = list(map(graph.number, exprs))
+        is_fraction = name == "divide" or (name == "power" and not exprs[1].sign)
+        is_integer = not is_fraction and all(np.dtype(type_of(x)) in (BOOL, INTEGER) for x in operands)
+        return native(self, CELL_RULES[name](graph, *exprs), is_integer)
+
+    def real(self, value: Traced) -> np.ndarray:
+        array = as_array(self, value)
+        if any(array.axes):
+            raise self.refusal("it hands the rows to code that needs real values")
+        return np.array(list(map(self._real_number, array.cells.flat)), type_of(array)).reshape(array.shape)
+
+    def _real_number(self, expr: Expr) -> Any:
+        while expr.op != "constant":
+            test = deciding_test(expr)
+            if test is None:
+                if any(step.varies & CLASS for step in reachable([expr])):
+                    raise self.remember(NeedsUnrolling())
+                raise self.refusal("it hands a group's figure to code that needs a real value")
+            expr = self.graph.substitute([expr], {test: self.graph.constant(self.decide(test))})[0]
+        return bool(expr.detail) if expr.is_bool else expr.detail
+
+
+def _is_container(value: Any) -> bool:
+    return value.container is not None if isinstance(value, Traced) else isinstance(value, list | tuple)
+
+
+def _takes_lists(name: str, value: Any) -> bool:
+    """Whether NumPy handles this operator between the value and a list, element by element."""
+    if isinstance(value, NUMBERS):
+        return name != "multiply" and not is_native(value)
+    return isinstance(value, Array | np.ndarray) and not _is_container(value)
+
+
+def _as_numpy(value: Any) -> Any:
+    return value.held_in(None) if type(value) is Array and value.container is not None else value
