@@ -39,10 +39,8 @@ def _formula_text(template: ProgramTemplate) -> str:
     lines = ["Sums over the rows on the left, on the right, or in the whole node:"]
     lines += [f"  {name} = sum of {_column_text(column)}" for column, name in names.items()]
     if counted is not None:
-        source = _bare(_row_text(counted.source))
-        lines.append(
-            f"  c = {names[counted.column]} for each of the {len(counted.labels)} values of {source}"
-        )
+        source, n_classes = _bare(_row_text(counted.source)), len(counted.labels)
+        lines.append(f"  c = {names[counted.column]} for each of the {n_classes} values of {source}")
     lines.append("Formula:")
     steps = reachable([delta])
     uses = Counter(arg for expr in steps for arg in expr.args)

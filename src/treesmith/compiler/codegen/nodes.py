@@ -8,13 +8,7 @@ from treesmith.compiler.ir.graph import CLASS, Expr, reachable
 from treesmith.compiler.ir.lowering import FormulaShape, Lowered, formula_shape
 from treesmith.compiler.ir.operations import EPSILON
 from treesmith.compiler.program import BLOCK
-from treesmith.compiler.statistics.by_node import (
-    CLASS_SLOTS,
-    OWN_CENTRES,
-    PARENTS_CENTRES,
-    NodeSums,
-    SumsByNode,
-)
+from treesmith.compiler.statistics.by_node import CLASS_SLOTS, PARENTS_CENTRES, NodeSums, SumsByNode
 from treesmith.compiler.statistics.columns import LEFT, RIGHT, WHOLE, SumColumn
 from treesmith.runtime.intrinsics import call
 from treesmith.runtime.jit import kernel, uint64
@@ -43,7 +37,7 @@ class NodeFormula:
                 reads.append((_CHILDREN[WHOLE], by_node.centre_slot(leaf.detail)))
                 return len(reads) - 1, 1
             side, what = leaf.detail
-            centred = OWN_CENTRES if side == WHOLE else PARENTS_CENTRES
+            centred = 0 if side == WHOLE else PARENTS_CENTRES
             if leaf.op == "sum":
                 column, first = what, by_node.column_slot(what) + centred
                 variables.update(dict.fromkeys(what.factors[:1]))

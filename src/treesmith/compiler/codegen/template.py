@@ -9,16 +9,7 @@ import numpy as np
 from treesmith.compiler.codegen.cuts import cut_code
 from treesmith.compiler.ir.graph import NODE_SUMS, Expr, reachable
 from treesmith.compiler.ir.lowering import formula_shape
-from treesmith.compiler.program import (
-    ALARM,
-    COUNTS,
-    EMPTY_PROGRAM,
-    ENTROPY,
-    SQUARES,
-    Formula,
-    Layout,
-    Program,
-)
+from treesmith.compiler.program import ALARM, COUNTS, ENTROPY, SQUARES, Formula, Layout, Program
 from treesmith.compiler.statistics.columns import LEFT, RIGHT, WHOLE, ClassCounts, MetricTable, SumColumn
 from treesmith.compiler.statistics.sums import SumBuilder
 
@@ -99,10 +90,12 @@ def lay_out(
     n_left, n_right, n = (sums.column_sum(side, sums.unit) for side in (LEFT, RIGHT, WHOLE))
     score = graph.where(alarm, (2 + n_left * n_right / (n * n)) * ALARM, delta)
     bounded = [graph.where(alarm, 0, delta), graph.where(alarm | is_total, 1, size)]
-    blank = replace(
-        EMPTY_PROGRAM,
+    blank = Program(
         layout=layout,
+        columns=(),
         factors=factors,
+        variables=np.empty((0, 0)),
+        class_codes=np.empty(0, np.int32),
         delta=formula([score], n_delta_columns),
         error_bound=formula(bounded, n_delta_columns, is_error_bound=True),
         tie_break=formula([tie_break], n_tie_break_columns),

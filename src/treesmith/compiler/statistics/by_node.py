@@ -14,7 +14,7 @@ from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 ONES = -1  # in place of an input that is 1 on every row
 MAX_CENTRE_RATIO = 2.0**16  # a row so many times larger than two others is no centre
 # A column has two slots in a node's row of sums: its sum about the node's centres, and about the parent's.
-OWN_CENTRES, PARENTS_CENTRES = 0, 1
+PARENTS_CENTRES = 1  # the offset of the second
 # Class counts have a slot for each of their two summaries, and then one for each class.
 SQUARES_SLOT, ENTROPY_SLOT, COUNTS_SLOT = 0, 1, 2
 CLASS_SLOTS = {"squares": SQUARES_SLOT, "entropy": ENTROPY_SLOT, "count": COUNTS_SLOT}

@@ -40,15 +40,15 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def _remembered(method: Method) -> Method:
     @wraps(method)
     def remembered(table: "MetricTable", *args: Any) -> Any:
-        if (remembered, args) not in table.answers:
-            table.answers[remembered, args] = method(table, *args)
-        return table.answers[remembered, args]
+        if (remembered, args) not in table.results:
+            table.results[remembered, args] = method(table, *args)
+        return table.results[remembered, args]
 
     return cast(Method, remembered)
 
 
 class MetricTable:
-    """A fit's metric data and y. It answers methods about the values that an expression has on the rows."""
+    """A fit's metric data and y. It answers questions about the values that an expression has on the rows."""
 
     def __init__(self, graph: ExprGraph, data: np.ndarray, y: np.ndarray) -> None:
         self.graph = graph
@@ -59,7 +59,7 @@ class MetricTable:
         is_bool = data.dtype == bool
         self.data_columns = [graph.leaf("data", j, ROW, is_bool=is_bool) for j in range(self._data.shape[1])]
         self.unit = SumColumn(graph.true, graph.one)
-        self.answers: dict[tuple, Any] = {}  # of the methods that are `_remembered`
+        self.results: dict[tuple, Any] = {}  # of the methods that are `_remembered`
         self._values: dict[Expr, Any] = {}
         self._limits: dict[Expr, tuple[float, float]] = {}
         self._bits = {graph.true: (1 << self.n_rows) - 1, graph.false: 0}  # a bit for each row of each mask
@@ -173,7 +173,7 @@ class MetricTable:
 
     def release(self) -> None:
         """Free the arrays now. The tracer that holds this table is freed only by the cycle collector."""
-        for store in (self._values, self.answers, self._masks, self._bits):
+        for store in (self._values, self.results, self._masks, self._bits):
             store.clear()
         self._data = np.empty((0, 0))
 

@@ -25,6 +25,8 @@ from treesmith.compiler.statistics.columns import (
 )
 from treesmith.compiler.statistics.terms import ALONE, TermFactoriser
 
+_VARIES = {WHOLE: NODE_SUMS, LEFT: NODE_SUMS | CUT_SUMS, RIGHT: NODE_SUMS | CUT_SUMS}
+
 
 class SumBuilder:
     """Makes the leaves that stand for sums, and the formula of those leaves for any sum over rows."""
@@ -66,13 +68,10 @@ class SumBuilder:
         if column.mask is self.graph.false:
             return self.graph.zero
         sign = POSITIVE if column == self.unit else self._sign(column)
-        return self.graph.leaf(
-            "sum", (side, column), NODE_SUMS if side == WHOLE else NODE_SUMS | CUT_SUMS, sign
-        )
+        return self.graph.leaf("sum", (side, column), _VARIES[side], sign)
 
     def count_leaf(self, side: str, counted: ClassCounts) -> Expr:
-        varies = CLASS | NODE_SUMS if side == WHOLE else CLASS | NODE_SUMS | CUT_SUMS
-        return self.graph.leaf("count", (side, counted), varies, self._sign(counted.column))
+        return self.graph.leaf("count", (side, counted), CLASS | _VARIES[side], self._sign(counted.column))
 
     def recentred_sum(self, side: str, column: SumColumn, variable: Expr) -> Expr:
         """The sum of `column * variable`, from a column that is small wherever the node lies."""

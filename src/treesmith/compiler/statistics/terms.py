@@ -148,7 +148,7 @@ class TermFactoriser:
             if test is not None:
                 a, b = (graph.substitute([expr], {test: flag})[0] for flag in (graph.true, graph.false))
                 return self.terms(graph.where(test, graph.number(a), graph.number(b)), place)
-        raise Untraceable(f"it takes `{expr.op}` of each row together with a figure of the row's group")
+        raise Untraceable(f"it takes `{expr.op}` of each row together with a statistic of the row's group")
 
     def _product(self, first: Terms, second: Terms) -> Terms:
         if len(first) * len(second) > MAX_PRODUCT_TERMS:

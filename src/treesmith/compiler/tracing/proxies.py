@@ -17,14 +17,8 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.ir.graph import Untraceable
+from treesmith.compiler.tracing import inspection
 from treesmith.compiler.tracing.branches import explore, resolve
-from treesmith.compiler.tracing.inspection import (
-    TracedGlobals,
-    codes_in,
-    has_except,
-    library_of,
-    tests_identity,
-)
 from treesmith.compiler.tracing.loops import LoopRunner
 from treesmith.compiler.tracing.rewriting import with_traceable_loops
 from treesmith.compiler.tracing.tracer import RULES, Tracer
@@ -116,7 +110,7 @@ class IndexableArray(np.ndarray):
         return np.dot(self, other, out)
 
 
-class _Globals(TracedGlobals):
+class _Globals(inspection.TracedGlobals):
     """A module's names, each wrapped as it is first read."""
 
     def __init__(self, wrapper: "Wrapper", real: dict[str, Any]) -> None:
@@ -167,7 +161,7 @@ class Wrapper:
             return partial(self.wrap(value.func), *self.wrap(value.args), **self.wrap(value.keywords))
         if isinstance(value, types.ModuleType):
             return Proxy(self, value)
-        library = library_of(value)
+        library = inspection.library_of(value)
         if isinstance(value, np.ufunc):
             return LibraryFunction(self, value.__name__, value)
         if library in _PREFIXES and callable(value) and hasattr(value, "__name__"):
@@ -212,10 +206,10 @@ class Wrapper:
         if id(real) not in self._globals:
             self._globals[id(real)] = _Globals(self, real)
         names = self._globals[id(real)]
-        tracer.catches_errors |= has_except(code)
-        tracer.tests_identity |= tests_identity(code)
+        tracer.catches_errors |= inspection.has_except(code)
+        tracer.tests_identity |= inspection.tests_identity(code)
         tracer.has_users_code |= names.is_users
-        if names.is_users and any(inner.co_exceptiontable for inner in codes_in(code)):
+        if names.is_users and any(inner.co_exceptiontable for inner in inspection.codes_in(code)):
             tracer.watch_errors()
         cells = tuple(types.CellType(self.wrap(cell.cell_contents)) for cell in function.__closure__ or ())
         defaults = self.wrap(function.__defaults__)
@@ -237,6 +231,5 @@ def _is_random(value: Any) -> bool:
     """Whether this is a source of random numbers, or a method or a function of one."""
     if isinstance(value, types.ModuleType):
         return value.__name__ in _RANDOM_MODULES
-    if isinstance(value, types.MethodType | types.BuiltinMethodType):
-        return isinstance(value.__self__, _GENERATORS) or value is np.random.default_rng
-    return isinstance(value, _GENERATORS) or value is np.random.default_rng
+    owner = value.__self__ if isinstance(value, types.MethodType | types.BuiltinMethodType) else value
+    return isinstance(owner, _GENERATORS) or value is np.random.default_rng

@@ -197,7 +197,7 @@ class MethodTracer(Tracer):
             if test is None:
                 if any(step.varies & CLASS for step in reachable([expr])):
                     raise self.remember(NeedsUnrolling())
-                raise self.refusal("it hands a group's figure to code that needs a real value")
+                raise self.refusal("it hands a group's statistic to code that needs a real value")
             expr = self.graph.substitute([expr], {test: self.graph.constant(self.decide(test))})[0]
         return bool(expr.detail) if expr.is_bool else expr.detail
 

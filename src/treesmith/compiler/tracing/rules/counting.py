@@ -6,11 +6,7 @@ from typing import Any
 from treesmith.compiler.ir.graph import CLASS, ROW, Expr, Untraceable
 from treesmith.compiler.statistics.classes import MAX_PLAIN_CLASSES
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
-from treesmith.compiler.tracing.dtypes import (
-    INTEGER,
-    type_of,
-    with_type,
-)
+from treesmith.compiler.tracing.dtypes import INTEGER, type_of, with_type
 from treesmith.compiler.tracing.rules.reductions import MAX_LEVELS, extreme_line
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array, cells_of, elementwise
@@ -70,10 +66,8 @@ def bincount(tracer: Tracer, x: Any, weights: Any = None, minlength: int = 0) ->
 @rule("unique")
 def unique(tracer: Tracer, ar: Any, *, return_counts: bool = False) -> Any:
     source, mask = _class_source(tracer, tracer.call("ravel", ar))
-    levels = tracer.table.distinct(
-        source, MAX_COUNTED_CLASSES if tracer.table.is_whole(source) else MAX_LEVELS
-    )
-    if levels is None:
+    most = MAX_COUNTED_CLASSES if tracer.table.is_whole(source) else MAX_LEVELS
+    if (levels := tracer.table.distinct(source, most)) is None:
         raise Untraceable("it lists the distinct values of a column that has very many")
     over, labels, counts = _sums_by_class(tracer, source, levels, tracer.graph.one, mask)
     axis = TracedAxis(over, tuple(map(tracer.graph.truth, counts)), None, counts, len(levels) if over else 0)

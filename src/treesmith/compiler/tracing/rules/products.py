@@ -4,11 +4,7 @@ import math
 from typing import Any
 
 from treesmith.compiler.ir.graph import Untraceable
-from treesmith.compiler.tracing.dtypes import (
-    check_range,
-    type_of,
-    with_type,
-)
+from treesmith.compiler.tracing.dtypes import check_range, type_of, with_type
 from treesmith.compiler.tracing.rules.reductions import length, mean, total
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array

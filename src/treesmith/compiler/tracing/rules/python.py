@@ -11,11 +11,7 @@ import numpy as np
 from treesmith.compiler.ir.graph import ROW, Expr, reachable
 from treesmith.compiler.tracing.axes import FEW_CELLS
 from treesmith.compiler.tracing.containers import backwards
-from treesmith.compiler.tracing.dtypes import (
-    common_type,
-    integer_or_none,
-    native,
-)
+from treesmith.compiler.tracing.dtypes import common_type, integer_or_none, native
 from treesmith.compiler.tracing.loops import Zipped, traced_axis
 from treesmith.compiler.tracing.proxies import unwrap
 from treesmith.compiler.tracing.rules.reductions import length

@@ -11,14 +11,7 @@ from treesmith.compiler.statistics.classes import sum_over_classes
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
 from treesmith.compiler.tracing.dtypes import INTEGER, index_type, same_type, sum_type
 from treesmith.compiler.tracing.tracer import RULES, Tracer, rule
-from treesmith.compiler.tracing.values import (
-    Array,
-    Scalar,
-    as_array,
-    cells_of,
-    elementwise,
-    pack,
-)
+from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of, elementwise, pack
 
 MAX_LEVELS = 64  # the largest of a group's values is found from a count of each level
 

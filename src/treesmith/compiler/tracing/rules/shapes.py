@@ -12,15 +12,7 @@ from treesmith.compiler.tracing.dtypes import index_type, native, same_type, sum
 from treesmith.compiler.tracing.proxies import unwrap
 from treesmith.compiler.tracing.rules.reductions import length, places_among
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import (
-    Array,
-    Scalar,
-    as_array,
-    cells_of,
-    elementwise,
-    expr_of,
-    pack,
-)
+from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of, elementwise, expr_of, pack
 
 
 @rule("asarray", "asanyarray", "ascontiguousarray")
