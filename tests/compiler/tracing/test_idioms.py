@@ -199,3 +199,8 @@ def test_what_is_not_a_formula_over_sums_falls_back_and_names_the_line(name):
     compiled, _ = compiled_idiom(NOT_COMPILED[name])
     assert compiled.program is None
     assert "test_idioms.py, line" in compiled.explain()
+
+
+def test_a_method_that_is_wrapped_twice_in_staticmethod_compiles():
+    compiled, _ = compiled_idiom(staticmethod(lambda d: d[:, 2].sum() ** 2))
+    assert compiled.explain().count("runs as Python") == 0, compiled.explain()

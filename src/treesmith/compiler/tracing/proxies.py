@@ -157,6 +157,8 @@ class Wrapper:
             return self._wrap_container(value)
         if isinstance(value, types.MethodType):
             return partial(self.wrap(value.__func__), self.wrap(value.__self__))
+        if isinstance(value, staticmethod):
+            return self.wrap(value.__func__)
         if isinstance(value, partial):
             return partial(self.wrap(value.func), *self.wrap(value.args), **self.wrap(value.keywords))
         if isinstance(value, types.ModuleType):
