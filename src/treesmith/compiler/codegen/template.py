@@ -71,7 +71,7 @@ def lay_out(
         if leaf.op in ("centre", "input"):
             return variables.index(leaf.detail) if leaf.op == "centre" else len(variables) + leaf.detail
         place = len(variables) + len(constants)
-        constants.extend(leaf.detail if leaf.op == "labels" else [leaf.detail])
+        constants.extend({"labels": leaf.detail, "constant": [leaf.detail]}[leaf.op])
         return place
 
     def formula(outputs: list[Expr], n_columns: int, is_error_bound: bool = False) -> Formula:

@@ -1,4 +1,6 @@
 """The statistics of a group of rows that a formula may read, and their values on the nodes of a tree.
 
-Each kind is a leaf of the graph, and has a module that builds it: sums of columns, and class counts.
+Each is a leaf of the graph whose detail is a side and what is summed: "sum" of a `SumColumn`; and "count",
+"squares" or "entropy" of `ClassCounts`. A new kind needs a module here that makes its leaf, slots in
+`by_node` and in `program.Layout`, a way to read them in `codegen`, and a place in `lowering.SUMMED`.
 """

@@ -153,8 +153,10 @@ class Wrapper:
     def _wrap_anew(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
             return value.view(IndexableArray) if type(value) is np.ndarray else value
-        if type(value) in (list, tuple, dict):
-            return self._wrap_container(value)
+        if type(value) in (list, tuple):
+            return type(value)(map(self.wrap, value))
+        if type(value) is dict:
+            return {key: self.wrap(item) for key, item in value.items()}
         if isinstance(value, types.MethodType):
             return partial(self.wrap(value.__func__), self.wrap(value.__self__))
         if isinstance(value, staticmethod):
@@ -179,13 +181,6 @@ class Wrapper:
         kind = value if isinstance(value, type) else type(value)
         is_value = issubclass(kind, BaseException | enum.Enum | tuple | list | dict | int | float | str)
         return value if is_value else Proxy(self, value)
-
-    def _wrap_container(self, container: Any) -> Any:
-        items = list(container.values() if isinstance(container, dict) else container)
-        wrapped = list(map(self.wrap, items))
-        if isinstance(container, dict):
-            return dict(zip(container, wrapped, strict=True))
-        return type(container)(wrapped)
 
     def _wrap_function(self, function: types.FunctionType) -> Callable[..., Any]:
         if isinstance(function.__globals__, _Globals):

@@ -34,6 +34,7 @@ def _flags_only(op: str) -> Callable[..., Expr]:
 
 
 def _or_on_flags(op: str, logical: str) -> Callable[..., Expr]:
+    """The operation on numbers, or the logical one on two booleans."""
     return lambda g, a, b: g.apply(logical if a.is_bool and b.is_bool else op, a, b)
 
 

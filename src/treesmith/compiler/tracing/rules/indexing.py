@@ -164,6 +164,7 @@ def set_item(tracer: Tracer, array: Array, key: Any, value: Any) -> None:
 
 
 def _stored(tracer: Tracer, old: Any, value: Any) -> np.ndarray:
+    """The cells that assigning the value to the old ones leaves."""
     (olds, news), _ = aligned(tracer, [old, value])
     return news if olds.flat[0].is_bool else cells_of(map(tracer.graph.number, news.flat), news.shape)
 
