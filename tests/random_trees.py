@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from treesmith.data.schema import Column, Schema
+from treesmith.tree.builder import structure_from_splits
 from treesmith.tree.model import Model
-from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE, Tree
+from treesmith.tree.splits import AxisCut, CategorySet, ObliqueCut
+from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, OBLIQUE, Tree
 
 COLUMNS = (
     Column('P&L <"net">'),
@@ -44,6 +46,9 @@ def random_model(
     n_scores = (len(classes) if classifier else len(score_names) or 1) if own_scores else None
     n_trees = rng.integers(2, 7) if forest else 1
     trees = tuple(random_tree(rng, schema, depth, kinds, n_scores) for _ in range(n_trees))
+    if classifier and not forest and drawn[3] < 0.5:  # some leaves give a class that their scores do not
+        chosen = rng.integers(-1, len(classes), trees[0].n_nodes)
+        trees = (trees[0].with_decision(np.where(trees[0].left < 0, chosen, -1)),)
     return Model(schema, trees, is_forest=bool(forest), metric_name="profit", score_names=score_names)
 
 
@@ -57,23 +62,12 @@ def random_tree(rng, schema, depth=5, kinds=(AXIS, CATEGORY, OBLIQUE), n_scores=
             splits.append(_random_split(rng, schema, kinds))
         else:
             left.append(-1)
-            splits.append((LEAF, -1, 0.0, False, [], []))
-    kind, feature, threshold, missing_left, terms, weights = zip(*splits, strict=True)
-    return Tree(
-        kind=np.array(kind, np.uint8),
-        left=np.array(left, np.int32),
-        feature=np.array(feature, np.int32),
-        threshold=np.array(threshold, np.float64),
-        missing_left=np.array(missing_left, bool),
-        term_start=np.cumsum([0, *map(len, terms)], dtype=np.int64),
-        terms=np.concatenate(terms).astype(np.int32),
-        term_weights=np.concatenate(weights).astype(np.float64),
-        **_random_figures(rng, np.array(left), schema, n_scores),
-    )
+            splits.append(None)
+    statistics = _random_statistics(rng, np.array(left), schema, n_scores)
+    return Tree.of(structure_from_splits(left, splits), **statistics)
 
 
 def _random_split(rng, schema, kinds):
-    """The kind, feature, threshold, missing side, terms and weights of one split."""
     columns = schema.columns
     ordered = [j for j, column in enumerate(columns) if column.kind != "category"]
     numbers = [j for j in ordered if columns[j].kind != "date"]
@@ -84,16 +78,16 @@ def _random_split(rng, schema, kinds):
     if kind == OBLIQUE:
         terms = rng.choice(numbers, rng.integers(2, min(len(numbers), 3) + 1), replace=False)
         weights = rng.choice([1, -1, 0.5, -0.1, 0.3, rng.normal()], len(terms))
-        return kind, -1, round(rng.normal(), 1), False, terms, weights
+        return ObliqueCut(tuple(terms), tuple(weights), round(rng.normal(), 1))
     if kind == CATEGORY:
         feature = rng.choice(levelled)
         n_levels = len(columns[feature].categories) or 5
         terms = np.sort(rng.choice(n_levels, rng.integers(1, n_levels + 1), replace=False))
-        return kind, feature, 0.0, missing_left, terms, np.zeros(len(terms))
+        return CategorySet(feature, tuple(terms), missing_left)
     feature = rng.choice(ordered)
     if rng.random() < 0.1:
-        return kind, feature, ALL_VALUES, False, [], []
-    return kind, feature, _random_threshold(rng, columns[feature]), missing_left, [], []
+        return AxisCut(feature, ALL_VALUES)
+    return AxisCut(feature, _random_threshold(rng, columns[feature]), missing_left)
 
 
 def _random_threshold(rng, column):
@@ -106,8 +100,8 @@ def _random_threshold(rng, column):
     return rng.choice([0.1, round(rng.normal(), 1), rng.normal(), rng.normal() * 1e-9])
 
 
-def _random_figures(rng, left, schema, n_scores):
-    """Figures that add up from the leaves. Few rows a leaf and coarse scores make ties common."""
+def _random_statistics(rng, left, schema, n_scores):
+    """Statistics that add up from the leaves. Few rows a leaf and coarse scores make ties common."""
     n_nodes = len(left)
     n_rows = rng.integers(1, 7, n_nodes).astype(float)
     if schema.classes is None:
@@ -126,8 +120,7 @@ def _random_figures(rng, left, schema, n_scores):
         "delta": delta,
         "gain": delta * n_rows,
         "shares": shares,
-        "scores": shares if n_scores is None else rng.integers(-3, 4, (n_nodes, n_scores)) / 10,
-    }
+    } | ({} if n_scores is None else {"scores": rng.integers(-3, 4, (n_nodes, n_scores)) / 10})
 
 
 def random_rows(model, n_rows=300, seed=0):

@@ -7,39 +7,30 @@ import numpy as np
 from tests.random_trees import random_model
 from treesmith.data.encode import encode
 from treesmith.data.schema import Column, Schema
+from treesmith.tree.builder import structure_from_splits
 from treesmith.tree.model import Model
 from treesmith.tree.predict import Predictor
-from treesmith.tree.tree import AXIS, LEAF, Tree
+from treesmith.tree.splits import AxisCut
+from treesmith.tree.tree import AXIS, NODE_NUMBERS, Tree
 
 
 def predictions(model, rows):
     """The answers and the class shares."""
     predictor, matrix = Predictor(model.trees), encode(rows, model.schema)
-    scores, classes = predictor.scores(matrix), model.schema.classes
-    return (scores if classes is None else classes[scores.argmax(axis=1)]), predictor.shares(matrix)
+    classes = model.schema.classes
+    answers = predictor.scores(matrix) if classes is None else predictor.answers(matrix, classes)
+    return answers, predictor.shares(matrix)
 
 
 def staircase(thresholds, column=None, missing_left=False):
     """A regression tree as deep as its ascending thresholds are many, which says how many lie below x."""
     n_nodes = 2 * len(thresholds) + 1
-    nodes = np.arange(n_nodes)
-    is_split = (nodes % 2 == 0) & (nodes < n_nodes - 1)
-    threshold = np.zeros(n_nodes)
-    threshold[is_split] = thresholds
-    values, unknown = (nodes // 2).astype(float)[:, None], np.full(n_nodes, np.nan)
-    tree = Tree(
-        np.where(is_split, AXIS, LEAF).astype(np.uint8),
-        np.where(is_split, nodes + 1, -1).astype(np.int32),
-        np.where(is_split, 0, -1).astype(np.int32),
-        threshold,
-        is_split & missing_left,
-        np.zeros(n_nodes + 1, np.int64),
-        np.zeros(0, np.int32),
-        np.zeros(0),
-        *[unknown] * 5,
-        shares=values,
-        scores=values,
-    )
+    left, splits = [-1] * n_nodes, [None] * n_nodes
+    left[:-1:2] = range(1, n_nodes, 2)
+    splits[:-1:2] = [AxisCut(0, threshold, missing_left) for threshold in thresholds]
+    values = (np.arange(n_nodes) // 2).astype(float)[:, None]
+    unknown = dict.fromkeys(NODE_NUMBERS, np.full(n_nodes, np.nan))
+    tree = Tree.of(structure_from_splits(left, splits), shares=values, **unknown)
     return Model(Schema((column or Column("x"),)), (tree,))
 
 
@@ -50,5 +41,5 @@ def large_forest(n_trees, classifier, seed=0):
     trees = [model.trees[k % len(model.trees)] for k in range(n_trees)]
     return replace(
         model,
-        trees=tuple(replace(tree, scores=rng.integers(4, size=tree.scores.shape) / 10) for tree in trees),
+        trees=tuple(tree.with_scores(rng.integers(4, size=tree.scores.shape) / 10) for tree in trees),
     )

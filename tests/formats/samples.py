@@ -11,7 +11,7 @@ from treesmith.formats.archive import read_archive, write_archive
 from treesmith.formats.json.document import from_document, to_document
 from treesmith.formats.json.text import parse, serialise
 from treesmith.tree.predict import Predictor
-from treesmith.tree.tree import Tree
+from treesmith.tree.tree import Structure, Tree
 
 
 def leaf(value=0.5, **keys):
@@ -63,9 +63,9 @@ def through_archive(model):
 def with_arrays(model, **arrays):
     """The model with some arrays of its last tree replaced."""
     last = model.trees[-1]
-    if "shares" in arrays and last.scores is last.shares:
-        arrays.setdefault("scores", arrays["shares"])
-    return dataclasses.replace(model, trees=(*model.trees[:-1], dataclasses.replace(last, **arrays)))
+    structure = Structure(**{name: arrays.pop(name, array) for name, array in last.routing.items()})
+    changed = Tree.of(structure, **last.statistics | arrays)
+    return dataclasses.replace(model, trees=(*model.trees[:-1], changed))
 
 
 def shares_of(model, rows):
@@ -90,7 +90,6 @@ def assert_same_model(found, expected):
     for name in ("columns", "classes", "target"):
         assert repr(getattr(found.schema, name)) == repr(getattr(expected.schema, name))
     for tree, original in zip(found.trees, expected.trees, strict=True):
-        assert (tree.scores is tree.shares) == (original.scores is original.shares)
         for field in dataclasses.fields(Tree):
             arrays = getattr(tree, field.name), getattr(original, field.name)
             np.testing.assert_array_equal(*arrays, strict=True, err_msg=field.name)

@@ -139,7 +139,7 @@ def test_a_version_1_classifier_opens_and_answers_as_it_always_did(name):
     leaves = Predictor(model.trees).leaves(rows)[:, 0]
     assert leaves.tolist() == [5, 6, 5, 3, 4]
     assert tree.shares[leaves[:2]].tolist() == [[1 / 3, 2 / 3], [0.75, 0.25]]
-    assert tree.scores[leaves].argmax(axis=1).tolist() == [0, 0, 0, 1, 0]
+    assert tree.decision[leaves].tolist() == [0, 0, 0, 1, 0]
     assert (tree.n_rows[5], tree.weight[5], tree.metric[5], tree.gain[0]) == (3, 4.5, np.inf, 2)
 
 

@@ -7,9 +7,11 @@ import numpy as np
 from treesmith.data.encode import encode
 from treesmith.data.schema import Column, Schema
 from treesmith.estimators.display import Displayable
+from treesmith.tree.builder import structure_from_splits
 from treesmith.tree.model import Model
 from treesmith.tree.predict import Predictor
-from treesmith.tree.tree import AXIS, CATEGORY, LEAF, OBLIQUE, Tree
+from treesmith.tree.splits import AxisCut, CategorySet, ObliqueCut
+from treesmith.tree.tree import Tree
 
 
 def shown(model):
@@ -19,21 +21,16 @@ def shown(model):
 
 
 def cut(feature, threshold, left, right, missing_left=True):
-    return {
-        "kind": AXIS,
-        "feature": feature,
-        "threshold": threshold,
-        "missing_left": missing_left,
-        "children": (left, right),
-    }
+    return {"split": AxisCut(feature, threshold, missing_left), "children": (left, right)}
 
 
 def among(feature, codes, left, right, missing_left=True):
-    return cut(feature, 0, left, right, missing_left) | {"kind": CATEGORY, "terms": dict.fromkeys(codes, 0)}
+    return {"split": CategorySet(feature, tuple(codes), missing_left), "children": (left, right)}
 
 
 def slanted(weights, threshold, left, right):
-    return cut(-1, threshold, left, right, False) | {"kind": OBLIQUE, "terms": weights}
+    split = ObliqueCut(tuple(weights), tuple(weights.values()), threshold)
+    return {"split": split, "children": (left, right)}
 
 
 def model_from(root, columns, classes=("no", "yes")):
@@ -51,31 +48,22 @@ def model_from(root, columns, classes=("no", "yes")):
     gini = 1 - (shares**2).sum(axis=1)
     total = gini * weight
     gain = np.where(left >= 0, total - total[left] - total[left + 1], 0)
-    splits = [
-        node if isinstance(node, dict) else cut(-1, 0, (), (), False) | {"kind": LEAF} for node in nodes
-    ]
-    terms = [split.get("terms", {}) for split in splits]
-    types = {"kind": np.uint8, "feature": np.int32, "threshold": float, "missing_left": bool}
-    tree = Tree(
-        **{name: np.array([split[name] for split in splits], dtype) for name, dtype in types.items()},
-        left=left,
-        term_start=np.cumsum([0, *map(len, terms)]),
-        terms=np.array([term for some in terms for term in some], np.int32),
-        term_weights=np.array([factor for some in terms for factor in some.values()], float),
+    tree = Tree.of(
+        structure_from_splits(left, [node["split"] if isinstance(node, dict) else None for node in nodes]),
         n_rows=weight.round(),
         weight=weight,
         metric=gini,
         delta=gain / weight,
         gain=gain,
         shares=shares,
-        scores=shares,
     )
     columns = tuple(column if isinstance(column, Column) else Column(column) for column in columns)
     return Model(Schema(columns, np.array(classes)), (tree,), metric_name="Gini")
 
 
 def with_arrays(model, **arrays):
-    return replace(model, trees=(replace(model.trees[0], **arrays),))
+    tree = model.trees[0]
+    return replace(model, trees=(Tree.of(tree, **tree.statistics | arrays),))
 
 
 def without_figures(model):

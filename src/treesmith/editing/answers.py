@@ -1,36 +1,12 @@
-"""The answers that a user set, which data must not change."""
+"""The predictions that a user set, which data must not change."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from treesmith.data.schema import Schema
-from treesmith.tree.model import Model
-from treesmith.tree.shape import numbers, parents
+from treesmith.tree.shape import parents
 from treesmith.tree.tree import Tree
-from treesmith.tree.wording import node_number_text
-
-FIXED = "fixed_answers"  # in a model's settings: the leaves' numbers, as text because they may be vast
-
-
-def fixed_leaves(model: Model) -> dict[int, int]:
-    """The index of each leaf whose answer is fixed, by its number."""
-    listed, tree = model.settings.get(FIXED, []), model.trees[0]
-    if not isinstance(listed, list) or not all(isinstance(it, str) and it.isdecimal() for it in listed):
-        raise ValueError(f'settings.{FIXED} must list node numbers as text, like ["4", "7"].')
-    if not listed:
-        return {}
-    wanted = {int(Decimal(text)) for text in listed}  # an edit may have removed some
-    return {it: index for index, it in enumerate(numbers(tree)) if it in wanted and tree.left[index] < 0}
-
-
-def with_fixed_leaves(model: Model, leaves: Iterable[int]) -> Model:
-    settings = {name: value for name, value in model.settings.items() if name != FIXED}
-    listed = [node_number_text(int(number)) for number in sorted(leaves)]
-    return replace(model, settings=settings | ({FIXED: listed} if listed else {}))
 
 
 def class_index(schema: Schema, label: Any) -> int:
@@ -41,42 +17,56 @@ def class_index(schema: Schema, label: Any) -> int:
     return int(found[0])
 
 
-def scores_of(schema: Schema, answer: Any) -> list[float]:
-    """The scores that give this answer."""
-    if schema.classes is not None:
-        return (np.arange(len(schema.classes)) == class_index(schema, answer)).astype(float).tolist()
+def regression_values(answer: Any) -> list[float]:
     values = np.atleast_1d(answer)
     if values.dtype.kind not in "biuf" or values.ndim > 1 or not values.size or not np.isfinite(values).all():
         raise ValueError(f"A regression tree's answer is a finite number, or several; got {answer!r}.")
     return values.astype(float).tolist()
 
 
-def with_answers(tree: Tree, schema: Schema, answers: Mapping[int, Any], metric_answers: bool) -> Tree:
-    """Make the leaves with these indices give the answers that these scores give.
+def with_fixed_answers(
+    tree: Tree, schema: Schema, leaves: np.ndarray, answers: np.ndarray, metric_answers: bool
+) -> Tree:
+    """Fix these leaves to the `answers`: a class index each or, for a regressor, a row of numbers each.
 
     Shares that come from rows stay. If `metric_answers`, a leaf's metric is what the metric's own answer
     achieves, so it is not known for another.
     """
-    if not answers:
+    if not len(leaves):
         return tree
-    shares, scores, metric, delta = (it.copy() for it in (tree.shares, tree.scores, tree.metric, tree.delta))
-    errors, parent = None if tree.errors is None else tree.errors.copy(), parents(tree)
-    for leaf, wanted in answers.items():
-        if len(wanted) != scores.shape[1]:
-            raise ValueError(
-                f"A leaf's answer is set to {len(wanted)} numbers, but it needs {scores.shape[1]}."
-            )
-        is_classifier = schema.classes is not None
-        if scores[leaf].argmax() == np.argmax(wanted) if is_classifier else (scores[leaf] == wanted).all():
-            continue
-        scores[leaf] = wanted
-        is_bare_answer = not tree.n_rows[leaf] > 0 and (not is_classifier or shares[leaf].max() == 1)
-        if is_bare_answer and len(wanted) == shares.shape[1]:
-            shares[leaf] = wanted
-        if errors is not None:
-            errors[leaf] = np.nan
-        if metric_answers or not is_classifier:
-            metric[leaf] = np.nan
-            delta[parent[leaf]] = np.nan if leaf else 0.0
-    scores = shares if np.array_equal(scores, shares, equal_nan=True) else scores
-    return replace(tree, shares=shares, scores=scores, metric=metric, delta=delta, errors=errors)
+    if schema.classes is None:
+        result = _with_values(tree, leaves, answers)
+        changed = leaves[(tree.scores[leaves] != answers).any(axis=1)]
+    else:
+        result = _with_classes(tree, leaves, answers)
+        changed = leaves[tree.decision[leaves] != answers]
+    arrays = {name: array.copy() for name, array in result.statistics.items()}
+    arrays["is_fixed"][leaves] = True
+    if "errors" in arrays:
+        arrays["errors"][changed] = np.nan
+    if metric_answers or schema.classes is None:
+        arrays["metric"][changed] = np.nan
+        arrays["delta"][parents(tree)[changed[changed > 0]]] = np.nan
+    return Tree.of(tree, **arrays)
+
+
+def _with_classes(tree: Tree, leaves: np.ndarray, classes: np.ndarray) -> Tree:
+    """A leaf that has seen no rows and is certain of its class, as `Leaf("yes")` is, stays certain."""
+    shares, decision = tree.shares.copy(), tree.decision.copy()
+    is_bare = ~(tree.n_rows[leaves] > 0) & (shares[leaves].max(axis=1) == 1) & (decision[leaves] != classes)
+    shares[leaves[is_bare]] = np.arange(shares.shape[1]) == classes[is_bare, np.newaxis]
+    decision[leaves] = classes
+    return tree.with_shares(shares).with_decision(decision)
+
+
+def _with_values(tree: Tree, leaves: np.ndarray, values: np.ndarray) -> Tree:
+    """A leaf that has seen no rows has no mean of y to keep, so its mean follows its value."""
+    shares, scores = tree.shares.copy(), tree.scores.copy()
+    width = values.shape[1]
+    if width != scores.shape[1]:
+        raise ValueError(f"A leaf's answer is set to {width} numbers, but it needs {scores.shape[1]}.")
+    if width == 1:
+        is_bare = ~(tree.n_rows[leaves] > 0) & (scores[leaves] != values)[:, 0]
+        shares[leaves[is_bare]] = values[is_bare]
+    scores[leaves] = values
+    return tree.with_shares(shares).with_scores(scores)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from treesmith.editing.answers import fixed_leaves
 from treesmith.fitting.record import BUDGET
 from treesmith.metrics.flags import BUDGET_ROUNDING
 from treesmith.tree.flags import flagged_leaves, monotone_flags, with_flags
@@ -38,8 +37,7 @@ def _unflagged_to_fit(model: Model, leaves: list[int], room: float, directions: 
     for leaf in sorted(leaves, key=lambda leaf: tree.scores[leaf, positive]):
         if _most_flagged(tree, flags) > room * (1 + BUDGET_ROUNDING):
             flags[leaf] = False
-    is_fixed = np.isin(np.arange(tree.n_nodes), list(fixed_leaves(model).values()))
-    flags = np.where(is_fixed, flags, monotone_flags(tree, flags | is_fixed, positive, directions))
+    flags = np.where(tree.is_fixed, flags, monotone_flags(tree, flags | tree.is_fixed, positive, directions))
     return replace(model, trees=(with_flags(tree, flags, positive),))
 
 
@@ -48,8 +46,7 @@ def require_budget(model: Model, number: int) -> None:
     if BUDGET not in model.settings:
         return
     tree, (room, positive) = model.trees[0], _budget(model)
-    flags = flagged_leaves(tree, positive)
-    flags[list(fixed_leaves(model).values())] = False
+    flags = flagged_leaves(tree, positive) & ~tree.is_fixed
     if _most_flagged(tree, flags) > room * (1 + BUDGET_ROUNDING):
         raise ValueError(
             f"With another split at node {node_number_text(int(number))}, other rows reach the flagged "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treesmith.data.schema import Schema
-from treesmith.editing.answers import fixed_leaves, scores_of, with_answers, with_fixed_leaves
+from treesmith.editing.answers import class_index, regression_values, with_fixed_answers
 from treesmith.editing.from_nodes import at_node, is_open, numbered, read_nodes
 from treesmith.editing.nodes import UNWRITTEN, CategorySplit, Node, Split
 from treesmith.editing.schemas import NO_TABLE, with_written_categories, with_written_columns
@@ -24,35 +24,36 @@ OpenSplits = dict[int, Node]
 def written_model(root: Node, schema: Schema) -> tuple[Model, OpenSplits]:
     """The model of some node objects, and the splits in it whose cut is left to the data."""
     draft = read_nodes(root, schema)
-    return with_fixed_leaves(Model(schema, (draft.tree,)), draft.fixed_leaves), draft.open_splits
+    return Model(schema, (draft.tree,)), draft.open_splits
 
 
 def collapsed(model: Model, numbers: list[int]) -> Model:
     tree = model.trees[0]
     keep = np.ones(tree.n_nodes, bool)
     keep[[index_of(tree, number) for number in numbers]] = False
-    model = replace(model, trees=(with_every_answer(keep_splits(tree, keep)),))
-    return with_fixed_leaves(model, fixed_leaves(model))
+    return replace(model, trees=(with_every_answer(keep_splits(tree, keep)),))
 
 
 def with_answer(model: Model, number: int, answer: Any) -> Model:
     """Fix a leaf's answer or, with None, leave it to the data again."""
-    tree, fixed = model.trees[0], fixed_leaves(model)
+    tree, schema = model.trees[0], model.schema
     leaf = index_of(tree, number)
     with at_node(int(number)):
         if tree.left[leaf] >= 0:
             raise ValueError("It is a split, and only a leaf has an answer; collapse it first.")
         if answer is None:
-            return with_fixed_leaves(model, fixed.keys() - {number})
-        measured = np.setdiff1d(np.flatnonzero(tree.n_rows > 0), list(fixed.values()))
-        metric_answers = (tree.scores[measured] != tree.shares[measured]).any()
-        tree = with_answers(tree, model.schema, {leaf: scores_of(model.schema, answer)}, bool(metric_answers))
-    return with_fixed_leaves(replace(model, trees=(tree,)), {*fixed, number})
+            tree = replace(tree, is_fixed=tree.is_fixed & (np.arange(tree.n_nodes) != leaf))
+        else:
+            wanted = regression_values(answer) if schema.classes is None else class_index(schema, answer)
+            is_measured = (tree.n_rows > 0) & ~tree.is_fixed
+            metric_answers = bool((tree.scores[is_measured] != tree.shares[is_measured]).any())
+            tree = with_fixed_answers(tree, schema, np.array([leaf]), np.array([wanted]), metric_answers)
+    return replace(model, trees=(tree,))
 
 
 def with_split(model: Model, number: int, split: Node) -> tuple[Model, OpenSplits]:
     """Put a split at this node. Below a side that it does not write, what was there stays."""
-    tree, schema, fixed = model.trees[0], model.schema, set(fixed_leaves(model))
+    tree, schema = model.trees[0], model.schema
     index, number = index_of(tree, number), int(number)
     nodes = numbered(split, number)
     if split.is_leaf:
@@ -60,29 +61,28 @@ def with_split(model: Model, number: int, split: Node) -> tuple[Model, OpenSplit
     with_written = with_written_columns if model.settings.get(NO_TABLE) else with_written_categories
     schema = replace(schema, columns=with_written(schema.columns, nodes))
     split = _with_missing_side(split, model, index)
-    parts = [(number, split, False)]
-    if tree.left[index] >= 0:
-        sides = [
-            (2 * number + side, it, False) for side, it in enumerate(split.children) if it is not UNWRITTEN
-        ]
-        parts = [(number, replace(split, left=UNWRITTEN, right=UNWRITTEN), True), *sides]  # type: ignore[call-arg]
+    parts = {number: split}
+    keeps_children = tree.left[index] >= 0
+    if keeps_children:
+        parts = {number: replace(split, left=UNWRITTEN, right=UNWRITTEN)}  # type: ignore[call-arg]
+        parts |= {2 * number + k: child for k, child in enumerate(split.children) if child is not UNWRITTEN}
     open_splits: OpenSplits = {}
-    for place, node, keep_children in parts:
+    for place, node in parts.items():
         draft = read_nodes(node, schema, place, tree.scores.shape[1])
-        tree = graft(tree, {index_of(tree, place): draft.tree}, keep_children)
+        tree = graft(tree, {index_of(tree, place): draft.tree}, keeps_children and place == number)
         open_splits |= draft.open_splits
-        if not keep_children:
-            fixed = {it for it in fixed if not _is_within(it, place)} | set(draft.fixed_leaves)
     was, index = index, index_of(tree, number)
-    keeps_children = parts[-1][2]
-    if keeps_children and not open_splits and split_at(model.trees[0], was) == split_at(tree, index):
+    only_the_split_changes = keeps_children and len(parts) == 1 and not open_splits
+    if only_the_split_changes and split_at(model.trees[0], was) == split_at(tree, index):
         return model, {}
     stale = below(tree, index)
     tree = with_every_answer(without_statistics(tree, stale))
-    if tree.n_rows[index] > 0:  # the finest shares that are still true of the rows below are this node's
-        stale[[index_of(tree, place) for place, it in nodes if it.is_leaf and it.probabilities]] = False
-        tree = replace(tree, shares=np.where(stale[:, None], tree.shares[index], tree.shares))
-    return with_fixed_leaves(replace(model, schema=schema, trees=(tree,)), fixed), open_splits
+    if tree.n_rows[index] > 0:
+        # The best probabilities that still hold below are this node's. The scores keep the predictions.
+        stale[[index_of(tree, place) for place, node in nodes if node.is_leaf and node.probabilities]] = False
+        shares = np.where(stale[:, np.newaxis], tree.shares[index], tree.shares)
+        tree = replace(tree, shares=shares, has_own_scores=True)
+    return replace(model, schema=schema, trees=(tree,)), open_splits
 
 
 def _with_missing_side(split: Node, model: Model, index: int) -> Node:
@@ -97,7 +97,3 @@ def _with_missing_side(split: Node, model: Model, index: int) -> Node:
     if could_name_it and schema.position(split.feature) == feature:  # another column's name may be this index
         return replace(split, missing="left" if tree.missing_left[index] else "right")
     return split
-
-
-def _is_within(number: int, top: int) -> bool:
-    return number >> max(number.bit_length() - top.bit_length(), 0) == top

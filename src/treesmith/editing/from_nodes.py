@@ -12,7 +12,7 @@ import numpy as np
 
 from treesmith.data.scalars import plain_category
 from treesmith.data.schema import Schema
-from treesmith.editing.answers import class_index, scores_of
+from treesmith.editing.answers import class_index, regression_values
 from treesmith.editing.nodes import CategorySplit, Leaf, Node, ObliqueSplit, Split
 from treesmith.formats.handwritten import (
     MAX_WRITTEN_NODES,
@@ -36,7 +36,14 @@ class Draft(NamedTuple):
 
     tree: Tree
     open_splits: dict[int, Node]  # by number, parents first
-    fixed_leaves: list[int]
+
+
+class _WrittenLeaf(NamedTuple):
+    """What a `Leaf` predicts."""
+
+    scores: list[float]  # a classifier's probabilities, or a regressor's values
+    decision: int = -1
+    is_fixed: bool = False
 
 
 def numbered(root: Node, number: int = 1) -> list[tuple[int, Node]]:
@@ -59,36 +66,31 @@ def read_nodes(root: Node, schema: Schema, root_number: int = 1, n_scores: int |
     nodes = numbered(root, root_number)
     left: list[int] = []
     splits: list[SplitRule | None] = []
-    predictions: dict[int, tuple[list[float], list[float]]] = {}
+    leaves: dict[int, _WrittenLeaf] = {}
     n_placed = 1
     for index, (number, node) in enumerate(nodes):
         left.append(-1 if node.is_leaf else n_placed)
         n_placed += len(node.children)
         with at_node(number):
             splits.append(None if node.is_leaf else _read_split(node, schema))
-            if node.is_leaf and (prediction := _read_leaf(node, schema)):
-                predictions[index] = prediction
-                width = len(prediction[1])
+            if isinstance(node, Leaf) and (node.answer is not None or node.probabilities is not None):
+                leaves[index] = _read_leaf(node, schema)
+                width = len(leaves[index].scores)
                 n_scores = n_scores or width
                 if width != n_scores:
                     raise ValueError(f"The answer has {width} numbers, but the others have {n_scores}.")
     n_shares = 1 if schema.classes is None else len(schema.classes)
-    shares, scores = (np.full((len(nodes), width), np.nan) for width in (n_shares, n_scores or n_shares))
-    for index, prediction in predictions.items():
-        shares[index], scores[index] = prediction
-    is_split = np.array(left) >= 0
-    arrays: dict[str, np.ndarray] = {
-        name: np.full(len(nodes), np.nan) for name in ("n_rows", "weight", "metric")
-    }
-    arrays |= {name: np.where(is_split, np.nan, 0.0) for name in ("delta", "gain")}
-    if not np.array_equal(scores, shares, equal_nan=True):
-        arrays["scores"] = scores
-    tree = Tree.of(structure_from_splits(left, splits), shares=shares, **arrays)
-    return Draft(
-        with_means_of_leaves(tree, np.flatnonzero(is_split).tolist()),
-        {number: node for number, node in nodes if is_open(node)},
-        [number for number, it in nodes if isinstance(it, Leaf) and it.fixed and it.answer is not None],
-    )
+    unknown = _WrittenLeaf([math.nan] * (n_scores or n_shares))
+    rows = [leaves.get(index, unknown) for index in range(len(nodes))]
+    scores, decision, is_fixed = map(np.array, zip(*rows, strict=True))
+    structure = structure_from_splits(left, splits)
+    is_split = structure.left >= 0
+    arrays = {name: np.where(is_split, np.nan, 0.0) for name in ("delta", "gain")}
+    arrays |= {name: np.full(len(nodes), np.nan) for name in ("n_rows", "weight", "metric")}
+    tree = Tree.of(structure, shares=scores[:, :n_shares].copy(), is_fixed=is_fixed, **arrays)
+    tree = tree.with_scores(scores).with_decision(decision)
+    open_splits = {number: node for number, node in nodes if is_open(node)}
+    return Draft(with_means_of_leaves(tree, np.flatnonzero(is_split).tolist()), open_splits)
 
 
 @contextmanager
@@ -105,20 +107,24 @@ def is_open(node: Node) -> bool:
     return any(getattr(node, name, ...) is None for name in ("threshold", "categories"))
 
 
-def _read_leaf(leaf: Node, schema: Schema) -> tuple[list[float], list[float]] | None:
-    scores = None if leaf.answer is None else scores_of(schema, leaf.answer)
-    if leaf.probabilities is None:
-        return (scores[: 1 if schema.classes is None else None], scores) if scores else None
+def _read_leaf(leaf: Leaf, schema: Schema) -> _WrittenLeaf:
+    is_fixed = bool(leaf.fixed) and leaf.answer is not None
     if schema.classes is None:
-        raise ValueError("A regression tree's leaf has no probabilities.")
+        if leaf.probabilities is not None:
+            raise ValueError("A regression tree's leaf has no probabilities.")
+        return _WrittenLeaf(regression_values(leaf.answer), -1, is_fixed)
+    decision = -1 if leaf.answer is None else class_index(schema, leaf.answer)
     given, shares = leaf.probabilities, [0.0] * len(schema.classes)
+    if given is None:
+        shares[decision] = 1.0
+        return _WrittenLeaf(shares, decision, is_fixed)
     if not isinstance(given, Mapping) or not all(isinstance(p, Real) and p >= 0 for p in given.values()):
         raise ValueError(f"probabilities must be a dict of numbers from 0 to 1, by class; got {given!r}.")
     for label, share in given.items():
         shares[class_index(schema, label)] = float(share)
     if abs(sum(shares) - 1) > PROBABILITY_SUM_TOLERANCE or max(shares) > 1:
         raise ValueError(f"The probabilities sum to {sum(shares):.10g}, but must sum to 1.")
-    return shares, scores if scores and np.argmax(scores) != np.argmax(shares) else shares
+    return _WrittenLeaf(shares, decision, is_fixed)
 
 
 @singledispatch

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.editing.answers import fixed_leaves
 from treesmith.editing.from_nodes import at_node
 from treesmith.editing.session import EditSession
 from treesmith.fitting.fitter import TreeFitter, new_fitter
@@ -30,15 +29,15 @@ VALUES_PER_FITTER = 100_000  # rows times features
 
 def chosen_leaves(model: Model, numbers: list[int] | None) -> list[int]:
     """The indices of these leaves; by default, of all whose answer is not fixed."""
-    tree, fixed = model.trees[0], fixed_leaves(model)
+    tree = model.trees[0]
     if numbers is None:
-        return np.setdiff1d(np.flatnonzero(tree.left < 0), list(fixed.values())).tolist()
+        return np.flatnonzero((tree.left < 0) & ~tree.is_fixed).tolist()
     leaves = {index_of(tree, number): int(number) for number in numbers}
     for leaf, number in leaves.items():
         with at_node(number):
             if tree.left[leaf] >= 0:
                 raise ValueError("It is a split, and a tree grows on from leaves; collapse it first.")
-            if number in fixed:
+            if tree.is_fixed[leaf]:
                 raise ValueError("Its answer is fixed; release it first, by set_answer with None.")
     return list(leaves)
 

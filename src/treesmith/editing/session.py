@@ -11,7 +11,7 @@ from treesmith.data.encode import learn_columns, new_categories
 from treesmith.data.schema import Schema
 from treesmith.data.table import open_table
 from treesmith.data.targets import read_classes
-from treesmith.editing.answers import fixed_leaves, with_answers
+from treesmith.editing.answers import with_fixed_answers
 from treesmith.editing.changes import OpenSplits, written_model
 from treesmith.editing.cuts import Cuts
 from treesmith.editing.from_nodes import at_node
@@ -29,9 +29,10 @@ from treesmith.splitting.settings import GrowthSettings
 from treesmith.tree.builder import graft
 from treesmith.tree.edit import with_every_answer
 from treesmith.tree.model import Model
-from treesmith.tree.monotone import clipped_with_metric, is_monotone, split_directions
+from treesmith.tree.monotone import clipped_with_metric, is_monotone
 from treesmith.tree.shape import index_of
-from treesmith.tree.tree import CATEGORY, OBLIQUE, Tree
+from treesmith.tree.splits import orders_its_sides, summed_features
+from treesmith.tree.tree import CATEGORY, Tree
 from treesmith.tree.wording import node_number_text
 
 
@@ -78,17 +79,16 @@ class EditSession:
     def refit(self, model: Model) -> Fitted:
         """The model's splits and fixed answers, with the statistics and the other answers of the rows."""
         tree, problem, directions = model.trees[0], self.problem, self.settings.monotone
-        answers = {leaf: tree.scores[leaf] for leaf in fixed_leaves(model).values()}
-        if model.schema.classes is not None:
-            answers = {leaf: np.arange(len(scores)) == scores.argmax() for leaf, scores in answers.items()}
+        fixed = np.flatnonzero(tree.is_fixed)
+        answers = tree.scores[fixed] if model.schema.classes is None else tree.decision[fixed]
         if calibration := problem.metric.calibration:
-            flags = {leaf: bool(scores[calibration.positive]) for leaf, scores in answers.items()}
+            flags = {leaf: bool(tree.decision[leaf] == calibration.positive) for leaf in fixed.tolist()}
             measured, problem, compiled = calibrate_given_splits(tree, problem, directions, flags)
         else:
             compiled = problem.compile()
             measured = with_every_answer(refit(tree, problem.X, compiled, self.answering), tree)
             measured = clipped_with_metric(measured, directions)
-        measured = with_answers(measured, model.schema, answers, problem.metric.has_prediction)
+        measured = with_fixed_answers(measured, model.schema, fixed, answers, problem.metric.has_prediction)
         warn_unless_monotone(measured, directions)
         return MetricRecord.of(problem, compiled).fitted(problem.schema, [measured], False, model.settings)
 
@@ -103,14 +103,13 @@ class EditSession:
 
 def warn_unless_monotone(tree: Tree, directions: np.ndarray) -> None:
     """What the user fixed stays, and clipping cannot order the sides of every split that they may write."""
-    is_unordered = np.repeat(tree.kind == OBLIQUE, np.diff(tree.term_start))
-    is_set = (tree.kind == CATEGORY) & (split_directions(tree, directions) == 0)
-    unordered = np.concatenate([tree.terms[is_unordered], tree.feature[is_set]])
-    if tree.shares.shape[1] == 2:  # only the class can be set by hand, and the scores carry rounding
-        tree = replace(tree, scores=np.eye(2)[tree.scores.argmax(axis=1)])
+    is_set = (tree.kind == CATEGORY) & ~orders_its_sides(tree)
+    unordered = np.concatenate([summed_features(tree)[1], tree.feature[is_set]])
+    # Only the class can be set by hand, and the scores carry rounding.
+    levels = tree.decision[:, np.newaxis].astype(float) if tree.shares.shape[1] == 2 else None
     if directions[unordered].any():
         cause = "one of its columns is in an oblique split, or in a category split that is not a cut"
-    elif not is_monotone(tree, directions):
+    elif not is_monotone(tree, directions, levels):
         cause = "an answer that was set by hand is out of order"
     else:
         return

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from treesmith.data.schema import Column, Name, Schema
-from treesmith.editing.answers import fixed_leaves
 from treesmith.editing.nodes import CategorySplit, Leaf, Node, ObliqueSplit, Side, Split
 from treesmith.tree.conditions import levels_of
 from treesmith.tree.model import Model
@@ -20,7 +19,7 @@ from treesmith.tree.wording import date_text
 
 def node_of(model: Model, number: int) -> Node:
     """The node with this number, and all below it, with their statistics."""
-    tree, fixed = model.trees[0], set(fixed_leaves(model).values())
+    tree = model.trees[0]
     labels = None if model.schema.classes is None else model.schema.classes.tolist()
     places = [(index_of(tree, number), int(number))]
     for index, number in places:
@@ -30,7 +29,7 @@ def node_of(model: Model, number: int) -> Node:
     for index, number in reversed(places):
         facts: dict[str, Any] = _statistics(tree, index, labels) | {"number": number}
         if (left := tree.left.item(index)) < 0:
-            made[index] = Leaf(fixed=index in fixed, **facts)
+            made[index] = Leaf(fixed=tree.is_fixed.item(index), **facts)
         else:
             facts |= {"left": made.pop(left), "right": made.pop(left + 1)}
             made[index] = split_of(model.schema, tree, index, delta=_known(tree.delta.item(index)), **facts)
@@ -98,7 +97,7 @@ def _statistics(tree: Tree, index: int, labels: list[Any] | None) -> dict[str, A
     shares = tree.shares[index].tolist()
     counts = [0.0] * len(labels) if rows == 0 else (tree.observed_shares[index] * tree.weight[index]).tolist()
     return facts | {
-        "answer": None if any(map(math.isnan, scores)) else labels[scores.index(max(scores))],
+        "answer": None if any(map(math.isnan, scores)) else labels[tree.decision.item(index)],
         "probabilities": None if math.isnan(shares[0]) else dict(zip(labels, shares, strict=True)),
         "counts": None if np.isnan(counts).any() else dict(zip(labels, map(_count, counts), strict=True)),
     }

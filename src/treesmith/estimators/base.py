@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from treesmith.data.alignment import check_row_arguments
 from treesmith.data.encode import encode
 from treesmith.data.metric_data import check_metric_data_length
-from treesmith.editing.answers import fixed_leaves
 from treesmith.estimators.display import Displayable
 from treesmith.estimators.positional import Function, refusing_misplaced_weights
 from treesmith.fitting.arguments import Arguments, read_scored_rows
@@ -259,10 +258,9 @@ class Classifier(ClassifierMixin, TreeEstimator):
             probabilities = self.predict_proba(X)
             check_metric_data_length(metric_data, len(probabilities))
             answers = self._metric().choose_answers(self.classes_, probabilities, metric_data)
-            if not self.is_forest and (fixed := list(fixed_leaves(self.model_).values())):
+            if (tree := self.model_.trees[0]).is_fixed.any():
                 leaves = self._leaves(X)[:, 0]
-                own = self.model_.trees[0].scores.argmax(axis=1)[leaves]
-                answers = np.where(np.isin(leaves, fixed), own, answers)
+                answers = np.where(tree.is_fixed[leaves], tree.decision[leaves], answers)
             return self.classes_[answers]
         predictor, matrix, n_threads = self._prepare(X)
         return predictor.answers(matrix, self.classes_, n_threads)

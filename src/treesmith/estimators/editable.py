@@ -7,7 +7,6 @@ from typing import Any, Self
 from sklearn.base import clone
 
 from treesmith.editing.alternatives import COLUMNS, alternative_rows
-from treesmith.editing.answers import fixed_leaves
 from treesmith.editing.budget import require_budget, with_collapsed_in_budget, with_released_in_budget
 from treesmith.editing.changes import collapsed, with_answer, with_split
 from treesmith.editing.nodes import Node
@@ -19,6 +18,7 @@ from treesmith.estimators.positional import refusing_misplaced_weights
 from treesmith.fitting.arguments import Arguments
 from treesmith.runtime.extras import require
 from treesmith.tree.model import Model
+from treesmith.tree.shape import index_of
 
 _SIZE_LIMITS = ("max_depth", "max_leaf_nodes", "ccp_alpha")
 
@@ -43,7 +43,8 @@ class Editable(TreeEstimator):
         except that a flag which breaks the budget goes at once.
         """
         model = with_answer(self._fitted_model(), leaf, answer)
-        if answer is None and int(leaf) in fixed_leaves(self._fitted_model()):
+        tree = self._fitted_model().trees[0]
+        if answer is None and tree.is_fixed[index_of(tree, leaf)]:
             model = with_released_in_budget(model, leaf, self._config().monotone_directions(model.schema))
         return self._as(model)
 

@@ -8,7 +8,6 @@ from scipy import sparse
 from sklearn.utils import Bunch
 
 from treesmith.data.alignment import check_row_arguments
-from treesmith.editing.answers import fixed_leaves
 from treesmith.estimators.base import Classifier, Regressor, lazy_on_dask
 from treesmith.estimators.editable import Editable
 from treesmith.estimators.positional import refusing_misplaced_weights
@@ -60,9 +59,7 @@ class DecisionTree(Editable):
     def merge_splits(self) -> Self:
         """A new model without the splits that change no decision: it predicts the same, with fewer leaves."""
         model = self._fitted_model()
-        merged = merge_same_answers(
-            self.tree_, model.schema.classes is not None, list(fixed_leaves(model).values())
-        )
+        merged = merge_same_answers(self.tree_, model.schema.classes is not None)
         return self._as(replace(model, trees=(merged,)))
 
     def _fit(self, given: Arguments, groups: Any) -> None:

@@ -136,8 +136,8 @@ class _HeldOutEarnings:
             trained, tested = (node_sums(self.prices.terms, tree, leaves, side) for side in (train, test))
             return (self.prices.slopes(trained) * tested).sum(axis=1)
         held_out = refit(tree, X, self.fitter.compiled, test)
-        if tree.scores is not tree.shares and self.fitter.problem.schema.classes is not None:
-            per_row = held_out.scores[np.arange(tree.n_nodes), tree.scores.argmax(axis=1)]
+        if tree.has_own_scores and self.fitter.problem.schema.classes is not None:
+            per_row = held_out.scores[np.arange(tree.n_nodes), tree.decision]
         else:  # the fall in squared error
             answers, truth = tree.scores - tree.scores[0], held_out.scores - tree.scores[0]
             per_row = (answers * (2 * truth - answers)).sum(axis=1)

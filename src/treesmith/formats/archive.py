@@ -11,13 +11,12 @@ import numpy as np
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
-from treesmith.formats.json.params import read_params, write_params
+from treesmith.formats.json.params import read_params, with_read_trees, write_params
 from treesmith.formats.json.schema import STRICT, Params, check_version, checked
 from treesmith.formats.json.text import MAX_JSON_BYTES, parse, serialise
 from treesmith.formats.validation import ArraySizes, sizes_of, validate_model
 from treesmith.tree.builder import joined_array, separate_trees
 from treesmith.tree.model import Model
-from treesmith.tree.monotone import without_false_counts
 
 ARCHIVE_VERSION = 1
 MAGIC = b"PK"
@@ -49,6 +48,7 @@ class ArchiveHeader(TypedDict):
     n_scores: Count | None
     has_errors: bool
     is_clipped: NotRequired[bool]
+    has_overrides: NotRequired[bool]
 
 
 _HEADER = TypeAdapter(ArchiveHeader)
@@ -66,7 +66,8 @@ def write_archive(model: Model, file: IO[bytes]) -> None:
         "n_terms": sizes.n_terms,
         "n_scores": sizes.n_scores,
         "has_errors": sizes.has_errors,
-    } | ({"is_clipped": True} if sizes.is_clipped else {})
+    }
+    header |= {name: True for name in ("is_clipped", "has_overrides") if getattr(sizes, name)}
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=COMPRESSION_LEVEL) as archive:
         with archive.open(_HEADER_NAME, "w") as member:
             member.write(serialise(header))
@@ -90,9 +91,7 @@ def read_archive(file: IO[bytes]) -> Model:
     if arrays["n_terms"].sum(dtype=np.int64) != header["n_terms"]:
         raise ValueError("the file is damaged: its nodes do not own exactly its terms")
     trees = separate_trees(arrays, header["tree_sizes"])
-    model = replace(read_params(header["params"]), trees=trees, is_forest=header["is_forest"])
-    validate_model(model)
-    return replace(model, trees=tuple(map(without_false_counts, trees)))
+    return with_read_trees(replace(read_params(header["params"]), is_forest=header["is_forest"]), trees)
 
 
 def _sizes_in(header: ArchiveHeader) -> ArraySizes:
@@ -103,6 +102,7 @@ def _sizes_in(header: ArchiveHeader) -> ArraySizes:
         n_scores=header["n_scores"],
         has_errors=header["has_errors"],
         is_clipped=header.get("is_clipped", False),
+        has_overrides=header.get("has_overrides", False),
     )
 
 

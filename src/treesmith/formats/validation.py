@@ -27,6 +27,7 @@ class ArraySizes(NamedTuple):
     n_scores: int | None  # None where the scores are the shares
     has_errors: bool
     is_clipped: bool
+    has_overrides: bool
 
     def forms(self) -> ArrayForms:
         """Those of the arrays that an archive holds, in which `n_terms` stands for `term_start`."""
@@ -47,6 +48,8 @@ class ArraySizes(NamedTuple):
             forms["errors"] = float, (self.n_nodes, self.n_scores or self.n_shares)
         if self.is_clipped:
             forms["unclipped_shares"] = forms["shares"]
+        if self.has_overrides:
+            forms["decision_override"] = np.int32, nodes
         forms["n_terms"] = np.int32, nodes
         return {name: (np.dtype(dtype), shape) for name, (dtype, shape) in forms.items()}
 
@@ -79,9 +82,10 @@ def sizes_of(model: Model) -> ArraySizes:
         n_nodes=sum(tree.n_nodes for tree in model.trees),
         n_terms=sum(len(tree.terms) for tree in model.trees),
         n_shares=1 if classes is None else len(classes),
-        n_scores=first.scores.shape[-1] if model.answers_by_metric else None,
+        n_scores=first.scores.shape[-1] if model.has_own_scores else None,
         has_errors=first.errors is not None,
         is_clipped=any(tree.unclipped_shares is not None for tree in model.trees),
+        has_overrides=any(tree.decision_override is not None for tree in model.trees),
     )
 
 
@@ -123,7 +127,7 @@ def _check_forms(model: Model) -> None:
     expected = [
         (name, dtype, shape[1:]) for name, (dtype, shape) in sizes.forms().items() if name != "n_terms"
     ]
-    expected.append(("term_start", np.dtype(np.int64), ()))
+    expected += [("term_start", np.dtype(np.int64), ()), ("is_fixed", np.dtype(bool), ())]
     for index, tree in enumerate(model.trees):
         n_nodes, n_terms = tree.n_nodes, len(tree.terms)
         if n_nodes % 2 == 0:
@@ -238,6 +242,11 @@ def _check_predictions(nodes: _NodeChecks) -> None:
     for name in ("n_rows", "weight"):
         nodes.require(~(nodes.joined(name) < 0), "its number of rows or their weight is negative")
     nodes.require(~np.isinf(nodes.joined("n_rows")), "its number of rows is not finite")
+    if any(tree.decision_override is not None for tree in nodes.trees):
+        override, classes = nodes.joined("decision_override"), nodes.schema.classes
+        nodes.require((override == -1) | (len(nodes.trees) == 1), "it has a decision, which a forest ignores")
+        n_classes = 0 if classes is None else len(classes)
+        nodes.require((override >= -1) & (override < n_classes), "its decision is not one of the classes")
     # Tree by tree would be slow for many small trees, and all at once would copy the largest array.
     n_batches = min(len(nodes.trees), 16)
     for batch in np.array_split(np.arange(len(nodes.trees)), n_batches):

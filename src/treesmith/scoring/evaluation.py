@@ -157,7 +157,7 @@ def _leaf_columns(model: Model, rows: Problem, measured: Tree, knows_metric: boo
         name: rules[name] for name in rules if name.startswith(("leaf", "apply_index", "rule", "answer"))
     }
     columns |= {"rows_train": rules["rows"], "rows": np.nan_to_num(measured.n_rows[nodes]).astype(np.int64)}
-    chosen = nodes, tree.scores[nodes].argmax(axis=1)
+    chosen = nodes, tree.decision[nodes]
 
     def add(name: str, trained: np.ndarray, found: np.ndarray) -> None:
         columns[f"{name}_train"] = np.where(tree.n_rows[nodes] > 0, trained, np.nan) + 0.0
@@ -165,7 +165,7 @@ def _leaf_columns(model: Model, rows: Problem, measured: Tree, knows_metric: boo
 
     is_own = was_grown_on(model, metric)
     unknown, shares = np.full(len(nodes), np.nan), tree.observed_shares
-    # The scores that mark an answer set by hand are not the rows' figures, and such a leaf has no metric.
+    # A leaf whose answer was set by hand has no metric, and an old file does not hold its true scores.
     earned = np.where(is_own & ~np.isnan(tree.metric[nodes]), tree.scores[chosen], np.nan)
     if metric.is_payoff and not metric.calibration:
         # The figure of the leaf's own answer: its best answer on these rows would be hindsight.

@@ -27,4 +27,4 @@ def readable(draft: Tree, grower: Grower, weights: np.ndarray | None) -> Tree:
     threshold = draft.threshold.copy()
     threshold[nodes] = np.where(np.isfinite(above - below), rounded, threshold[nodes])
     splits = replace(draft, threshold=threshold)
-    return replace(draft, **with_short_sums(splits, grower.X, rows, starts, stops).routing)
+    return with_short_sums(splits, grower.X, rows, starts, stops)

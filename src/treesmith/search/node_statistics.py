@@ -30,7 +30,9 @@ def tree_with_statistics(
         missing_left, left = structure.missing_left.copy(), structure.left[nodes]
         missing_left[nodes] = found.weight[left] > found.weight[left + 1]
         structure = replace(structure, missing_left=missing_left)
-    names = (*NODE_NUMBERS, "shares", "scores", "errors")
+    names = [*NODE_NUMBERS, "shares", "errors"]
+    if compiled.metric.has_prediction:
+        names.append("scores")
     return Tree.of(structure, **{name: getattr(found, name) for name in names})
 
 

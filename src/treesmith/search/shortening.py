@@ -7,10 +7,10 @@ import numpy as np
 
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.search.thresholds import EXACT_POWERS, middles, readable_thresholds
-from treesmith.tree.builder import keep_terms
+from treesmith.tree.builder import AnyTree, keep_terms
 from treesmith.tree.predict import flat_rows
 from treesmith.tree.predict_kernels import Rows
-from treesmith.tree.tree import OBLIQUE, Structure
+from treesmith.tree.tree import OBLIQUE
 
 MAX_DIGITS = 15
 SMALLEST_GAP = 1e-11  # relative to the terms: well above rounding, so a database's sum falls on the same side
@@ -30,13 +30,13 @@ class Sums(NamedTuple):
 
 
 def with_short_sums(
-    splits: Structure,
+    splits: AnyTree,
     X: np.ndarray,
     rows: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
     is_draft: bool = False,
-) -> Structure:
+) -> AnyTree:
     """Round the oblique splits' weights, drop the terms that do nothing, and set their thresholds.
 
     A draft only gets its thresholds.

@@ -15,7 +15,6 @@ AnyTree = TypeVar("AnyTree", bound=Structure)
 
 _LEAF_ENTRIES = NodeEntries()
 _PER_SPLIT = ("kind", "feature", "threshold", "missing_left")
-_OF_ROWS = ("n_rows", "weight", "metric", "shares", "scores", "errors", "unclipped_shares")
 
 
 class Terms(NamedTuple):
@@ -153,18 +152,17 @@ def graft(tree: Tree, subtrees: Mapping[int, Tree], keep_children: bool = False)
     source[list(subtrees)] = root_indices(trees)[1:]
     splits = np.array([place for place, subtree in subtrees.items() if subtree.n_nodes > 1], int)
     for name, array in joined.statistics.items():
-        if name in _OF_ROWS:
+        if name not in ("delta", "gain", "is_fixed"):
             array[source[splits]] = array[splits]
     return rearranged(joined, source, joined.left if keep_children else joined.left[source])
 
 
 def graft_splits(tree: Tree, subtrees: Mapping[int, Tree]) -> Tree:
     """Graft subtrees that may have been grown on another metric. Their scores are NaN until a refit."""
-    width = tree.scores.shape[1]
-    unscored = {
-        place: replace(subtree, scores=np.full((subtree.n_nodes, width), np.nan), errors=None)
-        for place, subtree in subtrees.items()
-    }
+    unscored = {}
+    for place, subtree in subtrees.items():
+        scores = np.full((subtree.n_nodes, tree.scores.shape[1]), np.nan)
+        unscored[place] = replace(subtree.with_scores(scores), decision_override=None, errors=None)
     return graft(tree, unscored)
 
 

@@ -1,8 +1,9 @@
 """Change a tree's arrays. Each function returns a new tree."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -45,14 +46,25 @@ def without_statistics(tree: Tree, stale: np.ndarray) -> Tree:
 
 
 def with_every_answer(tree: Tree, earlier: Tree | None = None) -> Tree:
-    """Where the rows gave no answer, keep that of an `earlier` tree of this shape, or take the parent's."""
+    """Where the rows gave no prediction, keep that of an `earlier` tree of this shape, or the parent's."""
     if not (np.isnan(tree.shares).any() or np.isnan(tree.scores).any()):
         return tree
-    shares = _filled(tree, tree.shares, None if earlier is None else earlier.shares)
-    if tree.scores is tree.shares and (earlier is None or earlier.scores is earlier.shares):
-        return replace(tree, shares=shares, scores=shares)
-    scores = _filled(tree, tree.scores, None if earlier is None else earlier.scores)
-    return replace(tree, shares=shares, scores=shares if np.array_equal(scores, shares) else scores)
+
+    def filled(table_of: Callable[[Tree], np.ndarray]) -> np.ndarray:
+        return _filled(tree, table_of(tree), None if earlier is None else table_of(earlier))
+
+    result = tree.with_shares(filled(attrgetter("shares")))
+    if tree.has_own_scores or (earlier is not None and earlier.has_own_scores):
+        result = result.with_scores(filled(attrgetter("scores")))
+    if tree.decision_override is None and (earlier is None or earlier.decision_override is None):
+        return result
+    return result.with_decision(np.nan_to_num(filled(_override_column)[:, 0], nan=-1))
+
+
+def _override_column(tree: Tree) -> np.ndarray:
+    """An override travels with the scores that it overrides, so it is NaN where they are."""
+    is_unscored = np.isnan(tree.scores).any(axis=1)
+    return np.where(is_unscored, np.nan, tree.array("decision_override"))[:, np.newaxis]
 
 
 def _filled(tree: Tree, table: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
@@ -75,7 +87,10 @@ def with_means_of_leaves(tree: Tree, splits: Sequence[int], scored: Container[in
     if not splits:
         return tree
     arrays = {name: array.copy() for name, array in tree.statistics.items()}
-    n_rows, weight = arrays["n_rows"], arrays["weight"]
+    n_rows, weight, override = arrays["n_rows"], arrays["weight"], tree.array("decision_override")
+    votes = tree.scores.copy()  # a node whose class was chosen votes wholly for that class
+    votes[override >= 0] = np.arange(votes.shape[1]) == override[override >= 0, np.newaxis]
+    tables = [arrays["shares"], votes, arrays["scores"]] if tree.has_own_scores else [arrays["shares"], votes]
     left, n_leaves = tree.left.tolist(), [1] * tree.n_nodes
     for node in np.flatnonzero(tree.left >= 0)[::-1].tolist():  # `sum_up` would have to be compiled first
         n_leaves[node] = n_leaves[left[node]] + n_leaves[left[node] + 1]
@@ -88,7 +103,7 @@ def with_means_of_leaves(tree: Tree, splits: Sequence[int], scored: Container[in
             part = weight[first] / (weight[first] + weight[second])
             if not 0 <= part <= 1:
                 part = n_leaves[first] / n_leaves[node]
-            for name in ("shares",) if node in scored else ("shares", "scores"):
-                if (table := arrays.get(name)) is not None:
-                    table[node] = part * table[first] + (1 - part) * table[second]
-    return Tree.of(tree, **arrays)
+            for table in tables[:1] if node in scored else tables:
+                table[node] = part * table[first] + (1 - part) * table[second]
+    result = Tree.of(tree, **arrays)
+    return result if tree.decision_override is None else result.with_decision(votes.argmax(axis=1))

@@ -1,7 +1,5 @@
 """Which leaves of a tree of two classes are flagged, that is, answer the positive class."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from treesmith.tree.monotone import split_directions
@@ -10,16 +8,13 @@ from treesmith.tree.tree import Tree
 
 
 def flagged_leaves(tree: Tree, positive: int) -> np.ndarray:
-    return (tree.left < 0) & (tree.scores.argmax(axis=1) == positive)
+    return (tree.left < 0) & (tree.decision == positive)
 
 
 def with_flags(tree: Tree, flags: np.ndarray, positive: int) -> Tree:
-    """Move the other class's score just past the positive's in each leaf that gives the other answer."""
-    scores, rates = tree.scores.copy(), tree.scores[:, positive]
-    moved = (tree.left < 0) & (flags != flagged_leaves(tree, positive))
-    bars = rates + np.where(flags, -1, 1) * (1e-9 * np.abs(rates) + 1e-300)
-    scores[moved, 1 - positive] = bars[moved]
-    return replace(tree, scores=scores)
+    """Make the marked leaves give the positive class, and all other leaves the other class."""
+    leaf_decision = np.where(flags, positive, 1 - positive)
+    return tree.with_decision(np.where(tree.left < 0, leaf_decision, tree.decision))
 
 
 def monotone_flags(tree: Tree, flags: np.ndarray, positive: int, directions: np.ndarray) -> np.ndarray:

@@ -17,8 +17,8 @@ from treesmith.tree.tree import ALL_VALUES, Tree
 class Model:
     """All that prediction, pictures and exports need. The metric's code is no part of it.
 
-    A forest adds its trees' leaf values in order, starting from 0, and divides by their number. A classifier
-    answers with the class of the largest score, the first if tied; a regressor with the scores themselves.
+    A forest adds its trees' leaf values in order, starting from 0, and divides by their number. A forest of
+    classifiers gives the class of the largest mean score, the first if tied; one tree gives its `decision`.
     """
 
     schema: Schema
@@ -40,8 +40,7 @@ class Model:
         long_thresholds = [np.empty(0)]
         for tree in self.trees:
             is_used[tree.feature] = True
-            if len(tree.terms):
-                is_used[summed_features(tree)[1]] = True
+            is_used[summed_features(tree)[1]] = True
             sizes = np.abs(tree.threshold)
             long_thresholds.append(tree.threshold[(sizes >= MAX_EXACT_INTEGER) & (sizes < ALL_VALUES)])
         columns = tuple(
@@ -67,5 +66,9 @@ class Model:
 
     @property
     def answers_by_metric(self) -> bool:
-        """Whether the scores are the metric's own, and not just class shares or the mean of y."""
-        return any(tree.scores is not tree.shares for tree in self.trees)
+        """Whether it may predict something else than the likeliest class or the mean of y."""
+        return any(tree.has_own_scores or tree.decision_override is not None for tree in self.trees)
+
+    @property
+    def has_own_scores(self) -> bool:
+        return any(tree.has_own_scores for tree in self.trees)

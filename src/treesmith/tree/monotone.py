@@ -9,11 +9,15 @@ from treesmith.tree.splits import orders_its_sides
 from treesmith.tree.tree import Tree
 
 
-def is_monotone(tree: Tree, directions: np.ndarray) -> bool:
-    """Whether no leaf on the low side of a monotone split answers more than one on its high side."""
+def is_monotone(tree: Tree, directions: np.ndarray, levels: np.ndarray | None = None) -> bool:
+    """Whether no leaf on the low side of a monotone split predicts more than one on its high side.
+
+    `levels` are what is compared, if not the scores.
+    """
     if not directions.any():
         return True
-    levels, is_leaf = _levels(tree, tree.scores), tree.left < 0
+    levels = _levels(tree) if levels is None else levels
+    is_leaf = tree.left < 0
     return np.array_equal(_bounded(tree, directions, levels)[is_leaf], levels[is_leaf], equal_nan=True)
 
 
@@ -21,26 +25,30 @@ def clipped(tree: Tree, directions: np.ndarray) -> Tree:
     """At each monotone split, pick a bound between the two sides' predictions, and clip both sides to it."""
     if not directions.any():
         return tree
+    is_binary = tree.shares.shape[1] == 2
     shares = _bounded(tree, directions, tree.shares[:, -1:])
     if not np.array_equal(shares, tree.shares[:, -1:], equal_nan=True):
         tree = replace(tree, unclipped_shares=tree.observed_shares)
-    if tree.shares.shape[1] == 2:
-        shares = np.hstack([1 - shares, shares])
-    if tree.scores is tree.shares:
-        return replace(tree, shares=shares, scores=shares)
-    levels = _levels(tree, tree.scores)
-    scores = bounded = _bounded(tree, directions, levels)
-    if tree.shares.shape[1] == 2:
-        scores = np.where(bounded == levels, tree.scores, _with_lead(tree.scores, bounded))
-    return replace(tree, shares=shares, scores=scores)
+    tree = tree.with_shares(np.hstack([1 - shares, shares]) if is_binary else shares)
+    if not tree.has_own_scores:
+        return tree
+    levels = _levels(tree)
+    bounded = _bounded(tree, directions, levels)
+    if not is_binary:
+        return replace(tree, scores=bounded)
+    is_kept = bounded == levels
+    result = replace(tree, scores=np.where(is_kept, tree.scores, _with_lead(tree.scores, bounded)))
+    if tree.decision_override is None:
+        return result
+    return result.with_decision(np.where(is_kept[:, 0], tree.decision, -1))
 
 
 def clipped_with_metric(tree: Tree, directions: np.ndarray) -> Tree:
     """Clip. A payoff metric is what a node's class earns, so restate it where that class changes."""
     result = clipped(tree, directions)
-    if result is tree or tree.scores is tree.shares or tree.shares.shape[1] != 2:
+    if result is tree or not tree.has_own_scores or tree.shares.shape[1] != 2:
         return result
-    is_changed = (result.scores.argmax(axis=1) != tree.scores.argmax(axis=1)) & (tree.n_rows > 0)
+    is_changed = (result.decision != tree.decision) & (tree.n_rows > 0)
     metric = np.where(is_changed, _metric_per_score(tree) * result.scores.max(axis=1) + 0.0, tree.metric)
     is_stale = (tree.left >= 0) & (is_changed | is_changed[tree.left] | is_changed[tree.left + 1])
     return replace(result, metric=metric, delta=np.where(is_stale, np.nan, tree.delta))
@@ -89,9 +97,15 @@ def _metric_per_score(tree: Tree) -> np.ndarray | float:
     return np.nan
 
 
-def _levels(tree: Tree, scores: np.ndarray) -> np.ndarray:
+def _levels(tree: Tree) -> np.ndarray:
     """What must be in order: a regressor's scores, or the second class's lead over the first."""
-    return scores[:, 1:] - scores[:, :1] if tree.shares.shape[1] == 2 else scores
+    if tree.shares.shape[1] != 2:
+        return tree.scores
+    lead = tree.scores[:, 1:] - tree.scores[:, :1]
+    if tree.decision_override is not None:  # a chosen class counts as winning by the least that it can
+        lead[tree.decision_override == 0] = 0.0
+        lead[tree.decision_override == 1] = np.finfo(float).tiny
+    return lead
 
 
 def _bounded(tree: Tree, directions: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -48,12 +48,12 @@ class Predictor:
         return self._run(kernels.average_leaves, X, self._scores, out, n_threads)
 
     def answers(self, X: np.ndarray, classes: np.ndarray, n_threads: int = 1) -> np.ndarray:
-        """The class with the largest score."""
-        if len(self._trees) == 1 and len(X) > self._trees[0].n_nodes:
-            best = self._trees[0].scores.argmax(axis=1)
-            if classes.dtype == best.dtype:
-                return self._leaf_labels(X, classes[best], n_threads)[:, 0]
-            return classes.take(self._leaf_labels(X, best, n_threads)[:, 0])
+        """A tree's decision, or the class with a forest's largest mean score."""
+        if len(self._trees) == 1:
+            decision = self._trees[0].decision
+            if classes.dtype == decision.dtype and len(X) > len(decision):  # cheaper by node than by row
+                return self._leaf_labels(X, classes[decision], n_threads)[:, 0]
+            return classes.take(self._leaf_labels(X, decision, n_threads)[:, 0])
         n_rows = max(MAX_SCORES_HELD // len(classes), 1)
         blocks = (X[start : start + n_rows] for start in range(0, len(X) or 1, n_rows))
         return classes.take(np.concatenate([self.scores(rows, n_threads).argmax(axis=1) for rows in blocks]))
@@ -72,7 +72,7 @@ class Predictor:
 
     @cached_property
     def _scores(self) -> LeafValues:
-        if all(tree.scores is tree.shares for tree in self._trees):
+        if not any(tree.has_own_scores for tree in self._trees):
             return self._shares
         return _pack_leaf_values(self._trees, [tree.scores for tree in self._trees])
 

@@ -57,24 +57,29 @@ def _weakest_links(
     return alphas
 
 
-def merge_same_answers(tree: Tree, is_classifier: bool, spared_leaves: list[int]) -> Tree:
-    """Collapse each subtree whose leaves all give one answer, unless it holds a spared leaf."""
-    is_split, first_leaf = tree.left >= 0, np.arange(tree.n_nodes)
-    first_leaf[is_split] = tree.left[is_split]
+def merge_same_answers(tree: Tree, is_classifier: bool) -> Tree:
+    """Collapse each subtree whose leaves all predict the same, unless it holds a fixed leaf."""
+    is_split = tree.left >= 0
+    first_leaf = np.where(is_split, tree.left, np.arange(tree.n_nodes))
     while is_split[first_leaf].any():
         first_leaf = first_leaf[first_leaf]
-    predicted = tree.scores.argmax(axis=1, keepdims=True) if is_classifier else tree.scores
-    answers = predicted[first_leaf]
-    matters = is_split & (answers[tree.left] != answers[tree.left + 1]).any(axis=1)
-    matters[spared_leaves] = True
-    keep = sum_up(tree.left, matters) > 0
-    # A split's own answer can differ from its leaves', where those were set by hand, clipped or budgeted.
-    differs = ~keep & ((predicted != answers).any(axis=1) | np.isnan(tree.scores).any(axis=1))
-    if differs.any():
-        scores = np.where(differs[:, np.newaxis], tree.scores[first_leaf], tree.scores)
+    predicted = tree.decision[:, np.newaxis] if is_classifier else tree.scores
+    wanted = predicted[first_leaf]
+    matters = is_split & (wanted[tree.left] != wanted[tree.left + 1]).any(axis=1)
+    keep = sum_up(tree.left, matters | tree.is_fixed) > 0
+    # A split's prediction can differ from its leaves', where those were set by hand, clipped or budgeted.
+    is_unscored = np.isnan(tree.scores).any(axis=1)
+    differs = ~keep & ((predicted != wanted).any(axis=1) | is_unscored)
+    if not differs.any():
+        return keep_splits(tree, keep)
+    is_overridden = tree.array("decision_override")[first_leaf] >= 0  # then its scores would not help
+    takes_scores = differs & (is_unscored | ~is_overridden)
+    scores = np.where(takes_scores[:, np.newaxis], tree.scores[first_leaf], tree.scores)
+    if tree.has_own_scores:  # a node's metric may be what its former prediction earns
         shares = np.where(np.isnan(tree.shares), tree.shares[first_leaf], tree.shares)
-        if tree.scores is tree.shares:
-            tree = replace(tree, scores=scores, shares=scores, unclipped_shares=tree.observed_shares)
-        else:  # a node's metric may be what its own answer earns
-            tree = replace(tree, scores=scores, shares=shares, metric=np.where(differs, np.nan, tree.metric))
-    return keep_splits(tree, keep)
+        merged = replace(tree, scores=scores, shares=shares, metric=np.where(differs, np.nan, tree.metric))
+    else:
+        merged = replace(tree.with_shares(scores), unclipped_shares=tree.observed_shares)
+    if is_classifier:
+        merged = merged.with_decision(np.where(differs, wanted[:, 0], tree.decision))
+    return keep_splits(merged, keep)

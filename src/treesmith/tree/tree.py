@@ -1,6 +1,7 @@
 """One tree as flat arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -58,9 +59,12 @@ class Structure:
         return self.terms[span], self.term_weights[span]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Tree(Structure):
-    """A structure with each node's statistics and prediction. What is not known is NaN."""
+    """A structure with each node's statistics and prediction. What is not known is NaN.
+
+    A regressor's node predicts its `scores`, and a classifier's its `decision`.
+    """
 
     n_rows: np.ndarray  # float64: training rows of positive weight
     weight: np.ndarray  # float64: their total weight
@@ -68,21 +72,32 @@ class Tree(Structure):
     delta: np.ndarray  # float64: compute_delta of the node's split; 0 at a leaf
     gain: np.ndarray  # float64: the delta as a total, which adds up over the tree
     shares: np.ndarray  # float64 (nodes, classes): probabilities; for regression (nodes, 1): the mean of y
-    scores: np.ndarray  # float64 (nodes, scores): compute_prediction; `shares` itself if there is none
+    scores: np.ndarray  # float64 (nodes, scores): compute_prediction, or what an edit left or set
+    has_own_scores: bool  # if not, `scores` equals `shares`
+    is_fixed: np.ndarray  # bool: the user set this leaf's prediction, so data must not change it
+    decision_override: np.ndarray | None = None  # int32: the class that a budget or the user chose; else -1
     errors: np.ndarray | None = None  # like scores: their standard errors, if the metric gives them
     unclipped_shares: np.ndarray | None = None  # like shares: those of the rows, if `shares` were clipped
 
+    def __post_init__(self) -> None:
+        needs_comparing = not self.has_own_scores and self.scores is not self.shares
+        if needs_comparing and not np.array_equal(self.scores, self.shares, equal_nan=True):
+            raise ValueError("The scores differ from the shares, so has_own_scores must be True.")
+
     @classmethod
-    def of(cls, structure: Structure, **statistics: np.ndarray) -> "Tree":
-        """The inverse of `statistics`: without `scores`, the tree predicts by its `shares`."""
-        statistics.setdefault("scores", statistics["shares"])
-        return cls(**structure.routing, **statistics)
+    def of(cls, structure: Structure, **arrays: np.ndarray) -> "Tree":
+        """The inverse of `statistics`. Without `scores`, the tree predicts by its `shares`."""
+        has_own_scores = "scores" in arrays
+        arrays = {"scores": arrays["shares"], "is_fixed": np.zeros(structure.n_nodes, bool), **arrays}
+        if "decision_override" in arrays and (arrays["decision_override"] == -1).all():
+            del arrays["decision_override"]
+        return cls(**structure.routing, **arrays, has_own_scores=has_own_scores)
 
     @property
     def statistics(self) -> dict[str, np.ndarray]:
         """The arrays that the tree holds beside its structure, by name."""
-        names = [*NODE_NUMBERS, "shares", "errors", "unclipped_shares"]
-        if self.scores is not self.shares:
+        names = [*NODE_NUMBERS, "shares", "is_fixed", "decision_override", "errors", "unclipped_shares"]
+        if self.has_own_scores:
             names.append("scores")
         return {name: array for name in names if (array := getattr(self, name)) is not None}
 
@@ -90,9 +105,31 @@ class Tree(Structure):
         """The array of this name or, for one that is None, an array that means the same."""
         if (array := getattr(self, name)) is not None:
             return array
+        if name == "decision_override":
+            return np.full(self.n_nodes, -1, np.int32)
         return self.shares if name == "unclipped_shares" else np.full_like(self.scores, np.nan)
 
     @property
     def observed_shares(self) -> np.ndarray:
         """The share of each class among a node's own rows, which times the node's weight is a count."""
         return self.array("unclipped_shares")
+
+    @cached_property
+    def decision(self) -> np.ndarray:
+        """The class that each node gives: that of the largest score, the first if tied, unless overridden."""
+        best, override = self.scores.argmax(axis=1), self.decision_override
+        return best if override is None else np.where(override >= 0, override, best)
+
+    def with_decision(self, decision: np.ndarray) -> "Tree":
+        """Make the nodes give these classes, whatever their scores. With -1, a node follows its scores."""
+        override = np.where(decision == self.scores.argmax(axis=1), -1, decision).astype(np.int32)
+        return replace(self, decision_override=override if override.max() >= 0 else None)
+
+    def with_shares(self, shares: np.ndarray) -> "Tree":
+        """Replace the shares, and with them any scores that are not the tree's own."""
+        return replace(self, shares=shares, scores=self.scores if self.has_own_scores else shares)
+
+    def with_scores(self, scores: np.ndarray) -> "Tree":
+        """Replace the scores. They are the tree's own unless they equal the shares."""
+        has_own_scores = not np.array_equal(scores, self.shares, equal_nan=True)
+        return replace(self, scores=scores if has_own_scores else self.shares, has_own_scores=has_own_scores)

@@ -68,8 +68,8 @@ def class_mix(tree: Tree, node: int) -> np.ndarray:
 
 def known_decision(tree: Tree, node: int) -> int | None:
     """The class that a node gives, unless it has no prediction of its own."""
-    scores = tree.scores[node]
-    return None if is_placeholder(tree, node) or np.isnan(scores).any() else int(scores.argmax())
+    is_unknown = is_placeholder(tree, node) or np.isnan(tree.scores[node]).any()
+    return None if is_unknown else tree.decision.item(node)
 
 
 def score_labels(model: Model) -> list[str]:

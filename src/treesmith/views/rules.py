@@ -68,7 +68,7 @@ def _prediction_columns(
 ) -> dict[str, np.ndarray]:
     classes, scores = model.schema.classes, tree.scores[nodes]
     if classes is not None:
-        columns = {"answer": classes[scores.argmax(axis=1)], "metric": tree.metric[nodes]}
+        columns = {"answer": classes[tree.decision[nodes]], "metric": tree.metric[nodes]}
         labels = classes if with_probabilities else ()
         return columns | {f"probability_{label}": tree.shares[nodes, k] for k, label in enumerate(labels)}
     suffixes = [""] if scores.shape[1] == 1 else [f"_{label}" for label in score_labels(model)]

@@ -14,7 +14,6 @@ from tests.formats.samples import (
     every_kind_of_split,
     leaf,
     oblique,
-    scores_of,
     shares_of,
     split,
     through_json,
@@ -74,7 +73,7 @@ def test_a_label_beside_a_probability_sets_the_answer_alone():
     model = from_document(document(split(leaf(0.1, label=1), leaf(0.2)), n_features=1))
     rows = np.array([[0], [1]])
     assert shares_of(model, rows)[:, 1].tolist() == [0.1, 0.2]
-    assert scores_of(model, rows).argmax(axis=1).tolist() == [1, 0]
+    assert model.predictor.answers(rows * 1.0, np.arange(2)).tolist() == [1, 0]
 
 
 def test_a_whole_number_in_category_left_is_that_category_and_not_a_position():

@@ -11,7 +11,7 @@ import numpy as np
 
 from treesmith.data.schema import Schema
 from treesmith.formats.handwritten import MAX_WRITTEN_NODES
-from treesmith.formats.json.params import read_params, spell, write_params
+from treesmith.formats.json.params import read_params, spell, with_read_trees, write_params
 from treesmith.formats.json.predictions import NodePrediction, prediction_keys
 from treesmith.formats.json.schema import (
     DOCUMENT,
@@ -34,7 +34,6 @@ from treesmith.formats.validation import NodeError, validate_model
 from treesmith.tree.builder import structure_from_splits
 from treesmith.tree.edit import with_means_of_leaves
 from treesmith.tree.model import Model
-from treesmith.tree.monotone import without_false_counts
 from treesmith.tree.splits import SplitRule
 from treesmith.tree.tree import LEAF, NODE_NUMBERS, Tree
 
@@ -69,10 +68,9 @@ def from_document(document: Any) -> Model:
         tree = _assemble(nodes, params["n_classes"])
         if "format_version" not in params:
             tree = _with_gains(tree)
-        validate_model(replace(model, trees=(tree,)))
+        return with_read_trees(model, (tree,))
     except NodeError as error:
         raise ValueError(f"{place_of(error.node, nodes.left)}: {error.cause}") from None
-    return replace(model, trees=(without_false_counts(tree),))
 
 
 def _check_size(n_nodes: int, width: int) -> None:
@@ -128,8 +126,9 @@ def _read_numbers(node: JsonNode) -> tuple[float, ...]:
 
 def _assemble(nodes: _ListedNodes, n_classes: int) -> Tree:
     arrays = dict(zip(NODE_NUMBERS, np.array(nodes.numbers).T.copy(), strict=True))
-    shares, scores, errors = zip(*nodes.predictions, strict=True)
+    shares, scores, errors, decisions = zip(*nodes.predictions, strict=True)
     arrays["shares"] = _table(shares, n_classes, "probabilities")
+    arrays["decision_override"] = np.array(decisions, np.int32)
     n_scores = len(next(filter(None, scores), ()))
     if n_scores:
         rows = [given or plain for given, plain in zip(scores, shares, strict=True)]
@@ -219,9 +218,9 @@ def _check_fits(model: Model) -> None:
 
 
 def _predictions(tree: Tree) -> Iterator[NodePrediction]:
-    scores = repeat(None) if tree.scores is tree.shares else tree.scores.tolist()
+    scores = tree.scores.tolist() if tree.has_own_scores else repeat(None)
     errors = repeat(None) if tree.errors is None else tree.errors.tolist()
-    return map(NodePrediction, tree.shares.tolist(), scores, errors)
+    return map(NodePrediction, tree.shares.tolist(), scores, errors, tree.array("decision_override").tolist())
 
 
 def _write_numbers(

@@ -2,14 +2,25 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from treesmith.data.schema import Column, Kind, Name, Schema
 from treesmith.formats.handwritten import NameIndex, shown
 from treesmith.formats.json.labels import read_labels, write_labels
 from treesmith.formats.json.schema import DOCUMENT, FORMAT_VERSION, Params, checked, plain
-from treesmith.formats.validation import require_distinct
+from treesmith.formats.validation import require_distinct, validate_model
 from treesmith.tree.model import Model
+from treesmith.tree.monotone import without_false_counts
+from treesmith.tree.shape import numbers
+from treesmith.tree.tree import Tree
+from treesmith.tree.wording import node_number_text
+
+_FIXED = "fixed_answers"  # how a file's settings spell `Tree.is_fixed`: as text, since numbers may be vast
 
 
 def write_params(model: Model) -> dict[str, Any]:
@@ -34,7 +45,7 @@ def write_params(model: Model) -> dict[str, Any]:
         **({} if classes is None else write_labels(classes)),
         "metric_name": model.metric_name,
         "score_names": model.score_names,
-        "settings": model.settings,
+        "settings": model.settings | _write_fixed(model.trees[0]),
     }
     params = {key: value for key, value in plain(params).items() if value not in (None, {}, [])}
     params = spell_floats(params)
@@ -55,6 +66,30 @@ def read_params(params: Params) -> Model:
         score_names=tuple(params.get("score_names", ())),
         settings={key: read_floats(value) for key, value in params.get("settings", {}).items()},
     )
+
+
+def with_read_trees(model: Model, trees: tuple[Tree, ...]) -> Model:
+    """Complete the model of `read_params` with the file's trees, if they are sound."""
+    validate_model(replace(model, trees=trees))
+    settings = dict(model.settings)
+    first = _with_fixed(trees[0], settings.pop(_FIXED, []))
+    return replace(model, settings=settings, trees=tuple(map(without_false_counts, (first, *trees[1:]))))
+
+
+def _write_fixed(tree: Tree) -> dict[str, list[str]]:
+    if not tree.is_fixed.any():
+        return {}
+    return {_FIXED: list(map(node_number_text, sorted(compress(numbers(tree), tree.is_fixed))))}
+
+
+def _with_fixed(tree: Tree, listed: Any) -> Tree:
+    """A number that is no leaf's is ignored, as an edit of the file may have removed that leaf."""
+    if not isinstance(listed, list) or not all(isinstance(text, str) and text.isdecimal() for text in listed):
+        raise ValueError(f'settings.{_FIXED} must list node numbers as text, like ["4", "7"].')
+    if not listed:
+        return tree
+    wanted = {int(Decimal(text)) for text in listed}  # `int` alone refuses more than 4,300 digits
+    return replace(tree, is_fixed=np.array([number in wanted for number in numbers(tree)]) & (tree.left < 0))
 
 
 def features_by_key(names: Sequence[Name | None]) -> dict[str, int]:

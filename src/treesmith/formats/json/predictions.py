@@ -26,6 +26,7 @@ class NodePrediction(NamedTuple):
     shares: Sequence[float] | None
     scores: Sequence[float] | None
     errors: Sequence[float] | None
+    decision_override: int = -1
 
 
 class RegressionKeys:
@@ -75,6 +76,8 @@ class ClassKeys:
         is_binary = self._n_classes == 2
         if keys or (is_binary and shares[0] != 1 - shares[1]):
             keys["exported_values"] = list(shares)  # a copy, or an edit of `values` would change both
+        if prediction.decision_override >= 0:
+            keys["label"] = self._labels[prediction.decision_override]
         return ({"value": shares[1]} if is_binary else {"values": shares}) | keys | _write_errors(prediction)
 
     def read(self, node: JsonNode) -> NodePrediction:
@@ -85,17 +88,15 @@ class ClassKeys:
             scores = self._one_per_class([float(score) for score in node["scores"]], "scores")
         if "exported_values" in node and shares is not None:
             shares = self._compare_with_export(node, shares)
-        if "label" in node:
-            if scores is not None:
-                raise ValueError("label and scores both set the answer; delete one of them")
-            chosen = [0.0] * self._n_classes
-            chosen[self._find_class(node["label"], "label")] = 1.0
-            shares, scores = (chosen, None) if shares is None else (shares, chosen)
+        chosen = self._find_class(node["label"], "label") if "label" in node else -1
+        if chosen >= 0 and shares is None:
+            shares = [float(index == chosen) for index in range(self._n_classes)]
+            chosen = -1 if scores is None else chosen  # a probability of 1 needs no override
         if shares is None and node["is_leaf"]:
             raise ValueError(
                 f"{'value' if self._n_classes == 2 else 'values'} is missing, and a leaf needs it"
             )
-        return NodePrediction(shares, scores, _read_errors(node))
+        return NodePrediction(shares, scores, _read_errors(node), chosen)
 
     def _read_shares(self, node: JsonNode) -> list[float] | None:
         if "values" in node:

@@ -162,7 +162,7 @@ class JsonNode(TypedDict, total=False):
     right: Child
     value: Annotated[float, _about("The probability of the second class, or the regression value.")]
     values: Annotated[Probabilities, _about("The probability of each class.")]
-    label: Annotated[Label, _about("The class to answer. Alone, it has probability 1.")]
+    label: Annotated[Label, _about("The class to answer, despite scores. Alone, it has probability 1.")]
     scores: Annotated[Numbers, _about("A metric's score for each class. The largest is the answer.")]
     exported_values: Annotated[list[float], _about("The probabilities at export. Edit value or values.")]
     other_values: Annotated[Numbers, _about("A regressor's further outputs, after value.")]

@@ -27,18 +27,23 @@ def build_onnx(model: Model) -> Any:
 
     leaves = find_leaves(graph, _encoded_matrix(graph, schema), trees, len(schema.columns))
     by_tree = graph.apply_many("Split", len(trees), graph.apply("Transpose", leaves), num_outputs=len(trees))
-    scores, width = _average(graph, by_tree, [tree.scores for tree in trees]), trees[0].scores.shape[1]
+    scores, width = [tree.scores for tree in trees], trees[0].scores.shape[1]
     if schema.classes is None:
+        prediction = _average(graph, by_tree, scores)
         if width == 1:
-            output("prediction", graph.apply("Squeeze", scores, [1]), np.float64)
+            output("prediction", graph.apply("Squeeze", prediction, [1]), np.float64)
         else:
-            output("prediction", scores, np.float64, width)
+            output("prediction", prediction, np.float64, width)
         return graph.finish_model()
+    probabilities = _average(graph, by_tree, [tree.shares for tree in trees])
+    if len(trees) == 1:
+        decision = graph.apply("Squeeze", graph.apply("Gather", trees[0].decision, by_tree[0]), [0])
+    else:
+        means = _average(graph, by_tree, scores) if model.has_own_scores else probabilities
+        decision = graph.apply("ArgMax", means, axis=1, keepdims=0)
     labels = _labels(schema.classes)
-    best = graph.apply("ArgMax", scores, axis=1, keepdims=0)
-    output("label", graph.apply("Gather", labels, best), labels.dtype)
-    shares = _average(graph, by_tree, [tree.shares for tree in trees]) if model.answers_by_metric else scores
-    output("probabilities", shares, np.float64, width)
+    output("label", graph.apply("Gather", labels, decision), labels.dtype)
+    output("probabilities", probabilities, np.float64, width)
     return graph.finish_model()
 
 

@@ -89,12 +89,12 @@ class _Writer:
         return f"({self._dialect.sum_in_order(terms, self._names, plus=_line(0) + '+ ')} / {len(terms)})"
 
     def answer(self) -> str:
-        """The class with the largest score, the first if tied."""
+        """A tree's decision, or the class with a forest's largest mean score, the first if tied."""
         trees, classes = self._model.trees, self._model.schema.classes
         assert classes is not None
         labels = [self._dialect.constant(_plain(label)) for label in classes]
         if len(trees) == 1 or len(labels) == 1:
-            return self._case(0, trees[0].scores.argmax(axis=1).tolist(), labels.__getitem__)
+            return self._case(0, trees[0].decision.tolist(), labels.__getitem__)
         scores = [self.average([tree.scores[:, k] for tree in trees]) for k in range(len(labels))]
         if len(labels) == 2:
             return f"CASE WHEN {scores[1]}\n> {scores[0]}\nTHEN {labels[1]} ELSE {labels[0]} END"
