@@ -10,7 +10,7 @@ from treesmith import CustomDecisionTreeClassifier, Leaf, Split, build_tree, loa
 from treesmith.data.long_integers import merged_pair
 
 LONG = 2**60
-DRESSES = {
+CONTAINERS = {
     "int64": lambda it: np.array([it, it]).T,
     "uint64": lambda it: np.array([it, it], np.uint64).T,
     "lists": lambda it: [[value, 0.5] for value in it],
@@ -26,22 +26,22 @@ DRESSES = {
 }
 
 
-@pytest.mark.parametrize("dress", DRESSES.values(), ids=DRESSES)
-def test_neighbours_are_refused_as_numbers_and_kept_apart_as_categories(dress, tmp_path):
-    X, y = dress([LONG + 1, LONG + 2, LONG + 3]), [0, 1, 0]
+@pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
+def test_neighbours_are_refused_as_numbers_and_kept_apart_as_categories(container, tmp_path):
+    X, y = container([LONG + 1, LONG + 2, LONG + 3]), [0, 1, 0]
     with pytest.raises(ValueError, match=rf"{LONG + 1} and {LONG + 2}.*categorical_features"):
         CustomDecisionTreeClassifier().fit(X, y)
     save(CustomDecisionTreeClassifier(categorical_features=[0, 1]).fit(X, y), tmp_path / "tree.json")
     assert load(tmp_path / "tree.json").predict(X).tolist() == y
 
 
-@pytest.mark.parametrize("dress", DRESSES.values(), ids=DRESSES)
-def test_long_numbers_are_refused_only_where_rounding_could_change_their_side(dress):
-    model = build_tree(Split(0, float(LONG), left=Leaf(0), right=Leaf(1)), dress([1, 2]))
-    assert model.predict(dress([LONG - 201, LONG, LONG + 201])).tolist() == [0, 0, 1]
+@pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
+def test_long_numbers_are_refused_only_where_rounding_could_change_their_side(container):
+    model = build_tree(Split(0, float(LONG), left=Leaf(0), right=Leaf(1)), container([1, 2]))
+    assert model.predict(container([LONG - 201, LONG, LONG + 201])).tolist() == [0, 0, 1]
     with pytest.raises(ValueError, match=f"holds {LONG + 1}, which is too long"):
-        model.predict(dress([1, LONG + 1]))
-    apart = dress([LONG + 1, LONG + 5001, LONG + 9001])
+        model.predict(container([1, LONG + 1]))
+    apart = container([LONG + 1, LONG + 5001, LONG + 9001])
     assert CustomDecisionTreeClassifier().fit(apart, [0, 1, 0]).score(apart, [0, 1, 0]) == 1
 
 

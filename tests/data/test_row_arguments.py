@@ -58,10 +58,10 @@ def test_masked_values_beside_x_are_refused(name):
 
 
 @pytest.mark.parametrize("dtype", [float, int, "U2", "datetime64[ns]"])
-@pytest.mark.parametrize("dress", [np.ma.array, list])
-def test_masked_values_in_x_are_missing(dtype, dress):
+@pytest.mark.parametrize("container", [np.ma.array, list])
+def test_masked_values_in_x_are_missing(dtype, container):
     is_masked = np.arange(30) % 3 == 0
-    rows = dress(np.ma.array(np.full((30, 1), 7).astype(dtype), mask=is_masked))
+    rows = container(np.ma.array(np.full((30, 1), 7).astype(dtype), mask=is_masked))
     assert fit(rows, y=is_masked).score(rows, is_masked) == 1
 
 

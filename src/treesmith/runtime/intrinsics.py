@@ -1,4 +1,4 @@
-"""Single machine operations that Numba has no name for."""
+"""Single machine operations that Numba has no name for. Each gives its signature and its code generator."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-intrinsic: Any = extending.intrinsic  # callers leave out its first argument
+intrinsic: Any = extending.intrinsic  # Numba supplies the first argument, `typing`, so callers leave it out
 _WORD = ir.IntType(64)
 
 
@@ -38,9 +38,8 @@ def claim(typing: Any, counter: Any, count: Any) -> Any:
     """Add to counter[0] atomically, and return what it held."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.atomic_rmw(
-            "add", pointer_to(context, builder, counter, values[0]), values[1], "monotonic"
-        )
+        place = pointer_to(context, builder, counter, values[0])
+        return builder.atomic_rmw("add", place, values[1], "monotonic")
 
     return types.int64(counter, types.int64), generate
 
@@ -68,11 +67,9 @@ def copy_words(typing: Any, source: Any, target: Any, count: Any) -> Any:
     """target[:count] = source[:count] for 32-bit words that do not overlap."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        of, to = (
-            pointer_to(context, builder, source, values[0]),
-            pointer_to(context, builder, target, values[1]),
-        )
-        cgutils.raw_memcpy(builder, to, of, values[2], 4)
+        read_at = pointer_to(context, builder, source, values[0])
+        write_at = pointer_to(context, builder, target, values[1])
+        cgutils.raw_memcpy(builder, write_at, read_at, values[2], 4)
 
     return types.void(source, target, types.int64), generate
 
@@ -83,20 +80,21 @@ def add_pair(typing: Any, target: Any, i: Any, source: Any, j: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pair = ir.VectorType(ir.DoubleType(), 2).as_pointer()
-        to = builder.bitcast(pointer_to(context, builder, target, values[0], values[1]), pair)
-        of = builder.bitcast(pointer_to(context, builder, source, values[2], values[3]), pair)
-        builder.store(builder.fadd(builder.load(to, align=8), builder.load(of, align=8)), to, align=8)
+        total = builder.bitcast(pointer_to(context, builder, target, values[0], values[1]), pair)
+        term = builder.bitcast(pointer_to(context, builder, source, values[2], values[3]), pair)
+        builder.store(builder.fadd(builder.load(total, align=8), builder.load(term, align=8)), total, align=8)
 
     return types.void(target, types.uint64, source, types.uint64), generate
 
 
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start loading array[index] into the cache."""
+    """Start loading array[index] into every level of the data cache, for reading."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         place = pointer_to(context, builder, array, values[0], values[1])
-        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        byte = ir.IntType(8).as_pointer()
+        flag = ir.IntType(32)
         signature = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
         function = builder.module.declare_intrinsic("llvm.prefetch", [byte], signature)
         builder.call(function, [builder.bitcast(place, byte), flag(0), flag(3), flag(1)])

@@ -47,7 +47,7 @@ def summing_kernel(function: Callable[..., Any]) -> Any:
 def merged_kernel(function: Callable[..., Any]) -> Any:
     """A `kernel` that is compiled only as part of its caller.
 
-    So it can return a view of an array; and a large one with a single caller is not compiled twice.
+    Such a kernel can return a view of an array, and a large one with a single caller is not compiled twice.
     """
     return _compile(function, inline="always")
 
@@ -132,9 +132,9 @@ class _CheckedFiles(caching.IndexDataCacheFile):
 
 
 def _name_by_source(function: Callable[..., Any]) -> None:
-    """Numba names a cache file after the function, and notices edits to that function's own file only.
+    """Put a digest of the source in the function's name, after which Numba names its cache file.
 
-    Nor does it notice NUMBA_BOUNDSCHECK, which changes the machine code.
+    Numba alone notices neither edits to other files nor NUMBA_BOUNDSCHECK, though both change the code.
     """
     checked = "_checked" if config.BOUNDSCHECK else ""  # type: ignore[attr-defined]
     function.__qualname__ = f"{function.__name__}_{_fingerprint(function.__module__)}{checked}"

@@ -64,11 +64,12 @@ class ThreadPool:
         return ThreadPool(1, self._stop)
 
     def check(self) -> None:
+        """Raise `Stopped` if the pool has been told to stop. A long job calls this now and then."""
         if self._stop.is_set():
             raise Stopped
 
     def map(self, work: Callable[[JobT, int], ResultT], jobs: Iterable[JobT]) -> list[ResultT]:
-        """Call `work(job, worker)` for each job. No two running calls have the same `worker` number."""
+        """Call `work(job, worker)` for each job. `worker` numbers the thread, for picking its own buffers."""
         numbered = list(enumerate(jobs))
         results: list[Any] = [None] * len(numbered)
         waiting = iter(numbered)

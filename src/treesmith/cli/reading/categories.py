@@ -67,5 +67,5 @@ class KnownCategories:
 
 
 def _meaning(text: str) -> str | bool:
-    answer = yes_or_no(text)
-    return word_key(text) if answer is None else answer
+    key = word_key(text)
+    return _YES_OR_NO.get(key, key)

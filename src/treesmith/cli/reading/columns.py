@@ -18,7 +18,7 @@ from treesmith.data.text_columns import ADDRESS, MAX_NUMBER_DIGITS, MIN_ADDRESS_
 
 _SPREADSHEET_ERROR = r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|#+)"
 _TOO_LONG = rf"-?\d{{{MAX_NUMBER_DIGITS + 1},}}"  # as a float, it would lose its last digits
-_ANSWER = "(?i)yes|no|true|false"
+_YES_OR_NO_WORD = "(?i)yes|no|true|false"
 _ORDER_NOTES = {"dmy": ["day first"], "mdy": ["month first"]}
 
 
@@ -102,7 +102,7 @@ class ColumnReader:
             if floats is not None:
                 return cells.typed(numbers.keeping_digits(floats, texts), "number")
         levels = self._levels(cells)
-        if column.kind == "boolean" or levels.all_match(_ANSWER):
+        if column.kind == "boolean" or levels.all_match(_YES_OR_NO_WORD):
             return _boolean_column(levels)
         return self._number_column(numbers.Numerals(levels), name, is_training=False)
 
@@ -112,7 +112,7 @@ class ColumnReader:
             return levels.cells.typed(pa.nulls(len(levels.cells.values), pa.float64()), "number")
         if levels.all_match("(?i)true|false"):
             return _boolean_column(levels)
-        if levels.all_match(_ANSWER):
+        if levels.all_match(_YES_OR_NO_WORD):
             categories, notes = learn_categories(levels, exact=False)
             return levels.spread(only(levels.is_present, categories), "category", notes)
         is_date = levels.matching(DATE)
@@ -237,9 +237,9 @@ def _stored(cells: Cells) -> Cells:
 
 def _boolean_column(levels: Levels) -> Cells:
     digits = {"0": False, "0.0": False, "1": True, "1.0": True}
-    answers = pa.array([digits.get(text, yes_or_no(text)) for text in levels.texts.to_pylist()], pa.bool_())
-    levels.refuse(levels.is_present & np.array(answers.is_null()), "where true or false should be.")
-    return levels.spread(answers, "boolean")
+    flags = pa.array([digits.get(text, yes_or_no(text)) for text in levels.texts.to_pylist()], pa.bool_())
+    levels.refuse(levels.is_present & np.array(flags.is_null()), "where true or false should be.")
+    return levels.spread(flags, "boolean")
 
 
 def _are_addresses(texts: ArrowArray) -> bool:

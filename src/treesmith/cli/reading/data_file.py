@@ -32,13 +32,14 @@ def open_data(name: str, wanted: list[str], encoding: str, has_header: bool | No
 
 
 class DataFile:
-    """A table's columns by name, and its rows with each checked."""
+    """Finds a file's columns by name, and reads its rows, refusing any that are not data."""
 
     def __init__(self, source: Source, header: TableHeader) -> None:
         self._source = source
         self.name = source.name
         self.header = header
         self.names = [name or f"unnamed {k + 1}" for k, name in enumerate(self.header.names)]
+        self._n_read = len(self.names) + 1  # one cell more than the header has, to catch too long a row
 
     def positions(self, names: Sequence[str]) -> list[int]:
         """Find columns by their exact names or else, where that leaves no doubt, by a looser spelling."""
@@ -102,8 +103,7 @@ class DataFile:
         return [Cells(self.name, self.names[k], order) for k, order in orders.items()]
 
     def _data_rows(self) -> Iterator[pa.RecordBatch]:
-        width = len(self.names) + 1  # one cell more than the header has, to catch a row that is too long
-        batches = self._source.text_batches(self.header.separator, width, self.header.n_rows_above)
+        batches = self._source.text_batches(self.header.separator, self._n_read, self.header.n_rows_above)
         n_rows = 0
         held = None
         for batch in map(_without_blank_rows, batches):
@@ -119,7 +119,7 @@ class DataFile:
         yield held
 
     def _check_quotes(self, batch: pa.RecordBatch, n_before: int) -> None:
-        """A cell with line breaks and separators may be whole rows, swallowed by an open quote."""
+        """Refuse a cell with line breaks and separators, if it is whole rows swallowed by an open quote."""
         for column in batch.columns:
             if len(batch) and b"\n" in column.buffers()[2].to_pybytes():
                 is_wide = pc.greater(pc.count_substring(column, self.header.separator), len(self.names) - 2)
@@ -129,7 +129,7 @@ class DataFile:
 
     @cached_property
     def _quotes_are_closed(self) -> bool:
-        return self._source.quotes_are_closed(self.header.separator, len(self.names) + 1)
+        return self._source.quotes_are_closed(self.header.separator, self._n_read)
 
     def _check_rows(self, batch: pa.RecordBatch, n_before: int) -> None:
         refuse = partial(self._refuse, batch, n_before)

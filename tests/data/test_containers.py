@@ -94,11 +94,11 @@ def with_a_column_as_text(table, rng):
     return pd.DataFrame(table | {name: [None if it is None else str(it) for it in table[name]]})
 
 
-DRESSES = [as_pandas, as_polars, as_arrow, as_rows] * 3 + [with_a_column_as_text]
+CONTAINERS = [as_pandas, as_polars, as_arrow, as_rows] * 3 + [with_a_column_as_text]
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_table_in_any_dress_gives_the_same_model_or_a_refusal(seed):
+def test_a_table_in_any_container_gives_the_same_model_or_a_refusal(seed):
     rng = np.random.default_rng(seed)
     table, y = random_table(rng)
     held_out = random_table(rng)[0]
@@ -106,15 +106,15 @@ def test_a_table_in_any_dress_gives_the_same_model_or_a_refusal(seed):
     assert reference.feature_importances_.all()
     expected = reference.predict(pd.DataFrame(held_out))
     refused = []
-    for dress in DRESSES * 3:
-        names = list(table) if dress is as_rows else rng.permutation(list(table)).tolist()
-        asked = dress({name: held_out[name] for name in names}, rng)
+    for container in CONTAINERS * 3:
+        names = list(table) if container is as_rows else rng.permutation(list(table)).tolist()
+        asked = container({name: held_out[name] for name in names}, rng)
         np.testing.assert_array_equal(reference.predict(asked), expected)
         try:
-            model = CustomDecisionTreeRegressor(max_depth=6).fit(dress(table, rng), y)
+            model = CustomDecisionTreeRegressor(max_depth=6).fit(container(table, rng), y)
         except ValueError:
-            refused.append(dress)
+            refused.append(container)
             continue
         assert export_tree(model)["tree"] == export_tree(reference)["tree"]
-        np.testing.assert_array_equal(model.predict(dress(held_out, rng)), expected)
+        np.testing.assert_array_equal(model.predict(container(held_out, rng)), expected)
     assert set(refused) == {with_a_column_as_text}
