@@ -10,18 +10,18 @@ import numpy as np
 import pytest
 
 from treesmith import CustomDecisionTreeRegressor
-from treesmith.splitting import workspace
 from treesmith.splitting.state import Scratch
+from treesmith.splitting.workspace import Workspace
 
 
 def fit_with_one_item_in(monkeypatch, name):
-    new_scratch = workspace._new_scratch
+    new_scratch = Workspace._new_scratch
 
     def shortened(*arguments):
         arrays = vars(new_scratch(*arguments))
         return Scratch(**arrays | {name: arrays[name][:1]})
 
-    monkeypatch.setattr(workspace, "_new_scratch", shortened)
+    monkeypatch.setattr(Workspace, "_new_scratch", shortened)
     x = np.arange(20.0)
     CustomDecisionTreeRegressor(1, n_jobs=1).fit(x[:, None], x)
 

@@ -5,9 +5,9 @@ from tests.trees import assert_same_trees
 from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier
 from treesmith.data.schema import Column, Schema
 from treesmith.runtime.threads import ThreadPool
-from treesmith.splitting import state
+from treesmith.splitting import records
 from treesmith.splitting.columns import ranking
-from treesmith.splitting.statistics import table
+from treesmith.splitting.statistics import packing
 
 VALUES = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -31,25 +31,25 @@ def test_ranks_are_those_of_numpy(name, n_rows, missing):
     x = VALUES[name](rng, n_rows)
     x[rng.random(n_rows) < missing] = np.nan
     columns = ranking.rank_columns(x[:, None], Schema((Column(),)), 0, 1, ThreadPool())
-    ranks = cells = columns.cells[0, :n_rows]
-    if columns.feed[0] == state.SORTED:
+    ranks = entries = columns.ranks[0, :n_rows]
+    if columns.layouts[0] == records.PRESORTED:
         ranks = np.empty(n_rows, int)
-        ranks[cells >> state.FLAG_BITS] = np.cumsum(cells & state.CUT_BEFORE) - 1
-        np.testing.assert_array_equal(cells & state.MISSING != 0, np.isnan(np.sort(x)))
+        ranks[entries >> records.ENTRY_SHIFT] = np.cumsum(entries & records.CUT_BEFORE) - 1
+        np.testing.assert_array_equal(entries & records.MISSING != 0, np.isnan(np.sort(x)))
     else:
-        ranks = ranking.codes_of(columns, 0)
-        np.testing.assert_array_equal(ranks == columns.n_codes[0] - 1, np.isnan(x))
+        ranks = ranking.bins_of(columns, 0)
+        np.testing.assert_array_equal(ranks == columns.n_bins[0] - 1, np.isnan(x))
     np.testing.assert_array_equal(ranks, np.unique(x, return_inverse=True)[1])
 
 
 @pytest.mark.parametrize("n_classes", [2, 11])
-def test_the_feed_does_not_change_the_forest(monkeypatch, n_classes):
+def test_the_column_layout_does_not_change_the_forest(monkeypatch, n_classes):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(5000, 6)).round(3)
     y = ((X[:, 0] + X[:, 1] ** 2 + rng.normal(size=5000)) * 2).astype(int) % n_classes
     X[rng.random(X.shape) < 0.1] = np.nan
     kept_sorted = CustomRandomForestClassifier(3, min_samples_leaf=2, random_state=0).fit(X, y)
-    monkeypatch.setattr(ranking, "SORTED_PER_SEARCHED", 0)
+    monkeypatch.setattr(ranking, "PRESORTED_PER_SEARCHED", 0)
     assert_same_trees(
         kept_sorted, CustomRandomForestClassifier(3, min_samples_leaf=2, random_state=0).fit(X, y)
     )
@@ -58,9 +58,9 @@ def test_the_feed_does_not_change_the_forest(monkeypatch, n_classes):
 @pytest.mark.parametrize("n_classes", [2, 3, 30, 256])
 def test_reading_rows_by_pattern_does_not_change_the_tree(monkeypatch, n_classes):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(3 * state.CACHED_ROWS, 3))
+    X = rng.normal(size=(3 * records.CACHED_ROWS, 3))
     y = ((X[:, 0] + X[:, 1] ** 2 + rng.random(len(X)) + 9) * n_classes / 2).astype(int) % n_classes
     X[rng.random(X.shape) < 0.1] = np.nan
     by_pattern = CustomDecisionTreeClassifier(3).fit(X, y)
-    monkeypatch.setattr(table, "MAX_PATTERNS", 0)
+    monkeypatch.setattr(packing, "MAX_PATTERNS", 0)
     assert_same_trees(by_pattern, CustomDecisionTreeClassifier(3).fit(X, y))

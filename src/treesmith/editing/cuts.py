@@ -1,115 +1,136 @@
-"""The best cut of one column, or of one sum, on the rows of one node."""
+"""The best cut of each column, or of one sum, on the rows of one node."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.compiler.program import ALARM
 from treesmith.data.schema import Column, Schema
-from treesmith.editing.nodes import Node, ObliqueSplit
+from treesmith.editing.nodes import CategorySplit, Node, Split
 from treesmith.fitting.problem import Problem
 from treesmith.runtime.threads import ThreadPool
-from treesmith.search.greedy import Grower
+from treesmith.search.greedy import new_grower
+from treesmith.search.node_statistics import tree_with_statistics
+from treesmith.splitting.columns.thresholds import split_between
 from treesmith.splitting.settings import GrowthSettings
-from treesmith.tree.tree import ALL_VALUES, CATEGORY, OBLIQUE, Tree
+from treesmith.splitting.splitter import FeatureSplit, Splitter
+from treesmith.tree.builder import structure_from_splits
+from treesmith.tree.splits import AxisCut, CategorySet, ObliqueCut, SplitRule, oblique_sum, split_at
+from treesmith.tree.tree import Tree
+
+
+class Stump(NamedTuple):
+    """A tree of one split, with the statistics of the node's rows."""
+
+    tree: Tree
+    goes_right: np.ndarray
+    shrinkage: float = 1.0  # the factor on its delta when columns compete
 
 
 class Cuts:
-    """Each cut comes as a stump: a tree of one split, with the figures of these rows."""
+    """Searches the rows of one node, which all have a positive weight."""
 
     def __init__(self, problem: Problem, settings: GrowthSettings) -> None:
-        self.problem, self.settings = problem, settings
+        self.problem = problem
+        self.settings = replace(settings, max_depth=1, min_gain=0.0, oblique_features=0)
         self.compiled = problem.compile(with_answer=bool(settings.monotone.any()))
 
-    def of_feature(self, feature: int, missing: str | None = None) -> tuple[Tree | None, float]:
-        """The best cut, if there is one, and the share of its delta that counts when columns compete."""
-        column, values = self.problem.schema.columns[feature], self.problem.X[:, feature]
-        is_ordered = column.kind != "category" or column.is_ordered
-        if missing and is_ordered:
-            values = _with_missing_at_one_end(values, missing)
-        stump, trust = self._search(values, column, int(self.settings.monotone[feature]))
-        if stump is None:
-            return None, trust
-        stump = replace(stump, feature=np.array([feature, -1, -1], np.int32))
-        if missing and stump.missing_left[0] != (missing == "left"):
-            if not is_ordered and np.isnan(values).any():
-                return _mirrored(stump, column), trust
-            stump = replace(stump, missing_left=np.array([missing == "left", False, False]))
-        return stump, trust
+    def of_each_feature(self) -> list[Stump]:
+        """The best cut of each feature that has one."""
+        X, stumps = self.problem.X, []
+        for found in self._search(X, self.problem.schema.columns, self.settings.monotone):
+            if found:
+                stumps.append(self.stump(found.split, found.goes_right)._replace(shrinkage=found.shrinkage))
+        return stumps
 
-    def learn(self, split: Any, tree: Tree, index: int) -> Tree:
-        """The cut of a written split that has none, and whose placeholder is at this index."""
-        if isinstance(split, ObliqueSplit):
-            stump, subject = self._of_sum(*tree.terms_of(index)), "the sum"
-        else:
-            feature = int(tree.feature[index])
-            stump, subject = self.of_feature(feature, split.missing)[0], repr(split.feature)
-            may_turn = split.missing is None and not self.problem.schema.columns[feature].is_ordered
-            if stump is not None and stump.kind[0] == CATEGORY and may_turn:
-                stump = self._facing(stump, split.children, tree.scores[tree.left[index] :][:2])
-        if stump is None:
-            raise ValueError(
-                f"No cut of {subject} parts the {len(self.problem.X)} rows that reach it within the limits, "
-                "such as min_samples_leaf, and with a finite delta."
-            )
+    def stump(self, split: SplitRule, goes_right: np.ndarray, may_move_missing: bool = True) -> Stump:
+        """If no row lacks the split's feature and it `may_move_missing`, they will take the heavier side."""
+        n_rows, n_left = len(goes_right), np.count_nonzero(~goes_right)
+        rows = np.argsort(goes_right, kind="stable")
+        starts, stops = np.array([[0, 0, n_left], [n_rows, n_left, n_rows]])
+        is_free = may_move_missing and not np.isnan(self.problem.X[:, split.features]).any()
+        structure, weights = structure_from_splits([1, -1, -1], [split, None, None]), self.problem.weights
+        tree = tree_with_statistics(
+            structure, self.compiled, rows, starts, stops, weights, np.full(3, is_free)
+        )
+        return Stump(tree, goes_right)
+
+    def learn(self, written: Node, tree: Tree, index: int) -> Tree:
+        """The stump for a written split that does not say where to cut, and stands at this index."""
+        placeholder, X = split_at(tree, index), self.problem.X
+        if isinstance(placeholder, ObliqueCut):
+            sums = oblique_sum(X, placeholder.features, placeholder.weights)
+            cut, goes_right = self._cut_of(sums, Column(), 0, "right", "the sum")
+            assert isinstance(cut, AxisCut)
+            return self.stump(replace(placeholder, threshold=cut.threshold), goes_right).tree
+        assert isinstance(written, Split | CategorySplit)
+        feature, missing = placeholder.feature, written.missing
+        column, direction = self.problem.schema.columns[feature], self.settings.monotone[feature]
+        cut, goes_right = self._cut_of(X[:, feature], column, direction, missing, repr(written.feature))
+        cut = replace(cut, feature=feature)
+        if missing and not np.isnan(X[:, feature]).any():
+            cut = replace(cut, missing_left=missing == "left")
+        stump = self.stump(cut, goes_right, may_move_missing=not missing).tree
+        learned = split_at(stump, 0)
+        if isinstance(learned, CategorySet) and not column.is_ordered:  # either set could be the left one
+            if missing:
+                is_crossed = learned.missing_left != (missing == "left")
+            else:
+                is_crossed = _is_crossed(stump, written.children, tree.scores[tree.left[index] :][:2])
+            if is_crossed:
+                others = tuple(np.setdiff1d(np.arange(len(column.categories)), learned.codes).tolist())
+                return self.stump(
+                    CategorySet(feature, others, not learned.missing_left), ~goes_right, False
+                ).tree
         return stump
 
-    def _of_sum(self, features: np.ndarray, weights: np.ndarray) -> Tree | None:
-        sums = np.zeros(len(self.problem.X))
-        for feature, weight in zip(features, weights, strict=True):  # in the order of prediction
-            sums += weight * self.problem.X[:, feature].astype(np.float64)
-        stump = self._search(_with_missing_at_one_end(sums, "right"), Column(), 0)[0]
-        return stump and replace(
-            _with_terms(stump, OBLIQUE, features, weights, False), feature=np.full(3, -1, np.int32)
+    def _cut_of(
+        self, values: np.ndarray, column: Column, direction: int, missing: str | None, subject: str
+    ) -> tuple[AxisCut | CategorySet, np.ndarray]:
+        """The best cut of these values. If they have an order, `missing` can fix where missing ones go."""
+        is_missing, searched, searched_column = np.isnan(values), values, column
+        is_fixed = bool(missing and is_missing.any() and (column.kind != "category" or column.is_ordered))
+        if is_fixed:  # only the order matters to a cut, so search the ranks, with the missing first or last
+            keys = np.where(is_missing, -np.inf if missing == "left" else np.inf, values)
+            searched, searched_column = np.unique(keys, return_inverse=True)[1].astype(np.float64), Column()
+        (found,) = self._search(
+            np.ascontiguousarray(searched)[:, None], [searched_column], np.array([direction])
         )
-
-    def _search(self, values: np.ndarray, column: Column, direction: int) -> tuple[Tree | None, float]:
-        problem = self.problem
-        settings = replace(self.settings, max_features=1, monotone=np.array([direction]), oblique_features=0)
-        schema = Schema((column,), problem.schema.classes)
-        with ThreadPool(1) as threads:
-            grower = Grower(
-                np.ascontiguousarray(values)[:, None], problem.y, schema, self.compiled, settings, threads
+        if found is None:
+            raise ValueError(
+                f"No cut of {subject} parts the {len(values)} rows that reach it within the limits, "
+                "such as min_samples_leaf, and with a finite delta."
             )
-            stump, trust = grower.best_split(problem.weights, threads)
-        return stump if stump.n_nodes > 1 else None, trust
+        return split_between(0, column, values, found.goes_right, is_finite=is_fixed), found.goes_right
 
-    def _facing(self, stump: Tree, children: tuple[Node, ...], written: np.ndarray) -> Tree:
-        """Either set of categories could go left, so let the answers that were written below decide."""
-        has_answer = np.array([any(it.answer is not None for it in child.walk()) for child in children])
-        if written.shape[1] != stump.scores.shape[1]:
-            return stump
-        straight, crossed = (
-            np.nansum(((written - stump.scores[sides]) ** 2)[has_answer]) for sides in ([1, 2], [2, 1])
+    def _search(
+        self, X: np.ndarray, columns: Sequence[Column], monotone: np.ndarray
+    ) -> list[FeatureSplit | None]:
+        problem, features = self.problem, range(len(columns))
+        settings = replace(self.settings, max_features=len(columns), monotone=monotone)
+        schema, threads = Schema(tuple(columns), problem.schema.classes), ThreadPool()
+        grower = new_grower(X, problem.y, schema, self.compiled, settings, threads)
+        results = Splitter(grower.criterion, settings, problem.weights, 0, threads).best_per_feature(
+            0, features
         )
-        return (
-            _mirrored(stump, self.problem.schema.columns[stump.feature[0]]) if crossed < straight else stump
-        )
+        # A cut that sets off the alarm has reached a branch of the metric that must first be checked.
+        for found in results:
+            if found and found.gain >= ALARM and self.compiled.program and self.compiled.has_users_code:
+                sides = np.flatnonzero(~found.goes_right), np.flatnonzero(found.goes_right)
+                if revised := self.compiled.revised([sides], problem.weights, True):
+                    self.compiled = revised
+                    return self._search(X, columns, monotone)
+        return results
 
 
-def _with_missing_at_one_end(values: np.ndarray, side: str) -> np.ndarray:
-    """Give missing values a number beyond the others, so that every cut has them on this side."""
-    is_missing = np.isnan(values)
-    if is_missing.all() or not is_missing.any():
-        return values
-    values = values.astype(np.float64)
-    end = np.nanmin(values) if side == "left" else np.nanmax(values)
-    beyond = end + (-1 if side == "left" else 1) * np.ceil(max(abs(end), 1.0))
-    return np.where(is_missing, np.clip(beyond, -ALL_VALUES, ALL_VALUES), values)
-
-
-def _mirrored(stump: Tree, column: Column) -> Tree:
-    """A category split with its sides swapped. Its children's figures are not."""
-    codes = np.setdiff1d(np.arange(len(column.categories)), stump.terms)
-    return _with_terms(stump, CATEGORY, codes, np.zeros(len(codes)), not stump.missing_left[0])
-
-
-def _with_terms(stump: Tree, kind: int, terms: np.ndarray, weights: np.ndarray, missing_left: bool) -> Tree:
-    return replace(
-        stump,
-        kind=np.array([kind, *stump.kind[1:]], np.uint8),
-        missing_left=np.array([missing_left, False, False]),
-        term_start=np.array([0, *[len(terms)] * 3], np.int64),
-        terms=terms.astype(np.int32),
-        term_weights=weights,
+def _is_crossed(stump: Tree, children: tuple[Node, ...], written: np.ndarray) -> bool:
+    """Whether the predictions that were written below a split suit its sides better when swapped."""
+    if written.shape[1] != stump.scores.shape[1]:
+        return False
+    has_answer = np.array([any(node.answer is not None for node in child.walk()) for child in children])
+    straight, crossed = (
+        np.nansum(((written - stump.scores[sides]) ** 2)[has_answer]) for sides in ([1, 2], [2, 1])
     )
+    return crossed < straight

@@ -1,8 +1,6 @@
 """Grow on from some leaves of a tree, leaving the rest as it is."""
 
-import heapq
 import itertools
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from operator import itemgetter
@@ -16,13 +14,13 @@ from treesmith.fitting.fitter import TreeFitter, new_fitter
 from treesmith.fitting.honesty import RowRoles
 from treesmith.fitting.record import Fitted
 from treesmith.runtime.threads import ThreadPool, thread_count
+from treesmith.search.finalize import best_first
 from treesmith.search.node_statistics import rows_by_node
 from treesmith.splitting.settings import NO_LIMIT
 from treesmith.tree.builder import graft_splits
 from treesmith.tree.model import Model
 from treesmith.tree.prune import keep_splits
 from treesmith.tree.shape import depths, index_of
-from treesmith.tree.tree import Tree
 
 VALUES_PER_FITTER = 100_000  # rows times features
 
@@ -60,8 +58,7 @@ def grow_from_leaves(
     seeds = dict(zip(leaves, session.config.draw_seeds(len(leaves)), strict=True))
     rows_of = {leaf: rows[starts[leaf] : stops[leaf]] for leaf in leaves if can_grow[leaf]}
     subtrees = {}
-    with ThreadPool(thread_count(session.config.n_jobs)) as threads, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* for every cut of the root")  # such a leaf simply stays one
+    with ThreadPool(thread_count(session.config.n_jobs)) as threads:
         for leaf, fitter, roles in _fitters(session, rows_of, threads):
             # These limits are relative to the whole tree, and are restated for a part of it.
             share, whole = sizes[leaf] / sizes[0], session.settings
@@ -71,12 +68,16 @@ def grow_from_leaves(
                 max_leaves=most_splits + 1 if size.get("max_leaf_nodes") else NO_LIMIT,
                 min_leaf_share=whole.min_leaf_share * weights[0] / weights[leaf],
                 min_gain=whole.min_gain / share,
+                is_subtree=True,
             )
             fitter = replace(fitter, settings=settings)
             subtree = fitter.choose_splits(roles.choosing, seeds[leaf], threads)
             subtrees[leaf] = fitter.finish(subtree, roles, size.get("ccp_alpha", 0.0) / share)
     if size.get("max_leaf_nodes"):
-        subtrees = _best_splits(subtrees, most_splits)
+        keep = best_first(
+            [(new.left, new.gain, range(new.n_nodes)) for new in subtrees.values()], most_splits
+        )
+        subtrees = dict(zip(subtrees, map(keep_splits, subtrees.values(), keep), strict=True))
     subtrees = {leaf: new for leaf, new in subtrees.items() if new.n_nodes > 1}
     return session.refit(replace(model, trees=(graft_splits(tree, subtrees),)) if subtrees else model)
 
@@ -109,17 +110,3 @@ def _fitters(
                     fitter,
                     RowRoles(weights, None if answering is None else in_leaf * answering[shared]),
                 )
-
-
-def _best_splits(subtrees: dict[int, Tree], count: int) -> dict[int, Tree]:
-    """The subtrees cut back to the first splits of best-first growth across them all."""
-    trees = list(subtrees.values())
-    keep = [np.zeros(tree.n_nodes, bool) for tree in trees]
-    frontier = sorted((-tree.gain[0], k, 0) for k, tree in enumerate(trees) if tree.n_nodes > 1)
-    while frontier and count > 0:
-        _, k, node = heapq.heappop(frontier)
-        keep[k][node], count = True, count - 1
-        for child in (trees[k].left[node], trees[k].left[node] + 1):
-            if trees[k].left[child] >= 0:
-                heapq.heappush(frontier, (-trees[k].gain[child], k, child))
-    return dict(zip(subtrees, map(keep_splits, trees, keep), strict=True))

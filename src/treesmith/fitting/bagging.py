@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.fitting.config import FitConfig, RandomStream
+from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem, balanced_weights
+from treesmith.runtime.random_streams import RandomStream
 
 MAX_COUNTED_DRAWS = 200_000  # from a table of counts; more would add little but time
 HEAVY_DRAWS = 3.0  # a row that is drawn this often on average is out of bag for one tree in twenty

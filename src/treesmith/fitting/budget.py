@@ -137,7 +137,7 @@ def _carve(
     )
     values = np.ascontiguousarray(problem.data[:, [problem.calibration.positive]])
     carving = replace(problem, metric=resolve_metric(BestSide(float(allowance))), data=values)
-    return fitter.for_problem(carving).grower.grow(weights, seed, threads, settings=settings)
+    return fitter.for_problem(carving).grower.grow(settings, weights, seed, threads)
 
 
 def _flagged(tree: Tree, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from enum import IntEnum
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -140,17 +139,6 @@ class FitConfig:
 
 
 _PARAMETERS = [field.name for field in fields(FitConfig) if field.name != "is_forest"]
-
-
-class RandomStream(IntEnum):
-    """The independent uses of one tree's seed. Changing a number would change users' seeded models."""
-
-    HONEST_HALVES = 1
-    PILOT_FOREST = 2
-    HELD_OUT_ROWS = 3
-
-    def generator(self, seed: int) -> np.random.Generator:
-        return np.random.default_rng([seed, self.value])
 
 
 def _row_count(value: Any, n_rows: int) -> int:

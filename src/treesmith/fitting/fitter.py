@@ -11,7 +11,7 @@ from treesmith.fitting.honesty import RowRoles, honest_halves, with_honest_answe
 from treesmith.fitting.problem import Problem
 from treesmith.metrics.resolved import resolve_metric
 from treesmith.runtime.threads import ThreadPool
-from treesmith.search.greedy import Grower
+from treesmith.search.greedy import Grower, new_grower
 from treesmith.search.node_statistics import refit
 from treesmith.search.refine.refiner import grow_refined
 from treesmith.search.refine.surrogates import BlendedGini
@@ -48,7 +48,7 @@ class TreeFitter:
     def for_problem(self, problem: Problem) -> "TreeFitter":
         """A fitter for the same rows under another metric, which shares the ranked table."""
         compiled = problem.compile(with_answer=bool(self.settings.monotone.any()))
-        return replace(self, problem=problem, grower=self.grower.with_metric(compiled))
+        return replace(self, problem=problem, grower=Grower(self.grower.table, compiled))
 
     def with_settings(self, **changes: float) -> "TreeFitter":
         return replace(self, settings=replace(self.settings, **changes))  # type: ignore[arg-type]
@@ -80,15 +80,13 @@ class TreeFitter:
         advance: Callable[[float], None] = lambda share: None,
     ) -> Tree:
         if self.surrogate is not None:
-            tree = self.surrogate.grow(weights, seed, threads, settings=self.settings, advance=advance)
+            tree = self.surrogate.grow(self.settings, weights, seed, threads, advance=advance)
             return refit(tree, self.problem.X, self.compiled, weights)
         if self.refines:
             return grow_refined(
                 self.grower, self.settings, self.payoff_table, weights, seed, threads, advance
             )
-        return self.grower.grow(
-            weights, seed, threads, settings=self.settings, is_last=is_last, advance=advance
-        )
+        return self.grower.grow(self.settings, weights, seed, threads, is_last, advance)
 
     def finish(self, tree: Tree, roles: RowRoles, ccp_alpha: float) -> Tree:
         """Prune, give an honest tree its answers, and make the answers monotone."""
@@ -122,7 +120,7 @@ def new_fitter(problem: Problem, config: FitConfig, threads: ThreadPool) -> Tree
     """Compile the metric, rank the table, and decide how splits will be chosen."""
     settings = config.growth_settings(problem.schema, len(problem.X))
     compiled = problem.compile(with_answer=bool(settings.monotone.any()))
-    grower = Grower(problem.X, problem.y, problem.schema, compiled, settings, threads)
+    grower = new_grower(problem.X, problem.y, problem.schema, compiled, settings, threads)
     fitter = TreeFitter(
         problem, settings, grower, 0.0 if config.ccp_alpha == "cv" else float(config.ccp_alpha)
     )

@@ -8,13 +8,14 @@ import numpy as np
 from treesmith.data.schema import Schema
 from treesmith.fitting.bagging import Bagging, Bootstrap
 from treesmith.fitting.calibration import calibrate_forests, warn_unless_any_flag
-from treesmith.fitting.config import FitConfig, RandomStream
+from treesmith.fitting.config import FitConfig
 from treesmith.fitting.fitter import TreeFitter, new_fitter
 from treesmith.fitting.out_of_bag import BaggedTrees, out_of_bag, tree_votes
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import PAIRED, Fitted, MetricRecord
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.runtime.progress import Progress
+from treesmith.runtime.random_streams import RandomStream
 from treesmith.runtime.threads import ThreadPool, thread_count
 from treesmith.tree.tree import Tree
 
@@ -138,9 +139,7 @@ def _pilot_errors(fitter: TreeFitter, seeds: list[int], bagging: Bagging, thread
     problem, surrogate = fitter.problem, fitter.surrogate
     assert surrogate is not None
     trees = threads.map(
-        lambda seed, _: surrogate.grow(
-            bagging.weights(seed), seed, threads.alone(), settings=fitter.settings
-        ),
+        lambda seed, _: surrogate.grow(fitter.settings, bagging.weights(seed), seed, threads.alone()),
         seeds,
     )
     sums = np.zeros((len(problem.X), trees[0].shares.shape[1]))

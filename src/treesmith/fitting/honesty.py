@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
-from treesmith.fitting.config import RandomStream
+from treesmith.runtime.random_streams import RandomStream
 from treesmith.search.node_statistics import refit
 from treesmith.splitting.settings import GrowthSettings
 from treesmith.tree.edit import bypass, with_every_answer

@@ -13,7 +13,7 @@ from treesmith.fitting.fitter import TreeFitter
 from treesmith.fitting.problem import Problem
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.node_statistics import refit
-from treesmith.search.refine.payoffs import FormulaPrices, TablePrices, node_sums
+from treesmith.search.refine.payoffs import FormulaGradients, TableGradients, node_sums
 from treesmith.tree.predict import Predictor
 from treesmith.tree.tree import Tree
 
@@ -112,11 +112,11 @@ class _HeldOutEarnings:
 
     def __init__(self, fitter: TreeFitter) -> None:
         self.fitter = fitter
-        self.prices: TablePrices | FormulaPrices | None = None
+        self.gradients: TableGradients | FormulaGradients | None = None
         if (table := fitter.payoff_table) is not None:
-            self.prices = TablePrices(table)
+            self.gradients = TableGradients(table)
         elif fitter.is_additive:
-            self.prices = FormulaPrices(fitter.grower)
+            self.gradients = FormulaGradients(fitter.grower)
 
     def of_sizes(self, fold: Fold, alphas: np.ndarray, seed: int, threads: ThreadPool) -> np.ndarray:
         """What the tree of the training rows earns over its root, as each alpha prunes it."""
@@ -131,10 +131,10 @@ class _HeldOutEarnings:
 
     def _earned(self, tree: Tree, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         X = self.fitter.problem.X
-        if self.prices is not None:
+        if self.gradients is not None:
             leaves = Predictor([tree]).leaves(X)[:, 0]
-            trained, tested = (node_sums(self.prices.terms, tree, leaves, side) for side in (train, test))
-            return (self.prices.slopes(trained) * tested).sum(axis=1)
+            trained, tested = (node_sums(self.gradients.terms, tree, leaves, side) for side in (train, test))
+            return (self.gradients.at(trained) * tested).sum(axis=1)
         held_out = refit(tree, X, self.fitter.compiled, test)
         if tree.has_own_scores and self.fitter.problem.schema.classes is not None:
             per_row = held_out.scores[np.arange(tree.n_nodes), tree.decision]

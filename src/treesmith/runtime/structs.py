@@ -1,12 +1,12 @@
 """Named groups of arrays that kernels pass around as one pointer.
 
 Numba spreads a named tuple over seven machine words for each array in it, at every call. With dozens of
-arrays that costs more than searching a small node. A bundle is declared and read like a named tuple, but its
+arrays that costs more than searching a small node. A struct is declared and read like a named tuple, but its
 fields lie in a block of memory that Python fills once.
 """
 
-import struct
 from functools import cache
+from struct import Struct as Packing
 from typing import Annotated, Any, get_type_hints
 
 import numba
@@ -23,22 +23,23 @@ IntTable = Annotated[np.ndarray, numba.int32[:, ::1]]
 Longs = Annotated[np.ndarray, numba.int64[::1]]
 Bytes = Annotated[np.ndarray, numba.uint8[::1]]
 Words = Annotated[np.ndarray, numba.uint32[::1]]
-WordTable = Annotated[np.ndarray, numba.uint32[:, ::1]]
 Bits = Annotated[np.ndarray, numba.uint64[::1]]
 
 _WORD = ir.IntType(64)
 
 
-class Bundle:
-    """Subclasses annotate their fields: int, float, another bundle, or an array type like those above."""
+class Struct:
+    """Subclasses annotate their fields: int, float, a struct, a NamedTuple of ints, or an array as above."""
 
     def __init__(self, **values: Any) -> None:
         self._numba_type_, packing, dtypes = _describe(self.__class__)  # type: ignore[arg-type]
         words: list[float] = []
         for name, dtype in dtypes.items():
             value = values[name]
-            if dtype is None:
-                words.append(value.address if isinstance(value, Bundle) else value)
+            if isinstance(value, tuple):
+                words += value
+            elif dtype is None:
+                words.append(value.address if isinstance(value, Struct) else value)
             elif (value.dtype, value.ndim) == dtype and value.flags.c_contiguous:
                 words += value.ctypes.data, *value.shape
             else:
@@ -48,18 +49,21 @@ class Bundle:
         self.address: int = self._memory.ctypes.data
 
 
-class BundleType(numba.types.Type):
-    def __init__(self, name: str, fields: dict[str, tuple[int, Any]]) -> None:
+class StructType(numba.types.Type):
+    """To Numba, a struct is the address of its memory. A named tuple lies within its struct's memory."""
+
+    def __init__(self, cls: type, fields: dict[str, tuple[int, numba.types.Type]]) -> None:
         self.fields = fields  # name: (first word, Numba type)
-        super().__init__(name)
+        self.is_inline = issubclass(cls, tuple)
+        super().__init__(f"Struct({cls.__name__})")
 
 
-def numba_type(cls: type) -> BundleType:
+def numba_type(cls: type) -> StructType:
     return _describe(cls)[0]
 
 
 @cache
-def _describe(cls: type) -> tuple[BundleType, struct.Struct, dict[str, Any]]:
+def _describe(cls: type) -> tuple[StructType, Packing, dict[str, Any]]:
     dtypes: dict[str, Any] = {}
     fields, packing = {}, ""
     for name, hint in get_type_hints(cls, include_extras=True).items():
@@ -69,21 +73,24 @@ def _describe(cls: type) -> tuple[BundleType, struct.Struct, dict[str, Any]]:
             code = "q" * (1 + kind.ndim)
         else:
             kind = {int: numba.int64, float: numba.float64}.get(hint) or numba_type(hint)
-            dtypes[name], code = None, "d" if hint is float else "q"
+            dtypes[name] = None
+            code = "d" if hint is float else "q" * (len(hint._fields) if issubclass(hint, tuple) else 1)
         fields[name] = len(packing), kind
         packing += code
-    return BundleType(f"Bundle({cls.__name__})", fields), struct.Struct(packing), dtypes
+    return StructType(cls, fields), Packing(packing), dtypes
 
 
-@register_model(BundleType)
-class _BundleModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: BundleType) -> None:
+@register_model(StructType)
+class _StructModel(models.PrimitiveModel):
+    """Machine code holds a struct as one word."""
+
+    def __init__(self, manager: Any, kind: StructType) -> None:
         super().__init__(manager, kind, _WORD)
 
 
-@unbox(BundleType)
-def _unbox_bundle(kind: BundleType, bundle: Any, boxing: Any) -> NativeValue:
-    address = boxing.pyapi.object_getattr_string(bundle, "address")
+@unbox(StructType)
+def _unbox_struct(kind: StructType, struct: Struct, boxing: Any) -> NativeValue:
+    address = boxing.pyapi.object_getattr_string(struct, "address")
     value = boxing.pyapi.long_as_longlong(address)
     boxing.pyapi.decref(address)
     return NativeValue(value)
@@ -91,22 +98,28 @@ def _unbox_bundle(kind: BundleType, bundle: Any, boxing: Any) -> NativeValue:
 
 @infer_getattr
 class _FieldTypes(AttributeTemplate):
-    key = BundleType
+    """Tells Numba the type of each field."""
 
-    def generic_resolve(self, kind: BundleType, name: str) -> Any:  # type: ignore[override]
+    key = StructType
+
+    def generic_resolve(self, kind: StructType, name: str) -> Any:  # type: ignore[override]
         return kind.fields[name][1] if name in kind.fields else None
 
 
-@lower_getattr_generic(BundleType)
-def _load_field(context: Any, builder: Any, kind: BundleType, address: Any, name: str) -> Any:
+@lower_getattr_generic(StructType)
+def _load_field(
+    context: Any, builder: ir.IRBuilder, kind: StructType, address: ir.Value, name: str
+) -> ir.Value:
     first, field = kind.fields[name]
 
-    def load(word: int, as_type: Any = _WORD) -> Any:
+    def load(word: int, as_type: ir.Type = _WORD) -> ir.Value:
         place = builder.gep(builder.inttoptr(address, as_type.as_pointer()), [_WORD(first + word)])
         value = builder.load(place)
         value.set_metadata("invariant.load", builder.module.add_metadata([]))  # so it leaves loops
         return value
 
+    if isinstance(field, StructType) and field.is_inline:
+        return builder.add(address, _WORD(8 * first))
     if not isinstance(field, numba.types.Array):
         return load(0, context.get_value_type(field))
     array = context.make_array(field)(context, builder)

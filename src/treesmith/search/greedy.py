@@ -1,127 +1,163 @@
-"""Grow trees on a ranked table."""
+"""Grow a tree greedily. Threads share the features of the large nodes, and then take whole subtrees."""
 
-import copy
-import threading
+import math
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cache, partial
 
 import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
-from treesmith.compiler.program import Program
+from treesmith.compiler.program import ALARM
 from treesmith.data.schema import Schema
 from treesmith.runtime.threads import ThreadPool
-from treesmith.search.finalize import harvest
-from treesmith.search.review import revised_metric
-from treesmith.search.scheduling import Run
-from treesmith.splitting.columns.ranking import rank_columns
-from treesmith.splitting.oblique.state import new_slants
+from treesmith.search.finalize import finalize_tree
+from treesmith.search.subtree import grow_stacked
+from treesmith.splitting.columns.ranking import RankedTable
+from treesmith.splitting.criterion import Criterion
+from treesmith.splitting.records import ONLY_DISQUALIFIED, READY, SPLIT
 from treesmith.splitting.settings import NO_LIMIT, GrowthSettings
-from treesmith.splitting.state import ONLY_DISQUALIFIED
-from treesmith.splitting.statistics.table import new_metric, widened
-from treesmith.splitting.statistics.wide_range import is_wide
-from treesmith.splitting.workspace import Workspace, new_limits
+from treesmith.splitting.splitter import MIN_SHARED_VALUES, Splitter
 from treesmith.tree.tree import Tree
+
+SUBTREES_PER_THREAD = 3
+MAX_REVIEWED_SPLITS = 8
+MAX_REVIEWED_ROWS = 1000  # in a node that set off no alarm
 
 
 class Grower:
-    """Ranks a table once, and grows any number of trees on it, from any number of threads."""
+    """Grows any number of trees for one metric on one ranked table, from any number of threads."""
 
-    def __init__(
-        self,
-        X: np.ndarray,
-        y: np.ndarray,
-        schema: Schema,
-        compiled: CompiledMetric,
-        settings: GrowthSettings,
-        threads: ThreadPool,
-    ) -> None:
-        self.X, self.y, self.schema, self.compiled, self.settings = X, y, schema, compiled, settings
-        n_labels = compiled.program.n_labels if compiled.program else 0
-        self.columns = rank_columns(X, schema, n_labels, settings.max_features, threads)
-        self.metric = new_metric(compiled.program, y, schema.classes is None, compiled.symmetric)
-        self.slants = new_slants(X, schema, settings) if settings.oblique_features > 1 else None
-        self._own = threading.local()
-        self._wide_metric = cache(partial(widened, self.metric))
-
-    def with_metric(self, compiled: CompiledMetric, program: Program | None = None) -> "Grower":
-        """A grower for another metric, on the same ranked table. `program` stands in for the metric's own."""
-        other = copy.copy(self)
-        other.compiled, other._own = compiled, threading.local()
-        other.metric = new_metric(
-            program or compiled.program, self.y, self.schema.classes is None, compiled.symmetric
-        )
-        other._wide_metric = cache(partial(widened, other.metric))
-        return other
+    def __init__(self, table: RankedTable, compiled: CompiledMetric) -> None:
+        self.table = table
+        self.compiled = compiled
+        self.criterion = Criterion(table, compiled, compiled.is_symmetric)
 
     def grow(
         self,
+        settings: GrowthSettings,
         weights: np.ndarray | None,
         seed: int,
         threads: ThreadPool,
-        *,
-        settings: GrowthSettings | None = None,
         is_last: bool = False,
         advance: Callable[[float], None] = lambda share: None,
     ) -> Tree:
-        """Grow a tree on the rows of positive weight. The last tree may use up the ranked columns."""
-        settings = settings or self.settings
-        total_weight = len(self.X) if weights is None else float(weights.sum())
-        limits = new_limits(settings, total_weight, self.root_size(weights) if settings.min_gain else 0.0)
-        in_place = is_last and (weights is None or bool(weights.all()))
-        growth = self.workspace(is_wide(self.metric, weights)).new_growth(limits, weights, seed, in_place)
-        run = Run(self, growth, weights, threads, advance)
-        if not in_place:
-            run.sample_columns()
-        run.search(0)
-        if growth.nodes[0]["found"] == ONLY_DISQUALIFIED:
+        """Grow a tree on the rows of positive weight. The last tree may use up the ranked table."""
+        size = self.root_size(weights) if settings.min_gain else 1.0
+        splitter = Splitter(self.criterion, settings, weights, seed, threads, size, may_use_up_table=is_last)
+        Scheduler(splitter, advance).grow()
+        if splitter.nodes[0]["found"] == ONLY_DISQUALIFIED and not settings.is_subtree:
             warnings.warn(
                 f"{self.compiled.metric.name}.compute_delta is NaN or infinite for every cut of "
                 "the root that the limits allow, so the tree is a single leaf.",
                 stacklevel=2,
             )
-        if settings.max_leaves == NO_LIMIT:
-            run.expand(0.0)
-        else:
-            run.expand_best_first(settings.max_leaves - 1)
-        if revised := revised_metric(growth, self.compiled, weights, is_thorough=is_last):
-            again = Grower(self.X, self.y, self.schema, revised, self.settings, threads)
-            return again.grow(weights, seed, threads, settings=settings, is_last=is_last)
-        return harvest(growth, self.X, self.schema, self.compiled, weights, settings.max_leaves)
-
-    def best_split(self, weights: np.ndarray | None, threads: ThreadPool) -> tuple[Tree, float]:
-        """For a table of one column: its best cut even if that gains nothing, or a leaf if none is allowed.
-
-        Also the share of the cut's delta that counts when columns compete.
-        """
-        total_weight = len(self.X) if weights is None else float(weights.sum())
-        limits = new_limits(replace(self.settings, max_depth=1, min_gain=0.0), total_weight, 0.0)
-        growth = self.workspace(is_wide(self.metric, weights)).new_growth(limits, weights, 0, False)
-        run = Run(self, growth, weights, threads, lambda share: None)
-        run.sample_columns()
-        trust = run.search_regardless()
-        root = growth.nodes[0]
-        root["gain"] = np.fmax(root["gain"], 1.0)  # or harvest would drop a split that gains nothing
-        run.expand(0.0)
-        if revised := revised_metric(growth, self.compiled, weights):
-            return Grower(self.X, self.y, self.schema, revised, self.settings, threads).best_split(
-                weights, threads
-            )
-        return harvest(growth, self.X, self.schema, self.compiled, weights, NO_LIMIT), trust
-
-    def workspace(self, wide: bool) -> Workspace:
-        """The calling thread's memory, for sums in two parts if `wide`."""
-        workspaces = vars(self._own).setdefault("workspaces", {})
-        if wide not in workspaces:
-            workspaces[wide] = Workspace(
-                self.columns, self._wide_metric() if wide else self.metric, self.slants
-            )
-        return workspaces[wide]
+        if revised := _revised_metric(splitter, self.compiled, is_thorough=is_last):
+            again = new_grower(self.table.X, self.table.y, self.table.schema, revised, settings, threads)
+            return again.grow(settings, weights, seed, threads, is_last)
+        return finalize_tree(splitter, self.compiled, settings.max_leaves)
 
     def root_size(self, weights: np.ndarray | None) -> float:
         """The metric's compute_weight of all the rows: the unit of `min_gain` and of pruning."""
-        rows = (np.arange(len(self.X)) if weights is None else np.flatnonzero(weights)).astype(np.int32)
+        rows = np.arange(len(self.table.X)) if weights is None else np.flatnonzero(weights)
         starts, stops, left = np.array([[0], [len(rows)], [-1]], np.int32)
-        return float(self.compiled.describe(rows, starts, stops, left, weights).size[0])
+        return float(self.compiled.node_statistics(rows, starts, stops, left, weights).size[0])
+
+
+def new_grower(
+    X: np.ndarray,
+    y: np.ndarray,
+    schema: Schema,
+    compiled: CompiledMetric,
+    settings: GrowthSettings,
+    threads: ThreadPool,
+) -> Grower:
+    """Rank a table to suit this metric and these settings. Other growers can share its `table`."""
+    n_classes = compiled.program.layout.n_classes if compiled.program else 0
+    return Grower(RankedTable(X, y, schema, settings, n_classes, threads), compiled)
+
+
+class Scheduler:
+    """Decides which nodes of a splitter's tree are split next, and by which thread."""
+
+    def __init__(self, splitter: Splitter, advance: Callable[[float], None] = lambda share: None) -> None:
+        """`advance` is told each share of the tree's likely work that gets done."""
+        self.splitter = splitter
+        self.nodes = splitter.nodes
+        n_rows, n_features, n_threads = splitter.size(0), splitter.table.X.shape[1], splitter.threads.size
+        self._min_shared_rows = math.inf  # a smaller node is left to one thread, with all below it
+        if not splitter.is_compiled:
+            self._min_shared_rows = 0
+        elif n_threads > 1:
+            self._min_shared_rows = max(
+                MIN_SHARED_VALUES / n_features, n_rows / (SUBTREES_PER_THREAD * n_threads)
+            )
+        self._likely_depth = depth = min(splitter.settings.max_depth, n_rows.bit_length())
+        self._advance = lambda rows_times_levels: advance(rows_times_levels / (n_rows * depth))
+
+    def grow(self) -> None:
+        """Grow from the root, at least as far as best-first growth to `max_leaves` would.
+
+        Best-first growth takes every split that `expand` reaches before any that it does not. So the cutoff
+        is lowered until there are enough splits, and `finalize_tree` drops those beyond the limit.
+        """
+        self.splitter.find_best(0)
+        if self.splitter.settings.max_leaves == NO_LIMIT:
+            self.expand()
+            return
+        n_splits, n_nodes = self.splitter.settings.max_leaves - 1, self.splitter.state.n_nodes
+        while (n_lacking := n_splits - n_nodes[0] // 2) > 0 and len(ready := self._ready(0.0)):
+            gains = np.sort(self.nodes["gain"][ready])[::-1]
+            self.expand(max(gains[min(n_lacking // 3, len(gains) - 1)], gains[0] / 4))
+
+    def expand(self, cutoff: float = 0.0) -> None:
+        """Split every ready node that gains at least `cutoff`, down to the first that do not."""
+        splitter, waiting, subtrees = self.splitter, self._ready(cutoff).tolist(), []
+        while waiting:
+            node = waiting.pop()
+            if splitter.size(node) < self._min_shared_rows:
+                subtrees.append(node)
+                continue
+            left = splitter.apply(node)
+            self._advance(splitter.size(node) if self.nodes[node]["depth"] < self._likely_depth else 0)
+            for child in (left, left + 1):
+                if splitter.find_best(child) and self.nodes[child]["gain"] >= cutoff:
+                    waiting.append(child)
+        largest_first = sorted(subtrees, key=splitter.size)[::-1]
+        splitter.threads.map(lambda node, _: self._grow_subtree(node, cutoff), largest_first)
+
+    def _grow_subtree(self, node: int, cutoff: float) -> None:
+        splitter, memory = self.splitter, self.splitter.workspace()
+        memory.scratch.stack[:2] = 1, node
+        while memory.scratch.stack[0]:
+            splitter.threads.check()
+            grow_stacked(splitter.state, memory.search, memory.scratch, cutoff)
+        self._advance(splitter.size(node) * max(self._likely_depth - int(self.nodes[node]["depth"]), 0))
+
+    def _ready(self, cutoff: float) -> np.ndarray:
+        nodes = self.nodes[: self.splitter.state.n_nodes[0]]
+        return np.flatnonzero((nodes["status"] == READY) & (nodes["gain"] >= cutoff))
+
+
+def _revised_metric(splitter: Splitter, compiled: CompiledMetric, is_thorough: bool) -> CompiledMetric | None:
+    """Check some splits against the metric's Python. Returns the metric to grow again with, if any.
+
+    A split that reached an unchecked branch of the metric is always reviewed; if `is_thorough`, others too.
+    """
+    if compiled.program is None or not compiled.has_users_code:
+        return None
+    nodes = splitter.nodes[: splitter.state.n_nodes[0]]
+    splits = np.flatnonzero(nodes["status"] == SPLIT)
+    is_alarm = nodes["gain"][splits] >= ALARM
+    if is_alarm.any() or not is_thorough:
+        splits = splits[is_alarm]
+    else:
+        splits = splits[(nodes["stop"] - nodes["start"])[splits] <= MAX_REVIEWED_ROWS]
+    if not len(splits):
+        return None
+    # Take some from the top, and ever fewer further down. The nodes are ordered by depth and position, as
+    # their numbers vary with the threads.
+    places = nodes["depth"][splits].astype(np.int64) << 32 | nodes["start"][splits]
+    spread = np.geomspace(1, len(splits), MAX_REVIEWED_SPLITS).round().astype(int) - 1
+    chosen = splits[np.argsort(places)[np.unique(spread)]]
+    sides = [[splitter.rows(left), splitter.rows(left + 1)] for left in nodes["left"][chosen]]
+    return compiled.revised(sides, splitter.weights, bool(is_alarm.any()))

@@ -1,1 +1,1 @@
-"""The one grower behind every task, metric and kind of split."""
+"""Finds and applies the split of one node. `splitter.Splitter` is the way in."""

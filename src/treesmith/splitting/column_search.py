@@ -1,85 +1,139 @@
-"""Feed each column to the scan in the way that suits it."""
+"""Find the best cut of each column, by giving the scan the entries that suit the column's layout."""
 
 from typing import Any
 
 import numpy as np
 
 from treesmith.runtime.intrinsics import call
-from treesmith.runtime.jit import int64, merged_kernel, uint64
+from treesmith.runtime.jit import inline_kernel, int64, merged_kernel, uint64
 from treesmith.splitting.columns.histogram import (
     CELLS_PER_ROW,
-    cells_per_code,
-    clear_tally,
+    build_histogram,
+    cells_per_bin,
+    clear_histogram,
     has_cell_per_row,
-    sort_by_code,
-    tally,
+    sort_by_bin,
 )
-from treesmith.splitting.numeric import search_ordered
-from treesmith.splitting.scan import clear_cut, restart, scan
-from treesmith.splitting.state import (
+from treesmith.splitting.records import (
+    CATEGORICAL,
     CUT_BEFORE,
-    FLAG_BITS,
+    ENTRY_SHIFT,
     FOUND,
-    LEVELS,
+    MISSING,
+    MISSING_GO_LEFT,
+    MISSING_GO_RIGHT,
     NO_FEATURE,
-    SORTED,
-    Growth,
-    Scratch,
-    Search,
+    NONE_MISSING,
+    PRESORTED,
 )
+from treesmith.splitting.scan import clear_cut, restart, scan
+from treesmith.splitting.state import NodeSearch, Scratch, TreeState
 
 
-def search_columns(growth: Growth, search: Search, scratch: Scratch, first: int, stop: int) -> None:
-    """Find the best cut of each of these drawn features, unless it cannot beat an earlier one's."""
-    node, columns, to_beat = growth.nodes[search.goal[0].node], growth.columns, -np.inf
+def search_columns(state: TreeState, search: NodeSearch, scratch: Scratch, first: int, stop: int) -> None:
+    """Find the best cut of each of these drawn features, unless it cannot beat an earlier one's.
+
+    If `first` is NO_FEATURE, it scans the rows in the order in which they lie.
+    """
+    node, columns = state.nodes[search.context[0].node], state.columns
+    n_rows = node.stop - node.start
     if first == NO_FEATURE:
-        entries = scratch.spare[: node.stop - node.start]
+        entries = scratch.spare[:n_rows]
         for i in range(len(entries)):
-            entries[i] = (node.start + i) << FLAG_BITS | CUT_BEFORE
+            entries[i] = (node.start + i) << ENTRY_SHIFT | CUT_BEFORE
         clear_cut(search.cuts[0])
-        restart(growth, search, scratch)
-        scan(growth, search, scratch, False, entries, 1, 0, search.cuts[0])
+        restart(state, search, scratch)
+        scan(state, search, scratch, False, entries, 1, 0, search.cuts[0])
         return
-    has_one_cut = node.stop - node.start == 2 and growth.metric.is_symmetric
+    has_one_cut = n_rows == 2 and state.program.is_symmetric
+    to_beat = -np.inf
     for place in range(first, stop):
         feature, cut = int64(search.features[place]), search.cuts[place]
         clear_cut(cut)
         if has_one_cut and to_beat > 0:
             continue
-        if columns.feed[feature] == LEVELS:
-            is_by_row = has_cell_per_row(growth, search, feature)
-            n_entries = node.stop - node.start if is_by_row else tally(growth, search, scratch, feature)
-            call(growth.searches.levels, (growth, search, scratch, place, int64(n_entries)))
-            clear_tally(search, scratch, scratch.listed[:n_entries])
+        if columns.layouts[feature] == CATEGORICAL:
+            is_by_row = has_cell_per_row(state, search, feature)
+            n_entries = n_rows if is_by_row else build_histogram(state, search, scratch, feature)
+            call(state.kernels.categories, (state, search, scratch, place, int64(n_entries)))
+            clear_histogram(search, scratch, scratch.listed[:n_entries])
         else:
             cut.score = to_beat
-            _search_numbers(growth, search, scratch, feature, cut)
-        if cut.found == FOUND and cut.score > cut.bound and cut.trust == 1:
+            _search_numbers(state, search, scratch, feature, cut)
+        if cut.found == FOUND and cut.score > cut.bound and cut.shrinkage == 1:
             to_beat = max(to_beat, cut.score)
 
 
 @merged_kernel
-def _search_numbers(growth: Growth, search: Search, scratch: Scratch, feature: int, cut: Any) -> None:
-    node, columns = growth.nodes[search.goal[0].node], growth.columns
-    n_rows, width, is_sorted = (
-        node.stop - node.start,
-        cells_per_code(growth, search),
-        columns.feed[feature] == SORTED,
-    )
-    tallied = not is_sorted and columns.n_codes[feature] * width <= CELLS_PER_ROW * n_rows
+def _search_numbers(state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, cut: Any) -> None:
+    node, columns = state.nodes[search.context[0].node], state.columns
+    n_rows, width = node.stop - node.start, cells_per_bin(state, search)
+    is_sorted = columns.layouts[feature] == PRESORTED
+    is_histogram = not is_sorted and columns.n_bins[feature] * width <= CELLS_PER_ROW * n_rows
     if is_sorted:
-        entries = growth.entries[growth.entries_of[feature], node.start : node.stop]
-    elif tallied:
-        entries = scratch.listed[: tally(growth, search, scratch, feature)]
-    else:  # the node's rows are few beside the column's values
+        entries = state.entries[state.entries_of[feature], node.start : node.stop]
+    elif is_histogram:
+        entries = scratch.listed[: build_histogram(state, search, scratch, feature)]
+    else:  # the node has far fewer rows than the column has bins, so sorting them is quicker
         entries = scratch.spare[:n_rows]
-        sort_by_code(growth, scratch, feature, node.start, entries)
-    search_ordered(growth, search, scratch, tallied, entries, growth.limits.monotone[feature], cut)
-    if cut.found == FOUND and not is_sorted:
-        cut.index = (
-            int64(entries[cut.index] >> FLAG_BITS) // width
-            if tallied
-            else int64(scratch.sort_words[cut.index] >> uint64(32))
-        )
-    if tallied:
-        clear_tally(search, scratch, entries)
+        sort_by_bin(state, scratch, feature, node.start, entries)
+    search_ordered(state, search, scratch, is_histogram, entries, state.limits.monotone[feature], cut)
+    if is_histogram:
+        if cut.found == FOUND:
+            cut.index = int64(entries[cut.index] >> ENTRY_SHIFT) // width
+        clear_histogram(search, scratch, entries)
+    elif cut.found == FOUND and not is_sorted:
+        cut.index = int64(scratch.sort_words[cut.index] >> uint64(32))
+
+
+@merged_kernel
+def search_ordered(
+    state: TreeState,
+    search: NodeSearch,
+    scratch: Scratch,
+    is_histogram: bool,
+    entries: np.ndarray,
+    direction: int,
+    cut: Any,
+) -> None:
+    """Find the best cut of entries in order of value, with missing values tried on both sides."""
+    node, min_rows = state.nodes[search.context[0].node], state.limits.min_leaf_rows
+    n_rows, n_present = node.stop - node.start, _count_present(entries)
+    missing = entries[n_present:]
+    last_side = MISSING_GO_LEFT if len(missing) and n_present > 1 else MISSING_GO_RIGHT
+    for side in range(MISSING_GO_RIGHT, last_side + 1):
+        restart(state, search, scratch)
+        n_ahead = 0  # rows on the left before the scan starts
+        if side == MISSING_GO_LEFT:
+            scan(state, search, scratch, is_histogram, missing, len(missing), direction, cut)
+            n_ahead = n_rows - (scratch.rows_before[n_present] if is_histogram else n_present)
+        first = max(_first_entry_past(scratch, is_histogram, len(entries), min_rows - n_ahead), 1)
+        stop = _first_entry_past(scratch, is_histogram, len(entries), n_rows - min_rows - n_ahead + 1)
+        stop = min(stop, n_present + (side == MISSING_GO_RIGHT))  # the extra cut is "missing or not"
+        if first < stop and scan(state, search, scratch, is_histogram, entries[:stop], first, direction, cut):
+            cut.missing = side if len(missing) else NONE_MISSING
+
+
+@inline_kernel
+def _count_present(entries: np.ndarray) -> int:
+    low, high = 0, len(entries)
+    if not entries[high - 1] & MISSING:
+        return high
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (low, middle) if entries[middle] & MISSING else (middle + 1, high)
+    return low
+
+
+@inline_kernel
+def _first_entry_past(scratch: Scratch, is_histogram: bool, n_entries: int, n_rows: int) -> int:
+    """The first entry that has at least so many rows before it."""
+    if not is_histogram or n_rows <= 1:
+        return min(n_rows, n_entries)
+    low, high = 0, n_entries
+    if scratch.rows_before[high - 1] < n_rows:
+        return high
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (low, middle) if scratch.rows_before[middle] >= n_rows else (middle + 1, high)
+    return low

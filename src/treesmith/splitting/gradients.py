@@ -2,78 +2,81 @@
 
 import numpy as np
 
-from treesmith.compiler.alarm import ALARM
-from treesmith.compiler.program import BLOCK, COUNTS, ENTROPY, N_SUMMARIES, SQUARES
+from treesmith.compiler.program import ALARM, BLOCK, COUNTS, ENTROPY, SQUARES
 from treesmith.runtime.intrinsics import call
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
-from treesmith.splitting.state import Growth, Metric, Scratch, Search
-from treesmith.splitting.statistics.classes import label_counts, label_values, summarise
+from treesmith.splitting.scan import aim_at_delta
+from treesmith.splitting.state import NodeSearch, PackedProgram, Scratch, TreeState
+from treesmith.splitting.statistics.classes import class_counts, class_values, summarise
 
-STEP = 0.01  # of an average row
+FINITE_STEP = 0.01  # of an average row
 
 
 @kernel
-def measure_slopes(metric: Metric, search: Search, scratch: Scratch, n_rows: int) -> None:
-    """Write into `scratch.direction` the slope for each column and label, at the cut in `scratch.running`."""
-    goal, slopes = search.goal[0], scratch.direction
-    n_slots = metric.n_slots if goal.label_use & COUNTS else metric.n_columns + N_SUMMARIES
-    slopes[:] = 0.0
+def measure_gradient(program: PackedProgram, search: NodeSearch, scratch: Scratch, n_rows: int) -> None:
+    """Fill `scratch.gradient` for each column and class, at the cut whose sums are in `scratch.running`."""
+    context, gradient = search.context[0], scratch.gradient
+    n_slots = program.layout.n_slots if context.class_use & COUNTS else program.layout.first_count
+    gradient[:] = 0.0
     for first in range(0, n_slots, BLOCK // 2 - 1):
         count = min(BLOCK // 2 - 1, n_slots - first)
         for slot in range(n_slots):
             scratch.left[slot, : 2 * count + 1] = scratch.running[slot]
         for k in range(count):
-            step = slopes[first + k] = STEP * _size(metric, search, scratch, first + k) / n_rows
+            step = gradient[first + k] = FINITE_STEP * _size(program, search, scratch, first + k) / n_rows
             scratch.left[first + k, 2 * k + 1] -= step
             scratch.left[first + k, 2 * k + 2] += step
-        formula = metric.guide if goal.flat else metric.delta
+        formula = program.tie_break if context.breaks_tie else program.delta
         call(formula, (scratch.left, search.sums, scratch.scores, 2 * count + 1))
         for k in range(count):
             below, above = scratch.scores[2 * k + 1], scratch.scores[2 * k + 2]
-            slopes[first + k] = _slope(below, scratch.scores[0], above, slopes[first + k])
-    if goal.label_use & (SQUARES | ENTROPY):
-        _spread_summaries(metric, search, scratch, n_rows)
+            gradient[first + k] = _slope(below, scratch.scores[0], above, gradient[first + k])
+    if context.class_use & (SQUARES | ENTROPY):
+        _spread_summaries(program, search, scratch, n_rows)
 
 
 @kernel
-def slopes_of_groups(
-    metric: Metric, search: Search, scratch: Scratch, sums: np.ndarray, row_sizes: np.ndarray, out: np.ndarray
+def gradients_of_groups(
+    program: PackedProgram,
+    search: NodeSearch,
+    scratch: Scratch,
+    sums: np.ndarray,
+    row_sizes: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """For each group's sums (columns, then labels), the slope of the metric's total, less the first group's.
+    """The gradient of the metric's total at each group's sums (columns, then classes), less the first's.
 
     The two groups are joined into a node, and a little of each sum is moved across the cut between them.
     """
-    goal, n_columns = search.goal[0], metric.n_columns
-    goal.flat, goal.n_pairs, goal.label_use = False, (metric.delta_columns + 1) // 2, metric.delta_labels
-    totals, counts = label_counts(metric, search.sums), label_counts(metric, scratch.running)
+    layout = program.layout
+    aim_at_delta(program, search.context[0])
     for group in range(len(sums)):
-        own = sums[group]
-        if not own[0] > 0:
+        if not sums[group, 0] > 0:
             continue
-        for k in range(len(own)):
-            slot = k if k < n_columns else k + N_SUMMARIES
-            scratch.running[slot], search.sums[slot] = own[k], own[k] + sums[0, k]
-        for k in range(n_columns):
-            search.sizes[k] = row_sizes[k] * min(own[0] / row_sizes[0], 1.0)
-        summarise(metric, totals, totals, goal.label_use, search.sums[n_columns:])
-        summarise(metric, counts, totals, goal.label_use, scratch.running[n_columns:])
-        measure_slopes(metric, search, scratch, 1)
-        call(metric.audit, (scratch.left, search.sums, scratch.extra, 1))
-        for k in range(len(own)):
-            out[group, k] = scratch.direction[k if k < n_columns else k + N_SUMMARIES] * scratch.extra[1]
+        for k in range(sums.shape[1]):
+            slot = k if k < layout.n_columns else layout.first_count + k - layout.n_columns
+            scratch.running[slot], search.sums[slot] = sums[group, k], sums[group, k] + sums[0, k]
+        for k in range(layout.n_columns):
+            search.sizes[k] = row_sizes[k] * min(sums[group, 0] / row_sizes[0], 1.0)
+        summarise(program, search.sums, search.sums, program.delta_class_use)
+        summarise(program, scratch.running, search.sums, program.delta_class_use)
+        measure_gradient(program, search, scratch, 1)
+        call(program.error_bound, (scratch.left, search.sums, scratch.extra, 1))
+        for k in range(sums.shape[1]):
+            slot = k if k < layout.n_columns else layout.first_count + k - layout.n_columns
+            out[group, k] = scratch.gradient[slot] * scratch.extra[1]
 
 
 @inline_kernel
-def _size(metric: Metric, search: Search, scratch: Scratch, slot: int) -> float:
-    goal, summary = search.goal[0], slot - metric.n_columns
-    if summary < 0:
-        size = search.sizes[slot] * (slot < 2 * goal.n_pairs)
-    elif summary < N_SUMMARIES:
-        is_read = goal.label_use & (SQUARES if summary < 2 else ENTROPY)
-        size = max(abs(scratch.running[slot]), search.sizes[metric.label_column]) if is_read else 0.0
-    else:
-        size = search.sizes[metric.label_column]
-    return size
+def _size(program: PackedProgram, search: NodeSearch, scratch: Scratch, slot: int) -> float:
+    """The magnitude of a slot over the whole node; 0 if the formula does not read it."""
+    context, layout = search.context[0], program.layout
+    if slot < layout.n_columns:
+        return search.sizes[slot] if slot < 2 * context.n_pairs else 0.0
+    if slot >= layout.first_count:
+        return search.sizes[layout.class_column]
+    is_read = context.class_use & (SQUARES if slot < layout.entropy else ENTROPY)
+    return max(abs(scratch.running[slot]), search.sizes[layout.class_column]) if is_read else 0.0
 
 
 @inline_kernel
@@ -92,32 +95,36 @@ def _unless_alarm(score: float) -> float:
 
 
 @inline_kernel
-def _spread_summaries(metric: Metric, search: Search, scratch: Scratch, n_rows: int) -> None:
-    """The chain rule, from the summaries to each label."""
-    by_summary, slopes = scratch.direction[metric.n_columns :], label_counts(metric, scratch.direction)
-    totals, counts = label_counts(metric, search.sums), label_counts(metric, scratch.running)
-    half_row = search.sizes[metric.label_column] / n_rows / 2  # keeps ln(0) finite
-    for label in range(metric.n_labels):
-        left, right = counts[label], totals[label] - counts[label]
-        slopes[label] += 2 * (by_summary[0] * left - by_summary[1] * right)
-        if search.goal[0].label_use & ENTROPY:
-            slopes[label] += by_summary[2] * (np.log(left + half_row) + 1)
-            slopes[label] -= by_summary[3] * (np.log(right + half_row) + 1)
+def _spread_summaries(program: PackedProgram, search: NodeSearch, scratch: Scratch, n_rows: int) -> None:
+    """The chain rule, from the summaries to each class."""
+    layout = program.layout
+    by_squares, by_entropy = scratch.gradient[layout.squares :], scratch.gradient[layout.entropy :]
+    gradient = class_counts(program, scratch.gradient)
+    totals, counts = class_counts(program, search.sums), class_counts(program, scratch.running)
+    half_row = search.sizes[layout.class_column] / n_rows / 2  # keeps ln(0) finite
+    for code in range(layout.n_classes):
+        left, right = counts[code], totals[code] - counts[code]
+        gradient[code] += 2 * (by_squares[0] * left - by_squares[1] * right)
+        if search.context[0].class_use & ENTROPY:
+            gradient[code] += by_entropy[0] * (np.log(left + half_row) + 1)
+            gradient[code] -= by_entropy[1] * (np.log(right + half_row) + 1)
 
 
 @inline_kernel
-def pull(growth: Growth, search: Search, scratch: Scratch, tallied: bool, index: int) -> float:
+def preference(
+    state: TreeState, search: NodeSearch, scratch: Scratch, is_histogram: bool, index: int
+) -> float:
     """How much the delta would rise, to first order, if this row or cell moved from right to left."""
-    metric, slopes = growth.metric, scratch.direction
-    table = scratch.tally if tallied else growth.table
+    program, gradient = state.program, scratch.gradient
+    pairs = scratch.histogram if is_histogram else state.values
     total = 0.0
-    for pair in range(uint64(search.goal[0].n_pairs)):
-        value = table[pair, uint64(index)]
-        total += slopes[uint64(2) * pair] * value.real + slopes[uint64(2) * pair + uint64(1)] * value.imag
-    if search.goal[0].label_use:
-        label = uint32((scratch.tally_labels if tallied else growth.labels)[uint64(index)])
-        slope, values = label_counts(metric, slopes)[label], label_values(metric, table)
+    for pair in range(uint64(search.context[0].n_pairs)):
+        value = pairs[pair, uint64(index)]
+        total += gradient[uint64(2) * pair] * value.real + gradient[uint64(2) * pair + uint64(1)] * value.imag
+    if search.context[0].class_use:
+        code = uint32((scratch.cell_classes if is_histogram else state.classes)[uint64(index)])
+        slope, values = class_counts(program, gradient)[code], class_values(program, pairs)
         total += slope * values[uint64(2 * index)]
-        if metric.is_wide:
+        if program.is_wide:
             total += slope * values[uint64(2 * index + 1)]
     return total

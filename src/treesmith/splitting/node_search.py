@@ -1,4 +1,4 @@
-"""The search of one node, in three steps so that threads can share the middle one."""
+"""The compiled search of one node, in three steps so that threads can share the middle one."""
 
 from typing import Any
 
@@ -7,61 +7,57 @@ import numpy as np
 from treesmith.runtime.intrinsics import call
 from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
 from treesmith.splitting.partition import mark_sides
-from treesmith.splitting.scan import tie_margin
-from treesmith.splitting.state import (
-    FOUND,
-    NO_FEATURE,
-    READY,
-    Growth,
-    Scratch,
-    Search,
-)
+from treesmith.splitting.records import FOUND, NO_FEATURE, READY
+from treesmith.splitting.scan import aim_at_delta, tie_margin
+from treesmith.splitting.state import NodeSearch, Scratch, TreeState
 from treesmith.splitting.statistics.sums import load_node
 
-ROUNDING = 1e-14
+TIE_TOLERANCE = 1e-14  # relative
 
 
 @inline_kernel
-def may_split(growth: Growth, node: Any) -> bool:
-    return node.depth < growth.limits.max_depth and node.stop - node.start >= growth.limits.min_rows_to_split
+def may_split(state: TreeState, node: Any) -> bool:
+    return node.depth < state.limits.max_depth and node.stop - node.start >= state.limits.min_rows_to_split
 
 
 @kernel
-def begin_search(growth: Growth, search: Search, scratch: Scratch, index: int) -> bool:
+def begin_search(state: TreeState, search: NodeSearch, scratch: Scratch, index: int) -> bool:
     """Load a node and draw its features. Returns whether it is worth searching."""
-    node, goal, metric = growth.nodes[index], search.goal[0], growth.metric
-    if not may_split(growth, node):
+    node, context, program = state.nodes[index], search.context[0], state.program
+    if not may_split(state, node):
         return False
-    goal.node, goal.flat = index, False
-    goal.n_pairs, goal.label_use = max(metric.delta_columns + 1, 2) // 2, metric.delta_labels
-    rows_differ = load_node(growth, search, scratch, node.start, node.stop)
-    if not rows_differ and not _gains_by_size_alone(growth, search, scratch):
+    context.node = index
+    aim_at_delta(program, context)
+    rows_differ = load_node(state, search, scratch, node.start, node.stop)
+    if not rows_differ and not _gains_by_size_alone(state, search, scratch):
         return False
     # The draws depend on the node's place in the tree, and not on which thread came first.
-    goal.random = uint64(growth.seed) ^ (uint64(node.start) << uint64(32) | uint64(node.stop))
-    goal.random = _next_random(goal)
-    if growth.limits.max_features < len(search.features):
+    context.random = uint64(state.seed) ^ (uint64(node.start) << uint64(32) | uint64(node.stop))
+    context.random = _next_random(context)
+    if state.limits.max_features < len(search.features):
         for feature in range(len(search.features)):
             search.features[feature] = feature
-        for place in range(growth.limits.max_features):
+        for place in range(state.limits.max_features):
             _draw_feature(search, place)
     return True
 
 
 @inline_kernel
-def search_features(growth: Growth, search: Search, scratch: Scratch, first: int, stop: int) -> None:
+def search_features(state: TreeState, search: NodeSearch, scratch: Scratch, first: int, stop: int) -> None:
     """Find the best cut of each of these drawn features."""
-    call(growth.searches.features, (growth, search, scratch, int64(first), int64(stop)))
+    call(state.kernels.features, (state, search, scratch, int64(first), int64(stop)))
 
 
 @kernel
-def end_search(growth: Growth, search: Search, scratch: Scratch) -> None:
+def end_search(state: TreeState, search: NodeSearch, scratch: Scratch) -> None:
     """Choose among the features' cuts, and make the node ready to split if one is worth taking."""
-    node, n_drawn = growth.nodes[search.goal[0].node], growth.limits.max_features
-    best = _best_place(growth, search, n_drawn)
+    node, limits = state.nodes[search.context[0].node], state.limits
+    n_drawn = min(limits.max_features, len(search.features))
+    tries_oblique = state.kernels.oblique != 0 and len(search.features) > 1
+    best = _best_place(state, search, n_drawn)
     while search.cuts[best].found != FOUND and n_drawn < len(search.features):
         _draw_feature(search, n_drawn)
-        search_features(growth, search, scratch, n_drawn, n_drawn + 1)
+        search_features(state, search, scratch, n_drawn, n_drawn + 1)
         n_drawn += 1
         best = n_drawn - 1 if search.cuts[n_drawn - 1].found > search.cuts[best].found else best
     cut = search.cuts[best]
@@ -70,25 +66,26 @@ def end_search(growth: Growth, search: Search, scratch: Scratch) -> None:
         return
     if cut.score <= cut.bound:
         node.gain = 0.0
-        if not _aim_at_zero_cuts(growth, search, n_drawn):
+        if not (limits.takes_zero_gain or tries_oblique) or not _start_tie_break(state, search, n_drawn):
             return
-        search_features(growth, search, scratch, 0, n_drawn)
-        best = _best_place(growth, search, n_drawn)
+        search_features(state, search, scratch, 0, n_drawn)
+        best = _best_place(state, search, n_drawn)
         if search.cuts[best].found != FOUND:
             return
-    mark_sides(growth, search, scratch, search.features[best], search.cuts[best])
-    if growth.searches.slants:
-        call(growth.searches.slants, (growth, search, scratch, scratch.slanting, int64(best)))
-    if node.gain * (1 + ROUNDING) >= growth.limits.min_gain:
-        node.state = READY
+    mark_sides(state, search, scratch, search.features[best], search.cuts[best])
+    if tries_oblique:
+        call(state.kernels.oblique, (state, search, scratch, scratch.oblique_scratch, int64(best)))
+    if node.gain * (1 + TIE_TOLERANCE) >= limits.min_gain and (node.gain > 0 or limits.takes_zero_gain):
+        node.status = READY
 
 
 @inline_kernel
-def _best_place(growth: Growth, search: Search, n_drawn: int) -> int:
+def _best_place(state: TreeState, search: NodeSearch, n_drawn: int) -> int:
+    """Which drawn feature has the best cut. A later one must win by more than rounding."""
     best, top = 0, search.cuts[0]
     for place in range(1, n_drawn):
         cut = search.cuts[place]
-        margin = tie_margin(growth, max(cut.bound, top.bound))
+        margin = tie_margin(state, max(cut.bound, top.bound))
         is_better = cut.found == FOUND and _worth(cut) > _worth(top) + margin
         if is_better or cut.found > top.found:
             best, top = place, cut
@@ -97,55 +94,54 @@ def _best_place(growth: Growth, search: Search, n_drawn: int) -> int:
 
 @inline_kernel
 def _worth(cut: Any) -> float:
-    return cut.score * cut.trust if cut.score > cut.bound else cut.score
+    return cut.score * cut.shrinkage if cut.score > cut.bound else cut.score
 
 
 @merged_kernel
-def _aim_at_zero_cuts(growth: Growth, search: Search, n_drawn: int) -> bool:
+def _start_tie_break(state: TreeState, search: NodeSearch, n_drawn: int) -> bool:
     """No cut gains, though two in a row may. Unless y is pure, let its impurity choose the first."""
-    metric, goal = growth.metric, search.goal[0]
-    node, low, high = growth.nodes[goal.node], np.inf, -np.inf
-    for row in growth.rows[node.start : node.stop]:
-        value = metric.y[uint32(row)]
+    program, context = state.program, search.context[0]
+    node, low, high = state.nodes[context.node], np.inf, -np.inf
+    for row in state.rows[node.start : node.stop]:
+        value = program.y[uint32(row)]
         low, high = value if value < low else low, value if value > high else high
-    goal.flat, goal.zero = True, 0.0
+    context.breaks_tie = True
+    context.zero_bound = 0.0
     for place in range(n_drawn):
-        goal.zero = max(goal.zero, search.cuts[place].bound)
-    goal.guide_bound = ROUNDING * ((high - low) ** 2 if metric.is_regression else 1.0)
-    goal.n_pairs = max(goal.n_pairs, (metric.guide_columns + 1) // 2)
-    goal.label_use |= metric.guide_labels
+        context.zero_bound = max(context.zero_bound, search.cuts[place].bound)
+    context.tie_break_bound = TIE_TOLERANCE * ((high - low) ** 2 if program.is_regression else 1.0)
+    context.n_pairs = max(context.n_pairs, (program.tie_break_columns + 1) // 2)
+    context.class_use |= program.tie_break_class_use
     return low < high
 
 
 @merged_kernel
-def _gains_by_size_alone(growth: Growth, search: Search, scratch: Scratch) -> bool:
+def _gains_by_size_alone(state: TreeState, search: NodeSearch, scratch: Scratch) -> bool:
     """All rows are alike to the metric, so one scan in any order shows whether a cut can gain.
 
     With weights, another order gives other sizes, so any sign that size matters calls for a search.
     """
-    search_features(growth, search, scratch, NO_FEATURE, 0)
+    search_features(state, search, scratch, NO_FEATURE, 0)
     cut = search.cuts[0]
-    return cut.score > cut.bound or (
-        len(growth.weights) > 0 and cut.found == FOUND and cut.score < -cut.bound
-    )
+    return cut.score > cut.bound or (len(state.weights) > 0 and cut.found == FOUND and cut.score < -cut.bound)
 
 
 @inline_kernel
-def _draw_feature(search: Search, place: int) -> None:
+def _draw_feature(search: NodeSearch, place: int) -> None:
     features = search.features
-    other = place + random_below(search.goal[0], len(features) - place)
+    other = place + random_below(search.context[0], len(features) - place)
     features[place], features[other] = features[other], features[place]
 
 
 @inline_kernel
-def random_below(goal: Any, limit: int) -> int:
-    return int64((_next_random(goal) >> uint64(32)) * uint64(limit) >> uint64(32))
+def random_below(context: Any, limit: int) -> int:
+    return int64((_next_random(context) >> uint64(32)) * uint64(limit) >> uint64(32))
 
 
 @inline_kernel
-def _next_random(goal: Any) -> int:
+def _next_random(context: Any) -> int:
     """64 random bits, by SplitMix64."""
-    goal.random += uint64(0x9E3779B97F4A7C15)
-    bits = (goal.random ^ goal.random >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
+    context.random += uint64(0x9E3779B97F4A7C15)
+    bits = (context.random ^ context.random >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> uint64(27)) * uint64(0x94D049BB133111EB)
     return bits ^ bits >> uint64(31)

@@ -1,251 +1,272 @@
-"""Search a node by calling the metric's own Python, for metrics that are no formula over sums."""
+"""The splitter's backend for metrics that do not compile: it calls their own Python for each cut."""
 
 import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.checks.agreement import nudged_copies
-from treesmith.compiler.compiled import CompiledMetric
+from treesmith.compiler.compiled import Additivity, CompiledMetric, nudged_copies
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 from treesmith.runtime.threads import ThreadPool
-from treesmith.splitting import node_search, state
-from treesmith.splitting.categorical import trust_in_levels
-from treesmith.splitting.columns.ranking import codes_of
-from treesmith.splitting.oblique.direction import fit_direction, trust_in_terms
-from treesmith.splitting.oblique.state import Direction
-from treesmith.splitting.state import Growth
+from treesmith.splitting import records
+from treesmith.splitting.categorical import category_shrinkage
+from treesmith.splitting.columns.ranking import bins_of
+from treesmith.splitting.node_search import TIE_TOLERANCE, may_split
+from treesmith.splitting.oblique.direction import fit_direction, oblique_shrinkage
+from treesmith.splitting.oblique.state import ObliqueScratch
+from treesmith.splitting.records import CATEGORICAL, NO_FEATURE
+from treesmith.splitting.state import TreeState
+from treesmith.splitting.workspace import Workspace
+from treesmith.tree.splits import oblique_sum
 from treesmith.tree.tree import AXIS, CATEGORY, OBLIQUE
 
 MAX_CUTS = 255  # a feature with no more than this is searched in full
 COARSE_CUTS, FINE_CUTS = 127, 32  # otherwise: quantiles, and then more around the best of them
 MAX_ORDERINGS = 4
-ROUNDING = 2.0**-46
+DELTA_ROUNDING = 2.0**-46  # relative to the metric's values; it stands in for a formula's error bound
 
 
 class Candidate(NamedTuple):
-    feature: int  # -1 for an oblique cut
+    """A cut that the limits allow, and its score."""
+
+    feature: int  # NO_FEATURE for an oblique cut
     goes_right: Callable[[], np.ndarray]  # made on demand, as a node has thousands of candidates
     delta: float
-    trust: float = 1.0
+    shrinkage: float = 1.0
+    terms: tuple[np.ndarray, np.ndarray] | None = None  # an oblique cut's features and weights
 
 
-class PythonSearch:
-    def __init__(
-        self,
-        growth: Growth,
-        X: np.ndarray,
-        y: np.ndarray,
-        compiled: CompiledMetric,
-        weights: np.ndarray | None,
-        threads: ThreadPool,
-        direction: Direction | None,
-    ) -> None:
-        self.direction = direction
-        self.growth, self.X, self.y, self.compiled, self.weights, self.threads = (
-            growth,
-            X,
-            y,
-            compiled,
-            weights,
-            threads,
-        )
+class PythonBackend(NamedTuple):
+    """Scores cuts by calling `compute_delta`, in one thread."""
 
-    def search(self, index: int) -> list[Candidate]:
-        node, limits = self.growth.nodes[index], self.growth.limits
-        if not node_search.may_split(self.growth, node):
-            return []
-        self.node, self.rows = node, self.growth.rows[node["start"] : node["stop"]]
-        self.data, self.repeats = self.compiled.rows_data(self.rows, self.weights)
-        features = np.arange(self.X.shape[1])
-        if limits.max_features < len(features):
-            np.random.default_rng([self.growth.seed, node["start"], node["stop"]]).shuffle(features)
+    state: TreeState
+    X: np.ndarray
+    metric: CompiledMetric
+    weights: np.ndarray | None
+    threads: ThreadPool
+    workspace: Workspace
+
+    def mark_best(self, node: int) -> None:
+        record, limits = self.state.nodes[node], self.state.limits
+        if not may_split(self.state, record):
+            return
+        search, features = _PythonNodeSearch(self, node), np.arange(self.X.shape[1])
+        if limits.max_features < len(features):  # each node has a stream of its own, named by its positions
+            np.random.default_rng([self.state.seed, record["start"], record["stop"]]).shuffle(features)
         candidates: list[Candidate] = []
         for place, feature in enumerate(features.tolist()):
             if place >= limits.max_features and candidates:
                 break
-            is_categorical = self.growth.columns.feed[feature] == state.LEVELS
-            candidates += self.category_cuts(feature) if is_categorical else self.numeric_cuts(feature)
-        if candidates:
-            node["found"] = state.FOUND
-            if self.direction is not None:
-                candidates += self.oblique_cuts(max(candidates, key=lambda cut: cut.delta * cut.trust))
-            self._choose(candidates)
-        return candidates
+            candidates += search.feature_cuts(feature)
+        if not candidates:
+            return
+        record["found"] = records.FOUND
+        if (work := self.workspace.oblique_scratch) is not None:
+            candidates += search.oblique_cuts(
+                work, max(candidates, key=lambda cut: cut.delta * cut.shrinkage)
+            )
+        if chosen := search.choose(candidates):
+            search.mark(*chosen)
 
-    def search_regardless(self) -> float:
-        """Search the root, take its best cut whatever it gains, and return the cut's trust."""
-        best = max(self.search(0), key=lambda candidate: candidate.delta, default=None)
-        if best is not None and self.node["state"] != state.READY:
-            self._mark(best, 0.0)
-        return 1.0 if best is None else best.trust
+    def mark_best_of(self, node: int, feature: int) -> tuple[float, float] | None:
+        search = _PythonNodeSearch(self, node)
+        if not (candidates := search.feature_cuts(feature)):
+            return None
+        best = max(candidates, key=lambda cut: cut.delta)
+        chosen, gain = search.choose(candidates) or (best, best.delta * search.scale())
+        search.mark(chosen, gain)
+        return gain, best.shrinkage
 
-    def try_cut(
-        self, feature: int, goes_right: Callable[[], np.ndarray], trust: float = 1.0
+
+class _PythonNodeSearch:
+    """The cuts of one node. The metric receives each row as often as its weight."""
+
+    def __init__(self, backend: PythonBackend, node: int) -> None:
+        self.state, self.X, self.metric, weights, self.threads, _ = backend
+        self.node = self.state.nodes[node]
+        self.rows = self.state.rows[self.node["start"] : self.node["stop"]]
+        self.y = self.state.program.y[self.rows]
+        self.data, self.repeats = self.metric.rows_data(self.rows, weights)
+
+    def feature_cuts(self, feature: int) -> list[Candidate]:
+        if self.state.columns.layouts[feature] == CATEGORICAL:
+            return list(self._category_cuts(feature))
+        return self._numeric_cuts(feature, self.X[self.rows, feature])
+
+    def oblique_cuts(self, work: ObliqueScratch, best: Candidate) -> list[Candidate]:
+        """With no formula to take a gradient of, rows prefer the side whose metric data is like theirs."""
+        data, goes_right = self._table(), best.goes_right()
+        data = (data - data.mean(axis=0)) / np.where(np.ptp(data, axis=0), data.std(axis=0), 1)
+        left, right = data[~goes_right].mean(axis=0), data[goes_right].mean(axis=0)
+        sample = _evenly_spaced(np.arange(len(data)), work.oblique.max_rows)
+        work.sample[: len(sample)] = self.rows[sample]
+        work.preferences[: len(sample)] = (data[sample] - (left + right) / 2) @ (left - right)
+        work.pool[:] = np.arange(len(work.pool))
+        if not (n_terms := fit_direction(work, len(sample), 0, True)):
+            return []
+        features, weights = work.oblique.features[work.terms[:n_terms]], work.weights[:n_terms]
+        sums = oblique_sum(self.X[np.ix_(self.rows, features)], range(n_terms), weights)
+        shrinkage, missing = oblique_shrinkage(work, len(sample), len(data), n_terms), np.isnan(sums)
+        return [
+            cut._replace(shrinkage=shrinkage, terms=(features, weights))
+            for cut in self._numeric_cuts(NO_FEATURE, sums)
+            if not missing.any() or cut.goes_right()[missing].all()  # a missing sum must go right
+        ]
+
+    def choose(self, candidates: list[Candidate]) -> tuple[Candidate, float] | None:
+        """The cut to take and its gain, if any is worth taking. The rules are those of `end_search`."""
+        deltas = np.array([candidate.delta for candidate in candidates])
+        top, limits, scale = deltas.max(), self.state.limits, self.scale()
+        split = self._repeated(candidates[deltas.argmax()].goes_right())
+        values = [
+            self.metric.compute_metric(part) for part in (self.data, self.data[split], self.data[~split])
+        ]
+        bound = DELTA_ROUNDING * max(abs(value) for value in [top, *values] if np.isfinite(value))
+        if top > bound and self._is_noise(split, top):
+            bound = top
+        if top > bound:
+            worth = np.where(deltas > bound, deltas * [cut.shrinkage for cut in candidates], -np.inf)
+            best = candidates[np.argmax(worth >= worth.max() - bound)]
+            if (best.delta + bound) * scale >= limits.min_gain:
+                return best, best.delta * scale
+        elif top >= -bound and limits.takes_zero_gain and np.ptp(self.y):
+            return self._break_tie(list(itertools.compress(candidates, deltas >= -bound))), 0.0
+        return None
+
+    def scale(self) -> float:
+        """The factor that turns a delta into a total."""
+        return 1.0 if self.metric.additivity is Additivity.TOTAL else self.metric.compute_weight(self.data)
+
+    def mark(self, cut: Candidate, gain: float) -> None:
+        state, node, goes_right = self.state, self.node, cut.goes_right()
+        state.goes_right[node["start"] : node["stop"]] = goes_right
+        node["feature"], node["gain"], node["shrinkage"] = cut.feature, gain, cut.shrinkage
+        node["status"] = records.READY
+        if cut.terms is not None:
+            first, count = state.n_terms[0], len(cut.terms[0])
+            node["kind"], node["first_term"], node["n_terms"] = OBLIQUE, first, count
+            state.terms[first : first + count], state.term_weights[first : first + count] = cut.terms
+            state.n_terms[0] += count
+            return
+        values = self.X[self.rows, cut.feature]
+        missing = np.isnan(values)
+        node["kind"] = CATEGORY if state.columns.layouts[cut.feature] == CATEGORICAL else AXIS
+        side = records.MISSING_GO_RIGHT if goes_right[missing].all() else records.MISSING_GO_LEFT
+        node["missing"] = side if missing.any() else records.NONE_MISSING
+        node["row_below"] = self.rows[np.where(goes_right | missing, -np.inf, values).argmax()]
+        above = np.where(goes_right & ~missing, values, np.inf)
+        node["row_above"] = self.rows[above.argmin()] if np.isfinite(above.min()) else -1
+        if state.limits.monotone[cut.feature]:
+            node["middle"] = np.mean(self._predictions(self._repeated(goes_right)))
+
+    def _try_cut(
+        self, feature: int, goes_right: Callable[[], np.ndarray], shrinkage: float = 1.0
     ) -> Iterator[Candidate]:
         """Yield the cut, scored, unless it is disqualified."""
         self.threads.check()
-        limits, split = self.growth.limits, goes_right()
+        limits, split = self.state.limits, goes_right()
         n_right = int(np.count_nonzero(split))
         if min(n_right, len(split) - n_right) < limits.min_leaf_rows:
             return
         split = self._repeated(split)
         if limits.min_leaf_weight and min(split.sum(), (~split).sum()) < limits.min_leaf_weight:
             return
-        if feature >= 0 and limits.monotone[feature]:
-            lower, upper = self._answers(split)[:: limits.monotone[feature]]
+        if feature != NO_FEATURE and limits.monotone[feature]:
+            lower, upper = self._predictions(split)[:: limits.monotone[feature]]
             if not self.node["low"] <= lower <= upper <= self.node["high"]:
                 return
-        if math.isfinite(delta := self.compiled.delta(split, self.data)):
-            yield Candidate(feature, goes_right, delta, trust)
+        if math.isfinite(delta := self.metric.compute_delta(split, self.data)):
+            yield Candidate(feature, goes_right, delta, shrinkage)
         else:
-            self.node["found"] = state.ONLY_DISQUALIFIED
+            self.node["found"] = records.ONLY_DISQUALIFIED
 
-    def numeric_cuts(self, feature: int, values: np.ndarray | None = None) -> list[Candidate]:
-        values = self.X[self.rows, feature] if values is None else values
+    def _numeric_cuts(self, feature: int, values: np.ndarray) -> list[Candidate]:
         is_missing = np.isnan(values)
-        distinct, has_missing = np.unique(values[~is_missing]), bool(is_missing.any())
+        distinct = np.unique(values[~is_missing])
+        rules: list[Callable[[float], np.ndarray]] = [lambda cut: values > cut]  # missing values go left
+        if is_missing.any():
+            rules.insert(0, lambda cut: ~(values <= cut))
 
         def try_all(cuts: np.ndarray) -> dict[tuple[int, float], Candidate]:
-            found = {}
-            for cut in cuts:
-                sides = [lambda cut=cut: ~(values <= cut)] * has_missing
-                sides += [lambda cut=cut: values > cut]
-                for side, goes_right in enumerate(sides):
-                    for candidate in self.try_cut(feature, goes_right):
-                        found[side, cut] = candidate
-            return found
+            return {
+                (side, cut): candidate
+                for cut in cuts
+                for side, rule in enumerate(rules)
+                for candidate in self._try_cut(feature, partial(rule, cut))
+            }
 
         if len(distinct) <= MAX_CUTS + 1:
             found = try_all(distinct)
         else:
             ordered = np.sort(self._repeated(values)[self._repeated(~is_missing)])
-            coarse = np.unique(_spread(ordered, COARSE_CUTS))
+            coarse = np.unique(_evenly_spaced(ordered, COARSE_CUTS))
             found = try_all(np.union1d(coarse, distinct[-1:]))
             place = np.searchsorted(coarse, max(found, key=lambda key: found[key].delta, default=(0, 0))[1])
             low, high = np.concatenate([[-np.inf], coarse, [np.inf, np.inf]])[[place, place + 2]]
-            found |= try_all(_spread(distinct[(low < distinct) & (distinct < high)], FINE_CUTS))
+            found |= try_all(_evenly_spaced(distinct[(low < distinct) & (distinct < high)], FINE_CUTS))
         return [found[key] for key in sorted(found)]
 
-    def category_cuts(self, feature: int) -> Iterator[Candidate]:
-        _, groups, sizes = np.unique(
-            codes_of(self.growth.columns, feature)[self.rows], return_inverse=True, return_counts=True
-        )
-        has_many = self.growth.columns.pool[feature] >= 0
+    def _category_cuts(self, feature: int) -> Iterator[Candidate]:
+        bins = bins_of(self.state.columns, feature)[self.rows]
+        _, groups, sizes = np.unique(bins, return_inverse=True, return_counts=True)
+        has_many = self.state.columns.rare_bin[feature] >= 0
         weights = np.bincount(groups, self.repeats)
-        for right, trust in self._orderings(groups, sizes) if has_many else _subsets(len(sizes)):
+        for right, shrinkage in self._orderings(groups, sizes) if has_many else _subsets(len(sizes)):
             # Categories that the node never saw go right, so where there is a choice that is the larger side.
             is_larger = (2 * weights[right].sum(), right[-1]) > (weights.sum(), False)
-            for side in [right if is_larger else ~right] if self.compiled.symmetric else [right, ~right]:
-                yield from self.try_cut(feature, lambda side=side: side[groups], trust)  # type: ignore[misc]
-
-    def oblique_cuts(self, best: Candidate) -> list[Candidate]:
-        """With no formula to take a slope of, rows prefer the side whose metric data is like theirs."""
-        own, data, goes_right = self.direction, self._table(), best.goes_right()
-        assert own is not None
-        data = (data - data.mean(axis=0)) / np.where(np.ptp(data, axis=0), data.std(axis=0), 1)
-        left, right = data[~goes_right].mean(axis=0), data[goes_right].mean(axis=0)
-        sample = _spread(np.arange(len(data)), own.slants.most_rows)
-        own.sample[: len(sample)], own.pool[:] = self.rows[sample], np.arange(len(own.pool))
-        own.pulls[: len(sample)] = (data[sample] - (left + right) / 2) @ (left - right)
-        if not (n_terms := fit_direction(own, len(sample), 0, True)):
-            return []
-        self.terms, self.term_weights = own.slants.features[own.terms[:n_terms]], own.weights[:n_terms]
-        sums: Any = sum(
-            weight * self.X[self.rows, j].astype(np.float64)
-            for j, weight in zip(self.terms, self.term_weights, strict=True)
-        )
-        trust, missing = trust_in_terms(own, len(sample), len(data), n_terms), np.isnan(sums)
-        cuts = self.numeric_cuts(-1, sums)
-        return [
-            cut._replace(trust=trust) for cut in cuts if not missing.any() or cut.goes_right()[missing].all()
-        ]
+            for side in [right if is_larger else ~right] if self.metric.is_symmetric else [right, ~right]:
+                yield from self._try_cut(feature, partial(side.take, groups), shrinkage)
 
     def _orderings(self, groups: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
         """Cuts of the categories, ordered by the shrunken mean of each column of the metric's data."""
         for column in self._table()[:, :MAX_ORDERINGS].T if len(sizes) > 1 else ():
             centred = column - column.mean()
             sums = np.bincount(groups, centred)
-            trust = trust_in_levels(centred @ centred, (sums**2 / sizes).sum(), len(groups), len(sizes))
-            keys = sums / (sizes + (1 - trust) / trust * sizes.mean())
-            for cut in _spread(np.unique(keys)[:-1], COARSE_CUTS):
-                yield keys > cut, trust
-
-    def _choose(self, candidates: list[Candidate]) -> None:
-        deltas = np.array([candidate.delta for candidate in candidates])
-        split = self._repeated(candidates[deltas.argmax()].goes_right())
-        figures = [self.compiled.figure(part) for part in (self.data, self.data[split], self.data[~split])]
-        bound = ROUNDING * max(abs(figure) for figure in [deltas.max(), *figures] if np.isfinite(figure))
-        scale = 1.0 if self.compiled.kind == "total" else self.compiled.size(self.data)
-        if deltas.max() > bound and self._is_noise(split, deltas.max()):
-            bound = deltas.max()
-        if deltas.max() > bound:
-            worth = np.where(deltas > bound, deltas * [candidate.trust for candidate in candidates], -np.inf)
-            best = candidates[np.argmax(worth >= worth.max() - bound)]
-            if (best.delta + bound) * scale >= self.growth.limits.min_gain:
-                self._mark(best, best.delta * scale)
-        elif deltas.max() >= -bound and not self.growth.limits.min_gain and np.ptp(self.y[self.rows]):
-            self._mark(self._best_on_impurity(list(itertools.compress(candidates, deltas >= -bound))), 0.0)
+            shrinkage = category_shrinkage(
+                centred @ centred, (sums**2 / sizes).sum(), len(groups), len(sizes)
+            )
+            keys = sums / (sizes + (1 - shrinkage) / shrinkage * sizes.mean())
+            for cut in _evenly_spaced(np.unique(keys)[:-1], COARSE_CUTS):
+                yield keys > cut, shrinkage
 
     def _is_noise(self, split: np.ndarray, delta: float) -> bool:
-        """A delta that owes itself to rounding does not survive a nudge to the data's last digits."""
-        score = partial(self.compiled.delta, split)
+        """A delta that is only rounding error does not survive a nudge to the data's last digits."""
+        score = partial(self.metric.compute_delta, split)
         is_fragile = any(score(data) < delta / 2 for data in itertools.islice(nudged_copies(self.data), 5))
         return is_fragile and score(self.data) == delta  # a random delta moves without a nudge
 
-    def _best_on_impurity(self, candidates: list[Candidate]) -> Candidate:
-        guide: Any = MeanSquaredError() if self.growth.metric.is_regression else Gini()
-        y = self._repeated(self.y[self.rows]).astype(np.float64)[:, None]
+    def _break_tie(self, candidates: list[Candidate]) -> Candidate:
+        """The cut that lowers y's ordinary impurity most."""
+        impurity = MeanSquaredError() if self.state.program.is_regression else Gini()
+        y = self._repeated(self.y)[:, None]
         falls = np.array(
-            [guide.compute_delta(self._repeated(cut.goes_right()), y) * cut.trust for cut in candidates]
+            [
+                impurity.compute_delta(self._repeated(cut.goes_right()), y) * cut.shrinkage
+                for cut in candidates
+            ]
         )
-        return candidates[np.argmax(falls >= falls.max() - node_search.ROUNDING * guide.compute_metric(y))]
+        return candidates[np.argmax(falls >= falls.max() - TIE_TOLERANCE * impurity.compute_metric(y))]
 
-    def _mark(self, best: Candidate, gain: float) -> None:
-        node, goes_right, values = self.node, best.goes_right(), self.X[self.rows, best.feature]
-        self.growth.goes_right[node["start"] : node["stop"]] = goes_right
-        missing = np.isnan(values)
-        node["feature"], node["gain"], node["state"] = best.feature, gain, state.READY
-        if best.feature < 0:
-            first, count = self.growth.n_terms[0], len(self.terms)
-            node["kind"], node["first_term"], node["n_terms"] = OBLIQUE, first, count
-            self.growth.terms[first : first + count] = self.terms
-            self.growth.term_weights[first : first + count] = self.term_weights
-            self.growth.n_terms[0] += count
-            return
-        node["kind"] = CATEGORY if self.growth.columns.feed[best.feature] == state.LEVELS else AXIS
-        node["missing"] = (
-            state.MISSING_LEFT if (missing & ~goes_right).any() else state.MISSING_RIGHT * missing.any()
-        )
-        below, above = (
-            np.where(~goes_right & ~missing, values, -np.inf),
-            np.where(goes_right & ~missing, values, np.inf),
-        )
-        node["row_below"] = self.rows[below.argmax()]
-        node["row_above"] = self.rows[above.argmin()] if np.isfinite(above.min()) else -1
-        if self.growth.limits.monotone[best.feature]:
-            node["middle"] = np.mean(self._answers(self._repeated(goes_right)))
-
-    def _answers(self, split: np.ndarray) -> tuple[float, float]:
-        y, answer = self._repeated(self.y[self.rows]), self.compiled.answer
-        return answer(self.data[~split], y[~split]), answer(self.data[split], y[split])
+    def _predictions(self, split: np.ndarray) -> list[float]:
+        y = self._repeated(self.y)
+        return [self.metric.monotone_prediction(self.data[side], y[side]) for side in (~split, split)]
 
     def _table(self) -> np.ndarray:
         """The node's metric data as a table of floats, with each row once."""
-        return np.asarray(self.compiled.data[self.rows], np.float64).reshape(len(self.rows), -1)
+        return np.asarray(self.metric.data[self.rows], np.float64).reshape(len(self.rows), -1)
 
     def _repeated(self, values: np.ndarray) -> np.ndarray:
         return values if self.repeats is None else np.repeat(values, self.repeats)
 
 
-def _spread(ordered: np.ndarray, count: int) -> np.ndarray:
-    """At most so many of the values, evenly spaced."""
-    return (
-        ordered if len(ordered) <= count else ordered[np.arange(1, count + 1) * len(ordered) // (count + 1)]
-    )
+def _evenly_spaced(ordered: np.ndarray, count: int) -> np.ndarray:
+    """At most so many of the values."""
+    if len(ordered) <= count:
+        return ordered
+    return ordered[np.arange(1, count + 1) * len(ordered) // (count + 1)]
 
 
 def _subsets(n_groups: int) -> Iterator[tuple[np.ndarray, float]]:

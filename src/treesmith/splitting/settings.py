@@ -9,6 +9,8 @@ NO_LIMIT = 2**31 - 1
 
 @dataclass(frozen=True, eq=False)
 class GrowthSettings:
+    """The limits on one tree, and what the tree is for."""
+
     max_features: int
     monotone: np.ndarray  # int64: -1, 0 or 1 for each feature
     max_depth: int = NO_LIMIT
@@ -17,6 +19,8 @@ class GrowthSettings:
     min_leaf_rows: int = 1
     min_leaf_share: float = 0.0  # of the total weight
     min_gain: float = 0.0  # per unit of the root's size
+    requires_gain: bool = False  # no split that gains nothing is taken in the hope of gains below it
     oblique_features: int = 0  # the most that a split may combine; below 2, splits are not oblique
     is_draft: bool = False  # thresholds are left at the exact middle of their gaps, and weights unrounded
     in_forest: bool = False  # a forest gains more from quick and varied directions than from the best
+    is_subtree: bool = False  # it continues another tree's leaf, so being unable to split is unremarkable

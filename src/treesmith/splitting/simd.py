@@ -1,4 +1,4 @@
-"""The grower's hottest loops, eight items at a time, which LLVM does not vectorise on its own.
+"""The search's hottest loops, eight items at a time, which LLVM does not vectorise on its own.
 
 They are written with LLVM's vector types, so it picks the instructions for whatever processor runs them.
 Each may read, but ignores, the items up to the next multiple of eight.
@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from treesmith.runtime.intrinsics import intrinsic, pointer_to
-from treesmith.splitting.state import FLAG_BITS, MISSING
+from treesmith.splitting.records import ENTRY_SHIFT, MISSING
 
 LANES = 8
 
@@ -27,27 +27,23 @@ _FLOATS, _INTS, _FLAGS = (ir.VectorType(kind, LANES) for kind in (ir.DoubleType(
 def largest_finite(typing: Any, scores: Any, count: Any) -> Any:
     """The largest finite one of the first `count` scores, or minus infinity."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def larger(a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        def larger(a: ir.Value, b: ir.Value) -> ir.Value:
             return builder.select(builder.fcmp_ordered(">", a, b), a, b)  # b, if a is NaN
 
         lowest = _FLOATS([-np.inf] * LANES)
         tops = cgutils.alloca_once_value(builder, lowest)
         with cgutils.for_range_slice(builder, _WORD(0), values[1], _WORD(LANES)) as (i, _):
             lanes = _load(builder, pointer_to(context, builder, scores, values[0], i), _FLOATS)
-            places = builder.fadd(
-                _splat(builder, builder.sitofp(i, ir.DoubleType())), _FLOATS(list(map(float, range(LANES))))
-            )
-            is_wanted = builder.fcmp_ordered(
-                "<", places, _splat(builder, builder.sitofp(values[1], ir.DoubleType()))
-            )
+            first, stop = (_splat(builder, builder.sitofp(n, ir.DoubleType())) for n in (i, values[1]))
+            places = builder.fadd(first, _FLOATS(list(map(float, range(LANES)))))
+            is_wanted = builder.fcmp_ordered("<", places, stop)
             is_wanted = builder.and_(is_wanted, builder.fcmp_ordered("<", lanes, _FLOATS([np.inf] * LANES)))
             builder.store(larger(builder.select(is_wanted, lanes, lowest), builder.load(tops)), tops)
         top = builder.load(tops)
         for distance in (4, 2, 1):
-            top = larger(
-                top, builder.shuffle_vector(top, top, _INTS([lane ^ distance for lane in range(LANES)]))
-            )
+            partners = _INTS([lane ^ distance for lane in range(LANES)])
+            top = larger(top, builder.shuffle_vector(top, top, partners))
         return builder.extract_element(top, _INT(0))
 
     return types.float64(scores, types.int64), generate
@@ -57,7 +53,7 @@ def largest_finite(typing: Any, scores: Any, count: Any) -> Any:
 def lanes_within(typing: Any, scores: Any, first: Any, low: Any, high: Any) -> Any:
     """A bit for each of eight scores that lies from `low` to `high`."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         lanes = _load(builder, pointer_to(context, builder, scores, values[0], values[1]), _FLOATS)
         is_above = builder.fcmp_ordered(">=", lanes, _splat(builder, values[2]))
         is_below = builder.fcmp_ordered("<=", lanes, _splat(builder, values[3]))
@@ -73,12 +69,11 @@ def look_up(typing: Any, entries: Any, first: Any, moved_to: Any, middle: Any, m
     Returns two bytes with a bit for each: does it land at `middle` or beyond, and had it CUT_BEFORE?
     """
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         source, targets = pointer_to(context, builder, entries, values[0], values[1]), _INTS(None)
         for lane in map(_INT, range(LANES)):
-            index = builder.zext(
-                builder.lshr(builder.load(builder.gep(source, [lane])), _INT(FLAG_BITS)), _WORD
-            )
+            entry = builder.load(builder.gep(source, [lane]))
+            index = builder.zext(builder.lshr(entry, _INT(ENTRY_SHIFT)), _WORD)
             target = builder.load(pointer_to(context, builder, moved_to, values[2], index))
             targets = builder.insert_element(targets, target, lane)
         old = _load(builder, source, _INTS)
@@ -91,55 +86,52 @@ def look_up(typing: Any, entries: Any, first: Any, moved_to: Any, middle: Any, m
 
 
 @intrinsic
-def deal(typing: Any, moved: Any, first: Any, cuts: Any, left: Any, right: Any) -> Any:
+def store_sides(typing: Any, moved: Any, first: Any, cuts: Any, left: Any, right: Any) -> Any:
     """Set CUT_BEFORE on eight entries from the bits of `cuts`, and store them on both sides.
 
     A side is a tuple: the order of the lanes, an array, and the place in it.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         lanes = _load(builder, pointer_to(context, builder, moved, values[0], values[1]), _INTS)
         bits = builder.lshr(_splat(builder, builder.trunc(values[2], _INT)), _INTS(list(range(LANES))))
         lanes, stores = builder.or_(lanes, builder.and_(bits, _INTS([1] * LANES))), []
         for kinds, side in ((left, values[3]), (right, values[4])):
             order, out, place = cgutils.unpack_tuple(builder, side)
             picks = _load(builder, pointer_to(context, builder, kinds[0], order), _INTS)
-            stores.append(
-                (_pick(context, builder, lanes, picks), pointer_to(context, builder, kinds[1], out, place))
-            )
+            address = pointer_to(context, builder, kinds[1], out, place)
+            stores.append((_pick(context, builder, lanes, picks), address))
         for result, address in stores:
             _store(builder, result, address)
 
     return types.void(moved, types.int64, types.int64, left, right), generate
 
 
-def _pick(context: Any, builder: Any, lanes: Any, picks: Any) -> Any:
+def _pick(context: Any, builder: ir.IRBuilder, lanes: ir.Value, picks: ir.Value) -> ir.Value:
     """lanes[picks]. LLVM has no portable name for this, so it is told of x86's one instruction."""
     if "+avx2" in context.codegen().magic_tuple()[2].split(","):
-        shuffle = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_INTS, [_INTS, _INTS]), "llvm.x86.avx2.permd"
-        )
+        signature = ir.FunctionType(_INTS, [_INTS, _INTS])
+        shuffle = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx2.permd")
         return builder.call(shuffle, [lanes, picks])
     result = _INTS(None)
     for lane in map(_INT, range(LANES)):
-        result = builder.insert_element(
-            result, builder.extract_element(lanes, builder.extract_element(picks, lane)), lane
-        )
+        picked = builder.extract_element(lanes, builder.extract_element(picks, lane))
+        result = builder.insert_element(result, picked, lane)
     return result
 
 
-def _load(builder: Any, place: Any, kind: Any) -> Any:
+def _load(builder: ir.IRBuilder, place: ir.Value, kind: ir.Type) -> ir.Value:
     return builder.load(builder.bitcast(place, kind.as_pointer()), align=4)
 
 
-def _store(builder: Any, lanes: Any, place: Any) -> None:
+def _store(builder: ir.IRBuilder, lanes: ir.Value, place: ir.Value) -> None:
     builder.store(lanes, builder.bitcast(place, lanes.type.as_pointer()), align=4)
 
 
-def _splat(builder: Any, value: Any) -> Any:
+def _splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT(0))
     return builder.shuffle_vector(first, first, _INTS(None))
 
 
-def _as_bits(builder: Any, flags: Any) -> Any:
+def _as_bits(builder: ir.IRBuilder, flags: ir.Value) -> ir.Value:
     return builder.zext(builder.bitcast(flags, _BYTE), _WORD)

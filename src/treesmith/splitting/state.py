@@ -1,10 +1,9 @@
-"""What the grower's kernels work on.
+"""The memory that the kernels work on.
 
 The rows of a node lie side by side, at *positions* `start` to `stop`; splitting it moves them apart. So
 whatever a small node reads fits in the cache, however large the table.
 
-The scan reads *entries*: an index into a table of sums, shifted past two flags. A table keeps the program's
-columns two at a time, as complex numbers, so that one load fetches both.
+A `PairTable` keeps the program's columns two at a time, as complex numbers, so that one load fetches both.
 """
 
 from typing import Annotated
@@ -12,226 +11,138 @@ from typing import Annotated
 import numba
 import numpy as np
 
-from treesmith.runtime.structs import (
-    Bits,
-    Bundle,
-    Bytes,
-    Floats,
-    FloatTable,
-    Ints,
-    IntTable,
-    Longs,
-    Words,
-    WordTable,
-)
-
-EPSILON = 2.0**-52
-
-CUT_BEFORE = 1  # the entry's value differs from the one before
-MISSING = 2  # missing values come last
-FLAG_BITS = 2
-MAX_ROWS = 2**30 - 1
-CACHED_ROWS = 50_000  # the table of a larger node does not fit in the cache
-MAX_BYTE_CODES = 256  # a column with no more keeps each in a byte, at the start of its cells
-PADDING = 16  # entries are read and written eight at a time, so also past the last
-
-# How a column is fed to the scan.
-SORTED = 0  # its entries are sorted once, and kept sorted within each node
-TALLIED = 1  # each row has a code, in order of value; a node's rows are summed by code
-LEVELS = 2  # likewise, but the codes are categories
-
-NO_FEATURE = -1  # searched in place of the first feature: the rows as they lie
-
-# What the entries of a scan index.
-FROM_ROWS, FROM_PATTERNS, FROM_TALLY = 0, 1, 2
-
-# What a search found, from worst to best.
-NO_CUT, ONLY_DISQUALIFIED, FOUND = 0, 1, 2
-
-# What became of a node.
-CLOSED, READY, SPLIT = 0, 1, 2
-
-UNSEEN, MISSING_RIGHT, MISSING_LEFT = 0, 1, 2
-
-NODE = np.dtype(
-    [
-        ("gain", np.float64),  # the delta as a total; 0 for a cut taken only in the hope of later gains
-        ("low", np.float64),  # the answers that monotone splits above allow
-        ("high", np.float64),
-        ("middle", np.float64),  # between the children's answers, if the split is monotone
-        ("first_term", np.int64),  # of an oblique split
-        ("n_terms", np.int32),
-        ("start", np.int32),
-        ("stop", np.int32),
-        ("n_left", np.int32),
-        ("depth", np.int32),
-        ("left", np.int32),
-        ("feature", np.int32),
-        ("row_below", np.int32),  # the rows on either side of an axis cut; -1 above "missing or not"
-        ("row_above", np.int32),
-        ("state", np.uint8),
-        ("found", np.uint8),
-        ("kind", np.uint8),
-        ("missing", np.uint8),
-    ],
-    align=True,
-)
-
-CUT = np.dtype(
-    [
-        ("score", np.float64),
-        ("bound", np.float64),  # of the score's rounding error
-        ("scale", np.float64),  # times the delta is a total
-        ("trust", np.float64),  # the share of the score that counts when columns compete
-        ("middle", np.float64),
-        ("index", np.int64),  # of the first entry on the right, or for a tallied column its code
-        ("found", np.uint8),
-        ("missing", np.uint8),
-    ],
-    align=True,
-)
-
-GOAL = np.dtype(
-    [
-        ("node", np.int64),
-        ("n_pairs", np.int64),  # of columns that the formulas read
-        ("label_use", np.int64),
-        ("random", np.uint64),
-        ("zero", np.float64),  # among flat cuts: how close to 0 a delta must be
-        ("guide_bound", np.float64),
-        ("labels_differ", np.bool_),
-        ("flat", np.bool_),  # no cut gains, so the guide chooses among those that lose nothing
-    ],
-    align=True,
-)
+from treesmith.compiler.program import Layout
+from treesmith.runtime.structs import Bits, Bytes, Floats, FloatTable, Ints, IntTable, Longs, Struct, Words
+from treesmith.splitting.records import CONTEXT, CUT, NODE
 
 PairTable = Annotated[np.ndarray, numba.complex128[:, ::1]]
-Nodes = Annotated[np.ndarray, numba.from_dtype(NODE)[::1]]
-Cuts = Annotated[np.ndarray, numba.from_dtype(CUT)[::1]]
-Goals = Annotated[np.ndarray, numba.from_dtype(GOAL)[::1]]
+WordTable = Annotated[np.ndarray, numba.uint32[:, ::1]]
 
 
-class Columns(Bundle):
+class RankedColumns(Struct):
     """The features, ranked once for all the trees of a fit."""
 
     n_rows: int
-    feed: Bytes
-    cells: WordTable  # for each feature its entries, or each row's code; then PADDING zeros
-    n_codes: Longs  # the last code stands for missing
-    pool: Longs  # the code that a many-levelled column's rare categories share, or -1
-    grain: Floats  # every value is a multiple of this; 0 if of nothing
+    layouts: Bytes  # PRESORTED, HISTOGRAM or CATEGORICAL
+    ranks: WordTable  # for each feature its sorted entries, or each row's bin; then PADDING zeros
+    n_bins: Longs  # the last bin is for missing values
+    rare_bin: Longs  # in a column of many categories, the bin that the rare ones share; otherwise -1
+    grain: Floats  # every value is a multiple of this; 0 if there is no such unit
 
 
-class Metric(Bundle):
-    """A compiler Program, laid out for the kernels."""
+class PackedProgram(Struct):
+    """A compiler's `Program`, in the form that the kernels read."""
 
+    layout: Layout
     values: PairTable  # (pairs, rows)
     factors: IntTable
     variables: FloatTable
-    labels: Ints
+    classes: Ints
     y: Floats
-    patterns: Bytes  # by row, if rows differ in few ways: an index into the next two. Otherwise empty
+    patterns: Bytes  # if there are few distinct rows, each row's index in the next two; otherwise empty
     pattern_values: PairTable
-    pattern_labels: Ints
-    n_columns: int
-    n_labels: int
-    label_column: int
-    n_slots: int
-    delta: int
-    audit: int
-    guide: int
-    answer: int
-    delta_columns: int
-    delta_labels: int
-    guide_columns: int
-    guide_labels: int
+    pattern_classes: Ints
+    delta: int  # the address of the formula, like the next three
+    error_bound: int
+    tie_break: int
+    prediction: int
+    delta_columns: int  # how many slots of columns all formulas but the tie-break read
+    delta_class_use: int
+    tie_break_columns: int
+    tie_break_class_use: int
     constants: Floats
     x_log_x: Floats  # of small whole numbers
-    is_symmetric: int
+    is_symmetric: int  # swapping the sides of a cut does not change its delta
     is_regression: int
-    is_wide: int  # each pair is one sum's high and low part, and the counts of columns and slots count both
-    largest_whole: float  # the largest magnitude in the table if all are whole numbers, or infinity
+    is_wide: int  # each pair is the high and the low part of one sum
+    largest_whole: float  # the largest magnitude in `values` if all are whole numbers, or infinity
 
 
-class Limits(Bundle):
+class Limits(Struct):
+    """The `GrowthSettings` that a split must keep to, in the units of one tree's rows."""
+
     max_depth: int
     min_rows_to_split: int
     min_leaf_rows: int
     min_leaf_weight: float
     min_gain: float
+    takes_zero_gain: int
     max_features: int
-    is_draft: int
     monotone: Longs  # -1, 0 or 1 for each feature
 
 
-class Searches(Bundle):
-    """The addresses of the large kernels; 0 for one that this table does not need."""
+class Kernels(Struct):
+    """The addresses of the large kernels; 0 for one that this table does not need, and so is not compiled."""
 
     features: int
-    levels: int
-    slants: int
-    load_labels: int
-    add_up_labels: int
+    categories: int
+    oblique: int
+    load_classes: int
+    add_up_classes: int
 
 
-class Growth(Bundle):
-    """One tree as it grows. Threads work on different nodes or different columns, so never on one item."""
+class TreeState(Struct):
+    """One growing tree and its criterion. Threads work on different nodes or columns, never on one item."""
 
-    columns: Columns
-    metric: Metric
+    columns: RankedColumns
+    program: PackedProgram
     limits: Limits
-    searches: Searches
+    kernels: Kernels
     seed: int
-    is_exact: int  # the table holds whole numbers, whose sums need no rounding
+    is_exact: int  # the values are whole numbers, whose sums need no rounding
     weights: Floats  # by row; empty if all are 1
-    rows: Ints  # by position, like the next five
-    table: PairTable
-    labels: Ints
+    values: PairTable  # what each row adds to the sums. By position, like the next five
+    classes: Ints
     patterns: Bytes  # filled only where `reads_patterns`
+
+    # The tree itself, which the states of several criteria may share.
+    rows: Ints
     goes_right: Bytes
-    moved_to: Words  # shifted like an entry
+    moved_to: Words  # the row's position after the split, shifted like an entry
     entries: WordTable
-    entries_of: Longs  # each sorted feature's row in `entries`
-    nodes: Nodes
+    entries_of: Longs  # each presorted feature's row in `entries`; -1 for the others
+    nodes: Annotated[np.ndarray, numba.from_dtype(NODE)[::1]]
     n_nodes: Longs
     terms: Ints  # of all the oblique splits
     term_weights: Floats
     n_terms: Longs
 
 
-class Search(Bundle):
+class NodeSearch(Struct):
     """The search of one node, which several threads may share."""
 
-    goal: Goals  # one record, as a bundle's own fields cannot change
+    context: Annotated[np.ndarray, numba.from_dtype(CONTEXT)[::1]]  # one record: a struct's fields are fixed
     sums: Floats  # the `node` argument of the formulas
     sizes: Floats  # each column's sum of magnitudes
-    features: Ints  # in the order drawn
-    cuts: Cuts  # the best of each, and then an oblique one
-    level_start: Longs
-    level_goes_right: Bytes  # for each categorical feature's best cut
+    features: Ints  # those that compete, in the order drawn
+    cuts: Annotated[np.ndarray, numba.from_dtype(CUT)[::1]]  # the best of each, and then an oblique one
+    side_start: Longs  # where each categorical feature's part of `category_sides` begins
+    category_sides: Bytes  # 1 for each bin that the feature's best cut sends right
 
 
-class Scratch(Bundle):
+class Scratch(Struct):
     """One thread's working memory."""
 
-    left: FloatTable  # (slots, BLOCK)
-    running: Floats  # the slots of the rows passed so far
+    left: FloatTable  # (slots, BLOCK): the `left` argument of the formulas
+    running: Floats  # the slots of the rows that the scan has passed
     scores: Floats
     extra: Floats  # the output of a second formula
     spare: Words  # twice as long as the padded rows
     lanes: Words
     block: Words
-    tally: PairTable  # by cell: a code and a label. All zero between uses, like the next three
-    tally_rows: Ints
+    histogram: PairTable  # by cell. All zero between uses, like the next three
+    cell_rows: Ints
     used_cells: Bits
     used_words: Bits
-    tally_labels: Ints
+    cell_classes: Ints
     listed: Words  # the entries of the cells in use
-    rows_before: Ints  # each of those entries
-    group_start: Ints  # where each category's entries begin
+    rows_before: Ints  # the number of rows before each of those entries
+    group_start: Ints  # for each category of the node: its first entry, its bin and its weight
+    group_bin: Ints
+    group_weight: Floats
     sort_words: Bits
-    route: Words  # those entries in the order to scan
-    route_step: Ints
-    direction: Floats  # a weight for each slot
-    slanting: int  # the address of the memory for oblique splits
+    sequence: Words  # the categories' entries in the order in which to scan them
+    sequence_step: Ints
+    gradient: Floats  # of the delta, by slot
+    oblique_scratch: int  # the address of an ObliqueScratch
     stack: Longs  # nodes to split; the first item counts them

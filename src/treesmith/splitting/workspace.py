@@ -1,174 +1,178 @@
-"""Allocate the grower's state."""
+"""Allocate the memory that the kernels work on."""
 
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
+import numba
 import numpy as np
+from numpy.typing import DTypeLike
 
-from treesmith.compiler.program import BLOCK, N_SUMMARIES
+from treesmith.compiler.program import BLOCK
 from treesmith.runtime.jit import c_function, int64
 from treesmith.runtime.structs import numba_type
-from treesmith.splitting import state
-from treesmith.splitting.categorical import TOUR_STAGE, search_levels
+from treesmith.splitting.categorical import GRAY_CODE_BATCH, search_categories
 from treesmith.splitting.column_search import search_columns
 from treesmith.splitting.columns.histogram import CELLS_PER_ROW, COPIES, MAX_CELLS, MAX_COPIED
 from treesmith.splitting.columns.node_sorting import RADIX_ROOM
-from treesmith.splitting.oblique.search import search_slants
-from treesmith.splitting.oblique.state import Direction, Slants, new_direction
-from treesmith.splitting.partition import BATCH
-from treesmith.splitting.settings import GrowthSettings
-from treesmith.splitting.state import Columns, Growth, Limits, Metric, Scratch, Search, Searches
-from treesmith.splitting.statistics.classes import add_up_labels, add_up_wide_labels, load_labels
-from treesmith.splitting.statistics.table import are_whole
+from treesmith.splitting.columns.ranking import RankedTable
+from treesmith.splitting.oblique.search import search_oblique
+from treesmith.splitting.oblique.state import ObliqueScratch, new_oblique_scratch
+from treesmith.splitting.partition import ENTRY_BATCH
+from treesmith.splitting.records import CATEGORICAL, CONTEXT, CUT, NODE, PADDING, PRESORTED
+from treesmith.splitting.state import Kernels, Limits, NodeSearch, PackedProgram, Scratch, TreeState
+from treesmith.splitting.statistics.classes import add_up_classes, add_up_wide_classes, load_classes
+from treesmith.splitting.statistics.packing import are_whole
 
-DEEPEST_STACK = 64  # the smaller child is grown first, so the stack holds at most log2(rows) nodes
-
-
-def new_limits(settings: GrowthSettings, total_weight: float, root_size: float) -> Limits:
-    return Limits(
-        max_depth=settings.max_depth,
-        min_rows_to_split=max(settings.min_rows_to_split, 2 * settings.min_leaf_rows),
-        min_leaf_rows=settings.min_leaf_rows,
-        min_leaf_weight=settings.min_leaf_share * total_weight,
-        min_gain=settings.min_gain * root_size,
-        max_features=settings.max_features,
-        is_draft=settings.is_draft,
-        monotone=settings.monotone,
-    )
+MAX_STACK = 64  # the smaller child is grown first, so the stack holds at most log2(rows) nodes
 
 
 class Workspace:
     """One thread's memory, kept from tree to tree, as fresh pages cost about a tenth of a forest's time."""
 
-    def __init__(self, columns: Columns, metric: Metric, slants: Slants | None) -> None:
-        self.columns, self.metric = columns, metric
-        self.direction = new_direction(slants) if slants else None
-        self.search, self.scratch = (
-            _new_search(columns, metric),
-            _new_scratch(columns, metric, self.direction),
-        )
+    def __init__(self, table: RankedTable, program: PackedProgram) -> None:
+        self.columns = table.columns
+        self.program = program
+        self.oblique_scratch = new_oblique_scratch(table.oblique) if table.oblique else None
+        self._is_categorical = table.columns.layouts == CATEGORICAL
         self._buffers: dict[str, np.ndarray] = {}
+        self.search = self.new_search(len(table.columns.layouts))
+        self.scratch = self._new_scratch()
 
-    def new_growth(self, limits: Limits, weights: np.ndarray | None, seed: int, in_place: bool) -> Growth:
-        """Start a tree on the rows of positive weight. Unless `in_place`, its entries are yet to be set."""
-        columns, metric = self.columns, self.metric
+    def new_tree(self, max_depth: int, weights: np.ndarray | None, in_place: bool) -> dict[str, np.ndarray]:
+        """The part of a `TreeState` that is the tree itself: a root with the rows of positive weight.
+
+        If `in_place`, it will reorder the ranked columns' own entries. Otherwise its entries are not yet set.
+        """
+        columns = self.columns
         rows = np.arange(columns.n_rows, dtype=np.int32) if weights is None else np.flatnonzero(weights > 0)
-        n_rows, is_sorted = len(rows), (columns.feed == state.SORTED) & (metric.n_columns > 0)
-        entries, entries_of = columns.cells, np.arange(len(is_sorted))
-        if not in_place:
-            entries = self._empty("entries", np.uint32, int(is_sorted.sum()), n_rows + state.PADDING)
+        n_rows = len(rows)
+        is_sorted = (columns.layouts == PRESORTED) & (self.program.layout.n_columns > 0)
+        if in_place:
+            entries = columns.ranks
+            entries_of = np.arange(len(is_sorted))
+        else:
+            entries = self._empty("entries", np.uint32, int(is_sorted.sum()), n_rows + PADDING)
             entries_of = np.cumsum(is_sorted) - 1
-        nodes = self._empty("nodes", state.NODE, min(2 * n_rows, 2 ** min(limits.max_depth + 1, 32)))
+        nodes = self._empty("nodes", NODE, min(2 * n_rows, 2 ** min(max_depth + 1, 32)))
         nodes[:1] = 0
-        nodes[0]["stop"], nodes[0]["low"], nodes[0]["high"] = n_rows, -np.inf, np.inf
+        nodes[0]["stop"] = n_rows
+        nodes[0]["low"], nodes[0]["high"] = -np.inf, np.inf
+        terms_per_split = self.oblique_scratch.oblique.max_terms if self.oblique_scratch else 0
+        max_terms = 2 * min(n_rows, len(nodes)) * terms_per_split
+        return {
+            "rows": rows.astype(np.int32, copy=False),
+            "goes_right": self._empty("goes_right", np.uint8, n_rows),
+            "moved_to": self._empty("moved_to", np.uint32, n_rows),
+            "entries": entries,
+            "entries_of": np.where(is_sorted, entries_of, -1),
+            "nodes": nodes,
+            "n_nodes": np.ones(1, np.int64),
+            "terms": self._empty("terms", np.int32, max_terms),
+            "term_weights": self._empty("term_weights", np.float64, max_terms),
+            "n_terms": np.zeros(1, np.int64),
+        }
+
+    def new_state(
+        self, tree: dict[str, np.ndarray], limits: Limits, weights: np.ndarray | None, seed: int
+    ) -> TreeState:
+        """The state in which to search this tree's nodes with this workspace's program."""
+        program, n_rows = self.program, len(tree["rows"])
         total_weight = n_rows if weights is None else weights.sum() if are_whole(weights) else np.inf
-        has_levels, is_compiled = bool((columns.feed == state.LEVELS).any()), metric.n_columns > 0
-        most_terms = 2 * min(n_rows, len(nodes)) * self.direction.slants.most_terms if self.direction else 0
-        return Growth(
-            columns=columns,
-            metric=metric,
+        has_categories, has_oblique = bool(self._is_categorical.any()), self.oblique_scratch is not None
+        kernels = _NO_KERNELS
+        if program.layout.n_columns:
+            kernels = _kernels(has_categories, has_oblique, program.layout.n_classes > 0, program.is_wide)
+        return TreeState(
+            columns=self.columns,
+            program=program,
             limits=limits,
-            searches=_searches(
-                is_compiled,
-                is_compiled and has_levels,
-                is_compiled and most_terms > 0,
-                metric.n_labels > 0,
-                bool(metric.is_wide),
-            ),
+            kernels=kernels,
             seed=seed,
-            is_exact=bool(metric.largest_whole * total_weight < 2**52),
+            is_exact=bool(program.largest_whole * total_weight < 2**52),
             weights=np.empty(0) if weights is None else weights,
-            rows=rows.astype(np.int32, copy=False),
-            table=self._empty("table", np.complex128, len(metric.values), n_rows),
-            labels=self._empty("labels", np.int32, n_rows),
+            values=self._empty("values", np.complex128, len(program.values), n_rows),
+            classes=self._empty("classes", np.int32, n_rows),
             patterns=self._empty("patterns", np.uint8, n_rows),
-            goes_right=self._empty("goes_right", np.uint8, n_rows),
-            moved_to=self._empty("moved_to", np.uint32, n_rows),
-            entries=entries,
-            entries_of=np.where(is_sorted, entries_of, -1),
-            nodes=nodes,
-            n_nodes=np.ones(1, np.int64),
-            terms=self._empty("terms", np.int32, most_terms),
-            term_weights=self._empty("term_weights", np.float64, most_terms),
-            n_terms=np.zeros(1, np.int64),
+            **tree,
         )
 
-    def _empty(self, name: str, dtype: Any, *shape: int) -> np.ndarray:
+    def new_search(self, n_features: int) -> NodeSearch:
+        """For a search in which so many features compete."""
+        side_start = np.concatenate([[0], np.cumsum(np.where(self._is_categorical, self.columns.n_bins, 0))])
+        return NodeSearch(
+            context=np.zeros(1, CONTEXT),
+            sums=np.concatenate([np.zeros(self.program.layout.first_constant), self.program.constants]),
+            sizes=np.zeros(self.program.layout.n_columns),
+            features=np.arange(n_features, dtype=np.int32),
+            cuts=np.zeros(n_features + 1, CUT),
+            side_start=side_start,
+            category_sides=np.zeros(side_start[-1], np.uint8),
+        )
+
+    def _new_scratch(self) -> Scratch:
+        n_rows, n_slots = self.columns.n_rows, self.program.layout.n_slots
+        n_cells, n_negated = self._histogram_size()
+        n_groups = int(self.columns.n_bins.max(where=self._is_categorical, initial=0))
+        n_listed = min(n_cells, n_rows) + 1
+        n_sequenced = n_listed + GRAY_CODE_BATCH if n_groups else 0
+        return Scratch(
+            left=np.zeros((n_slots + 1, BLOCK)),
+            running=np.zeros(n_slots),
+            scores=np.zeros(BLOCK),
+            extra=np.zeros(3 * BLOCK),
+            spare=np.empty(2 * (n_rows + PADDING), np.uint32),
+            block=np.empty(BLOCK, np.uint32),
+            lanes=np.empty(2 * ENTRY_BATCH, np.uint32),
+            histogram=np.zeros((len(self.program.values), n_cells + n_negated), np.complex128),
+            cell_rows=np.zeros(n_cells, np.int32),
+            used_cells=np.zeros(n_cells // 64 + 1, np.uint64),
+            used_words=np.zeros(n_cells // 4096 + 1, np.uint64),
+            cell_classes=np.zeros(n_cells + n_negated, np.int32),
+            listed=np.empty(n_listed, np.uint32),
+            rows_before=np.empty(n_listed, np.int32),
+            group_start=np.empty(n_groups + 1, np.int32),
+            group_bin=np.empty(n_groups, np.int32),
+            group_weight=np.empty(n_groups),
+            sort_words=np.empty(2 * n_listed + RADIX_ROOM, np.uint64),
+            sequence=np.empty(n_sequenced, np.uint32),
+            sequence_step=np.empty(n_sequenced, np.int32),
+            gradient=np.zeros(n_slots),
+            oblique_scratch=self.oblique_scratch.address if self.oblique_scratch else 0,
+            stack=np.zeros(MAX_STACK, np.int64),
+        )
+
+    def _histogram_size(self) -> tuple[int, int]:
+        """The most cells that any column needs, and the most negated copies that trying every subset adds."""
+        cells = self.columns.n_bins * max(self.program.layout.n_classes, 1)
+        has_few_categories = self._is_categorical & (self.columns.rare_bin < 0)
+        fits = has_few_categories | (cells <= MAX_CELLS)
+        needed = int(np.where(fits, cells, CELLS_PER_ROW * self.columns.n_rows).max())
+        return max(needed, COPIES * MAX_COPIED), int(cells.max(where=has_few_categories, initial=0))
+
+    def _empty(self, name: str, dtype: DTypeLike, *shape: int) -> np.ndarray:
         size = math.prod(shape)
         if name not in self._buffers or len(self._buffers[name]) < size:
             self._buffers[name] = np.empty(size + size // 16, dtype)  # the next sample may be a little larger
         return self._buffers[name][:size].reshape(shape)
 
 
-def _new_search(columns: Columns, metric: Metric) -> Search:
-    n_features = len(columns.feed)
-    n_inputs = metric.n_slots + metric.n_columns + N_SUMMARIES + len(metric.variables)
-    level_start = np.concatenate([[0], np.cumsum(columns.n_codes * (columns.feed == state.LEVELS))])
-    return Search(
-        goal=np.zeros(1, state.GOAL),
-        sums=np.concatenate([np.zeros(n_inputs), metric.constants]),
-        sizes=np.zeros(metric.n_columns),
-        features=np.arange(n_features, dtype=np.int32),
-        cuts=np.zeros(n_features + 1, state.CUT),
-        level_start=level_start,
-        level_goes_right=np.zeros(level_start[-1], np.uint8),
-    )
-
-
-def _new_scratch(columns: Columns, metric: Metric, direction: Direction | None) -> Scratch:
-    n_rows = columns.n_rows
-    n_cells, n_negated = _tally_size(columns, metric)
-    n_levels = int(columns.n_codes.max(where=columns.feed == state.LEVELS, initial=0))
-    n_listed = min(n_cells, n_rows) + 1
-    n_route = n_listed + TOUR_STAGE if n_levels else 0
-    return Scratch(
-        left=np.zeros((metric.n_slots + 1, BLOCK)),
-        running=np.zeros(metric.n_slots),
-        scores=np.zeros(BLOCK),
-        extra=np.zeros(3 * BLOCK),
-        spare=np.empty(2 * (n_rows + state.PADDING), np.uint32),
-        block=np.empty(BLOCK, np.uint32),
-        lanes=np.empty(2 * BATCH, np.uint32),
-        tally=np.zeros((len(metric.values), n_cells + n_negated), np.complex128),
-        tally_rows=np.zeros(n_cells, np.int32),
-        used_cells=np.zeros(n_cells // 64 + 1, np.uint64),
-        used_words=np.zeros(n_cells // 4096 + 1, np.uint64),
-        tally_labels=np.zeros(n_cells + n_negated, np.int32),
-        listed=np.empty(n_listed, np.uint32),
-        rows_before=np.empty(n_listed, np.int32),
-        group_start=np.empty(n_levels + 1, np.int32),
-        sort_words=np.empty(2 * n_listed + RADIX_ROOM, np.uint64),
-        route=np.empty(n_route, np.uint32),
-        route_step=np.empty(n_route, np.int32),
-        direction=np.zeros(metric.n_slots),
-        slanting=direction.address if direction else 0,
-        stack=np.zeros(DEEPEST_STACK, np.int64),
-    )
-
-
-def _tally_size(columns: Columns, metric: Metric) -> tuple[int, int]:
-    """The most cells that any column needs, and the most negated copies that a tour of subsets adds."""
-    cells = columns.n_codes * max(metric.n_labels, 1)
-    has_few_levels = (columns.feed == state.LEVELS) & (columns.pool < 0)
-    is_tallied = has_few_levels | (cells <= MAX_CELLS)
-    needed = np.where(is_tallied, cells, CELLS_PER_ROW * columns.n_rows)
-    return max(int(needed.max()), COPIES * MAX_COPIED), int(cells.max(where=has_few_levels, initial=0))
+_NO_KERNELS = Kernels(features=0, categories=0, oblique=0, load_classes=0, add_up_classes=0)
 
 
 @cache
-def _searches(of_columns: bool, of_levels: bool, of_slants: bool, of_labels: bool, is_wide: bool) -> Searches:
-    add_up = add_up_wide_labels if is_wide else add_up_labels
-    return Searches(
-        features=_compiled(search_columns, int64).address if of_columns else 0,
-        levels=_compiled(search_levels, int64).address if of_levels else 0,
-        slants=_compiled(search_slants, numba_type(Direction)).address if of_slants else 0,
-        load_labels=_compiled(load_labels, int64).address if of_labels else 0,
-        add_up_labels=_compiled(add_up, int64).address if of_labels else 0,
+def _kernels(has_categories: bool, has_oblique: bool, has_classes: bool, is_wide: int) -> Kernels:
+    add_up = add_up_wide_classes if is_wide else add_up_classes
+    return Kernels(
+        features=_compiled(search_columns).address,
+        categories=_compiled(search_categories).address if has_categories else 0,
+        oblique=_compiled(search_oblique, numba_type(ObliqueScratch)).address if has_oblique else 0,
+        load_classes=_compiled(load_classes).address if has_classes else 0,
+        add_up_classes=_compiled(add_up).address if has_classes else 0,
     )
 
 
 @cache
-def _compiled(search: Callable[..., None], fourth_type: Any) -> Any:
-    return c_function(search, *map(numba_type, (Growth, Search, Scratch)), fourth_type, int64)
+def _compiled(function: Callable[..., None], fourth: numba.types.Type = int64) -> numba.core.ccallback.CFunc:
+    """The cache also keeps the machine code alive."""
+    return c_function(function, *map(numba_type, (TreeState, NodeSearch, Scratch)), fourth, int64)

@@ -1,205 +1,215 @@
-"""One pass of local search: grow a tree again from the root, keeping each split unless there is a better one.
-
-High in the tree, a cut is judged by what its rows then earn in the two subtrees that hang below it. That is a
-metric like any other, so the grower's own scan finds the best cut. In a *bold* sweep, splits just above the
-leaves, and new ones below them, are judged by the true metric.
-"""
+"""Two ways to improve a tree by growing it again from the root: alternating optimisation, and raising."""
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from treesmith.runtime.threads import ThreadPool
-from treesmith.search.finalize import harvest
-from treesmith.search.greedy import Grower
+from treesmith.search.finalize import finalize_tree
+from treesmith.search.greedy import Grower, Scheduler
 from treesmith.search.refine.payoffs import Payoffs
-from treesmith.search.refine.preferences import descend, fill_pulls, find_sides, sum_right
-from treesmith.search.scheduling import Run
-from treesmith.splitting.settings import NO_LIMIT, GrowthSettings
-from treesmith.splitting.state import CLOSED, EPSILON, MISSING_RIGHT, READY, Growth, Metric
-from treesmith.splitting.statistics.wide_range import is_wide
-from treesmith.splitting.workspace import new_limits
-from treesmith.tree.builder import kept_nodes
+from treesmith.search.refine.preferences import descend, fill_preferences, find_sides, sum_right
+from treesmith.splitting.criterion import Criterion
+from treesmith.splitting.records import EPSILON
+from treesmith.splitting.settings import GrowthSettings
+from treesmith.splitting.splitter import Splitter
+from treesmith.splitting.statistics.packing import slot_values
+from treesmith.tree.builder import swap_subtrees
 from treesmith.tree.predict import Predictor, flat_rows
+from treesmith.tree.shape import sum_up
+from treesmith.tree.splits import split_at
 from treesmith.tree.tree import AXIS, Tree
 
-ROUNDING = 1e-12
-ANY_GAIN = 5e-324  # as a least gain, it spares the search for the best of the cuts that gain nothing
+MIN_RELATIVE_RISE = 1e-12  # a smaller improvement may be rounding
 
 
-class Sweep:
+class _Step(NamedTuple):
+    """How to split a new node, and the sources of its children."""
+
+    left_source: int
+    right_source: int
+    kept: int | None = None  # the old node whose split to apply; None for the split that was just found
+
+
+_NO_SOURCE = -1
+
+
+class _Regrowth:
     """Grows one new tree from an old one. Each new node has a *source*: the old node that it stands for."""
 
     def __init__(
         self,
         grower: Grower,
-        puller: Grower,
         settings: GrowthSettings,
         weights: np.ndarray | None,
         seed: int,
         threads: ThreadPool,
     ) -> None:
-        self.grower, self.settings, self.weights = grower, settings, weights
-        total_weight = len(grower.X) if weights is None else float(weights.sum())
-        limits = new_limits(replace(settings, min_gain=ANY_GAIN), total_weight, 1.0)
-        wide = is_wide(grower.metric, weights)
-        self.growth = growth = grower.workspace(wide).new_growth(limits, weights, seed, False)
-        unordered = replace(settings, min_gain=ANY_GAIN, monotone=np.zeros_like(settings.monotone))
-        pull_metric = puller.workspace(wide).metric
-        table = pull_metric.values.copy()  # like any table: a column of ones, and then the pulls
-        self.pulls = table[1].real if wide else table[0].imag
-        pulling = vars(growth) | {
-            "metric": Metric(**vars(pull_metric) | {"values": table}),
-            "limits": new_limits(unordered, total_weight, 1.0),
-            "is_exact": False,
-        }
-        self.by_metric = Run(grower, growth, weights, threads, lambda share: None)
-        self.by_pull = Run(puller, Growth(**pulling), weights, threads, lambda share: None)
-        self.X, self.places = flat_rows(grower.X), np.empty((3, len(growth.rows)), np.uint32)
+        self.compiled = grower.compiled
+        self.settings = replace(settings, min_gain=0.0, requires_gain=True)
+        self.splitter = Splitter(grower.criterion, self.settings, weights, seed, threads)
+        self.X = flat_rows(grower.table.X)
+        # For each row of a node: its side of the old split, and its leaf in the left and the right subtree.
+        self.places = np.empty((3, self.splitter.size(0)), np.uint32)
 
-    def improve(self, old: Tree, predictor: Predictor, payoffs: Payoffs, is_bold: bool) -> Tree:
-        """Unless `is_bold`, no split is added, and those above the leaves are judged like the others."""
-        self.payoffs, self.is_bold = payoffs, is_bold
-        self.heights, self.is_uniform = _heights_and_uniformity(old, payoffs.slopes)
-        self.spare_leaves = self.settings.max_leaves - old.n_leaves
-        self._descend_from(old, predictor)
-        return self._harvest()
-
-    def _descend_from(self, old: Tree, predictor: Predictor) -> None:
-        self.old, self.routes = old, predictor.routes
-        self.kept: dict[int, int] = {}
-        self.by_metric.sample_columns()
-        waiting, nodes = [(0, 0)], self.growth.nodes
+    def _regrow(self, old: Tree, predictor: Predictor) -> None:
+        self.old = old
+        self.routes = predictor.routes
+        splitter, waiting = self.splitter, [(0, 0)]
         while waiting:
             node, source = waiting.pop()
-            self.by_metric.threads.check()
-            if sources := self._decide(node, source):
-                nodes[node]["gain"] = 1.0  # so that the harvest keeps it
-                self.by_metric.split(node)
-                left = int(nodes[node]["left"])
-                nodes["low"][left : left + 2], nodes["high"][left : left + 2] = -np.inf, np.inf
-                waiting += [(left + 1, sources[1]), (left, sources[0])]
+            splitter.threads.check()
+            if (step := self._decide(node, source)) is None:
+                continue
+            if step.kept is None:
+                left = splitter.apply(node)
+            else:
+                left = splitter.apply(node, split_at(old, step.kept), self.places[0, : splitter.size(node)])
+            # Monotone bounds are not passed down, as the whole tree is judged after it has been clipped.
+            splitter.nodes["low"][left : left + 2], splitter.nodes["high"][left : left + 2] = -np.inf, np.inf
+            waiting += [(left + 1, step.right_source), (left, step.left_source)]
 
-    def _decide(self, node: int, source: int) -> tuple[int, int] | None:
-        """Mark the node's split and return its children's sources (-1 for none); or nothing for a leaf."""
-        record = self.growth.nodes[node]
-        if record["stop"] - record["start"] < self.growth.limits.min_rows_to_split:
-            return None
-        height = self.heights[source] if source >= 0 else 0
-        if height > self.is_bold:
-            return self._choose_by_pull(node, source)
-        if self.is_bold and (height or self.spare_leaves > 0):
-            self.by_metric.search(node)
-            if record["state"] == READY:
-                self.spare_leaves -= not height
-                return -1, -1
-        if height and self._route(node, source, False)[0]:
-            return self._keep(node, source)
-        return None
+    def _decide(self, node: int, source: int) -> _Step | None:
+        """How to split a node; None for a leaf."""
+        raise NotImplementedError
 
-    def _choose_by_pull(self, node: int, source: int) -> tuple[int, int] | None:
-        record, left = self.growth.nodes[node], int(self.old.left[source])
-        is_allowed, now, total, size = self._route(node, source, not self.is_uniform[source])
-        to_beat = (
-            now + (EPSILON if self.growth.metric.is_wide else ROUNDING) * size if is_allowed else -np.inf
+    def _try_old_split(self, node: int, source: int) -> bool:
+        """Send the node's rows through the source's split, and return whether the limits allow it."""
+        rows, state = self.splitter.rows(node), self.splitter.state
+        sides = self.places[0, : len(rows)]
+        n_right, weight_right, weight = find_sides(self.routes, self.X, rows, state.weights, source, sides)
+        has_rows = min(n_right, len(rows) - n_right) >= state.limits.min_leaf_rows
+        return has_rows and min(weight_right, weight - weight_right) >= state.limits.min_leaf_weight
+
+    def _keep(self, source: int) -> _Step:
+        left = int(self.old.left[source])
+        return _Step(left, left + 1, source)
+
+
+class AlternatingPass(_Regrowth):
+    """Keeps each split unless there is a better one for the two subtrees that hang below it.
+
+    A row's *preference* is what it would earn in the right subtree over the left one. Summed preferences are
+    a criterion like any other, so a second splitter on the same tree finds the best cut for them.
+    """
+
+    def improve(
+        self, old: Tree, predictor: Predictor, payoffs: Payoffs, preference: Criterion, may_add_splits: bool
+    ) -> Tree:
+        """If it `may_add_splits`, the true metric judges those, and also the splits just above the leaves."""
+        main, unordered = (
+            self.splitter,
+            replace(self.settings, monotone=np.zeros_like(self.settings.monotone)),
         )
-        if size:
-            self.by_pull.search(node)
-        rows, goes_right = self._rows(node), self.growth.goes_right[record["start"] : record["stop"]]
-        is_better = record["state"] == READY and self._trusted_gain(node) + max(total, 0) > to_beat
-        if is_better and self._follows_its_direction(node, rows, goes_right):
-            is_swapped = 2 * sum_right(rows, goes_right, self.pulls, self.growth.weights) < total
-            return left + is_swapped, left + 1 - is_swapped
-        if max(total, 0) > to_beat:  # one subtree does better alone
-            record["state"] = CLOSED
-            return self._decide(node, left + (total > 0))
-        return self._keep(node, source)
+        self.by_preference = Splitter(
+            preference, unordered, main.weights, main.state.seed, main.threads, same_tree_as=main
+        )
+        program = self.by_preference.state.program
+        self.preferences = slot_values(program.values, program.layout.n_parts)  # the column after the ones
+        self.payoffs = payoffs
+        self.may_add_splits = may_add_splits
+        self.heights, self.is_uniform = _heights_and_uniformity(old, payoffs.gradients)
+        self.spare_leaves = self.settings.max_leaves - old.n_leaves
+        self._regrow(old, predictor)
+        return finalize_tree(self.splitter, self.compiled)
 
-    def _follows_its_direction(self, node: int, rows: np.ndarray, goes_right: np.ndarray) -> bool:
+    def _decide(self, node: int, source: int) -> _Step | None:
+        if self.splitter.size(node) < self.splitter.state.limits.min_rows_to_split:
+            return None
+        height = 0 if source == _NO_SOURCE else self.heights[source]
+        if height > (1 if self.may_add_splits else 0):
+            return self._choose_by_preference(node, source)
+        if self.may_add_splits and (height or self.spare_leaves > 0) and self.splitter.find_best(node):
+            if not height:
+                self.spare_leaves -= 1
+            return _Step(_NO_SOURCE, _NO_SOURCE)
+        return self._keep(source) if height and self._try_old_split(node, source) else None
+
+    def _choose_by_preference(self, node: int, source: int) -> _Step | None:
+        """Each choice is valued by what the rows earn beyond what they all would in the left subtree."""
+        splitter, left = self.splitter, int(self.old.left[source])
+        is_allowed = self._try_old_split(node, source)
+        now, total, size = (0.0, 0.0, 0.0) if self.is_uniform[source] else self._sum_preferences(node, source)
+        to_beat = now + (EPSILON if splitter.is_wide else MIN_RELATIVE_RISE) * size if is_allowed else -np.inf
+        unsplit, record = max(total, 0), splitter.nodes[node]
+        is_found = size != 0 and self.by_preference.find_best(node)
+        if is_found and record["gain"] * record["shrinkage"] + unsplit > to_beat and self._is_in_order(node):
+            rows, goes_right = splitter.rows(node), splitter.goes_right(node)
+            is_swapped = 2 * sum_right(rows, goes_right, self.preferences, splitter.state.weights) < total
+            return _Step(left + 1, left) if is_swapped else _Step(left, left + 1)
+        if unsplit > to_beat:  # one subtree does better alone
+            return self._decide(node, left + 1 if total > 0 else left)
+        return self._keep(source)
+
+    def _sum_preferences(self, node: int, source: int) -> tuple[float, float, float]:
+        """Fill in the preferences; return their sum right of the old split, in all, and in magnitude."""
+        rows, weights = self.splitter.rows(node), self.splitter.state.weights
+        for side in range(2):
+            child = self.old.left[source] + side
+            descend(self.routes, self.X, rows, child, self.heights[child], self.places[1 + side])
+        on_right, total, size = fill_preferences(self.payoffs, rows, weights, self.places, self.preferences)
+        if self.splitter.is_wide:  # a running sum would round each row that comes after a huge one
+            weighted = self.preferences[rows] * (weights[rows] if len(weights) else 1.0)
+            on_right, total = math.fsum(weighted[self.places[0, : len(rows)] == 1]), math.fsum(weighted)
+        return on_right, total, size
+
+    def _is_in_order(self, node: int) -> bool:
         """A cut across which y runs against a monotone column's direction would be clipped away."""
-        record = self.growth.nodes[node]
+        splitter, record = self.splitter, self.splitter.nodes[node]
         if record["kind"] != AXIS or not (direction := self.settings.monotone[record["feature"]]):
             return True
+        rows, goes_right, weights = splitter.rows(node), splitter.goes_right(node), splitter.weights
         left, right = (
-            np.average(self.grower.y[side], weights=None if self.weights is None else self.weights[side])
+            np.average(splitter.table.y[side], weights=None if weights is None else weights[side])
             for side in (rows[goes_right == 0], rows[goes_right == 1])
         )
         return direction * (right - left) >= 0
 
-    def _trusted_gain(self, node: int) -> float:
-        """A column of many categories gains on noise alone, so only part of its gain counts."""
-        search, record = self.by_pull.own().search, self.growth.nodes[node]
-        return record["gain"] * search.cuts["trust"][np.argmax(search.features == record["feature"])]
 
-    def _route(self, node: int, source: int, with_pulls: bool) -> tuple[bool, float, float, float]:
-        """Try the source's split on the node's rows.
+class SubtreeRaising(_Regrowth):
+    """Tries a child's split in its parent's place, with new subtrees, at all the nodes of one level at once.
 
-        Returns whether the limits allow it, and the sums of the pulls on its right, in all, and in magnitude.
-        """
-        rows, limits = self._rows(node), self.growth.limits
-        places, weights = self.places[:, : len(rows)], self.growth.weights
-        n_right, weight_right, weight = find_sides(self.routes, self.X, rows, weights, source, places[0])
-        is_allowed = (
-            min(n_right, len(rows) - n_right) >= limits.min_leaf_rows
-            and min(weight_right, weight - weight_right) >= limits.min_leaf_weight
+    Greedy subtrees suit the cut above them so well that moving that cut alone seldom pays. A split that is
+    good just below a node is a likely rival for the node itself.
+    """
+
+    def improve(self, old: Tree, level: int, side: int) -> Tree:
+        """Raise the split of each node's child on this side, and keep the subtrees that gain by it."""
+        self.level = level
+        self.side = side
+        self._regrow(old, Predictor([old]))
+        Scheduler(self.splitter).expand()
+        new = finalize_tree(self.splitter, self.compiled)
+        places = rivals = np.zeros(1, np.intp)
+        for _ in range(level):
+            both = (old.left[places] >= 0) & (new.left[rivals] >= 0)
+            places = np.add.outer(old.left[places[both]], [0, 1]).ravel()
+            rivals = np.add.outer(new.left[rivals[both]], [0, 1]).ravel()
+        to_beat = sum_up(old.left, old.gain)[places] * (1 + MIN_RELATIVE_RISE)
+        is_better = sum_up(new.left, new.gain)[rivals] > to_beat
+        return swap_subtrees(old, places[is_better], new, rivals[is_better])
+
+    def _decide(self, node: int, source: int) -> _Step | None:
+        depth = self.splitter.nodes[node]["depth"]
+        if depth > self.level:
+            self.splitter.find_best(node)  # which leaves it ready for greedy growth
+            return None
+        if depth == self.level and self.old.left[source] >= 0:
+            source = int(self.old.left[source]) + self.side
+        return (
+            self._keep(source) if self.old.left[source] >= 0 and self._try_old_split(node, source) else None
         )
-        if not with_pulls:
-            return is_allowed, 0.0, 0.0, 0.0
-        for side in range(2):
-            child = self.old.left[source] + side
-            descend(self.routes, self.X, rows, child, self.heights[child], places[1 + side])
-        on_right, total, size = fill_pulls(self.payoffs, rows, weights, self.places, self.pulls)
-        if self.growth.metric.is_wide:  # a running sum would round each row that comes after a huge one
-            pulls = self.pulls[rows] * (weights[rows] if len(weights) else 1.0)
-            on_right, total = math.fsum(pulls[places[0] == 1]), math.fsum(pulls)
-        return is_allowed, on_right, total, size
-
-    def _keep(self, node: int, source: int) -> tuple[int, int]:
-        """The source's test is put back after the harvest, which sees a harmless one in its place."""
-        record, left = self.growth.nodes[node], int(self.old.left[source])
-        self.growth.goes_right[record["start"] : record["stop"]] = self.places[0, : len(self._rows(node))]
-        record["kind"], record["feature"], record["missing"], record["row_above"] = AXIS, 0, MISSING_RIGHT, -1
-        self.kept[node] = source
-        return left, left + 1
-
-    def _rows(self, node: int) -> np.ndarray:
-        return self.growth.rows[self.growth.nodes[node]["start"] : self.growth.nodes[node]["stop"]]
-
-    def _harvest(self) -> Tree:
-        grower, nodes = self.grower, self.growth.nodes[: self.growth.n_nodes[0]]
-        tree = harvest(self.growth, grower.X, grower.schema, grower.compiled, self.weights, NO_LIMIT)
-        left = np.where(nodes["state"] > READY, nodes["left"], -1)
-        order, _ = kept_nodes(left, left >= 0)
-        return with_tests(tree, self.old, np.array([self.kept.get(node, -1) for node in order.tolist()]))
 
 
-def with_tests(tree: Tree, other: Tree, sources: np.ndarray) -> Tree:
-    """Give each node the test of node `sources[node]` of another tree, unless that is -1."""
-    fields: dict[str, Any] = {
-        name: np.where(sources >= 0, getattr(other, name)[sources], getattr(tree, name))
-        for name in ("kind", "feature", "threshold", "missing_left")
-    }
-    if len(tree.terms) or len(other.terms):
-        terms, weights = zip(
-            *(
-                tree.terms_of(node) if source < 0 else other.terms_of(source)
-                for node, source in enumerate(sources)
-            ),
-            strict=True,
-        )
-        fields["term_start"] = np.cumsum([0, *map(len, terms)])
-        fields["terms"], fields["term_weights"] = np.concatenate(terms), np.concatenate(weights)
-    return replace(tree, **fields)
-
-
-def _heights_and_uniformity(tree: Tree, slopes: np.ndarray) -> tuple[list[int], list[bool]]:
-    """For each node, the depth of its subtree, and whether all the leaves there answer alike."""
-    answers = [row.tobytes() for row in slopes]
+def _heights_and_uniformity(tree: Tree, gradients: np.ndarray) -> tuple[list[int], list[bool]]:
+    """For each node, the depth of its subtree, and whether a row earns the same in all the leaves there."""
+    payoffs = [row.tobytes() for row in gradients]
     heights, is_uniform = [0] * tree.n_nodes, [True] * tree.n_nodes
     for node, left in reversed(list(enumerate(tree.left.tolist()))):
         if left >= 0:
-            heights[node], answers[node] = 1 + max(heights[left : left + 2]), answers[left]
-            is_uniform[node] = all(is_uniform[left : left + 2]) and answers[left] == answers[left + 1]
+            heights[node] = 1 + max(heights[left : left + 2])
+            is_uniform[node] = all(is_uniform[left : left + 2]) and payoffs[left] == payoffs[left + 1]
+            payoffs[node] = payoffs[left]
     return heights, is_uniform

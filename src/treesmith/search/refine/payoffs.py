@@ -1,49 +1,49 @@
 """What each row would earn in each node of a tree.
 
-A tree's total is the sum over its leaves of a function of the leaf's sums. The slope of that function at a
-node prices any row that might join it: exactly for a profit, and to first order for an impurity, where it
-amounts to the Brier score, the log loss or the squared error of the node's answer.
+A tree's total is the sum over its leaves of a function of the leaf's sums. The gradient of that function at a
+node says what any row would add by joining it: exactly for a profit, and to first order for an impurity,
+where it amounts to the Brier score, the log loss or the squared error of the node's prediction.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.program import N_SUMMARIES
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.search.greedy import Grower
-from treesmith.splitting.gradients import slopes_of_groups
+from treesmith.splitting.gradients import gradients_of_groups
 from treesmith.splitting.workspace import Workspace
 from treesmith.tree.tree import Tree
 
 MAX_PROBES = 32
-SAME_SLOPE = 1e-5
+SAME_GRADIENT = 1e-5  # relative
 
 
 class RowTerms(NamedTuple):
-    """What each row adds to a group's sums, per unit of weight: its `values`, and one item for its label."""
+    """What each row adds to a group's sums, per unit of weight: its `values`, and one item for its class."""
 
     values: np.ndarray  # (rows, columns)
-    labels: np.ndarray  # empty if the metric counts none
-    label_column: int
+    classes: np.ndarray  # empty if the metric counts none
+    class_column: int
     n_sums: int
 
 
 class Payoffs(NamedTuple):
-    """`payoff` reads off these what a row earns in a node, up to a constant for each row."""
+    """What `payoff` needs to tell what a row earns in a node, up to a constant for each row."""
 
     terms: RowTerms
-    slopes: np.ndarray  # (nodes, sums)
+    gradients: np.ndarray  # (nodes, sums)
 
 
 @inline_kernel
 def payoff(payoffs: Payoffs, row: int, node: int) -> float:
-    terms, slopes, row, node = payoffs.terms, payoffs.slopes, uint32(row), uint32(node)
+    terms, gradients, row, node = payoffs.terms, payoffs.gradients, uint32(row), uint32(node)
     total, n_columns = 0.0, uint64(terms.values.shape[1])
     for k in range(n_columns):
-        total += terms.values[row, k] * slopes[node, k]
-    if len(terms.labels):
-        total += terms.values[row, terms.label_column] * slopes[node, n_columns + uint64(terms.labels[row])]
+        total += terms.values[row, k] * gradients[node, k]
+    if len(terms.classes):
+        count = n_columns + uint64(terms.classes[row])
+        total += terms.values[row, terms.class_column] * gradients[node, count]
     return total
 
 
@@ -54,49 +54,48 @@ def node_sums(terms: RowTerms, tree: Tree, leaves: np.ndarray, weights: np.ndarr
     return sums
 
 
-class TablePrices:
-    """For a metric that is a table of payoffs: a node's slope picks out its best answer's column."""
+class TableGradients:
+    """For a metric that is a table of payoffs: a node's gradient picks out its best decision's column."""
 
     def __init__(self, table: np.ndarray) -> None:
         self.terms = RowTerms(np.ascontiguousarray(table), np.empty(0, np.int32), 0, table.shape[1])
 
-    def slopes(self, sums: np.ndarray) -> np.ndarray:
+    def at(self, sums: np.ndarray) -> np.ndarray:
         return (sums.argmax(axis=1)[:, np.newaxis] == np.arange(sums.shape[1])).astype(np.float64)
 
 
-class FormulaPrices:
-    """For any compiled metric that has a total: slopes by finite differences of its delta."""
+class FormulaGradients:
+    """For any compiled metric that has a total: gradients by finite differences of its delta."""
 
     def __init__(self, grower: Grower) -> None:
         program = grower.compiled.program
         assert program is not None
-        self.centres = program.variables.mean(axis=1)
+        centres = program.variables.mean(axis=1)
         values = np.column_stack(program.columns).astype(np.float64, order="C")
         for (k, _), v in np.ndenumerate(program.factors):
             if v >= 0:
-                values[:, k] *= program.variables[v] - self.centres[v]
-        n_labels = program.n_labels if program.delta.label_use else 0
-        labels = program.labels if n_labels else np.empty(0, np.int32)
-        self.terms = RowTerms(values, labels, program.label_column, values.shape[1] + n_labels)
+                values[:, k] *= program.variables[v] - centres[v]
+        n_classes = program.layout.n_classes if program.delta.class_use else 0
+        classes = program.class_codes if n_classes else np.empty(0, np.int32)
+        self.terms = RowTerms(values, classes, program.layout.class_column, values.shape[1] + n_classes)
         sizes = abs(values).mean(axis=0)
-        self.sizes = np.append(sizes, np.full(n_labels, sizes[program.label_column]))
-        self.own = Workspace(grower.columns, grower.metric, None)
-        inputs = self.own.search.sums[grower.metric.n_slots + len(sizes) + N_SUMMARIES :]
-        inputs[: len(self.centres)] = self.centres
+        self.sizes = np.append(sizes, np.full(n_classes, sizes[program.layout.class_column]))
+        self._workspace = memory = Workspace(grower.table, grower.criterion.packed(False))
+        memory.search.sums[program.layout.first_centre : program.layout.first_constant] = centres
 
-    def slopes(self, sums: np.ndarray) -> np.ndarray:
+    def at(self, sums: np.ndarray) -> np.ndarray:
         """Relative to those of the first group, which holds all the rows."""
-        own, slopes = self.own, np.zeros(sums.shape)
+        memory, gradients = self._workspace, np.zeros(sums.shape)
         row_sizes = self.sizes * sums[0, 0] / len(self.terms.values)
-        slopes_of_groups(own.metric, own.search, own.scratch, sums, row_sizes, slopes)
-        return slopes
+        gradients_of_groups(memory.program, memory.search, memory.scratch, sums, row_sizes, gradients)
+        return gradients
 
     def payoff_table(
         self, tree: Tree, leaves: np.ndarray, y: np.ndarray, weights: np.ndarray | None
     ) -> np.ndarray | None:
-        """If the metric takes the best of a few answers, as a profit does: what each earns on each row.
+        """If the metric takes the best of a few decisions, as a profit does: what each earns on each row.
 
-        Such a metric's slopes stay the same when a group changes a little. The groups tried are the tree's
+        Such a metric's gradient stays the same when a group changes a little. The groups tried are the tree's
         nodes and single rows from across the range of y.
         """
         sums = node_sums(self.terms, tree, leaves, weights)
@@ -104,24 +103,24 @@ class FormulaPrices:
         groups = np.vstack([sums[: MAX_PROBES // 2], self._terms_of(rows) * sums[0, 0] / 8])
         nudged = groups + 1e-3 * groups[:, :1] / sums[0, 0] * (sums[0] + groups[-1] - groups[-len(rows)])
         nudged[0] = groups[0]
-        slopes, others = self.slopes(groups), self.slopes(nudged)
-        tolerance = SAME_SLOPE * abs(slopes * self.sizes).max()
-        is_flat = abs((slopes - others) * self.sizes).max(axis=1) <= tolerance
-        if not tolerance or is_flat.mean() < 0.75:
+        gradients, others = self.at(groups), self.at(nudged)
+        tolerance = SAME_GRADIENT * abs(gradients * self.sizes).max()
+        is_steady = abs((gradients - others) * self.sizes).max(axis=1) <= tolerance
+        if not tolerance or is_steady.mean() < 0.75:
             return None
-        answers: list[np.ndarray] = []
-        for slope in slopes[is_flat]:
-            if all(abs((slope - other) * self.sizes).max() > tolerance for other in answers):
-                answers.append(slope)
-        table = np.empty((len(y), len(answers)))
-        _fill_table(Payoffs(self.terms, np.array(answers)), table)
+        decisions: list[np.ndarray] = []
+        for gradient in gradients[is_steady]:
+            if all(abs((gradient - other) * self.sizes).max() > tolerance for other in decisions):
+                decisions.append(gradient)
+        table = np.empty((len(y), len(decisions)))
+        _fill_table(Payoffs(self.terms, np.array(decisions)), table)
         return table[:, np.argsort((y - y.mean()) @ table)]  # in the order that monotonic_cst reads
 
     def _terms_of(self, rows: np.ndarray) -> np.ndarray:
-        values, labels, label_column, n_sums = self.terms
+        values, classes, class_column, n_sums = self.terms
         terms = np.pad(values[rows], [(0, 0), (0, n_sums - values.shape[1])])
-        if len(labels):
-            terms[np.arange(len(rows)), values.shape[1] + labels[rows]] = values[rows, label_column]
+        if len(classes):
+            terms[np.arange(len(rows)), values.shape[1] + classes[rows]] = values[rows, class_column]
         return terms
 
 
@@ -134,17 +133,16 @@ def _add_up(
         leaf, weight = uint32(leaves[row]), weights[row] if len(weights) else 1.0
         for k in range(n_columns):
             sums[leaf, k] += weight * terms.values[row, k]
-        if len(terms.labels):
-            sums[leaf, n_columns + uint64(terms.labels[row])] += (
-                weight * terms.values[row, terms.label_column]
-            )
+        if len(terms.classes):
+            count = n_columns + uint64(terms.classes[row])
+            sums[leaf, count] += weight * terms.values[row, terms.class_column]
     for node in range(len(left) - 1, -1, -1):
-        for k in range(sums.shape[1] * (left[node] >= 0)):
+        for k in range(sums.shape[1] if left[node] >= 0 else 0):
             sums[node, k] = sums[left[node], k] + sums[left[node] + 1, k]
 
 
 @kernel
 def _fill_table(payoffs: Payoffs, table: np.ndarray) -> None:
     for row in range(len(table)):
-        for answer in range(table.shape[1]):
-            table[row, answer] = payoff(payoffs, row, answer)
+        for decision in range(table.shape[1]):
+            table[row, decision] = payoff(payoffs, row, decision)

@@ -1,38 +1,35 @@
-"""Find a better tree than greedy growth does: choose a start, and sweep it while that pays."""
+"""Find a better tree than greedy growth does: choose a start, and improve it while that pays."""
 
-import copy
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from treesmith.compiler.compiled import compile_metric
-from treesmith.compiler.program import Program
 from treesmith.metrics.impurity import Entropy
 from treesmith.metrics.resolved import resolve_metric
 from treesmith.runtime.threads import ThreadPool
-from treesmith.search.finishing import readable
-from treesmith.search.greedy import Grower
+from treesmith.search.finalize import finalize_tree
+from treesmith.search.greedy import Grower, Scheduler
 from treesmith.search.node_statistics import refit
-from treesmith.search.refine.alternating import ANY_GAIN, Sweep
-from treesmith.search.refine.payoffs import FormulaPrices, Payoffs, TablePrices, node_sums
-from treesmith.search.refine.precompiled import stock_program
-from treesmith.search.refine.preferences import pull_grower
-from treesmith.search.refine.raising import Rotation
+from treesmith.search.refine.alternating import AlternatingPass, SubtreeRaising
+from treesmith.search.refine.payoffs import FormulaGradients, Payoffs, TableGradients, node_sums
 from treesmith.search.refine.softening import soften
-from treesmith.search.refine.surrogates import OrderedSmoothPayoff, SmoothPayoff, advantages
+from treesmith.search.refine.surrogates import advantages, preference_program, smooth_payoff_program
+from treesmith.search.rounding import rounded_draft
+from treesmith.splitting.criterion import Criterion
 from treesmith.splitting.settings import NO_LIMIT, GrowthSettings
+from treesmith.splitting.splitter import Splitter
 from treesmith.tree.monotone import clipped, is_monotone
 from treesmith.tree.predict import Predictor
 from treesmith.tree.prune import effective_alphas, keep_splits
 from treesmith.tree.tree import Tree
 
-MAX_SWEEPS = 10
-ROTATED_LEVELS = 6
-WORTHWHILE = 0.01  # a sweep that adds less than this share to the tree's gain is the last
-SPARE_LEAVES = 3  # the smooth start has so many times the leaves allowed, as many decide nothing
+MAX_PASSES = 10
+MAX_RAISED_LEVELS = 6
+MIN_PASS_RISE = 0.01  # a pass that adds less than this share to the tree's gain is the last
+SMOOTH_LEAF_FACTOR = 3  # many splits of the smooth start change no decision, so it may have more leaves
 
 
 def grow_refined(
@@ -44,45 +41,66 @@ def grow_refined(
     threads: ThreadPool,
     advance: Callable[[float], None],
 ) -> Tree:
-    """Grow a tree greedily, and improve it."""
-    grower = copy.copy(grower)
-    grower.settings = replace(settings, is_draft=grower.slants is not None)
-    greedy = grower.grow(weights, seed, threads, advance=advance)
+    """A tree that does at least as well as the greedy one on these rows. The metric must be additive.
+
+    `payoff_table` is what each decision earns on each row, if the metric is known to be such a table.
+    """
+    settings = replace(settings, is_draft=grower.table.oblique is not None)
+    greedy = grower.grow(settings, weights, seed, threads, advance=advance)
     if not grower.compiled.is_compiled:  # the greedy tree showed the formula to be wrong
         return greedy
-    tree = Refiner(grower, payoff_table).refine(greedy, weights, seed, threads)
-    return readable(tree, grower, weights) if grower.settings.is_draft else tree
+    tree = _Refiner(grower, settings, payoff_table, weights, seed, threads).refine(greedy)
+    return rounded_draft(tree, grower.table, weights) if settings.is_draft else tree
 
 
-class Refiner:
-    """Local search on a grower's metric, which must be compiled and have a total."""
+class _Refiner:
+    """The local search for one tree."""
 
-    def __init__(self, grower: Grower, payoff_table: np.ndarray | None = None) -> None:
-        """`payoff_table` is what each answer earns on each row, if the metric is known to be such a table."""
-        self.grower, self.settings, self.payoff_table = grower, grower.settings, payoff_table
-        self.puller = pull_grower(grower)
-
-    def refine(self, greedy: Tree, weights: np.ndarray | None, seed: int, threads: ThreadPool) -> Tree:
-        """A tree that does at least as well as `greedy` on the rows that it was grown on."""
-        table = self.payoff_table
-        if table is None:
-            leaves = Predictor([greedy]).leaves(self.grower.X, threads.size)[:, 0]
-            table = self._formula_prices.payoff_table(greedy, leaves, self.grower.y, weights)
-        prices = self._formula_prices if table is None else TablePrices(table)
-        search = _Search(self, prices, weights, seed, threads)
-        if table is not None and (start := search.smooth_start(table)) is not None:
-            # New splits and tiny leaves chase single costly rows, so they come only to match greedy growth.
-            cautious = search.cautious_settings()
-            for stage in ((cautious, False), (cautious, True), (self.settings, False), (self.settings, True)):
-                start = search.climb(search.softened(search.sweep(start, *stage)), *stage)
-                if self.merit(start) >= self.merit(greedy):
-                    return start
-        start = search.balanced_start(greedy)
-        return search.climb(
-            search.softened(start) if self.grower.slants else search.rotated(start), self.settings, True
+    def __init__(
+        self,
+        grower: Grower,
+        settings: GrowthSettings,
+        payoff_table: np.ndarray | None,
+        weights: np.ndarray | None,
+        seed: int,
+        threads: ThreadPool,
+    ) -> None:
+        self.grower = grower
+        self.table = grower.table
+        self.settings = settings
+        self.payoff_table = payoff_table
+        self.weights = weights
+        self.seed = seed
+        self.threads = threads
+        self.gradients = FormulaGradients(grower) if payoff_table is None else TableGradients(payoff_table)
+        self.preference = Criterion(
+            self.table, preference_program(len(self.table.X)), grower.compiled.is_symmetric
         )
 
-    def merit(self, tree: Tree) -> float:
+    def refine(self, greedy: Tree) -> Tree:
+        payoffs = self.payoff_table
+        if isinstance(self.gradients, FormulaGradients):  # a formula may turn out to be a table of payoffs
+            leaves = Predictor([greedy]).leaves(self.table.X, self.threads.size)[:, 0]
+            if (
+                payoffs := self.gradients.payoff_table(greedy, leaves, self.table.y, self.weights)
+            ) is not None:
+                self.gradients = TableGradients(payoffs)
+        if payoffs is not None and (stakes := advantages(payoffs)).shape[1] > 1:
+            n_rows = len(self.table.X) if self.weights is None else np.count_nonzero(self.weights)
+            leaf_rows = max(self.settings.min_leaf_rows, int(min(n_rows**0.5 / 2, n_rows / 100)))
+            cautious = replace(self.settings, min_leaf_rows=leaf_rows)
+            tree = self._smooth_start(stakes, cautious)
+            # New splits and tiny leaves fit single costly rows, so each is allowed only if the tree still
+            # falls short of the greedy one.
+            for stage in itertools.product((cautious, self.settings), (False, True)):
+                tree = self._climb(self._softened(self._alternate(tree, *stage)), *stage)
+                if self._objective(tree) >= self._objective(greedy):
+                    return tree
+        tree = self._balanced_start(greedy)
+        tree = self._softened(tree) if self.table.oblique else self._raised(tree)
+        return self._climb(tree, self.settings, True)
+
+    def _objective(self, tree: Tree) -> float:
         """The tree's total gain, less what making it monotone will lose."""
         gain = float(tree.gain.sum())
         if is_monotone(tree, self.settings.monotone):
@@ -90,109 +108,70 @@ class Refiner:
         if self.payoff_table is None:
             return -np.inf
         leaves = np.flatnonzero(tree.left < 0)
-        answers = clipped(tree, self.settings.monotone).scores[leaves].argmax(axis=1)
-        return gain - tree.weight[leaves] @ (tree.scores[leaves].max(axis=1) - tree.scores[leaves, answers])
+        decisions = clipped(tree, self.settings.monotone).scores[leaves].argmax(axis=1)
+        return gain - tree.weight[leaves] @ (tree.scores[leaves].max(axis=1) - tree.scores[leaves, decisions])
 
-    @cached_property
-    def _formula_prices(self) -> FormulaPrices:
-        return FormulaPrices(self.grower)
+    def _smooth_start(self, stakes: np.ndarray, settings: GrowthSettings) -> Tree:
+        """A tree grown on a smooth surrogate for the payoffs, with the statistics of the true metric."""
+        program = smooth_payoff_program(stakes, is_monotone=bool(settings.monotone.any()))
+        criterion = Criterion(self.table, program, self.grower.compiled.is_symmetric)
+        settings = replace(settings, min_gain=0.0, requires_gain=True)
+        roomy = replace(settings, max_leaves=min(SMOOTH_LEAF_FACTOR * settings.max_leaves, NO_LIMIT))
+        splitter = Splitter(criterion, roomy, self.weights, self.seed, self.threads)
+        Scheduler(splitter).grow()
+        return self._within_size(finalize_tree(splitter, self.grower.compiled, roomy.max_leaves), settings)
 
-
-class _Search:
-    """The search for one tree."""
-
-    def __init__(
-        self,
-        refiner: Refiner,
-        prices: TablePrices | FormulaPrices,
-        weights: np.ndarray | None,
-        seed: int,
-        threads: ThreadPool,
-    ) -> None:
-        self.refiner, self.grower, self.prices = refiner, refiner.grower, prices
-        self.weights, self.seed, self.threads = weights, seed, threads
-
-    def cautious_settings(self) -> GrowthSettings:
-        settings = self.grower.settings
-        n_rows = len(self.grower.X) if self.weights is None else np.count_nonzero(self.weights)
-        fewest = int(min(n_rows**0.5 / 2, n_rows / 100))
-        return replace(settings, min_leaf_rows=max(settings.min_leaf_rows, fewest))
-
-    def smooth_start(self, table: np.ndarray) -> Tree | None:
-        grower, settings, data = self.grower, self.cautious_settings(), advantages(table)
-        if data.shape[1] < 2:
-            return None
-        program: Program | None
-        if settings.monotone.any():
-            labels = data.argmax(axis=1).astype(np.int32)
-            program = compile_metric(
-                resolve_metric(OrderedSmoothPayoff), data, labels, data.shape[1], with_answer=True
-            ).program
-        else:
-            program = stock_program(SmoothPayoff, list(data.T), is_signed=False)
-        roomy = replace(
-            settings, min_gain=ANY_GAIN, max_leaves=min(SPARE_LEAVES * settings.max_leaves, NO_LIMIT)
-        )
-        tree = grower.with_metric(grower.compiled, program).grow(
-            self.weights, self.seed, self.threads, settings=roomy
-        )
-        return self._within_size(tree, replace(settings, min_gain=0.0))
-
-    def balanced_start(self, greedy: Tree) -> Tree:
+    def _balanced_start(self, greedy: Tree) -> Tree:
         """Gini peels off one class at a time, so at a limited depth entropy's tree is often better."""
-        grower, classes = self.grower, self.grower.schema.classes
-        entropy = resolve_metric(Entropy)
-        if classes is None or grower.settings.min_gain or grower.compiled.metric.has_formula_of(entropy):
+        table, settings, entropy = self.table, self.settings, resolve_metric(Entropy)
+        classes = table.schema.classes
+        if classes is None or settings.min_gain or self.grower.compiled.metric.has_formula_of(entropy):
             return greedy
-        data, is_monotone = grower.y[:, np.newaxis].astype(np.float64), bool(grower.settings.monotone.any())
-        compiled = compile_metric(entropy, data, grower.y, len(classes), with_answer=is_monotone)
-        tree = grower.with_metric(compiled).grow(self.weights, self.seed, self.threads)
-        return self._better(greedy, refit(tree, grower.X, grower.compiled, self.weights))
+        data, is_monotone = table.y[:, np.newaxis].astype(np.float64), bool(settings.monotone.any())
+        compiled = compile_metric(entropy, data, table.y, len(classes), with_answer=is_monotone)
+        tree = Grower(table, compiled).grow(settings, self.weights, self.seed, self.threads)
+        return self._better(greedy, refit(tree, table.X, self.grower.compiled, self.weights))
 
-    def rotated(self, tree: Tree) -> Tree:
-        settings = self.grower.settings
-        for level, side in itertools.product(range(min(settings.max_depth - 1, ROTATED_LEVELS)), range(2)):
-            rotation = Rotation(
-                self.grower, self.refiner.puller, settings, self.weights, self.seed, self.threads
-            )
-            rotated = rotation.rotate(tree, level, side)
-            tree = self._better(tree, self._within_size(rotated, settings))
+    def _raised(self, tree: Tree) -> Tree:
+        levels = range(min(self.settings.max_depth - 1, MAX_RAISED_LEVELS))
+        for level, side in itertools.product(levels, range(2)):
+            raising = SubtreeRaising(self.grower, self.settings, self.weights, self.seed, self.threads)
+            tree = self._better(tree, self._within_size(raising.improve(tree, level, side), self.settings))
         return tree
 
-    def softened(self, tree: Tree) -> Tree:
-        return self._better(
-            tree, soften(tree, self.grower, self.prices, self.weights, self.seed, self.threads)
-        )
+    def _softened(self, tree: Tree) -> Tree:
+        soft = soften(tree, self.grower, self.settings, self.gradients, self.weights, self.seed, self.threads)
+        return self._better(tree, soft)
 
     def _better(self, tree: Tree, other: Tree) -> Tree:
         """A split of the other may be one that the metric forbids, and then its gain is not finite."""
-        return other if self.refiner.merit(tree) < self.refiner.merit(other) < np.inf else tree
+        return other if self._objective(tree) < self._objective(other) < np.inf else tree
 
-    def climb(self, tree: Tree, settings: GrowthSettings, is_bold: bool) -> Tree:
-        merit = self.refiner.merit(tree)
-        for _ in range(MAX_SWEEPS):
-            swept = self.sweep(tree, settings, is_bold)
-            rise = self.refiner.merit(swept) - merit
+    def _climb(self, tree: Tree, settings: GrowthSettings, may_add_splits: bool) -> Tree:
+        best = self._objective(tree)
+        for _ in range(MAX_PASSES):
+            new = self._alternate(tree, settings, may_add_splits)
+            rise = (objective := self._objective(new)) - best
             if rise > 0:
-                tree, merit = swept, self.refiner.merit(swept)
-            if not rise > WORTHWHILE * abs(merit):
+                tree, best = new, objective
+            if not rise > MIN_PASS_RISE * abs(best):
                 break
         return tree
 
-    def sweep(self, tree: Tree, settings: GrowthSettings, is_bold: bool) -> Tree:
-        predictor = Predictor([tree])
-        leaves = predictor.leaves(self.grower.X, self.threads.size)[:, 0]
-        sums = node_sums(self.prices.terms, tree, leaves, self.weights)
-        sweep = Sweep(self.grower, self.refiner.puller, settings, self.weights, self.seed, self.threads)
-        swept = sweep.improve(tree, predictor, Payoffs(self.prices.terms, self.prices.slopes(sums)), is_bold)
-        return self._within_size(swept, settings)
+    def _alternate(self, tree: Tree, settings: GrowthSettings, may_add_splits: bool) -> Tree:
+        predictor, terms = Predictor([tree]), self.gradients.terms
+        leaves = predictor.leaves(self.table.X, self.threads.size)[:, 0]
+        payoffs = Payoffs(terms, self.gradients.at(node_sums(terms, tree, leaves, self.weights)))
+        one_pass = AlternatingPass(self.grower, settings, self.weights, self.seed, self.threads)
+        new = one_pass.improve(tree, predictor, payoffs, self.preference, may_add_splits)
+        return self._within_size(new, settings)
 
     def _within_size(self, tree: Tree, settings: GrowthSettings) -> Tree:
         """Prune the splits that gain too little, and then the weakest until few enough leaves are left."""
         if settings.min_gain:
-            least = settings.min_gain * self.grower.root_size(self.weights)
-            tree = keep_splits(tree, effective_alphas(tree) >= least)
+            min_gain = settings.min_gain * self.grower.root_size(self.weights)
+            tree = keep_splits(tree, effective_alphas(tree) >= min_gain)
         if tree.n_leaves > settings.max_leaves:
-            prices = effective_alphas(tree)
-            tree = keep_splits(tree, prices > np.sort(prices)[-settings.max_leaves])
+            alphas = effective_alphas(tree)
+            tree = keep_splits(tree, alphas > np.sort(alphas)[-settings.max_leaves])
         return tree

@@ -5,56 +5,79 @@ several leaves. Its worth is a soft maximum of what it earns in those. At first 
 draws rows towards the leaf that suits them best; by the end it is close to their plain expected payoff.
 """
 
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.runtime.random_streams import RandomStream
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.greedy import Grower
-from treesmith.search.refine.descent import Trail, descend
-from treesmith.search.refine.gates import gates_of, hardened
-from treesmith.search.refine.payoffs import Payoffs, node_sums
+from treesmith.search.node_statistics import refit, rows_by_node
+from treesmith.search.refine.descent import Gates, Pace, Visits, run_epoch
+from treesmith.search.refine.payoffs import FormulaGradients, Payoffs, TableGradients, node_sums
+from treesmith.splitting.columns.ranking import RankedTable
+from treesmith.splitting.settings import GrowthSettings
+from treesmith.tree.builder import replace_splits, run_starts
 from treesmith.tree.predict import Predictor, flat_rows
-from treesmith.tree.tree import OBLIQUE, Tree
+from treesmith.tree.prune import keep_splits
+from treesmith.tree.splits import AxisCut, ObliqueCut, SplitRule, split_at, summed_features
+from treesmith.tree.tree import ALL_VALUES, AXIS, OBLIQUE, Tree
 
-N_EPOCHS, EPOCHS_PER_PRICING = 40, 4
+N_EPOCHS = 40
+EPOCHS_PER_UPDATE = 4  # of what a row earns in each leaf
 MAX_EPOCH_ROWS = 30_000
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 4.0, 60.0  # in units of a row's mean regret
 LEARNING_RATE = 0.2
 WEIGHT_DECAY = 0.005
-MEASURED_ROWS = 2000
+MAX_REGRET_ROWS = 2000
+MAX_SCALE_ROWS = 500
+GATE_SHARPNESS = 10.0  # the spread of a split's sum at the start
+ROWS_PER_TERM = 4
+PROVEN_SHARE = 0.1  # of the rows must pass through splits that use a column, for other splits to try it
 
 
 def soften(
-    tree: Tree, grower: Grower, prices: Any, weights: np.ndarray | None, seed: int, threads: ThreadPool
+    tree: Tree,
+    grower: Grower,
+    settings: GrowthSettings,
+    gradients: TableGradients | FormulaGradients,
+    weights: np.ndarray | None,
+    seed: int,
+    threads: ThreadPool,
 ) -> Tree:
-    """`prices` turns the sums of the leaves into each row's payoff there. The result may be a worse tree."""
+    """The result may be a worse tree."""
     if not (tree.kind == OBLIQUE).any():
         return tree
-    predictor, X = Predictor([tree]), flat_rows(grower.X)
-    rows = np.arange(len(grower.X)) if weights is None else np.flatnonzero(weights)
-    leaves = predictor.leaves(grower.X)[:, 0]
-    sums = whole = node_sums(prices.terms, tree, leaves, weights)
-    payoffs = Payoffs(prices.terms, prices.slopes(sums))
+    predictor, X = Predictor([tree]), grower.table.X
+    rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
+    leaves = predictor.leaves(X)[:, 0]
+    sums = whole = node_sums(gradients.terms, tree, leaves, weights)
+    payoffs = Payoffs(gradients.terms, gradients.at(sums))
     regret = _mean_regret(payoffs, rows, leaves, np.flatnonzero(tree.left < 0))
     if not regret > 0:
         return tree
-    gates, trail = gates_of(tree, grower, weights), Trail.empty(tree.n_nodes)
-    stakes = np.ones(len(grower.X)) if weights is None else weights / weights[rows].mean()
-    rng = np.random.default_rng(seed)
+    gates, visits = _gates_of(tree, grower.table, weights), Visits.empty(tree.n_nodes)
+    stakes = np.ones(len(X)) if weights is None else weights / weights[rows].mean()
+    flat_X = flat_rows(X)
+    rng = RandomStream.SOFTENING.generator(seed)
     for epoch, progress in enumerate(np.linspace(0, 1, N_EPOCHS)):
         threads.check()
-        if epoch % EPOCHS_PER_PRICING == 0:
+        if epoch % EPOCHS_PER_UPDATE == 0:
             sums, share = np.zeros_like(whole), 0.0
         sample = rng.choice(rows, min(len(rows), MAX_EPOCH_ROWS), replace=False)
         temperature = FIRST_TEMPERATURE * (LAST_TEMPERATURE / FIRST_TEMPERATURE) ** progress
         rate = LEARNING_RATE * min(2.05 - 2 * progress, 1.0)
-        pace = regret, temperature, rate, WEIGHT_DECAY / len(sample)
-        descend(predictor.routes, X, payoffs, gates, trail, sample, stakes, pace, sums)
+        pace = Pace(regret, temperature, rate, WEIGHT_DECAY / len(sample))
+        run_epoch(predictor.routes, flat_X, payoffs, gates, visits, sample, stakes, pace, sums)
         share += stakes[sample].sum() / tree.weight[0]
-        if (epoch + 1) % EPOCHS_PER_PRICING == 0:
-            payoffs = Payoffs(prices.terms, prices.slopes(_steadied(sums, whole, tree, share)))
-    return hardened(tree, gates, grower, weights)
+        if (epoch + 1) % EPOCHS_PER_UPDATE == 0:
+            payoffs = Payoffs(gradients.terms, gradients.at(_steadied(sums, whole, tree, share)))
+    # A split that now breaks a limit on size is put back as it was, or failing that removed.
+    is_moved = np.diff(gates.starts) > 0
+    is_moved &= _keeps_limits(_hardened(tree, gates, is_moved), X, settings, weights)
+    tree = _hardened(tree, gates, is_moved)
+    return refit(keep_splits(tree, _keeps_limits(tree, X, settings, weights)), X, grower.compiled, weights)
 
 
 def _steadied(sums: np.ndarray, whole: np.ndarray, tree: Tree, share: float) -> np.ndarray:
@@ -66,12 +89,107 @@ def _steadied(sums: np.ndarray, whole: np.ndarray, tree: Tree, share: float) -> 
 
 def _mean_regret(payoffs: Payoffs, rows: np.ndarray, leaves: np.ndarray, all_leaves: np.ndarray) -> float:
     """How much more a row would earn in the leaf that suits it best than in its own."""
-    (values, labels, label_column, _), rows = payoffs.terms, rows[:: len(rows) // MEASURED_ROWS + 1]
-    earned = values[rows] @ payoffs.slopes[all_leaves, : values.shape[1]].T
-    if len(labels):
-        earned += (
-            values[rows, label_column, np.newaxis]
-            * payoffs.slopes[all_leaves][:, values.shape[1] + labels[rows]].T
+    values, classes, class_column, _ = payoffs.terms
+    rows = rows[:: len(rows) // MAX_REGRET_ROWS + 1]
+    earned = values[rows] @ payoffs.gradients[all_leaves, : values.shape[1]].T
+    if len(classes):
+        by_class = payoffs.gradients[all_leaves][:, values.shape[1] + classes[rows]]
+        earned += values[rows, class_column, np.newaxis] * by_class.T
+    at_home = earned[np.arange(len(rows)), np.searchsorted(all_leaves, leaves[rows])]
+    return float(np.mean(earned.max(axis=1) - at_home))
+
+
+class _Gate(NamedTuple):
+    """One split's sum, over columns standardised at its node. The last term is the constant."""
+
+    features: np.ndarray
+    centres: np.ndarray
+    scales: np.ndarray
+    weights: np.ndarray
+
+
+_NO_GATE = _Gate(np.empty(0, np.int32), *np.empty((3, 0)))
+
+
+def _gates_of(tree: Tree, table: RankedTable, weights: np.ndarray | None) -> Gates:
+    """A gate for each oblique split, and for each axis split on a column that could be in one."""
+    assert table.oblique is not None
+    rows, starts, stops = rows_by_node(tree, table.X, weights)
+    is_axis = (
+        (tree.kind == AXIS) & np.isin(tree.feature, table.oblique.features) & (tree.threshold < ALL_VALUES)
+    )
+    proven, gates = _proven_features(tree, table.oblique.features), [_NO_GATE] * tree.n_nodes
+    for node in np.flatnonzero(is_axis | (tree.kind == OBLIQUE)).tolist():
+        node_rows = rows[starts[node] : stops[node]]
+        used, used_weights = (tree.feature[[node]], np.ones(1)) if is_axis[node] else tree.terms_of(node)
+        room = 0 if is_axis[node] else min(table.oblique.max_terms, len(node_rows) // ROWS_PER_TERM)
+        extra = [feature for feature in proven if feature not in used][: max(room - len(used), 0)]
+        features = np.append(used, extra).astype(np.int32)
+        gates[node] = _gate(
+            table.X[np.ix_(node_rows, features)], features, used_weights, tree.threshold[node]
         )
-    own = earned[np.arange(len(rows)), np.searchsorted(all_leaves, leaves[rows])]
-    return float(np.mean(earned.max(axis=1) - own))
+    features, centres, scales, initial = map(np.concatenate, zip(*gates, strict=True))
+    gate_starts = run_starts([len(gate.features) for gate in gates])
+    gradient, velocity = np.zeros((2, len(initial)))
+    moments = np.zeros(tree.n_nodes)
+    return Gates(gate_starts, features, centres, scales, initial, gradient, velocity, moments, np.zeros(1))
+
+
+def _proven_features(tree: Tree, allowed: np.ndarray) -> list[int]:
+    """The columns that have earned a place in several splits, the most used first. Noise seldom does."""
+    (sum_nodes, summed), axis_nodes = summed_features(tree), np.flatnonzero(tree.kind == AXIS)
+    features = np.concatenate([summed, tree.feature[axis_nodes]])
+    usage = np.bincount(features, tree.n_rows[np.concatenate([sum_nodes, axis_nodes])])
+    proven = np.flatnonzero((np.bincount(features) > 1) & (usage >= PROVEN_SHARE * tree.n_rows[0]))
+    proven = proven[np.isin(proven, allowed)]
+    return proven[np.argsort(-usage[proven], kind="stable")].tolist()
+
+
+def _gate(values: np.ndarray, features: np.ndarray, used_weights: np.ndarray, threshold: float) -> _Gate:
+    """The split's terms come first. The other features join at weight 0, if they vary and have no gaps."""
+    n_used = len(used_weights)
+    weights = np.append(used_weights, np.zeros(len(features) - n_used))
+    values = values[~np.isnan(values[:, :n_used]).any(axis=1)]
+    if not len(values):
+        return _NO_GATE
+    has_gaps = np.isnan(values).any(axis=0)
+    values = values[:: len(values) // MAX_SCALE_ROWS + 1].astype(float)
+    ordered, outer = np.sort(values, axis=0), len(values) // 100
+    values = np.clip(values, ordered[outer], ordered[-1 - outer])  # so that outliers do not set the scale
+    centres, spreads = values.mean(axis=0), values.std(axis=0)
+    varies = ~has_gaps & (spreads > 1e-9 * abs(centres))
+    spread = (values[:, :n_used] @ used_weights).std()
+    if not varies[:n_used].all() or not spread:  # the split picks out a few rare rows, and stays hard
+        return _NO_GATE
+    kept = np.flatnonzero(varies)[np.argsort(features[varies])]
+    constant = weights[kept] @ centres[kept] - threshold
+    return _Gate(
+        np.append(features[kept], np.int32(0)),
+        np.append(centres[kept], 0.0),
+        np.append(1 / spreads[kept], 0.0),
+        np.append((weights * spreads)[kept], constant) * GATE_SHARPNESS / spread,
+    )
+
+
+def _hardened(tree: Tree, gates: Gates, is_moved: np.ndarray) -> Tree:
+    """The tree with the marked splits read back from their gates."""
+    splits: dict[int, SplitRule] = {}
+    for node in np.flatnonzero(is_moved).tolist():
+        span, old = slice(gates.starts[node], gates.starts[node + 1] - 1), split_at(tree, node)
+        weights = gates.weights[span] * gates.scales[span]
+        cut = weights @ gates.centres[span] - gates.weights[span.stop]
+        if not isinstance(old, AxisCut):
+            splits[node] = ObliqueCut(tuple(gates.features[span]), tuple(weights), cut)
+        elif weights[0] > 0:
+            splits[node] = replace(old, threshold=cut / weights[0])
+    return replace_splits(tree, splits)
+
+
+def _keeps_limits(
+    tree: Tree, X: np.ndarray, settings: GrowthSettings, weights: np.ndarray | None
+) -> np.ndarray:
+    rows, starts, stops = rows_by_node(tree, X, weights)
+    before = np.concatenate([[0], np.cumsum(np.ones(len(rows)) if weights is None else weights[rows])])
+    is_large = stops - starts >= settings.min_leaf_rows
+    is_large &= before[stops] - before[starts] >= settings.min_leaf_share * before[-1]
+    return is_large[tree.left] & is_large[tree.left + 1] & (stops - starts >= settings.min_rows_to_split)

@@ -1,46 +1,42 @@
-"""Sum a node's rows by code, so that the scan has one entry per distinct value and nothing is sorted."""
+"""Sum a node's rows by bin, so that the scan has one entry per distinct value and nothing is sorted.
+
+The histogram has a *cell* for each bin or, if the formulas count classes, for each bin and class.
+"""
 
 import numpy as np
 
 from treesmith.runtime.intrinsics import add_pair, lowest_bit
 from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
 from treesmith.splitting.columns.node_sorting import sort_into_entries
-from treesmith.splitting.state import (
-    CUT_BEFORE,
-    FLAG_BITS,
-    MAX_BYTE_CODES,
-    MISSING,
-    Columns,
-    Growth,
-    Scratch,
-    Search,
-)
+from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MAX_BYTE_BINS, MISSING
+from treesmith.splitting.state import NodeSearch, RankedColumns, Scratch, TreeState
 
-COPIES, MAX_COPIED = 4, 64
+COPIES = 4  # of a small histogram
+MAX_COPIED = 64  # cells
 CELLS_PER_ROW = 2  # beyond this, most cells are empty and are not worth a look
-MAX_CELLS = 2**24  # codes times labels
+MAX_CELLS = 2**24
 
 
 @inline_kernel
-def cells_per_code(growth: Growth, search: Search) -> int:
-    return growth.metric.n_labels if search.goal[0].label_use else 1
+def cells_per_bin(state: TreeState, search: NodeSearch) -> int:
+    return state.program.layout.n_classes if search.context[0].class_use else 1
 
 
 @kernel
-def tally(growth: Growth, search: Search, scratch: Scratch, feature: int) -> int:
-    """List the entries of the cells in use, in order of code, and count them. `clear_tally` must follow."""
-    goal = search.goal[0]
-    node = growth.nodes[goal.node]
-    rows, labels = growth.rows[node.start : node.stop], growth.labels[node.start :]
-    cells, n_rows, width = scratch.spare, uint64(len(rows)), uint32(cells_per_code(growth, search))
-    n_cells, counts = growth.columns.n_codes[feature] * width, scratch.tally_rows
-    read_codes(growth.columns, feature, rows, cells)
+def build_histogram(state: TreeState, search: NodeSearch, scratch: Scratch, feature: int) -> int:
+    """List the cells in use, in order of bin, and count them. `clear_histogram` must follow."""
+    context = search.context[0]
+    node = state.nodes[context.node]
+    rows, classes = state.rows[node.start : node.stop], state.classes[node.start :]
+    cells, n_rows, width = scratch.spare, uint64(len(rows)), uint32(cells_per_bin(state, search))
+    n_cells, counts = state.columns.n_bins[feature] * width, scratch.cell_rows
+    read_bins(state.columns, feature, rows, cells)
     for i in range(n_rows * uint64(width > 1)):
-        cells[i] = cells[i] * width + uint32(labels[i])
+        cells[i] = cells[i] * width + uint32(classes[i])
     # Adding to a cell must wait for the last addition to it, so few cells are kept in several copies.
     n_copies = COPIES if n_cells <= MAX_COPIED and len(rows) > 4 * COPIES * n_cells else 1
-    for pair in range(goal.n_pairs):
-        sums, values = scratch.tally[pair], growth.table[pair, node.start :]
+    for pair in range(context.n_pairs):
+        sums, values = scratch.histogram[pair], state.values[pair, node.start :]
         _add_rows(cells[:n_rows], values, sums, counts, pair == 0, uint32(n_cells * (n_copies > 1)))
         for copy in range(n_cells, n_copies * n_cells, n_cells):
             for cell in range(uint64(n_cells)):
@@ -48,59 +44,59 @@ def tally(growth: Growth, search: Search, scratch: Scratch, feature: int) -> int
                 sums[cell], sums[other] = sums[cell] + sums[other], 0j
                 counts[cell], counts[other] = counts[cell] + counts[other], 0
     if n_cells <= CELLS_PER_ROW * len(rows):
-        n_used = _list_by_sweep(counts[:n_cells], scratch.listed)
+        n_used = _list_by_counts(counts[:n_cells], scratch.listed)
     else:
         n_used = _list_by_bits(cells[:n_rows], n_cells, scratch)
-    _flag_entries(scratch, n_used, width, growth.columns.n_codes[feature] - 1)
+    _flag_entries(scratch, n_used, width, state.columns.n_bins[feature] - 1)
     return int64(n_used)
 
 
 @inline_kernel
-def has_cell_per_row(growth: Growth, search: Search, feature: int) -> bool:
-    """Whether there are so many categories and labels that `tally_by_row` must stand in for `tally`."""
-    columns = growth.columns
-    return (
-        columns.pool[feature] >= 0 and columns.n_codes[feature] * cells_per_code(growth, search) > MAX_CELLS
-    )
+def has_cell_per_row(state: TreeState, search: NodeSearch, feature: int) -> bool:
+    """Whether there are so many categories and classes that a full histogram would not fit."""
+    n_cells = state.columns.n_bins[feature] * cells_per_bin(state, search)
+    return state.columns.rare_bin[feature] >= 0 and n_cells > MAX_CELLS
 
 
 @kernel
-def tally_by_row(growth: Growth, search: Search, scratch: Scratch, feature: int, entries: np.ndarray) -> None:
-    """Give each row a cell of its own, in order of code. The cells' codes are left in `scratch.spare`."""
-    start = growth.nodes[search.goal[0].node].start
-    sort_by_code(growth, scratch, feature, start, entries)
+def fill_cell_per_row(
+    state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, entries: np.ndarray
+) -> None:
+    """Give each row a cell of its own, in order of bin. The cells' bins are left in `scratch.spare`."""
+    start = state.nodes[search.context[0].node].start
+    sort_by_bin(state, scratch, feature, start, entries)
     for cell in range(len(entries)):
-        position = entries[cell] >> FLAG_BITS
-        for pair in range(search.goal[0].n_pairs):
-            scratch.tally[pair, cell] = growth.table[pair, position]
-        scratch.tally_labels[cell] = growth.labels[position]
+        position = entries[cell] >> ENTRY_SHIFT
+        for pair in range(search.context[0].n_pairs):
+            scratch.histogram[pair, cell] = state.values[pair, position]
+        scratch.cell_classes[cell] = state.classes[position]
         scratch.rows_before[cell] = cell
         scratch.spare[cell] = scratch.sort_words[cell] >> uint64(32)
-        entries[cell] = cell << FLAG_BITS | entries[cell] & (CUT_BEFORE | MISSING)
+        entries[cell] = cell << ENTRY_SHIFT | entries[cell] & (CUT_BEFORE | MISSING)
     scratch.rows_before[len(entries)] = len(entries)
 
 
 @inline_kernel
-def sort_by_code(growth: Growth, scratch: Scratch, feature: int, start: int, entries: np.ndarray) -> None:
-    """Fill the entries of the positions from `start` on. Their codes are the keys of `scratch.sort_words`."""
-    n_rows, missing_code = len(entries), uint32(growth.columns.n_codes[feature] - 1)
+def sort_by_bin(state: TreeState, scratch: Scratch, feature: int, start: int, entries: np.ndarray) -> None:
+    """Fill the entries of the positions from `start` on. Their bins are the keys of `scratch.sort_words`."""
+    n_rows, missing_bin = len(entries), uint32(state.columns.n_bins[feature] - 1)
     words = scratch.sort_words[:n_rows]
-    read_codes(growth.columns, feature, growth.rows[start : start + n_rows], entries)
+    read_bins(state.columns, feature, state.rows[start : start + n_rows], entries)
     for i in range(uint64(n_rows)):
         words[i] = uint64(entries[i]) << uint64(32) | uint64(start) + i
-    sort_into_entries(words, scratch.sort_words[n_rows:], missing_code, entries)
+    sort_into_entries(words, scratch.sort_words[n_rows:], missing_bin, entries)
 
 
 @kernel
-def read_codes(columns: Columns, feature: int, rows: np.ndarray, out: np.ndarray) -> None:
-    codes = columns.cells[feature]
-    if columns.n_codes[feature] <= MAX_BYTE_CODES:
-        small_codes = codes.view(np.uint8)
+def read_bins(columns: RankedColumns, feature: int, rows: np.ndarray, out: np.ndarray) -> None:
+    bins = columns.ranks[feature]
+    if columns.n_bins[feature] <= MAX_BYTE_BINS:
+        small_bins = bins.view(np.uint8)
         for i in range(uint64(len(rows))):
-            out[i] = small_codes[uint32(rows[i])]
+            out[i] = small_bins[uint32(rows[i])]
     else:
         for i in range(uint64(len(rows))):
-            out[i] = codes[uint32(rows[i])]
+            out[i] = bins[uint32(rows[i])]
 
 
 @inline_kernel
@@ -108,7 +104,7 @@ def _add_rows(
     cells: np.ndarray, values: np.ndarray, sums: np.ndarray, counts: np.ndarray, count: bool, gap: int
 ) -> None:
     """Four rows' cells are read before any is added to: many processors hold back a load until the addresses
-    of all earlier stores are known. The copies of the tally lie `gap` apart.
+    of all earlier stores are known. The copies of the histogram lie `gap` apart.
     """
     one, two, three = uint64(1), uint64(2), uint64(3)
     for group in range(uint64(len(cells) // COPIES)):
@@ -129,15 +125,15 @@ def _add_rows(
 
 
 @inline_kernel
-def clear_tally(search: Search, scratch: Scratch, entries: np.ndarray) -> None:
-    for pair in range(search.goal[0].n_pairs):
-        sums = scratch.tally[pair]
+def clear_histogram(search: NodeSearch, scratch: Scratch, entries: np.ndarray) -> None:
+    for pair in range(search.context[0].n_pairs):
+        sums = scratch.histogram[pair]
         for i in range(uint64(len(entries))):
-            sums[uint32(entries[i] >> FLAG_BITS)] = 0j
+            sums[uint32(entries[i] >> ENTRY_SHIFT)] = 0j
 
 
 @merged_kernel
-def _list_by_sweep(counts: np.ndarray, listed: np.ndarray) -> int:
+def _list_by_counts(counts: np.ndarray, listed: np.ndarray) -> int:
     n_used = uint64(0)
     for cell in range(uint64(len(counts))):
         listed[n_used] = cell
@@ -168,16 +164,18 @@ def _list_by_bits(cells: np.ndarray, n_cells: int, scratch: Scratch) -> int:
 
 
 @merged_kernel
-def _flag_entries(scratch: Scratch, n_used: int, width: int, missing_code: int) -> None:
+def _flag_entries(scratch: Scratch, n_used: int, width: int, missing_bin: int) -> None:
     """Turn the listed cells into entries, and move their row counts into `rows_before`."""
-    listed, counts = scratch.listed, scratch.tally_rows
+    listed, counts = scratch.listed, scratch.cell_rows
     previous, n_rows = -1, 0
     for i in range(uint64(n_used)):
-        cell = code = listed[i]
+        cell = bin_index = listed[i]
         if width > 1:
-            code = uint32(cell // uint32(width))
-            scratch.tally_labels[cell] = cell - code * width
-        listed[i] = cell << FLAG_BITS | (code != previous) * CUT_BEFORE | (code == missing_code) * MISSING
+            bin_index = uint32(cell // uint32(width))
+            scratch.cell_classes[cell] = cell - bin_index * width
+        listed[i] = (
+            cell << ENTRY_SHIFT | (bin_index != previous) * CUT_BEFORE | (bin_index == missing_bin) * MISSING
+        )
         scratch.rows_before[i] = n_rows
-        previous, n_rows, counts[cell] = int64(code), n_rows + counts[cell], 0
+        previous, n_rows, counts[cell] = int64(bin_index), n_rows + counts[cell], 0
     scratch.rows_before[n_used] = n_rows

@@ -3,7 +3,7 @@
 import numpy as np
 
 from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
-from treesmith.splitting.state import CUT_BEFORE, FLAG_BITS, MISSING
+from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MISSING
 
 MISSING_SHORT_KEY = np.uint32(2**32 - 1)
 MAX_COUNTED = 48  # words that are sorted by counting the smaller ones
@@ -19,20 +19,19 @@ def short_key_of(value: float) -> int:
 
 @inline_kernel
 def sort_into_entries(words: np.ndarray, spare: np.ndarray, missing_key: int, entries: np.ndarray) -> None:
-    """The items are positions, and no key is above `missing_key`."""
+    """Sort words whose items are positions, and turn them into entries. No key is above `missing_key`."""
     sort_by_key(words, spare, missing_key)
     previous = ~uint64(0)
     for i in range(uint64(len(words))):
         key = words[i] >> uint64(32)
-        entries[i] = (
-            uint32(words[i]) << FLAG_BITS | (key != previous) * CUT_BEFORE | (key == missing_key) * MISSING
-        )
+        flags = (key != previous) * CUT_BEFORE | (key == missing_key) * MISSING
+        entries[i] = uint32(words[i]) << ENTRY_SHIFT | flags
         previous = key
 
 
 @kernel
 def sort_by_key(words: np.ndarray, spare: np.ndarray, largest_key: int) -> None:
-    """No branch depends on the data, so none is mispredicted."""
+    """A rank sort or a radix sort. No branch depends on the data, so none is mispredicted."""
     n_words, source, target = uint64(len(words)), words, spare
     if n_words <= MAX_COUNTED:
         for i in range(n_words):
@@ -46,21 +45,15 @@ def sort_by_key(words: np.ndarray, spare: np.ndarray, largest_key: int) -> None:
     else:
         places, shift = spare[len(words) : len(words) + RADIX_ROOM].view(np.uint32), uint64(0)
         while uint64(largest_key) >> shift:
-            _deal_by_byte(
-                source,
-                target,
-                n_words,
-                shift + uint64(32),
-                min(uint64(largest_key) >> shift, uint64(255)),
-                places,
-            )
+            largest_byte = min(uint64(largest_key) >> shift, uint64(255))
+            _radix_pass(source, target, n_words, shift + uint64(32), largest_byte, places)
             source, target, shift = target, source, shift + uint64(8)
     for i in range(n_words):
         words[i] = source[i]
 
 
 @merged_kernel
-def _deal_by_byte(
+def _radix_pass(
     source: np.ndarray, target: np.ndarray, n_words: int, shift: int, largest: int, places: np.ndarray
 ) -> None:
     places[:] = 0

@@ -3,14 +3,14 @@
 import numpy as np
 
 from treesmith.runtime.jit import allocating_kernel, inline_kernel, int64, kernel, uint32, uint64
-from treesmith.splitting.state import CUT_BEFORE, FLAG_BITS, MISSING
+from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MISSING
 from treesmith.tree.predict_kernels import Rows
 
 MISSING_KEY = np.uint64(2**64 - 1)
 SIGN = np.uint64(2**63)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 MAX_HASHED = 2048  # distinct values that are found without sorting
-LONGEST_INSERTION = 32
+MAX_INSERTION = 32
 
 
 @inline_kernel
@@ -44,8 +44,8 @@ def read_keys(rows: Rows, features: np.ndarray, keys: np.ndarray) -> None:
 
 
 @allocating_kernel
-def code_or_pack(keys: np.ndarray, most_codes: int, codes: np.ndarray, packed: np.ndarray) -> tuple:
-    """Code a column with few values; otherwise pack it for sorting, and count its codes as 0.
+def bin_or_pack(keys: np.ndarray, max_bins: int, bins: np.ndarray, packed: np.ndarray) -> tuple:
+    """Bin a column with few values, and count its bins; otherwise pack it for sorting, and return 0.
 
     Also returns whether the values are whole, and a row where one is infinite, or -1.
     """
@@ -58,23 +58,22 @@ def code_or_pack(keys: np.ndarray, most_codes: int, codes: np.ndarray, packed: n
         for row in range(len(keys)):
             if np.isinf(_value_of(keys[row])):
                 return 0, False, row
-    n_codes = _code_by_hash(keys, min(most_codes, MAX_HASHED), codes)
-    if not n_codes:
+    n_bins = _bin_by_hash(keys, min(max_bins, MAX_HASHED), bins)
+    if not n_bins:
         row_bits = _bit_length(len(keys))
         dropped = uint64(max(int64(_bit_length(high - low) + row_bits) - 63, 0))
-        high = (high - low >> dropped) + uint64(
-            1
-        )  # for the missing, which must not share a value's leading bits
+        # Missing values get a number of their own, as they must not share a value's leading bits.
+        high = (high - low >> dropped) + uint64(1)
         for row in range(len(keys)):
             packed[row] = min(keys[row] - low >> dropped, high) << row_bits | uint64(row)
-    return n_codes, is_whole, -1
+    return n_bins, is_whole, -1
 
 
 @allocating_kernel
-def _code_by_hash(keys: np.ndarray, most_codes: int, codes: np.ndarray) -> int:
-    slot_bits = _bit_length(most_codes) + uint64(3)
+def _bin_by_hash(keys: np.ndarray, max_bins: int, bins: np.ndarray) -> int:
+    slot_bits = _bit_length(max_bins) + uint64(3)
     slots = np.zeros(1 << slot_bits, np.uint64)  # no value has the key 0
-    distinct = np.empty(most_codes, np.uint32)  # slots, kept in order of key
+    distinct = np.empty(max_bins, np.uint32)  # slots, kept in order of key
     n_distinct = 0
     for row in range(len(keys)):
         key = keys[row]
@@ -82,7 +81,7 @@ def _code_by_hash(keys: np.ndarray, most_codes: int, codes: np.ndarray) -> int:
         while slots[slot] != key:
             if slots[slot]:
                 slot = (slot + uint64(1)) & uint64(len(slots) - 1)
-            elif n_distinct == most_codes or (n_distinct == 128 and row < 132):  # nearly all differ
+            elif n_distinct == max_bins or (n_distinct == 128 and row < 132):  # nearly all differ
                 return 0
             else:
                 slots[slot], place = key, n_distinct
@@ -91,12 +90,12 @@ def _code_by_hash(keys: np.ndarray, most_codes: int, codes: np.ndarray) -> int:
                     place -= 1
                 distinct[place] = slot
                 n_distinct += 1
-        codes[row] = slot
+        bins[row] = slot
     has_missing = slots[distinct[n_distinct - 1]] == MISSING_KEY
-    for code in range(n_distinct):
-        slots[distinct[code]] = code
+    for bin_index in range(n_distinct):
+        slots[distinct[bin_index]] = bin_index
     for row in range(len(keys)):
-        codes[row] = slots[codes[row]]
+        bins[row] = slots[bins[row]]
     return n_distinct + 1 - has_missing
 
 
@@ -111,31 +110,31 @@ def list_entries(keys: np.ndarray, packed: np.ndarray, entries: np.ndarray) -> i
     n_values = 0
     for i in range(len(packed)):
         row = packed[i] & row_mask
-        entries[i] = row << uint64(FLAG_BITS) | uint64(CUT_BEFORE)
+        entries[i] = row << uint64(ENTRY_SHIFT) | uint64(CUT_BEFORE)
         n_values += 1
         if i == 0 or (packed[i] ^ packed[i - 1]) >> row_bits:
             continue
         place = i
-        while place and keys[entries[place - 1] >> FLAG_BITS] > keys[row]:
-            if i - place == LONGEST_INSERTION:
+        while place and keys[entries[place - 1] >> ENTRY_SHIFT] > keys[row]:
+            if i - place == MAX_INSERTION:
                 return -1
             entries[place], entries[place - 1] = entries[place - 1], entries[place]
             place -= 1
-        if place and keys[entries[place - 1] >> FLAG_BITS] == keys[row]:
+        if place and keys[entries[place - 1] >> ENTRY_SHIFT] == keys[row]:
             entries[place] ^= uint32(CUT_BEFORE)
             n_values -= 1
     last = len(entries) - 1
-    while last >= 0 and keys[entries[last] >> FLAG_BITS] == MISSING_KEY:
+    while last >= 0 and keys[entries[last] >> ENTRY_SHIFT] == MISSING_KEY:
         entries[last] |= uint32(MISSING)
         last -= 1
     return n_values - (last < len(entries) - 1)
 
 
 @kernel
-def entries_to_codes(cells: np.ndarray, spare: np.ndarray) -> None:
-    code = -1
-    for entry in cells:
-        code += entry & CUT_BEFORE
-        spare[entry >> FLAG_BITS] = code
-    for row in range(len(cells)):
-        cells[row] = spare[row]
+def entries_to_bins(ranks: np.ndarray, spare: np.ndarray) -> None:
+    bin_index = -1
+    for entry in ranks:
+        bin_index += entry & CUT_BEFORE
+        spare[entry >> ENTRY_SHIFT] = bin_index
+    for row in range(len(ranks)):
+        ranks[row] = spare[row]

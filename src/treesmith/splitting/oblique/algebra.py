@@ -3,7 +3,7 @@
 import numpy as np
 
 from treesmith.runtime.jit import inline_kernel, kernel, summing_kernel, uint64
-from treesmith.splitting.oblique.state import Direction
+from treesmith.splitting.oblique.state import ObliqueScratch
 
 
 @summing_kernel
@@ -16,7 +16,7 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
 
 @inline_kernel
 def logistic(margin: float) -> float:
-    """Close enough, and unlike a call to exp it vectorises."""
+    """An approximation that, unlike a call to exp, vectorises."""
     odds = 1 + min(abs(margin), 30.0) / 64
     for _ in range(6):
         odds *= odds
@@ -25,45 +25,45 @@ def logistic(margin: float) -> float:
 
 @kernel
 def fill_gram(
-    own: Direction, weights: np.ndarray, targets: np.ndarray, stakes: np.ndarray, size: int
+    work: ObliqueScratch, weights: np.ndarray, targets: np.ndarray, stakes: np.ndarray, size: int
 ) -> None:
-    """The samples' weighted products with each other, and in `slope` those with the staked targets."""
-    weighted = own.weighted[: len(weights)]
+    """The samples' weighted products with each other, and in `rhs` those with stakes times targets."""
+    weighted = work.weighted[: len(weights)]
     for a in range(size):
-        column = own.samples[a]
+        column = work.samples[a]
         for i in range(uint64(len(weights))):
             weighted[i] = weights[i] * column[i]
         for b in range(a + 1):
-            own.gram[a, b] = own.gram[b, a] = dot(weighted, own.samples[b])
+            work.gram[a, b] = work.gram[b, a] = dot(weighted, work.samples[b])
     for i in range(uint64(len(weights))):
         weighted[i] = stakes[i] * targets[i]
     for a in range(size):
-        own.slope[a] = dot(weighted, own.samples[a])
+        work.rhs[a] = dot(weighted, work.samples[a])
 
 
 @inline_kernel
-def eliminate(own: Direction, pivot: int, size: int) -> None:
+def eliminate(work: ObliqueScratch, pivot: int, size: int) -> None:
     """Take one column's part out of the later ones, as in Gaussian elimination."""
-    gram = own.gram
+    gram = work.gram
     for a in range(uint64(pivot + 1), uint64(size)):
         factor = gram[a, pivot] / gram[pivot, pivot]
-        own.slope[a] -= factor * own.slope[pivot]
+        work.rhs[a] -= factor * work.rhs[pivot]
         for b in range(uint64(pivot + 1), uint64(size)):
             gram[a, b] -= factor * gram[pivot, b]
 
 
 @kernel
-def solve(own: Direction, size: int, ridge: float) -> None:
-    """Replace `slope` by the solution of (gram + ridge) x = slope."""
+def solve(work: ObliqueScratch, size: int, ridge: float) -> None:
+    """Replace `rhs` by the solution of (gram + ridge) x = rhs."""
     for pivot in range(size):
-        own.gram[pivot, pivot] += ridge
-        eliminate(own, pivot, size)
-    substitute(own, size)
+        work.gram[pivot, pivot] += ridge
+        eliminate(work, pivot, size)
+    substitute(work, size)
 
 
 @inline_kernel
-def substitute(own: Direction, size: int) -> None:
+def substitute(work: ObliqueScratch, size: int) -> None:
     """Finish a solution whose first columns have been eliminated."""
-    gram, slope = own.gram, own.slope
+    gram, rhs = work.gram, work.rhs
     for k in range(size - 1, -1, -1):
-        slope[k] = (slope[k] - dot(gram[k, k + 1 : size], slope[k + 1 : size])) / gram[k, k]
+        rhs[k] = (rhs[k] - dot(gram[k, k + 1 : size], rhs[k + 1 : size])) / gram[k, k]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treesmith.data.schema import Schema
-from treesmith.runtime.structs import Bits, Bundle, Floats, FloatTable, Ints
+from treesmith.runtime.structs import Bits, Floats, FloatTable, Ints, Struct
 from treesmith.splitting.columns.node_sorting import RADIX_ROOM
 from treesmith.splitting.settings import GrowthSettings
 
@@ -15,41 +15,43 @@ SCALE_ROWS = 2000
 
 @dataclass(frozen=True)
 class Effort:
+    """How hard to search for a direction."""
+
     n_rounds: int  # of fitting a direction to the rows' preferences at the best cut so far
     n_newton_steps: int
-    most_rows: int  # that a direction is fitted to; its cut is then found on all
-    fewest_rows: int  # in a node that is worth the search
+    max_rows: int  # that a direction is fitted to; its cut is then found on all
+    min_rows: int  # in a node that is worth the search
     strictness: float  # scales what a term must earn
 
 
-THOROUGH = Effort(n_rounds=3, n_newton_steps=4, most_rows=1024, fewest_rows=6, strictness=1.0)
-CHEAP = Effort(n_rounds=1, n_newton_steps=0, most_rows=128, fewest_rows=20, strictness=0.0)
+THOROUGH = Effort(n_rounds=3, n_newton_steps=4, max_rows=1024, min_rows=6, strictness=1.0)
+CHEAP = Effort(n_rounds=1, n_newton_steps=0, max_rows=128, min_rows=20, strictness=0.0)
 
 
-class Slants(Bundle):
+class ObliqueFeatures(Struct):
     """The columns that an oblique split may combine: numbers that are not constrained to be monotone."""
 
     values: FloatTable  # (rows, these columns)
     features: Ints  # their indices in the table
     centres: Floats  # robust ones, so that neither units nor outliers matter
     scales: Floats  # the inverse of a spread
-    most_terms: int
+    max_terms: int
     pool_size: int  # how many columns are weighed against each other at a time
     n_rounds: int
     n_newton_steps: int
-    most_rows: int
-    fewest_rows: int
-    term_price: float  # in units of chi-squared
+    max_rows: int
+    min_rows: int
+    term_penalty: float  # in units of chi-squared
 
 
-class Direction(Bundle):
+class ObliqueScratch(Struct):
     """One thread's memory for fitting a direction. The *pool* is the columns under consideration."""
 
-    slants: Slants
+    oblique: ObliqueFeatures
     sample: Ints  # rows
-    pulls: Floats  # of the sample: how much each would rather be left
-    stakes: Floats
-    sides: Floats
+    preferences: Floats  # of the sample: how much each would rather be left
+    stakes: Floats  # the size of each preference
+    sides: Floats  # 1 for a row that prefers the right, -1 for the left
     margins: Floats
     curvature: Floats
     residuals: Floats
@@ -60,55 +62,55 @@ class Direction(Bundle):
     means: Floats
     spreads: Floats
     gram: FloatTable
-    slope: Floats
+    rhs: Floats  # the right-hand side of the normal equations, and then their solution
     coefficients: Floats
-    terms: Ints  # the result: columns of `slants`, ascending
+    terms: Ints  # the result: columns of `oblique`, ascending
     weights: Floats  # in the user's units
     offset: Floats  # one number: roughly where along the direction the boundary lies
     strength: Floats  # one number: the chi-squared of its fit to the sample
     keys: Bits  # for sorting a node's rows along it
 
 
-def new_slants(X: np.ndarray, schema: Schema, settings: GrowthSettings) -> Slants | None:
-    most_terms, max_features = settings.oblique_features, settings.max_features
+def oblique_features_of(X: np.ndarray, schema: Schema, settings: GrowthSettings) -> ObliqueFeatures | None:
+    max_terms, max_features = settings.oblique_features, settings.max_features
     effort = CHEAP if settings.in_forest else THOROUGH
     features = np.flatnonzero(
         [column.kind == "number" for column in schema.columns] & (settings.monotone == 0)
     )
-    if min(len(features), most_terms) < 2:
+    if min(len(features), max_terms) < 2:
         return None
     values = np.ascontiguousarray(X if len(features) == X.shape[1] else X[:, features], np.float64)
-    most_terms = min(most_terms, len(features), MAX_TERMS)
+    max_terms = min(max_terms, len(features), MAX_TERMS)
     centres, spreads = _centres_and_spreads(values)
-    pool_size = max(most_terms, 24) if max_features == X.shape[1] else max(2 * max_features, 4)
-    return Slants(
+    pool_size = max(max_terms, 24) if max_features == X.shape[1] else max(2 * max_features, 4)
+    return ObliqueFeatures(
         values=values,
         features=features.astype(np.int32),
         centres=centres,
         scales=1 / spreads,
-        most_terms=min(most_terms, pool_size),
+        max_terms=min(max_terms, pool_size),
         pool_size=min(pool_size, len(features), MAX_TERMS),
         n_rounds=effort.n_rounds,
         n_newton_steps=effort.n_newton_steps,
-        most_rows=effort.most_rows,
-        fewest_rows=effort.fewest_rows,
-        term_price=effort.strictness * 2 * np.log(5 * len(features)),  # noise passes at one node in twenty
+        max_rows=effort.max_rows,
+        min_rows=effort.min_rows,
+        term_penalty=effort.strictness * 2 * np.log(5 * len(features)),  # noise passes at one node in twenty
     )
 
 
-def new_direction(slants: Slants) -> Direction:
-    n_rows, size = slants.most_rows, slants.pool_size + 1  # with the intercept
-    by_row = ("pulls", "stakes", "sides", "margins", "curvature", "residuals", "weighted")
-    by_column = ("means", "spreads", "slope", "coefficients", "weights", "offset", "strength")
-    return Direction(
-        slants=slants,
+def new_oblique_scratch(oblique: ObliqueFeatures) -> ObliqueScratch:
+    n_rows, size = oblique.max_rows, oblique.pool_size + 1  # with the intercept
+    by_row = ("preferences", "stakes", "sides", "margins", "curvature", "residuals", "weighted")
+    by_column = ("means", "spreads", "rhs", "coefficients", "weights", "offset", "strength")
+    return ObliqueScratch(
+        oblique=oblique,
         sample=np.zeros(n_rows, np.int32),
-        pool=np.arange(len(slants.features), dtype=np.int32),
-        merits=np.zeros((3, len(slants.features))),
+        pool=np.arange(len(oblique.features), dtype=np.int32),
+        merits=np.zeros((3, len(oblique.features))),
         samples=np.zeros((size, n_rows + 8)),
         gram=np.zeros((size, size)),
         terms=np.zeros(size, np.int32),
-        keys=np.empty(2 * len(slants.values) + RADIX_ROOM, np.uint64),
+        keys=np.empty(2 * len(oblique.values) + RADIX_ROOM, np.uint64),
         **{name: np.zeros(n_rows) for name in by_row},
         **{name: np.zeros(size) for name in by_column},
     )

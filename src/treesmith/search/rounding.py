@@ -1,4 +1,4 @@
-"""Make oblique splits readable: weights as short as they can be without moving a training row."""
+"""Make splits readable: weights and thresholds as short as they can be without moving a training row."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,18 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
-from treesmith.search.thresholds import EXACT_POWERS, middles, readable_thresholds
-from treesmith.tree.builder import AnyTree, keep_terms
+from treesmith.search.node_statistics import rows_by_node
+from treesmith.splitting.columns.ranking import RankedTable
+from treesmith.splitting.columns.thresholds import EXACT_POWERS, middles, readable_thresholds
+from treesmith.tree.builder import keep_terms
 from treesmith.tree.predict import flat_rows
 from treesmith.tree.predict_kernels import Rows
-from treesmith.tree.tree import OBLIQUE
+from treesmith.tree.tree import ALL_VALUES, AXIS, OBLIQUE, Structure, Tree
 
 MAX_DIGITS = 15
-SMALLEST_GAP = 1e-11  # relative to the terms: well above rounding, so a database's sum falls on the same side
+MIN_GAP = 1e-11  # relative to the terms: well above rounding, so a database's sum falls on the same side
 
 
-class Sums(NamedTuple):
-    """Oblique splits. Split i sends `rows[starts[i]:middles[i]]` left, and on to `stops[i]` right."""
+class _ObliqueSplits(NamedTuple):
+    """Split i sends `rows[starts[i]:middles[i]]` left, and the rows from there to `stops[i]` right."""
 
     rows: np.ndarray
     starts: np.ndarray
@@ -29,48 +31,65 @@ class Sums(NamedTuple):
     weights: np.ndarray
 
 
+def rounded_draft(draft: Tree, table: RankedTable, weights: np.ndarray | None) -> Tree:
+    """Round a refined tree. No training row changes its leaf, so the statistics stay true.
+
+    Rounding depends on the columns' units. If it were done between the steps of a search, so would the tree.
+    """
+    rows, starts, stops = rows_by_node(draft, table.X, weights)
+    nodes = np.flatnonzero((draft.kind == AXIS) & (draft.threshold < ALL_VALUES))
+    below, above = np.empty((2, len(nodes)))
+    for i, node in enumerate(nodes):
+        values = table.X[rows[starts[node] : stops[node]], draft.feature[node]].astype(np.float64)
+        below[i] = values.max(where=values <= draft.threshold[node], initial=-np.inf)
+        above[i] = values.min(where=values > draft.threshold[node], initial=np.inf)
+    rounded = readable_thresholds(below, above, table.columns.grain[draft.feature[nodes]])
+    threshold = draft.threshold.copy()
+    threshold[nodes] = np.where(np.isfinite(above - below), rounded, threshold[nodes])
+    return replace(
+        draft, **with_short_sums(replace(draft, threshold=threshold), table.X, rows, starts, stops).routing
+    )
+
+
 def with_short_sums(
-    splits: AnyTree,
+    tree: Structure,
     X: np.ndarray,
     rows: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
     is_draft: bool = False,
-) -> AnyTree:
-    """Round the oblique splits' weights, drop the terms that do nothing, and set their thresholds.
-
-    A draft only gets its thresholds.
-    """
-    nodes = np.flatnonzero(splits.kind == OBLIQUE)
+) -> Structure:
+    """Set the oblique splits' thresholds. Unless `is_draft`, round their weights and drop idle terms."""
+    nodes = np.flatnonzero(tree.kind == OBLIQUE)
     if not len(nodes):
-        return splits
-    weights, threshold, gaps = splits.term_weights.copy(), splits.threshold.copy(), np.empty((2, len(nodes)))
-    spans = starts[nodes], stops[splits.left[nodes]], stops[nodes]
-    sums = Sums(rows, *spans, splits.term_start[nodes], splits.term_start[nodes + 1], splits.terms, weights)
-    _shorten_all(flat_rows(X), sums, splits.term_weights, np.empty((2, len(rows))), is_draft, gaps)
+        return tree
+    weights, threshold = tree.term_weights.copy(), tree.threshold.copy()
+    spans = starts[nodes], stops[tree.left[nodes]], stops[nodes]
+    term_spans = tree.term_start[nodes], tree.term_start[nodes + 1]
+    splits, gaps = _ObliqueSplits(rows, *spans, *term_spans, tree.terms, weights), np.empty((2, len(nodes)))
+    _shorten_all(flat_rows(X), splits, tree.term_weights, np.empty((2, len(rows))), is_draft, gaps)
+    below, above = gaps
     threshold[nodes] = (
-        middles(*gaps) if is_draft else readable_thresholds(gaps[0], gaps[1], np.zeros(len(nodes)))
+        middles(below, above) if is_draft else readable_thresholds(below, above, np.zeros(len(nodes)))
     )
-    is_kept = (weights != 0) | np.repeat(splits.kind != OBLIQUE, np.diff(splits.term_start))
-    return keep_terms(replace(splits, threshold=threshold, term_weights=weights), is_kept)
+    is_kept = (weights != 0) | np.repeat(tree.kind != OBLIQUE, tree.n_terms)
+    return keep_terms(replace(tree, threshold=threshold, term_weights=weights), is_kept)
 
 
 @kernel
 def _shorten_all(
-    X: Rows, sums: Sums, originals: np.ndarray, work: np.ndarray, is_draft: bool, gaps: np.ndarray
+    X: Rows, splits: _ObliqueSplits, originals: np.ndarray, work: np.ndarray, is_draft: bool, gaps: np.ndarray
 ) -> None:
-    for split in range(len(sums.starts)):
-        rows, n_left = (
-            sums.rows[sums.starts[split] : sums.stops[split]],
-            sums.middles[split] - sums.starts[split],
-        )
-        first, stop = sums.term_starts[split], sums.term_stops[split]
-        terms, weights = sums.terms[first:stop], sums.weights[first:stop]
+    for split in range(len(splits.starts)):
+        rows = splits.rows[splits.starts[split] : splits.stops[split]]
+        n_left = splits.middles[split] - splits.starts[split]
+        first, stop = splits.term_starts[split], splits.term_stops[split]
+        terms, weights = splits.terms[first:stop], splits.weights[first:stop]
         totals, column = work[0, : len(rows)], work[1, : len(rows)]
         if not is_draft:
-            _shorten_one(X, rows, n_left, terms, weights, totals, column)
+            _shorten_one(X, rows, n_left, terms, weights, work)
         _project(X, rows, terms, weights, totals, column)
-        if np.isnan(totals[:n_left].sum()) or not _gap(totals, column, 0.0, n_left)[2] > 0:
+        if np.isnan(totals[:n_left].sum()) or not _gap(totals, column, 0.0, n_left)[2] > 0:  # a row has moved
             for k in range(len(weights)):
                 weights[k] = originals[first + k]
             _project(X, rows, terms, weights, totals, column)
@@ -79,16 +98,12 @@ def _shorten_all(
 
 @kernel
 def _shorten_one(
-    X: Rows,
-    rows: np.ndarray,
-    n_left: int,
-    terms: np.ndarray,
-    weights: np.ndarray,
-    totals: np.ndarray,
-    column: np.ndarray,
+    X: Rows, rows: np.ndarray, n_left: int, terms: np.ndarray, weights: np.ndarray, work: np.ndarray
 ) -> None:
     """Give the term that matters most the weight 1 or -1, and then round each of the others."""
-    leader, widest, size = 0, -1.0, 0.0
+    totals, column = work[0, : len(rows)], work[1, : len(rows)]
+    leader, widest = 0, -1.0
+    size = 0.0
     totals[:] = 0.0
     for k in range(len(terms)):
         _read(X, rows, terms[k], column)
@@ -107,16 +122,17 @@ def _shorten_one(
     for k in range(len(terms)):
         if k != leader and weights[k]:
             _read(X, rows, terms[k], column)
-            weights[k] = _shortest(weights[k], totals, column, n_left, SMALLEST_GAP * size / unit)
+            weights[k] = _shortest(weights[k], totals, column, n_left, MIN_GAP * size / unit)
 
 
 @inline_kernel
-def _shortest(weight: float, totals: np.ndarray, column: np.ndarray, n_left: int, least_gap: float) -> float:
+def _shortest(weight: float, totals: np.ndarray, column: np.ndarray, n_left: int, min_gap: float) -> float:
     """The weight's shortest rounding that keeps the sides apart; `totals` follow it.
 
     A failed try shows two rows that limit how far the weight can move that way, which spares most tries.
     """
-    leading, low, high = int(np.floor(np.log10(abs(weight)))), -np.inf, np.inf
+    leading = int(np.floor(np.log10(abs(weight))))
+    low, high = -np.inf, np.inf
     may_vanish = not np.isnan(column.sum())  # otherwise the rows that lack this column would move
     for digits in range(1 - may_vanish, MAX_DIGITS):
         exponent = leading + 1 - digits
@@ -129,16 +145,15 @@ def _shortest(weight: float, totals: np.ndarray, column: np.ndarray, n_left: int
             rounded = whole / power if exponent < 0 else whole * power
             if not low < rounded - weight < high:
                 continue
-            if _gap(totals, column, rounded - weight, n_left)[2] > least_gap:
+            if _gap(totals, column, rounded - weight, n_left)[2] > min_gap:
                 for i in range(uint64(len(totals))):
                     totals[i] += (rounded - weight) * column[i]
                 return rounded
             limit = _limit(totals, column, rounded - weight, n_left)
-            low, high = (
-                (max(limit, rounded - weight), high)
-                if rounded < weight
-                else (low, min(limit, rounded - weight))
-            )
+            if rounded < weight:
+                low = max(limit, rounded - weight)
+            else:
+                high = min(limit, rounded - weight)
     return weight
 
 

@@ -3,7 +3,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from treesmith.search.thresholds import readable_thresholds
+from treesmith.splitting.columns.thresholds import readable_thresholds
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,109 @@
+"""Turn a compiler's `Program` into the form that the kernels read."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from treesmith.compiler.program import Program
+from treesmith.splitting.records import CACHED_ROWS
+from treesmith.splitting.state import PackedProgram
+
+MAX_PATTERNS = 256
+
+
+def pack_program(
+    program: Program, y: np.ndarray, is_regression: bool, is_symmetric: bool, is_wide: bool
+) -> PackedProgram:
+    """If `is_wide`, each sum has two parts. The low parts start at 0, and are filled at each node."""
+    formulas = {
+        "delta": program.delta,
+        "error_bound": program.error_bound,
+        "prediction": program.prediction or program.delta,
+    }
+    readers = list(formulas.values())
+    formulas["tie_break"] = program.tie_break
+    if is_wide:
+        layout = program.layout.widened()
+        values = np.array(program.columns, np.complex128)
+        factors = np.repeat(program.factors, 2, axis=0)
+        factors[1::2] = -1
+        ranges = None
+    else:
+        layout = program.layout
+        values = _in_pairs(program.columns, len(y))
+        factors = program.factors
+        ranges = _whole_ranges(program)
+    patterns, pattern_values, pattern_classes = _patterns(program, ranges if len(y) > CACHED_ROWS else None)
+    return PackedProgram(
+        layout=layout,
+        values=values,
+        factors=factors,
+        variables=program.variables,
+        classes=program.class_codes,
+        y=np.ascontiguousarray(y, np.float64),
+        patterns=patterns,
+        pattern_values=pattern_values,
+        pattern_classes=pattern_classes,
+        delta_columns=layout.n_parts * max(formula.n_columns for formula in readers),
+        delta_class_use=readers[0].class_use | readers[1].class_use | readers[2].class_use,
+        tie_break_columns=layout.n_parts * program.tie_break.n_columns,
+        tie_break_class_use=program.tie_break.class_use,
+        constants=program.constants,
+        x_log_x=_x_log_x(),
+        is_symmetric=is_symmetric,
+        is_regression=is_regression,
+        is_wide=is_wide,
+        largest_whole=max(max(high, -low, 1.0) for low, high in ranges) if ranges else np.inf,
+        **{name: code.wide_address() if is_wide else code.address for name, code in formulas.items()},
+    )
+
+
+def slot_values(pairs: np.ndarray, slot: int) -> np.ndarray:
+    """A view of one slot's values in a `PairTable`."""
+    return (pairs.imag if slot % 2 else pairs.real)[slot // 2]
+
+
+def are_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind in "biu" or bool((np.rint(values) == values).all())
+
+
+def _in_pairs(columns: Sequence[np.ndarray], length: int) -> np.ndarray:
+    pairs = np.zeros(((len(columns) + 1) // 2, length), np.complex128)
+    for slot, column in enumerate(columns):
+        slot_values(pairs, slot)[:] = column
+    return pairs
+
+
+def _whole_ranges(program: Program) -> list[tuple[float, float]] | None:
+    """Each column's least and greatest value, if every row adds only whole numbers."""
+    distinct = [column[:1] if column.strides == (0,) else column for column in program.columns]
+    if len(program.variables) or not all(map(are_whole, distinct)):
+        return None
+    return [(float(column.min()), float(column.max())) for column in distinct]
+
+
+def _patterns(program: Program, ranges: list[tuple[float, float]] | None) -> tuple[np.ndarray, ...]:
+    """Number the combinations of the columns' values and the class, if they are few, as for Gini.
+
+    Returns each row's pattern, and each pattern's values and class.
+    """
+    sizes = [int(high - low) + 1 for low, high in ranges or ()] + [max(program.layout.n_classes, 1)]
+    if not ranges or math.prod(sizes) > MAX_PATTERNS:
+        return np.empty(0, np.uint8), _in_pairs([], 0), np.empty(0, np.int32)
+    lows = [low for low, _ in ranges]
+    patterns = np.zeros(len(program.columns[0]), np.uint8)
+    for column, low, size in zip([*program.columns, program.class_codes], [*lows, 0], sizes, strict=True):
+        if size > 1:
+            patterns *= np.uint8(size % MAX_PATTERNS)  # where that wraps, the patterns are all still 0
+            patterns += (column - low if low else column).astype(np.uint8)
+    *digits, classes = np.unravel_index(np.arange(math.prod(sizes)), sizes)
+    values = [digit + low for digit, low in zip(digits, lows, strict=True)]
+    return patterns, _in_pairs(values, len(classes)), classes.astype(np.int32)
+
+
+@cache
+def _x_log_x() -> np.ndarray:
+    x = np.arange(2.0**17)
+    return x * np.log(np.maximum(x, 1))
