@@ -7,6 +7,7 @@ from treesmith.data.schema import Column, Schema
 from treesmith.runtime.threads import ThreadPool
 from treesmith.splitting import records
 from treesmith.splitting.columns import ranking
+from treesmith.splitting.settings import GrowthSettings
 from treesmith.splitting.statistics import packing
 
 VALUES = {
@@ -30,14 +31,16 @@ def test_ranks_are_those_of_numpy(name, n_rows, missing):
     rng = np.random.default_rng(0)
     x = VALUES[name](rng, n_rows)
     x[rng.random(n_rows) < missing] = np.nan
-    columns = ranking.rank_columns(x[:, None], Schema((Column(),)), 0, 1, ThreadPool())
+    settings = GrowthSettings(max_features=1, monotone=np.zeros(1, np.int64))
+    table = ranking.RankedTable(x[:, None], x, Schema((Column(),)), settings, None, ThreadPool())
+    columns = table.columns
     ranks = entries = columns.ranks[0, :n_rows]
     if columns.layouts[0] == records.PRESORTED:
         ranks = np.empty(n_rows, int)
         ranks[entries >> records.ENTRY_SHIFT] = np.cumsum(entries & records.CUT_BEFORE) - 1
         np.testing.assert_array_equal(entries & records.MISSING != 0, np.isnan(np.sort(x)))
     else:
-        ranks = ranking.bins_of(columns, 0)
+        ranks = table.bins(0)
         np.testing.assert_array_equal(ranks == columns.n_bins[0] - 1, np.isnan(x))
     np.testing.assert_array_equal(ranks, np.unique(x, return_inverse=True)[1])
 

@@ -7,8 +7,10 @@ from treesmith.metrics import MeanSquaredError, MetricBase
 from treesmith.metrics.resolved import resolve_metric
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.finalize import best_first, finalize_tree
-from treesmith.search.greedy import Grower, Scheduler, new_grower
-from treesmith.splitting.settings import GrowthSettings
+from treesmith.search.greedy import Scheduler
+from treesmith.splitting.columns.ranking import RankedTable
+from treesmith.splitting.criterion import Criterion
+from treesmith.splitting.settings import GrowthSettings, TreeJob
 from treesmith.splitting.splitter import Splitter
 from treesmith.tree.splits import AxisCut, CategorySet, ObliqueCut, split_at
 
@@ -45,8 +47,9 @@ def compiled_for(metric, y):
 
 def splitter_for(metric, X, y, **limits):
     settings = GrowthSettings(max_features=4, monotone=np.zeros(4, np.int64), **limits)
-    grower = new_grower(X, y, SCHEMA, compiled_for(metric, y), settings, ThreadPool())
-    return Splitter(grower.criterion, settings, None, 0, ThreadPool()), grower.compiled
+    compiled, job = compiled_for(metric, y), TreeJob(settings, None, 0, ThreadPool())
+    ranked = RankedTable(X, y, SCHEMA, settings, compiled.program, job.threads)
+    return Splitter(Criterion(ranked, compiled, True), job), compiled
 
 
 def gain(y, goes_right):
@@ -59,8 +62,8 @@ def test_each_features_best_split_is_that_of_brute_force(metric, is_root):
     splitter, _ = splitter_for(metric, X, y)
     node = 0 if is_root else splitter.apply(0, AxisCut(1, 3.0))
     rows = splitter.rows(node)
-    *found, constant = splitter.best_per_feature(node, range(4))
-    assert constant is None
+    found = splitter.best_per_feature(node, range(4))
+    assert [best.split.feature for best in found] == [0, 1, 2]  # the last feature is constant
     for feature, best in enumerate(found):
         values = X[rows, feature]
         if feature == 2:
@@ -73,7 +76,7 @@ def test_each_features_best_split_is_that_of_brute_force(metric, is_root):
 
 def test_the_best_split_is_the_best_of_the_features(metric):
     splitter, compiled = splitter_for(metric, *table())
-    best = max(filter(None, splitter.best_per_feature(0, range(4))), key=lambda found: found.gain)
+    best = max(splitter.best_per_feature(0, range(4)), key=lambda found: found.gain)
     assert splitter.find_best(0)
     splitter.apply(0)
     tree = finalize_tree(splitter, compiled)
@@ -113,8 +116,8 @@ def test_a_split_that_gains_nothing_is_offered_and_can_be_given_but_need_not_be_
 def test_a_second_criterion_searches_the_same_tree():
     X, y = table()
     splitter, _ = splitter_for(MeanSquaredError, X, y)
-    other = Grower(splitter.table, compiled_for(MeanSquaredError, X[:, 2] % 2)).criterion
-    second = Splitter(other, splitter.settings, None, 0, ThreadPool(), same_tree_as=splitter)
+    other = Criterion(splitter.table, compiled_for(MeanSquaredError, X[:, 2] % 2).program, True)
+    second = Splitter(other, splitter.job, same_tree_as=splitter)
     assert splitter.find_best(0)
     left = splitter.apply(0)
     assert second.find_best(left)

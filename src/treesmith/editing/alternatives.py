@@ -24,9 +24,10 @@ def alternative_rows(model: Model, number: int, session: EditSession) -> list[tu
     X, stumps, current = cuts.problem.X, cuts.of_each_feature(), None
     if tree.left[index] >= 0:
         split = split_at(tree, index)
-        current = cuts.stump(split, ~split.goes_left(X), may_move_missing=False)
+        goes_right = ~split.goes_left(X)
+        current = Stump(cuts.stump(split, goes_right, may_move_missing=False), goes_right)
         for place, stump in enumerate(stumps):
-            differs = stump.goes_right ^ current.goes_right
+            differs = stump.goes_right ^ goes_right
             if stump.tree.feature[0] == tree.feature[index] and (differs.all() or not differs.any()):
                 current = current._replace(shrinkage=stumps.pop(place).shrinkage)
                 break

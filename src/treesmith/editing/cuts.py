@@ -11,10 +11,11 @@ from treesmith.data.schema import Column, Schema
 from treesmith.editing.nodes import CategorySplit, Node, Split
 from treesmith.fitting.problem import Problem
 from treesmith.runtime.threads import ThreadPool
-from treesmith.search.greedy import new_grower
 from treesmith.search.node_statistics import tree_with_statistics
+from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.columns.thresholds import split_between
-from treesmith.splitting.settings import GrowthSettings
+from treesmith.splitting.criterion import Criterion
+from treesmith.splitting.settings import GrowthSettings, TreeJob
 from treesmith.splitting.splitter import FeatureSplit, Splitter
 from treesmith.tree.builder import structure_from_splits
 from treesmith.tree.splits import AxisCut, CategorySet, ObliqueCut, SplitRule, oblique_sum, split_at
@@ -39,23 +40,17 @@ class Cuts:
 
     def of_each_feature(self) -> list[Stump]:
         """The best cut of each feature that has one."""
-        X, stumps = self.problem.X, []
-        for found in self._search(X, self.problem.schema.columns, self.settings.monotone):
-            if found:
-                stumps.append(self.stump(found.split, found.goes_right)._replace(shrinkage=found.shrinkage))
-        return stumps
+        found = self._search(self.problem.X, self.problem.schema.columns, self.settings.monotone)
+        return [Stump(self.stump(cut.split, cut.goes_right), cut.goes_right, cut.shrinkage) for cut in found]
 
-    def stump(self, split: SplitRule, goes_right: np.ndarray, may_move_missing: bool = True) -> Stump:
-        """If no row lacks the split's feature and it `may_move_missing`, they will take the heavier side."""
+    def stump(self, split: SplitRule, goes_right: np.ndarray, may_move_missing: bool = True) -> Tree:
+        """If no row lacks the feature and it `may_move_missing`, missing values take the heavier side."""
         n_rows, n_left = len(goes_right), np.count_nonzero(~goes_right)
         rows = np.argsort(goes_right, kind="stable")
         starts, stops = np.array([[0, 0, n_left], [n_rows, n_left, n_rows]])
-        is_free = may_move_missing and not np.isnan(self.problem.X[:, split.features]).any()
-        structure, weights = structure_from_splits([1, -1, -1], [split, None, None]), self.problem.weights
-        tree = tree_with_statistics(
-            structure, self.compiled, rows, starts, stops, weights, np.full(3, is_free)
-        )
-        return Stump(tree, goes_right)
+        is_free = np.full(3, may_move_missing and not np.isnan(self.problem.X[:, split.features]).any())
+        stump = structure_from_splits([1, -1, -1], [split, None, None])
+        return tree_with_statistics(stump, self.compiled, rows, starts, stops, self.problem.weights, is_free)
 
     def learn(self, written: Node, tree: Tree, index: int) -> Tree:
         """The stump for a written split that does not say where to cut, and stands at this index."""
@@ -64,7 +59,7 @@ class Cuts:
             sums = oblique_sum(X, placeholder.features, placeholder.weights)
             cut, goes_right = self._cut_of(sums, Column(), 0, "right", "the sum")
             assert isinstance(cut, AxisCut)
-            return self.stump(replace(placeholder, threshold=cut.threshold), goes_right).tree
+            return self.stump(replace(placeholder, threshold=cut.threshold), goes_right)
         assert isinstance(written, Split | CategorySplit)
         feature, missing = placeholder.feature, written.missing
         column, direction = self.problem.schema.columns[feature], self.settings.monotone[feature]
@@ -72,7 +67,7 @@ class Cuts:
         cut = replace(cut, feature=feature)
         if missing and not np.isnan(X[:, feature]).any():
             cut = replace(cut, missing_left=missing == "left")
-        stump = self.stump(cut, goes_right, may_move_missing=not missing).tree
+        stump = self.stump(cut, goes_right, may_move_missing=not missing)
         learned = split_at(stump, 0)
         if isinstance(learned, CategorySet) and not column.is_ordered:  # either set could be the left one
             if missing:
@@ -81,45 +76,40 @@ class Cuts:
                 is_crossed = _is_crossed(stump, written.children, tree.scores[tree.left[index] :][:2])
             if is_crossed:
                 others = tuple(np.setdiff1d(np.arange(len(column.categories)), learned.codes).tolist())
-                return self.stump(
-                    CategorySet(feature, others, not learned.missing_left), ~goes_right, False
-                ).tree
+                return self.stump(CategorySet(feature, others, not learned.missing_left), ~goes_right, False)
         return stump
 
     def _cut_of(
         self, values: np.ndarray, column: Column, direction: int, missing: str | None, subject: str
     ) -> tuple[AxisCut | CategorySet, np.ndarray]:
         """The best cut of these values. If they have an order, `missing` can fix where missing ones go."""
-        is_missing, searched, searched_column = np.isnan(values), values, column
+        is_missing, searched, kind = np.isnan(values), values, column
         is_fixed = bool(missing and is_missing.any() and (column.kind != "category" or column.is_ordered))
         if is_fixed:  # only the order matters to a cut, so search the ranks, with the missing first or last
             keys = np.where(is_missing, -np.inf if missing == "left" else np.inf, values)
-            searched, searched_column = np.unique(keys, return_inverse=True)[1].astype(np.float64), Column()
-        (found,) = self._search(
-            np.ascontiguousarray(searched)[:, None], [searched_column], np.array([direction])
-        )
-        if found is None:
+            searched, kind = np.unique(keys, return_inverse=True)[1].astype(np.float64), Column()
+        found = self._search(np.ascontiguousarray(searched)[:, None], [kind], np.array([direction]))
+        if not found:
             raise ValueError(
                 f"No cut of {subject} parts the {len(values)} rows that reach it within the limits, "
                 "such as min_samples_leaf, and with a finite delta."
             )
-        return split_between(0, column, values, found.goes_right, is_finite=is_fixed), found.goes_right
+        goes_right = found[0].goes_right
+        return split_between(0, column, values, goes_right, is_finite=is_fixed), goes_right
 
-    def _search(
-        self, X: np.ndarray, columns: Sequence[Column], monotone: np.ndarray
-    ) -> list[FeatureSplit | None]:
-        problem, features = self.problem, range(len(columns))
+    def _search(self, X: np.ndarray, columns: Sequence[Column], monotone: np.ndarray) -> list[FeatureSplit]:
+        problem, compiled = self.problem, self.compiled
         settings = replace(self.settings, max_features=len(columns), monotone=monotone)
-        schema, threads = Schema(tuple(columns), problem.schema.classes), ThreadPool()
-        grower = new_grower(X, problem.y, schema, self.compiled, settings, threads)
-        results = Splitter(grower.criterion, settings, problem.weights, 0, threads).best_per_feature(
-            0, features
-        )
+        job = TreeJob(settings, problem.weights, 0, ThreadPool())
+        schema = Schema(tuple(columns), problem.schema.classes)
+        table = RankedTable(X, problem.y, schema, settings, compiled.program, job.threads)
+        splitter = Splitter(Criterion(table, compiled, compiled.is_symmetric), job)
+        results = splitter.best_per_feature(0, range(len(columns)))
         # A cut that sets off the alarm has reached a branch of the metric that must first be checked.
         for found in results:
-            if found and found.gain >= ALARM and self.compiled.program and self.compiled.has_users_code:
+            if found.gain >= ALARM and compiled.program and compiled.has_users_code:
                 sides = np.flatnonzero(~found.goes_right), np.flatnonzero(found.goes_right)
-                if revised := self.compiled.revised([sides], problem.weights, True):
+                if revised := compiled.revised([sides], problem.weights, True):
                     self.compiled = revised
                     return self._search(X, columns, monotone)
         return results

@@ -11,6 +11,7 @@ from treesmith.metrics.flags import BUDGET_ROUNDING
 from treesmith.metrics.resolved import Calibration, resolve_metric
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.node_statistics import refit, rows_by_node
+from treesmith.splitting.settings import TreeJob
 from treesmith.tree.builder import graft_splits
 from treesmith.tree.flags import flagged_leaves, monotone_flags, monotone_ranks, with_flags
 from treesmith.tree.monotone import clipped
@@ -137,7 +138,7 @@ def _carve(
     )
     values = np.ascontiguousarray(problem.data[:, [problem.calibration.positive]])
     carving = replace(problem, metric=resolve_metric(BestSide(float(allowance))), data=values)
-    return fitter.for_problem(carving).grower.grow(settings, weights, seed, threads)
+    return fitter.for_problem(carving).grower.grow(TreeJob(settings, weights, seed, threads))
 
 
 def _flagged(tree: Tree, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:

@@ -11,11 +11,12 @@ from treesmith.fitting.honesty import RowRoles, honest_halves, with_honest_answe
 from treesmith.fitting.problem import Problem
 from treesmith.metrics.resolved import resolve_metric
 from treesmith.runtime.threads import ThreadPool
-from treesmith.search.greedy import Grower, new_grower
+from treesmith.search.greedy import Grower
 from treesmith.search.node_statistics import refit
 from treesmith.search.refine.refiner import grow_refined
 from treesmith.search.refine.surrogates import BlendedGini
-from treesmith.splitting.settings import GrowthSettings
+from treesmith.splitting.columns.ranking import RankedTable
+from treesmith.splitting.settings import GrowthSettings, TreeJob
 from treesmith.tree.monotone import clipped_with_metric
 from treesmith.tree.prune import effective_alphas, keep_splits
 from treesmith.tree.tree import Tree
@@ -79,14 +80,13 @@ class TreeFitter:
         is_last: bool = False,
         advance: Callable[[float], None] = lambda share: None,
     ) -> Tree:
+        job = TreeJob(self.settings, weights, seed, threads)
         if self.surrogate is not None:
-            tree = self.surrogate.grow(self.settings, weights, seed, threads, advance=advance)
+            tree = self.surrogate.grow(job, advance=advance)
             return refit(tree, self.problem.X, self.compiled, weights)
         if self.refines:
-            return grow_refined(
-                self.grower, self.settings, self.payoff_table, weights, seed, threads, advance
-            )
-        return self.grower.grow(self.settings, weights, seed, threads, is_last, advance)
+            return grow_refined(self.grower, job, self.payoff_table, advance)
+        return self.grower.grow(job, is_last, advance)
 
     def finish(self, tree: Tree, roles: RowRoles, ccp_alpha: float) -> Tree:
         """Prune, give an honest tree its answers, and make the answers monotone."""
@@ -120,7 +120,8 @@ def new_fitter(problem: Problem, config: FitConfig, threads: ThreadPool) -> Tree
     """Compile the metric, rank the table, and decide how splits will be chosen."""
     settings = config.growth_settings(problem.schema, len(problem.X))
     compiled = problem.compile(with_answer=bool(settings.monotone.any()))
-    grower = new_grower(problem.X, problem.y, problem.schema, compiled, settings, threads)
+    ranked = RankedTable(problem.X, problem.y, problem.schema, settings, compiled.program, threads)
+    grower = Grower(ranked, compiled)
     fitter = TreeFitter(
         problem, settings, grower, 0.0 if config.ccp_alpha == "cv" else float(config.ccp_alpha)
     )

@@ -17,6 +17,7 @@ from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.runtime.progress import Progress
 from treesmith.runtime.random_streams import RandomStream
 from treesmith.runtime.threads import ThreadPool, thread_count
+from treesmith.splitting.settings import TreeJob
 from treesmith.tree.tree import Tree
 
 N_PILOT_TREES = 12
@@ -139,7 +140,9 @@ def _pilot_errors(fitter: TreeFitter, seeds: list[int], bagging: Bagging, thread
     problem, surrogate = fitter.problem, fitter.surrogate
     assert surrogate is not None
     trees = threads.map(
-        lambda seed, _: surrogate.grow(fitter.settings, bagging.weights(seed), seed, threads.alone()),
+        lambda seed, _: surrogate.grow(
+            TreeJob(fitter.settings, bagging.weights(seed), seed, threads.alone())
+        ),
         seeds,
     )
     sums = np.zeros((len(problem.X), trees[0].shares.shape[1]))

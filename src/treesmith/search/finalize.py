@@ -20,6 +20,8 @@ from treesmith.tree.shape import sum_up
 from treesmith.tree.splits import ByKind
 from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE, Structure, Tree
 
+GrownTree = tuple[np.ndarray, np.ndarray, Sequence[int]]  # the nodes' left children, gains, and order in ties
+
 
 def finalize_tree(splitter: Splitter, compiled: CompiledMetric, max_leaves: int = NO_LIMIT) -> Tree:
     """The splitter's tree, cut back to `max_leaves`, with readable splits and this metric's statistics."""
@@ -31,29 +33,24 @@ def finalize_tree(splitter: Splitter, compiled: CompiledMetric, max_leaves: int 
     keep = is_split & (sum_up(left, is_split & is_wanted) > 0)
     if np.count_nonzero(keep) >= max_leaves:
         # Ties go by position, as the nodes' numbers depend on the threads.
-        (keep,) = best_first(
-            [(np.where(keep, left, -1), nodes["gain"], nodes["start"].tolist())], max_leaves - 1
-        )
+        grown = np.where(keep, left, -1), nodes["gain"], nodes["start"].tolist()
+        (keep,) = best_first([grown], max_leaves - 1)
         keep &= sum_up(left, keep & is_wanted) > 0
     order, left = kept_nodes(left, keep)
     nodes = nodes.take(order)
     starts, stops = np.ascontiguousarray(nodes["start"]), np.ascontiguousarray(nodes["stop"])
+    settings, weights, _, _ = splitter.job
     structure = _FoundSplits(splitter, nodes, left).structure()
-    structure = with_short_sums(structure, splitter.table.X, rows, starts, stops, splitter.settings.is_draft)
+    structure = with_short_sums(structure, splitter.table.X, rows, starts, stops, settings.is_draft)
     saw_no_missing = (nodes["missing"] == NONE_MISSING) & (structure.kind != LEAF)
     if given := splitter.given:
         places = np.flatnonzero((left >= 0) & (nodes["kind"] == LEAF)).tolist()
         structure = replace_splits(structure, {place: given[order[place]] for place in places})
-    return tree_with_statistics(structure, compiled, rows, starts, stops, splitter.weights, saw_no_missing)
+    return tree_with_statistics(structure, compiled, rows, starts, stops, weights, saw_no_missing)
 
 
-def best_first(
-    trees: Sequence[tuple[np.ndarray, np.ndarray, Sequence[int]]], n_splits: int
-) -> list[np.ndarray]:
-    """Mark the first splits that best-first growth would take, across some trees.
-
-    Each tree is given as its nodes' left children, their gains, and the order in which ties are broken.
-    """
+def best_first(trees: Sequence[GrownTree], n_splits: int) -> list[np.ndarray]:
+    """Mark the first splits that best-first growth would take, across some trees."""
     taken = [np.zeros(len(left), bool) for left, _, _ in trees]
     frontier = sorted((-gain[0], k, ties[0], 0) for k, (left, gain, ties) in enumerate(trees) if left[0] >= 0)
     while frontier and n_splits > 0:
@@ -80,21 +77,22 @@ class _FoundSplits:
         self.threshold = np.zeros(len(left))
 
     def structure(self) -> Structure:
+        readers = {AXIS: self._axis_cuts, CATEGORY: self._category_sets, OBLIQUE: self._oblique_cuts}
+        read = ByKind("finalize_tree", readers)
         kinds = [kind for kind in np.bincount(self.kind).nonzero()[0].tolist() if kind != LEAF]
         nodes_of = {kind: np.flatnonzero(self.kind == kind) for kind in kinds}
-        terms = [found for kind, at in nodes_of.items() if (found := _READERS[kind](self, at))]
+        terms = [found for kind, at in nodes_of.items() if (found := read[kind](at))]
         missing_left = (self.feature >= 0) & (self.nodes["missing"] == MISSING_GO_LEFT)
         return structure_from_arrays(self.kind, self.left, self.feature, self.threshold, missing_left, terms)
 
-    def read_axis_cuts(self, at: np.ndarray) -> Terms | None:
+    def _axis_cuts(self, at: np.ndarray) -> Terms | None:
         table, nodes = self.table, self.nodes
         self.threshold[at] = ALL_VALUES
         cuts = at[nodes["row_above"][at] >= 0]
         feature = self.feature[cuts]
-        below, above = (
-            table.X[nodes[row][cuts], feature].astype(float) for row in ("row_below", "row_above")
-        )
-        if self.splitter.settings.is_draft:
+        below = table.X[nodes["row_below"][cuts], feature].astype(np.float64)
+        above = table.X[nodes["row_above"][cuts], feature].astype(np.float64)
+        if self.splitter.job.settings.is_draft:
             self.threshold[cuts] = middles(below, above)
         else:
             self.threshold[cuts] = readable_thresholds(below, above, table.columns.grain[feature])
@@ -107,11 +105,10 @@ class _FoundSplits:
         counts = np.clip(np.floor(self.threshold[at]), -1, last_codes[self.feature[at]]).astype(np.int64) + 1
         self.kind[at] = CATEGORY
         self.threshold[at] = 0.0
-        return Terms(
-            np.repeat(at, counts), run_indices(np.zeros_like(counts), counts), np.zeros(counts.sum())
-        )
+        codes = run_indices(np.zeros_like(counts), counts)
+        return Terms(np.repeat(at, counts), codes, np.zeros(len(codes)))
 
-    def read_category_sets(self, at: np.ndarray) -> Terms:
+    def _category_sets(self, at: np.ndarray) -> Terms:
         """The categories of a split are those of the rows that it sent left."""
         last_seen_at = np.full(max(len(column.categories) for column in self.table.schema.columns), -1)
         words = np.empty(np.minimum(self.nodes["n_left"][at], len(last_seen_at)).sum() + 1, np.int64)
@@ -119,22 +116,12 @@ class _FoundSplits:
         words = np.sort(words[: _distinct_on_left(rows, X, self.nodes, at, last_seen_at, words)])
         return Terms(words >> 32, words.astype(np.int32), np.zeros(len(words)))
 
-    def read_oblique_cuts(self, at: np.ndarray) -> Terms:
+    def _oblique_cuts(self, at: np.ndarray) -> Terms:
         """Their thresholds are set later, by `with_short_sums`."""
         state, counts = self.splitter.state, self.nodes["n_terms"][at]
         sources = run_indices(self.nodes["first_term"][at], counts)
         self.feature[at] = -1
         return Terms(np.repeat(at, counts), state.terms[sources], state.term_weights[sources])
-
-
-_READERS = ByKind(
-    "finalize_tree",
-    {
-        AXIS: _FoundSplits.read_axis_cuts,
-        CATEGORY: _FoundSplits.read_category_sets,
-        OBLIQUE: _FoundSplits.read_oblique_cuts,
-    },
-)
 
 
 @kernel

@@ -8,20 +8,20 @@ import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
 from treesmith.compiler.program import ALARM
-from treesmith.data.schema import Schema
-from treesmith.runtime.threads import ThreadPool
 from treesmith.search.finalize import finalize_tree
 from treesmith.search.subtree import grow_stacked
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.criterion import Criterion
 from treesmith.splitting.records import ONLY_DISQUALIFIED, READY, SPLIT
-from treesmith.splitting.settings import NO_LIMIT, GrowthSettings
+from treesmith.splitting.settings import NO_LIMIT, TreeJob
 from treesmith.splitting.splitter import MIN_SHARED_VALUES, Splitter
 from treesmith.tree.tree import Tree
 
 SUBTREES_PER_THREAD = 3
 MAX_REVIEWED_SPLITS = 8
 MAX_REVIEWED_ROWS = 1000  # in a node that set off no alarm
+
+Advance = Callable[[float], None]  # is told each share of a tree's likely work that gets done
 
 
 class Grower:
@@ -32,18 +32,11 @@ class Grower:
         self.compiled = compiled
         self.criterion = Criterion(table, compiled, compiled.is_symmetric)
 
-    def grow(
-        self,
-        settings: GrowthSettings,
-        weights: np.ndarray | None,
-        seed: int,
-        threads: ThreadPool,
-        is_last: bool = False,
-        advance: Callable[[float], None] = lambda share: None,
-    ) -> Tree:
-        """Grow a tree on the rows of positive weight. The last tree may use up the ranked table."""
-        size = self.root_size(weights) if settings.min_gain else 1.0
-        splitter = Splitter(self.criterion, settings, weights, seed, threads, size, may_use_up_table=is_last)
+    def grow(self, job: TreeJob, is_last: bool = False, advance: Advance = lambda share: None) -> Tree:
+        """The last tree may use up the ranked table."""
+        table, settings = self.table, job.settings
+        root_size = self.root_size(job.weights) if settings.min_gain else 1.0
+        splitter = Splitter(self.criterion, job, root_size, may_use_up_table=is_last)
         Scheduler(splitter, advance).grow()
         if splitter.nodes[0]["found"] == ONLY_DISQUALIFIED and not settings.is_subtree:
             warnings.warn(
@@ -52,8 +45,8 @@ class Grower:
                 stacklevel=2,
             )
         if revised := _revised_metric(splitter, self.compiled, is_thorough=is_last):
-            again = new_grower(self.table.X, self.table.y, self.table.schema, revised, settings, threads)
-            return again.grow(settings, weights, seed, threads, is_last)
+            table = RankedTable(table.X, table.y, table.schema, settings, revised.program, job.threads)
+            return Grower(table, revised).grow(job, is_last)
         return finalize_tree(splitter, self.compiled, settings.max_leaves)
 
     def root_size(self, weights: np.ndarray | None) -> float:
@@ -63,35 +56,20 @@ class Grower:
         return float(self.compiled.node_statistics(rows, starts, stops, left, weights).size[0])
 
 
-def new_grower(
-    X: np.ndarray,
-    y: np.ndarray,
-    schema: Schema,
-    compiled: CompiledMetric,
-    settings: GrowthSettings,
-    threads: ThreadPool,
-) -> Grower:
-    """Rank a table to suit this metric and these settings. Other growers can share its `table`."""
-    n_classes = compiled.program.layout.n_classes if compiled.program else 0
-    return Grower(RankedTable(X, y, schema, settings, n_classes, threads), compiled)
-
-
 class Scheduler:
     """Decides which nodes of a splitter's tree are split next, and by which thread."""
 
-    def __init__(self, splitter: Splitter, advance: Callable[[float], None] = lambda share: None) -> None:
-        """`advance` is told each share of the tree's likely work that gets done."""
+    def __init__(self, splitter: Splitter, advance: Advance = lambda share: None) -> None:
         self.splitter = splitter
         self.nodes = splitter.nodes
-        n_rows, n_features, n_threads = splitter.size(0), splitter.table.X.shape[1], splitter.threads.size
+        n_rows, n_threads = splitter.size(0), splitter.job.threads.size
         self._min_shared_rows = math.inf  # a smaller node is left to one thread, with all below it
         if not splitter.is_compiled:
             self._min_shared_rows = 0
         elif n_threads > 1:
-            self._min_shared_rows = max(
-                MIN_SHARED_VALUES / n_features, n_rows / (SUBTREES_PER_THREAD * n_threads)
-            )
-        self._likely_depth = depth = min(splitter.settings.max_depth, n_rows.bit_length())
+            worth_sharing = MIN_SHARED_VALUES / splitter.table.X.shape[1]
+            self._min_shared_rows = max(worth_sharing, n_rows / (SUBTREES_PER_THREAD * n_threads))
+        self._likely_depth = depth = min(splitter.job.settings.max_depth, n_rows.bit_length())
         self._advance = lambda rows_times_levels: advance(rows_times_levels / (n_rows * depth))
 
     def grow(self) -> None:
@@ -101,10 +79,10 @@ class Scheduler:
         is lowered until there are enough splits, and `finalize_tree` drops those beyond the limit.
         """
         self.splitter.find_best(0)
-        if self.splitter.settings.max_leaves == NO_LIMIT:
+        if self.splitter.job.settings.max_leaves == NO_LIMIT:
             self.expand()
             return
-        n_splits, n_nodes = self.splitter.settings.max_leaves - 1, self.splitter.state.n_nodes
+        n_splits, n_nodes = self.splitter.job.settings.max_leaves - 1, self.splitter.state.n_nodes
         while (n_lacking := n_splits - n_nodes[0] // 2) > 0 and len(ready := self._ready(0.0)):
             gains = np.sort(self.nodes["gain"][ready])[::-1]
             self.expand(max(gains[min(n_lacking // 3, len(gains) - 1)], gains[0] / 4))
@@ -123,13 +101,13 @@ class Scheduler:
                 if splitter.find_best(child) and self.nodes[child]["gain"] >= cutoff:
                     waiting.append(child)
         largest_first = sorted(subtrees, key=splitter.size)[::-1]
-        splitter.threads.map(lambda node, _: self._grow_subtree(node, cutoff), largest_first)
+        splitter.job.threads.map(lambda node, _: self._grow_subtree(node, cutoff), largest_first)
 
     def _grow_subtree(self, node: int, cutoff: float) -> None:
         splitter, memory = self.splitter, self.splitter.workspace()
         memory.scratch.stack[:2] = 1, node
         while memory.scratch.stack[0]:
-            splitter.threads.check()
+            splitter.job.threads.check()
             grow_stacked(splitter.state, memory.search, memory.scratch, cutoff)
         self._advance(splitter.size(node) * max(self._likely_depth - int(self.nodes[node]["depth"]), 0))
 
@@ -160,4 +138,4 @@ def _revised_metric(splitter: Splitter, compiled: CompiledMetric, is_thorough: b
     spread = np.geomspace(1, len(splits), MAX_REVIEWED_SPLITS).round().astype(int) - 1
     chosen = splits[np.argsort(places)[np.unique(spread)]]
     sides = [[splitter.rows(left), splitter.rows(left + 1)] for left in nodes["left"][chosen]]
-    return compiled.revised(sides, splitter.weights, bool(is_alarm.any()))
+    return compiled.revised(sides, splitter.job.weights, bool(is_alarm.any()))

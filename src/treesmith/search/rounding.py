@@ -9,10 +9,10 @@ from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.search.node_statistics import rows_by_node
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.columns.thresholds import EXACT_POWERS, middles, readable_thresholds
-from treesmith.tree.builder import keep_terms
+from treesmith.tree.builder import AnyTree, keep_terms
 from treesmith.tree.predict import flat_rows
 from treesmith.tree.predict_kernels import Rows
-from treesmith.tree.tree import ALL_VALUES, AXIS, OBLIQUE, Structure, Tree
+from treesmith.tree.tree import ALL_VALUES, AXIS, OBLIQUE, Tree
 
 MAX_DIGITS = 15
 MIN_GAP = 1e-11  # relative to the terms: well above rounding, so a database's sum falls on the same side
@@ -46,19 +46,12 @@ def rounded_draft(draft: Tree, table: RankedTable, weights: np.ndarray | None) -
     rounded = readable_thresholds(below, above, table.columns.grain[draft.feature[nodes]])
     threshold = draft.threshold.copy()
     threshold[nodes] = np.where(np.isfinite(above - below), rounded, threshold[nodes])
-    return replace(
-        draft, **with_short_sums(replace(draft, threshold=threshold), table.X, rows, starts, stops).routing
-    )
+    return with_short_sums(replace(draft, threshold=threshold), table.X, rows, starts, stops, False)
 
 
 def with_short_sums(
-    tree: Structure,
-    X: np.ndarray,
-    rows: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    is_draft: bool = False,
-) -> Structure:
+    tree: AnyTree, X: np.ndarray, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray, is_draft: bool
+) -> AnyTree:
     """Set the oblique splits' thresholds. Unless `is_draft`, round their weights and drop idle terms."""
     nodes = np.flatnonzero(tree.kind == OBLIQUE)
     if not len(nodes):
@@ -69,9 +62,8 @@ def with_short_sums(
     splits, gaps = _ObliqueSplits(rows, *spans, *term_spans, tree.terms, weights), np.empty((2, len(nodes)))
     _shorten_all(flat_rows(X), splits, tree.term_weights, np.empty((2, len(rows))), is_draft, gaps)
     below, above = gaps
-    threshold[nodes] = (
-        middles(below, above) if is_draft else readable_thresholds(below, above, np.zeros(len(nodes)))
-    )
+    no_grain = np.zeros(len(nodes))
+    threshold[nodes] = middles(below, above) if is_draft else readable_thresholds(below, above, no_grain)
     is_kept = (weights != 0) | np.repeat(tree.kind != OBLIQUE, tree.n_terms)
     return keep_terms(replace(tree, threshold=threshold, term_weights=weights), is_kept)
 

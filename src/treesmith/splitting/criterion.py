@@ -2,11 +2,14 @@
 
 import threading
 
+import numpy as np
+
 from treesmith.compiler.compiled import CompiledMetric
 from treesmith.compiler.program import EMPTY_PROGRAM, Program
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.state import PackedProgram
 from treesmith.splitting.statistics.packing import pack_program
+from treesmith.splitting.statistics.wide_range import has_wide_range
 from treesmith.splitting.workspace import Workspace
 
 
@@ -29,6 +32,9 @@ class Criterion:
             packed = pack_program(program, table.y, table.schema.classes is None, self._is_symmetric, is_wide)
             self._packed.setdefault(is_wide, packed)
         return self._packed[is_wide]
+
+    def needs_wide_sums(self, weights: np.ndarray | None) -> bool:
+        return has_wide_range(self.packed(False), weights)
 
     def workspace(self, is_wide: bool) -> Workspace:
         """The calling thread's memory."""

@@ -10,14 +10,14 @@ import numpy as np
 
 from treesmith.compiler.compiled import Additivity, CompiledMetric, nudged_copies
 from treesmith.metrics.impurity import Gini, MeanSquaredError
-from treesmith.runtime.threads import ThreadPool
 from treesmith.splitting import records
 from treesmith.splitting.categorical import category_shrinkage
-from treesmith.splitting.columns.ranking import bins_of
+from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.node_search import TIE_TOLERANCE, may_split
 from treesmith.splitting.oblique.direction import fit_direction, oblique_shrinkage
 from treesmith.splitting.oblique.state import ObliqueScratch
 from treesmith.splitting.records import CATEGORICAL, NO_FEATURE
+from treesmith.splitting.settings import TreeJob
 from treesmith.splitting.state import TreeState
 from treesmith.splitting.workspace import Workspace
 from treesmith.tree.splits import oblique_sum
@@ -43,19 +43,18 @@ class PythonBackend(NamedTuple):
     """Scores cuts by calling `compute_delta`, in one thread."""
 
     state: TreeState
-    X: np.ndarray
+    table: RankedTable
     metric: CompiledMetric
-    weights: np.ndarray | None
-    threads: ThreadPool
+    job: TreeJob
     workspace: Workspace
 
     def mark_best(self, node: int) -> None:
         record, limits = self.state.nodes[node], self.state.limits
         if not may_split(self.state, record):
             return
-        search, features = _PythonNodeSearch(self, node), np.arange(self.X.shape[1])
+        search, features = _PythonNodeSearch(self, node), np.arange(self.table.X.shape[1])
         if limits.max_features < len(features):  # each node has a stream of its own, named by its positions
-            np.random.default_rng([self.state.seed, record["start"], record["stop"]]).shuffle(features)
+            np.random.default_rng([self.job.seed, record["start"], record["stop"]]).shuffle(features)
         candidates: list[Candidate] = []
         for place, feature in enumerate(features.tolist()):
             if place >= limits.max_features and candidates:
@@ -65,9 +64,8 @@ class PythonBackend(NamedTuple):
             return
         record["found"] = records.FOUND
         if (work := self.workspace.oblique_scratch) is not None:
-            candidates += search.oblique_cuts(
-                work, max(candidates, key=lambda cut: cut.delta * cut.shrinkage)
-            )
+            best = max(candidates, key=lambda cut: cut.delta * cut.shrinkage)
+            candidates += search.oblique_cuts(work, best)
         if chosen := search.choose(candidates):
             search.mark(*chosen)
 
@@ -85,30 +83,30 @@ class _PythonNodeSearch:
     """The cuts of one node. The metric receives each row as often as its weight."""
 
     def __init__(self, backend: PythonBackend, node: int) -> None:
-        self.state, self.X, self.metric, weights, self.threads, _ = backend
+        self.state, self.table, self.metric, self.job, _ = backend
         self.node = self.state.nodes[node]
         self.rows = self.state.rows[self.node["start"] : self.node["stop"]]
         self.y = self.state.program.y[self.rows]
-        self.data, self.repeats = self.metric.rows_data(self.rows, weights)
+        self.data, self.repeats = self.metric.rows_data(self.rows, self.job.weights)
 
     def feature_cuts(self, feature: int) -> list[Candidate]:
         if self.state.columns.layouts[feature] == CATEGORICAL:
             return list(self._category_cuts(feature))
-        return self._numeric_cuts(feature, self.X[self.rows, feature])
+        return self._numeric_cuts(feature, self.table.X[self.rows, feature])
 
     def oblique_cuts(self, work: ObliqueScratch, best: Candidate) -> list[Candidate]:
         """With no formula to take a gradient of, rows prefer the side whose metric data is like theirs."""
-        data, goes_right = self._table(), best.goes_right()
+        data, goes_right = self._data_table(), best.goes_right()
         data = (data - data.mean(axis=0)) / np.where(np.ptp(data, axis=0), data.std(axis=0), 1)
         left, right = data[~goes_right].mean(axis=0), data[goes_right].mean(axis=0)
-        sample = _evenly_spaced(np.arange(len(data)), work.oblique.max_rows)
+        sample = _evenly_spaced(np.arange(len(data)), work.oblique.effort.max_rows)
         work.sample[: len(sample)] = self.rows[sample]
         work.preferences[: len(sample)] = (data[sample] - (left + right) / 2) @ (left - right)
         work.pool[:] = np.arange(len(work.pool))
         if not (n_terms := fit_direction(work, len(sample), 0, True)):
             return []
         features, weights = work.oblique.features[work.terms[:n_terms]], work.weights[:n_terms]
-        sums = oblique_sum(self.X[np.ix_(self.rows, features)], range(n_terms), weights)
+        sums = oblique_sum(self.table.X[np.ix_(self.rows, features)], range(n_terms), weights)
         shrinkage, missing = oblique_shrinkage(work, len(sample), len(data), n_terms), np.isnan(sums)
         return [
             cut._replace(shrinkage=shrinkage, terms=(features, weights))
@@ -151,7 +149,7 @@ class _PythonNodeSearch:
             state.terms[first : first + count], state.term_weights[first : first + count] = cut.terms
             state.n_terms[0] += count
             return
-        values = self.X[self.rows, cut.feature]
+        values = self.table.X[self.rows, cut.feature]
         missing = np.isnan(values)
         node["kind"] = CATEGORY if state.columns.layouts[cut.feature] == CATEGORICAL else AXIS
         side = records.MISSING_GO_RIGHT if goes_right[missing].all() else records.MISSING_GO_LEFT
@@ -166,7 +164,7 @@ class _PythonNodeSearch:
         self, feature: int, goes_right: Callable[[], np.ndarray], shrinkage: float = 1.0
     ) -> Iterator[Candidate]:
         """Yield the cut, scored, unless it is disqualified."""
-        self.threads.check()
+        self.job.threads.check()
         limits, split = self.state.limits, goes_right()
         n_right = int(np.count_nonzero(split))
         if min(n_right, len(split) - n_right) < limits.min_leaf_rows:
@@ -210,7 +208,7 @@ class _PythonNodeSearch:
         return [found[key] for key in sorted(found)]
 
     def _category_cuts(self, feature: int) -> Iterator[Candidate]:
-        bins = bins_of(self.state.columns, feature)[self.rows]
+        bins = self.table.bins(feature)[self.rows]
         _, groups, sizes = np.unique(bins, return_inverse=True, return_counts=True)
         has_many = self.state.columns.rare_bin[feature] >= 0
         weights = np.bincount(groups, self.repeats)
@@ -222,12 +220,11 @@ class _PythonNodeSearch:
 
     def _orderings(self, groups: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
         """Cuts of the categories, ordered by the shrunken mean of each column of the metric's data."""
-        for column in self._table()[:, :MAX_ORDERINGS].T if len(sizes) > 1 else ():
+        for column in self._data_table()[:, :MAX_ORDERINGS].T if len(sizes) > 1 else ():
             centred = column - column.mean()
             sums = np.bincount(groups, centred)
-            shrinkage = category_shrinkage(
-                centred @ centred, (sums**2 / sizes).sum(), len(groups), len(sizes)
-            )
+            between = (sums**2 / sizes).sum()
+            shrinkage = category_shrinkage(centred @ centred, between, len(groups), len(sizes))
             keys = sums / (sizes + (1 - shrinkage) / shrinkage * sizes.mean())
             for cut in _evenly_spaced(np.unique(keys)[:-1], COARSE_CUTS):
                 yield keys > cut, shrinkage
@@ -242,19 +239,16 @@ class _PythonNodeSearch:
         """The cut that lowers y's ordinary impurity most."""
         impurity = MeanSquaredError() if self.state.program.is_regression else Gini()
         y = self._repeated(self.y)[:, None]
-        falls = np.array(
-            [
-                impurity.compute_delta(self._repeated(cut.goes_right()), y) * cut.shrinkage
-                for cut in candidates
-            ]
-        )
+        splits = (self._repeated(cut.goes_right()) for cut in candidates)
+        falls = np.array([impurity.compute_delta(split, y) for split in splits])
+        falls *= [cut.shrinkage for cut in candidates]
         return candidates[np.argmax(falls >= falls.max() - TIE_TOLERANCE * impurity.compute_metric(y))]
 
     def _predictions(self, split: np.ndarray) -> list[float]:
         y = self._repeated(self.y)
         return [self.metric.monotone_prediction(self.data[side], y[side]) for side in (~split, split)]
 
-    def _table(self) -> np.ndarray:
+    def _data_table(self) -> np.ndarray:
         """The node's metric data as a table of floats, with each row once."""
         return np.asarray(self.metric.data[self.rows], np.float64).reshape(len(self.rows), -1)
 

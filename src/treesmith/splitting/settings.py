@@ -1,8 +1,11 @@
-"""What a user may ask of a tree's growth, as plain numbers."""
+"""What is asked of one tree's growth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from treesmith.runtime.threads import ThreadPool
 
 NO_LIMIT = 2**31 - 1
 
@@ -24,3 +27,15 @@ class GrowthSettings:
     is_draft: bool = False  # thresholds are left at the exact middle of their gaps, and weights unrounded
     in_forest: bool = False  # a forest gains more from quick and varied directions than from the best
     is_subtree: bool = False  # it continues another tree's leaf, so being unable to split is unremarkable
+
+
+class TreeJob(NamedTuple):
+    """One tree to grow, on the rows of positive weight. Every step of its search is given this."""
+
+    settings: GrowthSettings
+    weights: np.ndarray | None
+    seed: int
+    threads: ThreadPool
+
+    def with_settings(self, **changes: Any) -> "TreeJob":
+        return self._replace(settings=replace(self.settings, **changes))

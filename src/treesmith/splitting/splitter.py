@@ -13,10 +13,9 @@ from treesmith.splitting.node_search import begin_search, end_search, may_split,
 from treesmith.splitting.partition import mark_sides, sample_columns, split_columns, split_rows
 from treesmith.splitting.python_metric import PythonBackend
 from treesmith.splitting.records import CLOSED, ENTRY_SHIFT, FOUND, READY
-from treesmith.splitting.settings import GrowthSettings
-from treesmith.splitting.state import Limits, Scratch, TreeState
-from treesmith.splitting.statistics.wide_range import needs_wide_sums
-from treesmith.splitting.workspace import Workspace
+from treesmith.splitting.settings import TreeJob
+from treesmith.splitting.state import Scratch, TreeState
+from treesmith.splitting.workspace import TreeArrays, Workspace
 from treesmith.tree.splits import AxisCut, CategorySet, SplitRule
 from treesmith.tree.tree import LEAF
 
@@ -48,45 +47,33 @@ class Splitter:
     def __init__(
         self,
         criterion: Criterion,
-        settings: GrowthSettings,
-        weights: np.ndarray | None,
-        seed: int,
-        threads: ThreadPool,
+        job: TreeJob,
         root_size: float = 1.0,
-        *,
         may_use_up_table: bool = False,
         same_tree_as: "Splitter | None" = None,
     ) -> None:
-        """`root_size` is the unit of `settings.min_gain`.
+        """`root_size` is the unit of the settings' `min_gain`.
 
         The last tree of a table may use it up, which spares a copy. `same_tree_as` gives another splitter's
         tree a second criterion, so that either can search any node.
         """
         self.table = criterion.table
-        self.settings = settings
-        self.weights = weights
-        self.threads = threads
+        self.job = job
         self.given: dict[int, SplitRule] = same_tree_as.given if same_tree_as else {}
-        self.is_wide: bool = (
-            same_tree_as.is_wide if same_tree_as else needs_wide_sums(criterion.packed(False), weights)
-        )
+        self.is_wide: bool = same_tree_as.is_wide if same_tree_as else criterion.needs_wide_sums(job.weights)
+        self.is_compiled = criterion.python_metric is None
         self.workspace = partial(criterion.workspace, self.is_wide)
-        self._share = partial(_share_features, threads, self.workspace)
+        self._share = partial(_share_features, job.threads, self.workspace)
         memory = self.workspace()
-        in_place = may_use_up_table and (weights is None or bool(weights.all()))
-        self._tree: dict[str, np.ndarray] = (
-            same_tree_as._tree if same_tree_as else memory.new_tree(settings.max_depth, weights, in_place)
-        )
-        self.state = memory.new_state(self._tree, self._limits(root_size), weights, seed)
+        in_place = may_use_up_table and (job.weights is None or bool(job.weights.all()))
+        self._tree: TreeArrays = same_tree_as._tree if same_tree_as else memory.new_tree(job, in_place)
+        self.state = memory.new_state(self._tree, job, root_size)
         self.nodes = self.state.nodes
         if not (in_place or same_tree_as):
             self._copy_entries()
-        self.is_compiled = criterion.python_metric is None
-        self._backend: SplitBackend = (
-            CompiledBackend(self.state, threads, self.workspace)
-            if criterion.python_metric is None
-            else PythonBackend(self.state, self.table.X, criterion.python_metric, weights, threads, memory)
-        )
+        self._backend: SplitBackend = CompiledBackend(self.state, job.threads, self.workspace)
+        if criterion.python_metric is not None:
+            self._backend = PythonBackend(self.state, self.table, criterion.python_metric, job, memory)
 
     def find_best(self, node: int) -> bool:
         """Search a node. Returns whether a split is worth taking; `apply` then takes it."""
@@ -95,20 +82,16 @@ class Splitter:
         self._backend.mark_best(node)
         return record["status"] == READY
 
-    def best_per_feature(self, node: int, features: Iterable[int]) -> list[FeatureSplit | None]:
-        """Each feature's best split, even if it gains nothing or loses; None where no cut is allowed."""
-        results: list[FeatureSplit | None] = []
-        for feature in features:
-            if may_split(self.state, self.nodes[node]) and (
-                found := self._backend.mark_best_of(node, feature)
-            ):
+    def best_per_feature(self, node: int, features: Iterable[int]) -> list[FeatureSplit]:
+        """The best split of each of these features that allows one, even if it gains nothing or loses."""
+        splits = []
+        for feature in features if may_split(self.state, self.nodes[node]) else ():
+            if scores := self._backend.mark_best_of(node, feature):
                 goes_right, values = self.goes_right(node) != 0, self.table.X[self.rows(node), feature]
                 split = split_between(feature, self.table.schema.columns[feature], values, goes_right)
-                results.append(FeatureSplit(split, goes_right, *found))
-            else:
-                results.append(None)
+                splits.append(FeatureSplit(split, goes_right, *scores))
         self.nodes[node]["status"] = CLOSED
-        return results
+        return splits
 
     def apply(self, node: int, split: SplitRule | None = None, goes_right: np.ndarray | None = None) -> int:
         """Split a node by this split, or by the one that `find_best` found, and return its left child.
@@ -138,20 +121,6 @@ class Splitter:
 
     def size(self, node: int) -> int:
         return int(self.nodes[node]["stop"] - self.nodes[node]["start"])
-
-    def _limits(self, root_size: float) -> Limits:
-        settings = self.settings
-        total_weight = len(self.table.X) if self.weights is None else float(self.weights.sum())
-        return Limits(
-            max_depth=settings.max_depth,
-            min_rows_to_split=max(settings.min_rows_to_split, 2 * settings.min_leaf_rows),
-            min_leaf_rows=settings.min_leaf_rows,
-            min_leaf_weight=settings.min_leaf_share * total_weight,
-            min_gain=settings.min_gain * root_size,
-            takes_zero_gain=not (settings.requires_gain or settings.min_gain * root_size > 0),
-            max_features=settings.max_features,
-            monotone=settings.monotone,
-        )
 
     def _copy_entries(self) -> None:
         state, n_rows = self.state, len(self.state.rows)

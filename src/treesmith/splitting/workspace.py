@@ -20,11 +20,14 @@ from treesmith.splitting.oblique.search import search_oblique
 from treesmith.splitting.oblique.state import ObliqueScratch, new_oblique_scratch
 from treesmith.splitting.partition import ENTRY_BATCH
 from treesmith.splitting.records import CATEGORICAL, CONTEXT, CUT, NODE, PADDING, PRESORTED
+from treesmith.splitting.settings import TreeJob
 from treesmith.splitting.state import Kernels, Limits, NodeSearch, PackedProgram, Scratch, TreeState
 from treesmith.splitting.statistics.classes import add_up_classes, add_up_wide_classes, load_classes
 from treesmith.splitting.statistics.packing import are_whole
 
 MAX_STACK = 64  # the smaller child is grown first, so the stack holds at most log2(rows) nodes
+
+TreeArrays = dict[str, np.ndarray]  # the fields of a TreeState that are the tree itself
 
 
 class Workspace:
@@ -39,12 +42,9 @@ class Workspace:
         self.search = self.new_search(len(table.columns.layouts))
         self.scratch = self._new_scratch()
 
-    def new_tree(self, max_depth: int, weights: np.ndarray | None, in_place: bool) -> dict[str, np.ndarray]:
-        """The part of a `TreeState` that is the tree itself: a root with the rows of positive weight.
-
-        If `in_place`, it will reorder the ranked columns' own entries. Otherwise its entries are not yet set.
-        """
-        columns = self.columns
+    def new_tree(self, job: TreeJob, in_place: bool) -> TreeArrays:
+        """A lone root. If `in_place`, it takes over the table's entries; otherwise its own are not set."""
+        columns, weights = self.columns, job.weights
         rows = np.arange(columns.n_rows, dtype=np.int32) if weights is None else np.flatnonzero(weights > 0)
         n_rows = len(rows)
         is_sorted = (columns.layouts == PRESORTED) & (self.program.layout.n_columns > 0)
@@ -54,7 +54,7 @@ class Workspace:
         else:
             entries = self._empty("entries", np.uint32, int(is_sorted.sum()), n_rows + PADDING)
             entries_of = np.cumsum(is_sorted) - 1
-        nodes = self._empty("nodes", NODE, min(2 * n_rows, 2 ** min(max_depth + 1, 32)))
+        nodes = self._empty("nodes", NODE, min(2 * n_rows, 2 ** min(job.settings.max_depth + 1, 32)))
         nodes[:1] = 0
         nodes[0]["stop"] = n_rows
         nodes[0]["low"], nodes[0]["high"] = -np.inf, np.inf
@@ -73,12 +73,21 @@ class Workspace:
             "n_terms": np.zeros(1, np.int64),
         }
 
-    def new_state(
-        self, tree: dict[str, np.ndarray], limits: Limits, weights: np.ndarray | None, seed: int
-    ) -> TreeState:
+    def new_state(self, tree: TreeArrays, job: TreeJob, root_size: float) -> TreeState:
         """The state in which to search this tree's nodes with this workspace's program."""
+        settings, weights, seed, _ = job
         program, n_rows = self.program, len(tree["rows"])
-        total_weight = n_rows if weights is None else weights.sum() if are_whole(weights) else np.inf
+        total_weight = n_rows if weights is None else float(weights.sum())
+        limits = Limits(
+            max_depth=settings.max_depth,
+            min_rows_to_split=max(settings.min_rows_to_split, 2 * settings.min_leaf_rows),
+            min_leaf_rows=settings.min_leaf_rows,
+            min_leaf_weight=settings.min_leaf_share * total_weight,
+            min_gain=settings.min_gain * root_size,
+            takes_zero_gain=not (settings.requires_gain or settings.min_gain * root_size > 0),
+            max_features=settings.max_features,
+            monotone=settings.monotone,
+        )
         has_categories, has_oblique = bool(self._is_categorical.any()), self.oblique_scratch is not None
         kernels = _NO_KERNELS
         if program.layout.n_columns:
@@ -89,7 +98,7 @@ class Workspace:
             limits=limits,
             kernels=kernels,
             seed=seed,
-            is_exact=bool(program.largest_whole * total_weight < 2**52),
+            is_exact=program.largest_whole * total_weight < 2**52 and (weights is None or are_whole(weights)),
             weights=np.empty(0) if weights is None else weights,
             values=self._empty("values", np.complex128, len(program.values), n_rows),
             classes=self._empty("classes", np.int32, n_rows),

@@ -1,19 +1,17 @@
 """Two ways to improve a tree by growing it again from the root: alternating optimisation, and raising."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.runtime.threads import ThreadPool
 from treesmith.search.finalize import finalize_tree
 from treesmith.search.greedy import Grower, Scheduler
 from treesmith.search.refine.payoffs import Payoffs
 from treesmith.search.refine.preferences import descend, fill_preferences, find_sides, sum_right
 from treesmith.splitting.criterion import Criterion
 from treesmith.splitting.records import EPSILON
-from treesmith.splitting.settings import GrowthSettings
+from treesmith.splitting.settings import TreeJob
 from treesmith.splitting.splitter import Splitter
 from treesmith.splitting.statistics.packing import slot_values
 from treesmith.tree.builder import swap_subtrees
@@ -23,6 +21,7 @@ from treesmith.tree.splits import split_at
 from treesmith.tree.tree import AXIS, Tree
 
 MIN_RELATIVE_RISE = 1e-12  # a smaller improvement may be rounding
+NO_SOURCE = -1
 
 
 class _Step(NamedTuple):
@@ -33,23 +32,13 @@ class _Step(NamedTuple):
     kept: int | None = None  # the old node whose split to apply; None for the split that was just found
 
 
-_NO_SOURCE = -1
-
-
 class _Regrowth:
     """Grows one new tree from an old one. Each new node has a *source*: the old node that it stands for."""
 
-    def __init__(
-        self,
-        grower: Grower,
-        settings: GrowthSettings,
-        weights: np.ndarray | None,
-        seed: int,
-        threads: ThreadPool,
-    ) -> None:
+    def __init__(self, grower: Grower, job: TreeJob) -> None:
         self.compiled = grower.compiled
-        self.settings = replace(settings, min_gain=0.0, requires_gain=True)
-        self.splitter = Splitter(grower.criterion, self.settings, weights, seed, threads)
+        self.job = job.with_settings(min_gain=0.0, requires_gain=True)
+        self.splitter = Splitter(grower.criterion, self.job)
         self.X = flat_rows(grower.table.X)
         # For each row of a node: its side of the old split, and its leaf in the left and the right subtree.
         self.places = np.empty((3, self.splitter.size(0)), np.uint32)
@@ -60,7 +49,7 @@ class _Regrowth:
         splitter, waiting = self.splitter, [(0, 0)]
         while waiting:
             node, source = waiting.pop()
-            splitter.threads.check()
+            self.job.threads.check()
             if (step := self._decide(node, source)) is None:
                 continue
             if step.kept is None:
@@ -99,32 +88,27 @@ class AlternatingPass(_Regrowth):
         self, old: Tree, predictor: Predictor, payoffs: Payoffs, preference: Criterion, may_add_splits: bool
     ) -> Tree:
         """If it `may_add_splits`, the true metric judges those, and also the splits just above the leaves."""
-        main, unordered = (
-            self.splitter,
-            replace(self.settings, monotone=np.zeros_like(self.settings.monotone)),
-        )
-        self.by_preference = Splitter(
-            preference, unordered, main.weights, main.state.seed, main.threads, same_tree_as=main
-        )
+        unordered = self.job.with_settings(monotone=np.zeros_like(self.job.settings.monotone))
+        self.by_preference = Splitter(preference, unordered, same_tree_as=self.splitter)
         program = self.by_preference.state.program
         self.preferences = slot_values(program.values, program.layout.n_parts)  # the column after the ones
         self.payoffs = payoffs
         self.may_add_splits = may_add_splits
         self.heights, self.is_uniform = _heights_and_uniformity(old, payoffs.gradients)
-        self.spare_leaves = self.settings.max_leaves - old.n_leaves
+        self.spare_leaves = self.job.settings.max_leaves - old.n_leaves
         self._regrow(old, predictor)
         return finalize_tree(self.splitter, self.compiled)
 
     def _decide(self, node: int, source: int) -> _Step | None:
         if self.splitter.size(node) < self.splitter.state.limits.min_rows_to_split:
             return None
-        height = 0 if source == _NO_SOURCE else self.heights[source]
+        height = 0 if source == NO_SOURCE else self.heights[source]
         if height > (1 if self.may_add_splits else 0):
             return self._choose_by_preference(node, source)
         if self.may_add_splits and (height or self.spare_leaves > 0) and self.splitter.find_best(node):
             if not height:
                 self.spare_leaves -= 1
-            return _Step(_NO_SOURCE, _NO_SOURCE)
+            return _Step(NO_SOURCE, NO_SOURCE)
         return self._keep(source) if height and self._try_old_split(node, source) else None
 
     def _choose_by_preference(self, node: int, source: int) -> _Step | None:
@@ -158,9 +142,9 @@ class AlternatingPass(_Regrowth):
     def _is_in_order(self, node: int) -> bool:
         """A cut across which y runs against a monotone column's direction would be clipped away."""
         splitter, record = self.splitter, self.splitter.nodes[node]
-        if record["kind"] != AXIS or not (direction := self.settings.monotone[record["feature"]]):
+        if record["kind"] != AXIS or not (direction := self.job.settings.monotone[record["feature"]]):
             return True
-        rows, goes_right, weights = splitter.rows(node), splitter.goes_right(node), splitter.weights
+        rows, goes_right, weights = splitter.rows(node), splitter.goes_right(node), self.job.weights
         left, right = (
             np.average(splitter.table.y[side], weights=None if weights is None else weights[side])
             for side in (rows[goes_right == 0], rows[goes_right == 1])
@@ -198,9 +182,8 @@ class SubtreeRaising(_Regrowth):
             return None
         if depth == self.level and self.old.left[source] >= 0:
             source = int(self.old.left[source]) + self.side
-        return (
-            self._keep(source) if self.old.left[source] >= 0 and self._try_old_split(node, source) else None
-        )
+        has_split = self.old.left[source] >= 0 and self._try_old_split(node, source)
+        return self._keep(source) if has_split else None
 
 
 def _heights_and_uniformity(tree: Tree, gradients: np.ndarray) -> tuple[list[int], list[bool]]:

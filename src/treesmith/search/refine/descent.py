@@ -71,14 +71,12 @@ def run_epoch(
             length = _spread(routes, X, gates, visits, row)
             _weigh(payoffs, visits, length, row, regret * temperature)
             for place in range(length):
-                node, to_right = visits.nodes[place], visits.to_right[place]
+                node, child, to_right = visits.nodes[place], visits.first_child[place], visits.to_right[place]
                 stake = stakes[row] * visits.reach[place] / visits.worth[0]
-                if visits.first_child[place] < 0:
+                if child < 0:
                     _add_row(payoffs, row, stake * visits.worth[place], sums[node])
                 elif 0 < to_right < 1:
-                    rise = (
-                        visits.worth[visits.first_child[place] + 1] - visits.worth[visits.first_child[place]]
-                    )
+                    rise = visits.worth[child + 1] - visits.worth[child]
                     _add_gradient(X, gates, node, row, temperature * stake * to_right * (1 - to_right) * rise)
         _step(gates, rate, decay * batch)
 

@@ -1,17 +1,15 @@
 """Find a better tree than greedy growth does: choose a start, and improve it while that pays."""
 
 import itertools
-from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from treesmith.compiler.compiled import compile_metric
+from treesmith.compiler.program import Program
 from treesmith.metrics.impurity import Entropy
 from treesmith.metrics.resolved import resolve_metric
-from treesmith.runtime.threads import ThreadPool
 from treesmith.search.finalize import finalize_tree
-from treesmith.search.greedy import Grower, Scheduler
+from treesmith.search.greedy import Advance, Grower, Scheduler
 from treesmith.search.node_statistics import refit
 from treesmith.search.refine.alternating import AlternatingPass, SubtreeRaising
 from treesmith.search.refine.payoffs import FormulaGradients, Payoffs, TableGradients, node_sums
@@ -19,7 +17,7 @@ from treesmith.search.refine.softening import soften
 from treesmith.search.refine.surrogates import advantages, preference_program, smooth_payoff_program
 from treesmith.search.rounding import rounded_draft
 from treesmith.splitting.criterion import Criterion
-from treesmith.splitting.settings import NO_LIMIT, GrowthSettings
+from treesmith.splitting.settings import NO_LIMIT, GrowthSettings, TreeJob
 from treesmith.splitting.splitter import Splitter
 from treesmith.tree.monotone import clipped, is_monotone
 from treesmith.tree.predict import Predictor
@@ -32,125 +30,105 @@ MIN_PASS_RISE = 0.01  # a pass that adds less than this share to the tree's gain
 SMOOTH_LEAF_FACTOR = 3  # many splits of the smooth start change no decision, so it may have more leaves
 
 
-def grow_refined(
-    grower: Grower,
-    settings: GrowthSettings,
-    payoff_table: np.ndarray | None,
-    weights: np.ndarray | None,
-    seed: int,
-    threads: ThreadPool,
-    advance: Callable[[float], None],
-) -> Tree:
+def grow_refined(grower: Grower, job: TreeJob, payoff_table: np.ndarray | None, advance: Advance) -> Tree:
     """A tree that does at least as well as the greedy one on these rows. The metric must be additive.
 
     `payoff_table` is what each decision earns on each row, if the metric is known to be such a table.
     """
-    settings = replace(settings, is_draft=grower.table.oblique is not None)
-    greedy = grower.grow(settings, weights, seed, threads, advance=advance)
+    is_draft = grower.table.oblique is not None
+    job = job.with_settings(is_draft=is_draft)
+    greedy = grower.grow(job, advance=advance)
     if not grower.compiled.is_compiled:  # the greedy tree showed the formula to be wrong
         return greedy
-    tree = _Refiner(grower, settings, payoff_table, weights, seed, threads).refine(greedy)
-    return rounded_draft(tree, grower.table, weights) if settings.is_draft else tree
+    tree = _Refiner(grower, job, payoff_table).refine(greedy)
+    return rounded_draft(tree, grower.table, job.weights) if is_draft else tree
 
 
 class _Refiner:
     """The local search for one tree."""
 
-    def __init__(
-        self,
-        grower: Grower,
-        settings: GrowthSettings,
-        payoff_table: np.ndarray | None,
-        weights: np.ndarray | None,
-        seed: int,
-        threads: ThreadPool,
-    ) -> None:
+    def __init__(self, grower: Grower, job: TreeJob, payoff_table: np.ndarray | None) -> None:
         self.grower = grower
         self.table = grower.table
-        self.settings = settings
+        self.job = job
         self.payoff_table = payoff_table
-        self.weights = weights
-        self.seed = seed
-        self.threads = threads
         self.gradients = FormulaGradients(grower) if payoff_table is None else TableGradients(payoff_table)
-        self.preference = Criterion(
-            self.table, preference_program(len(self.table.X)), grower.compiled.is_symmetric
-        )
+        self.preference = self._criterion(preference_program(len(self.table.X)))
 
     def refine(self, greedy: Tree) -> Tree:
-        payoffs = self.payoff_table
+        job, payoffs = self.job, self.payoff_table
         if isinstance(self.gradients, FormulaGradients):  # a formula may turn out to be a table of payoffs
-            leaves = Predictor([greedy]).leaves(self.table.X, self.threads.size)[:, 0]
-            if (
-                payoffs := self.gradients.payoff_table(greedy, leaves, self.table.y, self.weights)
-            ) is not None:
+            leaves = Predictor([greedy]).leaves(self.table.X, job.threads.size)[:, 0]
+            payoffs = self.gradients.payoff_table(greedy, leaves, self.table.y, job.weights)
+            if payoffs is not None:
                 self.gradients = TableGradients(payoffs)
         if payoffs is not None and (stakes := advantages(payoffs)).shape[1] > 1:
-            n_rows = len(self.table.X) if self.weights is None else np.count_nonzero(self.weights)
-            leaf_rows = max(self.settings.min_leaf_rows, int(min(n_rows**0.5 / 2, n_rows / 100)))
-            cautious = replace(self.settings, min_leaf_rows=leaf_rows)
+            n_rows = len(self.table.X) if job.weights is None else np.count_nonzero(job.weights)
+            leaf_rows = max(job.settings.min_leaf_rows, int(min(n_rows**0.5 / 2, n_rows / 100)))
+            cautious = job.with_settings(min_leaf_rows=leaf_rows)
             tree = self._smooth_start(stakes, cautious)
             # New splits and tiny leaves fit single costly rows, so each is allowed only if the tree still
             # falls short of the greedy one.
-            for stage in itertools.product((cautious, self.settings), (False, True)):
+            for stage in itertools.product((cautious, job), (False, True)):
                 tree = self._climb(self._softened(self._alternate(tree, *stage)), *stage)
                 if self._objective(tree) >= self._objective(greedy):
                     return tree
         tree = self._balanced_start(greedy)
-        tree = self._softened(tree) if self.table.oblique else self._raised(tree)
-        return self._climb(tree, self.settings, True)
+        return self._climb(self._softened(tree) if self.table.oblique else self._raised(tree), job, True)
+
+    def _criterion(self, program: Program) -> Criterion:
+        """The sides of its cuts may be swapped only if the true metric allows that."""
+        return Criterion(self.table, program, self.grower.compiled.is_symmetric)
 
     def _objective(self, tree: Tree) -> float:
         """The tree's total gain, less what making it monotone will lose."""
-        gain = float(tree.gain.sum())
-        if is_monotone(tree, self.settings.monotone):
+        gain, directions = float(tree.gain.sum()), self.job.settings.monotone
+        if is_monotone(tree, directions):
             return gain
         if self.payoff_table is None:
             return -np.inf
         leaves = np.flatnonzero(tree.left < 0)
-        decisions = clipped(tree, self.settings.monotone).scores[leaves].argmax(axis=1)
+        decisions = clipped(tree, directions).scores[leaves].argmax(axis=1)
         return gain - tree.weight[leaves] @ (tree.scores[leaves].max(axis=1) - tree.scores[leaves, decisions])
 
-    def _smooth_start(self, stakes: np.ndarray, settings: GrowthSettings) -> Tree:
+    def _smooth_start(self, stakes: np.ndarray, job: TreeJob) -> Tree:
         """A tree grown on a smooth surrogate for the payoffs, with the statistics of the true metric."""
-        program = smooth_payoff_program(stakes, is_monotone=bool(settings.monotone.any()))
-        criterion = Criterion(self.table, program, self.grower.compiled.is_symmetric)
-        settings = replace(settings, min_gain=0.0, requires_gain=True)
-        roomy = replace(settings, max_leaves=min(SMOOTH_LEAF_FACTOR * settings.max_leaves, NO_LIMIT))
-        splitter = Splitter(criterion, roomy, self.weights, self.seed, self.threads)
+        criterion = self._criterion(smooth_payoff_program(stakes, bool(job.settings.monotone.any())))
+        job = job.with_settings(min_gain=0.0, requires_gain=True)
+        max_leaves = min(SMOOTH_LEAF_FACTOR * job.settings.max_leaves, NO_LIMIT)
+        splitter = Splitter(criterion, job.with_settings(max_leaves=max_leaves))
         Scheduler(splitter).grow()
-        return self._within_size(finalize_tree(splitter, self.grower.compiled, roomy.max_leaves), settings)
+        return self._within_size(finalize_tree(splitter, self.grower.compiled, max_leaves), job.settings)
 
     def _balanced_start(self, greedy: Tree) -> Tree:
         """Gini peels off one class at a time, so at a limited depth entropy's tree is often better."""
-        table, settings, entropy = self.table, self.settings, resolve_metric(Entropy)
+        table, settings, entropy = self.table, self.job.settings, resolve_metric(Entropy)
         classes = table.schema.classes
         if classes is None or settings.min_gain or self.grower.compiled.metric.has_formula_of(entropy):
             return greedy
         data, is_monotone = table.y[:, np.newaxis].astype(np.float64), bool(settings.monotone.any())
         compiled = compile_metric(entropy, data, table.y, len(classes), with_answer=is_monotone)
-        tree = Grower(table, compiled).grow(settings, self.weights, self.seed, self.threads)
-        return self._better(greedy, refit(tree, table.X, self.grower.compiled, self.weights))
+        tree = Grower(table, compiled).grow(self.job)
+        return self._better(greedy, refit(tree, table.X, self.grower.compiled, self.job.weights))
 
     def _raised(self, tree: Tree) -> Tree:
-        levels = range(min(self.settings.max_depth - 1, MAX_RAISED_LEVELS))
+        levels = range(min(self.job.settings.max_depth - 1, MAX_RAISED_LEVELS))
         for level, side in itertools.product(levels, range(2)):
-            raising = SubtreeRaising(self.grower, self.settings, self.weights, self.seed, self.threads)
-            tree = self._better(tree, self._within_size(raising.improve(tree, level, side), self.settings))
+            raised = SubtreeRaising(self.grower, self.job).improve(tree, level, side)
+            tree = self._better(tree, self._within_size(raised, self.job.settings))
         return tree
 
     def _softened(self, tree: Tree) -> Tree:
-        soft = soften(tree, self.grower, self.settings, self.gradients, self.weights, self.seed, self.threads)
-        return self._better(tree, soft)
+        return self._better(tree, soften(tree, self.grower, self.job, self.gradients))
 
     def _better(self, tree: Tree, other: Tree) -> Tree:
         """A split of the other may be one that the metric forbids, and then its gain is not finite."""
         return other if self._objective(tree) < self._objective(other) < np.inf else tree
 
-    def _climb(self, tree: Tree, settings: GrowthSettings, may_add_splits: bool) -> Tree:
+    def _climb(self, tree: Tree, job: TreeJob, may_add_splits: bool) -> Tree:
         best = self._objective(tree)
         for _ in range(MAX_PASSES):
-            new = self._alternate(tree, settings, may_add_splits)
+            new = self._alternate(tree, job, may_add_splits)
             rise = (objective := self._objective(new)) - best
             if rise > 0:
                 tree, best = new, objective
@@ -158,18 +136,19 @@ class _Refiner:
                 break
         return tree
 
-    def _alternate(self, tree: Tree, settings: GrowthSettings, may_add_splits: bool) -> Tree:
+    def _alternate(self, tree: Tree, job: TreeJob, may_add_splits: bool) -> Tree:
         predictor, terms = Predictor([tree]), self.gradients.terms
-        leaves = predictor.leaves(self.table.X, self.threads.size)[:, 0]
-        payoffs = Payoffs(terms, self.gradients.at(node_sums(terms, tree, leaves, self.weights)))
-        one_pass = AlternatingPass(self.grower, settings, self.weights, self.seed, self.threads)
-        new = one_pass.improve(tree, predictor, payoffs, self.preference, may_add_splits)
-        return self._within_size(new, settings)
+        leaves = predictor.leaves(self.table.X, self.job.threads.size)[:, 0]
+        payoffs = Payoffs(terms, self.gradients.at(node_sums(terms, tree, leaves, self.job.weights)))
+        new = AlternatingPass(self.grower, job).improve(
+            tree, predictor, payoffs, self.preference, may_add_splits
+        )
+        return self._within_size(new, job.settings)
 
     def _within_size(self, tree: Tree, settings: GrowthSettings) -> Tree:
         """Prune the splits that gain too little, and then the weakest until few enough leaves are left."""
         if settings.min_gain:
-            min_gain = settings.min_gain * self.grower.root_size(self.weights)
+            min_gain = settings.min_gain * self.grower.root_size(self.job.weights)
             tree = keep_splits(tree, effective_alphas(tree) >= min_gain)
         if tree.n_leaves > settings.max_leaves:
             alphas = effective_alphas(tree)

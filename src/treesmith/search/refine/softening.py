@@ -11,13 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.runtime.random_streams import RandomStream
-from treesmith.runtime.threads import ThreadPool
 from treesmith.search.greedy import Grower
 from treesmith.search.node_statistics import refit, rows_by_node
 from treesmith.search.refine.descent import Gates, Pace, Visits, run_epoch
 from treesmith.search.refine.payoffs import FormulaGradients, Payoffs, TableGradients, node_sums
 from treesmith.splitting.columns.ranking import RankedTable
-from treesmith.splitting.settings import GrowthSettings
+from treesmith.splitting.settings import TreeJob
 from treesmith.tree.builder import replace_splits, run_starts
 from treesmith.tree.predict import Predictor, flat_rows
 from treesmith.tree.prune import keep_splits
@@ -37,19 +36,11 @@ ROWS_PER_TERM = 4
 PROVEN_SHARE = 0.1  # of the rows must pass through splits that use a column, for other splits to try it
 
 
-def soften(
-    tree: Tree,
-    grower: Grower,
-    settings: GrowthSettings,
-    gradients: TableGradients | FormulaGradients,
-    weights: np.ndarray | None,
-    seed: int,
-    threads: ThreadPool,
-) -> Tree:
+def soften(tree: Tree, grower: Grower, job: TreeJob, gradients: TableGradients | FormulaGradients) -> Tree:
     """The result may be a worse tree."""
     if not (tree.kind == OBLIQUE).any():
         return tree
-    predictor, X = Predictor([tree]), grower.table.X
+    predictor, X, weights = Predictor([tree]), grower.table.X, job.weights
     rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
     leaves = predictor.leaves(X)[:, 0]
     sums = whole = node_sums(gradients.terms, tree, leaves, weights)
@@ -60,9 +51,9 @@ def soften(
     gates, visits = _gates_of(tree, grower.table, weights), Visits.empty(tree.n_nodes)
     stakes = np.ones(len(X)) if weights is None else weights / weights[rows].mean()
     flat_X = flat_rows(X)
-    rng = RandomStream.SOFTENING.generator(seed)
+    rng = RandomStream.SOFTENING.generator(job.seed)
     for epoch, progress in enumerate(np.linspace(0, 1, N_EPOCHS)):
-        threads.check()
+        job.threads.check()
         if epoch % EPOCHS_PER_UPDATE == 0:
             sums, share = np.zeros_like(whole), 0.0
         sample = rng.choice(rows, min(len(rows), MAX_EPOCH_ROWS), replace=False)
@@ -75,9 +66,9 @@ def soften(
             payoffs = Payoffs(gradients.terms, gradients.at(_steadied(sums, whole, tree, share)))
     # A split that now breaks a limit on size is put back as it was, or failing that removed.
     is_moved = np.diff(gates.starts) > 0
-    is_moved &= _keeps_limits(_hardened(tree, gates, is_moved), X, settings, weights)
+    is_moved &= _keeps_limits(_hardened(tree, gates, is_moved), X, job)
     tree = _hardened(tree, gates, is_moved)
-    return refit(keep_splits(tree, _keeps_limits(tree, X, settings, weights)), X, grower.compiled, weights)
+    return refit(keep_splits(tree, _keeps_limits(tree, X, job)), X, grower.compiled, weights)
 
 
 def _steadied(sums: np.ndarray, whole: np.ndarray, tree: Tree, share: float) -> np.ndarray:
@@ -115,19 +106,17 @@ def _gates_of(tree: Tree, table: RankedTable, weights: np.ndarray | None) -> Gat
     """A gate for each oblique split, and for each axis split on a column that could be in one."""
     assert table.oblique is not None
     rows, starts, stops = rows_by_node(tree, table.X, weights)
-    is_axis = (
-        (tree.kind == AXIS) & np.isin(tree.feature, table.oblique.features) & (tree.threshold < ALL_VALUES)
-    )
-    proven, gates = _proven_features(tree, table.oblique.features), [_NO_GATE] * tree.n_nodes
+    allowed = table.oblique.features
+    is_axis = (tree.kind == AXIS) & np.isin(tree.feature, allowed) & (tree.threshold < ALL_VALUES)
+    proven, gates = _proven_features(tree, allowed), [_NO_GATE] * tree.n_nodes
     for node in np.flatnonzero(is_axis | (tree.kind == OBLIQUE)).tolist():
         node_rows = rows[starts[node] : stops[node]]
         used, used_weights = (tree.feature[[node]], np.ones(1)) if is_axis[node] else tree.terms_of(node)
         room = 0 if is_axis[node] else min(table.oblique.max_terms, len(node_rows) // ROWS_PER_TERM)
         extra = [feature for feature in proven if feature not in used][: max(room - len(used), 0)]
         features = np.append(used, extra).astype(np.int32)
-        gates[node] = _gate(
-            table.X[np.ix_(node_rows, features)], features, used_weights, tree.threshold[node]
-        )
+        values = table.X[np.ix_(node_rows, features)]
+        gates[node] = _gate(values, features, used_weights, tree.threshold[node])
     features, centres, scales, initial = map(np.concatenate, zip(*gates, strict=True))
     gate_starts = run_starts([len(gate.features) for gate in gates])
     gradient, velocity = np.zeros((2, len(initial)))
@@ -185,9 +174,8 @@ def _hardened(tree: Tree, gates: Gates, is_moved: np.ndarray) -> Tree:
     return replace_splits(tree, splits)
 
 
-def _keeps_limits(
-    tree: Tree, X: np.ndarray, settings: GrowthSettings, weights: np.ndarray | None
-) -> np.ndarray:
+def _keeps_limits(tree: Tree, X: np.ndarray, job: TreeJob) -> np.ndarray:
+    settings, weights, _, _ = job
     rows, starts, stops = rows_by_node(tree, X, weights)
     before = np.concatenate([[0], np.cumsum(np.ones(len(rows)) if weights is None else weights[rows])])
     is_large = stops - starts >= settings.min_leaf_rows

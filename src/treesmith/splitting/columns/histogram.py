@@ -173,9 +173,8 @@ def _flag_entries(scratch: Scratch, n_used: int, width: int, missing_bin: int) -
         if width > 1:
             bin_index = uint32(cell // uint32(width))
             scratch.cell_classes[cell] = cell - bin_index * width
-        listed[i] = (
-            cell << ENTRY_SHIFT | (bin_index != previous) * CUT_BEFORE | (bin_index == missing_bin) * MISSING
-        )
+        flags = (bin_index != previous) * CUT_BEFORE | (bin_index == missing_bin) * MISSING
+        listed[i] = cell << ENTRY_SHIFT | flags
         scratch.rows_before[i] = n_rows
         previous, n_rows, counts[cell] = int64(bin_index), n_rows + counts[cell], 0
     scratch.rows_before[n_used] = n_rows

@@ -31,9 +31,8 @@ def split_between(
     left, right = values[~goes_right], values[goes_right]
     missing_left = bool(np.isnan(left).any())
     if column.kind == "category" and not column.is_ordered:
-        return CategorySet(
-            feature, tuple(np.unique(left[~np.isnan(left)]).astype(int).tolist()), missing_left
-        )
+        codes = tuple(np.unique(left[~np.isnan(left)]).astype(int).tolist())
+        return CategorySet(feature, codes, missing_left)
     below, above = float(np.fmax.reduce(left)), float(np.fmin.reduce(right))
     threshold = ALL_VALUES
     if is_finite or not np.isnan(above):

@@ -6,8 +6,7 @@ then weighs them. Each row counts by how much it has at stake.
 
 import numpy as np
 
-from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
-from treesmith.splitting.oblique.algebra import dot, eliminate, fill_gram, logistic, solve, substitute
+from treesmith.runtime.jit import inline_kernel, kernel, summing_kernel, uint32, uint64
 from treesmith.splitting.oblique.state import ObliqueScratch
 
 MAX_SPREADS = 6.0  # a row further than this from the centre counts for less, the further it is
@@ -32,7 +31,7 @@ def fit_direction(work: ObliqueScratch, n_rows: int, n_kept: int, screen: bool) 
     n_terms = _choose_terms(work, n_rows, oblique.pool_size)
     if n_terms < 2:
         return 0
-    if oblique.n_newton_steps:
+    if oblique.effort.n_newton_steps:
         _weigh_terms(work, n_rows, n_terms)
     work.offset[0] = -work.coefficients[n_terms]
     for k in range(n_terms):
@@ -50,10 +49,8 @@ def fit_direction(work: ObliqueScratch, n_rows: int, n_kept: int, screen: bool) 
 @inline_kernel
 def oblique_shrinkage(work: ObliqueScratch, n_sampled: int, n_rows: int, n_terms: int) -> float:
     """The share of a split's gain that its extra terms could not have found in noise."""
-    return (
-        1
-        - work.oblique.term_penalty * (n_terms - 1) / (work.strength[0] * n_rows / n_sampled) * PENALTY_SHARE
-    )
+    chi_squared = work.strength[0] * n_rows / n_sampled
+    return 1 - work.oblique.term_penalty * (n_terms - 1) / chi_squared * PENALTY_SHARE
 
 
 @kernel
@@ -61,8 +58,8 @@ def _screen(work: ObliqueScratch, n_rows: int, n_kept: int) -> None:
     """Fill the pool with the columns that best follow what the kept ones leave unexplained."""
     oblique, residuals = work.oblique, work.residuals[:n_rows]
     _standardise(work, n_rows, n_kept)
-    fill_gram(work, work.stakes[:n_rows], work.sides[:n_rows], work.stakes[:n_rows], n_kept + 1)
-    solve(work, n_kept + 1, RIDGE)
+    _fill_gram(work, work.stakes[:n_rows], work.sides[:n_rows], work.stakes[:n_rows], n_kept + 1)
+    _solve(work, n_kept + 1, RIDGE)
     for i in range(uint64(n_rows)):
         residuals[i] = work.sides[i]
     for k in range(n_kept + 1):
@@ -108,40 +105,37 @@ def _standardise(work: ObliqueScratch, n_rows: int, n_columns: int) -> None:
         stakes[i] *= (MAX_SPREADS / extremes[i]) ** 4
     ones = work.samples[n_columns, :n_rows]
     ones[:] = 1.0
-    to_mean_one = n_rows / dot(stakes, ones)
+    to_mean_one = n_rows / _dot(stakes, ones)
     for i in range(uint64(n_rows)):
         stakes[i] *= to_mean_one
     for k in range(n_columns):
-        work.means[k], work.spreads[k] = _centre_and_scale(
-            work.samples[k, :n_rows], stakes, work.weighted[:n_rows], ones
-        )
+        _centre_and_scale(work, k, stakes, ones)
 
 
 @inline_kernel
-def _centre_and_scale(
-    z: np.ndarray, stakes: np.ndarray, weighted: np.ndarray, ones: np.ndarray
-) -> tuple[float, float]:
+def _centre_and_scale(work: ObliqueScratch, k: int, stakes: np.ndarray, ones: np.ndarray) -> None:
+    z, weighted = work.samples[k, : len(ones)], work.weighted[: len(ones)]
     for i in range(uint64(len(z))):
         weighted[i], z[i] = (stakes[i], z[i]) if z[i] == z[i] else (0.0, 0.0)
-    mean = dot(weighted, z) / dot(weighted, ones)
+    mean = _dot(weighted, z) / _dot(weighted, ones)
     for i in range(uint64(len(z))):
         z[i] = z[i] - mean if weighted[i] else 0.0
         weighted[i] *= z[i]
-    spread = np.sqrt(dot(weighted, z) / len(z))
+    spread = np.sqrt(_dot(weighted, z) / len(z))
     scale = 1 / spread if spread > 1e-9 * abs(mean) else 0.0  # 0 for a column that is constant here
     for i in range(uint64(len(z))):
         z[i] *= scale
-    return mean, spread
+    work.means[k], work.spreads[k] = mean, spread
 
 
 @kernel
 def _choose_terms(work: ObliqueScratch, n_rows: int, n_columns: int) -> int:
     """Move to the front of the pool the best pair, and then each next best column that earns its place."""
     stakes, gram, rhs = work.stakes[:n_rows], work.gram, work.rhs
-    fill_gram(work, stakes, work.sides[:n_rows], stakes, n_columns + 1)
+    _fill_gram(work, stakes, work.sides[:n_rows], stakes, n_columns + 1)
     mean_side = rhs[n_columns] / n_rows
     unexplained = n_rows * (1 - mean_side**2)
-    inflation = dot(stakes, stakes) / n_rows  # uneven stakes make the sample count for fewer rows
+    inflation = _dot(stakes, stakes) / n_rows  # uneven stakes make the sample count for fewer rows
     for k in range(n_columns):
         gram[k, k] += RIDGE * (gram[k, k] > 0)
     first, n_terms = _first_of_best_pair(work, n_columns), 0
@@ -155,10 +149,11 @@ def _choose_terms(work: ObliqueScratch, n_rows: int, n_columns: int) -> int:
         if not best_gain > work.oblique.term_penalty * noise * (n_terms > 0):
             break
         _swap(work, n_terms, best, n_columns, n_rows)
-        eliminate(work, n_terms, n_columns)
-        n_terms, unexplained = n_terms + 1, unexplained - best_gain
+        _eliminate(work, n_terms, n_columns)
+        n_terms += 1
+        unexplained -= best_gain
     work.strength[0] = n_rows / inflation * (1 - unexplained / (n_rows * (1 - mean_side**2)))
-    substitute(work, n_terms)
+    _substitute(work, n_terms)
     for k in range(n_terms):
         work.coefficients[k] = rhs[k]
     work.coefficients[n_terms] = mean_side
@@ -168,7 +163,8 @@ def _choose_terms(work: ObliqueScratch, n_rows: int, n_columns: int) -> int:
 @inline_kernel
 def _first_of_best_pair(work: ObliqueScratch, n_columns: int) -> int:
     """Two columns may tell much together and little apart, so picking one at a time would miss them."""
-    gram, rhs, best, best_gain = work.gram, work.rhs, 0, 0.0
+    gram, rhs = work.gram, work.rhs
+    best, best_gain = 0, 0.0
     for a in range(n_columns):
         for b in range(a):
             determinant = gram[a, a] * gram[b, b] - gram[a, b] ** 2
@@ -187,33 +183,94 @@ def _swap(work: ObliqueScratch, a: int, b: int, n_columns: int, n_rows: int) -> 
         work.gram[a, k], work.gram[b, k] = work.gram[b, k], work.gram[a, k]
     for k in range(n_columns):
         work.gram[k, a], work.gram[k, b] = work.gram[k, b], work.gram[k, a]
-    for i in range(uint64(n_rows * (work.oblique.n_newton_steps > 0))):
+    for i in range(uint64(n_rows if work.oblique.effort.n_newton_steps else 0)):
         work.samples[a, i], work.samples[b, i] = work.samples[b, i], work.samples[a, i]
 
 
 @kernel
 def _weigh_terms(work: ObliqueScratch, n_rows: int, n_terms: int) -> None:
     """Newton's method for a logistic regression, from the least-squares weights."""
-    coefficients, margins, stakes = (
-        work.coefficients[: n_terms + 1],
-        work.margins[:n_rows],
-        work.stakes[:n_rows],
-    )
+    coefficients = work.coefficients[: n_terms + 1]
+    margins, stakes = work.margins[:n_rows], work.stakes[:n_rows]
     work.samples[n_terms, :n_rows] = 1.0
     for k in range(n_terms + 1):
         coefficients[k] *= 2  # which makes them the first Newton step from 0
-    for _ in range(work.oblique.n_newton_steps):
+    for _ in range(work.oblique.effort.n_newton_steps):
         margins[:] = 0.0
         for k in range(n_terms + 1):
             for i in range(uint64(n_rows)):
                 margins[i] += coefficients[k] * work.samples[k, i]
         for i in range(uint64(n_rows)):
-            chance = logistic(margins[i])
+            chance = _logistic(margins[i])
             work.curvature[i] = stakes[i] * max(chance * (1 - chance), 1e-4)
             work.residuals[i] = (work.sides[i] + 1) / 2 - chance
-        fill_gram(work, work.curvature[:n_rows], work.residuals[:n_rows], stakes, n_terms + 1)
+        _fill_gram(work, work.curvature[:n_rows], work.residuals[:n_rows], stakes, n_terms + 1)
         for k in range(n_terms + 1):
             work.rhs[k] -= RIDGE * coefficients[k]
-        solve(work, n_terms + 1, RIDGE)
+        _solve(work, n_terms + 1, RIDGE)
         for k in range(n_terms + 1):
             coefficients[k] += work.rhs[k]
+
+
+@summing_kernel
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    """On so few rows and columns, a call to BLAS would cost more than the sums do."""
+    total = 0.0
+    for i in range(uint64(len(a))):
+        total += a[i] * b[i]
+    return total
+
+
+@inline_kernel
+def _logistic(margin: float) -> float:
+    """An approximation that, unlike a call to exp, vectorises."""
+    odds = 1 + min(abs(margin), 30.0) / 64
+    for _ in range(6):
+        odds *= odds
+    return (odds if margin > 0 else 1.0) / (1 + odds)
+
+
+@kernel
+def _fill_gram(
+    work: ObliqueScratch, weights: np.ndarray, targets: np.ndarray, stakes: np.ndarray, size: int
+) -> None:
+    """The samples' weighted products with each other, and in `rhs` those with stakes times targets."""
+    weighted = work.weighted[: len(weights)]
+    for a in range(size):
+        column = work.samples[a]
+        for i in range(uint64(len(weights))):
+            weighted[i] = weights[i] * column[i]
+        for b in range(a + 1):
+            work.gram[a, b] = work.gram[b, a] = _dot(weighted, work.samples[b])
+    for i in range(uint64(len(weights))):
+        weighted[i] = stakes[i] * targets[i]
+    for a in range(size):
+        work.rhs[a] = _dot(weighted, work.samples[a])
+
+
+@inline_kernel
+def _eliminate(work: ObliqueScratch, pivot: int, size: int) -> None:
+    """Take one column's part out of the later ones, as in Gaussian elimination."""
+    gram = work.gram
+    for a in range(uint64(pivot + 1), uint64(size)):
+        factor = gram[a, pivot] / gram[pivot, pivot]
+        work.rhs[a] -= factor * work.rhs[pivot]
+        for b in range(uint64(pivot + 1), uint64(size)):
+            gram[a, b] -= factor * gram[pivot, b]
+
+
+@kernel
+def _solve(work: ObliqueScratch, size: int, ridge: float) -> None:
+    """Replace `rhs` by the solution of (gram + ridge) x = rhs."""
+    for pivot in range(size):
+        work.gram[pivot, pivot] += ridge
+        _eliminate(work, pivot, size)
+    _substitute(work, size)
+
+
+@inline_kernel
+def _substitute(work: ObliqueScratch, size: int) -> None:
+    """Finish a solution whose first columns have been eliminated."""
+    gram, rhs = work.gram, work.rhs
+    for k in range(size - 1, -1, -1):
+        rhs[k] = (rhs[k] - _dot(gram[k, k + 1 : size], rhs[k + 1 : size])) / gram[k, k]

@@ -25,15 +25,15 @@ MIN_ROUND_RATIO = 1.01  # a round that multiplies the best delta by less is the 
 def search_oblique(
     state: TreeState, search: NodeSearch, scratch: Scratch, work: ObliqueScratch, best_place: int
 ) -> None:
-    context, oblique = search.context[0], work.oblique
+    context, effort = search.context[0], work.oblique.effort
     node, best, cut = state.nodes[context.node], search.cuts[best_place], search.cuts[len(search.features)]
     has_room = 2 * state.n_terms[0] < len(state.terms)  # false only if nodes are searched many times
-    if node.stop - node.start < oblique.min_rows or not has_room:
+    if node.stop - node.start < effort.min_rows or not has_room:
         return
     to_beat = 0.0 if context.breaks_tie else best.score * best.shrinkage + best.bound
     is_drawn = state.limits.max_features < len(search.features)
     n_kept = _start_pool(work, search, node.feature, is_drawn)
-    for _ in range(oblique.n_rounds):
+    for _ in range(effort.n_rounds):
         n_rows = _sample_preferences(state, search, scratch, work)
         n_terms = n_kept = fit_direction(work, n_rows, n_kept, not is_drawn)
         if not n_terms:
@@ -80,7 +80,7 @@ def _sample_preferences(state: TreeState, search: NodeSearch, scratch: Scratch, 
     restart(state, search, scratch)
     scan(state, search, scratch, False, scratch.spare[:n_left], int64(n_left), 0, search.cuts[0])
     measure_gradient(state.program, search, scratch, n_all)
-    n_rows = min(n_all, work.oblique.max_rows)
+    n_rows = min(n_all, work.oblique.effort.max_rows)
     for i in range(n_rows):
         position = node.start + i
         if n_rows < n_all:  # one at random from each stretch, so that rows in a pattern are sampled fairly

@@ -1,6 +1,6 @@
 """What the search for a direction works on."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,19 +13,17 @@ MAX_TERMS = 64
 SCALE_ROWS = 2000
 
 
-@dataclass(frozen=True)
-class Effort:
+class Effort(NamedTuple):
     """How hard to search for a direction."""
 
     n_rounds: int  # of fitting a direction to the rows' preferences at the best cut so far
     n_newton_steps: int
     max_rows: int  # that a direction is fitted to; its cut is then found on all
     min_rows: int  # in a node that is worth the search
-    strictness: float  # scales what a term must earn
 
 
-THOROUGH = Effort(n_rounds=3, n_newton_steps=4, max_rows=1024, min_rows=6, strictness=1.0)
-CHEAP = Effort(n_rounds=1, n_newton_steps=0, max_rows=128, min_rows=20, strictness=0.0)
+THOROUGH = Effort(n_rounds=3, n_newton_steps=4, max_rows=1024, min_rows=6)
+CHEAP = Effort(n_rounds=1, n_newton_steps=0, max_rows=128, min_rows=20)
 
 
 class ObliqueFeatures(Struct):
@@ -37,11 +35,8 @@ class ObliqueFeatures(Struct):
     scales: Floats  # the inverse of a spread
     max_terms: int
     pool_size: int  # how many columns are weighed against each other at a time
-    n_rounds: int
-    n_newton_steps: int
-    max_rows: int
-    min_rows: int
-    term_penalty: float  # in units of chi-squared
+    effort: Effort
+    term_penalty: float  # the chi-squared that a term must earn; noise does so at one node in twenty
 
 
 class ObliqueScratch(Struct):
@@ -73,10 +68,8 @@ class ObliqueScratch(Struct):
 
 def oblique_features_of(X: np.ndarray, schema: Schema, settings: GrowthSettings) -> ObliqueFeatures | None:
     max_terms, max_features = settings.oblique_features, settings.max_features
-    effort = CHEAP if settings.in_forest else THOROUGH
-    features = np.flatnonzero(
-        [column.kind == "number" for column in schema.columns] & (settings.monotone == 0)
-    )
+    is_number = np.array([column.kind == "number" for column in schema.columns])
+    features = np.flatnonzero(is_number & (settings.monotone == 0))
     if min(len(features), max_terms) < 2:
         return None
     values = np.ascontiguousarray(X if len(features) == X.shape[1] else X[:, features], np.float64)
@@ -90,16 +83,13 @@ def oblique_features_of(X: np.ndarray, schema: Schema, settings: GrowthSettings)
         scales=1 / spreads,
         max_terms=min(max_terms, pool_size),
         pool_size=min(pool_size, len(features), MAX_TERMS),
-        n_rounds=effort.n_rounds,
-        n_newton_steps=effort.n_newton_steps,
-        max_rows=effort.max_rows,
-        min_rows=effort.min_rows,
-        term_penalty=effort.strictness * 2 * np.log(5 * len(features)),  # noise passes at one node in twenty
+        effort=CHEAP if settings.in_forest else THOROUGH,
+        term_penalty=0.0 if settings.in_forest else 2 * np.log(5 * len(features)),
     )
 
 
 def new_oblique_scratch(oblique: ObliqueFeatures) -> ObliqueScratch:
-    n_rows, size = oblique.max_rows, oblique.pool_size + 1  # with the intercept
+    n_rows, size = oblique.effort.max_rows, oblique.pool_size + 1  # with the intercept
     by_row = ("preferences", "stakes", "sides", "margins", "curvature", "residuals", "weighted")
     by_column = ("means", "spreads", "rhs", "coefficients", "weights", "offset", "strength")
     return ObliqueScratch(

@@ -92,12 +92,11 @@ def add_up_wide_classes(
     running, squares = scratch.running, scratch.running[layout.squares :]
     summarise(program, running, search.sums, use)
     peak_left, peak_right = squares[0], squares[1]
+    stop_slot = layout.n_slots if use & COUNTS else layout.first_count
     n_cuts = 0
     for entry in scratch.block[:length]:
         if entry & CUT_BEFORE:
-            for slot in range(
-                uint64(layout.squares), uint64(layout.n_slots if use & COUNTS else layout.first_count)
-            ):
+            for slot in range(uint64(layout.squares), uint64(stop_slot)):
                 scratch.left[slot, n_cuts] = running[slot]
             n_cuts += 1
         index = int64(entry >> ENTRY_SHIFT)

@@ -17,7 +17,7 @@ MIN_SMALL_ROWS = 4
 CENTRE_ROWS = 100
 
 
-def needs_wide_sums(program: PackedProgram, weights: np.ndarray | None) -> bool:
+def has_wide_range(program: PackedProgram, weights: np.ndarray | None) -> bool:
     """`program` is packed with one part for each sum."""
     n_rows = len(program.y)
     if not program.layout.n_columns or (weights is None and program.largest_whole * n_rows < 2**26):
