@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.views.samples import among, cut, model_from, slanted
+from tests.views.samples import among, cut, model_from, oblique
 from treesmith.data.schema import Column
 from treesmith.tree.conditions import Condition
 from treesmith.tree.splits import split_at
@@ -38,9 +38,9 @@ LEAVES = ([1, 0], [0, 1])
         (among(4, [2], *LEAVES), "port = C"),
         (among(4, range(7), *LEAVES), "port != H"),
         (among(0, [1, 3], *LEAVES), "Age in {1, 3}"),
-        (slanted({0: 1, 1: -0.5}, 12, *LEAVES), "Age - 0.5·Fare <= 12"),
-        (slanted({1: -1, 0: 1e-9}, -3, *LEAVES), "-Fare + 1e-09·Age <= -3"),
-        (slanted({0: -1, 1: -58}, -24.24, *LEAVES), "Age + 58·Fare >= 24.24"),
+        (oblique({0: 1, 1: -0.5}, 12, *LEAVES), "Age - 0.5·Fare <= 12"),
+        (oblique({1: -1, 0: 1e-9}, -3, *LEAVES), "-Fare + 1e-09·Age <= -3"),
+        (oblique({0: -1, 1: -58}, -24.24, *LEAVES), "Age + 58·Fare >= 24.24"),
     ],
 )
 def test_each_kind_of_split_has_its_words(split, words):
@@ -49,7 +49,7 @@ def test_each_kind_of_split_has_its_words(split, words):
 
 
 def test_a_shortened_list_says_how_much_is_left_out():
-    model = model_from(among(4, [0, 1, 2], slanted({0: 2, 1: 3, 2: 4}, 1, *LEAVES), [1, 1]), COLUMNS)
+    model = model_from(among(4, [0, 1, 2], oblique({0: 2, 1: 3, 2: 4}, 1, *LEAVES), [1, 1]), COLUMNS)
     wording = Wording(model.schema, max_categories=1, max_terms=2)
     sides = [wording.side(*split_at(model.trees[0], node).conditions(model.schema)) for node in (0, 1)]
     assert sides == ["port in {A, … 2 more}", "2·Age + 3·Fare + … 1 more <= 1"]

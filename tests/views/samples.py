@@ -28,7 +28,7 @@ def among(feature, codes, left, right, missing_left=True):
     return {"split": CategorySet(feature, tuple(codes), missing_left), "children": (left, right)}
 
 
-def slanted(weights, threshold, left, right):
+def oblique(weights, threshold, left, right):
     split = ObliqueCut(tuple(weights), tuple(weights.values()), threshold)
     return {"split": split, "children": (left, right)}
 

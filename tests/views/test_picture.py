@@ -15,9 +15,9 @@ from tests.views.samples import (
     chain,
     cut,
     model_from,
+    oblique,
     passengers,
     shown,
-    slanted,
     uplift,
     without_figures,
 )
@@ -41,7 +41,7 @@ def texts(figure):
 
 def wordy():
     town = Column(LONG, "category", tuple(LONG[:length] for length in range(20, 80, 10)))
-    root = among(0, [0, 2, 4], slanted({1: 1 / 3, 2: -1 / 7}, 1 / 9, [1, 2], [3, 1]), [4, 4])
+    root = among(0, [0, 2, 4], oblique({1: 1 / 3, 2: -1 / 7}, 1 / 9, [1, 2], [3, 1]), [4, 4])
     return model_from(root, [town, "W" * 90, "b"], classes=(LONG, "x"))
 
 

@@ -11,8 +11,8 @@ from tests.views.samples import (
     chain,
     cut,
     model_from,
+    oblique,
     passengers,
-    slanted,
     uplift,
     without_figures,
 )
@@ -49,7 +49,7 @@ def test_figures_have_four_significant_digits_by_default():
 
 
 def test_digits_round_no_threshold_or_weight():
-    model = model_from(cut(0, 0.123456789, slanted({0: 1.23456, 1: -1}, 1e-9, [1, 0], [0, 2]), [0, 1]), "ab")
+    model = model_from(cut(0, 0.123456789, oblique({0: 1.23456, 1: -1}, 1e-9, [1, 0], [0, 2]), [0, 1]), "ab")
     assert conditions(model, digits=0)[:2] == ["a <= 0.123456789", "1.23456·a - b <= 1e-09"]
 
 

@@ -14,7 +14,7 @@ from treesmith.cli.messages import tell
 from treesmith.cli.output import print_table
 from treesmith.cli.training_file import TrainingFile
 from treesmith.estimators.base import TreeEstimator
-from treesmith.views.node_text import figure_text
+from treesmith.views.node_text import rounded_text
 
 MAX_VALIDATED_ROWS = 100_000  # more would cost several times the fit itself, and hardly move the score
 PRUNING_FOLDS = 5
@@ -95,8 +95,8 @@ def cross_validate(estimator: TreeEstimator, data: TrainingFile, plan: FoldPlan)
     lines = [["measure", "model", "constant answer", "model's range over folds"]]
     for measure, by_fold in scores.items():
         model, constant, sizes = np.array(by_fold).T
-        means = [figure_text(float(np.average(values, weights=sizes))) for values in (model, constant)]
-        lines.append([measure, *means, f"{figure_text(model.min())} to {figure_text(model.max())}"])
+        means = [rounded_text(float(np.average(values, weights=sizes))) for values in (model, constant)]
+        lines.append([measure, *means, f"{rounded_text(model.min())} to {rounded_text(model.max())}"])
     print_table(lines if scores else [["No fold could be scored."]])
 
 

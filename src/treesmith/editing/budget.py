@@ -14,10 +14,11 @@ from treesmith.tree.wording import node_number_text
 
 
 def with_collapsed_in_budget(before: Model, after: Model, directions: np.ndarray) -> Model:
-    """Unflag the poorest of the leaves that were splits, until the flags fit."""
+    """Unflag the leaves that were splits, those of least value first, until the flags fit the budget."""
     if BUDGET not in before.settings:
         return after
-    old, tree, (room, positive) = before.trees[0], after.trees[0], _budget(before)
+    old, tree = before.trees[0], after.trees[0]
+    room, positive = _budget(before)
     room = max(room, _most_flagged(old, flagged_leaves(old, positive)))  # the user may have spent more
     number_of, leaves = numbers(tree), np.flatnonzero(flagged_leaves(tree, positive)).tolist()
     new = [leaf for leaf in leaves if old.left[index_of(old, number_of[leaf])] >= 0]
@@ -45,7 +46,8 @@ def require_budget(model: Model, number: int) -> None:
     """Refuse a split that was replaced without data, if the rows might now break the budget."""
     if BUDGET not in model.settings:
         return
-    tree, (room, positive) = model.trees[0], _budget(model)
+    tree = model.trees[0]
+    room, positive = _budget(model)
     flags = flagged_leaves(tree, positive) & ~tree.is_fixed
     if _most_flagged(tree, flags) > room * (1 + BUDGET_ROUNDING):
         raise ValueError(

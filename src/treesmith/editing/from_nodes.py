@@ -22,7 +22,7 @@ from treesmith.formats.handwritten import (
     read_date_threshold,
 )
 from treesmith.tree.builder import structure_from_splits
-from treesmith.tree.conditions import BOOLEANS
+from treesmith.tree.conditions import BOOLEAN_LEVELS
 from treesmith.tree.edit import with_means_of_leaves
 from treesmith.tree.splits import AxisCut, CategorySet, ObliqueCut, SplitRule
 from treesmith.tree.tree import ALL_VALUES, Tree
@@ -189,7 +189,7 @@ def _read_categories(categories: list[Any], schema: Schema, feature: int) -> set
             f"{label!r} holds {column.kind}s, and not the categories {categories[:10]}; use Split, or name "
             "the column in categorical_features."
         )
-    codes = dict(zip(BOOLEANS, (0, 1), strict=True)) if column.kind == "boolean" else column.codes
+    codes = dict(zip(BOOLEAN_LEVELS, (0, 1), strict=True)) if column.kind == "boolean" else column.codes
     names, result = NameIndex(codes), set()
     for category in categories:
         if (code := names.find(category)) is None:

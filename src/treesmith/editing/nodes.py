@@ -9,7 +9,6 @@ from treesmith.data.schema import Name
 
 Side = Literal["left", "right"]
 MAX_SHOWN_LEVELS = 8
-_CHILDREN = ("left", "right")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -59,8 +58,8 @@ class Node:
 
     def _arguments(self) -> dict[str, Any]:
         """What was written for this node, apart from its children."""
-        written = {entry.name: getattr(self, entry.name) for entry in fields(self) if not entry.kw_only}
-        return {name: value for name, value in written.items() if value is not None and name not in _CHILDREN}
+        names = (f.name for f in fields(self) if not f.kw_only and f.name not in ("left", "right"))
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     def _code(self, depth: int) -> str:
         """The Python that makes this node, cut off where it would be too deep to read."""
@@ -71,7 +70,7 @@ class Node:
             f"{name}={value!r}" if name in ("missing", "probabilities") else repr(value)
             for name, value in arguments.items()
         ]
-        for side, child in zip(_CHILDREN, self.children, strict=False):
+        for side, child in zip(("left", "right"), self.children, strict=False):
             if child is not UNWRITTEN:
                 code = child._code(depth + 1) if isinstance(child, Node) else repr(child)
                 words.append(f"\n{'    ' * (depth + 1)}{side}={code}")

@@ -59,7 +59,9 @@ class NodeError(ValueError):
 
     def __init__(self, tree: int, node: int, cause: str) -> None:
         super().__init__(tree, node, cause)
-        self.tree, self.node, self.cause = tree, node, cause
+        self.tree = tree
+        self.node = node
+        self.cause = cause
 
     def __str__(self) -> str:
         return f"tree {self.tree}, node at index {self.node}: {self.cause}"

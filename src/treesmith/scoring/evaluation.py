@@ -14,7 +14,7 @@ from treesmith.search.node_statistics import refit, rows_by_node
 from treesmith.tree.model import Model
 from treesmith.tree.tree import Tree
 from treesmith.tree.wording import printable
-from treesmith.views.node_text import figure_text
+from treesmith.views.node_text import rounded_text
 from treesmith.views.rules import leaf_rules, rule_columns
 
 
@@ -187,4 +187,4 @@ def _leaf_columns(model: Model, rows: Problem, measured: Tree, knows_metric: boo
 
 
 def _cell(value: Any) -> str:
-    return (figure_text(value) or "-") if isinstance(value, float) else printable(str(value))
+    return (rounded_text(value) or "-") if isinstance(value, float) else printable(str(value))

@@ -107,7 +107,8 @@ def join_structures(trees: Sequence[Structure]) -> Structure:
     names = (*_PER_SPLIT, "left", "terms", "term_weights")
     arrays = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in names}
     sizes = [tree.n_nodes for tree in trees]
-    arrays["left"] += np.repeat(root_indices(trees).astype(np.int32), sizes) * (arrays["left"] >= 0)
+    offsets = np.repeat(root_indices(trees).astype(np.int32), sizes)
+    arrays["left"] = np.where(arrays["left"] < 0, -1, arrays["left"] + offsets)
     if len(arrays["terms"]):
         return Structure(term_start=run_starts(np.concatenate([tree.n_terms for tree in trees])), **arrays)
     return Structure(term_start=np.zeros(sum(sizes) + 1, np.int64), **arrays)
@@ -130,7 +131,8 @@ def joined_array(trees: Sequence[Tree], name: str) -> np.ndarray:
 
 def separate_trees(arrays: Mapping[str, np.ndarray], sizes: Sequence[int]) -> tuple[Tree, ...]:
     """Undo `joined_array` with views. In these arrays, `n_terms` stands for `term_start`."""
-    term_start, trees = run_starts(arrays["n_terms"]), []
+    term_start = run_starts(arrays["n_terms"])
+    trees = []
     for start, size in zip(run_starts(sizes).tolist(), sizes, strict=False):
         bounds = term_start[start : start + size + 1]
         parts = {name: array[start : start + size] for name, array in arrays.items() if name != "n_terms"}

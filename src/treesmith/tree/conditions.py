@@ -9,7 +9,7 @@ from treesmith.data.schema import Column
 Sum = tuple[tuple[int, float], ...]  # an oblique split's features, each with its weight
 Subject = int | Sum
 
-BOOLEANS = (False, True)
+BOOLEAN_LEVELS = (False, True)
 
 
 class Condition(NamedTuple):
@@ -50,7 +50,7 @@ def level_conditions(
 
 def levels_of(column: Column) -> tuple[Any, ...] | None:
     """All the values of a column that has a fixed list of them."""
-    return column.categories if column.kind == "category" else BOOLEANS if column.kind == "boolean" else None
+    return {"category": column.categories, "boolean": BOOLEAN_LEVELS}.get(column.kind)
 
 
 def _between(values: frozenset[int], low: float, high: float) -> frozenset[int]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Container, Sequence
-from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
@@ -29,36 +28,26 @@ def below(tree: Tree, node: int) -> np.ndarray:
 
 def without_statistics(tree: Tree, stale: np.ndarray) -> Tree:
     """Forget what was measured at these nodes and at their parents' splits. Predictions stay."""
-    is_split = tree.left >= 0
-    stale_split = is_split & (stale | stale[tree.left])
-    return replace(
-        tree,
-        n_rows=np.where(stale, np.nan, tree.n_rows),
-        weight=np.where(stale, np.nan, tree.weight),
-        metric=np.where(stale, np.nan, tree.metric),
-        delta=np.where(stale_split, np.nan, tree.delta),
-        gain=np.where(stale_split, np.nan, tree.gain),
-        errors=None if tree.errors is None else np.where(stale[:, None], np.nan, tree.errors),
-        unclipped_shares=None
-        if tree.unclipped_shares is None
-        else np.where(stale[:, None], np.nan, tree.unclipped_shares),
-    )
+    stale_splits = (tree.left >= 0) & (stale | stale[tree.left])
+    masks = dict.fromkeys(("n_rows", "weight", "metric", "errors", "unclipped_shares"), stale)
+    masks |= dict.fromkeys(("delta", "gain"), stale_splits)
+    arrays = {name: array.copy() for name, array in tree.statistics.items()}
+    for name in masks.keys() & arrays.keys():
+        arrays[name][masks[name]] = np.nan
+    return Tree.of(tree, **arrays)
 
 
 def with_every_answer(tree: Tree, earlier: Tree | None = None) -> Tree:
     """Where the rows gave no prediction, keep that of an `earlier` tree of this shape, or the parent's."""
     if not (np.isnan(tree.shares).any() or np.isnan(tree.scores).any()):
         return tree
-
-    def filled(table_of: Callable[[Tree], np.ndarray]) -> np.ndarray:
-        return _filled(tree, table_of(tree), None if earlier is None else table_of(earlier))
-
-    result = tree.with_shares(filled(attrgetter("shares")))
-    if tree.has_own_scores or (earlier is not None and earlier.has_own_scores):
-        result = result.with_scores(filled(attrgetter("scores")))
-    if tree.decision_override is None and (earlier is None or earlier.decision_override is None):
-        return result
-    return result.with_decision(np.nan_to_num(filled(_override_column)[:, 0], nan=-1))
+    result = tree.with_shares(_filled(tree, earlier, attrgetter("shares")))
+    sources = [tree] if earlier is None else [tree, earlier]
+    if any(source.has_own_scores for source in sources):
+        result = result.with_scores(_filled(tree, earlier, attrgetter("scores")))
+    if any(source.decision_override is not None for source in sources):
+        result = result.with_decision(np.nan_to_num(_filled(tree, earlier, _override_column)[:, 0], nan=-1))
+    return result
 
 
 def _override_column(tree: Tree) -> np.ndarray:
@@ -67,10 +56,10 @@ def _override_column(tree: Tree) -> np.ndarray:
     return np.where(is_unscored, np.nan, tree.array("decision_override"))[:, np.newaxis]
 
 
-def _filled(tree: Tree, table: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
-    table = table.copy()
-    if earlier is not None and earlier.shape == table.shape:
-        table = np.where(tree.n_rows[:, None] > 0, table, earlier)
+def _filled(tree: Tree, earlier: Tree | None, table_of: Callable[[Tree], np.ndarray]) -> np.ndarray:
+    table = table_of(tree).copy()
+    if earlier is not None and (kept := table_of(earlier)).shape == table.shape:
+        table = np.where(tree.n_rows[:, np.newaxis] > 0, table, kept)
     lacking = np.flatnonzero(np.isnan(table[1:]).any(axis=1)) + 1
     parent, depth = parents(tree), depths(tree)[lacking]
     for level in np.unique(depth):
@@ -87,7 +76,8 @@ def with_means_of_leaves(tree: Tree, splits: Sequence[int], scored: Container[in
     if not splits:
         return tree
     arrays = {name: array.copy() for name, array in tree.statistics.items()}
-    n_rows, weight, override = arrays["n_rows"], arrays["weight"], tree.array("decision_override")
+    n_rows, weight = arrays["n_rows"], arrays["weight"]
+    override = tree.array("decision_override")
     votes = tree.scores.copy()  # a node whose class was chosen votes wholly for that class
     votes[override >= 0] = np.arange(votes.shape[1]) == override[override >= 0, np.newaxis]
     tables = [arrays["shares"], votes, arrays["scores"]] if tree.has_own_scores else [arrays["shares"], votes]

@@ -22,7 +22,8 @@ def monotone_flags(tree: Tree, flags: np.ndarray, positive: int, directions: np.
     if not directions.any():
         return flags
     high, low = _sides(tree, positive, directions)
-    is_whole, is_dropped = flags.copy(), np.zeros(tree.n_nodes, bool)
+    is_whole = flags.copy()  # whether every leaf below is flagged
+    is_dropped = np.zeros(tree.n_nodes, bool)
     for node in np.flatnonzero(tree.left >= 0)[::-1].tolist():
         is_whole[node] = is_whole[tree.left[node]] and is_whole[tree.left[node] + 1]
         if high[node] >= 0:

@@ -43,11 +43,12 @@ def _weakest_links(
             heapq.heappush(heap, (gain[node] / n_splits[node], node))
             continue
         highest = max(highest, alpha)
-        above, below = parent[node], [node]
+        above = parent[node]
         while above >= 0:
             gain[above] -= gain[node]
             n_splits[above] -= n_splits[node]
             above = parent[above]
+        below = [node]
         while below:
             node = below.pop()
             if alphas[node] == np.inf:

@@ -58,9 +58,7 @@ class AxisCut(_OnOneFeature):
         return NodeEntries(AXIS, self.feature, self.threshold, self.missing_left)
 
     def goes_left(self, X: np.ndarray) -> np.ndarray:
-        return self.values_go_left(X[:, self.feature])
-
-    def values_go_left(self, values: np.ndarray) -> np.ndarray:
+        values = X[:, self.feature]
         # A Python float would be rounded to the precision of float32 values before the comparison.
         return np.where(np.isnan(values), self.missing_left, values <= np.float64(self.threshold))
 
@@ -96,13 +94,12 @@ class CategorySet(_OnOneFeature):
         return NodeEntries(CATEGORY, self.feature, 0.0, self.missing_left, self.codes, weights)
 
     def goes_left(self, X: np.ndarray) -> np.ndarray:
-        return self.values_go_left(X[:, self.feature])
-
-    def values_go_left(self, values: np.ndarray) -> np.ndarray:
+        values = X[:, self.feature]
         return np.where(np.isnan(values), self.missing_left, np.isin(values, self.codes))
 
     def conditions(self, schema: Schema) -> tuple[Condition, Condition]:
-        feature, missing_left, codes = self.feature, self.missing_left, frozenset(self.codes)
+        feature, missing_left = self.feature, self.missing_left
+        codes = frozenset(self.codes)
         if (levels := levels_of(schema.columns[feature])) is not None:
             return level_conditions(feature, len(levels), codes, missing_left)
         left = Condition(feature, missing_left, among=codes)
@@ -166,7 +163,9 @@ class ByKind(dict[int, Handler]):
 
     def used_by(self, tree: Structure) -> dict[int, Handler]:
         """The entries for the kinds of split that a tree has, for code that handles all its nodes at once."""
-        return {kind: self[kind] for kind in np.bincount(tree.kind).nonzero()[0].tolist() if kind != LEAF}
+        last = int(tree.kind.max())
+        kinds = (kind for kind in range(LEAF + 1, last + 1) if kind == last or (tree.kind == kind).any())
+        return {kind: self[kind] for kind in kinds}
 
 
 SPLIT_RULES = ByKind[type[SplitRule]](

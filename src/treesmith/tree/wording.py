@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from treesmith.data.schema import Schema
-from treesmith.tree.conditions import BOOLEANS, Condition, Subject, levels_of
+from treesmith.tree.conditions import BOOLEAN_LEVELS, Condition, Subject, levels_of
 
 # A category that, unquoted, could be read as several categories, as none, or as part of the sentence.
 _AMBIGUOUS = re.compile(r'^$|^[\s"]|\s$|[,{}]|\s(and|or)(\s|$)|^missing$')
@@ -81,7 +81,7 @@ class Wording:
         name = self.name(condition.subject)
         if self._names_no_value(condition):
             return f"{name} {self._presence(condition)}"
-        if self._levels_of(condition) is BOOLEANS:
+        if self._levels_of(condition) is BOOLEAN_LEVELS:
             condition = self._listing_members(condition)
         words = self._values(condition, name + " ")
         if not condition.missing:

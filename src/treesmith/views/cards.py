@@ -17,10 +17,10 @@ from treesmith.views import colours
 from treesmith.views.node_text import (
     amount_text,
     class_mix,
-    figure_text,
     is_placeholder,
     known_decision,
     percent_text,
+    rounded_text,
     score_labels,
     score_texts,
     sizes,
@@ -108,7 +108,7 @@ class Deck:
             marks = dict.fromkeys((low, 0.0 if low < 0 < high else low / 2 + high / 2, high))
             is_mean = target is not None and not self.by_metric
             title = printable(target if is_mean else score_labels(self.model)[0])
-            return title, [(colours.value_colour(v, low, high), figure_text(v, grouped=True)) for v in marks]
+            return title, [(colours.value_colour(v, low, high), rounded_text(v, grouped=True)) for v in marks]
         commonest = np.argsort(-self.tree.shares[0], kind="stable")[:_MAX_CLASSES_IN_A_LEGEND]
         keys = [(colours.class_colour(k), printable(classes[k])) for k in sorted(commonest.tolist())]
         if len(classes) > len(keys):
@@ -145,7 +145,7 @@ class Deck:
         if not options.show_value:
             summary = _Summary(summary.answer, summary.colour)
         notes = list(summary.notes)
-        if options.show_metric and (metric := figure_text(tree.metric.item(node), grouped=True)):
+        if options.show_metric and (metric := rounded_text(tree.metric.item(node), grouped=True)):
             notes.append(f"{self._metric_label} {metric}")
         rows = amount_text(tree.n_rows.item(node), grouped=True) if options.show_rows else ""
         return Card(
@@ -167,11 +167,12 @@ class Deck:
         answer = known_decision(self.tree, visit.node)
         if answer is None:
             return _Summary()
-        shares, bar, start = class_mix(self.tree, visit.node), [], 0.0
+        shares = class_mix(self.tree, visit.node)
+        bar: list[Segment] = []
         commonest = self.commonest_classes(visit.node)
         for k in commonest if len(shares) > _MAX_CLASSES_IN_A_BAR else sorted(commonest):
+            start = bar[-1].end if bar else 0.0
             bar.append(Segment(start, start + shares.item(k), colours.class_colour(k)))
-            start = bar[-1].end
         colour = colours.class_colour(answer)
         if not visit.is_end and shares.max() < _MIN_COLOURED_SHARE:
             colour = colours.NEUTRAL
@@ -196,7 +197,7 @@ class Deck:
             lines = [f"{label}: {text}" for label, text in texts]
             return _Summary("\n".join(lines), colour, notes=() if visit.is_end else tuple(lines))
         start, end = sorted(colours.place_in_range(x, min(low, 0), max(high, 0)) for x in (0, value))
-        bar_text = "" if visit.is_end else figure_text(value, grouped=True)
+        bar_text = "" if visit.is_end else rounded_text(value, grouped=True)
         return _Summary(texts[0][1], colour, (Segment(start, end, colour),), bar_text)
 
 

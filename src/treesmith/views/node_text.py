@@ -9,7 +9,7 @@ from treesmith.tree.tree import Tree
 from treesmith.tree.wording import printable
 
 
-def figure_text(value: float, digits: int | None = None, grouped: bool = False) -> str:
+def rounded_text(value: float, digits: int | None = None, grouped: bool = False) -> str:
     """Round to `digits` decimals or, by default, to four significant digits but never coarser than units."""
     if math.isnan(value):
         return ""
@@ -27,7 +27,7 @@ def amount_text(value: float, digits: int | None = None, grouped: bool = False) 
     """A count or a weight: an integer if it is whole but for the rounding in share times weight."""
     if abs(value) < 1e15 and math.isclose(value, round(value), rel_tol=1e-12):
         return format(round(value), "," if grouped else "")
-    return figure_text(value, digits, grouped)
+    return rounded_text(value, digits, grouped)
 
 
 def percent_text(share: float) -> str:
@@ -86,8 +86,8 @@ def score_texts(
     """A regressor's known scores at a node, each as its name and `value ± standard error`."""
     texts = []
     for position, label in enumerate(score_labels(model)):
-        value = figure_text(tree.scores[node, position], digits, grouped)
-        error = "" if tree.errors is None else figure_text(tree.errors[node, position], digits, grouped)
+        value = rounded_text(tree.scores[node, position], digits, grouped)
+        error = "" if tree.errors is None else rounded_text(tree.errors[node, position], digits, grouped)
         if value and not is_placeholder(tree, node):
             texts.append((printable(label), f"{value} ± {error}" if error else value))
     return texts

@@ -19,10 +19,10 @@ from treesmith.views.colours import class_colour
 from treesmith.views.node_text import (
     amount_text,
     class_mix,
-    figure_text,
     is_clipped,
     is_counted,
     percent_text,
+    rounded_text,
     score_texts,
     signed,
 )
@@ -121,9 +121,9 @@ def _tooltip(deck: Deck, card: Card) -> list[tuple[str, ...]]:
             lines.append(("weight", amount_text(tree.weight.item(node), grouped=True)))
     if options.show_metric:
         name = printable(model.metric_name)
-        lines.append((name, figure_text(tree.metric.item(node), grouped=True)))
+        lines.append((name, rounded_text(tree.metric.item(node), grouped=True)))
         if card.n_leaves > 1:
-            lines.append((f"Δ {name}", signed(figure_text(tree.delta.item(node), grouped=True))))
+            lines.append((f"Δ {name}", signed(rounded_text(tree.delta.item(node), grouped=True))))
     if not options.show_value:
         return lines
     if model.schema.classes is None:
@@ -131,11 +131,11 @@ def _tooltip(deck: Deck, card: Card) -> list[tuple[str, ...]]:
     for k in deck.commonest_classes(node):
         share = class_mix(tree, node).item(k)
         amount = amount_text(share * tree.weight.item(node), grouped=True) if is_counted(tree, node) else ""
-        text = f"{amount} ({percent_text(share)})" if amount else figure_text(share)
+        text = f"{amount} ({percent_text(share)})" if amount else rounded_text(share)
         lines.append((printable(model.schema.classes[k]), text, class_colour(k)))
     if is_counted(tree, node) and is_clipped(tree, node):
         label = printable(model.schema.classes[-1])
-        lines.append((f"probability of {label}", figure_text(tree.shares.item(node, -1))))
+        lines.append((f"probability of {label}", rounded_text(tree.shares.item(node, -1))))
     return lines
 
 

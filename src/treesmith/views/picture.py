@@ -8,7 +8,6 @@ from treesmith.views.canvas import LABEL_FONT, NOTE_FONT, Canvas, Font, Point, T
 from treesmith.views.cards import Card, CardOptions, Deck
 from treesmith.views.colours import BORDER, INK, MUTED, WHITE, blend
 from treesmith.views.layout import spread
-from treesmith.views.legend import BADGE, draw_badge, draw_keys, legend_rows
 
 MAX_PICTURE_LEAVES = 128
 _LEAVES_DRAWN_WHOLE = 16
@@ -19,6 +18,24 @@ _HEADLINE, _SMALL = Font(13, bold=True), Font(9)
 _MARGIN, _GAP, _INSET, _BAR_ROW, _STACK = 20, 10, 7, 15, 6
 _NARROWEST_CARD, _WIDEST_END, _WIDEST_SPLIT, _THICKEST_EDGE = 76, 130, 230, 28
 _NARROWEST_LIST, _WIDEST_LABEL, _WIDEST_GAP = 100, 260, 50
+_BADGE = 13  # the width of a swatch, and of the mark for the side that missing values take
+
+
+@dataclass(frozen=True)
+class _LegendKey:
+    """An entry of the legend: a text, after a colour's swatch, the badge "?" or nothing."""
+
+    symbol: str
+    text: str
+    font: Font = LABEL_FONT
+    colour: str = INK
+
+    @property
+    def indent(self) -> float:
+        return _BADGE + 4 if self.symbol else 0
+
+    def width(self, canvas: Canvas) -> float:
+        return self.indent + canvas.width(self.text, self.font) + 14
 
 
 @dataclass
@@ -51,7 +68,7 @@ def draw_tree(
     boxes = {card.visit.node: _measure(canvas, card) for card in deck.cards}
     tree_width, tree_bottom = _place(list(boxes.values()))
     width = max(tree_width, 420)
-    legend = legend_rows(canvas, deck, width)
+    legend = _legend_rows(canvas, deck, width)
     height = tree_bottom + 16 + 20 * len(legend) + _MARGIN / 2
     figure = canvas.begin(width + 2 * _MARGIN, height, figsize, in_window)
     for box in boxes.values():
@@ -62,7 +79,7 @@ def draw_tree(
         _draw_card(canvas, box)
         _draw_label(canvas, box)
     for row, keys in enumerate(legend):
-        draw_keys(canvas, keys, _MARGIN + width / 2, tree_bottom + 26 + 20 * row)
+        _draw_keys(canvas, keys, _MARGIN + width / 2, tree_bottom + 26 + 20 * row)
     return figure
 
 
@@ -146,7 +163,7 @@ def _place_across(boxes: list[_Box], wanted_width: float) -> float:
 
 
 def _badge_room(card: Card) -> float:
-    return BADGE + 1 if card.takes_missing else 0
+    return _BADGE + 1 if card.takes_missing else 0
 
 
 def _thickness(card: Card) -> float:
@@ -195,10 +212,48 @@ def _draw_label(canvas: Canvas, box: _Box) -> None:
     canvas.box((left, top), box.label_size, WHITE, blend(WHITE, box.card.colour, 0.5), 8)
     _draw_lines(canvas, box.x - _badge_room(box.card) / 2, top + 2, box.label, LABEL_FONT, INK)
     if box.card.takes_missing:
-        draw_badge(canvas, left + width - BADGE - 3, top + height / 2)
+        _draw_badge(canvas, left + width - _BADGE - 3, top + height / 2)
 
 
 def _draw_lines(canvas: Canvas, x: float, top: float, lines: list[str], font: Font, colour: str) -> float:
     for row, line in enumerate(lines):
         canvas.text(x, top + (row + 0.5) * font.line_height, line, font, colour)
     return top + len(lines) * font.line_height
+
+
+def _legend_rows(canvas: Canvas, deck: Deck, width: float) -> list[list[_LegendKey]]:
+    def short(text: str) -> str:
+        return "".join(canvas.wrap(text, LABEL_FONT, 330, 1))
+
+    title, swatches = deck.legend()
+    colour_keys = [_LegendKey("", short(title), Font(LABEL_FONT.size, bold=True))]
+    colour_keys += [_LegendKey(colour, short(label)) for colour, label in swatches]
+    remarks = [_LegendKey("", remark, NOTE_FONT, MUTED) for remark in deck.remarks()]
+    if len(deck.cards) > 1:
+        remarks.insert(0, _LegendKey("?", "missing values go this way", NOTE_FONT, MUTED))
+    rows: list[list[_LegendKey]] = []
+    for keys in (colour_keys, remarks):
+        used = math.inf
+        for key in keys:
+            if used + key.width(canvas) > width:
+                rows.append([])
+                used = 0
+            rows[-1].append(key)
+            used += key.width(canvas)
+    return rows
+
+
+def _draw_keys(canvas: Canvas, keys: list[_LegendKey], centre: float, middle: float) -> None:
+    x = centre - sum(key.width(canvas) for key in keys) / 2 + 7
+    for key in keys:
+        if key.symbol == "?":
+            _draw_badge(canvas, x, middle)
+        elif key.symbol:
+            canvas.box((x, middle - _BADGE / 2), (_BADGE, _BADGE), key.symbol, radius=3)
+        canvas.text(x + key.indent, middle, key.text, key.font, key.colour, "left")
+        x += key.width(canvas)
+
+
+def _draw_badge(canvas: Canvas, left: float, middle: float) -> None:
+    canvas.box((left, middle - _BADGE / 2), (_BADGE, _BADGE), blend(WHITE, BORDER, 0.75), radius=_BADGE / 2)
+    canvas.text(left + _BADGE / 2, middle, "?", Font(9, bold=True), MUTED)

@@ -11,11 +11,11 @@ from treesmith.tree.tree import ALL_VALUES, CATEGORY, LEAF, Tree
 from treesmith.tree.wording import Wording, node_number_text, printable
 from treesmith.views.node_text import (
     amount_text,
-    figure_text,
     is_clipped,
     is_counted,
     is_placeholder,
     known_decision,
+    rounded_text,
     score_texts,
     signed,
 )
@@ -45,9 +45,8 @@ def tree_lines(model: Model, tree_index: int = 0, options: TextOptions | None = 
     wording = Wording(model.schema, max_categories=options.max_cat, threshold_text=repr)
     metric_name = printable(model.metric_name)
     by_metric = model.answers_by_metric
-    marked = (
-        _worth_marking(tree) if options.show_missing is None else np.full(tree.n_nodes, options.show_missing)
-    )
+    show_missing = options.show_missing
+    marked = _worth_marking(tree) if show_missing is None else np.full(tree.n_nodes, show_missing)
     if model.is_forest:
         yield f"Tree {tree_index} of a forest of {len(model.trees)}"
     for visit in walk(model.schema, tree, options.max_depth):
@@ -56,11 +55,11 @@ def tree_lines(model: Model, tree_index: int = 0, options: TextOptions | None = 
             line += (
                 f" {wording.name(branch.condition.subject)} {branch.outcome(wording, marked[visit.parent])}"
             )
-        if options.show_metric and (metric := figure_text(tree.metric[visit.node], options.digits)):
+        if options.show_metric and (metric := rounded_text(tree.metric[visit.node], options.digits)):
             line += f" -> {metric_name} = {metric}"
         statistics = _statistics(model, tree, visit, options, by_metric)
         yield line + "".join(f" | {label} = {text}" for label, text in statistics if text)
-        delta = figure_text(tree.delta[visit.node], options.digits)
+        delta = rounded_text(tree.delta[visit.node], options.digits)
         if options.show_delta and delta and tree.kind[visit.node] != LEAF:
             yield f"{_INDENT * (visit.depth + 1)} Δ {metric_name} = {signed(delta)}"
 
@@ -84,7 +83,7 @@ def _statistics(
         counts = tree.observed_shares[node] * tree.weight[node]
         yield "repartition", _listed([amount_text(count, digits) for count in counts.tolist()])
     if options.show_repartition and not counts_suffice and not is_placeholder(tree, node):
-        yield "probabilities", _listed([figure_text(share, digits) for share in tree.shares[node].tolist()])
+        yield "probabilities", _listed([rounded_text(share, digits) for share in tree.shares[node].tolist()])
     is_shown = by_metric or not counts_suffice if options.show_answer is None else options.show_answer
     if is_shown and visit.is_end and (answer := known_decision(tree, node)) is not None:
         yield "answer", printable(classes[answer])

@@ -114,9 +114,11 @@ def count_nodes(root: Any) -> int:
     if not isinstance(root, dict):
         return 1
     measured: dict[int, tuple[int, int]] = {}  # the size and height of each finished subtree, by its id
-    path, ancestors = [root], {id(root)}
+    path = [root]
+    ancestors = {id(root)}
     while path:
-        node, size, height = path[-1], 1, 0
+        node = path[-1]
+        size, height = 1, 0
         for side in _CHILD_KEYS:
             child = node.get(side)
             if isinstance(child, Repeated):

@@ -45,7 +45,8 @@ def build_shap(model: Model, output: str | None) -> dict[str, Any]:
     use_shares = (output or outputs[0]) == "probability"
     # shap gives every tree the room of the largest, so each may add an equal share.
     room = MAX_ADDED_NODES // len(model.trees)
-    axes, trees = lay_out(model), []
+    axes = lay_out(model)
+    trees = []
     for tree in model.trees:
         arrays = _ThresholdTree(tree, axes, tree.n_nodes + room).arrays()
         values = (tree.shares if use_shares else _scores_giving_decisions(tree))[arrays.pop("sources")]
@@ -124,7 +125,8 @@ class _ThresholdTree:
 
         def fill(place: int, start: int, stop: int) -> None:
             """Halve the runs until each has a node. Missing values go to the first run of their side."""
-            middle, children = (start + stop) // 2, []
+            middle = (start + stop) // 2
+            children = []
             for first, last in ((start, middle), (middle, stop)):
                 total = sum(weights[runs[k][0]] / n_copies[k % 2] for k in range(first, last))
                 if last - first == 1:
