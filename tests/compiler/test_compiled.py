@@ -194,7 +194,7 @@ def test_the_error_bound_is_in_proportion_and_gives_the_size():
 
 
 def test_the_prediction_is_the_second_class_probability_less_the_first():
-    program = compile_for(TextbookGini(), BINARY, with_answer=True).program
+    program = compile_for(TextbookGini(), BINARY, with_prediction=True).program
     out = run(program, program.prediction, np.arange(7))
     assert (out[2], out[BLOCK + 2]) == pytest.approx((1 / 3, -1 / 2))
 

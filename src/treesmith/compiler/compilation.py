@@ -22,7 +22,7 @@ from treesmith.compiler.checks.samples import (
     real_splits,
 )
 from treesmith.compiler.codegen.template import ProgramTemplate
-from treesmith.compiler.formulas import DELTA, METRIC, PREDICTION, VECTOR_METHODS, WEIGHT, TracedMetric
+from treesmith.compiler.formulas import DELTA, GROUP_WEIGHT, METRIC, PREDICTION, VECTOR_METHODS, TracedMetric
 from treesmith.compiler.ir.graph import ExprGraph, Untraceable
 from treesmith.compiler.program import ALARM
 from treesmith.compiler.statistics.by_node import NodeRows, NodeSums
@@ -47,13 +47,13 @@ class Compilation:
     """A traced metric whose formulas have been checked. `program` is None if the delta runs as Python."""
 
     def __init__(
-        self, calls: MetricCalls, y: np.ndarray, n_classes: int, is_monotone: bool, review: Review
+        self, calls: MetricCalls, y: np.ndarray, n_classes: int, with_prediction: bool, review: Review
     ) -> None:
         self.calls = calls
         self.data = calls.data
         self.y = y
         self.n_classes = n_classes
-        self.is_monotone = is_monotone
+        self.with_prediction = with_prediction
         self.review = review
         self.widths: dict[str, int] = {}  # the length of each method's result
         table = MetricTable(ExprGraph(), self.data, y)
@@ -71,13 +71,13 @@ class Compilation:
         traced = self.traced
         # Branches must be checked before the program is made; without any, the table is loaded only once.
         has_branches = DELTA in self.formulas and bool(traced.coverage[DELTA].routes)
-        template = None if has_branches else traced.attempt(DELTA, traced.template, self.is_monotone)
+        template = None if has_branches else traced.attempt(DELTA, traced.template, self.with_prediction)
         self._inputs, self._class_codes = traced.by_node.load(table)
         samples = self._first_samples()
         sums = self.add_up(samples)
         had_agreed = traced.attempt(DELTA, self._check_delta, samples, sums)
         if has_branches:
-            template = traced.attempt(DELTA, traced.template, self.is_monotone)
+            template = traced.attempt(DELTA, traced.template, self.with_prediction)
             self._inputs, self._class_codes = traced.by_node.load(table)
             sums = self.add_up(samples)
         for method in traced.group_methods:
@@ -200,7 +200,7 @@ class Compilation:
             raise disagreement(deltas[agrees.argmin()], expected[agrees.argmin()])
         additivity, is_symmetric = additivity_and_symmetry(map(self._probe_formula, self._probes(copies=64)))
         is_total = additivity is Additivity.TOTAL or self.calls.adds_its_sides
-        for method, is_needed in ((WEIGHT, not is_total), (PREDICTION, self.is_monotone)):
+        for method, is_needed in ((GROUP_WEIGHT, not is_total), (PREDICTION, self.with_prediction)):
             if is_needed and method in reasons:
                 raise Untraceable(f"the search needs {method}, and {reasons[method]}")
         return additivity, is_symmetric
@@ -209,7 +209,7 @@ class Compilation:
         return (plan.on(self._orderings) for plan in probe_plans(self._orderings.shape[1], copies))
 
     def _probe_formula(self, probes: SampleSplits) -> tuple[np.ndarray, ...]:
-        sums, nodes, weight = self.add_up(probes), probes.splits, self.formulas.get(WEIGHT)
+        sums, nodes, weight = self.add_up(probes), probes.splits, self.formulas.get(GROUP_WEIGHT)
         deltas, bounds = self.formulas[DELTA](sums, nodes).T
         return deltas, bounds, weight(sums, nodes) if weight else np.ones(len(nodes))
 
@@ -220,7 +220,7 @@ class Compilation:
             split, data = probes.split(t, self.data)
             # The search may never meet this group. If it does, the error is raised there.
             with suppress(Exception):
-                deltas[t], bounds[t], sizes[t] = number(DELTA, split, data), 0, number(WEIGHT, data)
+                deltas[t], bounds[t], sizes[t] = number(DELTA, split, data), 0, number(GROUP_WEIGHT, data)
                 # Rounding in the delta is of the order of rounding in the metric.
                 bounds[t] = 1e-13 * np.nan_to_num(abs(number(METRIC, data)), posinf=0)
         return deltas, bounds, sizes

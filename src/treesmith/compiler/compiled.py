@@ -15,7 +15,7 @@ from treesmith.compiler.checks.additivity import Additivity as Additivity
 from treesmith.compiler.checks.agreement import nudged_copies as nudged_copies
 from treesmith.compiler.compilation import MAX_MEAN_REPEATS, Compilation, Review
 from treesmith.compiler.explain import Explanation
-from treesmith.compiler.formulas import DELTA, METRIC, PREDICTION, STANDARD_ERROR, WEIGHT
+from treesmith.compiler.formulas import DELTA, GROUP_WEIGHT, METRIC, PREDICTION, STANDARD_ERROR
 from treesmith.compiler.ir.graph import Untraceable
 from treesmith.compiler.ir.operations import EPSILON
 from treesmith.compiler.statistics.by_node import NodeRows, NodeSums, Spans
@@ -68,12 +68,12 @@ def _checking() -> Iterator[None]:
 
 
 def compile_metric(
-    metric: ResolvedMetric, data: np.ndarray, y: np.ndarray, n_classes: int, *, with_answer: bool = False
+    metric: ResolvedMetric, data: np.ndarray, y: np.ndarray, n_classes: int, *, with_prediction: bool = False
 ) -> "CompiledMetric":
-    """`data` is the result of `prepare`, and `n_classes` is 0 for regression."""
+    """`data` comes from `prepare`; `n_classes` is 0 for regression. `monotonic_cst` needs the prediction."""
     with _checking():
         calls = MetricCalls(metric, data)
-        compilation = Compilation(calls, y, n_classes, with_answer, Review())
+        compilation = Compilation(calls, y, n_classes, with_prediction, Review())
         if compilation.traced.pairs_rows:
             calls.refuse_broadcast_column()
     compiled = CompiledMetric(metric, compilation)
@@ -94,7 +94,6 @@ class CompiledMetric:
         self.additivity = parts.additivity
         self.is_symmetric = parts.is_symmetric
         self.explanation = Explanation(metric.name, parts.template, parts.traced.reasons)
-        self.kind, self.symmetric = self.additivity.value, self.is_symmetric  # OLD
         self._parts = parts
         self._calls = parts.calls
         self._original = weakref.proxy(original or self)  # a cycle would keep the table after the fit
@@ -112,7 +111,7 @@ class CompiledMetric:
         """A forest's trees tend to reach the same branches, so each revision is made once."""
         parts, key = self._parts, review.passed if review.refusal is None else None
         if key not in self._revisions:
-            again = Compilation(parts.calls, parts.y, parts.n_classes, parts.is_monotone, review)
+            again = Compilation(parts.calls, parts.y, parts.n_classes, parts.with_prediction, review)
             revision = CompiledMetric(self.metric, again, original=self)
             if self.is_compiled and not revision.is_compiled:
                 self.is_compiled = False
@@ -131,7 +130,7 @@ class CompiledMetric:
         return self._calls.number(METRIC, rows_data)
 
     def compute_weight(self, rows_data: np.ndarray) -> float:
-        return self._calls.number(WEIGHT, rows_data)
+        return self._calls.number(GROUP_WEIGHT, rows_data)
 
     def monotone_prediction(self, rows_data: np.ndarray, y: np.ndarray) -> float:
         """What `monotonic_cst` orders."""
@@ -179,7 +178,7 @@ class CompiledMetric:
         sums = self._parts.add_up(NodeRows(order, copies, spans))
         rows = _MeasuredRows(order, weights, spans, sums, (spans.stops - spans.starts).astype(np.float64))
         results = {method: self._results(method, rows) for method in traced.group_methods}
-        metric, size = results[METRIC][:, 0], results[WEIGHT][:, 0]
+        metric, size = results[METRIC][:, 0], results[GROUP_WEIGHT][:, 0]
         delta = self._deltas(rows, metric)
         means = traced.target.means(sums.values)
         return NodeStatistics(
@@ -193,9 +192,6 @@ class CompiledMetric:
             delta=delta,
             gain=delta if self.additivity is Additivity.TOTAL else np.where(delta == 0, 0.0, delta * size),
         )
-
-    describe, delta, figure, size = node_statistics, compute_delta, compute_metric, compute_weight  # OLD
-    answer = monotone_prediction  # OLD
 
     def _results(self, method: str, rows: _MeasuredRows) -> np.ndarray:
         """A row of the method's results for each node; NaN for an empty node."""

@@ -15,7 +15,7 @@ from treesmith.compiler.tracing.inspection import place_of_error
 from treesmith.compiler.tracing.trace import MethodTracer
 from treesmith.metrics.calls import MetricCalls
 
-DELTA, METRIC, WEIGHT = "compute_delta", "compute_metric", "compute_weight"
+DELTA, METRIC, GROUP_WEIGHT = "compute_delta", "compute_metric", "compute_weight"
 PREDICTION, STANDARD_ERROR = VECTOR_METHODS = "compute_prediction", "compute_standard_error"
 MAX_FORMULA_STEPS = 20_000  # LLVM's time grows faster than a formula's length
 Result = TypeVar("Result")
@@ -33,7 +33,11 @@ class TracedMetric:
         self.coverage: dict[str, Coverage] = {}
         self.reasons: dict[str, str] = {}
         self.pairs_rows = False
-        self.group_methods = [METRIC, WEIGHT, *(name for name in VECTOR_METHODS if getattr(calls, name))]
+        self.group_methods = [
+            METRIC,
+            GROUP_WEIGHT,
+            *(name for name in VECTOR_METHODS if getattr(calls, name)),
+        ]
         for method in (*self.group_methods, DELTA):  # the delta last, as it may use up the budget
             self.attempt(method, self._trace, method)
 
@@ -60,18 +64,18 @@ class TracedMetric:
         self.formulas[method] = NodeFormula(outputs, self.by_node, with_bound=method in (DELTA, METRIC))
         self.coverage[method] = Coverage(trace, self.by_node)
 
-    def template(self, is_monotone: bool) -> ProgramTemplate:
+    def template(self, with_prediction: bool) -> ProgramTemplate:
         """The search's program, in which a cut that reaches an unchecked branch sets off the alarm."""
         tracer, (delta,) = self.tracer, self.formulas[DELTA].outputs
         alarm = self.coverage[DELTA].alarm()
         _limit_length([delta, alarm])
         # Only a total can do without its weight's formula, which is checked once the additivity is known.
-        size = self.formulas[WEIGHT].outputs[0] if WEIGHT in self.formulas else tracer.graph.one
+        size = self.formulas[GROUP_WEIGHT].outputs[0] if GROUP_WEIGHT in self.formulas else tracer.graph.one
         counted = class_counts_in([delta, alarm])
         if class_counts_in([size]) - counted:
             size = tracer.trace(self.calls.compute_weight, tracer.data(), unrolled=True).outputs[0]
         tie_break = self.target.impurity_fall(next(iter(counted), None))
-        predictions = self._predictions() if is_monotone else []
+        predictions = self._predictions() if with_prediction else []
         template = lay_out(tracer.sums, delta, alarm, size, tie_break, predictions)
         reserve_slots(template, self.by_node)
         return template

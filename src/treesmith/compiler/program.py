@@ -77,16 +77,13 @@ class Layout(NamedTuple):
         return Layout.of(self.n_columns, self.n_classes, self.class_column, n_variables, n_parts=2)
 
 
-@dataclass(frozen=True)
-class Formula:
+class Formula(NamedTuple):
     """Machine code that lives as long as the process, and the slots that must be filled for it."""
 
     address: int
     n_columns: int  # it reads only the first so many columns
     class_use: int  # SQUARES | ENTROPY | COUNTS
-    wide_address: Callable[[], int] = int  # compiles, once, the same formula for the wide layout
-
-    label_use = property(lambda self: self.class_use)  # OLD
+    wide_address: Callable[[], int]  # compiles, once, the same formula for the wide layout
 
 
 @dataclass(frozen=True)
@@ -115,15 +112,9 @@ class Program:
     # out[i] and out[BLOCK + i]: the predictions that `monotonic_cst` orders, on the left and on the right.
     prediction: Formula | None
 
-    labels = property(lambda self: self.class_codes)  # OLD
-    n_labels = property(lambda self: self.layout.n_classes)  # OLD
-    label_column = property(lambda self: self.layout.class_column)  # OLD
-    audit = property(lambda self: self.error_bound)  # OLD
-    guide = property(lambda self: self.tie_break)  # OLD
-    answer = property(lambda self: self.prediction)  # OLD
-
 
 # For a metric that runs as Python: there is nothing to sum.
+_NO_FORMULA = Formula(address=0, n_columns=0, class_use=0, wide_address=lambda: 0)
 EMPTY_PROGRAM = Program(
     layout=Layout.of(0, 0, 0, 0),
     columns=(),
@@ -131,8 +122,8 @@ EMPTY_PROGRAM = Program(
     variables=np.empty((0, 0)),
     class_codes=np.empty(0, np.int32),
     constants=np.empty(0),
-    delta=Formula(0, 0, 0),
-    error_bound=Formula(0, 0, 0),
-    tie_break=Formula(0, 0, 0),
+    delta=_NO_FORMULA,
+    error_bound=_NO_FORMULA,
+    tie_break=_NO_FORMULA,
     prediction=None,
 )

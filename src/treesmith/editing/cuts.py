@@ -36,7 +36,7 @@ class Cuts:
     def __init__(self, problem: Problem, settings: GrowthSettings) -> None:
         self.problem = problem
         self.settings = replace(settings, max_depth=1, min_gain=0.0, oblique_features=0)
-        self.compiled = problem.compile(with_answer=bool(settings.monotone.any()))
+        self.compiled = problem.compile(with_prediction=bool(settings.monotone.any()))
 
     def of_each_feature(self) -> list[Stump]:
         """The best cut of each feature that has one."""

@@ -48,7 +48,7 @@ class TreeFitter:
 
     def for_problem(self, problem: Problem) -> "TreeFitter":
         """A fitter for the same rows under another metric, which shares the ranked table."""
-        compiled = problem.compile(with_answer=bool(self.settings.monotone.any()))
+        compiled = problem.compile(with_prediction=bool(self.settings.monotone.any()))
         return replace(self, problem=problem, grower=Grower(self.grower.table, compiled))
 
     def with_settings(self, **changes: float) -> "TreeFitter":
@@ -119,7 +119,7 @@ class TreeFitter:
 def new_fitter(problem: Problem, config: FitConfig, threads: ThreadPool) -> TreeFitter:
     """Compile the metric, rank the table, and decide how splits will be chosen."""
     settings = config.growth_settings(problem.schema, len(problem.X))
-    compiled = problem.compile(with_answer=bool(settings.monotone.any()))
+    compiled = problem.compile(with_prediction=bool(settings.monotone.any()))
     ranked = RankedTable(problem.X, problem.y, problem.schema, settings, compiled.program, threads)
     grower = Grower(ranked, compiled)
     fitter = TreeFitter(

@@ -56,9 +56,9 @@ class Problem:
         """For a table of counts without rows of weight 0: how many observations each row stands for."""
         return self.sample_weight if are_counts(self.X, self.y, self.sample_weight) else None
 
-    def compile(self, with_answer: bool = False) -> CompiledMetric:
+    def compile(self, with_prediction: bool = False) -> CompiledMetric:
         n_classes = 0 if self.schema.classes is None else len(self.schema.classes)
-        return compile_metric(self.metric, self.data, self.y, n_classes, with_answer=with_answer)
+        return compile_metric(self.metric, self.data, self.y, n_classes, with_prediction=with_prediction)
 
     def answers(self, predictor: Predictor, n_threads: int = 1) -> np.ndarray:
         """What some trees answer on the rows: class indices, or a regressor's predictions."""

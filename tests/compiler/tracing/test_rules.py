@@ -7,7 +7,7 @@ from tests.compiler.brute_force import metric_of
 from tests.compiler.running import compile_for
 from treesmith import MetricNotCompiledWarning
 from treesmith.compiler.tracing.dtypes import same_type
-from treesmith.compiler.tracing.tracer import RULES, Rule
+from treesmith.compiler.tracing.tracer import RULES, TraceRule
 
 Y = np.arange(60) % 2
 
@@ -17,5 +17,5 @@ def test_a_function_and_its_method_compile_once_they_have_a_rule(conjugate, monk
     metric = metric_of(compute_delta=lambda split, data: conjugate(data[split, 0]).sum())
     with pytest.warns(MetricNotCompiledWarning, match="conjugate` is not a sum over rows"):
         compile_for(metric, Y)
-    monkeypatch.setitem(RULES, "conjugate", Rule(lambda tracer, a: a, dtype=same_type, is_method=True))
+    monkeypatch.setitem(RULES, "conjugate", TraceRule(lambda tracer, a: a, dtype=same_type, is_method=True))
     assert compile_for(metric, Y).is_compiled

@@ -13,19 +13,10 @@ MAX_INLINE_LOGARITHMS = 6
 MAX_OPTIMISED_BOUND = 150  # steps; beside a longer delta at every cut, one error bound takes no time
 SUMMARY_ROUNDING = 16 * EPSILON  # a summary is updated entry by entry, through a block of cuts
 
-_sources: dict[int, tuple[FormulaShape, Layout, bool]] = {}  # OLD
-
 
 def cut_code(shape: FormulaShape, layout: Layout, is_error_bound: bool) -> int:
     """The address of the function. An error bound gives the first output's bound in place of its value."""
-    address = machine_code(_CutEmitter, shape, layout, is_error_bound).address
-    _sources[address] = shape, layout, is_error_bound  # OLD
-    return address
-
-
-def wide_code(address: int) -> int:  # OLD
-    shape, layout, is_error_bound = _sources[address]
-    return cut_code(shape, layout.widened(), is_error_bound)
+    return machine_code(_CutEmitter, shape, layout, is_error_bound).address
 
 
 class _CutEmitter(Emitter):

@@ -14,7 +14,11 @@ from treesmith.runtime.intrinsics import call
 from treesmith.runtime.jit import kernel, uint64
 
 VALUES, WITH_BOUND, NEAR_TIES = range(3)  # what the machine code gives
-_CHILDREN = {WHOLE: -1, LEFT: 0, RIGHT: 1}  # what to add to the node's left child; -1 means the node itself
+_CHILD_STEPS = {
+    WHOLE: -1,
+    LEFT: 0,
+    RIGHT: 1,
+}  # what to add to the node's left child; -1 means the node itself
 
 
 class NodeFormula:
@@ -34,7 +38,7 @@ class NodeFormula:
                 constants.extend(values)
                 return len(constants) - len(values), len(values)
             if leaf.op == "centre":
-                reads.append((_CHILDREN[WHOLE], by_node.centre_slot(leaf.detail)))
+                reads.append((_CHILD_STEPS[WHOLE], by_node.centre_slot(leaf.detail)))
                 return len(reads) - 1, 1
             side, what = leaf.detail
             centred = 0 if side == WHOLE else PARENTS_CENTRES
@@ -45,7 +49,7 @@ class NodeFormula:
                 column, first = what.column, by_node.class_slot(what, leaf.op) + CLASS_SLOTS[leaf.op]
             count = len(what.labels) if leaf.op == "count" else 1
             size = by_node.column_slot(column, absolute=not leaf.sign) + centred
-            reads.extend([(_CHILDREN[side], slot) for slot in (*range(first, first + count), size)])
+            reads.extend([(_CHILD_STEPS[side], slot) for slot in (*range(first, first + count), size)])
             return len(reads) - count - 1, count
 
         self._shape = formula_shape(outputs, locate)

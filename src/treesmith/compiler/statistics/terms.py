@@ -14,7 +14,7 @@ MAX_PRODUCT_TERMS = 2000
 ALONE, IN_PRODUCT, CENTRED = 0, 1, 2
 
 # {(column, test): coefficient}. A column with a test, `source == label`, counts only for its row's class.
-Terms = dict[tuple[SumColumn, Expr | None], Expr]
+ColumnTerms = dict[tuple[SumColumn, Expr | None], Expr]
 
 
 class TermFactoriser:
@@ -29,7 +29,7 @@ class TermFactoriser:
         self._sum_of = sum_of
         self._origins = origins
 
-    def terms(self, expr: Expr, place: int) -> Terms:
+    def terms(self, expr: Expr, place: int) -> ColumnTerms:
         graph = self.graph
         if not expr.varies & PER_ROW:
             return {} if expr is graph.zero else {(self.unit, None): graph.number(expr)}
@@ -57,7 +57,7 @@ class TermFactoriser:
             return {key: coefficient / b for key, coefficient in self.terms(a, place).items()}
         return self._factored_terms(expr, place) or self._terms_by_cases(expr, place)
 
-    def _factored_terms(self, expr: Expr, place: int) -> Terms | None:
+    def _factored_terms(self, expr: Expr, place: int) -> ColumnTerms | None:
         """A logarithm, power or divisor of a row value times a statistic splits in two, as log(y / mean)."""
         graph = self.graph
         parts = _factors(expr.args[-1 if expr.op == "divide" else 0])
@@ -74,7 +74,7 @@ class TermFactoriser:
             return _scaled(self.terms(row, ALONE), statistic)
         return None
 
-    def _row_terms(self, expr: Expr, place: int) -> Terms:
+    def _row_terms(self, expr: Expr, place: int) -> ColumnTerms:
         graph = self.graph
         if place == CENTRED and self.table.is_finite(expr) and not self.table.is_flag(expr):
             deviation = self.unit._replace(factors=(expr,))
@@ -86,7 +86,7 @@ class TermFactoriser:
                 return self._product(self.terms(flag, ALONE), self.terms(value, ALONE))
         return {(SumColumn(graph.true, expr), None): graph.one}
 
-    def _deviation_terms(self, value: Expr, mean: Expr) -> Terms | None:
+    def _deviation_terms(self, value: Expr, mean: Expr) -> ColumnTerms | None:
         """`value - mean`, if that is a mean of this very value: then the centre cancels exactly."""
         if value.varies != ROW or mean.op != "divide" or not all(arg in self._origins for arg in mean.args):
             return None
@@ -99,7 +99,7 @@ class TermFactoriser:
         offset = self._sum_of((value + -centre_of(value)) * weight, mask) / mean.args[1]
         return {**terms, (self.unit, None): -offset}
 
-    def _flag_terms(self, flag: Expr) -> Terms:
+    def _flag_terms(self, flag: Expr) -> ColumnTerms:
         graph = self.graph
         if not flag.varies & PER_ROW:
             return self.terms(graph.number(flag), ALONE)
@@ -112,19 +112,19 @@ class TermFactoriser:
             return {(self.unit, flag): graph.one}
         return self._terms_by_cases(flag, ALONE)
 
-    def _choice_terms(self, expr: Expr, place: int) -> Terms:
+    def _choice_terms(self, expr: Expr, place: int) -> ColumnTerms:
         graph = self.graph
         condition, if_true, if_false = expr.args
         if not condition.varies & PER_ROW:
             a, b = self.terms(if_true, place), self.terms(if_false, place)
             return {key: graph.where(condition, a.get(key, 0), b.get(key, 0)) for key in a | b}
-        terms: Terms = {}
+        terms: ColumnTerms = {}
         for flag, value in ((condition, if_true), (~condition, if_false)):
             if value is not graph.zero:
                 terms = _added(terms, self._product(self._flag_terms(flag), self.terms(value, place)))
         return terms
 
-    def _terms_by_cases(self, expr: Expr, place: int) -> Terms:
+    def _terms_by_cases(self, expr: Expr, place: int) -> ColumnTerms:
         """Separate row values from a group's statistics by listing the few values that one of them takes."""
         graph = self.graph
         if expr.varies & CLASS:
@@ -136,7 +136,7 @@ class TermFactoriser:
             number = graph.number(part)
             levels = part.varies == ROW and self.table.is_whole(number) and self.table.distinct(number, most)
             if levels:
-                terms: Terms = {}
+                terms: ColumnTerms = {}
                 for level in levels:
                     known = graph.constant(bool(level) if part.is_bool else level)
                     case = self.terms(graph.substitute([expr], {part: known})[0], place)
@@ -150,10 +150,10 @@ class TermFactoriser:
                 return self.terms(graph.where(test, graph.number(a), graph.number(b)), place)
         raise Untraceable(f"it takes `{expr.op}` of each row together with a statistic of the row's group")
 
-    def _product(self, first: Terms, second: Terms) -> Terms:
+    def _product(self, first: ColumnTerms, second: ColumnTerms) -> ColumnTerms:
         if len(first) * len(second) > MAX_PRODUCT_TERMS:
             raise Untraceable("it multiplies out to too many sums")
-        product: Terms = {}
+        product: ColumnTerms = {}
         for (a, a_test), a_coefficient in first.items():
             for (b, b_test), b_coefficient in second.items():
                 if a_test and b_test and a_test is not b_test:
@@ -183,11 +183,11 @@ def _factors(expr: Expr) -> tuple[Expr, Expr] | None:
     return None
 
 
-def _scaled(terms: Terms, factor: Expr) -> Terms:
+def _scaled(terms: ColumnTerms, factor: Expr) -> ColumnTerms:
     return {key: coefficient * factor for key, coefficient in terms.items()}
 
 
-def _added(first: Terms, second: Terms) -> Terms:
+def _added(first: ColumnTerms, second: ColumnTerms) -> ColumnTerms:
     total = dict(first)
     for key, coefficient in second.items():
         if key not in total:

@@ -103,7 +103,7 @@ def native(tracer: Tracer, expr: Expr, is_integer: bool = False) -> Scalar | boo
 
 
 def same_type(a: Any, *_: Any, **__: Any) -> np.dtype:
-    """For `Rule.dtype`, like the next two: the type of the first argument."""
+    """For `TraceRule.dtype`, like the next two: the type of the first argument."""
     return np.dtype(type_of(a))
 
 

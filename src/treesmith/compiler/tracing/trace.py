@@ -25,7 +25,7 @@ from treesmith.compiler.tracing.containers import are_equivalent, operate_on_con
 from treesmith.compiler.tracing.dtypes import BOOL, INTEGER, native, type_of, with_type
 from treesmith.compiler.tracing.proxies import Wrapper
 from treesmith.compiler.tracing.rules.elements import CELL_RULES
-from treesmith.compiler.tracing.tracer import RULES, CodeBranch, Routes, Tracer
+from treesmith.compiler.tracing.tracer import RULES, BranchRoutes, CodeBranch, Tracer
 from treesmith.compiler.tracing.values import (
     NUMBERS,
     Array,
@@ -49,7 +49,7 @@ class Trace(NamedTuple):
     """
 
     outputs: list[Expr]
-    routes: Routes
+    routes: BranchRoutes
 
     def tests(self) -> list[Expr]:
         routes = (route for routes in self.routes.values() for route in routes)

@@ -21,7 +21,7 @@ _GENUINE = (LookupError, ZeroDivisionError, ImportError, StopIteration, Generato
 Function = TypeVar("Function", bound=Callable)
 
 
-class Rule(NamedTuple):
+class TraceRule(NamedTuple):
     """What a NumPy, SciPy, `math` or built-in function does to traced values."""
 
     apply: Callable  # takes the tracer, and then the function's arguments
@@ -31,14 +31,14 @@ class Rule(NamedTuple):
     takes_containers: bool = False  # to other rules, a traced list or set is an array
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, TraceRule] = {}
 
 
 def rule(*names: str, **options: Any) -> Callable[[Function], Function]:
-    """Register a function as the rule for these names. The options are the other fields of `Rule`."""
+    """Register a function as the rule for these names. The options are the other fields of `TraceRule`."""
 
     def register(function: Function) -> Function:
-        RULES.update(dict.fromkeys(names, Rule(function, **options)))
+        RULES.update(dict.fromkeys(names, TraceRule(function, **options)))
         return function
 
     return register
@@ -54,7 +54,9 @@ class CodeBranch(NamedTuple):
 
 
 Decision = tuple[Expr, bool]  # a test and its outcome
-Routes = dict[CodeBranch, dict[tuple[Decision, ...], None]]  # each series of decisions that leads to a branch
+BranchRoutes = dict[
+    CodeBranch, dict[tuple[Decision, ...], None]
+]  # each series of decisions that leads to a branch
 
 
 class Tracer(ABC):
@@ -77,7 +79,7 @@ class Tracer(ABC):
         # For each call that is running: the outcomes forced on its first tests, and its decisions so far.
         self.runs: list[tuple[tuple[bool, ...], dict[Expr, bool]]] = []
         self.assumed: list[Decision] = []  # what holds wherever Python runs the current code
-        self.routes: Routes = {}
+        self.routes: BranchRoutes = {}
         self.first_refusal: Untraceable | None = None
         self._deliberate: list[Exception] = []
 

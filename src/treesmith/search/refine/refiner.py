@@ -107,7 +107,7 @@ class _Refiner:
         if classes is None or settings.min_gain or self.grower.compiled.metric.has_formula_of(entropy):
             return greedy
         data, is_monotone = table.y[:, np.newaxis].astype(np.float64), bool(settings.monotone.any())
-        compiled = compile_metric(entropy, data, table.y, len(classes), with_answer=is_monotone)
+        compiled = compile_metric(entropy, data, table.y, len(classes), with_prediction=is_monotone)
         tree = Grower(table, compiled).grow(self.job)
         return self._better(greedy, refit(tree, table.X, self.grower.compiled, self.job.weights))
 

@@ -87,7 +87,7 @@ def smooth_payoff_program(stakes: np.ndarray, is_monotone: bool) -> Program:
     if not is_monotone:
         return _precompiled(SmoothPayoff, list(stakes.T), is_signed=False)
     metric, best = resolve_metric(OrderedSmoothPayoff), stakes.argmax(axis=1).astype(np.int32)
-    program = compile_metric(metric, stakes, best, stakes.shape[1], with_answer=True).program
+    program = compile_metric(metric, stakes, best, stakes.shape[1], with_prediction=True).program
     assert program is not None
     return program
 

@@ -1,1 +1,0 @@
-from treesmith.compiler.program import ALARM  # noqa: F401  # OLD
