@@ -36,6 +36,12 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_architecture_names_files_that_exist():
+    named = re.findall(r"`([\w/]+\.(?:py|js))`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
+    assert len(named) > 50
+    assert [name for name in named if not any((ROOT / "src").rglob(name))] == []
+
+
 def test_the_demo_runs_a_compiled_metric(capsys):
     namespace = {"__name__": "__main__"}
     exec((ROOT / "examples" / "profit.py").read_text("utf-8"), namespace)
