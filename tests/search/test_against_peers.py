@@ -20,7 +20,7 @@ LIMITS = [
 
 
 def shaped(X, shape, rng):
-    """Continuous, with ties, with few values or with gaps: each takes another feed."""
+    """Continuous, with ties, with few values or with gaps: each takes another column layout."""
     X = {"ties": X.round(2), "few": (X * 4).round()}.get(shape, X).astype(np.float32)
     if shape == "missing":
         X[:, :2] = (X[:, :2] * 4).round()

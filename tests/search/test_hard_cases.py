@@ -35,7 +35,7 @@ class Earnings(MetricBase):
 
 
 class SortedEarnings(Earnings):
-    """The same figure, written so that it cannot compile."""
+    """The same metric, written so that it cannot compile."""
 
     @staticmethod
     def compute_metric(metric_data):

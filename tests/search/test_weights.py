@@ -9,13 +9,13 @@ from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor
 from treesmith.metrics import Cost, Entropy, Gini
 
 
-def mixed_table(rng, n_rows, n_levels):
+def mixed_table(rng, n_rows, n_categories):
     X = pd.DataFrame(
         {
             "a": rng.random(n_rows),
             "b": rng.random(n_rows),
             "count": rng.integers(0, 9, n_rows),
-            "level": pd.Categorical(rng.integers(0, n_levels, n_rows)),
+            "level": pd.Categorical(rng.integers(0, n_categories, n_rows)),
             "grade": pd.Categorical.from_codes(rng.integers(0, 30, n_rows), range(30), ordered=True),
         }
     )

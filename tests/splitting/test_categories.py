@@ -29,19 +29,19 @@ class MedianGap(RightSideLift):
 
 
 @pytest.mark.filterwarnings("ignore:.*MedianGap")
-@pytest.mark.parametrize("fewest", [1, 35])
+@pytest.mark.parametrize("min_rows", [1, 35])
 @pytest.mark.parametrize(
     ("metric", "n_classes"), [(Gini, 2), (Gini, 3), (Entropy, 8), (RightSideLift, 5), (MedianGap, 9)]
 )
 @pytest.mark.parametrize("seed", range(3))
-def test_few_categories_get_the_best_of_all_subsets(seed, metric, n_classes, fewest):
+def test_few_categories_get_the_best_of_all_subsets(seed, metric, n_classes, min_rows):
     rng = np.random.default_rng(seed)
     codes, y = rng.integers(0, 7, 120), rng.integers(0, n_classes, 120)
     X = pd.DataFrame({"c": np.array([*"abcdef", None])[codes]})
     subsets = (np.array(right)[codes] for right in itertools.product([False, True], repeat=7))
-    allowed = [split for split in subsets if fewest <= split.sum() <= 120 - fewest]
+    allowed = [split for split in subsets if min_rows <= split.sum() <= 120 - min_rows]
     best = max(metric().compute_delta(split, y[:, None] * 1.0) for split in allowed)
-    model = CustomDecisionTreeClassifier(1, metric, min_samples_leaf=fewest).fit(X, y)
+    model = CustomDecisionTreeClassifier(1, metric, min_samples_leaf=min_rows).fit(X, y)
     assert metric().compute_delta(goes_right_at_root(model, X), y[:, None] * 1.0) == pytest.approx(best)
 
 
@@ -73,7 +73,7 @@ def test_sex_beats_name_and_ticket_on_the_whole_titanic_table():
     assert X.columns[CustomDecisionTreeClassifier().fit(X, table["Survived"]).tree_.feature[0]] == "Sex"
 
 
-def test_a_category_is_answered_alike_alone_and_in_a_batch_and_an_unseen_one_goes_the_missing_way():
+def test_a_category_is_predicted_alike_alone_and_in_a_batch_and_an_unseen_one_goes_the_missing_way():
     X = pd.DataFrame({"colour": ["red", "green", "blue", None] * 3})
     model = CustomDecisionTreeClassifier().fit(X, [0, 1, 2, 1] * 3)
     alone = [

@@ -62,7 +62,7 @@ def test_a_payoff_places_every_small_row(huge, huge_row, search):
 
 
 @pytest.mark.parametrize("huge", [1e15, 1e24])
-def test_a_payoff_of_two_answers_is_exact_beyond_a_floats_digits(huge):
+def test_a_payoff_of_two_decisions_is_exact_beyond_a_floats_digits(huge):
     model = CustomDecisionTreeClassifier(3, Cost("stake", "stake"))
     assert_parts_the_classes(model.fit(X, Y, pd.DataFrame({"stake": amounts(2500, huge)})))
 
@@ -94,7 +94,7 @@ def test_a_regression_with_one_huge_weight_places_every_row(huge_row):
     assert model.get_n_leaves() == 2
 
 
-def test_an_outlier_of_next_to_no_weight_does_not_move_a_leafs_answer():
+def test_an_outlier_of_next_to_no_weight_does_not_move_a_leafs_prediction():
     y, weights = Y + 0.3, np.ones(N_ROWS)
     y[0], weights[0] = 1e18, 1e-60
     model = CustomDecisionTreeRegressor(1).fit(X, y, sample_weight=weights)
@@ -102,12 +102,12 @@ def test_an_outlier_of_next_to_no_weight_does_not_move_a_leafs_answer():
     np.testing.assert_allclose(model.predict(X), Y + 0.3, rtol=1e-12)
 
 
-@pytest.mark.parametrize("n_levels", [6, 60])
-def test_categories_are_divided_by_their_small_rows_too(n_levels):
-    levels = np.random.default_rng(2).integers(0, n_levels, N_ROWS)
+@pytest.mark.parametrize("n_categories", [6, 60])
+def test_categories_are_divided_by_their_small_rows_too(n_categories):
+    codes = np.random.default_rng(2).integers(0, n_categories, N_ROWS)
     table, y, stakes = (
-        pd.DataFrame({"noise": X[:, 0], "level": pd.Categorical(levels)}),
-        levels % 2,
+        pd.DataFrame({"noise": X[:, 0], "level": pd.Categorical(codes)}),
+        codes % 2,
         amounts(7, 1e12),
     )
     by_payoff = CustomDecisionTreeClassifier(1, Earnings).fit(table, y, stakes * (2 * y - 1))
@@ -117,11 +117,11 @@ def test_categories_are_divided_by_their_small_rows_too(n_levels):
 
 
 def test_a_category_of_huge_values_is_no_outlier():
-    levels = np.arange(N_ROWS) % 60
-    y = np.where(levels == 7, 1e12, X[:, 0])
-    table = pd.DataFrame({"hint": (levels < 20) * 1.0, "level": pd.Categorical(levels)})
+    codes = np.arange(N_ROWS) % 60
+    y = np.where(codes == 7, 1e12, X[:, 0])
+    table = pd.DataFrame({"hint": (codes < 20) * 1.0, "level": pd.Categorical(codes)})
     assert (
-        np.ptp(goes_right_at_root(CustomDecisionTreeRegressor(1).fit(table, y), table) ^ (levels == 7) * 1)
+        np.ptp(goes_right_at_root(CustomDecisionTreeRegressor(1).fit(table, y), table) ^ (codes == 7) * 1)
         == 0
     )
 

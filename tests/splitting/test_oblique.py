@@ -26,7 +26,7 @@ class AbsoluteError(MetricBase):
         return np.abs(metric_data - np.median(metric_data)).mean()
 
 
-def slanted(n_rows, n_columns, seed=0, noise=0.0):
+def diagonal(n_rows, n_columns, seed=0, noise=0.0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, n_columns))
     return X, (X[:, 1] - 0.5 * X[:, -1] + noise * rng.normal(size=n_rows) > 0.3).astype(int)
@@ -35,16 +35,16 @@ def slanted(n_rows, n_columns, seed=0, noise=0.0):
 @pytest.mark.filterwarnings("ignore:AbsoluteError runs as Python")
 @pytest.mark.parametrize("search", ["greedy", "auto"])
 @pytest.mark.parametrize("metric", [None, Entropy, Earnings, AbsoluteError])
-def test_one_slanted_cut_replaces_a_staircase_with_any_metric(metric, search):
-    X, y = slanted(600, 5)
+def test_one_oblique_cut_replaces_a_staircase_with_any_metric(metric, search):
+    X, y = diagonal(600, 5)
     model = CustomDecisionTreeClassifier(1, metric, oblique_features=2, search=search, random_state=0)
     model.fit(X, y, 2 * y - 1 if metric is Earnings else None)
     assert model.tree_.terms.tolist() == [1, 4]
-    assert model.score(*slanted(2000, 5, seed=1)) > 0.96
+    assert model.score(*diagonal(2000, 5, seed=1)) > 0.96
 
 
 def test_the_few_columns_that_matter_are_found_among_a_thousand():
-    X, y = slanted(1500, 1000, noise=0.2)
+    X, y = diagonal(1500, 1000, noise=0.2)
     tree = CustomDecisionTreeClassifier(1, oblique_features="all", random_state=0).fit(X, y).tree_
     assert tree.terms.tolist() == [1, 999]
 
@@ -84,7 +84,7 @@ def test_units_and_offsets_change_nothing(n_terms, search):
 
 @pytest.mark.parametrize("search", ["greedy", "refine"])
 def test_awkward_columns_do_no_harm(search):
-    X, y = slanted(2000, 3)
+    X, y = diagonal(2000, 3)
     table = np.column_stack([X, np.full(2000, 7.0), X[:, 1], 2 * X[:, 2] + 1, np.full(2000, np.nan)])
     table[:3, 1:3] = [[1e12, -1e9]] * 3
     table[100:160, [2, 5]] = np.nan
@@ -126,7 +126,7 @@ def test_weights_are_short_and_in_the_users_units(capsys):
 
 
 def test_monotone_columns_stay_out():
-    X, y = slanted(1000, 4)
+    X, y = diagonal(1000, 4)
     model = CustomDecisionTreeClassifier(4, oblique_features="all", monotonic_cst={1: 1}, random_state=0)
     tree = model.fit(X, y | (X[:, 0] + X[:, 2] > 1)).tree_
     assert len(tree.terms)
@@ -146,7 +146,7 @@ def test_refining_improves_a_whole_tree_the_same_on_any_number_of_threads():
     assert_same_trees(refined, again)
 
 
-def test_an_oblique_forest_beats_an_axis_forest_on_a_slanted_boundary():
+def test_an_oblique_forest_beats_an_axis_forest_on_a_diagonal_boundary():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 8))
     y = X.sum(axis=1) > 0

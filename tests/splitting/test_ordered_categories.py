@@ -56,12 +56,12 @@ def test_the_tree_is_that_of_the_ranks(model):
     codes, x = rng.choice([-1, 0, 2, 3, 4], 200), rng.random((2, 200)).round(1)
     y = (codes % 2 + x[0] + rng.normal(size=200) > 1).astype(int)
     model.set_params(random_state=0)
-    answers = []
+    predictions = []
     for make in (graded, lambda codes: pd.DataFrame({"grade": np.where(codes < 0, np.nan, codes)})):
         model.fit(make(codes).assign(x=x[0]), y)
         assert 0 in model.model_.trees[0].feature
-        answers.append(model.predict(make(np.arange(200) % 6 - 1).assign(x=x[1])))
-    np.testing.assert_array_equal(*answers)
+        predictions.append(model.predict(make(np.arange(200) % 6 - 1).assign(x=x[1])))
+    np.testing.assert_array_equal(*predictions)
 
 
 def test_grades_stay_out_of_oblique_splits():
@@ -76,7 +76,7 @@ def test_grades_stay_out_of_oblique_splits():
 @pytest.mark.parametrize("direction", [1, -1])
 @pytest.mark.parametrize("search", ["greedy", "refine"])
 @pytest.mark.parametrize("seed", range(3))
-def test_answers_are_monotone_in_the_grade(seed, search, direction):
+def test_predictions_are_monotone_in_the_grade(seed, search, direction):
     rng = np.random.default_rng(seed)
     codes, x = rng.integers(-1, 5, 300), rng.random(300)
     y = direction * codes * 0.3 + np.sin(9 * x * codes) + rng.normal(size=300)

@@ -11,7 +11,7 @@ from treesmith.tree.shape import index_of
 from treesmith.tree.splits import split_at
 from treesmith.tree.wording import Wording
 
-COLUMNS = ("feature", "condition", "delta", "rows_left", "rows_right", "is_current", "split")
+ALTERNATIVE_COLUMNS = ("feature", "condition", "delta", "rows_left", "rows_right", "is_current", "split")
 MAX_LISTED_CATEGORIES = 12
 
 
@@ -35,7 +35,7 @@ def alternative_rows(model: Model, number: int, session: EditSession) -> list[tu
     wording, rows = Wording(schema, MAX_LISTED_CATEGORIES), []
     for stump in sorted(stumps, key=_rank):
         split = split_at(stump.tree, 0)
-        has_missing = bool(np.isnan(X[:, stump.tree.feature[0]]).any())
+        has_missing = bool(np.isnan(X[:, split.features]).any())
         words = wording.name(split.subject), wording.side(*split.conditions(schema), mark_missing=has_missing)
         sizes = np.nan_to_num(stump.tree.n_rows[1:]).astype(int)
         rows.append((*words, stump.tree.delta[0], *sizes, stump is current, split_of(schema, stump.tree, 0)))

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
-from treesmith.editing.alternatives import COLUMNS, alternative_rows
+from treesmith.editing.alternatives import ALTERNATIVE_COLUMNS, alternative_rows
 from treesmith.editing.budget import require_budget, with_collapsed_in_budget, with_released_in_budget
 from treesmith.editing.changes import collapsed, with_answer, with_split
 from treesmith.editing.nodes import Node
@@ -132,7 +132,9 @@ class Editable(TreeEstimator):
         lower than its delta says, as it does in `fit`, because much of that delta is chance.
         """
         _, model, session = self._open(Arguments(X, y, metric_data, sample_weight), parameters)
-        return require("pandas", "pandas").DataFrame(alternative_rows(model, node, session), columns=COLUMNS)
+        return require("pandas", "pandas").DataFrame(
+            alternative_rows(model, node, session), columns=ALTERNATIVE_COLUMNS
+        )
 
     def _open(self, given: Arguments, parameters: dict[str, Any]) -> tuple[Self, Model, EditSession]:
         """An unfitted estimator with these parameters changed, and the model and the session to edit."""

@@ -89,7 +89,8 @@ class Scheduler:
 
     def expand(self, cutoff: float = 0.0) -> None:
         """Split every ready node that gains at least `cutoff`, down to the first that do not."""
-        splitter, waiting, subtrees = self.splitter, self._ready(cutoff).tolist(), []
+        splitter = self.splitter
+        waiting, subtrees = self._ready(cutoff).tolist(), []
         while waiting:
             node = waiting.pop()
             if splitter.size(node) < self._min_shared_rows:

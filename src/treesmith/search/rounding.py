@@ -165,7 +165,8 @@ def _gap(totals: np.ndarray, column: np.ndarray, change: float, n_left: int) -> 
 @inline_kernel
 def _limit(totals: np.ndarray, column: np.ndarray, change: float, n_left: int) -> float:
     """The change at which the two rows that overlap most after this one would just meet."""
-    a, b, below, above = 0, n_left, -np.inf, np.inf
+    a, below = 0, -np.inf
+    b, above = n_left, np.inf
     for i in range(len(totals)):
         total = totals[i] + change * column[i]
         if i < n_left and total > below:

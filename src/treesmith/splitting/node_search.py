@@ -101,7 +101,8 @@ def _worth(cut: Any) -> float:
 def _start_tie_break(state: TreeState, search: NodeSearch, n_drawn: int) -> bool:
     """No cut gains, though two in a row may. Unless y is pure, let its impurity choose the first."""
     program, context = state.program, search.context[0]
-    node, low, high = state.nodes[context.node], np.inf, -np.inf
+    node = state.nodes[context.node]
+    low, high = np.inf, -np.inf
     for row in state.rows[node.start : node.stop]:
         value = program.y[uint32(row)]
         low, high = value if value < low else low, value if value > high else high

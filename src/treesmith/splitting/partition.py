@@ -81,10 +81,11 @@ def _place_of(bins: np.ndarray, bin_index: int) -> int:
 
 @kernel
 def split_rows(state: TreeState, scratch: Scratch, index: int) -> None:
-    """Move a ready node's rows apart, keeping their order, and make its children."""
+    """Move a node's rows apart by `goes_right`, keeping their order, and make its children."""
     node = state.nodes[index]
     rows, goes_right = state.rows[node.start : node.stop], state.goes_right[node.start : node.stop]
-    moved_to, spare, n_right = state.moved_to[node.start :], scratch.spare, 0
+    moved_to, spare = state.moved_to[node.start :], scratch.spare
+    n_right = 0
     for i in range(uint64(len(rows))):
         n_right += goes_right[i]
     node.n_left = len(rows) - n_right

@@ -117,7 +117,7 @@ class _PythonNodeSearch:
     def choose(self, candidates: list[Candidate]) -> tuple[Candidate, float] | None:
         """The cut to take and its gain, if any is worth taking. The rules are those of `end_search`."""
         deltas = np.array([candidate.delta for candidate in candidates])
-        top, limits, scale = deltas.max(), self.state.limits, self.scale()
+        top, limits = deltas.max(), self.state.limits
         split = self._repeated(candidates[deltas.argmax()].goes_right())
         values = [
             self.metric.compute_metric(part) for part in (self.data, self.data[split], self.data[~split])
@@ -128,6 +128,7 @@ class _PythonNodeSearch:
         if top > bound:
             worth = np.where(deltas > bound, deltas * [cut.shrinkage for cut in candidates], -np.inf)
             best = candidates[np.argmax(worth >= worth.max() - bound)]
+            scale = self.scale()
             if (best.delta + bound) * scale >= limits.min_gain:
                 return best, best.delta * scale
         elif top >= -bound and limits.takes_zero_gain and np.ptp(self.y):

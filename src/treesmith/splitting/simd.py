@@ -19,8 +19,8 @@ LANES = 8
 # For each set of lanes, as a byte: those lanes in order, and then the others.
 LANES_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(LANES) & 1, kind="stable").astype(np.uint32)
 
-_WORD, _INT, _BYTE = ir.IntType(64), ir.IntType(32), ir.IntType(8)
-_FLOATS, _INTS, _FLAGS = (ir.VectorType(kind, LANES) for kind in (ir.DoubleType(), _INT, ir.IntType(1)))
+_I64, _I32, _I8 = ir.IntType(64), ir.IntType(32), ir.IntType(8)
+_FLOATS, _INTS, _MASK = (ir.VectorType(kind, LANES) for kind in (ir.DoubleType(), _I32, ir.IntType(1)))
 
 
 @intrinsic
@@ -33,7 +33,7 @@ def largest_finite(typing: Any, scores: Any, count: Any) -> Any:
 
         lowest = _FLOATS([-np.inf] * LANES)
         tops = cgutils.alloca_once_value(builder, lowest)
-        with cgutils.for_range_slice(builder, _WORD(0), values[1], _WORD(LANES)) as (i, _):
+        with cgutils.for_range_slice(builder, _I64(0), values[1], _I64(LANES)) as (i, _):
             lanes = _load(builder, pointer_to(context, builder, scores, values[0], i), _FLOATS)
             first, stop = (_splat(builder, builder.sitofp(n, ir.DoubleType())) for n in (i, values[1]))
             places = builder.fadd(first, _FLOATS(list(map(float, range(LANES)))))
@@ -44,7 +44,7 @@ def largest_finite(typing: Any, scores: Any, count: Any) -> Any:
         for distance in (4, 2, 1):
             partners = _INTS([lane ^ distance for lane in range(LANES)])
             top = larger(top, builder.shuffle_vector(top, top, partners))
-        return builder.extract_element(top, _INT(0))
+        return builder.extract_element(top, _I32(0))
 
     return types.float64(scores, types.int64), generate
 
@@ -71,16 +71,16 @@ def look_up(typing: Any, entries: Any, first: Any, moved_to: Any, middle: Any, m
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         source, targets = pointer_to(context, builder, entries, values[0], values[1]), _INTS(None)
-        for lane in map(_INT, range(LANES)):
+        for lane in map(_I32, range(LANES)):
             entry = builder.load(builder.gep(source, [lane]))
-            index = builder.zext(builder.lshr(entry, _INT(ENTRY_SHIFT)), _WORD)
+            index = builder.zext(builder.lshr(entry, _I32(ENTRY_SHIFT)), _I64)
             target = builder.load(pointer_to(context, builder, moved_to, values[2], index))
             targets = builder.insert_element(targets, target, lane)
         old = _load(builder, source, _INTS)
         new = builder.or_(targets, builder.and_(old, _INTS([MISSING] * LANES)))
         _store(builder, new, pointer_to(context, builder, moved, values[4], values[5]))
         sides = _as_bits(builder, builder.icmp_unsigned(">=", targets, _splat(builder, values[3])))
-        return builder.or_(sides, builder.shl(_as_bits(builder, builder.trunc(old, _FLAGS)), _WORD(LANES)))
+        return builder.or_(sides, builder.shl(_as_bits(builder, builder.trunc(old, _MASK)), _I64(LANES)))
 
     return types.int64(entries, types.int64, moved_to, types.uint32, moved, types.int64), generate
 
@@ -94,7 +94,7 @@ def store_sides(typing: Any, moved: Any, first: Any, cuts: Any, left: Any, right
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         lanes = _load(builder, pointer_to(context, builder, moved, values[0], values[1]), _INTS)
-        bits = builder.lshr(_splat(builder, builder.trunc(values[2], _INT)), _INTS(list(range(LANES))))
+        bits = builder.lshr(_splat(builder, builder.trunc(values[2], _I32)), _INTS(list(range(LANES))))
         lanes, stores = builder.or_(lanes, builder.and_(bits, _INTS([1] * LANES))), []
         for kinds, side in ((left, values[3]), (right, values[4])):
             order, out, place = cgutils.unpack_tuple(builder, side)
@@ -114,7 +114,7 @@ def _pick(context: Any, builder: ir.IRBuilder, lanes: ir.Value, picks: ir.Value)
         shuffle = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx2.permd")
         return builder.call(shuffle, [lanes, picks])
     result = _INTS(None)
-    for lane in map(_INT, range(LANES)):
+    for lane in map(_I32, range(LANES)):
         picked = builder.extract_element(lanes, builder.extract_element(picks, lane))
         result = builder.insert_element(result, picked, lane)
     return result
@@ -129,9 +129,9 @@ def _store(builder: ir.IRBuilder, lanes: ir.Value, place: ir.Value) -> None:
 
 
 def _splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT(0))
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _I32(0))
     return builder.shuffle_vector(first, first, _INTS(None))
 
 
 def _as_bits(builder: ir.IRBuilder, flags: ir.Value) -> ir.Value:
-    return builder.zext(builder.bitcast(flags, _BYTE), _WORD)
+    return builder.zext(builder.bitcast(flags, _I8), _I64)

@@ -69,7 +69,7 @@ class Splitter:
         self._tree: TreeArrays = same_tree_as._tree if same_tree_as else memory.new_tree(job, in_place)
         self.state = memory.new_state(self._tree, job, root_size)
         self.nodes = self.state.nodes
-        if not (in_place or same_tree_as):
+        if not (in_place or same_tree_as) and len(self.state.entries):
             self._copy_entries()
         self._backend: SplitBackend = CompiledBackend(self.state, job.threads, self.workspace)
         if criterion.python_metric is not None:
@@ -145,7 +145,7 @@ class CompiledBackend(NamedTuple):
             end_search(state, memory.search, memory.scratch)
 
     def mark_best_of(self, node: int, feature: int) -> tuple[float, float] | None:
-        state, scratch, search = self.state, self.workspace().scratch, self.workspace().new_search(1)
+        state, scratch, search = self.state, self.workspace().scratch, self.workspace().one_feature_search
         search.features[0] = feature
         may_gain = begin_search(state, search, scratch, node)
         search_features(state, search, scratch, 0, 1)
@@ -167,8 +167,10 @@ def _share_features(
     work: Callable[[Scratch, int, int], None],
 ) -> None:
     """Call `work(scratch, first, stop)` on ranges of features; the more work there is, the more ranges."""
-    n_shares = n_rows * n_features // MIN_SHARED_VALUES
-    n_ranges = threads.size * (1 + min(n_shares // 8, 15)) if n_shares else 1
+    if not (n_shares := n_rows * n_features // MIN_SHARED_VALUES):
+        work(workspace().scratch, 0, n_features)
+        return
+    n_ranges = threads.size * (1 + min(n_shares // 8, 15))
     step = -(-n_features // n_ranges)
     threads.map(
         lambda first, _: work(workspace().scratch, first, min(first + step, n_features)),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 
 import numba
 import numpy as np
@@ -39,7 +39,7 @@ class Workspace:
         self.oblique_scratch = new_oblique_scratch(table.oblique) if table.oblique else None
         self._is_categorical = table.columns.layouts == CATEGORICAL
         self._buffers: dict[str, np.ndarray] = {}
-        self.search = self.new_search(len(table.columns.layouts))
+        self.search = self._new_search(len(table.columns.layouts))
         self.scratch = self._new_scratch()
 
     def new_tree(self, job: TreeJob, in_place: bool) -> TreeArrays:
@@ -106,7 +106,11 @@ class Workspace:
             **tree,
         )
 
-    def new_search(self, n_features: int) -> NodeSearch:
+    @cached_property
+    def one_feature_search(self) -> NodeSearch:
+        return self._new_search(1)
+
+    def _new_search(self, n_features: int) -> NodeSearch:
         """For a search in which so many features compete."""
         side_start = np.concatenate([[0], np.cumsum(np.where(self._is_categorical, self.columns.n_bins, 0))])
         return NodeSearch(

@@ -29,7 +29,8 @@ def test_a_refined_tree_keeps_to_the_limits_and_costs_no_more_than_a_greedy_one(
     (X, y, stakes), limits = loans(int(rng.choice([60, 300, 1000])), seed), random_limits(rng)
     weights = rng.choice([0, 0.5, 1, 3], len(y)) if seed % 2 else np.ones(len(y))
     refined, greedy = (
-        Tree(metric=LOAN_COST, search=it, **limits).fit(X, y, stakes, weights) for it in ("auto", "greedy")
+        Tree(metric=LOAN_COST, search=search, **limits).fit(X, y, stakes, weights)
+        for search in ("auto", "greedy")
     )
     assert refined.score(X, y, stakes, weights) >= greedy.score(X, y, stakes, weights) - 1e-12
     tree = refined.tree_
@@ -47,11 +48,11 @@ def test_refined_trees_cost_less_on_new_rows():
     refined, greedy = (
         np.mean(
             [
-                cost_of(Tree(4, LOAN_COST, search=it).fit(*loans(3000, k)).predict(new), truth, stakes)
+                cost_of(Tree(4, LOAN_COST, search=search).fit(*loans(3000, k)).predict(new), truth, stakes)
                 for k in range(8)
             ]
         )
-        for it in ("refine", "greedy")
+        for search in ("refine", "greedy")
     )
     assert refined < 0.98 * greedy
 
@@ -59,16 +60,18 @@ def test_refined_trees_cost_less_on_new_rows():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_users_profit_class_is_refined_as_the_ready_one_is(seed):
     X, y, stakes = loans(3000, seed)
-    own, greedy = (Tree(4, OwnProfit, search=it).fit(X, y, gains(y, stakes)) for it in ("refine", "auto"))
-    assert np.array_equal(own.predict(X), Tree(4, LOAN_COST).fit(X, y, stakes).predict(X))
-    assert cost_of(own.predict(X), y, stakes) < cost_of(greedy.predict(X), y, stakes)
+    refined, greedy = (
+        Tree(4, OwnProfit, search=search).fit(X, y, gains(y, stakes)) for search in ("refine", "auto")
+    )
+    assert np.array_equal(refined.predict(X), Tree(4, LOAN_COST).fit(X, y, stakes).predict(X))
+    assert cost_of(refined.predict(X), y, stakes) < cost_of(greedy.predict(X), y, stakes)
 
 
 @pytest.mark.parametrize("metric", [Gini, Entropy])
 def test_an_impurity_is_refined_too(metric):
     X, y, _ = loans(3000)
     y = y + 2 * (X.age + X.noise > 0.5)
-    refined, greedy = (Tree(4, metric, search=it).fit(X, y) for it in ("refine", "greedy"))
+    refined, greedy = (Tree(4, metric, search=search).fit(X, y) for search in ("refine", "greedy"))
     assert refined.tree_.gain.sum() > greedy.tree_.gain.sum()
     assert log_loss(y, refined.predict_proba(X)) < log_loss(y, greedy.predict_proba(X))
 
@@ -78,7 +81,7 @@ def test_squared_error_is_refined_however_far_y_is_from_zero(offset):
     X = np.random.default_rng(0).normal(size=(2000, 4))
     y = offset + X[:, 0] * X[:, 1] + X[:, 2]
     refined, greedy = (
-        CustomDecisionTreeRegressor(4, search=it).fit(X, y).score(X, y) for it in ("refine", "auto")
+        CustomDecisionTreeRegressor(4, search=search).fit(X, y).score(X, y) for search in ("refine", "auto")
     )
     assert refined > greedy + 0.01
 
@@ -103,7 +106,7 @@ def test_a_weight_of_zero_is_the_row_absent_and_threads_change_nothing():
 def test_oblique_trees_are_refined_by_default():
     X, y = load_digits(return_X_y=True)
     refined, greedy = (
-        Tree(3, oblique_features=2, search=it, random_state=0).fit(X, y) for it in ("auto", "greedy")
+        Tree(3, oblique_features=2, search=search, random_state=0).fit(X, y) for search in ("auto", "greedy")
     )
     assert OBLIQUE in refined.tree_.kind
     assert refined.tree_.gain.sum() > greedy.tree_.gain.sum()
@@ -112,10 +115,10 @@ def test_oblique_trees_are_refined_by_default():
 def test_a_forest_refines_its_trees_on_request():
     X, y, _ = loans()
     refined, greedy = (
-        CustomRandomForestClassifier(4, 4, search=it, max_features=None, random_state=0)
+        CustomRandomForestClassifier(4, 4, search=search, max_features=None, random_state=0)
         .fit(X, y)
         .model_.trees
-        for it in ("refine", "auto")
+        for search in ("refine", "auto")
     )
     assert sum(tree.gain.sum() for tree in refined) > sum(tree.gain.sum() for tree in greedy)
 

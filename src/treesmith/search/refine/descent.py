@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.runtime.jit import inline_kernel, kernel, summing_kernel, uint32, uint64
-from treesmith.search.refine.payoffs import Payoffs, payoff
+from treesmith.search.refine.payoffs import Payoffs, add_row, payoff
 from treesmith.tree.predict_kernels import Routes, Rows, next_node
 
 MIN_REACH = 0.01  # a smaller share of a row is not followed, so a row visits only a few paths
@@ -74,7 +74,7 @@ def run_epoch(
                 node, child, to_right = visits.nodes[place], visits.first_child[place], visits.to_right[place]
                 stake = stakes[row] * visits.reach[place] / visits.worth[0]
                 if child < 0:
-                    _add_row(payoffs, row, stake * visits.worth[place], sums[node])
+                    add_row(payoffs.terms, row, stake * visits.worth[place], sums[node])
                 elif 0 < to_right < 1:
                     rise = visits.worth[child + 1] - visits.worth[child]
                     _add_gradient(X, gates, node, row, temperature * stake * to_right * (1 - to_right) * rise)
@@ -140,15 +140,6 @@ def _weigh(payoffs: Payoffs, visits: Visits, length: int, row: int, temperature:
 
 
 @inline_kernel
-def _add_row(payoffs: Payoffs, row: int, share: float, sums: np.ndarray) -> None:
-    values, classes = payoffs.terms.values[row], payoffs.terms.classes
-    for k in range(uint64(len(values))):
-        sums[k] += share * values[k]
-    if len(classes):
-        sums[len(values) + classes[row]] += share * values[payoffs.terms.class_column]
-
-
-@inline_kernel
 def _add_gradient(X: Rows, gates: Gates, node: int, row: int, gradient: float) -> None:
     last = uint64(gates.starts[node + 1] - 1)
     for k in range(uint64(gates.starts[node]), last):
@@ -161,7 +152,8 @@ def _step(gates: Gates, rate: float, decay: float) -> None:
     """Adam, with one step size for all of a node's terms, so that weak terms stay small."""
     gates.bias_correction[0] += (1 - SECOND_MOMENTUM) * (1 - gates.bias_correction[0])
     for node in range(len(gates.second_moment)):
-        first, stop, second_moment = uint64(gates.starts[node]), uint64(gates.starts[node + 1]), 0.0
+        first, stop = uint64(gates.starts[node]), uint64(gates.starts[node + 1])
+        second_moment = 0.0
         for k in range(first, stop):
             gradient = gates.gradient[k] - decay * gates.weights[k] * (k + uint64(1) < stop)
             gates.velocity[k] += (1 - MOMENTUM) * (gradient - gates.velocity[k])

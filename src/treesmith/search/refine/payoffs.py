@@ -37,14 +37,24 @@ class Payoffs(NamedTuple):
 
 @inline_kernel
 def payoff(payoffs: Payoffs, row: int, node: int) -> float:
-    terms, gradients, row, node = payoffs.terms, payoffs.gradients, uint32(row), uint32(node)
-    total, n_columns = 0.0, uint64(terms.values.shape[1])
+    terms, gradients = payoffs.terms, payoffs.gradients
+    row, node, n_columns = uint32(row), uint32(node), uint64(terms.values.shape[1])
+    total = 0.0
     for k in range(n_columns):
         total += terms.values[row, k] * gradients[node, k]
     if len(terms.classes):
         count = n_columns + uint64(terms.classes[row])
         total += terms.values[row, terms.class_column] * gradients[node, count]
     return total
+
+
+@inline_kernel
+def add_row(terms: RowTerms, row: int, weight: float, sums: np.ndarray) -> None:
+    values = terms.values[row]
+    for k in range(uint64(len(values))):
+        sums[k] += weight * values[k]
+    if len(terms.classes):
+        sums[len(values) + terms.classes[row]] += weight * values[terms.class_column]
 
 
 def node_sums(terms: RowTerms, tree: Tree, leaves: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -128,14 +138,8 @@ class FormulaGradients:
 def _add_up(
     terms: RowTerms, leaves: np.ndarray, weights: np.ndarray, left: np.ndarray, sums: np.ndarray
 ) -> None:
-    n_columns = uint64(terms.values.shape[1])
     for row in range(uint64(len(leaves))):
-        leaf, weight = uint32(leaves[row]), weights[row] if len(weights) else 1.0
-        for k in range(n_columns):
-            sums[leaf, k] += weight * terms.values[row, k]
-        if len(terms.classes):
-            count = n_columns + uint64(terms.classes[row])
-            sums[leaf, count] += weight * terms.values[row, terms.class_column]
+        add_row(terms, row, weights[row] if len(weights) else 1.0, sums[uint32(leaves[row])])
     for node in range(len(left) - 1, -1, -1):
         for k in range(sums.shape[1] if left[node] >= 0 else 0):
             sums[node, k] = sums[left[node], k] + sums[left[node] + 1, k]

@@ -103,8 +103,10 @@ def read_bins(columns: RankedColumns, feature: int, rows: np.ndarray, out: np.nd
 def _add_rows(
     cells: np.ndarray, values: np.ndarray, sums: np.ndarray, counts: np.ndarray, count: bool, gap: int
 ) -> None:
-    """Four rows' cells are read before any is added to: many processors hold back a load until the addresses
-    of all earlier stores are known. The copies of the histogram lie `gap` apart.
+    """Add rows to the copies of the histogram, which lie `gap` apart.
+
+    Four rows' cells are read before any is added to, as many processors hold back a load until the addresses
+    of all earlier stores are known.
     """
     one, two, three = uint64(1), uint64(2), uint64(3)
     for group in range(uint64(len(cells) // COPIES)):
@@ -144,7 +146,8 @@ def _list_by_counts(counts: np.ndarray, listed: np.ndarray) -> int:
 @merged_kernel
 def _list_by_bits(cells: np.ndarray, n_cells: int, scratch: Scratch) -> int:
     """Find a few cells among many, in order: a bit marks each cell, and a second bit each word of those."""
-    used_cells, used_words, one, six = scratch.used_cells, scratch.used_words, uint64(1), uint64(6)
+    used_cells, used_words = scratch.used_cells, scratch.used_words
+    one, six = uint64(1), uint64(6)
     for i in range(uint64(len(cells))):
         word = uint64(cells[i]) >> six
         used_cells[word] |= one << uint64(cells[i] & 63)
@@ -176,5 +179,7 @@ def _flag_entries(scratch: Scratch, n_used: int, width: int, missing_bin: int) -
         flags = (bin_index != previous) * CUT_BEFORE | (bin_index == missing_bin) * MISSING
         listed[i] = cell << ENTRY_SHIFT | flags
         scratch.rows_before[i] = n_rows
-        previous, n_rows, counts[cell] = int64(bin_index), n_rows + counts[cell], 0
+        previous = int64(bin_index)
+        n_rows += counts[cell]
+        counts[cell] = 0
     scratch.rows_before[n_used] = n_rows

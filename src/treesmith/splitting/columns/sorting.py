@@ -7,7 +7,7 @@ from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MISSING
 from treesmith.tree.predict_kernels import Rows
 
 MISSING_KEY = np.uint64(2**64 - 1)
-SIGN = np.uint64(2**63)
+SIGN_BIT = np.uint64(2**63)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 MAX_HASHED = 2048  # distinct values that are found without sorting
 MAX_INSERTION = 32
@@ -17,12 +17,12 @@ MAX_INSERTION = 32
 def key_of(value: float) -> np.uint64:
     """An unsigned integer that sorts as the number does, and is MISSING_KEY for NaN."""
     bits = np.float64(value + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
-    return bits ^ (uint64(int64(bits) >> 63) | SIGN) | uint64(-int64(value != value))
+    return bits ^ (uint64(int64(bits) >> 63) | SIGN_BIT) | uint64(-int64(value != value))
 
 
 @inline_kernel
 def _value_of(key: np.uint64) -> float:
-    return np.uint64(key ^ (uint64(int64(~key) >> 63) | SIGN)).view(np.float64)
+    return np.uint64(key ^ (uint64(int64(~key) >> 63) | SIGN_BIT)).view(np.float64)
 
 
 @inline_kernel

@@ -71,7 +71,8 @@ def _gather(
     values: np.ndarray, weights: np.ndarray, rows: np.ndarray, pairs: np.ndarray
 ) -> tuple[bool, complex, complex]:
     """Returns whether the values differ, their weighted sums, and the sums of their magnitudes."""
-    first, differ, total, size = values[rows[0]], False, 0j, 0j
+    first, differ = values[rows[0]], False
+    total = size = 0j
     for i in range(uint64(len(rows))):
         value = values[uint32(rows[i])]
         weight = weights[uint32(rows[i])] if len(weights) else 1.0
@@ -104,7 +105,8 @@ def _round_to_grid(pairs: np.ndarray, size: complex) -> tuple[complex, complex]:
     """
     # Adding and then subtracting a number this large rounds to a multiple of its last bit.
     shift = complex(6 * _power_of_two_below(size.real), 6 * _power_of_two_below(size.imag))
-    total, first_changed, second_changed = 0j, False, False
+    total = 0j
+    first_changed = second_changed = False
     for i in range(uint64(len(pairs))):
         rounded = (pairs[i] + shift) - shift
         first_changed |= rounded.real != pairs[i].real
