@@ -50,7 +50,7 @@ def payoff(payoffs: Payoffs, row: int, node: int) -> float:
 
 @inline_kernel
 def add_row(terms: RowTerms, row: int, weight: float, sums: np.ndarray) -> None:
-    values = terms.values[row]
+    values = terms.values[uint32(row)]
     for k in range(uint64(len(values))):
         sums[k] += weight * values[k]
     if len(terms.classes):
@@ -138,7 +138,7 @@ class FormulaGradients:
 def _add_up(
     terms: RowTerms, leaves: np.ndarray, weights: np.ndarray, left: np.ndarray, sums: np.ndarray
 ) -> None:
-    for row in range(uint64(len(leaves))):
+    for row in range(len(leaves)):
         add_row(terms, row, weights[row] if len(weights) else 1.0, sums[uint32(leaves[row])])
     for node in range(len(left) - 1, -1, -1):
         for k in range(sums.shape[1] if left[node] >= 0 else 0):

@@ -7,8 +7,8 @@ from treesmith.data.schema import Schema
 from treesmith.runtime.threads import ThreadPool
 from treesmith.splitting.columns import sorting
 from treesmith.splitting.columns.histogram import MAX_CELLS
+from treesmith.splitting.columns.oblique_features import oblique_features_of
 from treesmith.splitting.columns.thresholds import grain_of
-from treesmith.splitting.oblique.state import oblique_features_of
 from treesmith.splitting.records import CATEGORICAL, HISTOGRAM, MAX_BYTE_BINS, PADDING, PRESORTED
 from treesmith.splitting.settings import GrowthSettings
 from treesmith.splitting.state import RankedColumns
