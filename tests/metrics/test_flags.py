@@ -112,3 +112,13 @@ def test_a_budget_that_no_group_fits_is_told():
     X, y = np.arange(100)[:, None] // 50, np.arange(100) % 3 == 0
     with pytest.warns(UserWarning, match="flags no row"):
         Tree(metric=Capture(0.1)).fit(X, y)
+
+
+@pytest.mark.parametrize("seed", [2, 11, 26])
+def test_spare_budget_is_not_spent_on_leaves_without_positives(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(400, 3))
+    signal = X[:, 0] + X[:, 1] * X[:, 2] + random.normal(size=400) * random.choice([0.05, 1])
+    y = (signal > random.uniform(0, 2.5)).astype(int)
+    model = Tree(seed % 4 + 2, Capture(0.4), random_state=0).fit(X, y)
+    assert model.predict_proba(X)[model.predict(X) == 1, 1].min() > 0

@@ -61,8 +61,8 @@ def calibrated_path(fitter: TreeFitter, seed: int, threads: ThreadPool) -> tuple
 
 def calibrate(fitter: TreeFitter, tree: Tree, seed: int, threads: ThreadPool) -> Calibrated:
     """A grown tree at the multiplier that suits it best, with its budget spent."""
-    problem = fitter.problem
-    fitter = fitter.for_problem(_at_best_multiplier(problem, _row_estimates(tree, problem, threads.size)))
+    problem = _at_best_multiplier(fitter.problem, _row_estimates(tree, fitter.problem, threads.size))
+    fitter = fitter.for_problem(problem)
     tree = refit(tree, problem.X, fitter.compiled, problem.weights)
     tree = within_budget(tree, problem.calibration, fitter.settings.monotone)
     tree = spend_budget(fitter, tree, seed, threads)
