@@ -83,19 +83,24 @@ class Cuts:
         self, values: np.ndarray, column: Column, direction: int, missing: str | None, subject: str
     ) -> tuple[AxisCut | CategorySet, np.ndarray]:
         """The best cut of these values. If they have an order, `missing` can fix where missing ones go."""
-        is_missing, searched, kind = np.isnan(values), values, column
-        is_fixed = bool(missing and is_missing.any() and (column.kind != "category" or column.is_ordered))
-        if is_fixed:  # only the order matters to a cut, so search the ranks, with the missing first or last
+        is_missing = np.isnan(values)
+        searched, searched_column = values, column
+        pins_missing = bool(missing and is_missing.any() and (column.kind != "category" or column.is_ordered))
+        if (
+            pins_missing
+        ):  # only the order matters to a cut, so search the ranks, with the missing first or last
             keys = np.where(is_missing, -np.inf if missing == "left" else np.inf, values)
-            searched, kind = np.unique(keys, return_inverse=True)[1].astype(np.float64), Column()
-        found = self._search(np.ascontiguousarray(searched)[:, None], [kind], np.array([direction]))
+            searched, searched_column = np.unique(keys, return_inverse=True)[1].astype(np.float64), Column()
+        found = self._search(
+            np.ascontiguousarray(searched)[:, None], [searched_column], np.array([direction])
+        )
         if not found:
             raise ValueError(
                 f"No cut of {subject} parts the {len(values)} rows that reach it within the limits, "
                 "such as min_samples_leaf, and with a finite delta."
             )
         goes_right = found[0].goes_right
-        return split_between(0, column, values, goes_right, is_finite=is_fixed), goes_right
+        return split_between(0, column, values, goes_right, is_finite=pins_missing), goes_right
 
     def _search(self, X: np.ndarray, columns: Sequence[Column], monotone: np.ndarray) -> list[FeatureSplit]:
         problem, compiled = self.problem, self.compiled

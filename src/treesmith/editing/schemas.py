@@ -14,12 +14,16 @@ from treesmith.editing.from_nodes import DATES, at_node
 from treesmith.editing.nodes import CategorySplit, Node, ObliqueSplit, Split
 from treesmith.formats.handwritten import MAX_WRITTEN_FEATURES, is_code
 from treesmith.tree.builder import replace_splits
-from treesmith.tree.splits import CategorySet, SplitRule, split_at
-from treesmith.tree.tree import Tree
+from treesmith.tree.splits import ByKind, CategorySet, SplitRule, split_at
+from treesmith.tree.tree import AXIS, CATEGORY, OBLIQUE, Tree
 
 Numbered = Sequence[tuple[int, Node]]
 MAX_GUESSED_CLASSES = 20
 NO_TABLE = "written_without_table"  # in a model's settings: its columns are only what its nodes said
+
+
+# The kinds of split that `with_new_categories` knows: a sum holds no categories, and the others become sets.
+_CAN_BE_RECODED = ByKind("with_new_categories", dict.fromkeys((AXIS, CATEGORY, OBLIQUE)))
 
 
 def with_written_columns(columns: tuple[Column, ...], nodes: Numbered) -> tuple[Column, ...]:
@@ -79,6 +83,7 @@ def are_classes(values: np.ndarray) -> bool:
 
 def with_new_categories(tree: Tree, schema: Schema, found: dict[int, Column]) -> tuple[Tree, Schema]:
     """Take columns with more categories. The splits send the new ones where they did while unseen."""
+    _CAN_BE_RECODED.used_by(tree)
     columns = list(schema.columns)
     splits: dict[int, SplitRule] = {}
     for feature, column in found.items():
@@ -97,7 +102,11 @@ def with_new_categories(tree: Tree, schema: Schema, found: dict[int, Column]) ->
 def _features_of(node: Node) -> list[Name]:
     if isinstance(node, ObliqueSplit):
         return list(node.weights) if isinstance(node.weights, dict) else []
-    return [node.feature] if isinstance(node, Split | CategorySplit) else []
+    if isinstance(node, Split | CategorySplit):
+        return [node.feature]
+    if not node.is_leaf:
+        raise TypeError(f"The columns of a {type(node).__name__} are not known.")
+    return []
 
 
 def _as_used(column: Column, split: Split | CategorySplit) -> Column:

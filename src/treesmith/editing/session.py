@@ -32,7 +32,7 @@ from treesmith.tree.model import Model
 from treesmith.tree.monotone import clipped_with_metric, is_monotone
 from treesmith.tree.shape import index_of
 from treesmith.tree.splits import orders_its_sides, summed_features
-from treesmith.tree.tree import CATEGORY, Tree
+from treesmith.tree.tree import AXIS, Tree
 from treesmith.tree.wording import node_number_text
 
 
@@ -103,7 +103,7 @@ class EditSession:
 
 def warn_unless_monotone(tree: Tree, directions: np.ndarray) -> None:
     """What the user fixed stays, and clipping cannot order the sides of every split that they may write."""
-    is_set = (tree.kind == CATEGORY) & ~orders_its_sides(tree)
+    is_set = (tree.kind != AXIS) & (tree.feature >= 0) & ~orders_its_sides(tree)
     unordered = np.concatenate([summed_features(tree)[1], tree.feature[is_set]])
     # Only the class can be set by hand, and the scores carry rounding.
     levels = tree.decision[:, np.newaxis].astype(float) if tree.shares.shape[1] == 2 else None
@@ -113,7 +113,7 @@ def warn_unless_monotone(tree: Tree, directions: np.ndarray) -> None:
         cause = "an answer that was set by hand is out of order"
     else:
         return
-    warnings.warn(f"The edited tree may not follow monotonic_cst: {cause}.", stacklevel=4)
+    warnings.warn(f"The edited tree may not follow monotonic_cst: {cause}.", stacklevel=5)
 
 
 def require_no_open_splits(open_splits: OpenSplits) -> None:

@@ -112,7 +112,7 @@ class TreeEstimator(Displayable, BaseEstimator):
         check_row_arguments(X, y=y, sample_weight=sample_weight)
         if model.schema.classes is None:
             return r2_score(y, self.predict(X), sample_weight=sample_weight)
-        return accuracy(model, self._prepare(X)[1], y, sample_weight, n_threads)
+        return accuracy(model, self._prediction_inputs(X)[1], y, sample_weight, n_threads)
 
     @refusing_misplaced_weights
     def evaluate(self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None) -> Evaluation:
@@ -183,13 +183,13 @@ class TreeEstimator(Displayable, BaseEstimator):
         snapshot.__dict__.update(self.get_params(deep=False), n_jobs=1, model_=self._fitted_model())
         return snapshot
 
-    def _prepare(self, X: Any) -> tuple[Predictor, np.ndarray, int]:
+    def _prediction_inputs(self, X: Any) -> tuple[Predictor, np.ndarray, int]:
         """The predictor, the encoded rows and the number of threads."""
         model = self._fitted_model()
         return model.predictor, encode(X, model.input_schema, type(self).__name__), thread_count(self.n_jobs)
 
     def _leaves(self, X: Any) -> np.ndarray:
-        predictor, matrix, n_threads = self._prepare(X)
+        predictor, matrix, n_threads = self._prediction_inputs(X)
         return predictor.leaves(matrix, n_threads)
 
     def _note_absent_metric(self) -> None:
@@ -262,13 +262,13 @@ class Classifier(ClassifierMixin, TreeEstimator):
                 leaves = self._leaves(X)[:, 0]
                 answers = np.where(tree.is_fixed[leaves], tree.decision[leaves], answers)
             return self.classes_[answers]
-        predictor, matrix, n_threads = self._prepare(X)
+        predictor, matrix, n_threads = self._prediction_inputs(X)
         return predictor.answers(matrix, self.classes_, n_threads)
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's class probabilities, in the order of `classes_`."""
-        predictor, matrix, n_threads = self._prepare(X)
+        predictor, matrix, n_threads = self._prediction_inputs(X)
         return predictor.shares(matrix, n_threads)
 
     @lazy_on_dask
@@ -286,13 +286,13 @@ class Regressor(RegressorMixin, TreeEstimator):
     @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """Each row's number; or its vector, if that is what the metric predicts."""
-        predictor, matrix, n_threads = self._prepare(X)
+        predictor, matrix, n_threads = self._prediction_inputs(X)
         scores = predictor.scores(matrix, n_threads)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @lazy_on_dask
     def predict_standard_error(self, X: Any) -> np.ndarray:
         """The standard error of each number of `predict(X)`, if the metric has `compute_standard_error`."""
-        _, matrix, n_threads = self._prepare(X)
+        _, matrix, n_threads = self._prediction_inputs(X)
         errors = standard_errors(self.model_, matrix, n_threads)
         return errors[:, 0] if errors.shape[1] == 1 else errors

@@ -10,7 +10,7 @@ from treesmith.runtime.jit import kernel
 from treesmith.search.node_statistics import tree_with_statistics
 from treesmith.search.rounding import with_short_sums
 from treesmith.splitting.columns.thresholds import middles, readable_thresholds
-from treesmith.splitting.records import MISSING_GO_LEFT, NONE_MISSING, SPLIT
+from treesmith.splitting.records import GIVEN, MISSING_GO_LEFT, NONE_MISSING, SPLIT
 from treesmith.splitting.settings import NO_LIMIT
 from treesmith.splitting.splitter import Splitter
 from treesmith.tree.builder import Terms, kept_nodes, replace_splits, run_indices, structure_from_arrays
@@ -29,7 +29,7 @@ def finalize_tree(splitter: Splitter, compiled: CompiledMetric, max_leaves: int 
     is_split = nodes["status"] == SPLIT
     left = np.where(is_split, nodes["left"], -1)
     # A given split is kept. A found one that gains nothing is kept only for the sake of one below it.
-    is_wanted = (nodes["gain"] > 0) | (nodes["kind"] == LEAF)
+    is_wanted = (nodes["gain"] > 0) | (nodes["kind"] == GIVEN)
     keep = is_split & (sum_up(left, is_split & is_wanted) > 0)
     if np.count_nonzero(keep) >= max_leaves:
         # Ties go by position, as the nodes' numbers depend on the threads.
@@ -44,7 +44,7 @@ def finalize_tree(splitter: Splitter, compiled: CompiledMetric, max_leaves: int 
     structure = with_short_sums(structure, splitter.table.X, rows, starts, stops, settings.is_draft)
     saw_no_missing = (nodes["missing"] == NONE_MISSING) & (structure.kind != LEAF)
     if given := splitter.given:
-        places = np.flatnonzero((left >= 0) & (nodes["kind"] == LEAF)).tolist()
+        places = np.flatnonzero((left >= 0) & (nodes["kind"] == GIVEN)).tolist()
         structure = replace_splits(structure, {place: given[order[place]] for place in places})
     return tree_with_statistics(structure, compiled, rows, starts, stops, weights, saw_no_missing)
 

@@ -8,7 +8,7 @@ from treesmith.compiler.compiled import CompiledMetric
 from treesmith.runtime.jit import kernel
 from treesmith.tree.predict import Predictor
 from treesmith.tree.shape import sum_up
-from treesmith.tree.tree import NODE_NUMBERS, Structure, Tree
+from treesmith.tree.tree import Structure, Tree
 
 
 def tree_with_statistics(
@@ -30,10 +30,10 @@ def tree_with_statistics(
         missing_left, left = structure.missing_left.copy(), structure.left[nodes]
         missing_left[nodes] = found.weight[left] > found.weight[left + 1]
         structure = replace(structure, missing_left=missing_left)
-    names = [*NODE_NUMBERS, "shares", "errors"]
-    if compiled.metric.has_prediction:
-        names.append("scores")
-    return Tree.of(structure, **{name: getattr(found, name) for name in names})
+    unused = ("size",) if compiled.metric.has_prediction else ("size", "scores")
+    return Tree.of(
+        structure, **{name: array for name, array in found._asdict().items() if name not in unused}
+    )
 
 
 def refit(

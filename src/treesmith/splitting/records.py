@@ -5,6 +5,8 @@ The scan reads *entries*. An entry is the index of a row or of a histogram cell,
 
 import numpy as np
 
+from treesmith.tree.tree import LEAF
+
 EPSILON = 2.0**-52
 
 CUT_BEFORE = 1  # flags an entry whose value differs from the one before, so that a cut may fall between them
@@ -31,6 +33,8 @@ NO_CUT, ONLY_DISQUALIFIED, FOUND = 0, 1, 2
 # The status of a node. It is READY when a split has been chosen, and SPLIT once it has children.
 CLOSED, READY, SPLIT = 0, 1, 2
 
+GIVEN = LEAF  # in place of a node's kind of split, where the split was given and not found
+
 # Where a cut sends the node's missing values.
 NONE_MISSING, MISSING_GO_RIGHT, MISSING_GO_LEFT = 0, 1, 2
 
@@ -54,7 +58,7 @@ NODE = np.dtype(
         ("row_above", np.int32),
         ("status", np.uint8),
         ("found", np.uint8),
-        ("kind", np.uint8),  # of the split that a search found; LEAF if the split was given instead
+        ("kind", np.uint8),  # of the split that a search found, or GIVEN
         ("missing", np.uint8),
     ],
     align=True,

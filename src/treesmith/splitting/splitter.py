@@ -12,12 +12,11 @@ from treesmith.splitting.criterion import Criterion
 from treesmith.splitting.node_search import begin_search, end_search, may_split, search_features
 from treesmith.splitting.partition import mark_sides, sample_columns, split_columns, split_rows
 from treesmith.splitting.python_metric import PythonBackend
-from treesmith.splitting.records import CLOSED, ENTRY_SHIFT, FOUND, READY
+from treesmith.splitting.records import CLOSED, ENTRY_SHIFT, FOUND, GIVEN, READY
 from treesmith.splitting.settings import TreeJob
 from treesmith.splitting.state import Scratch, TreeState
 from treesmith.splitting.workspace import TreeArrays, Workspace
 from treesmith.tree.splits import AxisCut, CategorySet, SplitRule
-from treesmith.tree.tree import LEAF
 
 MIN_SHARED_VALUES = 60_000  # threads do not share a node with fewer rows times features
 
@@ -104,7 +103,7 @@ class Splitter:
                 goes_right = ~split.goes_left(self.table.X[self.rows(node)])
             self.goes_right(node)[:] = goes_right
             self.given[node] = split
-            record["kind"] = LEAF
+            record["kind"] = GIVEN
         elif record["status"] != READY:
             raise ValueError(f"No split has been found for node {node}.")
         split_rows(state, self.workspace().scratch, node)

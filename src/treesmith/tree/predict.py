@@ -10,8 +10,7 @@ from treesmith.runtime.threads import ThreadPool
 from treesmith.tree import predict_kernels as kernels
 from treesmith.tree.builder import join_structures, root_indices, run_starts
 from treesmith.tree.predict_kernels import LeafValues, Routes, Rows
-from treesmith.tree.splits import ByKind
-from treesmith.tree.tree import AXIS, CATEGORY, LEAF, OBLIQUE, Structure, Tree
+from treesmith.tree.tree import AXIS, CATEGORY, LEAF, Structure, Tree
 
 CHUNK_ROWS = 65_536  # rows that share the cost of fetching a tree into the cache
 WALKS_PER_CALL = 5_000_000  # so that Ctrl-C is heard
@@ -19,9 +18,6 @@ MAX_STEPS_PER_SWEEP = 8
 STEPS_PER_THREAD = 200_000  # fewer would not repay starting a thread
 MAX_DENSE_WIDTH = 4  # with more classes, only a leaf's nonzero values are added
 MAX_SCORES_HELD = 4_000_000  # rows times classes, where only each row's best class is wanted
-
-# The kinds of split that `next_node` can follow, each with the flag that marks its steps.
-_STEP_FLAGS = ByKind("prediction", {AXIS: 0, CATEGORY: kernels.HAS_TERMS, OBLIQUE: kernels.HAS_TERMS})
 
 
 class Predictor:
@@ -118,7 +114,7 @@ def flat_rows(X: np.ndarray) -> Rows:
 
 def _pack_routes(trees: Sequence[Structure]) -> Routes:
     nodes = join_structures(trees)
-    flags_by_kind = _STEP_FLAGS.used_by(nodes)
+    flags_by_kind = kernels.STEP_FLAGS.used_by(nodes)
     is_leaf = nodes.kind == LEAF
     steps = np.empty(nodes.n_nodes, kernels.ROUTE_STEP)
     steps["threshold"] = np.where(is_leaf, np.inf, nodes.threshold)

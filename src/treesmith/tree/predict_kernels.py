@@ -6,7 +6,8 @@ import numpy as np
 
 from treesmith.runtime.intrinsics import prefetch
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
-from treesmith.tree.tree import OBLIQUE
+from treesmith.tree.splits import ByKind
+from treesmith.tree.tree import AXIS, CATEGORY, OBLIQUE
 
 # A step holds a split in 16 bytes, and a leaf is a step to itself. A category split has no threshold, so it
 # keeps there the place and the length of its bit set.
@@ -24,6 +25,9 @@ NAN_GOES_RIGHT = 1
 HAS_BITS = 2
 HAS_TERMS = 4  # an oblique split, or categories too sparse for a bit set
 FEATURE_SHIFT = 3
+
+# The kinds of split that `next_node` follows, each with the flag of its steps. Any other kind is refused.
+STEP_FLAGS = ByKind("prediction", {AXIS: 0, CATEGORY: HAS_TERMS, OBLIQUE: HAS_TERMS})
 
 TILE = 128  # rows that walk a tree together: their steps are independent, so the processor overlaps them
 MAX_CHECKED_WIDTH = 32  # searching a wider row for missing values costs more than its walk down a tree
@@ -87,7 +91,7 @@ def _whole(value: float) -> int:
 
 @inline_kernel
 def _goes_right_by_terms(routes: Routes, rows: Rows, node: int, offset: int, value: float) -> bool:
-    """An oblique sum, or a binary search among categories. `_pack_routes` lets no other kind get here."""
+    """An oblique sum, or a binary search among categories."""
     first, stop = uint64(routes.term_start[node]), uint64(routes.term_start[node + uint64(1)])
     if routes.kinds[node] == OBLIQUE:
         total = 0.0

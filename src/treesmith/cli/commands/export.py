@@ -28,9 +28,10 @@ def run(options: Namespace) -> None:
         table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
         write_tables([table], options.output)
         return
-    if options.to == "onnx":
-        content = to_onnx(estimator).SerializeToString()
-    else:
-        content = f"{to_sql(estimator, **sql)}\n".encode()
+    writers = {
+        "onnx": lambda: to_onnx(estimator).SerializeToString(),
+        "sql": lambda: f"{to_sql(estimator, **sql)}\n".encode(),
+    }
+    content = writers[options.to]()
     with binary_output(options.output) as file:
         file.write(content)

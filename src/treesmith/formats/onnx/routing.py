@@ -108,7 +108,8 @@ def _projection(graph: OnnxGraph, padded: str, node: str, nodes: Structure, n_fe
 
 
 def _is_at_most(graph: OnnxGraph, value: str, node: str, nodes: Structure) -> str:
-    thresholds = np.where(np.isin(nodes.kind, (AXIS, OBLIQUE)), nodes.threshold, np.nan)
+    kinds = [kind for kind, test in _TESTS.items() if test is _is_at_most]
+    thresholds = np.where(np.isin(nodes.kind, kinds), nodes.threshold, np.nan)
     return graph.apply("LessOrEqual", value, _each(graph, thresholds, node))
 
 
