@@ -47,7 +47,7 @@ def test_preparing_and_calibrating_leave_the_users_object_alone():
 
 
 def test_what_is_no_metric_is_refused():
-    with pytest.raises(TypeError, match="compute_metric method"):
+    with pytest.raises(TypeError, match="compute_metric or compute_delta method"):
         resolve_metric("gini")
 
 

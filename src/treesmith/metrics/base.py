@@ -12,8 +12,8 @@ MIN_TOTAL_GROWTH = 1.7  # as the rows double, a total's steps grow by 2, and a t
 class MetricBase:
     """What a tree optimises, in plain NumPy. Each method may be static or use `self`.
 
-    Write `compute_metric`, and either write `compute_delta` or declare `greater_is_better`. These methods
-    have no default here, and are used if you define them:
+    Write `compute_delta`, or write `compute_metric` and declare `greater_is_better`. With `compute_delta`
+    alone, nodes show no value. These methods have no default here, and are used if you define them:
 
     - `compute_prediction(metric_data)`: a leaf's scores. One per class, of which the largest is the answer,
       or a regressor's number or vector. Without it, leaves hold class probabilities or the mean of y.

@@ -28,20 +28,23 @@ class MetricCalls(MetricBase):
         self.name = resolved.name
         self.greater_is_better = getattr(metric, "greater_is_better", None)
         self.is_total = getattr(metric, "is_total", None)
-        if not _defines(metric, "compute_metric"):
-            raise TypeError(f"The metric {self.name} must define compute_metric(metric_data).")
-        if _needs_mask(metric.compute_metric):
+        has_value = _defines(metric, "compute_metric")
+        if not has_value and not _defines(metric, "compute_delta"):
+            raise TypeError(
+                f"The metric {self.name} must define compute_metric(metric_data), "
+                "compute_delta(split, metric_data), or both."
+            )
+        if has_value and _needs_mask(metric.compute_metric):
             raise TypeError(
                 f"{self.name}.compute_metric(metric_data, mask) scores a split, as in custom-decision-trees. "
                 "Rename it compute_delta(split, metric_data), with split for mask, and return the gain "
-                "alone, without the dict. Then define compute_metric(metric_data), the value for one group "
-                "of rows."
+                "alone, without the dict."
             )
         if self.greater_is_better is None and not _defines(metric, "compute_delta"):
             raise no_delta_error(self.name)
         self._adopt(metric)
         self.data = self._form_that_runs(data)
-        if self.is_total is None and self.greater_is_better is not None:
+        if has_value and self.is_total is None and self.greater_is_better is not None:
             name = None if _defines(metric, "compute_delta") else self.name  # its own delta may never ask
             value_of = partial(self.number, "compute_metric")
             self.is_total = adds_up_over_rows(value_of, _groups(self.data), len(data), name)
@@ -50,7 +53,8 @@ class MetricCalls(MetricBase):
         self.adds_its_sides = bool(self.is_total) and not _defines(metric, "compute_delta")
 
     def _adopt(self, metric: Any) -> None:
-        for name in ("compute_metric", "compute_delta", "compute_weight"):
+        self.compute_metric = metric.compute_metric if _defines(metric, "compute_metric") else _no_value
+        for name in ("compute_delta", "compute_weight"):
             if hasattr(metric, name):
                 setattr(self, name, getattr(metric, name))
         self.compute_prediction = getattr(metric, "compute_prediction", None)
@@ -120,6 +124,11 @@ class MetricCalls(MetricBase):
             function = self.compute_metric
         code = getattr(function, "__code__", None)
         return f"{code.co_filename}, line {code.co_firstlineno}" if code else method
+
+
+def _no_value(metric_data: np.ndarray) -> float:
+    """A criterion that only compares two sides has no value for one group. To a tree, NaN means unknown."""
+    return np.nan
 
 
 def _defines(metric: Any, name: str) -> bool:

@@ -128,14 +128,14 @@ def resolve_metric(metric: Any, is_classifier: bool = True) -> ResolvedMetric:
         return _describe(Gini() if is_classifier else MeanSquaredError(), is_default=True)
     if not is_metric(metric):
         raise TypeError(
-            f"metric must be a class or an instance with a compute_metric method, such as "
-            f"treesmith.metrics.Entropy; got {metric!r}."
+            f"metric must be a class or an instance with a compute_metric or compute_delta method, "
+            f"such as treesmith.metrics.Entropy; got {metric!r}."
         )
     return _describe(metric() if isinstance(metric, type) else metric, is_default=False)
 
 
 def is_metric(candidate: object) -> bool:
-    return hasattr(candidate, "compute_metric")
+    return hasattr(candidate, "compute_metric") or hasattr(candidate, "compute_delta")
 
 
 def with_attributes(instance: Instance, **attributes: object) -> Instance:
