@@ -100,11 +100,13 @@ def test_labels_counted_from_one_are_not_taken_for_those_from_zero():
         CustomDecisionTreeClassifier(metric=FBeta()).fit(X, np.ones(400, int))
 
 
-@pytest.mark.parametrize("names", [["OK ", "Fraud"], ["flag it", "leave it"]], ids=str)
-def test_payoffs_are_matched_by_name(names):
+@pytest.mark.parametrize(
+    ("names", "metric"), [(["OK ", "Fraud"], Profit()), (["flag it", "leave it"], Profit(["fraud", "ok"]))]
+)
+def test_payoffs_are_matched_by_name(names, metric):
     is_right = np.eye(2)[y] if names[0] == "OK " else np.eye(2)[1 - y]
     earned = pd.DataFrame(is_right, columns=names)
-    model = CustomDecisionTreeClassifier(None, Profit(), search="greedy").fit(X, NAMES[y], earned)
+    model = CustomDecisionTreeClassifier(None, metric, search="greedy").fit(X, NAMES[y], earned)
     for shuffled in (earned[names[::-1]], dict(earned[names[::-1]])):
         assert model.score(X, NAMES[y], shuffled) == 1
         assert (model.refit(X, NAMES[y], shuffled).predict(X) == NAMES[y]).all()

@@ -113,9 +113,10 @@ class Compilation:
             self.widths[method] = 1
             return np.array([self.calls.number(method, data)])
         values = self.calls.vector(method, data)
-        width = self.widths.setdefault(method, self.widths.get(PREDICTION, self.n_classes or len(values)))
+        n_answers = self.calls.n_actions or self.n_classes
+        width = self.widths.setdefault(method, self.widths.get(PREDICTION, n_answers or len(values)))
         if len(values) != width:
-            unit = ", one for each class" if self.n_classes else " for every group"
+            unit = ", one for each class or each of action_names" if n_answers else " for every group"
             raise ValueError(
                 f"{self.calls.name}.{method} must return {width} numbers{unit}, but returned {len(values)}."
             )

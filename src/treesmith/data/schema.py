@@ -1,4 +1,4 @@
-"""What a model knows of its table: column names and kinds, category lists and class labels."""
+"""What a model knows of its table: column names and kinds, category lists, classes and actions."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -74,6 +74,18 @@ class Schema:
     classes: np.ndarray | None = None  # None for regression
     target: Name | None = None
     usage: Usage | None = None  # None where the rows are learned from, so that every column matters
+    actions: np.ndarray | None = None  # what a classifier answers; None if that is its classes
+
+    @property
+    def answers(self) -> np.ndarray | None:
+        """The labels that a node has a score for, and that its decision indexes. None for regression."""
+        return self.classes if self.actions is None else self.actions
+
+    def with_answers(self, answers: Sequence[Any] | None) -> "Schema":
+        """With None, or with the classes in their order, the schema has no actions."""
+        if answers is None or (self.classes is not None and list(answers) == self.classes.tolist()):
+            return replace(self, actions=None)
+        return replace(self, actions=action_array(answers))
 
     @property
     def has_names(self) -> bool:
@@ -105,6 +117,11 @@ class Schema:
     @cached_property
     def _positions(self) -> dict[Name, int]:
         return {column.name: j for j, column in enumerate(self.columns) if column.name is not None}
+
+
+def action_array(actions: Sequence[Any]) -> np.ndarray:
+    """Labels of several types stay as they are, where NumPy would turn 1 into "1"."""
+    return np.array(actions, None if len(set(map(type, actions))) == 1 else object)
 
 
 def sorted_categories(categories: Iterable[Category]) -> tuple[Category, ...]:

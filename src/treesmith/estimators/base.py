@@ -62,7 +62,7 @@ class TreeEstimator(Displayable, BaseEstimator):
 
     @refusing_misplaced_weights
     def fit(
-        self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None, groups: Any = None
+        self, X: Any, y: Any = None, metric_data: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> Self:
         """Grow the model.
 
@@ -71,7 +71,7 @@ class TreeEstimator(Displayable, BaseEstimator):
         X : array or DataFrame
             Numbers, text, categories, booleans and dates, with or without missing values.
         y : array or Series
-            Class labels, or numbers for a regressor.
+            Class labels, or numbers for a regressor. `Profit` needs none.
         metric_data : array, DataFrame or dict of arrays, optional
             What the metric needs to know of each row. By default it receives y (as class indices).
         sample_weight : array, optional
@@ -88,7 +88,7 @@ class TreeEstimator(Displayable, BaseEstimator):
         return self
 
     @refusing_misplaced_weights
-    def score(self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, metric_data: Any = None, sample_weight: Any = None) -> float:
         """How good `predict(X)` is; greater is better.
 
         This is the metric itself if it has `compute_score`, as the built-in payoffs do (a cost is negated).
@@ -115,7 +115,9 @@ class TreeEstimator(Displayable, BaseEstimator):
         return accuracy(model, self._prediction_inputs(X)[1], y, sample_weight, n_threads)
 
     @refusing_misplaced_weights
-    def evaluate(self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None) -> Evaluation:
+    def evaluate(
+        self, X: Any, y: Any = None, metric_data: Any = None, sample_weight: Any = None
+    ) -> Evaluation:
         """How the model does on these rows beside the best constant answer, and how each leaf of a tree does.
 
         Print the result, or read its `total`, `constant`, `answers_by` and `leaves`.
@@ -244,12 +246,19 @@ class Classifier(ClassifierMixin, TreeEstimator):
         return classes
 
     @property
+    def actions_(self) -> np.ndarray:
+        """What `predict` may answer: the named actions or, where there are none, the classes."""
+        answers = self._fitted_model().schema.answers
+        assert answers is not None
+        return answers
+
+    @property
     def n_classes_(self) -> int:
         return len(self.classes_)
 
     @lazy_on_dask
     def predict(self, X: Any, metric_data: Any = None) -> np.ndarray:
-        """Each row's class: the one with the largest score.
+        """Each row's action, or class: the one with the largest score.
 
         Where the rows' own costs are known, pass them as `metric_data`, to be weighed by `predict_proba`.
         """
@@ -257,13 +266,13 @@ class Classifier(ClassifierMixin, TreeEstimator):
             check_row_arguments(X, metric_data=metric_data)
             probabilities = self.predict_proba(X)
             check_metric_data_length(metric_data, len(probabilities))
-            answers = self._metric().choose_answers(self.classes_, probabilities, metric_data)
+            answers = self._metric().choose_answers(self.model_.schema, probabilities, metric_data)
             if (tree := self.model_.trees[0]).is_fixed.any():
                 leaves = self._leaves(X)[:, 0]
                 answers = np.where(tree.is_fixed[leaves], tree.decision[leaves], answers)
-            return self.classes_[answers]
+            return self.actions_[answers]
         predictor, matrix, n_threads = self._prediction_inputs(X)
-        return predictor.answers(matrix, self.classes_, n_threads)
+        return predictor.answers(matrix, self.actions_, n_threads)
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -46,7 +46,7 @@ class DecisionTree(Editable):
 
     @refusing_misplaced_weights
     def cost_complexity_pruning_path(
-        self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None
+        self, X: Any, y: Any = None, metric_data: Any = None, sample_weight: Any = None
     ) -> Bunch:
         """Each `ccp_alpha` at which the tree shrinks (`ccp_alphas`), and its metric there (`impurities`)."""
         config = replace(self._config(), ccp_alpha=0.0)

@@ -9,7 +9,8 @@ import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric, compile_metric
 from treesmith.data.metric_data import check_metric_data_length, text_names
-from treesmith.data.schema import Schema
+from treesmith.data.schema import Schema, action_array
+from treesmith.data.targets import find_labels
 from treesmith.fitting.counts import are_counts
 from treesmith.metrics.resolved import Calibration, ResolvedMetric
 from treesmith.tree.predict import Predictor
@@ -61,9 +62,9 @@ class Problem:
         return compile_metric(self.metric, self.data, self.y, n_classes, with_prediction=with_prediction)
 
     def answers(self, predictor: Predictor, n_threads: int = 1) -> np.ndarray:
-        """What some trees answer on the rows: class indices, or a regressor's predictions."""
-        if self.schema.classes is not None:
-            return predictor.answers(self.X, np.arange(len(self.schema.classes)), n_threads)
+        """What some trees answer on the rows: indices of `schema.answers`, or a regressor's predictions."""
+        if self.schema.answers is not None:
+            return predictor.answers(self.X, np.arange(len(self.schema.answers)), n_threads)
         scores = predictor.scores(self.X, n_threads)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
@@ -82,7 +83,12 @@ def new_problem(
     class_weight: Mapping[Any, float] | str | None = None,
     labels: tuple[str, ...] = (),
 ) -> Problem:
-    """Weigh encoded rows and prepare the metric on them. `labels` are the metric's in a fitted model."""
+    """Weigh encoded rows and prepare the metric on them. `labels` are the metric's in a fitted model.
+
+    The problem's schema has the metric's answers. A payoff keeps those of `schema` in their order if it can.
+    """
+    if schema.classes is None and (metric.is_payoff or metric.actions):
+        raise ValueError(f"{metric.name} chooses among classes or actions, so it needs a classifier.")
     weights = sample_weight
     if schema.classes is not None and class_weight not in (None, "balanced_subsample"):
         factors = class_factors(class_weight, schema.classes, y, weights)
@@ -90,11 +96,42 @@ def new_problem(
     if weights is not None and not weights.any():
         raise ValueError(NO_WEIGHT)
     check_metric_data_length(metric_data, len(X))
-    metric, data = metric.prepare(y, schema.classes, metric_data, weights, labels)
+    metric, data = metric.prepare(y, schema.classes, metric_data, weights, labels, schema.answers)
     if metric.calibration and metric.calibration.budget < 1 and class_weight is not None:
         raise ValueError(f"class_weight would change how many rows {metric.name} may flag; leave it out.")
     data_names = () if metric.is_default else text_names(metric_data)
-    return Problem(X, y, weights, schema, metric, data, sample_weight, data_names)
+    return Problem(
+        X, y, weights, schema.with_answers(metric.actions), metric, data, sample_weight, data_names
+    )
+
+
+def unlabelled_problem(
+    X: np.ndarray,
+    amounts: np.ndarray,
+    schema: Schema,
+    metric: ResolvedMetric,
+    metric_data: Any,
+    weights: np.ndarray | None,
+    class_weight: Mapping[Any, float] | str | None = None,
+    labels: tuple[str, ...] = (),
+) -> Problem:
+    """For a payoff whose rows have no classes: each row's class is its best action.
+
+    `amounts` take the place of y in the metric's `prepare`. A new schema gets every action as a class.
+    """
+    if class_weight is not None:
+        raise ValueError(f"{metric.name} has no classes of y here for class_weight to weigh; leave it out.")
+    if weights is not None and not weights.any():
+        raise ValueError(NO_WEIGHT)
+    check_metric_data_length(metric_data, len(X))
+    metric, data = metric.prepare(amounts, None, metric_data, weights, labels, schema.answers)
+    assert metric.actions is not None
+    actions = action_array(metric.actions)
+    classes = actions if schema.classes is None else schema.classes
+    # A model that was fitted with y has other classes. Its payoffs are judged without them.
+    y = np.maximum(find_labels(actions, classes), 0)[data[:, : len(actions)].argmax(axis=1)]
+    schema = replace(schema, classes=classes).with_answers(metric.actions)
+    return Problem(X, y, weights, schema, metric, data, weights, text_names(metric_data))
 
 
 def balanced_weights(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The methods of a metric, and their defaults."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +15,9 @@ class MetricBase:
     Write `compute_delta`, or write `compute_metric` and declare `greater_is_better`. With `compute_delta`
     alone, nodes show no value. These methods have no default here, and are used if you define them:
 
-    - `compute_prediction(metric_data)`: a leaf's scores. One per class, of which the largest is the answer,
-      or a regressor's number or vector. Without it, leaves hold class probabilities or the mean of y.
+    - `compute_prediction(metric_data)`: a leaf's scores. One per class or action, of which the largest
+      is the answer; or a regressor's number or vector. Without it, leaves hold class probabilities or the
+      mean of y.
     - `compute_standard_error(metric_data)`: the standard error of each score.
     - `compute_score(answers, metric_data, sample_weight)`: how good a model's answers (class indices, or a
       regressor's predictions) are; greater is better. `score`, `oob_score_` and `evaluate` report it.
@@ -38,6 +39,12 @@ class MetricBase:
 
     needs_metric_data: bool = True
     """False if the metric is complete without it. A vector after y is then refused, as it may be weights."""
+
+    action_names: Sequence[Any] | None = None
+    """What a classifier answers, if not its classes. `compute_prediction` gives a score for each.
+
+    `prepare` may set it. Where a hook takes or gives class indices as answers, they then index this list.
+    """
 
     labels_: tuple[str, ...] = ()
     """Names in `metric_data`, such as arms, that `prepare` may set. The model keeps them for new rows."""

@@ -20,7 +20,9 @@ def builtin_as_data(metric: object) -> dict[str, Any] | None:
         return None
     if isinstance(metric, type):
         return {"name": metric.__name__, "arguments": {}}
-    arguments = {name: getattr(metric, name) for name in inspect.signature(type(metric)).parameters}
+    # An argument that was left to its class's default is not written, so older readers know all the others.
+    names = inspect.signature(type(metric)).parameters
+    arguments = {name: getattr(metric, name) for name in names if name in vars(metric)}
     return {"name": type(metric).__name__, "arguments": arguments}
 
 

@@ -26,6 +26,7 @@ class MetricCalls(MetricBase):
     def __init__(self, resolved: ResolvedMetric, data: np.ndarray) -> None:
         metric = resolved.instance
         self.name = resolved.name
+        self.n_actions = len(resolved.actions or ())
         self.greater_is_better = getattr(metric, "greater_is_better", None)
         self.is_total = getattr(metric, "is_total", None)
         has_value = _defines(metric, "compute_metric")

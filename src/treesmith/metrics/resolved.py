@@ -8,7 +8,9 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from treesmith.data.actions import read_actions
 from treesmith.data.metric_data import read_metric_table, read_prepared
+from treesmith.data.schema import Schema
 from treesmith.metrics.base import MetricBase
 from treesmith.metrics.builtin import is_builtin
 from treesmith.metrics.flags import Capture, FlagMetric
@@ -51,7 +53,10 @@ class ResolvedMetric:
     score_sign: int  # -1 for a cost, which people read as positive though its score is negative
     is_payoff: bool  # it is a table of what each answer earns on each row
     calibration: Calibration | None
-    labels: tuple[str, ...]  # this and the next are known once the metric is prepared
+    needs_y: bool
+    y_is_amount: bool
+    actions: tuple[Any, ...] | None  # None: the classes. This and the next two are known once it is prepared
+    labels: tuple[str, ...]
     score_names: tuple[str, ...]
 
     def prepare(
@@ -61,16 +66,17 @@ class ResolvedMetric:
         metric_data: Any,
         weights: np.ndarray | None,
         labels: tuple[str, ...] = (),
+        answers: np.ndarray | None = None,
     ) -> tuple["ResolvedMetric", np.ndarray]:
         """The metric as it stands for these rows, and its table of numbers.
 
-        `labels` are those that it had in training, if the rows are for a fitted model.
+        `labels` and `answers` are those of training, if the rows are for a fitted model.
         """
         if self.is_default and metric_data is not None:  # the default impurity is of y alone
             read_metric_table(metric_data, len(y))
             metric_data = None
         known = {"labels_": labels} if labels and hasattr(self.instance, "labels_") else {}
-        instance = with_attributes(self.instance, classes_=classes, **known)
+        instance = with_attributes(self.instance, classes_=classes, _model_answers=answers, **known)
         prepare: Callable[..., Any] = getattr(instance, "prepare", MetricBase().prepare)
         y = _read_only(y)
         if takes_sample_weight(prepare):
@@ -83,6 +89,10 @@ class ResolvedMetric:
             instance.begin(data, weights)
         return _describe(instance, self.is_default), data
 
+    def reads_classes(self, y: Any) -> bool:
+        """Whether a classifier takes its classes from this y. If not, they are the metric's actions."""
+        return not self.y_is_amount and (y is not None or self.needs_y)
+
     def complete_classes(self, found: np.ndarray, y: Any, metric_data: Any) -> np.ndarray:
         """The classes of a y that has only one. A payoff may know which others there are."""
         if not hasattr(self.instance, "complete_classes"):
@@ -93,8 +103,8 @@ class ResolvedMetric:
         """How good these answers are on the rows of `data`. Only if `has_score`."""
         return float(self.instance.compute_score(answers, data, weights))
 
-    def choose_answers(self, classes: np.ndarray, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
-        """Class indices for new rows whose own costs are known."""
+    def choose_answers(self, schema: Schema, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
+        """Indices of `schema.answers` for new rows whose own costs are known."""
         if not self.has_answers:
             raise ValueError(
                 f"predict can use metric_data only if the metric has compute_answers, as Cost does; this "
@@ -102,7 +112,8 @@ class ResolvedMetric:
             )
         if not len(probabilities):
             return np.empty(0, int)
-        return with_attributes(self.instance, classes_=classes).compute_answers(probabilities, metric_data)
+        instance = with_attributes(self.instance, classes_=schema.classes, _model_answers=schema.answers)
+        return instance.compute_answers(probabilities, metric_data)
 
     def payoff_table(self, data: np.ndarray) -> np.ndarray | None:
         """What each answer earns on each row, if a split's delta is just the rise in those earnings."""
@@ -174,9 +185,23 @@ def _describe(instance: Any, is_default: bool) -> ResolvedMetric:
         score_sign=-1 if getattr(instance, "greater_is_better", None) is False else 1,
         is_payoff=isinstance(instance, PayoffMetric),
         calibration=calibration,
+        needs_y=not isinstance(instance, PayoffMetric) or instance.needs_y,
+        y_is_amount=isinstance(instance, PayoffMetric) and instance.y_is_amount,
+        actions=_actions(instance),
         labels=tuple(getattr(instance, "labels_", ())),
         score_names=tuple(getattr(instance, "score_names_", ())),
     )
+
+
+def _actions(instance: object) -> tuple[Any, ...] | None:
+    name, names = type(instance).__name__, getattr(instance, "action_names", None)
+    if isinstance(instance, PayoffMetric):
+        names = instance.actions_
+    if names is None:
+        return None
+    if not hasattr(instance, "compute_prediction"):
+        raise TypeError(f"{name} has action_names, so it needs compute_prediction, with a score for each.")
+    return tuple(read_actions(names, f"{name}.action_names"))
 
 
 def _task(instance: object) -> Task | None:
