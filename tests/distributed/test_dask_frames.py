@@ -236,3 +236,16 @@ def test_rows_are_drawn_by_their_weight():
     table = partitioned(counted, 3)
     rates = forest(40).fit(table[["plan"]], table.y, sample_weight=table.n).predict_proba(counted)[::2, 1]
     assert rates == pytest.approx([0.05, 0.4], abs=0.03)
+
+
+@pytest.mark.parametrize("columns", ["weight", [0], {"weight": "weight"}], ids=str)
+def test_metric_columns_are_taken_from_each_partition(columns):
+    table, cost = partitioned(), Cost(fn="weight")
+    X, y = table[["weight", *FEATURES]], table.fate == "stays"
+    model = forest(max_depth=3, metric=cost, metric_columns=columns).fit(X, y)
+    plain = forest(max_depth=3, metric=cost).fit(table[FEATURES], y, table[["weight"]])
+    assert_same_splits(model, plain)
+    assert list(model.feature_names_in_) == ["weight", *FEATURES]
+    assert model.score(X, y) == plain.score(table[FEATURES], y, table[["weight"]])
+    assert model.predict(table[FEATURES]).compute().equals(plain.predict(X).compute())
+    assert model.predict(X, X).compute().equals(plain.predict(X, table[["weight"]]).compute())

@@ -100,6 +100,8 @@ def test_the_command_line_takes_it(rows, tmp_path, capsys):
         "    def compute_delta(self, split, data):\n"
         "        return abs(data[split].mean() - data[~split].mean())\n"
     )
-    assert not main(["fit", str(tmp_path / "rows.csv"), "--target", "y", "--metric", f"{tmp_path}/gap.py:Gap"])
+    assert not main(
+        ["fit", str(tmp_path / "rows.csv"), "--target", "y", "--metric", f"{tmp_path}/gap.py:Gap"]
+    )
     text = capsys.readouterr().out
     assert "[3]" in text and "nan" not in text.lower()

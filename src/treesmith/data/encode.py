@@ -9,7 +9,16 @@ import numpy as np
 
 from treesmith.data.long_integers import has_long_numbers, refuse_merged, refuse_ties
 from treesmith.data.scalars import is_period, plain_category
-from treesmith.data.schema import Column, Kind, Name, Schema, Usage, keeps_order, sorted_categories
+from treesmith.data.schema import (
+    Column,
+    Kind,
+    MetricColumn,
+    Name,
+    Schema,
+    Usage,
+    keeps_order,
+    sorted_categories,
+)
 from treesmith.data.table import FeatureTable, FrameTable, open_table
 from treesmith.data.text_columns import are_codes, reads_as_number, refuse_misread_text
 from treesmith.data.values import Values, used_levels, with_levels, without_levels
@@ -21,8 +30,9 @@ def learn_columns(
     X: Any,
     categorical_features: Any = "from_dtype",
     check_text: Callable[[list[Any], str, np.ndarray], None] = refuse_misread_text,
+    metric_columns: Sequence[MetricColumn] = (),
 ) -> tuple[np.ndarray, tuple[Column, ...]]:
-    """Encode a training table, and describe its columns.
+    """Encode a training table, and describe its columns, but for the metric's.
 
     `check_text` gets the levels, label and codes of each column that is categories only because it is text.
     """
@@ -32,16 +42,18 @@ def learn_columns(
             f"X has {table.n_rows} rows and {table.n_columns} columns; it needs at least one of each."
         )
     names: Sequence[Name | None] = table.names or [None] * table.n_columns
-    columns = [Column(name) for name in names]
-    forced = _forced_categories(categorical_features, Schema(tuple(columns)))
+    forced = _forced_categories(categorical_features, Schema(tuple(map(Column, names))))
+    positions = sorted(set(range(table.n_columns)) - {column.position for column in metric_columns})
+    columns = [Column(names[position]) for position in positions]
     only_numbers = categorical_features is None
-    matrix = None if forced else table.as_numbers()
+    matrix = None if forced else table.as_numbers(positions if metric_columns else None)
     if matrix is None or table.has_long_integers(matrix):
-        matrix = np.empty((table.n_rows, table.n_columns), order="F")
-        for j, name in enumerate(names):
-            label = repr(j if name is None else name)
-            values = table.column(j)
-            if j in forced:
+        matrix = np.empty((table.n_rows, len(columns)), order="F")
+        for j, position in enumerate(positions):
+            name = names[position]
+            label = repr(position if name is None else name)
+            values = table.column(position)
+            if position in forced:
                 values = with_levels(values)
             elif values.levels and not values.is_declared and all(map(is_period, values.levels)):
                 # Periods are read as levels, since a model that has them as categories needs their names.
@@ -67,9 +79,9 @@ def encode(X: Any, schema: Schema, model_name: str = "the model") -> np.ndarray:
             if column.is_ignored:
                 matrix[:, j] = np.nan
             else:
-                values = table.column(j if positions is None else positions[j])
-                label = repr(j if column.name is None else column.name)
-                matrix[:, j] = _encode_column(values, column, label, usage)
+                position = j if positions is None else positions[j]
+                label = repr(position if column.name is None else column.name)
+                matrix[:, j] = _encode_column(table.column(position), column, label, usage)
     if usage is not None and len(matrix) >= MIN_BATCH_ROWS:
         for j in usage.features[np.isnan(matrix[0, usage.features])].tolist():
             if np.isnan(matrix[:1000, j]).all() and np.isnan(matrix[:, j]).all():
@@ -131,12 +143,15 @@ def _find_columns(table: FeatureTable, schema: Schema, model_name: str) -> list[
     """Where the model's columns are in the table; None if they are all of it, in order."""
     names = table.fields or table.names
     if names is None or not schema.has_names or (table.fields and _are_in_place(table.fields, schema.names)):
-        if table.n_columns != len(schema.columns):
-            raise ValueError(
-                f"X has {table.n_columns} features, but {model_name} is expecting "
-                f"{len(schema.columns)} features as input."
-            )
-        return None
+        if table.n_columns == len(schema.columns):
+            return None
+        if table.n_columns == len(schema.input_names):
+            return schema.feature_positions
+        without = f", or {len(schema.columns)} without its metric_columns" if schema.metric_columns else ""
+        raise ValueError(
+            f"X has {table.n_columns} features, but {model_name} is expecting "
+            f"{len(schema.input_names)} features as input{without}."
+        )
     if names == schema.names:
         return None
     # A file's header is always text, so the column named 7 may come back as "7".

@@ -59,6 +59,13 @@ class Column:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
+class MetricColumn(NamedTuple):
+    """A column of the training table that was the metric's data, and no feature."""
+
+    name: Name | None
+    position: int
+
+
 class Usage(NamedTuple):
     """What a model's splits need of the rows that it is asked about."""
 
@@ -75,6 +82,7 @@ class Schema:
     target: Name | None = None
     usage: Usage | None = None  # None where the rows are learned from, so that every column matters
     actions: np.ndarray | None = None  # what a classifier answers; None if that is its classes
+    metric_columns: tuple[MetricColumn, ...] = ()
 
     @property
     def answers(self) -> np.ndarray | None:
@@ -96,6 +104,19 @@ class Schema:
         return [column.name for column in self.columns]
 
     @cached_property
+    def feature_positions(self) -> list[int]:
+        """Each feature's index in the training table, which is the one that users give and see."""
+        taken = {column.position for column in self.metric_columns}
+        return [j for j in range(len(self.columns) + len(taken)) if j not in taken]
+
+    @cached_property
+    def input_names(self) -> list[Name | None]:
+        """The names of all the training table's columns: the features and the metric's."""
+        names = dict(zip(self.feature_positions, self.names, strict=True))
+        names |= {column.position: column.name for column in self.metric_columns}
+        return [names[j] for j in range(len(names))]
+
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether a matrix of numbers needs no encoding."""
         return all(column.kind in ("number", "boolean") for column in self.columns)
@@ -103,15 +124,17 @@ class Schema:
     def label(self, feature: int) -> str:
         """What people see for a feature."""
         name = self.columns[feature].name
-        return f"feature {feature}" if name is None else str(name)
+        return f"feature {self.feature_positions[feature]}" if name is None else str(name)
 
     def position(self, feature: Name) -> int:
         """Find a feature by name or, where no column has that name, by index."""
         if feature in self._positions:
             return self._positions[feature]
-        if isinstance(feature, int | np.integer) and 0 <= feature < len(self.columns):
-            return int(feature)
-        known = list(self._positions)[:20] or f"numbered 0 to {len(self.columns) - 1}"
+        if any(feature in column for column in self.metric_columns):
+            raise ValueError(f"Column {feature!r} is one of metric_columns, so it is no feature.")
+        if isinstance(feature, int | np.integer) and 0 <= feature < len(self.input_names):
+            return int(feature) - sum(column.position < int(feature) for column in self.metric_columns)
+        known = list(self._positions)[:20] or f"numbered 0 to {len(self.input_names) - 1}"
         raise ValueError(f"There is no column {feature!r}; the columns are {known}.")
 
     @cached_property

@@ -39,6 +39,12 @@ class ArrayTable:
     def column(self, position: int) -> Values:
         return read_vector(self._array[:, position], str(position))
 
+    def native_column(self, position: int) -> Any:
+        return self._array[:, position]
+
+    def native_columns(self, positions: Sequence[int]) -> Any:
+        return self._array[:, list(positions)]
+
 
 class FrameTable:
     """A DataFrame of any library."""
@@ -65,6 +71,13 @@ class FrameTable:
 
     def column(self, position: int) -> Values:
         return read_column(self._frame.get_column(self._labels[position]), repr(self.names[position]))
+
+    def native_column(self, position: int) -> Any:
+        """A column unchanged, in the table's own library."""
+        return self._frame.get_column(self._labels[position]).to_native()
+
+    def native_columns(self, positions: Sequence[int]) -> Any:
+        return self._frame[:, list(positions)].to_native()
 
 
 class PandasTable(FrameTable):
@@ -97,6 +110,9 @@ FeatureTable = ArrayTable | FrameTable
 
 
 def open_table(X: Any) -> FeatureTable:
+    """A table that is open stays so, which lets a stream or a lazy table be read only once."""
+    if isinstance(X, FeatureTable):
+        return X
     if type(X) is not np.ndarray and type(X).__module__.startswith("dask"):
         raise TypeError(
             "X is a Dask collection, which may not fit in memory, and this needs all its rows at once. Pass "

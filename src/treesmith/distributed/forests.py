@@ -3,20 +3,25 @@
 import math
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import dask
 import numpy as np
+from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
 from treesmith.compiler.compiled import MetricNotCompiledWarning
+from treesmith.data.metric_columns import MetricColumns
+from treesmith.data.schema import Column, Schema
+from treesmith.data.table import open_table
 from treesmith.distributed.backends import for_workers, in_batches
 from treesmith.distributed.memory import current_workers, trees_per_pass
 from treesmith.distributed.partitions import delayed_partitions
 from treesmith.distributed.payload import Payload
 from treesmith.distributed.samples import Draws, Sample, count_observations, draw, joined, pieces_of
 from treesmith.distributed.summary import TableSummary, summarise
-from treesmith.fitting.arguments import Arguments
+from treesmith.fitting.arguments import Arguments, columns_read_by, with_metric_columns
 from treesmith.fitting.bagging import Bootstrap
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.fitter import new_fitter
@@ -48,9 +53,16 @@ def fit_partitions(
     """Each pass over the table collects the samples of as many trees as the workers can hold."""
     _refuse_what_needs_every_row(metric, config)
     seeds = forest_seeds(config, metric)
+    header = open_table(make_meta(given.X))
+    located = MetricColumns.of(config.metric_columns).locate(header)
     partitions = delayed_partitions(given)
+    if columns := columns_read_by(metric, config.metric_columns):
+        names = [name for j, name in enumerate(header.names or ()) if (name, j) not in located]
+        layout = Schema(tuple(map(Column, names)), metric_columns=located)
+        take = dask.delayed(partial(with_metric_columns, schema=layout, columns=columns))
+        partitions = [take(partition) for partition in partitions]
     with Progress("Growing a forest", config.verbose) as progress:
-        table = summarise(partitions, config, is_classifier, given.y)
+        table = summarise(partitions, config, is_classifier, given.y, located)
         workers = current_workers()
         sums = float(table.weight_starts[-1]), table.squared_weight, count_observations(partitions, table)
         bootstrap = Bootstrap.of(config, table.n_rows, *sums)

@@ -10,7 +10,7 @@ from dask.sizeof import sizeof
 
 from treesmith.data import targets
 from treesmith.data.encode import learn_columns
-from treesmith.data.schema import Column, Schema, common_order, sorted_categories
+from treesmith.data.schema import Column, MetricColumn, Schema, common_order, sorted_categories
 from treesmith.data.text_columns import refuse_misread_text
 from treesmith.distributed.partitions import naming_partition
 from treesmith.fitting.arguments import Arguments, drop_weightless_categories, target_name
@@ -57,10 +57,16 @@ class _SeenColumn(NamedTuple):
     is_text: bool  # whether it is categories only because it is text
 
 
-def summarise(partitions: list[Delayed], config: FitConfig, is_classifier: bool, y: Any) -> TableSummary:
+def summarise(
+    partitions: list[Delayed],
+    config: FitConfig,
+    is_classifier: bool,
+    y: Any,
+    metric_columns: tuple[MetricColumn, ...],
+) -> TableSummary:
     read = dask.delayed(_read, nout=2)
     found = [
-        tuple(read(partition, number, config.categorical_features, is_classifier))
+        tuple(read(partition, number, config.categorical_features, is_classifier, metric_columns))
         for number, partition in enumerate(partitions)
     ]
     merging = [columns for columns, _ in found]
@@ -82,7 +88,10 @@ def summarise(partitions: list[Delayed], config: FitConfig, is_classifier: bool,
     np.add.at(sizes, owners + 1, counts if factors is None else counts * (factors[index] > 0))
     if not sizes.any():
         raise ValueError(NO_WEIGHT)
-    schema = Schema(tuple(entry.column for entry in seen), classes if is_classifier else None, target_name(y))
+    features = tuple(entry.column for entry in seen)
+    schema = Schema(
+        features, classes if is_classifier else None, target_name(y), metric_columns=metric_columns
+    )
     row_bytes = np.average([part.row_bytes for part in filled.values()], weights=sizes[1:][list(filled)])
     factor = 1.0 if factors is None else factors[index]
     weights = factor * np.concatenate([part.weight for part in filled.values()])
@@ -108,7 +117,11 @@ def _factors(
 
 
 def _read(
-    partition: Arguments, number: int, categorical_features: Any, has_classes: bool
+    partition: Arguments,
+    number: int,
+    categorical_features: Any,
+    has_classes: bool,
+    metric_columns: tuple[MetricColumn, ...],
 ) -> tuple[list[_SeenColumn], _ClassTotals | None]:
     n_rows = len(partition.X)
     if not n_rows:
@@ -116,7 +129,7 @@ def _read(
     texts: set[str] = set()
     with naming_partition(number):
         matrix, columns = learn_columns(
-            partition.X, categorical_features, lambda _, label, __: texts.add(label)
+            partition.X, categorical_features, lambda _, label, __: texts.add(label), metric_columns
         )
         weights = targets.read_weights(partition.sample_weight, n_rows)
         columns = drop_weightless_categories(matrix, columns, weights)

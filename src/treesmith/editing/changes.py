@@ -58,8 +58,10 @@ def with_split(model: Model, number: int, split: Node) -> tuple[Model, OpenSplit
     nodes = numbered(split, number)
     if split.is_leaf:
         raise ValueError(f"To make a leaf of node {number}, use collapse and set_answer.")
-    with_written = with_written_columns if model.settings.get(NO_TABLE) else with_written_categories
-    schema = replace(schema, columns=with_written(schema.columns, nodes))
+    if model.settings.get(NO_TABLE):
+        schema = replace(schema, columns=with_written_columns(schema.columns, nodes))
+    else:
+        schema = replace(schema, columns=with_written_categories(schema, nodes))
     split = _with_missing_side(split, model, index)
     parts = {number: split}
     keeps_children = tree.left[index] >= 0
@@ -93,7 +95,10 @@ def _with_missing_side(split: Node, model: Model, index: int) -> Node:
         return split
     tree, schema = model.trees[0], model.schema
     feature = tree.feature.item(index)
-    could_name_it = feature >= 0 and split.feature in (feature, schema.columns[feature].name)
+    could_name_it = feature >= 0 and split.feature in (
+        schema.feature_positions[feature],
+        schema.columns[feature].name,
+    )
     if could_name_it and schema.position(split.feature) == feature:  # another column's name may be this index
         return replace(split, missing="left" if tree.missing_left[index] else "right")
     return split

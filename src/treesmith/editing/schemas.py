@@ -35,23 +35,21 @@ def with_written_columns(columns: tuple[Column, ...], nodes: Numbered) -> tuple[
         columns += (Column(),) * (int(max(indices, default=0)) + 1 - len(columns))
     elif len(known) == len(columns):
         columns += tuple(Column(name) for name in used if name not in known and name not in range(len(known)))
-    return _with_uses(columns, nodes, lambda column: True)
+    return _with_uses(Schema(columns), nodes, lambda column: True)
 
 
-def with_written_categories(columns: tuple[Column, ...], nodes: Numbered) -> tuple[Column, ...]:
+def with_written_categories(schema: Schema, nodes: Numbered) -> tuple[Column, ...]:
     """A file omits the categories of unused columns. For such columns, list those that these nodes name."""
-    return _with_uses(columns, nodes, lambda column: column.unlisted is not None)
+    return _with_uses(schema, nodes, lambda column: column.unlisted is not None)
 
 
-def _with_uses(
-    columns: tuple[Column, ...], nodes: Numbered, may_change: Callable[[Column], bool]
-) -> tuple[Column, ...]:
-    schema, result = Schema(columns), list(columns)
+def _with_uses(schema: Schema, nodes: Numbered, may_change: Callable[[Column], bool]) -> tuple[Column, ...]:
+    result = list(schema.columns)
     for number, node in nodes:
         if isinstance(node, Split | CategorySplit):
             with at_node(number):
                 feature = schema.position(node.feature)
-                if may_change(columns[feature]):
+                if may_change(schema.columns[feature]):
                     result[feature] = _as_used(result[feature], node)
     return tuple(result)
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.data.encode import learn_columns, new_categories
-from treesmith.data.schema import Schema
+from treesmith.data.encode import new_categories
 from treesmith.data.table import open_table
 from treesmith.data.targets import read_classes
 from treesmith.editing.answers import with_fixed_answers
@@ -17,7 +16,7 @@ from treesmith.editing.cuts import Cuts
 from treesmith.editing.from_nodes import at_node
 from treesmith.editing.schemas import NO_TABLE, with_new_categories
 from treesmith.editing.to_nodes import node_of
-from treesmith.fitting.arguments import Arguments, read_problem_for
+from treesmith.fitting.arguments import Arguments, learn_features, read_problem_for
 from treesmith.fitting.calibration import calibrate_given_splits
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.honesty import RowRoles, honest_halves
@@ -134,7 +133,7 @@ def open_session(
             f"metric to use: model.set_params(metric={model.metric_name})."
         )
     if model.settings.get(NO_TABLE):
-        model = _with_table(model, given.X, given.y, config.categorical_features)
+        model = _with_table(model, given.X, given.y, config)
     tree, schema = with_new_categories(model.trees[0], model.schema, new_categories(given.X, model.schema))
     model = replace(model, schema=schema, trees=(tree,))
     session = EditSession.of(read_problem_for(model, given, metric, config), config)
@@ -144,12 +143,12 @@ def open_session(
     return model, session
 
 
-def _with_table(model: Model, X: Any, y: Any, categorical_features: Any) -> Model:
+def _with_table(model: Model, X: Any, y: Any, config: FitConfig) -> Model:
     """A tree that was written without a table takes its columns and classes from the first that it meets."""
-    columns, classes = model.schema.columns, model.schema.classes
+    schema, classes = model.schema, model.schema.classes
     if open_table(X).names is not None or not model.schema.has_names:
-        columns = learn_columns(X, categorical_features)[1]
+        schema = learn_features(X, config)[1]
     if classes is not None and y is not None:
         found = read_classes(y, len(y))[0]
         classes = classes if set(found.tolist()) < set(classes.tolist()) else found
-    return written_model(node_of(model, 1), Schema(columns, classes))[0]
+    return written_model(node_of(model, 1), replace(schema, classes=classes))[0]

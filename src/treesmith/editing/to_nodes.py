@@ -74,7 +74,7 @@ def _missing_side(split: SplitRule) -> Side:
 
 def _name(schema: Schema, feature: int) -> Name:
     name = schema.columns[feature].name
-    return feature if name is None else name
+    return schema.feature_positions[feature] if name is None else name
 
 
 def _moment(microseconds: float, column: Column) -> datetime.datetime | np.datetime64:

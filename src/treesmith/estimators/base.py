@@ -10,10 +10,11 @@ from sklearn.utils import Tags
 
 from treesmith.data.alignment import check_row_arguments
 from treesmith.data.encode import encode
+from treesmith.data.metric_columns import MetricColumns
 from treesmith.data.metric_data import check_metric_data_length
 from treesmith.estimators.display import Displayable
 from treesmith.estimators.positional import Function, refusing_misplaced_weights
-from treesmith.fitting.arguments import Arguments, read_scored_rows
+from treesmith.fitting.arguments import Arguments, read_known_costs, read_scored_rows
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.record import IS_SCORED, Fitted, has_own_metric
 from treesmith.metrics.builtin import is_builtin
@@ -56,6 +57,7 @@ class TreeEstimator(Displayable, BaseEstimator):
     __metadata_request__score: ClassVar = {"metric_data": True}
 
     metric: Any
+    metric_columns: Any
     n_jobs: int | None
     is_forest: ClassVar[bool]
     _is_classifier: ClassVar[bool]
@@ -73,7 +75,8 @@ class TreeEstimator(Displayable, BaseEstimator):
         y : array or Series
             Class labels, or numbers for a regressor. `Profit` needs none.
         metric_data : array, DataFrame or dict of arrays, optional
-            What the metric needs to know of each row. By default it receives y (as class indices).
+            What the metric needs to know of each row. By default it receives the columns of X that
+            `metric_columns` names, or else y (as class indices).
         sample_weight : array, optional
             A row of weight 2 counts twice in every sum, and a row of weight 0 is absent.
         groups : array, optional
@@ -95,7 +98,8 @@ class TreeEstimator(Displayable, BaseEstimator):
         Otherwise it is accuracy for a classifier, and R² for a regressor.
         """
         model, metric = self._fitted_model(), self._metric()
-        if self._lacks_metric() and (metric_data is not None or IS_SCORED in model.settings):
+        has_data = metric_data is not None or MetricColumns.of(self.metric_columns)
+        if self._lacks_metric() and (has_data or IS_SCORED in model.settings):
             name = model.metric_name  # accuracy must not be reported in its place
             raise ValueError(
                 f"No file holds the code of {name}: call set_params(metric={name}) before score."
@@ -107,7 +111,7 @@ class TreeEstimator(Displayable, BaseEstimator):
             judge = self._snapshot().score if self._is_classifier else self._snapshot().predict
             return score_partitions(judge, self._is_classifier, given, metric)
         if metric.has_score:
-            rows = read_scored_rows(model, given, metric)
+            rows = read_scored_rows(model, given, metric, self._config())
             return rows.score(rows.answers(model.predictor, n_threads))
         check_row_arguments(X, y=y, sample_weight=sample_weight)
         if model.schema.classes is None:
@@ -124,7 +128,7 @@ class TreeEstimator(Displayable, BaseEstimator):
         """
         model, knows_metric = self._fitted_model(), not self._lacks_metric()
         given = Arguments(X, y, metric_data if knows_metric else None, sample_weight)
-        rows = read_scored_rows(model, given, self._metric()).present()
+        rows = read_scored_rows(model, given, self._metric(), self._config()).present()
         has_class_weight = getattr(self, "class_weight", None) is not None
         return evaluate(model, rows, knows_metric, has_class_weight, thread_count(self.n_jobs))
 
@@ -137,17 +141,19 @@ class TreeEstimator(Displayable, BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the total gain on the metric."""
+        """Each column's share of the total gain on the metric; 0 for `metric_columns`."""
         model = self._fitted_model()
-        return importances(model.trees, len(model.schema.columns))
+        shares = np.zeros(self.n_features_in_)
+        shares[model.schema.feature_positions] = importances(model.trees, len(model.schema.columns))
+        return shares
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._fitted_model().schema.columns)
+        return len(self._fitted_model().schema.input_names)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        names = self._fitted_model().schema.names
+        names = self._fitted_model().schema.input_names
         if not all(isinstance(name, str) for name in names):
             raise AttributeError("feature_names_in_ exists only if every column has a name that is text.")
         return np.array(names, dtype=object)
@@ -261,9 +267,11 @@ class Classifier(ClassifierMixin, TreeEstimator):
         """Each row's action, or class: the one with the largest score.
 
         Where the rows' own costs are known, pass them as `metric_data`, to be weighed by `predict_proba`.
+        If they are the `metric_columns` of X, pass X again: they are never used unasked.
         """
         if metric_data is not None:
             check_row_arguments(X, metric_data=metric_data)
+            metric_data = read_known_costs(metric_data, self._fitted_model().schema, self.metric_columns)
             probabilities = self.predict_proba(X)
             check_metric_data_length(metric_data, len(probabilities))
             answers = self._metric().choose_answers(self.model_.schema, probabilities, metric_data)

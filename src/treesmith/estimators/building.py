@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.data.encode import learn_columns
-from treesmith.data.schema import Column, Name, Schema
+from treesmith.data.schema import Column, MetricColumn, Name, Schema
 from treesmith.data.targets import read_classes
 from treesmith.editing.changes import written_model
 from treesmith.editing.from_nodes import numbered
@@ -16,7 +15,8 @@ from treesmith.editing.schemas import NO_TABLE, Numbered, are_classes, with_writ
 from treesmith.editing.session import EditSession, require_no_open_splits
 from treesmith.estimators.positional import refusing_misplaced_weights
 from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, DecisionTree
-from treesmith.fitting.arguments import Arguments, read_problem_for, target_name
+from treesmith.fitting.arguments import Arguments, learn_features, read_problem_for, target_name
+from treesmith.fitting.config import FitConfig
 from treesmith.formats.validation import validate_model
 from treesmith.metrics.resolved import Task, resolve_metric
 from treesmith.tree.wording import node_number_text
@@ -66,9 +66,9 @@ def build_tree(
         raise ValueError(f'task must be "classification" or "regression"; got {task!r}.')
     estimator = _ESTIMATORS[task](**parameters)
     config = estimator._config()
-    columns = _columns(nodes, X, feature_names, config.categorical_features)
+    features = _features(nodes, X, feature_names, config)
     labels = _classes(nodes, y, classes) if task == "classification" else None
-    schema = Schema(columns, labels, target_name(y))
+    schema = replace(features, classes=labels, target=target_name(y))
     model, open_splits = written_model(root, schema)
     if y is None:
         require_no_open_splits(open_splits)
@@ -102,7 +102,7 @@ def _task(nodes: Numbered, y: Any, classes: Any, metric: Any) -> Task:
     return "classification" if are_classes(np.asarray(labels if y is None else y)) else "regression"
 
 
-def _columns(nodes: Numbered, X: Any, feature_names: Any, categorical_features: Any) -> tuple[Column, ...]:
+def _features(nodes: Numbered, X: Any, feature_names: Any, config: FitConfig) -> Schema:
     names = (
         []
         if feature_names is None
@@ -112,15 +112,20 @@ def _columns(nodes: Numbered, X: Any, feature_names: Any, categorical_features: 
         columns = with_written_columns(tuple(map(Column, names)), nodes)
         if names and len(columns) > len(names):
             raise ValueError(f"The tree splits on {columns[-1].name!r}, which is not in feature_names.")
-        return columns
-    columns = learn_columns(X, categorical_features)[1]
-    if not names or [column.name for column in columns] == names:
-        return columns
-    if columns[0].name is not None or len(names) != len(columns):
+        return Schema(columns)
+    schema = learn_features(X, config)[1]
+    if not names or schema.input_names == names:
+        return schema
+    if schema.has_names or len(names) != len(schema.input_names):
         raise ValueError(
-            f"feature_names must name the {len(columns)} columns of an X that has no names of its own."
+            f"feature_names must name the {len(schema.input_names)} columns of an X that has no names "
+            "of its own."
         )
-    return tuple(replace(column, name=name) for column, name in zip(columns, names, strict=True))
+    places = zip(schema.columns, schema.feature_positions, strict=True)
+    return Schema(
+        tuple(replace(column, name=names[j]) for column, j in places),
+        metric_columns=tuple(MetricColumn(names[j], j) for _, j in schema.metric_columns),
+    )
 
 
 def _classes(nodes: Numbered, y: Any, classes: Any) -> np.ndarray:

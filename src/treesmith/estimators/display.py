@@ -214,6 +214,8 @@ def names_by_position(schema: Schema, names: Names) -> dict[int, str]:
     if names is None or isinstance(names, Mapping):
         return {schema.position(feature): str(name) for feature, name in (names or {}).items()}
     listed = [names] if isinstance(names, str) else list(names)
+    if len(listed) == len(schema.input_names):
+        listed = [listed[position] for position in schema.feature_positions]
     if len(listed) != len(schema.columns):
         raise ValueError(f"Got {len(listed)} feature names for a model of {len(schema.columns)} columns.")
     return dict(enumerate(map(str, listed)))

@@ -87,5 +87,7 @@ def shap_inputs(model: TreeEstimator, X: Any) -> Any:
     matrix = place_rows(encode(X, fitted.input_schema), fitted)
     if not nw.dependencies.is_pandas_dataframe(X):
         return matrix
-    names = fitted.schema.names if fitted.schema.has_names else X.columns
+    names = fitted.schema.names
+    if not fitted.schema.has_names:
+        names = X.columns if X.shape == matrix.shape else X.columns[fitted.schema.feature_positions]
     return nw.dependencies.get_pandas().DataFrame(matrix, index=X.index, columns=names)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.data.schema import MetricColumn
 from treesmith.estimators.base import TreeEstimator
 from treesmith.estimators.display import fitted_model
 from treesmith.estimators.forests import CustomRandomForestClassifier, CustomRandomForestRegressor
@@ -25,7 +26,8 @@ _CLASSES: dict[
 _NOT_STORED = ("metric", "n_jobs", "verbose")  # the metric has a key of its own; the others suit one machine
 _REAL = ("ccp_alpha", "min_impurity_decrease", "min_weight_fraction_leaf")
 _COUNT_OR_SHARE = ("max_features", "max_samples", "min_samples_leaf", "min_samples_split")
-_BY_KEY = ("class_weight", "monotonic_cst")  # JSON keys are text only, so such dicts are stored as pairs
+_BY_KEY = ("class_weight", "metric_columns", "monotonic_cst")  # dicts, stored as pairs: JSON keys are text
+_METRIC_COLUMNS = "metric_columns"  # in the settings: the name and the position of each in the training table
 
 
 def model_of(estimator: TreeEstimator) -> Model:
@@ -38,8 +40,12 @@ def model_of(estimator: TreeEstimator) -> Model:
         if name not in _NOT_STORED:
             with suppress(TypeError):
                 parameters[name] = _plain(value)
-    settings = {name: value for name, value in model.settings.items() if name != "metric"}
+    settings = {
+        name: value for name, value in model.settings.items() if name not in ("metric", _METRIC_COLUMNS)
+    }
     settings["parameters"] = parameters
+    if model.schema.metric_columns:
+        settings[_METRIC_COLUMNS] = _plain(model.schema.metric_columns)
     if metric := builtin_as_data(estimator.metric):
         with suppress(TypeError):
             settings["metric"] = _plain(metric)
@@ -61,9 +67,22 @@ def as_estimator(model: Model) -> Any:
             estimator.metric = builtin_from_data(model.settings["metric"])
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"settings.metric: {error}") from None
-    estimator.model_ = with_budget_of(model, estimator._metric())
+    estimator.model_ = with_budget_of(_with_metric_columns(model), estimator._metric())
     estimator._note_absent_metric()
     return estimator
+
+
+def _with_metric_columns(model: Model) -> Model:
+    if _METRIC_COLUMNS not in model.settings:
+        return model
+    with suppress(TypeError, ValueError, OverflowError):
+        columns = tuple(MetricColumn(name, int(j)) for name, j in model.settings[_METRIC_COLUMNS])
+        schema = replace(model.schema, metric_columns=columns)
+        positions = sorted([*schema.feature_positions, *(column.position for column in columns)])
+        are_names = all(isinstance(column.name, str | int | None) for column in columns)
+        if are_names and positions == list(range(len(schema.columns) + len(columns))):
+            return replace(model, schema=schema)
+    raise ValueError(f"settings.{_METRIC_COLUMNS} must list each column's name and its own position in X.")
 
 
 def _restored_parameter(name: str, value: Any) -> Any:

@@ -16,7 +16,7 @@ from treesmith.fitting.tree import fit_tree, pruning_path
 from treesmith.tree.inspect import path_matrix
 from treesmith.tree.prune import merge_same_answers
 from treesmith.tree.shape import depths
-from treesmith.tree.tree import Tree
+from treesmith.tree.tree import OBLIQUE, Tree
 
 
 class DecisionTree(Editable):
@@ -27,7 +27,15 @@ class DecisionTree(Editable):
     @property
     def tree_(self) -> Tree:
         """The fitted tree's flat arrays."""
-        return self._fitted_model().trees[0]
+        model = self._fitted_model()
+        tree = model.trees[0]
+        if not model.schema.metric_columns:
+            return tree
+        # The model numbers only its features, where users count all the columns of X.
+        positions = np.array([*model.schema.feature_positions, -1], np.int32)
+        terms, is_feature = tree.terms.copy(), tree.kind[tree.term_owners] == OBLIQUE
+        terms[is_feature] = positions[terms[is_feature]]
+        return replace(tree, feature=positions[tree.feature], terms=terms)
 
     @lazy_on_dask
     def apply(self, X: Any) -> np.ndarray:
@@ -59,7 +67,7 @@ class DecisionTree(Editable):
     def merge_splits(self) -> Self:
         """A new model without the splits that change no decision: it predicts the same, with fewer leaves."""
         model = self._fitted_model()
-        merged = merge_same_answers(self.tree_, model.schema.classes is not None)
+        merged = merge_same_answers(model.trees[0], model.schema.classes is not None)
         return self._as(replace(model, trees=(merged,)))
 
     def _fit(self, given: Arguments, groups: Any) -> None:
@@ -81,6 +89,7 @@ class CustomDecisionTreeClassifier(Classifier, DecisionTree):
         max_depth: int | None = 5,
         metric: Any = None,
         *,
+        metric_columns: Any = None,
         min_samples_split: int | float = 2,
         min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
@@ -112,6 +121,7 @@ class CustomDecisionTreeRegressor(Regressor, DecisionTree):
         max_depth: int | None = 5,
         metric: Any = None,
         *,
+        metric_columns: Any = None,
         min_samples_split: int | float = 2,
         min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,

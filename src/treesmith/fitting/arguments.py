@@ -1,5 +1,6 @@
 """Read the arguments of `fit`, and those of the methods that put other rows to a model."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -9,8 +10,10 @@ import numpy as np
 from treesmith.data import targets
 from treesmith.data.alignment import check_row_arguments
 from treesmith.data.encode import encode, learn_columns
+from treesmith.data.metric_columns import MetricColumns, MissingMetricColumns
 from treesmith.data.metric_data import in_order
 from treesmith.data.schema import Column, Schema
+from treesmith.data.table import open_table
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem, new_problem, unlabelled_problem
 from treesmith.fitting.record import DATA_NAMES, trained_labels, was_grown_on
@@ -34,11 +37,15 @@ class Arguments(NamedTuple):
 def read_problem(given: Arguments, metric: ResolvedMetric, config: FitConfig, is_classifier: bool) -> Problem:
     """Read the arguments of `fit`, and learn their schema."""
     given.check_alignment()
-    matrix, columns = learn_columns(given.X, config.categorical_features)
+    table = open_table(given.X)
+    matrix, schema = learn_features(table, config)
+    given = with_metric_columns(
+        given._replace(X=table), schema, columns_read_by(metric, config.metric_columns)
+    )
     weights = targets.read_weights(given.sample_weight, len(matrix))
-    columns = drop_weightless_categories(matrix, columns, weights)
+    schema = replace(schema, columns=drop_weightless_categories(matrix, schema.columns, weights))
     if is_classifier and not metric.reads_classes(given.y):
-        amounts, schema = _amounts(given.y, len(matrix), metric), Schema(columns)
+        amounts = _amounts(given.y, len(matrix), metric)
         return unlabelled_problem(
             matrix, amounts, schema, metric, given.metric_data, weights, config.class_weight
         )
@@ -49,8 +56,42 @@ def read_problem(given: Arguments, metric: ResolvedMetric, config: FitConfig, is
             target = targets.index_classes(given.y, len(matrix), classes)
     else:
         classes, target = None, targets.read_numbers(given.y, "y", len(matrix))
-    schema = Schema(columns, classes, target_name(given.y))
+    schema = replace(schema, classes=classes, target=target_name(given.y))
     return new_problem(matrix, target, schema, metric, given.metric_data, weights, config.class_weight)
+
+
+def learn_features(X: Any, config: FitConfig) -> tuple[np.ndarray, Schema]:
+    """The encoded features of a training table, and its schema without a target."""
+    table = open_table(X)
+    located = MetricColumns.of(config.metric_columns).locate(table)
+    matrix, columns = learn_columns(table, config.categorical_features, metric_columns=located)
+    return matrix, Schema(columns, metric_columns=located)
+
+
+def columns_read_by(metric: ResolvedMetric, metric_columns: Any) -> MetricColumns:
+    """A metric that needs no data reads none of them, so one search can try it beside metrics that do."""
+    columns = MetricColumns.of(metric_columns if metric.needs_metric_data else None)
+    if len(columns.keys) == 1 and not metric.has_prepare:  # a Vector serves as one column of a table too
+        return replace(columns, is_vector=True)
+    return columns
+
+
+def with_metric_columns(given: Arguments, schema: Schema, columns: MetricColumns) -> Arguments:
+    """The arguments with these columns of X as `metric_data`. If X lacks them, `metric_data` may stand in."""
+    if not columns:
+        return given
+    try:
+        data = columns.read(open_table(given.X), schema)
+    except MissingMetricColumns:
+        if given.metric_data is None:
+            raise
+        return given
+    if given.metric_data is not None:
+        raise ValueError(
+            "The metric's data is given twice: as metric_columns of X, and as metric_data. Give one of them; "
+            "weights go in sample_weight=..."
+        )
+    return given._replace(metric_data=data)
 
 
 def drop_weightless_categories(
@@ -74,25 +115,27 @@ def target_name(y: Any) -> str | int | None:
     return name if isinstance(name, str | int) and name != "" else None
 
 
-def read_problem_for(
-    model: Model, given: Arguments, metric: ResolvedMetric, config: FitConfig | None = None
-) -> Problem:
-    """Read the same arguments for a model that has its schema. Without `config`, classes are not weighted."""
+def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, config: FitConfig) -> Problem:
+    """Read the same arguments for a model that has its schema."""
     given.check_alignment()
+    given = given._replace(X=open_table(given.X))
     matrix = encode(given.X, model.schema)
     if not len(matrix):
         raise ValueError("X has no rows.")
     weights = targets.read_weights(given.sample_weight, len(matrix))
-    data = given.metric_data
+    data = with_metric_columns(
+        given, model.schema, columns_read_by(metric, config.metric_columns)
+    ).metric_data
     if was_grown_on(model, metric):
         data = in_order(data, model.settings.get(DATA_NAMES, []))
-    class_weight = config.class_weight if config else None
     labels = trained_labels(model, metric)
     if model.schema.classes is not None and not metric.reads_classes(given.y):
         amounts = _amounts(given.y, len(matrix), metric)
-        return unlabelled_problem(matrix, amounts, model.schema, metric, data, weights, class_weight, labels)
+        return unlabelled_problem(
+            matrix, amounts, model.schema, metric, data, weights, config.class_weight, labels
+        )
     target = read_target(given.y, len(matrix), model.schema)
-    return new_problem(matrix, target, model.schema, metric, data, weights, class_weight, labels)
+    return new_problem(matrix, target, model.schema, metric, data, weights, config.class_weight, labels)
 
 
 def _amounts(y: Any, n_rows: int, metric: ResolvedMetric) -> np.ndarray:
@@ -106,15 +149,15 @@ def read_target(y: Any, n_rows: int, schema: Schema) -> np.ndarray:
     return targets.index_classes(y, n_rows, schema.classes)
 
 
-def read_scored_rows(model: Model, given: Arguments, metric: ResolvedMetric) -> Problem:
-    """For rows that only judge the model. A cross-validation drops `metric_data` unless it is routed."""
+def read_scored_rows(model: Model, given: Arguments, metric: ResolvedMetric, config: FitConfig) -> Problem:
+    """For rows that only judge the model, so that their classes are not weighted."""
+    model, config = replace(model, schema=model.input_schema), replace(config, class_weight=None)
     try:
-        rows = read_problem_for(replace(model, schema=model.input_schema), given, metric)
+        rows = read_problem_for(model, given, metric, config)
     except MissingMetricData as error:
         raise ValueError(
-            f"{error} Pass it to score or evaluate. In a cross-validation or a search, route it: call "
-            "sklearn.set_config(enable_metadata_routing=True), then search.fit(X, y, metric_data=...) or "
-            "cross_val_score(model, X, y, params={'metric_data': ...})."
+            f"{error} A search or a cross-validation passes metric_data on to score only after "
+            "sklearn.set_config(enable_metadata_routing=True); metric_columns needs no routing."
         ) from None
     return _with_models_answers(rows, model)
 
@@ -130,3 +173,12 @@ def _with_models_answers(rows: Problem, model: Model) -> Problem:
             f"{priced.tolist()[:20]}. Give it a metric, and metric_data, for all of the model's answers."
         )
     return rows
+
+
+def read_known_costs(metric_data: Any, schema: Schema, metric_columns: Any) -> Any:
+    """The `metric_data` of `predict`, which may be a whole table with `metric_columns` among its columns."""
+    columns = MetricColumns.of(metric_columns)
+    if columns and len(getattr(metric_data, "shape", ())) == 2:
+        with suppress(MissingMetricColumns):
+            return columns.read(open_table(metric_data), schema)
+    return metric_data

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from treesmith.data.metric_columns import MetricColumns
 from treesmith.data.schema import Schema
 from treesmith.splitting.settings import NO_LIMIT, GrowthSettings
 
@@ -82,6 +83,7 @@ class FitConfig:
     max_leaf_nodes: int | None
     min_impurity_decrease: float
     ccp_alpha: float | str
+    metric_columns: Any
     categorical_features: Any
     monotonic_cst: Any
     oblique_features: int | str | None
@@ -106,6 +108,7 @@ class FitConfig:
                     f"The {name!r} parameter of {estimator_name} must be "
                     f"{' or '.join(words for words, _ in rules)}; got {given[name]!r}."
                 )
+        MetricColumns.of(given.get("metric_columns"))  # which checks it
         return cls(is_forest, **given)
 
     def growth_settings(self, schema: Schema, n_rows: int) -> GrowthSettings:
@@ -157,12 +160,15 @@ def _monotone_directions(constraints: Any, schema: Schema) -> np.ndarray:
     if constraints is None:
         return directions
     if not isinstance(constraints, Mapping):
-        if np.shape(constraints) != directions.shape:
+        if np.shape(constraints) != (len(schema.input_names),):
             raise ValueError(
                 f"monotonic_cst must be a dict by column name, or one number for each of the "
-                f"{len(directions)} columns; got {constraints!r}."
+                f"{len(schema.input_names)} columns; got {constraints!r}."
             )
-        pairs = list(enumerate(constraints))
+        listed = list(constraints)
+        if any(listed[column.position] for column in schema.metric_columns):
+            raise ValueError("monotonic_cst must be 0 for each of metric_columns, as they are no features.")
+        pairs = list(enumerate(listed[position] for position in schema.feature_positions))
     else:
         pairs = [(schema.position(name), direction) for name, direction in constraints.items()]
     for feature, direction in pairs:

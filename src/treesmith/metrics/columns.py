@@ -13,9 +13,14 @@ class MissingMetricData(ValueError):
     """A metric that needs `metric_data` received none."""
 
 
+HOW_TO_GIVE_DATA = "Put it in X and name those columns in metric_columns=[...], or pass metric_data=..."
+
+
 def require_metric_data(metric: object, metric_data: Any) -> None:
     if metric_data is None:
-        raise MissingMetricData(f"{type(metric).__name__} needs metric_data, but received none.")
+        raise MissingMetricData(
+            f"{type(metric).__name__} needs metric_data, but received none. {HOW_TO_GIVE_DATA}"
+        )
 
 
 def column_names(metric_data: Any) -> list[Any]:
@@ -32,7 +37,11 @@ def find_column(metric: object, metric_data: Any, name: str) -> Any:
     require_metric_data(metric, metric_data)
     columns = _named_columns(metric_data, name)
     if name not in columns:
-        found = f"its columns are {list(columns)[:20]}" if columns else "it has no names: pass a DataFrame"
+        found = (
+            f"its columns are {list(columns)[:20]}"
+            if columns
+            else f"it has no names: pass a DataFrame, or write metric_columns={{{name!r}: index}}"
+        )
         raise ValueError(f"{type(metric).__name__} needs the column {name!r} of metric_data, but {found}.")
     return columns[name]
 

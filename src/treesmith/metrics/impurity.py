@@ -6,7 +6,7 @@ import numpy as np
 
 from treesmith.data.metric_data import read_metric_table
 from treesmith.metrics.base import MetricBase
-from treesmith.metrics.columns import MissingMetricData
+from treesmith.metrics.columns import HOW_TO_GIVE_DATA, MissingMetricData
 
 
 class _ClassImpurity(MetricBase):
@@ -33,7 +33,7 @@ class _WeightedClassImpurity(_ClassImpurity):
         name = type(self).__name__
         if metric_data is None:
             raise MissingMetricData(
-                f"{name} needs metric_data: each row's weight, or the columns (y, weight)."
+                f"{name} needs metric_data: each row's weight, or the columns (y, weight). {HOW_TO_GIVE_DATA}"
             )
         table = read_metric_table(metric_data, len(y))
         table = np.column_stack([y, table]) if table.shape[1] == 1 else _with_class_indices(table)

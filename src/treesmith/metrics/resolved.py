@@ -44,6 +44,7 @@ class ResolvedMetric:
     task: Task | None  # None if the metric does not say
     column_settings: tuple[str, ...]  # the constructor's arguments that may name a column of metric_data
     needs_metric_data: bool
+    has_prepare: bool  # it makes its own table of numbers from metric_data
     honest: bool
     has_prediction: bool
     has_standard_error: bool
@@ -176,6 +177,7 @@ def _describe(instance: Any, is_default: bool) -> ResolvedMetric:
         task=_task(instance),
         column_settings=_COLUMN_SETTINGS.get(type(instance), ()),
         needs_metric_data=bool(getattr(instance, "needs_metric_data", True)),
+        has_prepare=getattr(type(instance), "prepare", MetricBase.prepare) is not MetricBase.prepare,
         honest=bool(getattr(instance, "honest", False)),
         has_prediction=hasattr(instance, "compute_prediction"),
         has_standard_error=hasattr(instance, "compute_standard_error"),

@@ -34,7 +34,7 @@ def _read(options: Namespace, schema: Schema, metric: MetricChoice, record: Read
     with open_new_file(options, schema, record, target) as new:
         names = new.file.names_for(options.metric_columns)
         if not names and metric.name and not metric.named_columns:
-            names = record.metric_columns
+            names = record.metric_columns or [str(name) for name, _ in schema.metric_columns if name]
         names = [*names, *metric.named_columns.values()]
         others = list(dict.fromkeys([target, *names, *([weight] if weight else [])]))
         positions = new.file.positions(others)

@@ -69,7 +69,8 @@ def _takes_matrix(schema: Schema) -> bool:
 def _input_names(schema: Schema) -> list[str]:
     if _takes_matrix(schema):
         return [MATRIX_INPUT]
-    names = [f"x{j}" if name in (None, "") else str(name) for j, name in enumerate(schema.names)]
+    places = zip(schema.feature_positions, schema.names, strict=True)
+    names = [f"x{j}" if name in (None, "") else str(name) for j, name in places]
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise ValueError(f"Two columns would both be the ONNX input {repeated!r}; rename one of them.")

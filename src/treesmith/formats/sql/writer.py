@@ -34,7 +34,8 @@ def write_sql(model: Model, dialect: str, output: str, label: Any, renamed: Mapp
 
 
 def _column_names(model: Model, dialect: Dialect, renamed: Mapping[int, str]) -> list[str]:
-    given = [f"x{j}" if name is None else str(name) for j, name in enumerate(model.schema.names)]
+    places = zip(model.schema.feature_positions, model.schema.names, strict=True)
+    given = [f"x{j}" if name is None else str(name) for j, name in places]
     stored = list(map(dialect.stored_name, given))
     counts = Counter(stored)  # names that differ only in case can only have been created in quotes
     return [renamed.get(j, name if counts[name] == 1 else given[j]) for j, name in enumerate(stored)]
