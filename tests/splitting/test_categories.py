@@ -67,6 +67,50 @@ def test_many_meaningless_categories_do_not_beat_a_weak_signal():
         )
 
 
+NOISE = {
+    "even": lambda rng: rng.integers(0, 100, 600),
+    "mostly seen once": lambda rng: rng.integers(0, 1200, 600),
+    "mostly missing": lambda rng: np.where(rng.random(600) < 0.25, rng.integers(0, 100, 600), np.nan),
+    "skewed": lambda rng: rng.zipf(1.3, 600) % 1000,
+    "few rows": lambda rng: rng.integers(0, 60, 50),
+}
+
+
+@pytest.mark.parametrize("rate", [0.5, 0.1])
+@pytest.mark.parametrize("shape", NOISE)
+def test_meaningless_categories_seldom_beat_a_meaningless_number(shape, rate):
+    rng, wins = np.random.default_rng(0), 0
+    for _ in range(40):
+        codes = NOISE[shape](rng)
+        X = pd.DataFrame({"id": pd.Categorical(codes), "x": rng.random(len(codes))})
+        wins += CustomDecisionTreeClassifier(1).fit(X, rng.random(len(X)) < rate).tree_.feature[0] == 0
+    assert wins <= 4
+
+
+class UncompiledGini(Gini):
+    def compute_delta(self, split, metric_data):
+        return Gini().compute_delta(split, metric_data) + 0 * np.median(metric_data[split, 0])
+
+
+@pytest.mark.filterwarnings("ignore:.*UncompiledGini")
+@pytest.mark.parametrize("metric", [Gini, UncompiledGini])
+@pytest.mark.parametrize("common", [None, "none"])
+def test_meaningless_categories_do_not_ride_along_with_one_that_matters(common, metric):
+    rng = np.random.default_rng(0)
+    has_code = rng.random(1500) < 0.25
+    X = pd.DataFrame({"code": np.where(has_code, [f"c{i}" for i in rng.integers(0, 120, 1500)], common)})
+    model = CustomDecisionTreeClassifier(1, metric).fit(X, rng.random(1500) < 0.15 + 0.35 * has_code)
+    assert model.metric_compiled_ == (metric is Gini)
+    assert np.ptp(goes_right_at_root(model, X) ^ has_code * 1) == 0
+
+
+def test_the_titanics_men_are_not_split_on_a_list_of_cabins(capsys):
+    table = read_data("titanic")
+    X = table.drop(columns=["Survived", "PassengerId", "Name", "Ticket"])
+    CustomDecisionTreeClassifier(3).fit(X, table["Survived"]).print_tree()
+    assert "Cabin in" not in capsys.readouterr().out
+
+
 def test_sex_beats_name_and_ticket_on_the_whole_titanic_table():
     table = read_data("titanic")
     X = table.drop(columns="Survived")

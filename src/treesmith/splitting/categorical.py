@@ -9,11 +9,17 @@ import numpy as np
 
 from treesmith.runtime.intrinsics import lowest_bit
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
-from treesmith.splitting.columns.histogram import cells_per_bin, fill_cell_per_row, has_cell_per_row
+from treesmith.splitting.columns.histogram import (
+    cells_per_bin,
+    fill_cell_per_row,
+    has_cell_per_row,
+    read_bins,
+)
 from treesmith.splitting.columns.node_sorting import MISSING_SHORT_KEY, short_key_of, sort_by_key
 from treesmith.splitting.gradients import measure_gradient, preference
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, FOUND, MISSING_GO_LEFT, MISSING_GO_RIGHT
-from treesmith.splitting.scan import restart, scan
+from treesmith.splitting.scan import restart, scan, tie_margin, worth
+from treesmith.splitting.shrinkage import fit_prior, rate_cuts
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
 from treesmith.splitting.statistics.classes import class_counts
 from treesmith.splitting.statistics.sums import first_sum
@@ -21,7 +27,6 @@ from treesmith.splitting.statistics.sums import first_sum
 GRAY_CODE_BATCH = 2**15  # the sequence through all subsets is listed and scanned so many entries at a time
 MAX_STARTS = 8  # orderings by the mean of a single column
 GRADIENT_ROUNDS = 3
-MIN_SHRINKAGE = 1e-3
 OUTLIER_NODES = 16  # a row is an outlier if it outweighs so many nodes full of typical rows
 
 
@@ -39,9 +44,9 @@ def search_categories(
         if entries[i] & CUT_BEFORE:
             scratch.group_start[n_groups] = i
             scratch.group_bin[n_groups] = int64(scratch.spare[cell]) if is_by_row else cell // width
-            scratch.group_weight[n_groups] = 0.0
+            scratch.groups[n_groups].weight = 0.0
             n_groups += 1
-        scratch.group_weight[n_groups - 1] += first_sum(state.program, scratch.histogram[0, cell])
+        scratch.groups[n_groups - 1].weight += first_sum(state.program, scratch.histogram[0, cell])
     scratch.group_start[n_groups] = length
     if n_groups < 2:
         return
@@ -49,6 +54,7 @@ def search_categories(
     if state.columns.rare_bin[feature] < 0:
         _try_every_subset(state, search, scratch, sides, n_groups, cut)
     else:
+        _find_rows_groups(state, search, scratch, feature, n_groups)
         _try_orderings(state, search, scratch, sides, n_groups, cut)
     if cut.found == FOUND:
         _orient(state, search, scratch, feature, n_groups, cut)
@@ -92,6 +98,19 @@ def _try_every_subset(
 
 
 @kernel
+def _find_rows_groups(
+    state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, n_groups: int
+) -> None:
+    """Leave the group of each of the node's rows in `scratch.spare`."""
+    node = state.nodes[search.context[0].node]
+    for group in range(n_groups):
+        scratch.group_of_bin[scratch.group_bin[group]] = group
+    read_bins(state.columns, feature, state.rows[node.start : node.stop], scratch.spare)
+    for i in range(uint64(node.stop - node.start)):
+        scratch.spare[i] = scratch.group_of_bin[scratch.spare[i]]
+
+
+@kernel
 def _try_orderings(
     state: TreeState, search: NodeSearch, scratch: Scratch, sides: np.ndarray, n_groups: int, cut: Any
 ) -> None:
@@ -118,72 +137,103 @@ def _try_orderings(
             has_improved = False
         else:
             break
-        shrinkage = _order_groups(state, search, scratch, n_groups)
+        _order_groups(state, search, scratch, n_groups)
         for backwards in range(2 - program.is_symmetric):
-            length = _list_in_order(state, scratch, n_groups, backwards)
-            restart(state, search, scratch)
-            if scan(state, search, scratch, True, scratch.sequence[:length], 1, 0, cut):
-                has_improved = True
-                cut.shrinkage = shrinkage
-                for rank in range(n_groups):
-                    group = _group_at(scratch, n_groups, rank, backwards)
-                    sides[scratch.group_bin[group]] = rank >= scratch.sequence_step[cut.index]
+            if backwards:
+                _reverse(scratch.sort_words[:n_groups])
+            has_improved |= _try_order(state, search, scratch, sides, n_groups, cut)
 
 
 @kernel
-def _order_groups(state: TreeState, search: NodeSearch, scratch: Scratch, n_groups: int) -> float:
-    """Sort the groups by their mean preference, shrunk towards the node's, and return the shrinkage."""
-    keys = scratch.sort_words[:n_groups]
-    sums = keys.view(np.float64)
-    for group in range(n_groups):
-        sums[group] = 0.0
-        for i in range(scratch.group_start[group], scratch.group_start[group + 1]):
-            sums[group] += preference(state, search, scratch, True, int64(scratch.listed[i] >> ENTRY_SHIFT))
-    weight, mean, total, shrinkage = _analyse_variance(state, search, scratch, sums, np.inf, np.inf)
+def _try_order(
+    state: TreeState, search: NodeSearch, scratch: Scratch, sides: np.ndarray, n_groups: int, cut: Any
+) -> bool:
+    """Try the metric's best cut of the sorted groups, and the best cut of their shrunken means.
+
+    The first may be worth less, if it gains by small groups. Returns whether either improved on `cut`.
+    """
+    order = scratch.sort_words[:n_groups]
+    safest = rate_cuts(scratch.groups[:n_groups], order, state.limits.min_leaf_rows)
+    first, stop = 1, _list_in_order(state, scratch, n_groups)
+    has_improved = False
+    for _ in range(2):
+        kept, to_beat = (cut.score, cut.bound, cut.scale, cut.shrinkage), worth(cut)
+        cut.score = to_beat
+        restart(state, search, scratch)
+        n_left, top = 0, -np.inf
+        if scan(state, search, scratch, True, scratch.sequence[:stop], first, 0, cut):
+            n_left, top = scratch.sequence_step[cut.index], cut.score
+            cut.shrinkage = scratch.groups[uint32(order[n_left])].shrinkage
+        if n_left and worth(cut) > to_beat + tie_margin(state, cut.bound):
+            has_improved = True
+            for rank in range(n_groups):
+                sides[scratch.group_bin[uint32(order[rank])]] = rank >= n_left
+        else:
+            cut.score, cut.bound, cut.scale, cut.shrinkage = kept
+        # No cut gains more than `top`, so the second is seldom worth scoring.
+        if not safest or not top * scratch.groups[uint32(order[safest])].shrinkage > worth(cut):
+            break
+        while scratch.sequence_step[first] < safest:
+            first += 1
+        stop = first + 1
+    return has_improved
+
+
+@kernel
+def _order_groups(state: TreeState, search: NodeSearch, scratch: Scratch, n_groups: int) -> None:
+    """Sort the groups by their shrunken mean preference."""
+    groups, keys = scratch.groups[:n_groups], scratch.sort_words[:n_groups]
+    for index, group in enumerate(groups):
+        group.sum = 0.0
+        for i in range(scratch.group_start[index], scratch.group_start[index + 1]):
+            group.sum += preference(state, search, scratch, True, int64(scratch.listed[i] >> ENTRY_SHIFT))
+    centre, prior = _prior_within(state, search, scratch, groups, np.inf, np.inf)
     if state.program.is_wide:  # one huge row dominates both variances, so any column would look like noise
         max_sum, max_weight = _outlier_limits(state, search, scratch)
-        weight, mean, total, robust = _analyse_variance(state, search, scratch, sums, max_sum, max_weight)
-        shrinkage = max(shrinkage, robust)
-    prior = (1 - shrinkage) / shrinkage * weight / n_groups
-    spread = np.sqrt(total) if total else 1.0  # divided by it, a key fits in single precision
-    for group in range(n_groups):
-        group_weight = scratch.group_weight[group]
-        key = (sums[group] - mean * group_weight) / (group_weight + prior) / spread
-        keys[group] = short_key_of(key) | uint64(group)
+        centre, robust = _prior_within(state, search, scratch, groups, max_sum, max_weight)
+        prior = min(prior, robust)
+    spread = 0.0  # divided by it, a key fits in single precision
+    for index, group in enumerate(groups):
+        group.rows = _rows_in(scratch, index)
+        group.effect = (group.sum - centre * group.weight) / (group.weight + prior)
+        spread = max(spread, abs(group.effect))
+    for index, group in enumerate(groups):
+        keys[index] = short_key_of(group.effect / (spread or 1.0)) | uint64(index)
     sort_by_key(keys, scratch.sort_words[n_groups:], MISSING_SHORT_KEY)
-    return shrinkage
 
 
 @kernel
-def _analyse_variance(
+def _prior_within(
     state: TreeState,
     search: NodeSearch,
     scratch: Scratch,
-    sums: np.ndarray,
+    groups: np.ndarray,
     max_sum: float,
     max_weight: float,
-) -> tuple[float, float, float, float]:
-    """The weight, mean preference, sum of squares and shrinkage of the rows and groups within the limits."""
-    node, weights = state.nodes[search.context[0].node], scratch.group_weight
-    weight = search.sums[0]
-    if max_weight < np.inf:
-        weight = 0.0
-        for group in range(len(sums)):
-            if abs(sums[group]) <= max_sum and weights[group] <= max_weight:
-                weight += weights[group]
-    mean = total = between = 0.0
-    for group in range(len(sums)):
-        if abs(sums[group]) <= max_sum and weights[group] <= max_weight:
-            mean += sums[group] / weight
+) -> tuple[float, float]:
+    """The mean preference to shrink towards, and its weight, by the rows and groups within the limits."""
+    node = state.nodes[search.context[0].node]
+    n_rows = weight = total = 0.0
+    for index, group in enumerate(groups):
+        group.rows = group.squares = 0.0
+        if abs(group.sum) <= max_sum and group.weight <= max_weight:
+            group.rows = _rows_in(scratch, index)
+            n_rows += group.rows
+            weight += group.weight
+            total += group.sum
+    if not weight > 0:
+        return 0.0, search.sums[0]
+    mean = total / weight
+    for group in groups:
+        group.deviation = group.sum - mean * group.weight if group.rows else 0.0
     for position in range(node.start, node.stop):
+        group = groups[scratch.spare[position - node.start]]
         row_preference = preference(state, search, scratch, False, position)
         row_weight = first_sum(state.program, state.values[0, position])
-        if abs(row_preference) <= max_sum and row_weight <= max_weight:
-            total += (row_preference - mean * row_weight) ** 2
-    for group in range(len(sums)):
-        if abs(sums[group]) <= max_sum and weights[group] <= max_weight:
-            between += (sums[group] - mean * weights[group]) ** 2 / _rows_in(scratch, group)
-    return weight, mean, total, category_shrinkage(total, between, node.stop - node.start, len(sums))
+        if group.rows and abs(row_preference) <= max_sum:
+            group.squares += (row_preference - mean * row_weight) ** 2
+    centre, prior_rows = fit_prior(groups)
+    return mean + centre * n_rows / weight, prior_rows * weight / n_rows
 
 
 @kernel
@@ -204,23 +254,12 @@ def _outlier_limits(state: TreeState, search: NodeSearch, scratch: Scratch) -> t
 
 
 @inline_kernel
-def category_shrinkage(total: float, between: float, n_rows: int, n_groups: int) -> float:
-    """The share of the spread between groups that the spread within them does not explain.
-
-    This is 1 - 1/F in an analysis of variance, from its sums of squares. Without it, a column of many
-    meaningless categories would beat real signal.
-    """
-    shrinkage = 1 - (total - between) / (n_rows - n_groups) / (between / (n_groups - 1))
-    return min(shrinkage, 1.0) if n_rows > n_groups and shrinkage > MIN_SHRINKAGE else MIN_SHRINKAGE
-
-
-@inline_kernel
-def _list_in_order(state: TreeState, scratch: Scratch, n_groups: int, backwards: int) -> int:
+def _list_in_order(state: TreeState, scratch: Scratch, n_groups: int) -> int:
     """Fill `scratch.sequence` with the sorted groups' entries, and count them."""
     n_rows, min_rows = scratch.rows_before[scratch.group_start[n_groups]], state.limits.min_leaf_rows
     length = n_left = 0
     for rank in range(n_groups):
-        group = _group_at(scratch, n_groups, rank, backwards)
+        group = int64(uint32(scratch.sort_words[rank]))
         flag = CUT_BEFORE * (min_rows <= n_left <= n_rows - min_rows)
         for i in range(scratch.group_start[group], scratch.group_start[group + 1]):
             scratch.sequence[length] = scratch.listed[i] >> ENTRY_SHIFT << ENTRY_SHIFT | flag
@@ -256,7 +295,7 @@ def _orient(
     last_present = bins[n_groups - 2] if has_missing else last
     left_weight = 0.0
     for group in range(n_groups):
-        left_weight += scratch.group_weight[group] * (1 - sides[bins[group]])
+        left_weight += scratch.groups[group].weight * (1 - sides[bins[group]])
     if last_present == state.columns.rare_bin[feature]:
         swap = not sides[last_present]
     else:
@@ -269,8 +308,9 @@ def _orient(
 
 
 @inline_kernel
-def _group_at(scratch: Scratch, n_groups: int, rank: int, backwards: int) -> int:
-    return int64(uint32(scratch.sort_words[n_groups - 1 - rank if backwards else rank]))
+def _reverse(words: np.ndarray) -> None:
+    for i in range(len(words) // 2):
+        words[i], words[-1 - i] = words[-1 - i], words[i]
 
 
 @inline_kernel

@@ -8,7 +8,7 @@ from treesmith.runtime.intrinsics import call
 from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
 from treesmith.splitting.partition import mark_sides
 from treesmith.splitting.records import FOUND, NO_FEATURE, READY
-from treesmith.splitting.scan import aim_at_delta, tie_margin
+from treesmith.splitting.scan import aim_at_delta, tie_margin, worth
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
 from treesmith.splitting.statistics.sums import load_node
 
@@ -86,15 +86,10 @@ def _best_place(state: TreeState, search: NodeSearch, n_drawn: int) -> int:
     for place in range(1, n_drawn):
         cut = search.cuts[place]
         margin = tie_margin(state, max(cut.bound, top.bound))
-        is_better = cut.found == FOUND and _worth(cut) > _worth(top) + margin
+        is_better = cut.found == FOUND and worth(cut) > worth(top) + margin
         if is_better or cut.found > top.found:
             best, top = place, cut
     return best
-
-
-@inline_kernel
-def _worth(cut: Any) -> float:
-    return cut.score * cut.shrinkage if cut.score > cut.bound else cut.score
 
 
 @merged_kernel

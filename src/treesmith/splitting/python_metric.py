@@ -11,13 +11,13 @@ import numpy as np
 from treesmith.compiler.compiled import Additivity, CompiledMetric, nudged_copies
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 from treesmith.splitting import records
-from treesmith.splitting.categorical import category_shrinkage
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.node_search import TIE_TOLERANCE, may_split
 from treesmith.splitting.oblique.direction import fit_direction, oblique_shrinkage
 from treesmith.splitting.oblique.state import ObliqueScratch
-from treesmith.splitting.records import CATEGORICAL, NO_FEATURE
+from treesmith.splitting.records import CATEGORICAL, GROUP, NO_FEATURE
 from treesmith.splitting.settings import TreeJob
+from treesmith.splitting.shrinkage import fit_prior, rate_cuts
 from treesmith.splitting.state import TreeState
 from treesmith.splitting.workspace import Workspace
 from treesmith.tree.splits import oblique_sum
@@ -221,14 +221,19 @@ class _PythonNodeSearch:
 
     def _orderings(self, groups: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
         """Cuts of the categories, ordered by the shrunken mean of each column of the metric's data."""
+        sums = np.zeros(len(sizes), GROUP)
+        sums["rows"] = sums["weight"] = sizes
         for column in self._data_table()[:, :MAX_ORDERINGS].T if len(sizes) > 1 else ():
             centred = column - column.mean()
-            sums = np.bincount(groups, centred)
-            between = (sums**2 / sizes).sum()
-            shrinkage = category_shrinkage(centred @ centred, between, len(groups), len(sizes))
-            keys = sums / (sizes + (1 - shrinkage) / shrinkage * sizes.mean())
-            for cut in _evenly_spaced(np.unique(keys)[:-1], COARSE_CUTS):
-                yield keys > cut, shrinkage
+            sums["sum"] = sums["deviation"] = np.bincount(groups, centred)
+            sums["squares"] = np.bincount(groups, centred**2)
+            centre, prior = fit_prior(sums)
+            effects = sums["effect"] = (sums["sum"] - centre * sizes) / (sizes + prior)
+            order = np.argsort(effects, kind="stable")
+            safest = rate_cuts(sums, order.astype(np.uint64), self.state.limits.min_leaf_rows)
+            ranks = _evenly_spaced(np.flatnonzero(np.diff(effects[order])) + 1, COARSE_CUTS)
+            for group in order[np.union1d(ranks, [safest]) if safest else ranks]:
+                yield effects >= effects[group], sums["shrinkage"][group]
 
     def _is_noise(self, split: np.ndarray, delta: float) -> bool:
         """A delta that is only rounding error does not survive a nudge to the data's last digits."""

@@ -93,3 +93,16 @@ CONTEXT = np.dtype(
     ],
     align=True,
 )
+
+# The rows of a node that have one category. A row's preference is how much it would rather go left.
+GROUP = np.dtype(
+    [
+        ("rows", np.float64),
+        ("weight", np.float64),
+        ("sum", np.float64),  # of the preferences
+        ("deviation", np.float64),  # the sum of their distances from the node's mean
+        ("squares", np.float64),  # the sum of the squares of those distances
+        ("effect", np.float64),  # the shrunken mean preference, less the centre that it is shrunk towards
+        ("shrinkage", np.float64),
+    ]
+)

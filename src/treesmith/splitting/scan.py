@@ -32,6 +32,12 @@ def clear_cut(cut: Any) -> None:
 
 
 @inline_kernel
+def worth(cut: Any) -> float:
+    """What a cut competes with: its gain, less what may be noise."""
+    return cut.score * cut.shrinkage if cut.score > cut.bound else cut.score
+
+
+@inline_kernel
 def aim_at_delta(program: PackedProgram, context: Any) -> None:
     """Have scans add up what the delta reads, and score cuts by it."""
     context.breaks_tie = False

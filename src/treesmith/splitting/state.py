@@ -13,7 +13,7 @@ import numpy as np
 
 from treesmith.compiler.program import Layout
 from treesmith.runtime.structs import Bits, Bytes, Floats, FloatTable, Ints, IntTable, Longs, Struct, Words
-from treesmith.splitting.records import CONTEXT, CUT, NODE
+from treesmith.splitting.records import CONTEXT, CUT, GROUP, NODE
 
 PairTable = Annotated[np.ndarray, numba.complex128[:, ::1]]
 WordTable = Annotated[np.ndarray, numba.uint32[:, ::1]]
@@ -137,9 +137,10 @@ class Scratch(Struct):
     cell_classes: Ints
     listed: Words  # the entries of the cells in use
     rows_before: Ints  # the number of rows before each of those entries
-    group_start: Ints  # for each category of the node: its first entry, its bin and its weight
+    group_start: Ints  # for each category of the node: its first entry, its bin and its sums
     group_bin: Ints
-    group_weight: Floats
+    groups: Annotated[np.ndarray, numba.from_dtype(GROUP)[::1]]
+    group_of_bin: Ints
     sort_words: Bits
     sequence: Words  # the categories' entries in the order in which to scan them
     sequence_step: Ints

@@ -19,7 +19,7 @@ from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.oblique.search import search_oblique
 from treesmith.splitting.oblique.state import ObliqueScratch, new_oblique_scratch
 from treesmith.splitting.partition import ENTRY_BATCH
-from treesmith.splitting.records import CATEGORICAL, CONTEXT, CUT, NODE, PADDING, PRESORTED
+from treesmith.splitting.records import CATEGORICAL, CONTEXT, CUT, GROUP, NODE, PADDING, PRESORTED
 from treesmith.splitting.settings import TreeJob
 from treesmith.splitting.state import Kernels, Limits, NodeSearch, PackedProgram, Scratch, TreeState
 from treesmith.splitting.statistics.classes import add_up_classes, add_up_wide_classes, load_classes
@@ -146,7 +146,8 @@ class Workspace:
             rows_before=np.empty(n_listed, np.int32),
             group_start=np.empty(n_groups + 1, np.int32),
             group_bin=np.empty(n_groups, np.int32),
-            group_weight=np.empty(n_groups),
+            groups=np.empty(n_groups, GROUP),
+            group_of_bin=np.empty(n_groups, np.int32),
             sort_words=np.empty(2 * n_listed + RADIX_ROOM, np.uint64),
             sequence=np.empty(n_sequenced, np.uint32),
             sequence_step=np.empty(n_sequenced, np.int32),
