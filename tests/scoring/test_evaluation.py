@@ -43,9 +43,7 @@ def test_an_impurity_tree_answers_by_majority():
     report = model.evaluate(X, y)
     assert report.answers_by == "majority"
     assert report.total == pytest.approx(accuracy_score(y, model.predict(X)))
-    assert report.totals[1].model == pytest.approx(
-        np.average(report.leaves.metric, weights=report.leaves.rows)
-    )
+    assert report.total == pytest.approx(np.average(report.leaves.accuracy, weights=report.leaves.rows))
 
 
 def test_weights_count_in_a_regression():
@@ -72,7 +70,8 @@ def test_uplift_is_evaluated_by_its_score():
 def test_a_loaded_tree_without_its_metric_is_judged_by_its_answers_until_it_is_given_one():
     model = Tree(3, OwnProfit).fit(*training[:2], gains(*training[1:]))
     loaded, rows = treesmith.load_tree(treesmith.export_tree(model)), (X, y, gains(y, stakes))
-    assert [total.measure for total in loaded.evaluate(*rows).totals] == ["accuracy"]
+    assert loaded.evaluate(*rows).totals[0].measure == "accuracy"
+    assert "set_params(metric=OwnProfit)" in str(loaded.evaluate(*rows))
     with pytest.raises(ValueError, match=r"set_params\(metric=OwnProfit\)"):
         loaded.score(*rows)
     assert str(loaded.set_params(metric=OwnProfit).evaluate(*rows)) == str(model.evaluate(*rows))

@@ -86,11 +86,14 @@ def cross_validate(estimator: TreeEstimator, data: TrainingFile, plan: FoldPlan)
             with data.metric.blamed(), warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the fit on all rows has given them already
                 fitted = fit_rows(clone(estimator), data.rows.take(train))
-                totals = fitted.evaluate(**data.rows.take(test).arguments()).totals
+                report = fitted.evaluate(**data.rows.take(test).arguments())
         except ValueError as error:  # such as a fold of one class, which is no reason to lose the model
             tell(f"warning: fold {number} is left out: {error}")
             continue
-        for total in totals if data.metric.name else totals[:1]:
+        if not report.totals:  # no other fold would have a score either
+            print_table([[report.notes[0]]])
+            return
+        for total in report.totals if data.metric.name else report.totals[:1]:
             scores.setdefault(total.measure, []).append((total.model, total.constant, len(test)))
     lines = [["measure", "model", "constant answer", "model's range over folds"]]
     for measure, by_fold in scores.items():

@@ -15,7 +15,10 @@ from treesmith.compiler.checks.additivity import Additivity as Additivity
 from treesmith.compiler.checks.agreement import nudged_copies as nudged_copies
 from treesmith.compiler.compilation import MAX_MEAN_REPEATS, Compilation, Review
 from treesmith.compiler.explain import Explanation
-from treesmith.compiler.formulas import DELTA, GROUP_WEIGHT, METRIC, PREDICTION, STANDARD_ERROR
+from treesmith.compiler.formulas import DELTA, STANDARD_ERROR
+from treesmith.compiler.formulas import GROUP_WEIGHT as GROUP_WEIGHT
+from treesmith.compiler.formulas import METRIC as METRIC
+from treesmith.compiler.formulas import PREDICTION as PREDICTION
 from treesmith.compiler.ir.graph import Untraceable
 from treesmith.compiler.ir.operations import EPSILON
 from treesmith.compiler.statistics.by_node import NodeRows, NodeSums, Spans
@@ -68,7 +71,13 @@ def _checking() -> Iterator[None]:
 
 
 def compile_metric(
-    metric: ResolvedMetric, data: np.ndarray, y: np.ndarray, n_classes: int, *, with_prediction: bool = False
+    metric: ResolvedMetric,
+    data: np.ndarray,
+    y: np.ndarray,
+    n_classes: int,
+    *,
+    with_prediction: bool = False,
+    warns: bool = True,
 ) -> "CompiledMetric":
     """`data` comes from `prepare`; `n_classes` is 0 for regression. `monotonic_cst` needs the prediction."""
     with _checking():
@@ -77,7 +86,7 @@ def compile_metric(
         if compilation.traced.pairs_rows:
             calls.refuse_broadcast_column()
     compiled = CompiledMetric(metric, compilation)
-    if compiled.program is None:
+    if compiled.program is None and warns:
         warnings.warn(compiled.explain(), MetricNotCompiledWarning, stacklevel=2)
     return compiled
 
@@ -161,6 +170,29 @@ class CompiledMetric:
                 f"whole numbers; one is {weights[repeats != weights][0]}. {self.explain()}"
             )
         return np.repeat(self.data[rows], repeats, axis=0), repeats
+
+    def has_formula(self, method: str) -> bool:
+        return method in self._parts.formulas
+
+    def on_groups(self, methods: Sequence[str], rows: np.ndarray, copies: np.ndarray) -> list[np.ndarray]:
+        """Each method's results, a row for each group. Group i has `copies[i, j]` of the row `rows[i, j]`.
+
+        Where the user's Python raises an error, the result is NaN.
+        """
+        parts, (n_groups, width) = self._parts, rows.shape
+        starts = np.arange(n_groups, dtype=np.int32) * np.int32(width)
+        spans = Spans(starts, starts + np.int32(width), np.full(n_groups, -1, np.int32))
+        sums = parts.add_up(NodeRows(rows.astype(np.int32).ravel(), copies.astype(np.float64).ravel(), spans))
+        results = []
+        for method in methods:
+            if formula := parts.formulas.get(method):
+                results.append(formula(sums, np.arange(n_groups))[:, : parts.widths[method]])
+                continue
+            results.append(np.full((n_groups, parts.widths[method]), np.nan))
+            for place, group in enumerate(map(np.repeat, rows, copies.astype(np.intp))):
+                with contextlib.suppress(Exception):  # no real node may be like this group
+                    results[-1][place] = parts.call(method, self.data[group])
+        return results
 
     def node_statistics(
         self,

@@ -28,9 +28,9 @@ def predict_lazily(predict: Predict, model: Model, given: Arguments, metric: Res
 
 
 def score_partitions(
-    judge: Callable[..., Any], is_classifier: bool, given: Arguments, metric: ResolvedMetric
+    judge: Callable[..., Any], is_mean: bool, given: Arguments, metric: ResolvedMetric
 ) -> float:
-    """`judge` gives a classifier's score on one partition, or a regressor's predictions.
+    """`judge` gives one partition's score, if that `is_mean` over its rows; otherwise predictions, for R².
 
     Accuracy, R² and payoffs are made of sums over rows. A ranking or a ratio of one's own may not be.
     """
@@ -41,14 +41,12 @@ def score_partitions(
         )
     sent = dask.delayed(Payload(judge), traverse=False)
     partitions = enumerate(delayed_partitions(given))
-    sums = dask.compute(
-        *(dask.delayed(_sums)(part, number, sent, is_classifier) for number, part in partitions)
-    )
+    sums = dask.compute(*(dask.delayed(_sums)(part, number, sent, is_mean) for number, part in partitions))
     weights, scores, means, variances = np.array(sums).T
     if not weights.any():
         raise ValueError("X has no rows of positive weight.")
     score = float(np.average(scores, weights=weights))
-    if is_classifier:
+    if is_mean:
         return score
     variance = np.average(variances + (means - np.average(means, weights=weights)) ** 2, weights=weights)
     return float(1 - score / variance if variance else score == 0)
@@ -71,14 +69,14 @@ def _predict(partition: Arguments, payload: Payload[tuple[Predict, Model]]) -> p
     return pd.Series(values, X.index, dtype, schema.target)
 
 
-def _sums(partition: Arguments, number: int, judge: Payload, is_classifier: bool) -> tuple[float, ...]:
+def _sums(partition: Arguments, number: int, judge: Payload, is_mean: bool) -> tuple[float, ...]:
     """The weight and the mean score; for a regressor, the mean squared error and y's mean and variance."""
     X, y, metric_data, sample_weight = partition
     with naming_partition(number):
         weights = targets.read_weights(1.0 if sample_weight is None else sample_weight, len(X))
         if weights is None or not weights.any():
             return 0.0, 0.0, 0.0, 0.0
-        if is_classifier:
+        if is_mean:
             return (
                 weights.sum(),
                 judge.contents(X, y, metric_data=metric_data, sample_weight=weights),

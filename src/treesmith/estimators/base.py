@@ -1,5 +1,6 @@
 """What trees and forests, classifiers and regressors have in common."""
 
+from dataclasses import replace
 from functools import cache, wraps
 from typing import Any, ClassVar, Self, cast
 
@@ -16,13 +17,15 @@ from treesmith.estimators.display import Displayable
 from treesmith.estimators.positional import Function, refusing_misplaced_weights
 from treesmith.fitting.arguments import Arguments, read_known_costs, read_scored_rows
 from treesmith.fitting.config import FitConfig
-from treesmith.fitting.record import IS_SCORED, Fitted, has_own_metric
+from treesmith.fitting.record import IS_SCORED, Fitted, has_own_metric, is_scored
 from treesmith.metrics.builtin import is_builtin
 from treesmith.metrics.resolved import ResolvedMetric, resolve_metric
 from treesmith.runtime.pickling import LOST, PortableCode
 from treesmith.runtime.threads import thread_count
 from treesmith.scoring.accuracy import accuracy
-from treesmith.scoring.evaluation import Evaluation, evaluate
+from treesmith.scoring.evaluation import evaluate
+from treesmith.scoring.report import Evaluation
+from treesmith.scoring.score import rows_for_metric
 from treesmith.scoring.standard_errors import standard_errors
 from treesmith.tree.inspect import importances
 from treesmith.tree.predict import Predictor
@@ -94,24 +97,20 @@ class TreeEstimator(Displayable, BaseEstimator):
     def score(self, X: Any, y: Any = None, metric_data: Any = None, sample_weight: Any = None) -> float:
         """How good `predict(X)` is; greater is better.
 
-        This is the metric itself if it has `compute_score`, as the built-in payoffs do (a cost is negated).
-        Otherwise it is accuracy for a classifier, and R² for a regressor.
+        This is what the answers achieve on the metric, per row, with a cost negated. For an impurity, or a
+        criterion that reads only y and leaves the answers alone, it is accuracy or R².
         """
         model, metric = self._fitted_model(), self._metric()
-        has_data = metric_data is not None or MetricColumns.of(self.metric_columns)
-        if self._lacks_metric() and (has_data or IS_SCORED in model.settings):
-            name = model.metric_name  # accuracy must not be reported in its place
-            raise ValueError(
-                f"No file holds the code of {name}: call set_params(metric={name}) before score."
-            )
+        if advice := self._absent_score(metric_data):
+            raise ValueError(advice)
         given, n_threads = Arguments(X, y, metric_data, sample_weight), thread_count(self.n_jobs)
         if is_dask_frame(X):
             from treesmith.distributed.predictions import score_partitions
 
-            judge = self._snapshot().score if self._is_classifier else self._snapshot().predict
-            return score_partitions(judge, self._is_classifier, given, metric)
-        if metric.has_score:
-            rows = read_scored_rows(model, given, metric, self._config())
+            if self._is_classifier or is_scored(model, metric):
+                return score_partitions(self._snapshot().score, True, given, metric)
+            return score_partitions(self._snapshot().predict, False, given, metric)
+        if rows := rows_for_metric(model, given, metric, self._config()):
             return rows.score(rows.answers(model.predictor, n_threads))
         check_row_arguments(X, y=y, sample_weight=sample_weight)
         if model.schema.classes is None:
@@ -126,11 +125,15 @@ class TreeEstimator(Displayable, BaseEstimator):
 
         Print the result, or read its `total`, `constant`, `answers_by` and `leaves`.
         """
-        model, knows_metric = self._fitted_model(), not self._lacks_metric()
-        given = Arguments(X, y, metric_data if knows_metric else None, sample_weight)
-        rows = read_scored_rows(model, given, self._metric(), self._config()).present()
-        has_class_weight = getattr(self, "class_weight", None) is not None
-        return evaluate(model, rows, knows_metric, has_class_weight, thread_count(self.n_jobs))
+        model, given = self._fitted_model(), Arguments(X, y, metric_data, sample_weight)
+        config = self._config()
+        scored = rows_for_metric(model, given, self._metric(), config)
+        plain = resolve_metric(None, self._is_classifier)
+        rows = scored or read_scored_rows(model, given._replace(metric_data=None), plain, config)
+        has_class_weight = config.class_weight is not None
+        report = evaluate(model, rows.present(), bool(scored), has_class_weight, thread_count(self.n_jobs))
+        advice = self._absent_score(metric_data)
+        return replace(report, notes=(advice, *report.notes)) if advice else report
 
     def explain_metric(self) -> str:
         """The sums and the formula that the metric compiled to in `fit`, or why it ran as Python."""
@@ -163,6 +166,16 @@ class TreeEstimator(Displayable, BaseEstimator):
 
     def _config(self) -> FitConfig:
         return FitConfig.checked(vars(self), type(self).__name__, self.is_forest)
+
+    def _absent_score(self, metric_data: Any) -> str | None:
+        """What to tell the user, if accuracy or R² would stand in for a metric that was not loaded."""
+        if not self._lacks_metric():
+            return None
+        model, has_data = self.model_, metric_data is not None or bool(MetricColumns.of(self.metric_columns))
+        if not model.settings.get(IS_SCORED, has_data or model.answers_by_metric):
+            return None
+        name = model.metric_name
+        return f"No file holds the code of {name}: call set_params(metric={name}) to score the model by it."
 
     def _lacks_metric(self) -> bool:
         """A model that was loaded lacks a user's own metric, as no file holds code."""

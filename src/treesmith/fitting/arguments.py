@@ -16,7 +16,7 @@ from treesmith.data.schema import Column, Schema
 from treesmith.data.table import open_table
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem, new_problem, unlabelled_problem
-from treesmith.fitting.record import DATA_NAMES, trained_labels, was_grown_on
+from treesmith.fitting.record import DATA_NAMES, HAD_DATA, trained_labels, was_grown_on
 from treesmith.metrics.columns import MissingMetricData
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.tree.model import Model
@@ -127,6 +127,11 @@ def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, con
         given, model.schema, columns_read_by(metric, config.metric_columns)
     ).metric_data
     if was_grown_on(model, metric):
+        if data is None and metric.needs_metric_data and model.settings.get(HAD_DATA):
+            raise MissingMetricData(
+                f"{metric.name} was fitted with metric_data, but now receives none. Pass it, or keep it in X "
+                "and name it in metric_columns."
+            )
         data = in_order(data, model.settings.get(DATA_NAMES, []))
     labels = trained_labels(model, metric)
     if model.schema.classes is not None and not metric.reads_classes(given.y):

@@ -13,11 +13,13 @@ from treesmith.metrics.resolved import resolve_metric
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.greedy import Grower
 from treesmith.search.node_statistics import refit
+from treesmith.search.refine.payoffs import TableGradients, node_sums
 from treesmith.search.refine.refiner import grow_refined
 from treesmith.search.refine.surrogates import BlendedGini
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.settings import GrowthSettings, TreeJob
 from treesmith.tree.monotone import clipped_with_metric
+from treesmith.tree.predict import Predictor
 from treesmith.tree.prune import effective_alphas, keep_splits
 from treesmith.tree.tree import Tree
 
@@ -32,14 +34,11 @@ class TreeFitter:
     ccp_alpha: float = 0.0
     refines: bool = False
     surrogate: Grower | None = None  # chooses the splits in place of the metric
+    averages_payoffs: bool = False  # the leaves' scores become mean payoffs, which a forest can average
 
     @property
     def compiled(self) -> CompiledMetric:
         return self.grower.compiled
-
-    @property
-    def payoff_table(self) -> np.ndarray | None:
-        return self.problem.metric.payoff_table(self.problem.data)
 
     @property
     def is_additive(self) -> bool:
@@ -85,7 +84,7 @@ class TreeFitter:
             tree = self.surrogate.grow(job, advance=advance)
             return refit(tree, self.problem.X, self.compiled, weights)
         if self.refines:
-            return grow_refined(self.grower, job, self.payoff_table, advance)
+            return grow_refined(self.grower, job, self._payoffs_for_refining(), advance)
         return self.grower.grow(job, is_last, advance)
 
     def finish(self, tree: Tree, roles: RowRoles, ccp_alpha: float) -> Tree:
@@ -95,7 +94,23 @@ class TreeFitter:
         tree = with_honest_answers(tree, self.problem.X, self.compiled, roles, self.settings)
         if tree.n_nodes == 1 and np.isnan(tree.scores).any():  # a sample may lack what an answer needs
             tree = refit(tree, self.problem.X, self.compiled, self.problem.weights)
+        if self.averages_payoffs:
+            tree = self._with_mean_payoffs(
+                tree, roles.choosing if roles.answering is None else roles.answering
+            )
         return clipped_with_metric(tree, self.settings.monotone)
+
+    def _payoffs_for_refining(self) -> np.ndarray | None:
+        """To weigh what clipping will lose, refinement takes a leaf's scores for its mean payoffs."""
+        table = self.problem.objective.payoffs
+        is_usable = table is not None and (table.is_prediction or not self.settings.monotone.any())
+        return self.problem.payoffs if is_usable else None
+
+    def _with_mean_payoffs(self, tree: Tree, weights: np.ndarray | None) -> Tree:
+        assert self.problem.payoffs is not None
+        leaves = Predictor([tree]).leaves(self.problem.X)[:, 0]
+        sums = node_sums(TableGradients(self.problem.payoffs).terms, tree, leaves, weights)
+        return tree.with_scores(sums / tree.weight[:, np.newaxis])
 
     def node_alphas(self, tree: Tree, weights: np.ndarray | None) -> np.ndarray:
         """For each split of a tree that was grown on these weights, the least `ccp_alpha` that prunes it."""
@@ -125,9 +140,14 @@ def new_fitter(problem: Problem, config: FitConfig, threads: ThreadPool) -> Tree
     fitter = TreeFitter(
         problem, settings, grower, 0.0 if config.ccp_alpha == "cv" else float(config.ccp_alpha)
     )
-    if _refines(fitter, config):
-        return replace(fitter, refines=True)
-    if config.is_forest and (table := fitter.payoff_table) is not None and not settings.min_gain:
+    if config.oob_score is True:
+        problem.objective.require_score()
+    fitter = replace(fitter, refines=_refines(fitter, config))
+    if not config.is_forest or config.search == "greedy" or (table := problem.payoffs) is None:
+        return fitter
+    derived = problem.objective.payoffs
+    fitter = replace(fitter, averages_payoffs=derived is not None and not derived.is_prediction)
+    if not fitter.refines and not settings.min_gain:
         blend, data = resolve_metric(BlendedGini).prepare(problem.y, problem.schema.classes, table, None)
         return replace(fitter, surrogate=fitter.for_problem(replace(problem, metric=blend, data=data)).grower)
     return fitter
@@ -142,5 +162,7 @@ def _refines(fitter: TreeFitter, config: FitConfig) -> bool:
         )
     if config.search != "auto":
         return config.search == "refine"
-    is_worthwhile = metric.is_payoff or fitter.settings.oblique_features > 1
-    return is_worthwhile and not config.is_forest and fitter.is_additive
+    if config.is_forest or not fitter.is_additive:
+        return False
+    decides = fitter.problem.n_classes > 0 and metric.has_prediction and not fitter.problem.objective.is_plain
+    return decides or fitter.settings.oblique_features > 1

@@ -49,7 +49,7 @@ def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None =
     progress = Progress("Growing a forest", config.verbose)
     with ThreadPool(thread_count(config.n_jobs)) as threads, progress:
         fitter = new_fitter(bagging.problem, config, threads)
-        if config.min_samples_leaf == "auto" and problem.metric.is_payoff:
+        if config.min_samples_leaf == "auto" and bagging.problem.is_payoff:
             fitter = fitter.with_settings(
                 min_leaf_rows=_best_leaf_rows(fitter, bagging, seeds[0].tree, threads)
             )

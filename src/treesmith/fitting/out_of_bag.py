@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
+from treesmith.data.targets import find_labels
 from treesmith.fitting.bagging import Bagging
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import OutOfBag
@@ -79,19 +80,23 @@ def out_of_bag(
         answers = predictions = scores[:, 0] if scores.shape[1] == 1 else scores
     else:
         answers, predictions = scores.argmax(axis=1), probabilities
+    is_plain = problem.objective.is_plain
     problem = replace(problem, weights=problem.sample_weight)  # as `score` knows no class_weight
     judged = np.flatnonzero(has_votes & (True if problem.weights is None else problem.weights > 0))
     return OutOfBag(
-        _score(problem.take(judged), answers[judged], scoring) if len(judged) else np.nan, predictions
+        _score(problem.take(judged), answers[judged], scoring, is_plain) if len(judged) else np.nan,
+        predictions,
     )
 
 
-def _score(rows: Problem, answers: np.ndarray, scoring: bool | Callable[..., float]) -> float:
-    classes = rows.schema.classes
+def _score(rows: Problem, answers: np.ndarray, scoring: bool | Callable[..., float], is_plain: bool) -> float:
+    classes, labels = rows.schema.classes, rows.schema.answers
     if callable(scoring):
         is_weighted = rows.weights is not None and takes_sample_weight(scoring)
-        pair = (rows.y, answers) if classes is None else (classes[rows.y], classes[answers])
+        pair = (rows.y, answers) if classes is None or labels is None else (classes[rows.y], labels[answers])
         return scoring(*pair, **({"sample_weight": rows.weights} if is_weighted else {}))
-    if rows.metric.has_score:
+    if not is_plain:
         return rows.score(answers)
-    return (r2_score if classes is None else accuracy_score)(rows.y, answers, sample_weight=rows.weights)
+    if classes is None or labels is None:
+        return r2_score(rows.y, answers, sample_weight=rows.weights)
+    return float(np.average(find_labels(labels, classes)[answers] == rows.y, weights=rows.weights))

@@ -1,8 +1,8 @@
 """The problem that a fit solves: features, target, weights and metric, checked and encoded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from treesmith.data.schema import Schema, action_array
 from treesmith.data.targets import find_labels
 from treesmith.fitting.counts import are_counts
 from treesmith.metrics.resolved import Calibration, ResolvedMetric
+from treesmith.objective.objective import Objective
 from treesmith.tree.predict import Predictor
 
 NO_WEIGHT = "Every row has a weight of zero; at least one sample_weight must be positive."
@@ -30,6 +31,7 @@ class Problem:
     data: np.ndarray  # what its `prepare` returned
     sample_weight: np.ndarray | None = None
     data_names: tuple[str, ...] = ()  # of the columns of metric_data
+    reads_only_y: bool = False  # metric_data was left out, or is y again
 
     def take(self, rows: np.ndarray) -> "Problem":
         arrays = {name: getattr(self, name) for name in ("X", "y", "weights", "data", "sample_weight")}
@@ -57,9 +59,32 @@ class Problem:
         """For a table of counts without rows of weight 0: how many observations each row stands for."""
         return self.sample_weight if are_counts(self.X, self.y, self.sample_weight) else None
 
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.schema.classes is None else len(self.schema.classes)
+
+    @cached_property
+    def objective(self) -> Objective:
+        compile = partial(compile_metric, self.metric, n_classes=self.n_classes, warns=False)
+        return Objective(self.metric, self.data, self.y, self.n_classes > 0, self.reads_only_y, compile)
+
+    @cached_property
+    def payoffs(self) -> np.ndarray | None:
+        """What each answer earns on each row, if a split's delta is the rise in those earnings."""
+        if (table := self.objective.payoffs) is None or not table.is_gain:
+            return None
+        values = table.values
+        if np.isnan(values[0]).any():  # an answer that no group gives must never win
+            values = np.where(np.isnan(values), np.nanmin(values, axis=1, keepdims=True), values)
+        return values
+
+    @property
+    def is_payoff(self) -> bool:
+        """Whether the metric is the best of a few answers, however it is written."""
+        return self.metric.is_payoff or self.payoffs is not None
+
     def compile(self, with_prediction: bool = False) -> CompiledMetric:
-        n_classes = 0 if self.schema.classes is None else len(self.schema.classes)
-        return compile_metric(self.metric, self.data, self.y, n_classes, with_prediction=with_prediction)
+        return compile_metric(self.metric, self.data, self.y, self.n_classes, with_prediction=with_prediction)
 
     def answers(self, predictor: Predictor, n_threads: int = 1) -> np.ndarray:
         """What some trees answer on the rows: indices of `schema.answers`, or a regressor's predictions."""
@@ -70,7 +95,11 @@ class Problem:
 
     def score(self, answers: np.ndarray) -> float:
         """The metric's score for a model that gives the rows these answers."""
-        return self.metric.score(answers, self.data, self.weights)
+        return self.objective.score(answers, self.weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what was worked out from the fields, which may hold machine code."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def new_problem(
@@ -100,9 +129,18 @@ def new_problem(
     if metric.calibration and metric.calibration.budget < 1 and class_weight is not None:
         raise ValueError(f"class_weight would change how many rows {metric.name} may flag; leave it out.")
     data_names = () if metric.is_default else text_names(metric_data)
-    return Problem(
-        X, y, weights, schema.with_answers(metric.actions), metric, data, sample_weight, data_names
-    )
+    reads_only_y = metric_data is None or _is_target(data, y, schema.classes)
+    schema = schema.with_answers(metric.actions)
+    return Problem(X, y, weights, schema, metric, data, sample_weight, data_names, reads_only_y)
+
+
+def _is_target(data: np.ndarray, y: np.ndarray, classes: np.ndarray | None) -> bool:
+    """Whether the metric's table is just y, as numbers or as class indices."""
+    if data.size != len(y):
+        return False
+    column = np.asarray(data).ravel()
+    has_numbers = classes is not None and classes.dtype.kind in "iuf"
+    return np.array_equal(column, y) or (has_numbers and np.array_equal(column, np.asarray(classes)[y]))
 
 
 def unlabelled_problem(

@@ -80,8 +80,7 @@ def _best_alpha(
 ) -> float:
     """Try an alpha for each size. Take the smallest tree that trails the best by under a standard error."""
     alphas = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), np.inf)
-    metric = fitter.problem.metric
-    is_scored = metric.calibration is not None or (metric.has_score and fitter.payoff_table is None)
+    is_scored = _scores_each_size(fitter)
     if is_scored:
         from_the_end = np.geomspace(1, len(alphas), MAX_SCORED_SIZES).round().astype(int)
         alphas = alphas[np.unique(len(alphas) - from_the_end)]
@@ -91,6 +90,19 @@ def _best_alpha(
     errors = lags.std(axis=0) / max(len(folds) - 1, 1) ** 0.5
     smallest = np.flatnonzero(lags.mean(axis=0) <= errors + LAG_TOLERANCE * lags.max())[-1]
     return float(min(alphas[smallest], 2 * steps[-1]))
+
+
+def _scores_each_size(fitter: TreeFitter) -> bool:
+    """Where the score is a sum over leaves that the gradients give, one pass judges all the sizes instead."""
+    problem, metric = fitter.problem, fitter.problem.metric
+    if metric.calibration or (metric.has_score and metric.score_needs_all_rows):
+        return True
+    if problem.payoffs is not None or problem.objective.is_plain:
+        return False
+    if fitter.is_additive and not metric.has_prediction:
+        return False
+    problem.objective.require_score()
+    return True
 
 
 def _scores_of_sizes(
@@ -113,7 +125,7 @@ class _HeldOutEarnings:
     def __init__(self, fitter: TreeFitter) -> None:
         self.fitter = fitter
         self.gradients: TableGradients | FormulaGradients | None = None
-        if (table := fitter.payoff_table) is not None:
+        if (table := fitter.problem.payoffs) is not None:
             self.gradients = TableGradients(table)
         elif fitter.is_additive:
             self.gradients = FormulaGradients(fitter.grower)
@@ -136,9 +148,7 @@ class _HeldOutEarnings:
             trained, tested = (node_sums(self.gradients.terms, tree, leaves, side) for side in (train, test))
             return (self.gradients.at(trained) * tested).sum(axis=1)
         held_out = refit(tree, X, self.fitter.compiled, test)
-        if tree.has_own_scores and self.fitter.problem.schema.classes is not None:
-            per_row = held_out.scores[np.arange(tree.n_nodes), tree.decision]
-        else:  # the fall in squared error
-            answers, truth = tree.scores - tree.scores[0], held_out.scores - tree.scores[0]
-            per_row = (answers * (2 * truth - answers)).sum(axis=1)
+        # A criterion of y that does not add up is judged by the fall in squared error, or in the Brier score.
+        answers, truth = tree.shares - tree.shares[0], held_out.shares - tree.shares[0]
+        per_row = (answers * (2 * truth - answers)).sum(axis=1)
         return np.nan_to_num(held_out.weight * per_row)

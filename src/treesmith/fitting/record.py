@@ -15,13 +15,16 @@ from treesmith.tree.tree import Tree
 
 # Keys of `Model.settings`. Files hold them, so their text never changes.
 IS_USERS = "users_own_metric"  # a name does not tell, as a user's class may be called Gini too
-IS_SCORED = "scored_by_metric"  # a user's metric that has compute_score
+IS_SCORED = (
+    "scored_by_metric"  # for a user's metric: whether `score` is its own figure, and not accuracy or R²
+)
+HAD_DATA = "had_metric_data"  # a user's metric read more than y, so y must never stand in for that
 DATA_NAMES = "metric_data_columns"
 LABELS = "metric_labels"  # the metric's `labels_`
 BUDGET = "budget"  # the largest "share" of the weight that may get the "class"
 PAIRED = "paired_sample_share"  # of a forest whose trees share samples in pairs: the draws per row
 
-_METRIC_KEYS = (IS_USERS, IS_SCORED, DATA_NAMES, LABELS, BUDGET)
+_METRIC_KEYS = (IS_USERS, IS_SCORED, HAD_DATA, DATA_NAMES, LABELS, BUDGET)
 _DEFAULT_NAMES = ("Gini", "MeanSquaredError", "metric", "impurity")  # the last two: written by hand
 
 
@@ -58,8 +61,8 @@ class MetricRecord(NamedTuple):
         settings: dict[str, Any] = {}
         if not metric.is_builtin:
             settings[IS_USERS] = True
-            if metric.has_score:
-                settings[IS_SCORED] = True
+            settings[IS_SCORED] = not problem.objective.is_plain
+            settings[HAD_DATA] = metric.needs_metric_data and not problem.reads_only_y
         if len(problem.data_names) > 1:
             settings[DATA_NAMES] = list(problem.data_names)
         if metric.labels:
@@ -97,6 +100,13 @@ def has_own_metric(model: Model) -> bool:
 def was_grown_on(model: Model, metric: ResolvedMetric) -> bool:
     """Whether the model's node statistics are those of this metric's class."""
     return metric.name == model.metric_name and not (metric.is_builtin and IS_USERS in model.settings)
+
+
+def is_scored(model: Model, metric: ResolvedMetric) -> bool | None:
+    """Whether `score` is this metric's own figure. None if the model cannot tell, and the rows must."""
+    if metric.has_score or metric.is_builtin:
+        return metric.has_score
+    return model.settings.get(IS_SCORED) if was_grown_on(model, metric) else None
 
 
 def trained_labels(model: Model, metric: ResolvedMetric) -> tuple[str, ...]:

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from treesmith.data import targets
+from treesmith.data.schema import Schema
 from treesmith.fitting.problem import NO_WEIGHT
+from treesmith.objective.objective import NoScore
 from treesmith.tree.model import Model
 
 MIN_MISSED_ROWS = 3  # a class of which fewer rows are expected may be absent by chance
@@ -21,11 +23,25 @@ def accuracy(model: Model, X: np.ndarray, y: Any, sample_weight: Any, n_threads:
     known = targets.find_labels(found, classes)
     if (known < 0).any() and _look_renamed(model, found, known, indices):
         targets.index_classes(y, len(X), classes)  # which refuses them
-    is_right = model.predictor.answers(X, np.arange(len(classes)), n_threads) == known[indices]
+    given = model.predictor.answers(X, class_of_each_answer(model.schema), n_threads)
+    is_right = (given == known[indices]) & (given >= 0)
     weights = targets.read_weights(sample_weight, len(X))
     if weights is not None and not weights.any():
         raise ValueError(NO_WEIGHT)
     return float(np.average(is_right, weights=weights))
+
+
+def class_of_each_answer(schema: Schema) -> np.ndarray:
+    """The index of the class that has each answer's name; -1 for an action that is no class."""
+    assert schema.classes is not None
+    if schema.actions is None:
+        return np.arange(len(schema.classes))
+    if ((indices := targets.find_labels(schema.actions, schema.classes)) < 0).all():
+        raise NoScore(
+            f"The model answers {schema.actions.tolist()[:20]}, which are not the classes of y, so it has no "
+            "accuracy. Give it a metric that says what each answer earns, such as Cost or Profit."
+        )
+    return indices
 
 
 def _look_renamed(model: Model, found: np.ndarray, known: np.ndarray, indices: np.ndarray) -> bool:

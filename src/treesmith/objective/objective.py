@@ -1,0 +1,185 @@
+"""How a model's answers are judged on a metric. Scores, reports and cross-validation all ask here."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from treesmith.compiler.compiled import PREDICTION, Additivity, CompiledMetric
+from treesmith.metrics.resolved import ResolvedMetric
+from treesmith.objective.groups import Compile, Groups, GroupTotals, probed_rows, probes
+from treesmith.objective.payoffs import PayoffTable, derive_payoffs, derive_with_invented_rows
+from treesmith.objective.regression import loss_sign, row_tangents
+
+
+class NoScore(ValueError):
+    """The metric does not say what a given answer achieves on a row."""
+
+
+class RowValues(NamedTuple):
+    """What a model's answers achieve on each row."""
+
+    values: np.ndarray  # greater is better
+    sign: int  # -1 if people read the metric as a cost or a loss, which the values are the negative of
+    is_total: bool  # compute_metric adds up over the rows, and is no average
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """A prepared metric and its rows. Nothing is worked out until it is asked for."""
+
+    metric: ResolvedMetric
+    data: np.ndarray
+    y: np.ndarray
+    is_classifier: bool
+    reads_only_y: bool
+    compile: Compile
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether accuracy or R² judges the model.
+
+        That is so for an impurity, and for a criterion that reads only y and leaves the answers alone.
+        """
+        if self.metric.has_score:
+            return False
+        if self.metric.has_prediction and self.is_classifier and self._derived is not None:
+            return self.reads_only_y and self._counts_right_answers(self._derived.values[self._rows])
+        if not self.metric.has_prediction or self._leaves_answers_alone():
+            return self.reads_only_y or self._is_impurity()
+        if self.is_classifier:
+            return self._is_impurity()
+        return not self._loss[0] and self._predictions.shape[1] == 1 and self._is_impurity()
+
+    @cached_property
+    def payoffs(self) -> PayoffTable | None:
+        """What each answer earns on each row, if the metric is the best of a few answers."""
+        if self.metric.is_payoff:
+            table = self.metric.payoff_table(self.data)
+            return None if table is None else PayoffTable(table, self.metric.score_sign)
+        is_candidate = self.is_classifier and self.metric.has_prediction and not self.is_plain
+        return self._derived if is_candidate else None
+
+    def score(self, answers: np.ndarray, weights: np.ndarray | None) -> float:
+        """What these answers achieve; greater is better."""
+        if self.metric.has_score:
+            return self.metric.score(answers, self.data, weights)
+        return float(np.average(self.row_values(answers).values, weights=weights))
+
+    def row_values(self, answers: np.ndarray) -> RowValues:
+        """The values whose mean is the score. Raises `NoScore` if there are none."""
+        if self.metric.has_score:
+            if not self.metric.score_needs_all_rows:
+                return RowValues(self.data[np.arange(len(answers)), answers], self.metric.score_sign, False)
+        elif self.is_classifier:
+            if (table := self._table_with(np.unique(answers))) is not None:
+                return RowValues(table.values[np.arange(len(answers)), answers], table.sign, table.is_total)
+        elif self.metric.has_prediction and self._loss[0]:
+            sign, is_total = self._loss
+            if (values := row_tangents(self.compile, self.data, self.y, answers)) is not None:
+                return RowValues(sign * values, sign, is_total)
+        raise self._no_score()
+
+    def constant_answers(self) -> list[int]:
+        """For a classifier: the answers that can be judged."""
+        table = None if self.metric.has_score else self._table_with(np.empty(0, int))
+        return [] if table is None else np.flatnonzero(~np.isnan(table.values[0])).tolist()
+
+    def require_score(self) -> None:
+        """Refuse before a fit whose last step would need a score that the metric cannot give."""
+        if self.is_plain or self.metric.has_score:
+            return
+        if not (
+            self.constant_answers() if self.is_classifier else self.metric.has_prediction and self._loss[0]
+        ):
+            raise self._no_score()
+
+    def _no_score(self) -> NoScore:
+        hook = "compute_score(answers, metric_data, sample_weight), which returns how good the answers are"
+        if not self.metric.has_prediction:
+            usual = "the majority class" if self.is_classifier else "the mean of y"
+            advice = (
+                f"its leaves answer with {usual}, whatever the metric. Add compute_prediction(metric_data), "
+            )
+            advice += f"so that they give the answer that is best for it; or add {hook}"
+        else:
+            advice = (
+                f"compute_metric is not what compute_prediction's answer achieves, row by row. Add {hook}"
+            )
+        return NoScore(f"{self.metric.name} gives no score on held-out rows, as {advice}.")
+
+    def _table_with(self, answers: np.ndarray) -> PayoffTable | None:
+        """The payoffs, if they are known for these answers."""
+        if not self.metric.has_prediction:
+            return None
+        if self._derived is not None and not np.isnan(self._derived.values[0, answers]).any():
+            return self._derived
+        table = self._derived_with_invented_rows
+        return None if table is None or np.isnan(table.values[0, answers]).any() else table
+
+    @cached_property
+    def _compiled(self) -> CompiledMetric:
+        return self.compile(self.data, self.y)
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        return probed_rows(self.data, self.y)
+
+    @cached_property
+    def _mixtures(self) -> Groups:
+        return probes(self._rows)[1]
+
+    @cached_property
+    def _predictions(self) -> np.ndarray:
+        return self._compiled.on_groups([PREDICTION], *self._mixtures)[0]
+
+    @cached_property
+    def _derived(self) -> PayoffTable | None:
+        return derive_payoffs(self._compiled, self._rows, len(self.y))
+
+    @cached_property
+    def _derived_with_invented_rows(self) -> PayoffTable | None:
+        return derive_with_invented_rows(self.compile, self.data, self.y)
+
+    @cached_property
+    def _loss(self) -> tuple[int, bool]:
+        return loss_sign(self.compile, self.data[self._rows], self.y[self._rows])
+
+    def _leaves_answers_alone(self) -> bool:
+        """Whether `compute_prediction` gives the majority class, or the mean of y."""
+        rows, copies = self._mixtures
+        if not self.is_classifier:
+            means = np.average(self.y[rows], axis=1, weights=copies)[:, np.newaxis]
+            return bool(np.abs(self._predictions - means).max() <= 1e-9 * np.abs(means).max())
+        same_class = self.y[rows][:, :, np.newaxis] == self.y[rows][:, np.newaxis]
+        largest = (same_class * copies[:, np.newaxis]).sum(axis=2).max(axis=1)
+        answered = ((self.y[rows] == self._predictions.argmax(axis=1)[:, np.newaxis]) * copies).sum(axis=1)
+        return bool((answered == largest).all())
+
+    def _counts_right_answers(self, payoffs: np.ndarray) -> bool:
+        """Whether the true class earns the same amount more than any other, on every row."""
+        regrets = payoffs.max(axis=1, keepdims=True) - payoffs
+        is_wrong = self.y[self._rows, np.newaxis] != np.arange(payoffs.shape[1])
+        return np.allclose(regrets, regrets.max() * is_wrong, atol=1e-9 * regrets.max())
+
+    @np.errstate(all="ignore")
+    def _is_impurity(self) -> bool:
+        """Whether the metric adds up over leaves, is 0 for copies of one row, and bends as two rows mix.
+
+        The least cost of a few answers is 0 for one row too, but it is made of straight pieces.
+        """
+        if self._compiled.additivity is Additivity.NONE:
+            return False
+        singles, pairs = probes(self._rows)[:2]
+        totals = GroupTotals(self._compiled, pairs)
+        fewer, middle, more = (
+            totals(Groups(pairs.rows, pairs.copies + np.array([0, step]))) for step in (0, 32, 64)
+        )
+        if not np.isfinite(scale := np.abs(middle).max()):
+            return False
+        if not scale:  # the rows are all alike
+            return not self.metric.has_prediction and not np.ptp(self.y)
+        is_mixed = np.abs(middle) > 1e-9 * scale
+        bends = np.abs(fewer - 2 * middle + more)[is_mixed] > 1e-9 * np.abs(middle[is_mixed])
+        return bool(np.abs(totals(singles)).max() <= 1e-6 * scale and 2 * bends.sum() >= len(bends))
