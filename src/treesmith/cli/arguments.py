@@ -88,7 +88,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--trees", type=int, metavar="N", help="grow a forest of N trees")
     add("--max-depth", type=_or_word(int, "none"), metavar="N|none", help="default: 5 for a tree")
     add("--max-leaves", "--max-leaf-nodes", dest="max_leaf_nodes", type=int, metavar="N")
-    add("--min-samples-leaf", type=int, metavar="N", help="the fewest rows in a leaf")
+    add("--min-samples-leaf", type=_or_word(int, "auto"), metavar="N|auto", help="the fewest rows in a leaf")
     add("--ccp-alpha", type=_or_word(float, "cv"), metavar="X|cv", help="prune; cv chooses how far")
     add("--oblique-features", type=_or_word(int, "all"), metavar="N|all", help="let a split weigh N columns")
     add("--search", choices=("auto", "greedy", "refine"), help="refine improves the whole tree")

@@ -226,6 +226,22 @@ class Compilation:
                 bounds[t] = 1e-13 * np.nan_to_num(abs(number(METRIC, data)), posinf=0)
         return deltas, bounds, sizes
 
+    def trial(self, method: str, groups: np.ndarray, n_left: np.ndarray) -> np.ndarray:
+        """A method's results on splits that the search may never meet, so an error only gives NaN."""
+        samples, formula = SampleSplits.of_groups(groups, n_left), self.formulas.get(method)
+        if formula is not None:
+            found = formula(self.add_up(samples), samples.splits)
+            return (
+                np.where(np.abs(found[:, :1]) <= found[:, 1:], 0.0, found[:, :1])
+                if formula.with_bound
+                else found
+            )
+        found = np.full((len(groups), self.widths.get(method, 1)), np.nan)
+        for t in samples.splits:
+            with suppress(Exception):
+                found[t] = self._in_python(method, samples, samples.splits[t : t + 1])[0]
+        return found
+
     def check_splits(
         self, method: str, splits: Sequence[Sequence[np.ndarray]], weights: np.ndarray | None
     ) -> None:

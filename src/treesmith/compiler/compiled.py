@@ -141,6 +141,16 @@ class CompiledMetric:
     def compute_weight(self, rows_data: np.ndarray) -> float:
         return self._calls.number(GROUP_WEIGHT, rows_data)
 
+    def trial_deltas(self, groups: np.ndarray, n_left: np.ndarray) -> np.ndarray:
+        """The delta of each line of row numbers, whose first so many go left. NaN where the metric raises."""
+        with _checking():
+            return self._parts.trial(DELTA, groups, n_left)[:, 0]
+
+    def trial_predictions(self, groups: np.ndarray) -> np.ndarray:
+        """`compute_prediction` for each line of row numbers. NaN where it raises."""
+        with _checking():
+            return self._parts.trial(PREDICTION, groups, np.full(len(groups), groups.shape[1]))
+
     def monotone_prediction(self, rows_data: np.ndarray, y: np.ndarray) -> float:
         """What `monotonic_cst` orders."""
         if self._calls.compute_prediction is not None:

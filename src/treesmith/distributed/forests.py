@@ -25,7 +25,7 @@ from treesmith.fitting.arguments import Arguments, columns_read_by, with_metric_
 from treesmith.fitting.bagging import Bootstrap
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.fitter import new_fitter
-from treesmith.fitting.forest import TreeSeeds, fitted_forest, forest_seeds, usual_leaf_rows
+from treesmith.fitting.forest import TreeSeeds, fitted_forest, forest_seeds
 from treesmith.fitting.problem import balanced_weights, new_problem
 from treesmith.fitting.record import Fitted, MetricRecord
 from treesmith.metrics.resolved import ResolvedMetric
@@ -35,7 +35,13 @@ from treesmith.tree.tree import Tree
 
 SAMPLE_BATCHES_PER_THREAD = 4  # a pass has a task for each partition and batch
 
-_Grown = tuple[Tree, MetricRecord]
+
+class _Grown(NamedTuple):
+    """A tree, and what its fit found out."""
+
+    tree: Tree
+    record: MetricRecord
+    min_leaf_rows: int
 
 
 class _Job(NamedTuple):
@@ -69,18 +75,17 @@ def fit_partitions(
         n_draws = bootstrap.n_draws if bootstrap else None
         # A limit given as a share of the rows is a share of the table's, not of a sample's.
         settings = config.growth_settings(table.schema, table.n_rows)
-        leaf_rows = settings.min_leaf_rows
-        if config.min_samples_leaf == "auto" and metric.is_payoff:
-            leaf_rows = usual_leaf_rows(min(table.n_rows, n_draws or table.n_rows))
-        config = replace(config, min_samples_split=settings.min_rows_to_split, min_samples_leaf=leaf_rows)
+        config = replace(config, min_samples_split=settings.min_rows_to_split)
+        if config.min_samples_leaf != "auto":  # which each tree chooses from its own sample
+            config = replace(config, min_samples_leaf=settings.min_leaf_rows)
         job = Payload(_Job(metric, for_workers(config), table, bootstrap))
         grown: list[_Grown] = []
         for some in in_batches(seeds, math.ceil(len(seeds) / trees_per_pass(workers, table, n_draws))):
             batches = in_batches(some, SAMPLE_BATCHES_PER_THREAD * workers.n_threads)
             grown += _grow_in_one_pass(partitions, job, batches)
             progress.advance(len(some) / len(seeds))
-    fitted = fitted_forest(_common_record(grown), table.schema, [tree for tree, _ in grown], bootstrap)
-    return fitted._replace(min_leaf_rows=leaf_rows)
+    fitted = fitted_forest(_common_record(grown), table.schema, [one.tree for one in grown], bootstrap)
+    return fitted._replace(min_leaf_rows=min(one.min_leaf_rows for one in grown))
 
 
 def _refuse_what_needs_every_row(metric: ResolvedMetric, config: FitConfig) -> None:
@@ -132,16 +137,17 @@ def _grow_tree(job: _Job, sample: Sample, seed: int) -> _Grown:
         weights = balanced_weights(sample.y, weights) * weights
     given = sample.row_weights if job.table.is_weighted else None
     problem = new_problem(sample.X, sample.y, job.table.schema, job.metric, sample.metric_data, given)
-    fitter = new_fitter(replace(problem, weights=weights), job.config, ThreadPool())
+    n_drawn = min(job.table.n_rows, job.bootstrap.n_draws) if job.bootstrap else None
+    fitter = new_fitter(replace(problem, weights=weights), job.config, ThreadPool(), n_drawn)
     tree = fitter.fit(weights, seed, ThreadPool())
     record = MetricRecord.of(problem, fitter.compiled)
-    return tree, record._replace(explanation=str(record.explanation))
+    return _Grown(tree, record._replace(explanation=str(record.explanation)), fitter.settings.min_leaf_rows)
 
 
 def _common_record(grown: list[_Grown]) -> MetricRecord:
     """Each tree prepared and compiled the metric on its own sample. One that ran as Python speaks for all."""
-    records = [record for _, record in grown]
-    if len(kinds := {(record.score_names, tree.scores.shape[1]) for tree, record in grown}) > 1:
+    records = [one.record for one in grown]
+    if len(kinds := {(record.score_names, tree.scores.shape[1]) for tree, record, _ in grown}) > 1:
         raise ValueError(
             f"{records[0].name} gives different scores on different trees' samples "
             f"({' and '.join(str(list(names) or count) for names, count in sorted(kinds)[:2])}), as when a "

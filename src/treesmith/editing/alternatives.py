@@ -20,7 +20,7 @@ def alternative_rows(model: Model, number: int, session: EditSession) -> list[tu
     tree, schema = model.trees[0], model.schema
     index = index_of(tree, number)
     with at_node(int(number)):
-        cuts = session.cuts_at(tree, index)
+        cuts = session.with_leaf_size().cuts_at(tree, index)
     X, stumps, current = cuts.problem.X, cuts.of_each_feature(), None
     if tree.left[index] >= 0:
         split = split_at(tree, index)

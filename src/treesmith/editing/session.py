@@ -20,6 +20,7 @@ from treesmith.fitting.arguments import Arguments, learn_features, read_problem_
 from treesmith.fitting.calibration import calibrate_given_splits
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.honesty import RowRoles, honest_halves
+from treesmith.fitting.leaf_size import auto_leaf_rows
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import Fitted, MetricRecord, has_own_metric, was_grown_on
 from treesmith.metrics.resolved import ResolvedMetric
@@ -59,10 +60,18 @@ class EditSession:
 
     def for_choosing_splits(self) -> "EditSession":
         """An honest metric keeps half of the rows for the answers: the half that `fit` would keep."""
+        session = self.with_leaf_size()
         if not self.problem.metric.honest:
-            return self
+            return session
         [seed] = self.config.draw_seeds(1)
-        return replace(self, roles=honest_halves(self.problem.weights, len(self.problem.X), seed))
+        return replace(session, roles=honest_halves(self.problem.weights, len(self.problem.X), seed))
+
+    def with_leaf_size(self) -> "EditSession":
+        """An "auto" leaf size is the one that `fit` would choose on all the rows, at every node."""
+        if self.config.min_samples_leaf != "auto":
+            return self
+        leaf_rows = auto_leaf_rows(self.problem, self.problem.compile(), False, len(self.problem.X))
+        return replace(self, config=replace(self.config, min_samples_leaf=leaf_rows))
 
     def complete(self, model: Model, open_splits: OpenSplits) -> Fitted:
         """The model with its open splits learned from the rows, and then refitted."""

@@ -19,6 +19,8 @@ class RandomForest(TreeEstimator):
     """What the classification forest and the regression forest have in common."""
 
     is_forest = True
+    min_samples_leaf: int | float | str
+    min_samples_leaf_: int
 
     @property
     def estimators_(self) -> list[DecisionTree]:
@@ -26,9 +28,13 @@ class RandomForest(TreeEstimator):
         model = self._fitted_model()
         member = CustomDecisionTreeRegressor if model.schema.classes is None else CustomDecisionTreeClassifier
         shared = {name: getattr(self, name) for name in member().get_params(deep=False) if name != "cv"}
+        if self.min_samples_leaf == "auto":  # a tree on its own would choose larger leaves than a forest's
+            shared["min_samples_leaf"] = vars(self).get("min_samples_leaf_", "auto")
         members: list[DecisionTree] = [member(**shared) for _ in model.trees]
         for estimator, tree in zip(members, model.trees, strict=True):
             estimator.model_ = replace(model, trees=(tree,), is_forest=False)
+            if hasattr(self, "min_samples_leaf_"):
+                estimator.min_samples_leaf_ = self.min_samples_leaf_
         return members
 
     @lazy_on_dask
@@ -112,7 +118,7 @@ class CustomRandomForestRegressor(Regressor, RandomForest):
         *,
         metric_columns: Any = None,
         min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
+        min_samples_leaf: int | float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = 1.0,
         max_leaf_nodes: int | None = None,

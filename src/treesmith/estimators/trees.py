@@ -76,6 +76,7 @@ class DecisionTree(Editable):
         fitted = fit_tree(read_problem(given, self._metric(), config, self._is_classifier), config, groups)
         self._keep(fitted)
         self.ccp_alpha_ = fitted.ccp_alpha
+        self.min_samples_leaf_ = fitted.min_leaf_rows
 
 
 class CustomDecisionTreeClassifier(Classifier, DecisionTree):
@@ -91,7 +92,7 @@ class CustomDecisionTreeClassifier(Classifier, DecisionTree):
         *,
         metric_columns: Any = None,
         min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
+        min_samples_leaf: int | float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = None,
         max_leaf_nodes: int | None = None,
@@ -123,7 +124,7 @@ class CustomDecisionTreeRegressor(Regressor, DecisionTree):
         *,
         metric_columns: Any = None,
         min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 1,
+        min_samples_leaf: int | float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = None,
         max_leaf_nodes: int | None = None,

@@ -112,7 +112,7 @@ class FitConfig:
         return cls(is_forest, **given)
 
     def growth_settings(self, schema: Schema, n_rows: int) -> GrowthSettings:
-        """The limits as plain numbers, for a table of this shape."""
+        """The limits as plain numbers, for a table of this shape. An "auto" leaf size is not yet chosen."""
         n_features = len(schema.columns)
         oblique = n_features if self.oblique_features == "all" else int(self.oblique_features or 0)
         return GrowthSettings(

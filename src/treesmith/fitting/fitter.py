@@ -8,6 +8,7 @@ import numpy as np
 from treesmith.compiler.compiled import Additivity, CompiledMetric
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.honesty import RowRoles, honest_halves, with_honest_answers
+from treesmith.fitting.leaf_size import auto_leaf_rows
 from treesmith.fitting.problem import Problem
 from treesmith.metrics.resolved import resolve_metric
 from treesmith.runtime.threads import ThreadPool
@@ -131,10 +132,18 @@ class TreeFitter:
         return alphas, tree.metric[0] + np.sign(left + right - parent) * kept_gain
 
 
-def new_fitter(problem: Problem, config: FitConfig, threads: ThreadPool) -> TreeFitter:
-    """Compile the metric, rank the table, and decide how splits will be chosen."""
+def new_fitter(
+    problem: Problem, config: FitConfig, threads: ThreadPool, n_drawn: int | None = None
+) -> TreeFitter:
+    """Compile the metric, rank the table, and decide how splits will be chosen.
+
+    `n_drawn` is the size of the sample that each tree is grown on, if that is not the problem's.
+    """
     settings = config.growth_settings(problem.schema, len(problem.X))
     compiled = problem.compile(with_prediction=bool(settings.monotone.any()))
+    if config.min_samples_leaf == "auto":
+        leaf_rows = auto_leaf_rows(problem, compiled, config.is_forest, n_drawn or len(problem.X))
+        settings = replace(settings, min_leaf_rows=leaf_rows)
     ranked = RankedTable(problem.X, problem.y, problem.schema, settings, compiled.program, threads)
     grower = Grower(ranked, compiled)
     fitter = TreeFitter(

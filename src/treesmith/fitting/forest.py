@@ -48,7 +48,7 @@ def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None =
         baggings.append(judging)
     progress = Progress("Growing a forest", config.verbose)
     with ThreadPool(thread_count(config.n_jobs)) as threads, progress:
-        fitter = new_fitter(bagging.problem, config, threads)
+        fitter = new_fitter(bagging.problem, config, threads, _n_drawn(bagging))
         if config.min_samples_leaf == "auto" and bagging.problem.is_payoff:
             fitter = fitter.with_settings(
                 min_leaf_rows=_best_leaf_rows(fitter, bagging, seeds[0].tree, threads)
@@ -105,17 +105,17 @@ def fitted_forest(
     return record.fitted(schema, trees, True, settings)
 
 
-def usual_leaf_rows(n_rows: int) -> int:
-    """For a forest with a payoff, whose fully grown trees would bet on single rows."""
-    return max(int(min(0.3 * n_rows**0.5, n_rows / 50)), 1)
+def _n_drawn(bagging: Bagging) -> int:
+    n_rows = len(bagging.problem.X)
+    return min(n_rows, bagging.bootstrap.n_draws) if bagging.bootstrap else n_rows
 
 
 def _best_leaf_rows(fitter: TreeFitter, bagging: Bagging, seed: int, threads: ThreadPool) -> int:
     """Move away from the usual leaf size while small pilot forests do clearly better out of bag."""
     if fitter.surrogate is None or bagging.bootstrap is None:
-        return usual_leaf_rows(len(fitter.problem.X))
-    n_rows = min(len(fitter.problem.X), bagging.bootstrap.n_draws)
-    usual = best = usual_leaf_rows(n_rows)
+        return fitter.settings.min_leaf_rows
+    n_rows = _n_drawn(bagging)
+    usual = best = fitter.settings.min_leaf_rows
     seeds = RandomStream.PILOT_FOREST.generator(seed).integers(2**62, size=N_PILOT_TREES).tolist()
     bagging, counts = bagging.for_out_of_bag(), fitter.problem.counts
     errors = _pilot_errors(fitter.with_settings(min_leaf_rows=best), seeds, bagging, threads)

@@ -29,7 +29,7 @@ def fit_tree(problem: Problem, config: FitConfig, groups: Any = None) -> Fitted:
             tree = fitter.fit(fitter.problem.weights, seed, threads, True, progress.advance)
     warn_unless_any_flag([tree], problem)
     fitted = MetricRecord.of(problem, fitter.compiled).fitted(problem.schema, [tree], False, {})
-    return fitted._replace(ccp_alpha=fitter.ccp_alpha)
+    return fitted._replace(ccp_alpha=fitter.ccp_alpha, min_leaf_rows=fitter.settings.min_leaf_rows)
 
 
 def pruning_path(problem: Problem, config: FitConfig) -> tuple[np.ndarray, np.ndarray]:

@@ -65,6 +65,12 @@ class SampleSplits(NodeRows):
         copies = np.ones(len(order)) if weights is None else weights[order].astype(np.float64)
         return cls(order, copies, _spans(np.array(list(map(len, sides)))))
 
+    @classmethod
+    def of_groups(cls, groups: np.ndarray, n_left: np.ndarray) -> "SampleSplits":
+        """From a table with the rows of one split in each line, of which so many go left."""
+        sizes = np.column_stack([n_left, groups.shape[1] - n_left]).ravel()
+        return cls(groups.astype(np.int32).ravel(), np.ones(groups.size), _spans(sizes))
+
     def followed_by(self, other: "SampleSplits") -> "SampleSplits":
         sizes = [(part.spans.stops - part.spans.starts)[len(part.splits) :] for part in (self, other)]
         order, copies = np.append(self.order, other.order), np.append(self.copies, other.copies)

@@ -1,0 +1,181 @@
+"""What `min_samples_leaf="auto"` is. It follows from how the metric behaves on small groups of the rows.
+
+The trials draw from a fixed seed and count each row once, so a metric and a table always give one size.
+"""
+
+import math
+from functools import cache, lru_cache, partial
+
+import numpy as np
+from scipy.special import ndtri
+
+from treesmith.compiler.compiled import Additivity, CompiledMetric
+from treesmith.fitting.problem import Problem
+
+MIN_ROWS = 20  # a smaller table has no room for larger leaves
+N_TRIAL_ROWS = 256
+SMALL_SIDES = (1, 2, 4, 8)
+N_SPLITS = 256  # the fewest random splits that are tried for each size of side
+MAX_SMALL_SIDE_LEAD = 2.0  # how many times the gain of an even split of noise a small side may gain
+MAX_ALIKE_PAIR_LEAD = 8.0  # likewise for two rows that are alike, whose lead is 2 for a variance
+MAX_SORTED_COLUMNS = 8
+
+GROUP_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+N_GROUPS = 256  # of each size that is tried
+N_BELL_ROWS = 2048
+MAX_WHOLE_ROWS = 20_000
+# A prediction's bias is measured in standard deviations of one row's effect on it.
+MAX_BIAS_OF_A_MEAN = 0.05  # what is left when the rows of the trial are only a sample
+MAX_FIRST_BIAS = (
+    0.25  # of single rows: up to this, it is an average of some kind, which needs no larger leaves
+)
+MAX_BIAS = 0.09  # otherwise, leaves must come this close to groups of four times their size
+MIN_BIAS_FALL = 0.9  # or stop gaining, as a maximum does, or a quantile of whole numbers
+
+
+def auto_leaf_rows(problem: Problem, compiled: CompiledMetric, is_forest: bool, n_rows: int) -> int:
+    """The fewest rows in a leaf, for trees that are grown on `n_rows` rows like those of the problem."""
+    if is_forest and problem.is_payoff:
+        return payoff_leaf_rows(n_rows)
+    if problem.metric.is_default or problem.metric.is_payoff or len(problem.X) < MIN_ROWS:
+        return 1
+    is_erratic = not _is_impurity(compiled) and _favours_small_sides(compiled)
+    has_own_numbers = problem.schema.classes is None and problem.metric.has_prediction
+    needed = _rows_for_prediction(compiled, problem.y) if has_own_numbers else 1
+    if (not is_erratic and needed == 1) or problem.is_payoff:
+        return 1
+    per_row = 1.0 if problem.counts is None else problem.counts.mean()  # the sizes below are in observations
+    n = n_rows * per_row
+    factor = 1 if is_forest else 2  # a single tree has no others to average its noise away
+    size = min(factor * math.sqrt(n), n / 10) if is_erratic else 1
+    if needed > 1:  # a search also gathers rows that are alike by chance, and finds more in a larger table
+        size = max(size, min(factor * (1.5 * needed + 3 * n**0.25), n / 5))
+    return max(int(size / per_row), 1)
+
+
+def payoff_leaf_rows(n_rows: int) -> int:
+    """For a forest with a payoff, whose fully grown trees would bet on single rows."""
+    return max(int(min(0.3 * n_rows**0.5, n_rows / 50)), 1)
+
+
+def _is_impurity(compiled: CompiledMetric) -> bool:
+    """Whether the metric adds up over leaves and no split makes it worse, as with any loss of a best answer.
+
+    A row then gains no more than its own loss, however small its side.
+    """
+    if compiled.additivity is Additivity.NONE:
+        return False
+    groups, n_left = _small_splits(len(compiled.data))
+    deltas = compiled.trial_deltas(groups, n_left)
+    deltas = deltas[np.isfinite(deltas)]
+    if not deltas.any():
+        return False
+    if deltas.min() >= 0:
+        return True
+    # A loss may be rounding. The largest gain alone is no guide to that, as a ratio's can be huge.
+    value = abs(compiled.compute_metric(compiled.data[np.unique(groups)]))
+    return bool(-deltas.min() <= 1e-6 * np.fmin(deltas.max(), value or np.nan))
+
+
+def _favours_small_sides(compiled: CompiledMetric) -> bool:
+    """Whether splits of noise gain far more when one side is small. A search would then cut off noise."""
+    rows = _trial_rows(len(compiled.data))
+
+    def deltas(groups: np.ndarray, side: int) -> np.ndarray:
+        """With the first `side` rows of each group on the left; and on the right, if that matters."""
+        found = compiled.trial_deltas(groups, np.full(len(groups), side))
+        if not compiled.is_symmetric:
+            mirrored = compiled.trial_deltas(groups[:, ::-1], np.full(len(groups), len(rows) - side))
+            found = np.append(found, mirrored)
+        return np.where(np.isfinite(found), found, 0)
+
+    def random_deltas(side: int) -> np.ndarray:
+        return deltas(_random_groups(rows, side, len(rows)), side)
+
+    usual = np.abs(random_deltas(len(rows) // 2)).mean()
+    if any(random_deltas(side).clip(0).mean() > MAX_SMALL_SIDE_LEAD * usual for side in SMALL_SIDES):
+        return True
+    # Two rows are seldom alike by chance, but a search finds those that are, and a ratio may divide by
+    # their spread.
+    columns = np.asarray(compiled.data[rows]).reshape(len(rows), -1).T[:MAX_SORTED_COLUMNS]
+    pairs = (_rotations(rows[column.argsort(kind="stable")], 2, len(rows)) for column in columns)
+    return any(deltas(groups, 2).clip(0).mean() > MAX_ALIKE_PAIR_LEAD * usual for groups in pairs)
+
+
+def _trial_rows(n_rows: int) -> np.ndarray:
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, N_TRIAL_ROWS), replace=False)
+
+
+def _rotations(rows: np.ndarray, step: int, length: int) -> np.ndarray:
+    """The groups of `length` rows in a row that start at every `step`-th, wrapping round at the end."""
+    return rows[(np.arange(0, len(rows), step)[:, np.newaxis] + np.arange(length)) % len(rows)]
+
+
+def _random_groups(rows: np.ndarray, side: int, length: int) -> np.ndarray:
+    """Each row is as often among a group's first `side`, so an outlier weighs the same for every side."""
+    random, n_rounds = np.random.default_rng(0), math.ceil(N_SPLITS * side / len(rows))
+    return np.vstack([_rotations(random.permutation(rows), side, length) for _ in range(n_rounds)])
+
+
+@lru_cache(maxsize=32)
+def _small_splits(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Groups of six rows, and how many of each go left: each row alone, and some threes."""
+    rows = _trial_rows(n_rows)
+    ones, threes = _rotations(rows, 1, 6), _rotations(rows, 3, 6)
+    return np.vstack([ones, threes]), np.repeat([1, 3], [len(ones), len(threes)])
+
+
+@np.errstate(all="ignore")
+def _rows_for_prediction(compiled: CompiledMetric, y: np.ndarray) -> int:
+    """The size from which random groups predict, on average, about what much larger ones do.
+
+    That is 1 for a mean. But every quantile of one row is that row, and averaging trees removes no bias.
+    """
+    ranked = np.argsort(y, kind="stable")
+    evenly = ranked[((np.arange(N_GROUPS) + 0.5) * len(y) / N_GROUPS).astype(int)]
+    # A mean that is shrunk towards the table's is unbiased on the table's own rows, though on no others.
+    singles = compiled.trial_predictions(evenly[:, np.newaxis])
+    [whole] = compiled.trial_predictions(ranked[np.newaxis, :: len(y) // MAX_WHOLE_ROWS + 1])
+    if (np.abs(singles.mean(axis=0) - whole) <= MAX_BIAS_OF_A_MEAN * singles.std(axis=0)).all():
+        return 1
+    bell = _bell_shaped_rows(y, ranked)
+    predictions = cache(partial(_group_predictions, compiled, bell))
+    # A variance or a slope may need a few rows to have any value.
+    fewest = next((size for size in GROUP_SIZES if len(predictions(size)) >= N_GROUPS / 4), 0)
+    if not fewest:
+        return 1
+    [whole], first = compiled.trial_predictions(bell[np.newaxis]), predictions(fewest)
+    unit = np.max([predictions(size).std(axis=0) * size**0.5 for size in (fewest, 16 * fewest)], axis=0)
+    unit += 1e-9 * np.abs(whole) + np.finfo(float).tiny  # for a number that is the same in every group
+    chance = 2.5 * first.std(axis=0) / len(first) ** 0.5
+    if not (np.abs(first.mean(axis=0) - whole) > np.maximum(chance, MAX_FIRST_BIAS * unit / fewest)).any():
+        return 1
+    least, last_bias = fewest + 1.0, math.inf
+    for size in GROUP_SIZES:
+        if size >= least:
+            bias = np.max(np.abs(predictions(size).mean(axis=0) - predictions(4 * size).mean(axis=0)) / unit)
+            if not MAX_BIAS < bias < MIN_BIAS_FALL * last_bias:
+                break
+            least, last_bias = size * bias / MAX_BIAS, bias  # a bias falls no faster than 1 / size
+    return size
+
+
+def _group_predictions(compiled: CompiledMetric, rows: np.ndarray, size: int) -> np.ndarray:
+    """What random groups of the rows predict, where they can. Together they hold the rows evenly."""
+    places = ((np.arange(N_GROUPS * size) + 0.5) * len(rows) / (N_GROUPS * size)).astype(int)
+    found = compiled.trial_predictions(np.random.default_rng(0).permutation(rows[places]).reshape(-1, size))
+    return found[np.isfinite(found).all(axis=1)]
+
+
+def _bell_shaped_rows(y: np.ndarray, ranked: np.ndarray) -> np.ndarray:
+    """Rows, some of them repeated, whose y is about normal.
+
+    A skewed y would make a median look biased and a low quantile unbiased. Within a leaf, most of the skew
+    is gone.
+    """
+    values, starts, counts = np.unique(y[ranked], return_index=True, return_counts=True)
+    low, high = np.quantile(values, [0.1, 0.9])
+    scores = ndtri((np.arange(N_BELL_ROWS) + 0.5) / N_BELL_ROWS)
+    wanted = (low + high) / 2 + scores * (high - low) / 6
+    nearest = np.searchsorted((values[:-1] + values[1:]) / 2, wanted)
+    return ranked[starts[nearest] + np.random.default_rng(0).integers(counts[nearest])]
