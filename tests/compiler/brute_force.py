@@ -16,7 +16,7 @@ def metric_of(**members):
 def fitted(metric, X, y, data=None, sample_weight=None, **settings):
     kind = CustomDecisionTreeRegressor if y.dtype.kind == "f" else CustomDecisionTreeClassifier
     with warnings.catch_warnings(action="ignore"):
-        model = kind(metric=metric, **{"max_depth": 2, **settings})
+        model = kind(metric=metric, **{"max_depth": 2, "min_samples_leaf": 1, **settings})
         return model.fit(X, y, metric_data=data, sample_weight=sample_weight)
 
 
