@@ -171,7 +171,5 @@ def _refines(fitter: TreeFitter, config: FitConfig) -> bool:
         )
     if config.search != "auto":
         return config.search == "refine"
-    if config.is_forest or not fitter.is_additive:
-        return False
-    decides = fitter.problem.n_classes > 0 and metric.has_prediction and not fitter.problem.objective.is_plain
-    return decides or fitter.settings.oblique_features > 1
+    is_worthwhile = fitter.settings.oblique_features > 1 or fitter.problem.is_payoff
+    return is_worthwhile and not config.is_forest and fitter.is_additive
