@@ -3,7 +3,7 @@ BIN = .venv/bin
 
 .PHONY: demo test bench
 
-demo: .venv/installed
+demo: .venv/installed-demo
 	$(BIN)/python examples/profit.py
 
 # A kernel that is called by address cannot raise, and only reports a bad index; -W makes that a failure.
@@ -21,10 +21,6 @@ bench: .venv/installed-bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
-
-.venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
-	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

@@ -1,41 +1,61 @@
-"""Whom should a clinic call back for a biopsy? A tree that earns the most, beside one grown on Gini.
+"""Whom should a bank call to offer a term deposit? A tree grown on your own profit, against Gini.
 
-The data is the Wisconsin breast cancer study (Wolberg, Street and Mangasarian), which ships with
-scikit-learn. The money is made up.
+The data is a Portuguese bank's campaign (Moro, Rita and Cortez 2014; UCI Bank Marketing, CC BY 4.0). The
+costs are those of Correa Bahnsen, Stojanovic, Aouada and Ottersten (2014). The empulse package ships both.
 """
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer
-from sklearn.model_selection import train_test_split
+import pandas as pd
+from empulse.datasets import load_upsell_bank_telemarketing
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import KFold, TunedThresholdClassifierCV, cross_val_score
 
 from treesmith import CustomDecisionTreeClassifier
 from treesmith.metrics import MetricBase
 
+DEPTH = 4
+
 
 class Profit(MetricBase):
-    """`metric_data` holds what a call earns on each row. A group is called if that adds up to a gain."""
+    """A group of clients is called if the calls earn more than they cost."""
 
     greater_is_better = True
 
-    @staticmethod
-    def compute_metric(metric_data):
-        return max(metric_data[:, 0].sum(), 0)
+    def compute_metric(self, earned):
+        return max(earned.sum(), 0)
 
-    @staticmethod
-    def compute_prediction(metric_data):
-        return np.array([0, metric_data[:, 0].mean()])
+    def compute_prediction(self, earned):  # a score for each answer: do not call, call
+        return np.array([0, earned.mean()])
 
 
-study = load_breast_cancer()
-malignant = study.target == 0
-earned = np.where(malignant, 2000, -300)
-X, X_new, y, _, gains, gains_new = train_test_split(study.data, malignant, earned, random_state=0)
+bank = load_upsell_bank_telemarketing(backend=pd)
+X, y = bank.data, bank.target
+# A call costs 1 euro. A subscriber deposits a quarter of the balance, which earns 2.46% and at least 1 euro.
+X["earned"] = y * np.maximum(X.balance * 0.25 * 0.02463333, 1) - 1
 
 print("Growing the tree. The very first fit compiles the grower, which takes a quarter of a minute.\n")
-model = CustomDecisionTreeClassifier(max_depth=3, metric=Profit, min_samples_leaf=10).fit(X, y, gains)
-model.print_tree(features_names=study.feature_names)
+model = CustomDecisionTreeClassifier(DEPTH, Profit, metric_columns=["earned"]).fit(X, y)
+model.merge_splits().print_tree()
 print(f"\n{model.explain_metric()}\n")
 
-gini = CustomDecisionTreeClassifier(max_depth=3, min_samples_leaf=10).fit(X, y)
-for name, calls in {"Profit": model.predict(X_new), "Gini": gini.predict(X_new), "everyone": True}.items():
-    print(f"Earned on {len(X_new)} new patients, calling by {name}: {np.sum(gains_new * calls):,}")
+
+def profit_of_calls(y, calls):
+    """Euros per client, for any model. The index of y tells which clients these are."""
+    return np.mean(X.earned[y.index] * calls)
+
+
+by_profit = make_scorer(profit_of_calls)
+gini = CustomDecisionTreeClassifier(DEPTH, metric_columns=["earned"])
+folds = KFold(5, shuffle=True, random_state=0)
+inner_folds = KFold(5, shuffle=True, random_state=1)  # the threshold is tuned within each training fold
+tuned = TunedThresholdClassifierCV(gini, scoring=by_profit, cv=inner_folds)
+
+profits = {
+    "Profit tree": cross_val_score(model, X, y, cv=folds),  # `score` is the profit per client
+    "Gini tree, tuned threshold": cross_val_score(tuned, X, y, cv=folds, scoring=by_profit),
+    "Gini tree": cross_val_score(gini, X, y, cv=folds, scoring=by_profit),
+    "Calling everyone": np.array([X.earned.iloc[rows].mean() for _, rows in folds.split(X)]),
+}
+profits["Lead over the tuned Gini tree"] = profits["Profit tree"] - profits["Gini tree, tuned threshold"]
+print(f"Euros per held-out client, in five folds of {len(X):,} clients:\n")
+print(pd.DataFrame(profits).agg(["mean", "std", "min", "max"]).T.round(3))

@@ -42,10 +42,12 @@ def test_the_architecture_names_files_that_exist():
     assert [name for name in named if not any((ROOT / "src").rglob(name))] == []
 
 
-def test_the_demo_runs_a_compiled_metric(capsys):
-    namespace = {"__name__": "__main__"}
-    exec((ROOT / "examples" / "profit.py").read_text("utf-8"), namespace)
-    assert namespace["model"].metric_compiled_
+def test_the_demo_compiles_its_metric_and_judges_all_models_alike(capsys):
+    demo = {"__name__": "__main__"}
+    exec((ROOT / "examples" / "profit.py").read_text("utf-8"), demo)
+    model, X, y = demo["model"], demo["X"], demo["y"]
+    assert model.metric_compiled_
+    assert model.score(X, y) == pytest.approx(demo["by_profit"](model, X, y))
     assert "[3] " in capsys.readouterr().out
 
 
