@@ -31,7 +31,8 @@ class Profit(MetricBase):
 bank = load_upsell_bank_telemarketing(backend=pd)
 X, y = bank.data, bank.target
 # A call costs 1 euro. A subscriber deposits a quarter of the balance, which earns 2.46% and at least 1 euro.
-X["earned"] = y * np.maximum(X.balance * 0.25 * 0.02463333, 1) - 1
+interest = np.maximum(X.balance * 0.25 * 0.02463333, 1)
+X["earned"] = y * interest - 1
 
 print("Growing the tree. The very first fit compiles the grower, which takes a quarter of a minute.\n")
 model = CustomDecisionTreeClassifier(DEPTH, Profit, metric_columns=["earned"]).fit(X, y)
@@ -44,6 +45,11 @@ def profit_of_calls(y, calls):
     return np.mean(X.earned[y.index] * calls)
 
 
+def by_expected_profit(model, X, y):
+    """A threshold for each client: call if the chance of a deposit, times its interest, pays for the call."""
+    return profit_of_calls(y, model.predict_proba(X)[:, 1] * interest[y.index] > 1)
+
+
 by_profit = make_scorer(profit_of_calls)
 gini = CustomDecisionTreeClassifier(DEPTH, metric_columns=["earned"])
 folds = KFold(5, shuffle=True, random_state=0)
@@ -53,9 +59,10 @@ tuned = TunedThresholdClassifierCV(gini, scoring=by_profit, cv=inner_folds)
 profits = {
     "Profit tree": cross_val_score(model, X, y, cv=folds),  # `score` is the profit per client
     "Gini tree, tuned threshold": cross_val_score(tuned, X, y, cv=folds, scoring=by_profit),
+    "Gini tree, a threshold per client": cross_val_score(gini, X, y, cv=folds, scoring=by_expected_profit),
     "Gini tree": cross_val_score(gini, X, y, cv=folds, scoring=by_profit),
     "Calling everyone": np.array([X.earned.iloc[rows].mean() for _, rows in folds.split(X)]),
 }
-profits["Lead over the tuned Gini tree"] = profits["Profit tree"] - profits["Gini tree, tuned threshold"]
+profits["Lead over the tuned threshold"] = profits["Profit tree"] - profits["Gini tree, tuned threshold"]
 print(f"Euros per held-out client, in five folds of {len(X):,} clients:\n")
-print(pd.DataFrame(profits).agg(["mean", "std", "min", "max"]).T.round(3))
+print(pd.DataFrame(profits).agg(["mean", "std", "min", "max"]).T.round(2))

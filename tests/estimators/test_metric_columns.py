@@ -217,6 +217,13 @@ def test_searches_and_cross_validation_need_no_routing():
     assert found[1] > max(found[2], 0)
 
 
+def test_a_search_picks_by_a_users_own_profit():
+    table = FEATURES.assign(earned=STAKES.loss - 1)
+    search = GridSearchCV(tree(["earned"], Earned), {"max_depth": [0, 2]}, error_score="raise").fit(table, y)
+    assert search.best_params_ == {"max_depth": 2}
+    assert search.score(table, y) == pytest.approx(np.mean(table.earned * search.predict(FEATURES)))
+
+
 @pytest.mark.parametrize(
     ("output", "columns"), [("pandas", BY_NAME), ("polars", BY_NAME), ("default", {"margin": -1, "loss": -2})]
 )
@@ -253,6 +260,7 @@ def test_other_meta_estimators_never_learn_from_them():
         (lambda: tree().fit(X, y).score(FEATURES, y), "names 'margin', but the columns of X are"),
         (lambda: tree().fit(X, y).score(FEATURES.to_numpy(), y), "with its metric_columns it needs 5"),
         (lambda: tree().fit(X, y).predict(np.ones((2, 4))), "5 features as input, or 3 without"),
+        (lambda: tree().fit(X, y).predict(FEATURES, FEATURES), "names 'margin', but the columns of X are"),
         (lambda: tree().fit(X.to_numpy(), y), "Give its index"),
         (lambda: tree([3, 0]).fit(X.to_numpy(), y), "write metric_columns={'margin': index}"),
         (lambda: tree([5]).fit(X.to_numpy(), y), "X has 5 columns"),

@@ -284,7 +284,7 @@ class Classifier(ClassifierMixin, TreeEstimator):
         """
         if metric_data is not None:
             check_row_arguments(X, metric_data=metric_data)
-            metric_data = read_known_costs(metric_data, self._fitted_model().schema, self.metric_columns)
+            metric_data = read_known_costs(X, metric_data, self._fitted_model().schema, self.metric_columns)
             probabilities = self.predict_proba(X)
             check_metric_data_length(metric_data, len(probabilities))
             answers = self._metric().choose_answers(self.model_.schema, probabilities, metric_data)

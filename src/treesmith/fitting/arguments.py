@@ -1,6 +1,5 @@
 """Read the arguments of `fit`, and those of the methods that put other rows to a model."""
 
-from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -180,10 +179,13 @@ def _with_models_answers(rows: Problem, model: Model) -> Problem:
     return rows
 
 
-def read_known_costs(metric_data: Any, schema: Schema, metric_columns: Any) -> Any:
+def read_known_costs(X: Any, metric_data: Any, schema: Schema, metric_columns: Any) -> Any:
     """The `metric_data` of `predict`, which may be a whole table with `metric_columns` among its columns."""
     columns = MetricColumns.of(metric_columns)
     if columns and len(getattr(metric_data, "shape", ())) == 2:
-        with suppress(MissingMetricColumns):
+        try:
             return columns.read(open_table(metric_data), schema)
+        except MissingMetricColumns:
+            if metric_data is X:  # or a metric that reads by position would take the features for costs
+                raise
     return metric_data
