@@ -40,9 +40,9 @@ def test_preparing_and_calibrating_leave_the_users_object_alone():
     given = metrics.Capture(0.5, positive="no")
     before = dict(vars(given))
     prepared, data = resolve_metric(given).prepare(Y, CLASSES, None, None)
-    raised = prepared.at_multiplier(0.75)
+    raised = prepared.at_multiplier(np.array([0.75]))
     assert vars(given) == before
-    assert (prepared.calibration.positive, prepared.calibration.multiplier) == (0, 0.5)
+    assert (prepared.calibration.positive, prepared.calibration.multipliers[0]) == (0, 0.5)
     assert raised.payoff_table(data)[:2].tolist() == [[1, 0.75], [0, 0.75]]
 
 

@@ -18,6 +18,7 @@ METRIC_NAMES = {
     "fbeta": "FBeta",
     "capture": "Capture",
     "uplift": "Uplift",
+    "policy": "Policy",
 }
 _EXAMPLES = """examples:
   treesmith fit train.csv --target Survived --drop Name --max-depth 3 -o model.json
@@ -95,6 +96,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_columns(model, "--increasing", "the prediction may only rise with these")
     _add_columns(model, "--decreasing", "the prediction may only fall with these")
     add("--class-weight", choices=("balanced",), help="give every class the same total weight")
+    add("--budget", type=_budget, metavar="SHARE|ACTION=SHARE,...", help="cap the rows that get an action")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--jobs", type=int, default=-1, metavar="N", help="threads; default: all cores")
 
@@ -178,6 +180,17 @@ def _codec(name: str) -> str:
     except LookupError:
         raise argparse.ArgumentTypeError(f"Python knows no text encoding {name!r}") from None
     return codecs.lookup(name).name
+
+
+def _budget(text: str) -> float | dict[str, float]:
+    try:
+        if "=" not in text:
+            return float(text)
+        return {name.strip(): float(share) for name, share in (cap.rsplit("=", 1) for cap in text.split(","))}
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected a share such as 0.1, or refer=0.1, not {text!r}"
+        ) from None
 
 
 def _or_word(number: type, word: str) -> Callable[[str], object]:

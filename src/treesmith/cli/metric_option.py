@@ -37,6 +37,19 @@ class MetricChoice(NamedTuple):
         return _TASK_OPTIONS[resolve_metric(self.build()).task] if is_builtin(self.maker) else None
 
     @property
+    def acts_on_amounts(self) -> bool:
+        """Whether the target is read as numbers, though the model is a classifier that answers actions."""
+        with self.blamed():
+            return bool(self.name) and resolve_metric(self.build()).y_is_amount
+
+    @property
+    def listed_columns(self) -> list[str]:
+        """The columns that a built-in metric names inside a dict, such as a cost for each arm."""
+        keys = resolve_metric(self.build()).column_settings if is_builtin(self.maker) else ()
+        dicts = [value for key in keys if isinstance(value := self.settings.get(key), dict)]
+        return [name for values in dicts for name in values.values() if isinstance(name, str)]
+
+    @property
     def named_columns(self) -> dict[str, str]:
         """The settings of a built-in metric that name a column."""
         keys = resolve_metric(self.build()).column_settings if is_builtin(self.maker) else ()

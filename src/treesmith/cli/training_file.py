@@ -59,7 +59,9 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
     refuse_totals(list(columns.values()))
     if roles.target not in roles.text:
         _refuse_missing_words(columns[roles.target])
-    y, is_classifier = _read_target(columns[roles.target], options.task or metric.task)
+    y, is_classifier = _read_target(
+        columns[roles.target], "regress" if metric.acts_on_amounts else options.task or metric.task
+    )
     doubts = roles.leave_out_useless(columns)
     classes = np.unique(y) if is_classifier and roles.target in roles.metric_columns else None
     rows = LabelledRows(
@@ -108,7 +110,11 @@ class _Roles:
         self.group = one(options.group)
         named = {key: one(name) for key, name in metric.named_columns.items()}
         self.metric = metric._replace(settings=metric.settings | named)
-        self.metric_columns = list(dict.fromkeys([*several(options.metric_columns), *named.values()]))
+        self.metric_columns = list(
+            dict.fromkeys(
+                [*several(options.metric_columns), *named.values(), *map(one, metric.listed_columns)]
+            )
+        )
         self.text = several(options.text)
         self.kept = several(options.keep) + several(options.features)
         self.trends = dict.fromkeys(several(options.increasing), 1)

@@ -93,6 +93,11 @@ def _refuse_what_needs_every_row(metric: ResolvedMetric, config: FitConfig) -> N
         raise ValueError(
             "oob_score is not available from a Dask DataFrame. Hold some rows out, and call score on them."
         )
+    if config.budget is not None:
+        raise ValueError(
+            "budget ranks all the rows to set one price for the model, so it cannot fit from a Dask "
+            "DataFrame. Fit on table.sample(frac=...).compute()."
+        )
     if metric.calibration:
         raise ValueError(
             f"{metric.name} ranks all the rows to set one bar for the model, so it cannot fit from "

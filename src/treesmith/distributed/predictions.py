@@ -12,6 +12,7 @@ from treesmith.data import targets
 from treesmith.distributed.partitions import delayed_partitions, map_together, naming_partition
 from treesmith.distributed.payload import Payload
 from treesmith.fitting.arguments import Arguments
+from treesmith.fitting.record import budget_of
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.tree.model import Model
 
@@ -22,6 +23,8 @@ def predict_lazily(predict: Predict, model: Model, given: Arguments, metric: Res
     """A Dask Series or DataFrame with the index and the partitions of X."""
     if given.metric_data is not None and metric.calibration:
         raise ValueError(f"{metric.name} cannot use metric_data one partition at a time; call predict(X).")
+    if given.metric_data is not None and budget_of(model):
+        raise ValueError("A budget cannot be spent on metric_data one partition at a time; call predict(X).")
     payload = Payload((predict, model))
     meta = _predict(Arguments(make_meta(given.X)), payload)  # which also finds a missing column at once
     return map_together(_predict, given, dask.delayed(payload, traverse=False), meta=meta)

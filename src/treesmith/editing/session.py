@@ -17,7 +17,13 @@ from treesmith.editing.from_nodes import at_node
 from treesmith.editing.schemas import NO_TABLE, with_new_categories
 from treesmith.editing.to_nodes import node_of
 from treesmith.fitting.arguments import Arguments, learn_features, read_problem_for
-from treesmith.fitting.calibration import calibrate_given_splits
+from treesmith.fitting.calibration import (
+    calibrate_given_splits,
+    keeps_budget,
+    priced,
+    unpriced_tree,
+    with_budget,
+)
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.honesty import RowRoles, honest_halves
 from treesmith.fitting.leaf_size import auto_leaf_rows
@@ -43,10 +49,11 @@ class EditSession:
     problem: Problem  # without rows of weight 0
     config: FitConfig
     roles: RowRoles
+    unpriced: Problem | None = None  # the user's problem, where a budget put prices into `problem`
 
     @classmethod
     def of(cls, problem: Problem, config: FitConfig) -> "EditSession":
-        problem = problem.present()
+        problem = with_budget(problem.present(), config)
         return cls(problem, config, RowRoles(problem.weights))
 
     @cached_property
@@ -86,17 +93,20 @@ class EditSession:
 
     def refit(self, model: Model) -> Fitted:
         """The model's splits and fixed answers, with the statistics and the other answers of the rows."""
-        tree, problem, directions = model.trees[0], self.problem, self.settings.monotone
+        tree, problem, directions = model.trees[0], self.unpriced or self.problem, self.settings.monotone
         fixed = np.flatnonzero(tree.is_fixed)
         answers = tree.scores[fixed] if model.schema.classes is None else tree.decision[fixed]
-        if calibration := problem.metric.calibration:
-            flags = {leaf: bool(tree.decision[leaf] == calibration.positive) for leaf in fixed.tolist()}
-            measured, problem, compiled = calibrate_given_splits(tree, problem, directions, flags)
+        given = dict(zip(fixed.tolist(), answers.tolist(), strict=True))
+        if problem.metric.calibration:
+            measured, problem, compiled = calibrate_given_splits(tree, problem, directions, given)
         else:
             compiled = problem.compile()
             measured = with_every_answer(refit(tree, problem.X, compiled, self.answering), tree)
             measured = clipped_with_metric(measured, directions)
         measured = with_fixed_answers(measured, model.schema, fixed, answers, problem.metric.has_prediction)
+        if not keeps_budget([measured], problem):
+            within = calibrate_given_splits(tree, priced(problem), directions, given)[0]
+            measured = replace(unpriced_tree(within, problem, compiled), is_fixed=measured.is_fixed)
         warn_unless_monotone(measured, directions)
         return MetricRecord.of(problem, compiled).fitted(problem.schema, [measured], False, model.settings)
 
@@ -149,6 +159,10 @@ def open_session(
     if metric.calibration and was_grown_on(model, metric):  # new splits are judged at the tree's multiplier
         _, problem, _ = calibrate_given_splits(tree, session.problem, session.settings.monotone)
         session = replace(session, problem=problem)
+    elif session.problem.budget:  # and at the prices that its leaves would need, which may be 0
+        _, problem, _ = calibrate_given_splits(tree, priced(session.problem), session.settings.monotone)
+        if problem.calibration.multipliers.any():
+            session = replace(session, problem=problem, unpriced=session.problem)
     return model, session
 
 

@@ -16,8 +16,9 @@ from treesmith.data.metric_data import check_metric_data_length
 from treesmith.estimators.display import Displayable
 from treesmith.estimators.positional import Function, refusing_misplaced_weights
 from treesmith.fitting.arguments import Arguments, read_known_costs, read_scored_rows
+from treesmith.fitting.budget import answers_for_batch
 from treesmith.fitting.config import FitConfig
-from treesmith.fitting.record import IS_SCORED, Fitted, has_own_metric, is_scored
+from treesmith.fitting.record import IS_SCORED, Fitted, budget_of, has_own_metric, is_scored
 from treesmith.metrics.builtin import is_builtin
 from treesmith.metrics.resolved import ResolvedMetric, resolve_metric
 from treesmith.runtime.pickling import LOST, PortableCode
@@ -280,17 +281,24 @@ class Classifier(ClassifierMixin, TreeEstimator):
         """Each row's action, or class: the one with the largest score.
 
         Where the rows' own costs are known, pass them as `metric_data`, to be weighed by `predict_proba`.
-        If they are the `metric_columns` of X, pass X again: they are never used unasked.
+        If they are the `metric_columns` of X, pass X again: they are never used unasked. A budget is then
+        spent on this batch of rows.
         """
         if metric_data is not None:
             check_row_arguments(X, metric_data=metric_data)
             metric_data = read_known_costs(X, metric_data, self._fitted_model().schema, self.metric_columns)
             probabilities = self.predict_proba(X)
             check_metric_data_length(metric_data, len(probabilities))
-            answers = self._metric().choose_answers(self.model_.schema, probabilities, metric_data)
+            metric, schema = self._metric(), self.model_.schema
+            answers = metric.choose_answers(schema, probabilities, metric_data)
+            fixed = np.full(len(answers), -1)
             if (tree := self.model_.trees[0]).is_fixed.any():
-                leaves = self._leaves(X)[:, 0]
-                answers = np.where(tree.is_fixed[leaves], tree.decision[leaves], answers)
+                fixed = np.where(tree.is_fixed, tree.decision, -1)[self._leaves(X)[:, 0]]
+            answers = np.where(fixed < 0, answers, fixed)
+            budget = None if metric.calibration else budget_of(self.model_)
+            if budget and len(answers) and not budget.allows(answers):
+                earnings = metric.expected_payoffs(schema, probabilities, metric_data)
+                answers = answers_for_batch(budget, earnings, fixed)
             return self.actions_[answers]
         predictor, matrix, n_threads = self._prediction_inputs(X)
         return predictor.answers(matrix, self.actions_, n_threads)

@@ -94,6 +94,7 @@ class CustomRandomForestClassifier(Classifier, RandomForest):
         oblique_features: int | str | None = None,
         search: str = "auto",
         class_weight: Any = None,
+        budget: float | dict[Any, float] | None = None,
         bootstrap: bool = True,
         max_samples: int | float | None = None,
         oob_score: Any = False,

@@ -24,9 +24,14 @@ _CLASSES: dict[
     (True, True): CustomRandomForestRegressor,
 }
 _NOT_STORED = ("metric", "n_jobs", "verbose")  # the metric has a key of its own; the others suit one machine
-_REAL = ("ccp_alpha", "min_impurity_decrease", "min_weight_fraction_leaf")
+_REAL = ("budget", "ccp_alpha", "min_impurity_decrease", "min_weight_fraction_leaf")
 _COUNT_OR_SHARE = ("max_features", "max_samples", "min_samples_leaf", "min_samples_split")
-_BY_KEY = ("class_weight", "metric_columns", "monotonic_cst")  # dicts, stored as pairs: JSON keys are text
+_BY_KEY = (
+    "budget",
+    "class_weight",
+    "metric_columns",
+    "monotonic_cst",
+)  # dicts, stored as pairs: JSON keys are text
 _METRIC_COLUMNS = "metric_columns"  # in the settings: the name and the position of each in the training table
 
 
@@ -101,7 +106,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
         return value
     raise TypeError(f"{value!r} is not plain data")

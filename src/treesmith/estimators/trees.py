@@ -104,6 +104,7 @@ class CustomDecisionTreeClassifier(Classifier, DecisionTree):
         oblique_features: int | str | None = None,
         search: str = "auto",
         class_weight: Any = None,
+        budget: float | dict[Any, float] | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: bool | str = "auto",

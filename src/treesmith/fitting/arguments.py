@@ -8,7 +8,7 @@ import numpy as np
 
 from treesmith.data import targets
 from treesmith.data.alignment import check_row_arguments
-from treesmith.data.encode import encode, learn_columns
+from treesmith.data.encode import encode, learn_columns, new_categories
 from treesmith.data.metric_columns import MetricColumns, MissingMetricColumns
 from treesmith.data.metric_data import in_order
 from treesmith.data.schema import Column, Schema
@@ -156,6 +156,8 @@ def read_target(y: Any, n_rows: int, schema: Schema) -> np.ndarray:
 def read_scored_rows(model: Model, given: Arguments, metric: ResolvedMetric, config: FitConfig) -> Problem:
     """For rows that only judge the model, so that their classes are not weighted."""
     model, config = replace(model, schema=model.input_schema), replace(config, class_weight=None)
+    if metric.reads_features:
+        model = replace(model, schema=_with_ignored_columns(model.schema, given.X))
     try:
         rows = read_problem_for(model, given, metric, config)
     except MissingMetricData as error:
@@ -164,6 +166,15 @@ def read_scored_rows(model: Model, given: Arguments, metric: ResolvedMetric, con
             "sklearn.set_config(enable_metadata_routing=True); metric_columns needs no routing."
         ) from None
     return _with_models_answers(rows, model)
+
+
+def _with_ignored_columns(schema: Schema, X: Any) -> Schema:
+    """A model drops the categories of the columns that no split uses. These rows' own take their place."""
+    found = new_categories(X, schema)
+    columns = (
+        found.get(j, column) if column.is_ignored else column for j, column in enumerate(schema.columns)
+    )
+    return replace(schema, columns=tuple(columns))
 
 
 def _with_models_answers(rows: Problem, model: Model) -> Problem:

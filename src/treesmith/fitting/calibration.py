@@ -1,10 +1,10 @@
-"""Fit a flag metric, such as FBeta or Capture: search for its multiplier, and spend its budget.
+"""Fit a flag metric, such as FBeta or Capture, or a payoff under a budget: search for the multiplier.
 
-Such a metric judges the whole model, but for a given multiplier it is a table of payoffs. So a fit
-alternates: grow a tree for the multiplier, then choose the multiplier for the tree.
+Such a goal judges the whole model, but for a given multiplier it is a table of payoffs. So a fit
+alternates: grow a tree for the multiplier, then choose the multiplier for the tree. Under a budget, the
+multiplier is a price for each cap.
 """
 
-import math
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -13,17 +13,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.compiled import CompiledMetric
-from treesmith.fitting.budget import estimated_values, spend_budget, within_budget
+from treesmith.compiler.compiled import Additivity, CompiledMetric
+from treesmith.fitting.budget import earnings_of, spend_budget, within_budget
+from treesmith.fitting.config import FitConfig
 from treesmith.fitting.fitter import TreeFitter
 from treesmith.fitting.honesty import RowRoles
 from treesmith.fitting.out_of_bag import BaggedTrees, mean_over_trees
 from treesmith.fitting.problem import Problem
+from treesmith.metrics.budget import Priced, read_budget
+from treesmith.metrics.resolved import resolve_metric
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.node_statistics import refit
 from treesmith.tree.edit import with_every_answer
-from treesmith.tree.flags import flagged_leaves
-from treesmith.tree.monotone import clipped
+from treesmith.tree.monotone import clipped, metric_per_score
 from treesmith.tree.predict import Predictor
 from treesmith.tree.shape import depths, sum_down
 from treesmith.tree.tree import Tree
@@ -34,7 +36,7 @@ ANCESTORS_SHARE = 1e-6  # of a forest leaf's rate; enough to order the leaves th
 
 
 class Calibrated(NamedTuple):
-    """A tree with its flags chosen."""
+    """A tree with its answers chosen."""
 
     score: float  # on the training rows
     tree: Tree
@@ -64,21 +66,83 @@ def calibrate(fitter: TreeFitter, tree: Tree, seed: int, threads: ThreadPool) ->
     problem = _at_best_multiplier(fitter.problem, _row_estimates(tree, fitter.problem, threads.size))
     fitter = fitter.for_problem(problem)
     tree = refit(tree, problem.X, fitter.compiled, problem.weights)
-    tree = within_budget(tree, problem.calibration, fitter.settings.monotone)
     tree = spend_budget(fitter, tree, seed, threads)
     return Calibrated(problem.score(problem.answers(Predictor([tree]), threads.size)), tree, fitter)
 
 
 def calibrate_given_splits(
-    tree: Tree, problem: Problem, directions: np.ndarray, fixed: Mapping[int, bool] | None = None
+    tree: Tree, problem: Problem, directions: np.ndarray, fixed: Mapping[int, int] | None = None
 ) -> tuple[Tree, Problem, CompiledMetric]:
-    """These splits with the rows' statistics and the best flags; and the problem at their multiplier."""
+    """These splits with the rows' statistics and the best answers; and the problem at their multiplier."""
     measured = with_every_answer(refit(tree, problem.X, problem.compile(), problem.weights))
     problem = _at_best_multiplier(problem, _row_estimates(clipped(measured, directions), problem))
     compiled = problem.compile()
     measured = with_every_answer(refit(tree, problem.X, compiled, problem.weights), tree)
-    earlier = flagged_leaves(with_every_answer(tree), problem.calibration.positive)
+    earlier = with_every_answer(tree).decision
     return within_budget(measured, problem.calibration, directions, fixed, earlier), problem, compiled
+
+
+def with_budget(problem: Problem, config: FitConfig) -> Problem:
+    """The problem with the caps of the estimator's `budget`, if it has one."""
+    metric, answers = problem.metric, problem.schema.answers
+    if config.budget is None or answers is None:
+        return problem
+    if metric.calibration or problem.payoffs is None:
+        raise ValueError(
+            f"budget needs a metric that says what each answer earns on each row, such as Cost, Profit or "
+            f"Policy, but {metric.name} does not. To catch most positives, use Capture(budget=...) alone."
+        )
+    if config.class_weight is not None:
+        raise ValueError("class_weight would change how many rows the budget allows; leave it out.")
+    if metric.honest:
+        raise ValueError(f"budget is spent on all the rows, so it cannot keep {metric.name} honest.")
+    labels = answers.tolist()
+    return replace(problem, budget=read_budget(config.budget, labels, metric.passive_answer(labels)))
+
+
+def keeps_budget(trees: list[Tree], problem: Problem, n_threads: int = 1) -> bool:
+    """Whether a model's answers on the problem's rows are within its budget, if it has one."""
+    budget = problem.budget
+    return budget is None or budget.allows(problem.answers(Predictor(trees), n_threads), problem.weights)
+
+
+def priced(problem: Problem) -> Problem:
+    """The payoffs of a problem that has a budget, with prices that are 0 so far."""
+    assert problem.budget is not None and problem.payoffs is not None
+    metric = resolve_metric(Priced(problem.budget))
+    return replace(problem, metric=metric, data=problem.payoffs, budget=None)
+
+
+def priced_start(fitter: TreeFitter, unlimited: Tree, seed: int, threads: ThreadPool) -> Calibrated:
+    """A tree that broke the budget, made to keep it. Its fitter has the `priced` problem, at first prices."""
+    fitter = fitter.for_problem(priced(fitter.problem))
+    measured = refit(unlimited, fitter.problem.X, fitter.compiled, fitter.problem.weights)
+    return calibrate(fitter, measured, seed, threads)
+
+
+def unpriced_tree(tree: Tree, problem: Problem, compiled: CompiledMetric) -> Tree:
+    """A tree of the `priced` problem, with the metric's own scores and values. Gains stay net of prices."""
+    measured = with_every_answer(refit(tree, problem.X, compiled, problem.weights), tree)
+    achieved = metric_per_score(measured) * measured.scores[np.arange(tree.n_nodes), tree.decision] + 0.0
+    is_changed = (measured.decision != tree.decision) & (tree.n_rows > 0)
+    return replace(
+        tree,
+        metric=np.where(is_changed, achieved, measured.metric),
+        delta=tree.gain if compiled.additivity is Additivity.TOTAL else tree.delta,
+        scores=measured.scores,
+    ).with_decision(tree.decision)
+
+
+def priced_forests(fitter: TreeFitter, forests: list[BaggedTrees], threads: ThreadPool) -> list[BaggedTrees]:
+    """Take from the leaves' scores the prices at which the first forest keeps its budget."""
+    problem = fitter.problem
+    assert problem.budget is not None
+    untied = [[_without_ties(tree, fitter.settings.monotone) for tree in forest.trees] for forest in forests]
+    earnings = Predictor(untied[0]).scores(problem.X, threads.size)
+    charges = problem.budget.charges(problem.budget.prices(earnings, problem.weights))
+    charged = [[tree.with_scores(tree.scores - charges) for tree in trees] for trees in untied]
+    warn_unless_spent(charged[0], problem)
+    return [forest._replace(trees=trees) for forest, trees in zip(forests, charged, strict=True)]
 
 
 def calibrate_forests(
@@ -97,7 +161,7 @@ def calibrate_forests(
         def restate(job: tuple[Tree, int], _: int) -> Tree:
             tree, sample_seed = job
             tree = refit(tree, problem.X, fitter.compiled, forest.bagging.weights(sample_seed))
-            return _without_ties(tree, fitter)
+            return _without_ties(tree, fitter.settings.monotone)
 
         return forest._replace(
             trees=threads.map(restate, zip(forest.trees, forest.sample_seeds, strict=True))
@@ -115,10 +179,10 @@ def calibrate_forests(
     if fitter.settings.monotone.any():  # the ties are broken before clipping, as they will be in the end
         trees = restated(judges, fitter).trees
     else:
-        trees = [_without_ties(tree, fitter) for tree in judges.trees]
-    values = (estimated_values(tree, problem.calibration)[:, np.newaxis] for tree in trees)
+        trees = [_without_ties(tree, fitter.settings.monotone) for tree in judges.trees]
+    values = (earnings_of(tree, problem.calibration) for tree in trees)
     estimates = mean_over_trees(trees, values, map(votes, judges.sample_seeds), problem.X, threads.size)
-    fitter = fitter.for_problem(_at_best_multiplier(problem, estimates[:, 0]))
+    fitter = fitter.for_problem(_at_best_multiplier(problem, estimates))
     return [restated(forest, fitter) for forest in forests], fitter
 
 
@@ -135,47 +199,65 @@ def warn_unless_any_flag(trees: list[Tree], problem: Problem) -> None:
         )
 
 
+def warn_unless_spent(trees: list[Tree], problem: Problem) -> None:
+    """For a model that would spend more than its budget, if it were free to."""
+    budget = problem.budget
+    assert budget is not None
+    if budget.shares.any() and not budget.used(problem.answers(Predictor(trees)), problem.weights).any():
+        warnings.warn(
+            "The model spends none of its budget: the best rows that it cannot tell apart are more than the "
+            "budget allows. Raise the budget, or give it more columns or smaller leaves.",
+            stacklevel=7,
+        )
+
+
 def _rounds(fitter: TreeFitter, seed: int, threads: ThreadPool) -> Iterator[Calibrated]:
     """Follow each tree's own best multiplier, or bisect where that leads nowhere new."""
-    low, high = 0.0, math.inf
+    caps = fitter.problem.calibration.caps
+    low, high = np.zeros(len(caps.caps)), np.full(len(caps.caps), np.inf)
     for _ in range(MAX_ROUNDS):
         calibration = fitter.problem.calibration
         tree = fitter.fit(fitter.problem.weights, seed, threads)
         yield (found := calibrate(fitter, tree, seed, threads))
-        tried, wanted = calibration.multiplier, found.fitter.problem.calibration.multiplier
-        if not tried:
+        tried, wanted = calibration.multipliers, found.fitter.problem.calibration.multipliers
+        if not tried.any():
             return
-        excess = wanted / tried  # above 1 if the multiplier should rise
+        # The multiplier should rise while the first of these is above the second.
+        has, should_have = wanted, tried
         if calibration.budget < 1:
-            is_flagged = (tree.left < 0) & (estimated_values(tree, calibration) > tried)
-            excess = tree.weight[is_flagged].sum() / tree.weight[0] / calibration.budget
-        if abs(excess - 1) < MULTIPLIER_TOLERANCE:
+            has, should_have = caps.used(tree.decision, tree.weight * (tree.left < 0)), caps.shares
+        must_rise = has > should_have
+        is_settled = (np.abs(has - should_have) < MULTIPLIER_TOLERANCE * should_have) | (
+            (tried == 0) & ~must_rise
+        )
+        if is_settled.all():
             return
-        low, high = (tried, high) if excess > 1 else (low, tried)
-        if low * (1 + MULTIPLIER_TOLERANCE) < wanted < high * (1 - MULTIPLIER_TOLERANCE):
+        low, high = np.where(must_rise, tried, low), np.where(must_rise, high, tried)
+        is_new = (low * (1 + MULTIPLIER_TOLERANCE) < wanted) & (wanted < high * (1 - MULTIPLIER_TOLERANCE))
+        if is_new.all():
             fitter = found.fitter
         else:
-            fitter = fitter.for_problem(fitter.problem.at_multiplier(min((low + high) / 2, 2 * tried)))
+            moved = np.where(is_new, wanted, np.minimum((low + high) / 2, 2 * tried))
+            fitter = fitter.for_problem(fitter.problem.at_multiplier(np.where(is_settled, tried, moved)))
 
 
 def _row_estimates(tree: Tree, problem: Problem, n_threads: int = 1) -> np.ndarray:
-    """The value that a tree at the problem's multiplier expects of flagging each row."""
-    return estimated_values(tree, problem.calibration)[Predictor([tree]).leaves(problem.X, n_threads)[:, 0]]
+    """What a tree at the problem's multiplier expects each answer to earn on each row."""
+    return earnings_of(tree, problem.calibration)[Predictor([tree]).leaves(problem.X, n_threads)[:, 0]]
 
 
 def _at_best_multiplier(problem: Problem, estimates: np.ndarray) -> Problem:
-    """For a model that gives the rows these estimates. A row whose estimate is NaN is left out."""
-    known = np.flatnonzero(~np.isnan(estimates)) if np.isnan(estimates).any() else slice(None)
+    """For a model that gives the rows these estimates. A row whose estimates are NaN is left out."""
+    known = np.flatnonzero(~np.isnan(estimates[:, 0])) if np.isnan(estimates).any() else slice(None)
     weights = None if problem.weights is None else problem.weights[known]
     return problem.at_multiplier(
         problem.metric.choose_multiplier(estimates[known], problem.data[known], weights)
     )
 
 
-def _without_ties(tree: Tree, fitter: TreeFitter) -> Tree:
-    """A budget cannot divide rows that tie, as in pure leaves; so mix in a trace of the ancestors' rates."""
-    positive = fitter.problem.calibration.positive
-    scores, rates = tree.scores.copy(), tree.scores[:, positive]
-    above = (sum_down(tree.left, rates) + rates) / (depths(tree) + 1)
-    scores[:, positive] += ANCESTORS_SHARE * (above - rates) * (rates > 0)
-    return clipped(replace(tree, scores=scores), fitter.settings.monotone)
+def _without_ties(tree: Tree, directions: np.ndarray) -> Tree:
+    """A budget cannot divide rows that tie, as in pure leaves; so mix in a trace of the ancestors' scores."""
+    sums = np.column_stack([sum_down(tree.left, column) for column in tree.scores.T]) + tree.scores
+    above = sums / (depths(tree)[:, np.newaxis] + 1)
+    scores = tree.scores + ANCESTORS_SHARE * (above - tree.scores) * (tree.scores != 0)
+    return clipped(tree.with_scores(scores), directions)

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 
 from treesmith.data.metric_columns import MetricColumns
 from treesmith.data.schema import Schema
+from treesmith.metrics.budget import is_share
 from treesmith.splitting.settings import NO_LIMIT, GrowthSettings
 
 # What a parameter may be: the words for an error message, and a test.
@@ -56,6 +57,14 @@ RULES: dict[str, list[Rule]] = {
         ("a dict", lambda value: isinstance(value, Mapping)),
         _one_of("balanced", "balanced_subsample", None),
     ],
+    "budget": [
+        ("a share from 0 to 1", is_share),
+        (
+            "a dict of such shares by answer",
+            lambda value: isinstance(value, Mapping) and bool(value) and all(map(is_share, value.values())),
+        ),
+        _NONE,
+    ],
     "n_estimators": [_whole(1)],
     "bootstrap": [_FLAG],
     "max_samples": [_whole(1), _SHARE, _NONE],
@@ -92,6 +101,7 @@ class FitConfig:
     random_state: int | np.random.RandomState | np.random.Generator | None
     verbose: bool | int | str
     class_weight: Mapping[Any, float] | str | None = None
+    budget: float | Mapping[Any, float] | None = None
     cv: Any = None
     n_estimators: int = 1
     bootstrap: bool = False

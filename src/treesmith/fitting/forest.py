@@ -7,7 +7,13 @@ import numpy as np
 
 from treesmith.data.schema import Schema
 from treesmith.fitting.bagging import Bagging, Bootstrap
-from treesmith.fitting.calibration import calibrate_forests, warn_unless_any_flag
+from treesmith.fitting.calibration import (
+    calibrate_forests,
+    keeps_budget,
+    priced_forests,
+    warn_unless_any_flag,
+    with_budget,
+)
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.fitter import TreeFitter, new_fitter
 from treesmith.fitting.out_of_bag import BaggedTrees, out_of_bag, tree_votes
@@ -38,6 +44,7 @@ FitTrees = Callable[[TreeFitter, Bagging, list[TreeSeeds], Callable[[float], Non
 
 def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None = None) -> Fitted:
     """The trees are fitted by this process's threads, unless `elsewhere` takes them to other processes."""
+    problem = with_budget(problem, config)
     seeds = forest_seeds(config, problem.metric)
     calibration = problem.metric.calibration
     # The first of these gives the forest. A second forest is grown only where the first leaves some rows out
@@ -60,6 +67,8 @@ def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None =
             forests.append(BaggedTrees(trees, [seed.sample for seed in seeds], samples))
         if calibration:
             forests, fitter = calibrate_forests(fitter, forests, threads)
+        if not keeps_budget(forests[0].trees, fitter.problem, threads.size):
+            forests = priced_forests(fitter, forests, threads)
         judged = (
             out_of_bag(forests[-1], problem, config.oob_score, threads.size) if config.oob_score else None
         )

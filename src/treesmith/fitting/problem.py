@@ -12,6 +12,7 @@ from treesmith.data.metric_data import check_metric_data_length, text_names
 from treesmith.data.schema import Schema, action_array
 from treesmith.data.targets import find_labels
 from treesmith.fitting.counts import are_counts
+from treesmith.metrics.budget import Budget
 from treesmith.metrics.resolved import Calibration, ResolvedMetric
 from treesmith.objective.objective import Objective
 from treesmith.tree.predict import Predictor
@@ -32,6 +33,7 @@ class Problem:
     sample_weight: np.ndarray | None = None
     data_names: tuple[str, ...] = ()  # of the columns of metric_data
     reads_only_y: bool = False  # metric_data was left out, or is y again
+    budget: Budget | None = None  # the estimator's; a flag metric has its own in `calibration`
 
     def take(self, rows: np.ndarray) -> "Problem":
         arrays = {name: getattr(self, name) for name in ("X", "y", "weights", "data", "sample_weight")}
@@ -41,12 +43,12 @@ class Problem:
         """Without the rows of weight 0, which must leave no trace."""
         return self if self.weights is None or self.weights.all() else self.take(np.flatnonzero(self.weights))
 
-    def at_multiplier(self, multiplier: float) -> "Problem":
-        return replace(self, metric=self.metric.at_multiplier(multiplier))
+    def at_multiplier(self, multipliers: np.ndarray) -> "Problem":
+        return replace(self, metric=self.metric.at_multiplier(multipliers))
 
     @property
     def calibration(self) -> Calibration:
-        """For code that runs only for a flag metric."""
+        """For code that runs only for a flag metric, or for priced payoffs."""
         assert self.metric.calibration is not None
         return self.metric.calibration
 
@@ -125,7 +127,7 @@ def new_problem(
     if weights is not None and not weights.any():
         raise ValueError(NO_WEIGHT)
     check_metric_data_length(metric_data, len(X))
-    metric, data = metric.prepare(y, schema.classes, metric_data, weights, labels, schema.answers)
+    metric, data = metric.prepare(y, schema.classes, metric_data, weights, labels, schema.answers, X)
     if metric.calibration and metric.calibration.budget < 1 and class_weight is not None:
         raise ValueError(f"class_weight would change how many rows {metric.name} may flag; leave it out.")
     data_names = () if metric.is_default else text_names(metric_data)
@@ -162,7 +164,7 @@ def unlabelled_problem(
     if weights is not None and not weights.any():
         raise ValueError(NO_WEIGHT)
     check_metric_data_length(metric_data, len(X))
-    metric, data = metric.prepare(amounts, None, metric_data, weights, labels, schema.answers)
+    metric, data = metric.prepare(amounts, None, metric_data, weights, labels, schema.answers, X)
     assert metric.actions is not None
     actions = action_array(metric.actions)
     classes = actions if schema.classes is None else schema.classes

@@ -1,6 +1,7 @@
 """What a fit hands back, and what its model remembers of the metric, as plain data in its settings."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.schema import Schema
 from treesmith.fitting.problem import Problem
+from treesmith.metrics.budget import Budget, Cap, is_share
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.tree.model import Model
 from treesmith.tree.tree import Tree
@@ -21,7 +23,7 @@ IS_SCORED = (
 HAD_DATA = "had_metric_data"  # a user's metric read more than y, so y must never stand in for that
 DATA_NAMES = "metric_data_columns"
 LABELS = "metric_labels"  # the metric's `labels_`
-BUDGET = "budget"  # the largest "share" of the weight that may get the "class"
+BUDGET = "budget"  # a cap or a list of caps: the largest "share" of the weight that may get the "class"
 PAIRED = "paired_sample_share"  # of a forest whose trees share samples in pairs: the draws per row
 
 _METRIC_KEYS = (IS_USERS, IS_SCORED, HAD_DATA, DATA_NAMES, LABELS, BUDGET)
@@ -67,8 +69,10 @@ class MetricRecord(NamedTuple):
             settings[DATA_NAMES] = list(problem.data_names)
         if metric.labels:
             settings[LABELS] = list(metric.labels)
-        if (calibration := metric.calibration) and calibration.budget < 1:
-            settings[BUDGET] = {"share": float(calibration.budget), "class": calibration.positive}
+        if problem.budget:
+            settings[BUDGET] = _as_data(problem.budget)
+        elif (calibration := metric.calibration) and calibration.budget < 1:
+            settings[BUDGET] = _as_data(calibration.caps)
         return cls(metric.name, metric.score_names, settings, compiled.is_compiled, compiled.explanation)
 
     def fitted(
@@ -78,6 +82,32 @@ class MetricRecord(NamedTuple):
         kept = {key: value for key, value in settings.items() if key not in _METRIC_KEYS}
         model = Model(schema, tuple(trees), is_forest, self.name, self.score_names, kept | self.settings)
         return Fitted(model, self.is_compiled, self.explanation)
+
+
+def budget_of(model: Model) -> Budget | None:
+    """The budget that the model was fitted to keep."""
+    if BUDGET not in model.settings or model.schema.answers is None:
+        return None
+    stored, answers = model.settings[BUDGET], range(len(model.schema.answers))
+    with suppress(KeyError, TypeError, ValueError):
+        caps = [
+            Cap(cap["share"], tuple(map(answers.index, np.ravel(cap["class"]).tolist())))
+            for cap in (stored if isinstance(stored, list) else [stored])
+        ]
+        capped = [answer for cap in caps for answer in cap.answers]
+        are_caps = all(is_share(cap.share) and cap.answers for cap in caps)
+        if are_caps and 0 < len(capped) == len(set(capped)) < len(answers):
+            return Budget(tuple(caps), len(answers))
+    raise ValueError(f'settings.{BUDGET} must be like {{"share": 0.05, "class": 1}}, or a list of such caps.')
+
+
+def _as_data(budget: Budget) -> Any:
+    """A list of one is written as its item."""
+    caps = [
+        {"share": float(share), "class": list(answers) if len(answers) != 1 else answers[0]}
+        for share, answers in budget.caps
+    ]
+    return caps if len(caps) > 1 else caps[0]
 
 
 def with_budget_of(model: Model, metric: ResolvedMetric) -> Model:

@@ -1,21 +1,34 @@
 """Fit a model of one tree."""
 
+from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from treesmith.fitting.calibration import calibrated_path, calibrated_tree, warn_unless_any_flag
+from treesmith.fitting.calibration import (
+    calibrated_path,
+    calibrated_tree,
+    keeps_budget,
+    priced_start,
+    unpriced_tree,
+    warn_unless_any_flag,
+    warn_unless_spent,
+    with_budget,
+)
 from treesmith.fitting.config import FitConfig
-from treesmith.fitting.fitter import new_fitter
+from treesmith.fitting.fitter import TreeFitter, new_fitter
 from treesmith.fitting.problem import Problem
-from treesmith.fitting.pruning import cross_validated_tree, weighted_folds
+from treesmith.fitting.pruning import Fold, cross_validated_tree, weighted_folds
 from treesmith.fitting.record import Fitted, MetricRecord
 from treesmith.runtime.progress import Progress
 from treesmith.runtime.threads import ThreadPool, thread_count
+from treesmith.tree.tree import Tree
 
 
 def fit_tree(problem: Problem, config: FitConfig, groups: Any = None) -> Fitted:
     """`groups` keep rows together in the folds of `ccp_alpha="cv"`."""
+    problem = with_budget(problem, config)
     folds = weighted_folds(config.cv, problem, groups) if config.ccp_alpha == "cv" else None
     progress = Progress("Growing a tree", config.verbose)
     with ThreadPool(thread_count(config.n_jobs)) as threads, progress:
@@ -26,17 +39,37 @@ def fit_tree(problem: Problem, config: FitConfig, groups: Any = None) -> Fitted:
         elif problem.metric.calibration:
             _, tree, fitter = calibrated_tree(fitter, seed, threads)
         else:
-            tree = fitter.fit(fitter.problem.weights, seed, threads, True, progress.advance)
+            tree = fitter.fit(fitter.problem.weights, seed, threads, problem.budget is None, progress.advance)
+        if not keeps_budget([tree], fitter.problem, threads.size):
+            tree, fitter = _budgeted_tree(fitter, tree, folds, seed, threads)
     warn_unless_any_flag([tree], problem)
     fitted = MetricRecord.of(problem, fitter.compiled).fitted(problem.schema, [tree], False, {})
     return fitted._replace(ccp_alpha=fitter.ccp_alpha, min_leaf_rows=fitter.settings.min_leaf_rows)
 
 
+def _budgeted_tree(
+    fitter: TreeFitter, unlimited: Tree, folds: list[Fold] | None, seed: int, threads: ThreadPool
+) -> tuple[Tree, TreeFitter]:
+    """Where the tree that ignores the budget breaks it: grow on the payoffs less the prices that suit it."""
+    start = priced_start(fitter, unlimited, seed, threads)
+    if folds is None:
+        _, tree, found = max(calibrated_tree(start.fitter, seed, threads), start, key=attrgetter("score"))
+    else:
+        tree, found = cross_validated_tree(replace(start.fitter, ccp_alpha=0.0), folds, seed, threads)
+    warn_unless_spent([tree], fitter.problem)
+    return unpriced_tree(tree, fitter.problem, fitter.compiled), replace(fitter, ccp_alpha=found.ccp_alpha)
+
+
 def pruning_path(problem: Problem, config: FitConfig) -> tuple[np.ndarray, np.ndarray]:
     """Each alpha at which the tree of an unpruned `config` shrinks, and its metric from there on."""
+    problem = with_budget(problem, config)
     with ThreadPool(thread_count(config.n_jobs)) as threads:
         fitter = new_fitter(problem.present(), config, threads)
         [seed] = config.draw_seeds(1)
         if problem.metric.calibration:
             return calibrated_path(fitter, seed, threads)
-        return fitter.pruning_path(fitter.fit(fitter.problem.weights, seed, threads))
+        tree = fitter.fit(fitter.problem.weights, seed, threads)
+        if keeps_budget([tree], fitter.problem, threads.size):
+            return fitter.pruning_path(tree)
+        alphas, earned = calibrated_path(priced_start(fitter, tree, seed, threads).fitter, seed, threads)
+        return alphas, problem.metric.score_sign * earned

@@ -11,6 +11,7 @@ from treesmith.metrics.impurity import (
     WeightedGini,
 )
 from treesmith.metrics.payoff import Cost, PayoffMetric, Profit
+from treesmith.metrics.policy import Policy
 from treesmith.metrics.uplift import Uplift
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "MetricBase",
     "MisclassificationError",
     "PayoffMetric",
+    "Policy",
     "Profit",
     "Uplift",
     "WeightedEntropy",

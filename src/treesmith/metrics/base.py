@@ -88,7 +88,8 @@ class MetricBase:
     def prepare(self, y: np.ndarray, metric_data: Any) -> Any:
         """The table of numbers that the other methods receive. A classifier's `y` holds class indices.
 
-        If it has a parameter `sample_weight`, that receives the rows' weights, or None.
+        If it has a parameter `sample_weight`, that receives the rows' weights, or None. If it has a
+        parameter `X`, that receives the features as a matrix of floats, with categories as codes.
         """
         return y if metric_data is None else metric_data
 

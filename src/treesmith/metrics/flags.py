@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.metrics.budget import MIN_MULTIPLIER, bar_for_share
 from treesmith.metrics.columns import read_column
 from treesmith.metrics.payoff import PayoffMetric
-
-BUDGET_ROUNDING = 1e-12  # the share by which a sum of weights may exceed a budget
-MIN_MULTIPLIER = 1e-300  # above 0, so that rows worth nothing are not flagged by a tie
 
 
 class FlagMetric(PayoffMetric):
@@ -152,13 +150,7 @@ class Capture(FlagMetric):
     def choose_multiplier(
         self, estimates: np.ndarray, metric_data: np.ndarray, sample_weight: np.ndarray | None
     ) -> float:
-        levels, flagged, _ = self._ranking(estimates, metric_data, sample_weight)
-        bounds = np.concatenate([[levels[0] * (1 + 1e-9) + MIN_MULTIPLIER], levels, [0.0]])
-        # No multiplier can be trusted to part two estimates that differ only by rounding.
-        is_clear = levels - bounds[2:] > 1e-12 * levels[0]
-        fits = (flagged <= self.budget * flagged[-1] * (1 + BUDGET_ROUNDING)) & (levels > 0) & is_clear
-        n_taken = np.flatnonzero(fits).max(initial=-1) + 1
-        return float(bounds[n_taken : n_taken + 2].mean())
+        return bar_for_share(estimates, sample_weight, self.budget)
 
     def compute_answers(self, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
         """Spend the budget of this batch of rows on those with the largest expected amount."""

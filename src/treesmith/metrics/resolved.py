@@ -12,25 +12,41 @@ from treesmith.data.actions import read_actions
 from treesmith.data.metric_data import read_metric_table, read_prepared
 from treesmith.data.schema import Schema
 from treesmith.metrics.base import MetricBase
+from treesmith.metrics.budget import Budget, Cap, Priced
 from treesmith.metrics.builtin import is_builtin
 from treesmith.metrics.flags import Capture, FlagMetric
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 from treesmith.metrics.payoff import Cost, PayoffMetric
+from treesmith.metrics.policy import Policy
 from treesmith.metrics.uplift import Uplift
 
 Instance = TypeVar("Instance")
 Task = Literal["classification", "regression"]
 
-_COLUMN_SETTINGS = {Cost: ("fp", "fn", "tp", "tn"), Capture: ("amount",), Uplift: ("treatment",)}
+_COLUMN_SETTINGS = {
+    Cost: ("fp", "fn", "tp", "tn"),
+    Capture: ("amount",),
+    Policy: ("treatment", "costs", "propensity"),
+    Uplift: ("treatment",),
+}
 
 
 class Calibration(NamedTuple):
-    """A flag metric's decision rule: flag a row as `positive` if its value beats `multiplier`."""
+    """A decision rule for the whole model: give a capped answer if its lead beats the cap's multiplier.
 
-    positive: int  # the index of the class; known once the metric is prepared
+    A flag metric has one cap, on its positive class.
+    """
+
+    positive: int  # the index of the first capped answer; known once the metric is prepared
     positive_label: object  # the class as the user named it, or None for the second
-    budget: float  # the largest share of the weight that may be flagged
-    multiplier: float
+    caps: Budget
+    multipliers: np.ndarray  # one for each cap
+    offsets: np.ndarray  # what the multipliers add to each answer's score
+
+    @property
+    def budget(self) -> float:
+        """The share of the weight that the tightest cap allows."""
+        return min(cap.share for cap in self.caps.caps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +61,7 @@ class ResolvedMetric:
     column_settings: tuple[str, ...]  # the constructor's arguments that may name a column of metric_data
     needs_metric_data: bool
     has_prepare: bool  # it makes its own table of numbers from metric_data
+    reads_features: bool  # its `prepare` takes X
     honest: bool
     has_prediction: bool
     has_standard_error: bool
@@ -68,6 +85,7 @@ class ResolvedMetric:
         weights: np.ndarray | None,
         labels: tuple[str, ...] = (),
         answers: np.ndarray | None = None,
+        X: np.ndarray | None = None,
     ) -> tuple["ResolvedMetric", np.ndarray]:
         """The metric as it stands for these rows, and its table of numbers.
 
@@ -80,10 +98,13 @@ class ResolvedMetric:
         instance = with_attributes(self.instance, classes_=classes, _model_answers=answers, **known)
         prepare: Callable[..., Any] = getattr(instance, "prepare", MetricBase().prepare)
         y = _read_only(y)
-        if takes_sample_weight(prepare):
-            prepared = prepare(y, metric_data, sample_weight=None if weights is None else _read_only(weights))
-        else:
-            prepared = prepare(y, metric_data)
+        optional = {"sample_weight": weights, "X": X}
+        taken = {name: array for name, array in optional.items() if _takes(prepare, name)}
+        prepared = prepare(
+            y,
+            metric_data,
+            **{name: None if array is None else _read_only(array) for name, array in taken.items()},
+        )
         read = read_metric_table if prepared is y else read_prepared  # y itself is one column of floats
         data = read(prepared, len(y))
         if self.calibration:
@@ -116,18 +137,43 @@ class ResolvedMetric:
         instance = with_attributes(self.instance, classes_=schema.classes, _model_answers=schema.answers)
         return instance.compute_answers(probabilities, metric_data)
 
+    def expected_payoffs(self, schema: Schema, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
+        """The table whose best answers `choose_answers` gives. A budget needs it, to rank the rows."""
+        if getattr(type(self.instance), "compute_answers", None) is not PayoffMetric.compute_answers:
+            raise ValueError(
+                f"{self.name}.compute_answers does not say what its answers earn, so it cannot keep to the "
+                "budget; call predict(X)."
+            )
+        instance = with_attributes(self.instance, classes_=schema.classes, _model_answers=schema.answers)
+        return instance._expected_payoffs(probabilities, metric_data)
+
     def payoff_table(self, data: np.ndarray) -> np.ndarray | None:
         """What each answer earns on each row, if a split's delta is just the rise in those earnings."""
         if self.is_payoff and type(self.instance).compute_delta is PayoffMetric.compute_delta:
             return self.instance.apply_multiplier(data)
         return None
 
-    def choose_multiplier(self, estimates: np.ndarray, data: np.ndarray, weights: np.ndarray | None) -> float:
-        """The best multiplier for a model that gives the rows these estimates. Only with a `calibration`."""
-        return self.instance.choose_multiplier(estimates, data, weights)
+    def choose_multiplier(
+        self, estimates: np.ndarray, data: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray:
+        """The best multipliers for a model that expects these earnings of each answer on each row."""
+        assert self.calibration is not None
+        caps = self.calibration.caps
+        if isinstance(self.instance, Priced):
+            return caps.prices(estimates, weights)
+        return np.array([self.instance.choose_multiplier(caps.leads(estimates)[:, 0], data, weights)])
 
-    def at_multiplier(self, multiplier: float) -> "ResolvedMetric":
+    def at_multiplier(self, multipliers: np.ndarray) -> "ResolvedMetric":
+        multiplier = multipliers if isinstance(self.instance, Priced) else float(multipliers[0])
         return _describe(with_attributes(self.instance, multiplier_=multiplier), self.is_default)
+
+    def passive_answer(self, answers: list[Any]) -> int | None:
+        """The answer that does nothing: the control, the negative class, or the first. None if not known."""
+        if isinstance(self.instance, Policy):
+            return None if self.instance.control_ is None else answers.index(self.instance.control_)
+        return int(
+            self.is_payoff and len(answers) == 2 and getattr(self.instance, "positive", None) == answers[0]
+        )
 
     def has_formula_of(self, other: "ResolvedMetric") -> bool:
         """Whether the two run the same code, though perhaps with other settings."""
@@ -162,13 +208,13 @@ def takes_sample_weight(function: Callable[..., Any]) -> bool:
     return "sample_weight" in inspect.signature(function).parameters
 
 
+def _takes(prepare: Callable[..., Any], name: str) -> bool:
+    """The first two parameters are y and metric_data, whatever they are called."""
+    return name in list(inspect.signature(prepare).parameters)[2:]
+
+
 def _describe(instance: Any, is_default: bool) -> ResolvedMetric:
     mean_score = PayoffMetric.compute_score
-    calibration = None
-    if isinstance(instance, FlagMetric):
-        calibration = Calibration(
-            instance.positive_, instance.positive, instance.budget, instance.multiplier_
-        )
     return ResolvedMetric(
         instance=instance,
         name=type(instance).__name__,
@@ -178,6 +224,7 @@ def _describe(instance: Any, is_default: bool) -> ResolvedMetric:
         column_settings=_COLUMN_SETTINGS.get(type(instance), ()),
         needs_metric_data=bool(getattr(instance, "needs_metric_data", True)),
         has_prepare=getattr(type(instance), "prepare", MetricBase.prepare) is not MetricBase.prepare,
+        reads_features=hasattr(instance, "prepare") and _takes(instance.prepare, "X"),
         honest=bool(getattr(instance, "honest", False)),
         has_prediction=hasattr(instance, "compute_prediction"),
         has_standard_error=hasattr(instance, "compute_standard_error"),
@@ -186,13 +233,24 @@ def _describe(instance: Any, is_default: bool) -> ResolvedMetric:
         score_needs_all_rows=getattr(type(instance), "compute_score", mean_score) is not mean_score,
         score_sign=-1 if getattr(instance, "greater_is_better", None) is False else 1,
         is_payoff=isinstance(instance, PayoffMetric),
-        calibration=calibration,
+        calibration=_calibration(instance),
         needs_y=not isinstance(instance, PayoffMetric) or instance.needs_y,
         y_is_amount=isinstance(instance, PayoffMetric) and instance.y_is_amount,
         actions=_actions(instance),
         labels=tuple(getattr(instance, "labels_", ())),
         score_names=tuple(getattr(instance, "score_names_", ())),
     )
+
+
+def _calibration(instance: object) -> Calibration | None:
+    if isinstance(instance, Priced):
+        budget, prices = instance.budget, instance.multiplier_
+        return Calibration(budget.caps[0].answers[0], None, budget, prices, -budget.charges(prices))
+    if not isinstance(instance, FlagMetric):
+        return None
+    positive, multiplier = instance.positive_, instance.multiplier_
+    caps, offsets = Budget((Cap(instance.budget, (positive,)),), 2), np.array([positive, 1 - positive])
+    return Calibration(positive, instance.positive, caps, np.array([multiplier]), offsets * multiplier)
 
 
 def _actions(instance: object) -> tuple[Any, ...] | None:

@@ -3,14 +3,12 @@
 from numbers import Real
 from typing import Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
 
-from treesmith.data.values import plain_category, read_column, read_vector, with_levels
+from treesmith.data.values import plain_category
+from treesmith.metrics.arms import read_arms
 from treesmith.metrics.base import MetricBase
-from treesmith.metrics.columns import column_names, find_column, require_metric_data
 
-MAX_ARMS = 50
 # The columns of the prepared table, in which the control is arm 0. It has at most one of the last two.
 OUTCOME = 0
 ARM = 1
@@ -65,7 +63,7 @@ class Uplift(MetricBase):
             raise ValueError(
                 "Uplift predicts an effect, so it needs a regressor, also for a yes-or-no outcome."
             )
-        labels, codes = _read_arms(self._treatment_column(metric_data))
+        labels, codes = read_arms(self, metric_data, self.treatment)
         control = self._control_among(labels)
         treated = sorted(set(labels) - {control}, key=lambda label: (isinstance(label, str), label))
         self.labels_ = self.labels_ or tuple(map(str, treated))
@@ -159,17 +157,6 @@ class Uplift(MetricBase):
             "Give each arm the name that it had in training."
         )
 
-    def _treatment_column(self, metric_data: Any) -> Any:
-        require_metric_data(self, metric_data)
-        names = column_names(metric_data)
-        if self.treatment is not None and (names not in ([], [None], [""]) or np.ndim(metric_data) != 1):
-            return find_column(self, metric_data, self.treatment)
-        if len(names) == 1:
-            return find_column(self, metric_data, names[0])
-        if names or np.shape(metric_data)[1:] not in ((), (1,)):
-            raise ValueError("metric_data has several columns; name the arms' as Uplift(treatment=...).")
-        return np.ravel(metric_data)
-
     def _control_among(self, labels: list[Any]) -> Any:
         wanted = 0 if self.control is None else plain_category(self.control)
         found = [arm for arm in labels if arm == wanted] or [arm for arm in labels if str(arm) == str(wanted)]
@@ -190,24 +177,6 @@ def _of_arm(metric_data: np.ndarray, arm: int, column: int) -> np.ndarray:
 def _spellings(label: Any) -> tuple[str, ...]:
     """A treated flag may come as True in one table and as 1 in the next."""
     return (str(label), str(bool(label)), str(int(label))) if label in (0, 1) else (str(label),)
-
-
-def _read_arms(column: Any) -> tuple[list[Any], np.ndarray]:
-    """The distinct labels, and each row's index among them."""
-    series = nw.from_native(column, pass_through=True, allow_series=True)
-    is_series = isinstance(series, nw.Series)
-    values = with_levels(
-        read_column(series, "treatment") if is_series else read_vector(np.asarray(column), "treatment")
-    )
-    if (missing := values.array < 0).any():
-        raise ValueError(f"The treatment is missing in row {missing.argmax()} ({missing.sum()} rows in all).")
-    used, codes = np.unique(values.array, return_inverse=True)  # a categorical type may list other levels
-    labels = [plain_category((values.levels or [])[code]) for code in used.tolist()]
-    if len(labels) > MAX_ARMS:
-        raise ValueError(
-            f"The treatment has {len(labels)} values, but Uplift compares at most {MAX_ARMS} arms."
-        )
-    return labels, codes
 
 
 def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -10,13 +10,14 @@ from scipy.special import stdtrit
 
 from treesmith.compiler.compiled import Additivity
 from treesmith.fitting.problem import Problem
-from treesmith.fitting.record import was_grown_on
+from treesmith.fitting.record import budget_of, was_grown_on
 from treesmith.objective.objective import NoScore, RowValues
 from treesmith.scoring.accuracy import class_of_each_answer
 from treesmith.scoring.report import Evaluation, Total
 from treesmith.search.node_statistics import refit
 from treesmith.tree.model import Model
 from treesmith.tree.predict import MAX_SCORES_HELD
+from treesmith.tree.wording import printable
 from treesmith.views.rules import leaf_rules, rule_columns
 
 
@@ -36,16 +37,32 @@ def evaluate(
             totals = [_mean_total(model, rows, achieved)]
     except NoScore as reason:
         totals, notes = [], [str(reason)]
+    notes += _budget_notes(model, rows, answers)
     columns = {} if model.is_forest else _LeafTable(model, rows).columns(is_scored, achieved)
     usual = "mean" if rows.schema.classes is None else "majority"
     answers_by = "metric" if model.answers_by_metric else usual
     return Evaluation(tuple(totals), answers_by, columns, len(rows.X), has_class_weight, tuple(notes))
 
 
+def _budget_notes(model: Model, rows: Problem, answers: np.ndarray) -> list[str]:
+    """The share of the rows under each cap. A flag metric's own score says how it kept its budget."""
+    if rows.metric.calibration or (budget := budget_of(model)) is None:
+        return []
+    labels = [printable(str(label)) for label in np.asarray(model.schema.answers).tolist()]
+    return [
+        f"{used:.1%} get {' or '.join(labels[k] for k in cap.answers)}, of a budget of {100 * cap.share:g}%"
+        for cap, used in zip(budget.caps, budget.used(answers, rows.weights), strict=True)
+    ]
+
+
 def _constants(model: Model, rows: Problem) -> list[tuple[object, np.ndarray]]:
-    """The rivals of the model, each with its name and its answer on every row."""
+    """The rivals of the model, each with its name and its answer on every row. They keep its budget."""
     if (labels := rows.schema.answers) is not None:
-        return [(label, np.full(len(rows.X), k)) for k, label in enumerate(labels.tolist())]
+        budget = None if rows.metric.calibration else budget_of(model)
+        barred = {k for cap in budget.caps if cap.share < 1 for k in cap.answers} if budget else set()
+        return [
+            (label, np.full(len(rows.X), k)) for k, label in enumerate(labels.tolist()) if k not in barred
+        ]
     root = np.mean([tree.scores[0] for tree in model.trees], axis=0)
     return [("the same", np.tile(root, (len(rows.X), 1)) if len(root) > 1 else np.full(len(rows.X), root[0]))]
 

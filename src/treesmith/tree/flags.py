@@ -7,16 +7,6 @@ from treesmith.tree.shape import sum_down, sum_up
 from treesmith.tree.tree import Tree
 
 
-def flagged_leaves(tree: Tree, positive: int) -> np.ndarray:
-    return (tree.left < 0) & (tree.decision == positive)
-
-
-def with_flags(tree: Tree, flags: np.ndarray, positive: int) -> Tree:
-    """Make the marked leaves give the positive class, and all other leaves the other class."""
-    leaf_decision = np.where(flags, positive, 1 - positive)
-    return tree.with_decision(np.where(tree.left < 0, leaf_decision, tree.decision))
-
-
 def monotone_flags(tree: Tree, flags: np.ndarray, positive: int, directions: np.ndarray) -> np.ndarray:
     """Drop the flags on the low side of each monotone split whose high side is not flagged throughout."""
     if not directions.any():

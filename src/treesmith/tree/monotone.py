@@ -49,7 +49,7 @@ def clipped_with_metric(tree: Tree, directions: np.ndarray) -> Tree:
     if result is tree or not tree.has_own_scores or tree.shares.shape[1] != 2:
         return result
     is_changed = (result.decision != tree.decision) & (tree.n_rows > 0)
-    metric = np.where(is_changed, _metric_per_score(tree) * result.scores.max(axis=1) + 0.0, tree.metric)
+    metric = np.where(is_changed, metric_per_score(tree) * result.scores.max(axis=1) + 0.0, tree.metric)
     is_stale = (tree.left >= 0) & (is_changed | is_changed[tree.left] | is_changed[tree.left + 1])
     return replace(result, metric=metric, delta=np.where(is_stale, np.nan, tree.delta))
 
@@ -87,7 +87,7 @@ def _with_lead(scores: np.ndarray, lead: np.ndarray) -> np.ndarray:
     return np.where(lead > 0, np.hstack([lowered, second]), np.hstack([first, first + lead]))
 
 
-def _metric_per_score(tree: Tree) -> np.ndarray | float:
+def metric_per_score(tree: Tree) -> np.ndarray | float:
     """The factor from the best score to the metric, for a profit or a cost, per row or in all; else NaN."""
     best, is_measured = tree.scores.max(axis=1), tree.n_rows > 0
     for factor in (1.0, -1.0, tree.weight, -tree.weight):

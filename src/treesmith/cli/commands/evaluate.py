@@ -1,6 +1,7 @@
 """`treesmith evaluate`."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from treesmith.cli.inputs import LabelledRows, ReadingRecord, metric_data, open_new_file
 from treesmith.cli.messages import listed, tell
@@ -29,13 +30,15 @@ def run(options: Namespace) -> None:
 def _read(options: Namespace, schema: Schema, metric: MetricChoice, record: ReadingRecord) -> LabelledRows:
     if options.target is None and schema.target is None:
         raise ValueError("The model does not name its target; give --target COLUMN.")
+    if metric.acts_on_amounts:
+        schema = replace(schema, classes=None)  # they are the actions, and not the target's
     target = options.target or str(schema.target)
     weight = options.weight or record.weight
     with open_new_file(options, schema, record, target) as new:
         names = new.file.names_for(options.metric_columns)
         if not names and metric.name and not metric.named_columns:
             names = record.metric_columns or [str(name) for name, _ in schema.metric_columns if name]
-        names = [*names, *metric.named_columns.values()]
+        names = [*names, *metric.named_columns.values(), *metric.listed_columns]
         others = list(dict.fromkeys([target, *names, *([weight] if weight else [])]))
         positions = new.file.positions(others)
         columns = new.file.whole(positions + new.feature_positions(positions))

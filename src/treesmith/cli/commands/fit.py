@@ -12,7 +12,15 @@ from treesmith.cli.validation import PRUNING_FOLDS, KeyedSplit, cross_validate, 
 from treesmith.estimators.base import TreeEstimator
 
 MAX_PRINTED_NODES = 255
-_PASSED_ON = ("max_leaf_nodes", "min_samples_leaf", "ccp_alpha", "oblique_features", "search", "class_weight")
+_PASSED_ON = (
+    "max_leaf_nodes",
+    "min_samples_leaf",
+    "ccp_alpha",
+    "oblique_features",
+    "search",
+    "class_weight",
+    "budget",
+)
 
 
 def run(options: Namespace) -> None:
@@ -43,6 +51,9 @@ def _estimator(options: Namespace, data: TrainingFile) -> TreeEstimator:
     parameters = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
     if options.class_weight and not data.is_classifier:
         raise ValueError(f"--class-weight needs classes, but {data.target!r} is read as an amount.")
+    is_classifier = data.is_classifier or data.metric.acts_on_amounts
+    if options.budget is not None and not is_classifier:
+        raise ValueError(f"--budget needs classes or actions, but {data.target!r} is read as an amount.")
     if options.max_depth is not None:
         parameters["max_depth"] = None if options.max_depth == "none" else options.max_depth
     if options.trees is not None:
@@ -50,7 +61,7 @@ def _estimator(options: Namespace, data: TrainingFile) -> TreeEstimator:
     elif options.ccp_alpha == "cv" and data.rows.groups is not None:
         parameters["cv"] = KeyedSplit(PRUNING_FOLDS, bool(options.time))
     kind = "DecisionTree" if options.trees is None else "RandomForest"
-    return getattr(treesmith, f"Custom{kind}{'Classifier' if data.is_classifier else 'Regressor'}")(
+    return getattr(treesmith, f"Custom{kind}{'Classifier' if is_classifier else 'Regressor'}")(
         metric=data.metric.build(),
         monotonic_cst=data.trends or None,
         random_state=options.seed,

@@ -1,0 +1,45 @@
+"""Read which arm of an experiment each row was in."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from treesmith.data.values import plain_category, read_column, read_vector, with_levels
+from treesmith.metrics.columns import column_names, find_column, require_metric_data
+
+MAX_ARMS = 50
+
+
+def read_arms(metric: object, metric_data: Any, treatment: str | None) -> tuple[list[Any], np.ndarray]:
+    """The distinct labels of the column `treatment`, or of the only one; and each row's index among them."""
+    column = _treatment_column(metric, metric_data, treatment)
+    series = nw.from_native(column, pass_through=True, allow_series=True)
+    is_series = isinstance(series, nw.Series)
+    values = with_levels(
+        read_column(series, "treatment") if is_series else read_vector(np.asarray(column), "treatment")
+    )
+    if (missing := values.array < 0).any():
+        raise ValueError(f"The treatment is missing in row {missing.argmax()} ({missing.sum()} rows in all).")
+    used, codes = np.unique(values.array, return_inverse=True)  # a categorical type may list other levels
+    labels = [plain_category((values.levels or [])[code]) for code in used.tolist()]
+    if len(labels) > MAX_ARMS:
+        raise ValueError(
+            f"The treatment has {len(labels)} values, but {type(metric).__name__} compares at most "
+            f"{MAX_ARMS} arms."
+        )
+    return labels, codes
+
+
+def _treatment_column(metric: object, metric_data: Any, treatment: str | None) -> Any:
+    require_metric_data(metric, metric_data)
+    names = column_names(metric_data)
+    if treatment is not None and (names not in ([], [None], [""]) or np.ndim(metric_data) != 1):
+        return find_column(metric, metric_data, treatment)
+    if len(names) == 1:
+        return find_column(metric, metric_data, names[0])
+    if names or np.shape(metric_data)[1:] not in ((), (1,)):
+        raise ValueError(
+            f"metric_data has several columns; name the arms' as {type(metric).__name__}(treatment=...)."
+        )
+    return np.ravel(metric_data)
