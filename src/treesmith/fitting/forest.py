@@ -17,6 +17,7 @@ from treesmith.fitting.calibration import (
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.fitter import TreeFitter, new_fitter
 from treesmith.fitting.out_of_bag import BaggedTrees, out_of_bag, tree_votes
+from treesmith.fitting.probabilities import with_calibrated_probabilities
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import PAIRED, Fitted, MetricRecord
 from treesmith.metrics.resolved import ResolvedMetric
@@ -67,6 +68,8 @@ def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None =
             forests.append(BaggedTrees(trees, [seed.sample for seed in seeds], samples))
         if calibration:
             forests, fitter = calibrate_forests(fitter, forests, threads)
+        if fitter.surrogate is not None:
+            forests[0] = with_calibrated_probabilities(forests[0], fitter.settings, threads)
         if not keeps_budget(forests[0].trees, fitter.problem, threads.size):
             forests = priced_forests(fitter, forests, threads)
         judged = (

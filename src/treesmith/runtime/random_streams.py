@@ -12,6 +12,7 @@ class RandomStream(IntEnum):
     HONEST_HALVES = 1
     PILOT_FOREST = 2
     HELD_OUT_ROWS = 3
+    CALIBRATION_ROWS = 4
 
     def generator(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])

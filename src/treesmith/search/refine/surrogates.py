@@ -114,9 +114,16 @@ def _gini_total(sums: np.ndarray) -> float:
 
 
 def advantages(payoffs: np.ndarray) -> np.ndarray:
-    """What each decision earns over the worst on its row, leaving out those that are best on no row."""
+    """What each decision earns over the worst on its row, leaving out those that no group could prefer.
+
+    A hedge is best on no row, and yet may be best for a mixed group. So a decision is left out only if
+    another does as well on every row.
+    """
     if payoffs.shape[1] == 2:
         return payoffs - np.minimum(payoffs[:, :1], payoffs[:, 1:])
-    is_ever_best = np.bincount(payoffs.argmax(axis=1), minlength=payoffs.shape[1]) > 0
-    useful = payoffs[:, is_ever_best]
+    is_useful = np.ones(payoffs.shape[1], bool)
+    for never_best in np.flatnonzero(np.bincount(payoffs.argmax(axis=1), minlength=len(is_useful)) == 0):
+        is_useful[never_best] = False
+        is_useful[never_best] = not np.all(payoffs[:, is_useful] >= payoffs[:, [never_best]], axis=0).any()
+    useful = payoffs[:, is_useful]
     return useful - useful.min(axis=1, keepdims=True)
