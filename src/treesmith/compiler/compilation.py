@@ -226,21 +226,17 @@ class Compilation:
                 bounds[t] = 1e-13 * np.nan_to_num(abs(number(METRIC, data)), posinf=0)
         return deltas, bounds, sizes
 
-    def trial(self, method: str, groups: np.ndarray, n_left: np.ndarray) -> np.ndarray:
-        """A method's results on splits that the search may never meet, so an error only gives NaN."""
-        samples, formula = SampleSplits.of_groups(groups, n_left), self.formulas.get(method)
-        if formula is not None:
-            found = formula(self.add_up(samples), samples.splits)
-            return (
-                np.where(np.abs(found[:, :1]) <= found[:, 1:], 0.0, found[:, :1])
-                if formula.with_bound
-                else found
-            )
-        found = np.full((len(groups), self.widths.get(method, 1)), np.nan)
+    def trial_deltas(self, groups: np.ndarray, n_left: np.ndarray) -> np.ndarray:
+        """The deltas of splits that the search may never meet, so an error only gives NaN."""
+        samples = SampleSplits.of_groups(groups, n_left)
+        if formula := self.formulas.get(DELTA):
+            deltas, bounds = formula(self.add_up(samples), samples.splits).T
+            return np.where(np.abs(deltas) <= bounds, 0.0, deltas)
+        deltas = np.full(len(groups), np.nan)
         for t in samples.splits:
             with suppress(Exception):
-                found[t] = self._in_python(method, samples, samples.splits[t : t + 1])[0]
-        return found
+                deltas[t] = self.calls.number(DELTA, *samples.split(t, self.data))
+        return deltas
 
     def check_splits(
         self, method: str, splits: Sequence[Sequence[np.ndarray]], weights: np.ndarray | None

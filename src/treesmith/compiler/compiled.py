@@ -144,12 +144,12 @@ class CompiledMetric:
     def trial_deltas(self, groups: np.ndarray, n_left: np.ndarray) -> np.ndarray:
         """The delta of each line of row numbers, whose first so many go left. NaN where the metric raises."""
         with _checking():
-            return self._parts.trial(DELTA, groups, n_left)[:, 0]
+            return self._parts.trial_deltas(groups, n_left)
 
     def trial_predictions(self, groups: np.ndarray) -> np.ndarray:
         """`compute_prediction` for each line of row numbers. NaN where it raises."""
         with _checking():
-            return self._parts.trial(PREDICTION, groups, np.full(len(groups), groups.shape[1]))
+            return self.on_groups([PREDICTION], groups, np.ones(groups.shape))[0]
 
     def monotone_prediction(self, rows_data: np.ndarray, y: np.ndarray) -> float:
         """What `monotonic_cst` orders."""
