@@ -7,7 +7,17 @@ from importlib.metadata import version
 
 from benchmarks import chart
 
-SECTIONS = ["shapes", "scale", "features", "startup", "earnings", "uplift", "oblique", "cluster"]
+SECTIONS = [
+    "shapes",
+    "scale",
+    "features",
+    "startup",
+    "earnings",
+    "uplift",
+    "leaf_sizes",
+    "oblique",
+    "cluster",
+]
 PACKAGES = ["numpy", "numba", "scikit-learn", "obliquetree", "ydf", "lightgbm", "empulse", "causalml"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

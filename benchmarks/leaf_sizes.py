@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.datasets import load_diabetes
 from sklearn.metrics import r2_score
 
-from benchmarks.common import print_table, read_task
+from benchmarks.common import print_table, read_data, read_task
 from treesmith import CustomDecisionTreeRegressor, CustomRandomForestRegressor, MetricNotCompiledWarning
 from treesmith.metrics import MeanSquaredError, MetricBase
 
 N_TREES = 30
 MAX_HELD_OUT = 5000
-MIN_HELD_OUT = 1000  # a small table is split again and again, until so many rows have been held out
+N_SMALL_SPLITS = 10  # results on under 1,000 rows vary with the rows, so they are pooled over so many splits
 
 
 class Quantiles(MeanSquaredError):
@@ -52,6 +52,9 @@ def task(name):
     if name == "simulated":  # a weak signal, under skewed noise whose size varies
         X = random.normal(size=(40_000, 8))
         return X, np.sin(X[:, 0]) / 2 + (1 + (X[:, 1] > 0)) * (random.gamma(4, 0.5, len(X)) - 2)
+    if name == "flights":
+        table = read_data(name)
+        return table[["month", "hour", "carrier", "origin", "distance", "dep_delay"]], table.arr_delay
     X, y, _ = read_task(name)
     return X, y == y.max() if y.nunique() == 2 else y
 
@@ -59,8 +62,8 @@ def task(name):
 def held_out(model, X, y, n_rows):
     """The held-out y, and what a model of `n_rows` other rows predicts for it."""
     y, truths, predictions = np.asarray(y, float), [], []
-    while sum(map(len, truths)) < MIN_HELD_OUT:
-        order = np.random.default_rng(len(truths)).permutation(len(y))
+    for seed in range(N_SMALL_SPLITS if n_rows < 1000 else 1):
+        order = np.random.default_rng(seed).permutation(len(y))
         train, test = order[:n_rows], order[n_rows:][:MAX_HELD_OUT]
         predictions.append(model.fit(X.take(train, axis=0), y[train]).predict(X.take(test, axis=0)))
         truths.append(y[test])
@@ -108,6 +111,7 @@ def main():
         "diabetes": [330],
         "california_housing": [500, 15_000],
         "diamonds": [500, 5000, 40_000],
+        "flights": [500, 20_000],
         "simulated": [500, 30_000],
     }
     print_table([coverage(name, n_rows) for name in sizes for n_rows in sizes[name]])

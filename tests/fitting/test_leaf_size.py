@@ -64,6 +64,7 @@ ERRATIC = {
     "one-sided gap": Sides(lambda a, b: a.mean() - b.mean()),
     "welch": Sides(lambda a, b: gap(a, b) / np.sqrt(a.var(ddof=1) / len(a) + b.var(ddof=1) / len(b))),
     "ks": Sides(distance),
+    "sharpe of five rows or more": Value(lambda y: abs(y.mean()) / y.std() if len(y) > 4 else 0.0, True),
 }
 STEADY = {
     "built in": MeanSquaredError,
@@ -128,7 +129,7 @@ def test_impurities_and_averages_keep_leaves_of_one_row(name, shape):
 )
 def test_classifiers_follow_the_same_rule(estimator, metric, size):
     X, y = signal(400)
-    assert estimator(max_depth=1, metric=metric).fit(X, y > 1).min_samples_leaf_ == size
+    assert estimator(max_depth=1, metric=metric, random_state=0).fit(X, y > 1).min_samples_leaf_ == size
 
 
 @pytest.mark.parametrize("min_per_arm", [1, 25])
@@ -187,8 +188,16 @@ def test_edits_use_the_size_of_the_whole_table(tmp_path):
     assert leaf_sizes(stump.grow(X, y, levels=2, min_samples_leaf=1)).min() < 10
 
 
+def test_a_forest_takes_smaller_leaves_where_they_do_better_out_of_bag():
+    X, noisy = signal(900)
+    forest = CustomRandomForestRegressor(2, metric=ERRATIC["welch"], random_state=0)
+    assert (
+        forest.fit(X, np.sin(X.a / 20) * X.b).min_samples_leaf_ < 30 <= forest.fit(X, noisy).min_samples_leaf_
+    )
+
+
 def test_a_forests_trees_keep_its_size():
-    forest = CustomRandomForestRegressor(2, metric=ERRATIC["gap"]).fit(*signal(400))
+    forest = CustomRandomForestRegressor(2, metric=ERRATIC["gap"], bootstrap=False).fit(*signal(400))
     assert {(tree.min_samples_leaf, tree.min_samples_leaf_) for tree in forest.estimators_} == {(20, 20)}
 
 

@@ -34,7 +34,7 @@ def test_every_split_is_the_best_on_the_python_function(case):
             [rng.normal(size=n_rows), rng.integers(0, 4, n_rows), rng.integers(0, 20, n_rows)]
         )
         X[rng.random(n_rows) < 0.2, 2] = np.nan
-        model = estimator(2, case.metric, search="greedy").fit(X, y, data)
+        model = estimator(2, case.metric, search="greedy", min_samples_leaf=1).fit(X, y, data)
         tree, paths = model.tree_, model.decision_path(X).toarray() == 1
         assert model.metric_compiled_ == case.compiles
         for node in [0, 1, 2][: tree.n_nodes]:

@@ -57,7 +57,7 @@ def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None =
     progress = Progress("Growing a forest", config.verbose)
     with ThreadPool(thread_count(config.n_jobs)) as threads, progress:
         fitter = new_fitter(bagging.problem, config, threads, _n_drawn(bagging))
-        if config.min_samples_leaf == "auto" and bagging.problem.is_payoff:
+        if config.min_samples_leaf == "auto" and _has_pilots(fitter):
             fitter = fitter.with_settings(
                 min_leaf_rows=_best_leaf_rows(fitter, bagging, seeds[0].tree, threads)
             )
@@ -122,9 +122,16 @@ def _n_drawn(bagging: Bagging) -> int:
     return min(n_rows, bagging.bootstrap.n_draws) if bagging.bootstrap else n_rows
 
 
+def _has_pilots(fitter: TreeFitter) -> bool:
+    """Whether the usual leaf size guards against noise, so that the error in y shows its worth."""
+    if fitter.problem.metric.has_prediction:
+        return fitter.surrogate is not None
+    return fitter.settings.min_leaf_rows > 1
+
+
 def _best_leaf_rows(fitter: TreeFitter, bagging: Bagging, seed: int, threads: ThreadPool) -> int:
     """Move away from the usual leaf size while small pilot forests do clearly better out of bag."""
-    if fitter.surrogate is None or bagging.bootstrap is None:
+    if bagging.bootstrap is None:
         return fitter.settings.min_leaf_rows
     n_rows = _n_drawn(bagging)
     usual = best = fitter.settings.min_leaf_rows
@@ -145,16 +152,13 @@ def _best_leaf_rows(fitter: TreeFitter, bagging: Bagging, seed: int, threads: Th
 
 
 def _pilot_errors(fitter: TreeFitter, seeds: list[int], bagging: Bagging, threads: ThreadPool) -> np.ndarray:
-    """An estimate of each row's Brier score in a forest of very many such trees.
+    """An estimate of each row's Brier score, or squared error, in a forest of very many such trees.
 
     Multiplying the errors of *different* trees leaves out the noise of single trees, which averaging removes.
     """
-    problem, surrogate = fitter.problem, fitter.surrogate
-    assert surrogate is not None
+    problem, grower = fitter.problem, fitter.surrogate or fitter.grower
     trees = threads.map(
-        lambda seed, _: surrogate.grow(
-            TreeJob(fitter.settings, bagging.weights(seed), seed, threads.alone())
-        ),
+        lambda seed, _: grower.grow(TreeJob(fitter.settings, bagging.weights(seed), seed, threads.alone())),
         seeds,
     )
     sums = np.zeros((len(problem.X), trees[0].shares.shape[1]))
@@ -163,7 +167,10 @@ def _pilot_errors(fitter: TreeFitter, seeds: list[int], bagging: Bagging, thread
     for rows, misses, vote in tree_votes(
         trees, tables, map(bagging.out_of_bag, seeds), problem.X, threads.size
     ):
-        misses[np.arange(len(rows)), problem.y[rows]] -= 1
+        if problem.n_classes:
+            misses[np.arange(len(rows)), problem.y[rows]] -= 1
+        else:
+            misses -= problem.y[rows, np.newaxis]
         misses *= vote
         sums[rows] += misses
         squares[rows] += np.einsum("ij,ij->i", misses, misses)

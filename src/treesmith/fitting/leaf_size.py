@@ -17,7 +17,6 @@ N_TRIAL_ROWS = 256
 SMALL_SIDES = (1, 2, 4, 8)
 N_SPLITS = 256  # the fewest random splits that are tried for each size of side
 MAX_SMALL_SIDE_LEAD = 2.0  # how many times the gain of an even split of noise a small side may gain
-MAX_ALIKE_PAIR_LEAD = 8.0  # likewise for two rows that are alike, whose lead is 2 for a variance
 MAX_SORTED_COLUMNS = 8
 
 GROUP_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
@@ -31,6 +30,7 @@ MAX_FIRST_BIAS = (
 )
 MAX_BIAS = 0.09  # otherwise, leaves must come this close to groups of four times their size
 MIN_BIAS_FALL = 0.9  # or stop gaining, as a maximum does, or a quantile of whole numbers
+MIN_ROWS_FOR_BIAS = 12  # ddof=1 passes the trial with fewer, but corrects too little for a bootstrap's copies
 
 
 def auto_leaf_rows(problem: Problem, compiled: CompiledMetric, is_forest: bool, n_rows: int) -> int:
@@ -49,7 +49,7 @@ def auto_leaf_rows(problem: Problem, compiled: CompiledMetric, is_forest: bool, 
     factor = 1 if is_forest else 2  # a single tree has no others to average its noise away
     size = min(factor * math.sqrt(n), n / 10) if is_erratic else 1
     if needed > 1:  # a search also gathers rows that are alike by chance, and finds more in a larger table
-        size = max(size, min(factor * (1.5 * needed + 3 * n**0.25), n / 5))
+        size = max(size, min(factor * (1.5 * max(needed, MIN_ROWS_FOR_BIAS) + 3 * n**0.25), n / 5))
     return max(int(size / per_row), 1)
 
 
@@ -95,11 +95,15 @@ def _favours_small_sides(compiled: CompiledMetric) -> bool:
     usual = np.abs(random_deltas(len(rows) // 2)).mean()
     if any(random_deltas(side).clip(0).mean() > MAX_SMALL_SIDE_LEAD * usual for side in SMALL_SIDES):
         return True
-    # Two rows are seldom alike by chance, but a search finds those that are, and a ratio may divide by
-    # their spread.
+    # A few rows are seldom alike by chance, but a search finds those that are, and a ratio may divide by
+    # their spread. To a variance, k such rows gain only about k times the usual.
     columns = np.asarray(compiled.data[rows]).reshape(len(rows), -1).T[:MAX_SORTED_COLUMNS]
-    pairs = (_rotations(rows[column.argsort(kind="stable")], 2, len(rows)) for column in columns)
-    return any(deltas(groups, 2).clip(0).mean() > MAX_ALIKE_PAIR_LEAD * usual for groups in pairs)
+    return any(
+        deltas(_rotations(rows[order], side, len(rows)), side).clip(0).mean()
+        > MAX_SMALL_SIDE_LEAD * (side + 2) * usual
+        for order in columns.argsort(axis=1, kind="stable")
+        for side in SMALL_SIDES[1:]
+    )
 
 
 def _trial_rows(n_rows: int) -> np.ndarray:
