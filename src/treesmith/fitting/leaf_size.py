@@ -25,9 +25,7 @@ N_BELL_ROWS = 2048
 MAX_WHOLE_ROWS = 20_000
 # A prediction's bias is measured in standard deviations of one row's effect on it.
 MAX_BIAS_OF_A_MEAN = 0.05  # what is left when the rows of the trial are only a sample
-MAX_FIRST_BIAS = (
-    0.25  # of single rows: up to this, it is an average of some kind, which needs no larger leaves
-)
+MAX_FIRST_BIAS = 0.25  # on the fewest rows: up to this it is some kind of average, and needs no more
 MAX_BIAS = 0.09  # otherwise, leaves must come this close to groups of four times their size
 MIN_BIAS_FALL = 0.9  # or stop gaining, as a maximum does, or a quantile of whole numbers
 MIN_ROWS_FOR_BIAS = 12  # ddof=1 passes the trial with fewer, but corrects too little for a bootstrap's copies
@@ -36,7 +34,7 @@ MIN_ROWS_FOR_BIAS = 12  # ddof=1 passes the trial with fewer, but corrects too l
 def auto_leaf_rows(problem: Problem, compiled: CompiledMetric, is_forest: bool, n_rows: int) -> int:
     """The fewest rows in a leaf, for trees that are grown on `n_rows` rows like those of the problem."""
     if is_forest and problem.is_payoff:
-        return payoff_leaf_rows(n_rows)
+        return _payoff_leaf_rows(n_rows)
     if problem.metric.is_default or problem.metric.is_payoff or len(problem.X) < MIN_ROWS:
         return 1
     is_erratic = not _is_impurity(compiled) and _favours_small_sides(compiled)
@@ -53,7 +51,7 @@ def auto_leaf_rows(problem: Problem, compiled: CompiledMetric, is_forest: bool, 
     return max(int(size / per_row), 1)
 
 
-def payoff_leaf_rows(n_rows: int) -> int:
+def _payoff_leaf_rows(n_rows: int) -> int:
     """For a forest with a payoff, whose fully grown trees would bet on single rows."""
     return max(int(min(0.3 * n_rows**0.5, n_rows / 50)), 1)
 
@@ -148,10 +146,10 @@ def _rows_for_prediction(compiled: CompiledMetric, y: np.ndarray) -> int:
     fewest = next((size for size in GROUP_SIZES if len(predictions(size)) >= N_GROUPS / 4), 0)
     if not fewest:
         return 1
-    [whole], first = compiled.trial_predictions(bell[np.newaxis]), predictions(fewest)
+    [whole], first = compiled.trial_predictions(bell[np.newaxis]), predictions(fewest, 4 * N_GROUPS)
     unit = np.max([predictions(size).std(axis=0) * size**0.5 for size in (fewest, 16 * fewest)], axis=0)
     unit += 1e-9 * np.abs(whole) + np.finfo(float).tiny  # for a number that is the same in every group
-    chance = 2.5 * first.std(axis=0) / len(first) ** 0.5
+    chance = 4 * first.std(axis=0) / len(first) ** 0.5  # four standard errors
     if not (np.abs(first.mean(axis=0) - whole) > np.maximum(chance, MAX_FIRST_BIAS * unit / fewest)).any():
         return 1
     least, last_bias = fewest + 1.0, math.inf
@@ -164,9 +162,9 @@ def _rows_for_prediction(compiled: CompiledMetric, y: np.ndarray) -> int:
     return size
 
 
-def _group_predictions(compiled: CompiledMetric, rows: np.ndarray, size: int) -> np.ndarray:
+def _group_predictions(compiled: CompiledMetric, rows: np.ndarray, size: int, count: int = N_GROUPS) -> np.ndarray:
     """What random groups of the rows predict, where they can. Together they hold the rows evenly."""
-    places = ((np.arange(N_GROUPS * size) + 0.5) * len(rows) / (N_GROUPS * size)).astype(int)
+    places = ((np.arange(count * size) + 0.5) * len(rows) / (count * size)).astype(int)
     found = compiled.trial_predictions(np.random.default_rng(0).permutation(rows[places]).reshape(-1, size))
     return found[np.isfinite(found).all(axis=1)]
 
