@@ -162,7 +162,9 @@ def _rows_for_prediction(compiled: CompiledMetric, y: np.ndarray) -> int:
     return size
 
 
-def _group_predictions(compiled: CompiledMetric, rows: np.ndarray, size: int, count: int = N_GROUPS) -> np.ndarray:
+def _group_predictions(
+    compiled: CompiledMetric, rows: np.ndarray, size: int, count: int = N_GROUPS
+) -> np.ndarray:
     """What random groups of the rows predict, where they can. Together they hold the rows evenly."""
     places = ((np.arange(count * size) + 0.5) * len(rows) / (count * size)).astype(int)
     found = compiled.trial_predictions(np.random.default_rng(0).permutation(rows[places]).reshape(-1, size))
