@@ -4,6 +4,7 @@ Savings are 1 - cost / the cost of the cheaper constant answer, averaged over fi
 """
 
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,24 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.common import print_table, read_data, read_task
 from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier
-from treesmith.metrics import Capture, Cost, FBeta, Profit
+from treesmith.metrics import Capture, Cost, FBeta, MetricBase, Profit
 
 COST_SETS = ("credit_gmsc", "churn_tv", "bank_marketing")
 OUTCOMES = ("fp", "fn", "tp", "tn")
 COST = Cost(*OUTCOMES)
 DEPTH, BUDGET, FEE = 4, 0.05, 0.05
+
+
+class OwnProfit(MetricBase):
+    """The same costs as a user would write them: a group is flagged if that saves more than it wastes."""
+
+    greater_is_better = True
+
+    def compute_metric(self, saved):
+        return max(saved.sum(), 0)
+
+    def compute_prediction(self, saved):
+        return np.array([0, saved.mean()])
 
 
 class Rows:
@@ -33,12 +46,14 @@ class Rows:
     def take(self, rows):
         return Rows(self.table.iloc[rows], self.numbers[rows], self.y[rows], self.costs.iloc[rows])
 
+    def paid(self):
+        """What each row costs if it is flagged, and if it is not."""
+        return np.where(self.y, self.costs.tp, self.costs.fp), np.where(self.y, self.costs.fn, self.costs.tn)
+
     def savings(self, answers):
-        yes, no = (
-            np.where(self.y, self.costs.tp, self.costs.fp),
-            np.where(self.y, self.costs.fn, self.costs.tn),
-        )
-        return 1 - np.where(answers, yes, no).sum() / min(yes.sum(), no.sum())
+        """By row, scaled so that their mean is the savings."""
+        yes, no = self.paid()
+        return 1 - np.where(answers, yes, no) / min(yes.mean(), no.mean())
 
     def least_expected_cost(self, model):
         risk, costs = model.predict_proba(self.numbers)[:, 1], self.costs
@@ -65,46 +80,74 @@ def fit_ours(model, rows):
     return model.fit(rows.X, rows.y, rows.costs)
 
 
+def fit_own(model, rows):
+    yes, no = rows.paid()
+    return model.fit(rows.X, rows.y, metric_data=no - yes)
+
+
+def from_features(model, rows):
+    return model.predict(rows.X)
+
+
 def fit_plain(model, rows):
     return model.fit(rows.numbers, rows.y)
 
 
 def compare(contenders, folds):
-    """Each contender is a model, how to fit it and how it answers. Prints savings, then median seconds."""
-    savings, seconds = [], []
+    """Each contender is a model, how to fit it and how it answers.
+
+    Prints savings; the standard error, over rows, of their difference from the first's; and median seconds.
+    """
+    savings, errors, seconds, first = [], [], [], {}
     for label, (model, fit, answer) in contenders.items():
-        results = {}
+        savings.append({"savings": label})
+        errors.append({"standard error of the difference": label})
+        seconds.append({"seconds to fit": label})
         for name, pairs in folds.items():
-            results[name] = []
+            by_row, times = [], []
             for train, test in pairs:
                 start = time.perf_counter()
                 fit(model, train)
-                elapsed = time.perf_counter() - start
-                results[name].append((test.savings(answer(model, test)), elapsed))
-        means = {name: np.mean(it, axis=0)[0] for name, it in results.items()}
-        savings.append(
-            {"savings": label, **means, "mean of the first three": np.mean([means[it] for it in COST_SETS])}
-        )
-        seconds.append(
-            {"seconds to fit": label, **{name: np.median(it, axis=0)[1] for name, it in results.items()}}
-        )
-    print_table(savings)
-    print_table(seconds)
+                times.append(time.perf_counter() - start)
+                by_row.append(test.savings(answer(model, test)))
+            differences = np.concatenate(by_row) - np.concatenate(first.setdefault(name, by_row))
+            savings[-1][name] = np.mean([it.mean() for it in by_row])
+            errors[-1][name] = differences.std() / len(differences) ** 0.5
+            seconds[-1][name] = np.median(times)
+        savings[-1]["mean of the first three"] = np.mean([savings[-1][it] for it in COST_SETS])
+    for table in (savings, errors[1:], seconds):
+        print_table(table)
 
 
 def cost_trees(folds):
-    def ours(model, rows):
-        return model.predict(rows.X)
-
     def theirs(model, rows):
         return model.predict(rows.numbers)
 
     print(f"Trees of depth {DEPTH}, answering from X alone\n")
     contenders = {
-        "treesmith": (CustomDecisionTreeClassifier(DEPTH, COST), fit_ours, ours),
-        "treesmith, greedy": (CustomDecisionTreeClassifier(DEPTH, COST, search="greedy"), fit_ours, ours),
+        "treesmith": (CustomDecisionTreeClassifier(DEPTH, COST), fit_ours, from_features),
+        "treesmith, your own profit": (
+            CustomDecisionTreeClassifier(DEPTH, OwnProfit),
+            fit_own,
+            from_features,
+        ),
+        "treesmith, greedy": (
+            CustomDecisionTreeClassifier(DEPTH, COST, search="greedy"),
+            fit_ours,
+            from_features,
+        ),
         "empulse": (CSTreeClassifier(max_depth=DEPTH, random_state=0), fit_empulse, theirs),
         "scikit-learn": (DecisionTreeClassifier(max_depth=DEPTH, random_state=0), fit_plain, theirs),
+    }
+    compare(contenders, folds)
+
+
+def forests_from_features(folds):
+    print("Forests, answering from X alone\n")
+    forest = partial(CustomRandomForestClassifier, random_state=0)
+    contenders = {
+        "treesmith": (forest(metric=COST), fit_ours, from_features),
+        "treesmith, your own profit": (forest(metric=OwnProfit), fit_own, from_features),
     }
     compare(contenders, folds)
 
@@ -187,6 +230,7 @@ def main():
     cost_trees(folds)
     flagging(folds)
     trading()
+    forests_from_features({name: folds[name] for name in COST_SETS})
     cost_forests({name: folds[name] for name in COST_SETS})
 
 
