@@ -122,3 +122,20 @@ def test_spare_budget_is_not_spent_on_leaves_without_positives(seed):
     y = (signal > random.uniform(0, 2.5)).astype(int)
     model = Tree(seed % 4 + 2, Capture(0.4), random_state=0).fit(X, y)
     assert model.predict_proba(X)[model.predict(X) == 1, 1].min() > 0
+
+
+def test_rare_and_doubtful_positives_get_leaves_too_large_for_chance_to_flag():
+    rng, scores = np.random.default_rng(0), []
+    for _ in range(8):
+        X = rng.normal(size=(7000, 20))
+        y = rng.random(7000) < 1 / (1 + np.exp(3.2 - 0.7 * X[:, 0]))
+        models = (Tree(4, FBeta, min_samples_leaf=size) for size in ("auto", 1))
+        scores.append([model.fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) for model in models])
+    auto, single_rows = np.mean(scores, axis=0)
+    assert auto > single_rows + 0.01
+
+
+def test_a_few_sure_positives_still_get_a_leaf_of_their_own():
+    X = np.arange(2000.0)[:, np.newaxis]
+    model = Tree(2, FBeta).fit(X, X[:, 0] < 3)
+    assert model.score(X, X[:, 0] < 3) == 1

@@ -32,6 +32,8 @@ from treesmith.tree.tree import Tree
 
 MAX_ROUNDS = 6
 MULTIPLIER_TOLERANCE = 0.03  # relative
+POSITIVES_AT_BAR = 10
+MAX_LEAF_SHARE = 0.05  # of the rows
 ANCESTORS_SHARE = 1e-6  # of a forest leaf's rate; enough to order the leaves that tie
 
 
@@ -41,6 +43,26 @@ class Calibrated(NamedTuple):
     score: float  # on the training rows
     tree: Tree
     fitter: TreeFitter  # at the tree's multiplier
+
+
+def with_leaves_for_bar(fitter: TreeFitter, config: FitConfig, seed: int, threads: ThreadPool) -> TreeFitter:
+    """Size the leaves of a flag metric that sets its own bar, unless the user has.
+
+    Where the bar is low, a small leaf clears it by one or two chance positives. So a leaf that is just at the
+    bar must hold several; but fewer, the surer the flags are. A greedy tree shows both.
+    """
+    problem, calibration = fitter.problem, fitter.problem.metric.calibration
+    if config.min_samples_leaf != "auto" or not calibration or calibration.budget < 1:
+        return fitter
+    _, tree, found = next(_rounds(replace(fitter, refines=False), seed, threads))
+    values, [bar] = problem.data[:, calibration.positive], found.problem.calibration.multipliers
+    flags = problem.answers(Predictor([tree]), threads.size) == calibration.positive
+    if not (bar > 0 and (flags & (values > 0)).any()):
+        return fitter
+    per_row = 1.0 if problem.counts is None else problem.counts.mean()
+    wrong = np.average(values <= 0, weights=flags * (1.0 if problem.weights is None else problem.weights))
+    size = POSITIVES_AT_BAR * wrong * values[values > 0].mean() / bar / per_row
+    return fitter.with_settings(min_leaf_rows=max(int(min(size, MAX_LEAF_SHARE * len(values))), 1))
 
 
 def calibrated_tree(fitter: TreeFitter, seed: int, threads: ThreadPool) -> Calibrated:

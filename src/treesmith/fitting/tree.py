@@ -15,6 +15,7 @@ from treesmith.fitting.calibration import (
     warn_unless_any_flag,
     warn_unless_spent,
     with_budget,
+    with_leaves_for_bar,
 )
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.fitter import TreeFitter, new_fitter
@@ -34,6 +35,7 @@ def fit_tree(problem: Problem, config: FitConfig, groups: Any = None) -> Fitted:
     with ThreadPool(thread_count(config.n_jobs)) as threads, progress:
         fitter = new_fitter(problem.present(), config, threads)
         [seed] = config.draw_seeds(1)
+        fitter = with_leaves_for_bar(fitter, config, seed, threads)
         if folds is not None:
             tree, fitter = cross_validated_tree(fitter, folds, seed, threads)
         elif problem.metric.calibration:
@@ -66,6 +68,7 @@ def pruning_path(problem: Problem, config: FitConfig) -> tuple[np.ndarray, np.nd
     with ThreadPool(thread_count(config.n_jobs)) as threads:
         fitter = new_fitter(problem.present(), config, threads)
         [seed] = config.draw_seeds(1)
+        fitter = with_leaves_for_bar(fitter, config, seed, threads)
         if problem.metric.calibration:
             return calibrated_path(fitter, seed, threads)
         tree = fitter.fit(fitter.problem.weights, seed, threads)

@@ -61,7 +61,7 @@ def test_refined_trees_cost_less_on_new_rows():
 def test_a_users_profit_class_is_refined_as_the_ready_one_is(seed):
     X, y, stakes = loans(3000, seed)
     refined, greedy = (
-        Tree(4, OwnProfit, search=search).fit(X, y, gains(y, stakes)) for search in ("refine", "auto")
+        Tree(4, OwnProfit, search=search).fit(X, y, gains(y, stakes)) for search in ("auto", "greedy")
     )
     assert np.array_equal(refined.predict(X), Tree(4, LOAN_COST).fit(X, y, stakes).predict(X))
     assert cost_of(refined.predict(X), y, stakes) < cost_of(greedy.predict(X), y, stakes)
