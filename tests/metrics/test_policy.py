@@ -52,6 +52,13 @@ def test_each_segment_gets_the_arm_that_earns_most(model):
     assert true_value(model.predict(MANY), MANY) > BEST - 0.08  # the best single arm is 0.9 behind
 
 
+def test_a_default_forest_copes_with_a_noisy_outcome():
+    features, outcome, given = experiment(10_000)
+    noisy = outcome + np.random.default_rng(1).normal(0, 10, len(outcome))
+    model = Forest(30, metric=POLICY, random_state=0).fit(features, noisy, given)
+    assert true_value(model.predict(MANY), MANY) > BEST - 0.3
+
+
 def test_a_yes_or_no_outcome_is_a_rate():
     model = Tree(2, Policy("arm", control="none")).fit(X, y > 11, sent)
     assert model.score(X, y > 11, sent) == model.score(X, (y > 11).astype(float), sent) > np.mean(y > 11)

@@ -16,7 +16,7 @@ from treesmith.search.greedy import Grower
 from treesmith.search.node_statistics import refit
 from treesmith.search.refine.payoffs import TableGradients, node_sums
 from treesmith.search.refine.refiner import grow_refined
-from treesmith.search.refine.surrogates import BlendedGini
+from treesmith.search.refine.surrogates import BlendedGini, PayoffVariance
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.settings import GrowthSettings, TreeJob
 from treesmith.tree.monotone import clipped_with_metric
@@ -157,7 +157,8 @@ def new_fitter(
     derived = problem.objective.payoffs
     fitter = replace(fitter, averages_payoffs=derived is not None and not derived.is_prediction)
     if not fitter.refines and not settings.min_gain:
-        blend, data = resolve_metric(BlendedGini).prepare(problem.y, problem.schema.classes, table, None)
+        criterion = PayoffVariance if problem.metric.y_is_amount else BlendedGini
+        blend, data = resolve_metric(criterion).prepare(problem.y, problem.schema.classes, table, None)
         return replace(fitter, surrogate=fitter.for_problem(replace(problem, metric=blend, data=data)).grower)
     return fitter
 

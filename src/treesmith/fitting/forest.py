@@ -68,7 +68,7 @@ def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None =
             forests.append(BaggedTrees(trees, [seed.sample for seed in seeds], samples))
         if calibration:
             forests, fitter = calibrate_forests(fitter, forests, threads)
-        if fitter.surrogate is not None:
+        if fitter.surrogate is not None and not problem.metric.y_is_amount:
             forests[0] = with_calibrated_probabilities(forests[0], fitter.settings, threads)
         if not keeps_budget(forests[0].trees, fitter.problem, threads.size):
             forests = priced_forests(fitter, forests, threads)
@@ -163,11 +163,14 @@ def _pilot_errors(fitter: TreeFitter, seeds: list[int], bagging: Bagging, thread
     )
     sums = np.zeros((len(problem.X), trees[0].shares.shape[1]))
     squares, votes, squared_votes = np.zeros((3, len(problem.X)))
-    tables = (tree.shares for tree in trees)
+    has_means = grower.compiled.metric.has_prediction  # a surrogate's scores are the means of its data
+    tables = (tree.scores if has_means else tree.shares for tree in trees)
     for rows, misses, vote in tree_votes(
         trees, tables, map(bagging.out_of_bag, seeds), problem.X, threads.size
     ):
-        if problem.n_classes:
+        if has_means:
+            misses -= grower.compiled.data[rows]
+        elif problem.n_classes:
             misses[np.arange(len(rows)), problem.y[rows]] -= 1
         else:
             misses -= problem.y[rows, np.newaxis]

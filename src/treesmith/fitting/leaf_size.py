@@ -33,6 +33,8 @@ MIN_ROWS_FOR_BIAS = 12  # ddof=1 passes the trial with fewer, but corrects too l
 
 def auto_leaf_rows(problem: Problem, compiled: CompiledMetric, is_forest: bool, n_rows: int) -> int:
     """The fewest rows in a leaf, for trees that are grown on `n_rows` rows like those of the problem."""
+    if problem.metric.y_is_amount:  # its payoffs are estimates of effects, which are mostly noise on one row
+        return max(int(min(3 * n_rows**0.5, n_rows / 20)), 1)
     if is_forest and problem.is_payoff:
         return _payoff_leaf_rows(n_rows)
     if problem.metric.is_default or problem.metric.is_payoff or len(problem.X) < MIN_ROWS:

@@ -59,6 +59,27 @@ class BlendedGini(MetricBase):
         return _gini_total(counts) + _gini_total(metric_data[:, 1:].sum(axis=0))
 
 
+class PayoffVariance(MetricBase):
+    """The squared error of a group's mean payoffs. It grows a forest where y has no classes to estimate.
+
+    Each row's payoffs are centred, as what all the answers earn alike decides nothing.
+    """
+
+    greater_is_better = False
+    is_total = False
+
+    def prepare(self, y: np.ndarray, metric_data: np.ndarray) -> np.ndarray:
+        return metric_data - metric_data.mean(axis=1, keepdims=True)
+
+    @staticmethod
+    def compute_metric(metric_data: np.ndarray) -> float:
+        return metric_data.var(axis=0).sum()
+
+    @staticmethod
+    def compute_prediction(metric_data: np.ndarray) -> np.ndarray:
+        return metric_data.mean(axis=0)
+
+
 class Preference(MetricBase):
     """`metric_data` is what a row earns in one subtree over the other. Either may take either side."""
 
