@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.data.targets import folded_label
+from treesmith.data.schema import Schema
+from treesmith.data.targets import find_labels, folded_label
 
 
 def read_actions(names: Any, source: str) -> list[Any]:
@@ -29,3 +30,25 @@ def order_by_name(names: Sequence[Any], labels: Sequence[Any]) -> list[int] | No
         if len(set(wanted)) == len(wanted) and all(given.count(label) == 1 for label in wanted):
             return [given.index(label) for label in wanted]
     return None
+
+
+def class_of_answers(schema: Schema) -> np.ndarray:
+    """Each answer's index among the classes, or -1 for an action that is no class."""
+    assert schema.classes is not None
+    if schema.actions is None:
+        return np.arange(len(schema.classes))
+    return find_labels(schema.actions, schema.classes)
+
+
+def implied_shares(schema: Schema, answer: int) -> list[float]:
+    """The probabilities of a leaf that states only its answer: 1 for a class, and even for another action."""
+    assert schema.classes is not None
+    own, n_classes = (
+        answer if schema.actions is None else class_of_answers(schema)[answer],
+        len(schema.classes),
+    )
+    return [1 / n_classes] * n_classes if own < 0 else one_hot(own, n_classes)
+
+
+def one_hot(position: int, length: int) -> list[float]:
+    return [float(k == position) for k in range(length)]

@@ -1,20 +1,63 @@
 """The predictions that a user set, which data must not change."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from treesmith.data.actions import class_of_answers, read_actions
 from treesmith.data.schema import Schema
+from treesmith.data.targets import find_labels, folded_label
+from treesmith.tree.model import Model
 from treesmith.tree.shape import parents
 from treesmith.tree.tree import Tree
 
 
 def class_index(schema: Schema, label: Any) -> int:
-    assert schema.classes is not None
-    found = np.flatnonzero(schema.classes == label) if np.ndim(label) == 0 else np.empty(0)
+    return _index(schema.classes, label, "classes")
+
+
+def answer_index(schema: Schema, label: Any) -> int:
+    return _index(schema.answers, label, "classes" if schema.actions is None else "actions")
+
+
+def _index(labels: np.ndarray | None, label: Any, noun: str) -> int:
+    assert labels is not None
+    found = np.flatnonzero(labels == label) if np.ndim(label) == 0 else np.empty(0)
     if not len(found):
-        raise ValueError(f"{label!r} is not one of the classes, which are {schema.classes.tolist()[:20]}.")
+        raise ValueError(f"{label!r} is not one of the {noun}, which are {labels.tolist()[:20]}.")
     return int(found[0])
+
+
+def with_actions_added(model: Model, actions: Sequence[Any]) -> Model:
+    """The model with those of the actions that it lacks as its last answers."""
+    assert model.schema.answers is not None
+    known = model.schema.answers.tolist()
+    if not (new := [action for action in actions if action not in known]):
+        return model
+    spellings = dict(zip(map(folded_label, known), known, strict=True))
+    for action in new:
+        if (twin := spellings.get(folded_label(action))) is not None:
+            raise ValueError(f"{action!r} is another spelling of {twin!r}, and so cannot be a new action.")
+    schema = model.schema.with_answers(read_actions([*known, *new], "The list of answers"))
+    return replace(model, schema=schema, trees=(reindexed(model, schema),))
+
+
+def reindexed(model: Model, schema: Schema) -> Tree:
+    """The model's tree with a score for each of this schema's answers, and the same decisions.
+
+    A new answer gets a score that does not win. A node whose answer is gone has no scores.
+    """
+    tree, old, new = model.trees[0], model.schema.answers, schema.answers
+    if old is None or new is None or old.tolist() == new.tolist():
+        return tree
+    sources, decision = find_labels(new, old), find_labels(old, new)[tree.decision]
+    lowest = np.minimum(tree.scores.min(axis=1, keepdims=True), 0.0)
+    scores = np.where(sources >= 0, tree.scores[:, sources], lowest)
+    scores[decision < 0] = np.nan
+    errors = None if tree.errors is None else np.where(sources >= 0, tree.errors[:, sources], np.nan)
+    return replace(tree, scores=scores, has_own_scores=True, errors=errors).with_decision(decision)
 
 
 def regression_values(answer: Any) -> list[float]:
@@ -27,7 +70,7 @@ def regression_values(answer: Any) -> list[float]:
 def with_fixed_answers(
     tree: Tree, schema: Schema, leaves: np.ndarray, answers: np.ndarray, metric_answers: bool
 ) -> Tree:
-    """Fix these leaves to the `answers`: a class index each or, for a regressor, a row of numbers each.
+    """Fix these leaves to the `answers`: indices of the schema's or, for a regressor, rows of numbers.
 
     Shares that come from rows stay. If `metric_answers`, a leaf's metric is what the metric's own answer
     achieves, so it is not known for another.
@@ -38,7 +81,7 @@ def with_fixed_answers(
         result = _with_values(tree, leaves, answers)
         changed = leaves[(tree.scores[leaves] != answers).any(axis=1)]
     else:
-        result = _with_classes(tree, leaves, answers)
+        result = _with_decisions(tree, leaves, answers, class_of_answers(schema)[answers])
         changed = leaves[tree.decision[leaves] != answers]
     arrays = {name: array.copy() for name, array in result.statistics.items()}
     arrays["is_fixed"][leaves] = True
@@ -50,12 +93,16 @@ def with_fixed_answers(
     return Tree.of(tree, **arrays)
 
 
-def _with_classes(tree: Tree, leaves: np.ndarray, classes: np.ndarray) -> Tree:
-    """A leaf that has seen no rows and is certain of its class, as `Leaf("yes")` is, stays certain."""
+def _with_decisions(tree: Tree, leaves: np.ndarray, answers: np.ndarray, classes: np.ndarray) -> Tree:
+    """A leaf that has seen no rows and is certain of its class, as `Leaf("yes")` is, stays certain.
+
+    `classes` has the class that each answer is, or -1.
+    """
     shares, decision = tree.shares.copy(), tree.decision.copy()
-    is_bare = ~(tree.n_rows[leaves] > 0) & (shares[leaves].max(axis=1) == 1) & (decision[leaves] != classes)
+    is_bare = ~(tree.n_rows[leaves] > 0) & (shares[leaves].max(axis=1) == 1) & (decision[leaves] != answers)
+    is_bare &= classes >= 0
     shares[leaves[is_bare]] = np.arange(shares.shape[1]) == classes[is_bare, np.newaxis]
-    decision[leaves] = classes
+    decision[leaves] = answers
     return tree.with_shares(shares).with_decision(decision)
 
 

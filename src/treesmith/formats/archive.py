@@ -11,14 +11,13 @@ import numpy as np
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
-from treesmith.formats.json.params import read_params, with_read_trees, write_params
-from treesmith.formats.json.schema import STRICT, Params, check_version, checked
+from treesmith.formats.json.params import read_params, version_of, with_read_trees, write_params
+from treesmith.formats.json.schema import FORMAT_VERSION, STRICT, Params, check_version, checked
 from treesmith.formats.json.text import MAX_JSON_BYTES, parse, serialise
 from treesmith.formats.validation import ArraySizes, sizes_of, validate_model
 from treesmith.tree.builder import joined_array, separate_trees
 from treesmith.tree.model import Model
 
-ARCHIVE_VERSION = 1
 MAGIC = b"PK"
 
 # The level that we write at cannot pack even zeros 300 times over, so a file that claims to is not ours.
@@ -59,7 +58,7 @@ def write_archive(model: Model, file: IO[bytes]) -> None:
     sizes = sizes_of(model)
     header = {
         "format": "treesmith",
-        "version": ARCHIVE_VERSION,
+        "version": version_of(model),
         "params": write_params(model),
         "is_forest": model.is_forest,
         "tree_sizes": [tree.n_nodes for tree in model.trees],
@@ -129,7 +128,7 @@ def _read_header(archive: zipfile.ZipFile) -> ArchiveHeader:
         header: Any = parse(member.read(min(archive.getinfo(_HEADER_NAME).file_size, MAX_JSON_BYTES) + 1))
     if not isinstance(header, dict) or header.get("format") != "treesmith":
         raise ValueError("this zip file is not a model that treesmith saved")
-    check_version(header.get("version"), ARCHIVE_VERSION)
+    check_version(header.get("version"), FORMAT_VERSION)
     return checked(_HEADER, header)
 
 

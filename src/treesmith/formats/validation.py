@@ -111,7 +111,8 @@ def _check_counts(model: Model) -> None:
     classes, n_scores = model.schema.classes, model.trees[0].scores.shape[-1]
     if classes is not None:
         require_distinct(classes.tolist(), "the class labels")
-    if n_scores == 0 or (classes is not None and n_scores != len(classes)):
+    answers = model.schema.answers
+    if n_scores == 0 or (answers is not None and n_scores != len(answers)):
         raise ValueError(f"the nodes have {n_scores} scores, which is not one for each answer")
     if model.score_names and len(model.score_names) != n_scores:
         raise ValueError(f"there are {len(model.score_names)} score_names, but {n_scores} scores in a node")
@@ -245,10 +246,10 @@ def _check_predictions(nodes: _NodeChecks) -> None:
         nodes.require(~(nodes.joined(name) < 0), "its number of rows or their weight is negative")
     nodes.require(~np.isinf(nodes.joined("n_rows")), "its number of rows is not finite")
     if any(tree.decision_override is not None for tree in nodes.trees):
-        override, classes = nodes.joined("decision_override"), nodes.schema.classes
+        override, answers = nodes.joined("decision_override"), nodes.schema.answers
         nodes.require((override == -1) | (len(nodes.trees) == 1), "it has a decision, which a forest ignores")
-        n_classes = 0 if classes is None else len(classes)
-        nodes.require((override >= -1) & (override < n_classes), "its decision is not one of the classes")
+        n_answers = 0 if answers is None else len(answers)
+        nodes.require((override >= -1) & (override < n_answers), "its decision is not one of the answers")
     # Tree by tree would be slow for many small trees, and all at once would copy the largest array.
     n_batches = min(len(nodes.trees), 16)
     for batch in np.array_split(np.arange(len(nodes.trees)), n_batches):

@@ -18,7 +18,7 @@ class Model:
     """All that prediction, pictures and exports need. The metric's code is no part of it.
 
     A forest adds its trees' leaf values in order, starting from 0, and divides by their number. A forest of
-    classifiers gives the class of the largest mean score, the first if tied; one tree gives its `decision`.
+    classifiers gives the answer of the largest mean score, the first if tied; one tree its `decision`.
     """
 
     schema: Schema
@@ -67,6 +67,8 @@ class Model:
     @property
     def answers_by_metric(self) -> bool:
         """Whether it may predict something else than the likeliest class or the mean of y."""
+        if self.schema.actions is not None:
+            return True
         return any(tree.has_own_scores or tree.decision_override is not None for tree in self.trees)
 
     @property

@@ -43,16 +43,16 @@ class Predictor:
         out = np.empty((len(X), self._trees[0].scores.shape[1]))
         return self._run(kernels.average_leaves, X, self._scores, out, n_threads)
 
-    def answers(self, X: np.ndarray, classes: np.ndarray, n_threads: int = 1) -> np.ndarray:
-        """A tree's decision, or the class with a forest's largest mean score."""
+    def answers(self, X: np.ndarray, labels: np.ndarray, n_threads: int = 1) -> np.ndarray:
+        """A tree's decision, or the label with a forest's largest mean score."""
         if len(self._trees) == 1:
             decision = self._trees[0].decision
-            if classes.dtype == decision.dtype and len(X) > len(decision):  # cheaper by node than by row
-                return self._leaf_labels(X, classes[decision], n_threads)[:, 0]
-            return classes.take(self._leaf_labels(X, decision, n_threads)[:, 0])
-        n_rows = max(MAX_SCORES_HELD // len(classes), 1)
+            if labels.dtype == decision.dtype and len(X) > len(decision):  # cheaper by node than by row
+                return self._leaf_labels(X, labels[decision], n_threads)[:, 0]
+            return labels.take(self._leaf_labels(X, decision, n_threads)[:, 0])
+        n_rows = max(MAX_SCORES_HELD // len(labels), 1)
         blocks = (X[start : start + n_rows] for start in range(0, len(X) or 1, n_rows))
-        return classes.take(np.concatenate([self.scores(rows, n_threads).argmax(axis=1) for rows in blocks]))
+        return labels.take(np.concatenate([self.scores(rows, n_threads).argmax(axis=1) for rows in blocks]))
 
     def _leaf_labels(self, X: np.ndarray, labels: np.ndarray, n_threads: int) -> np.ndarray:
         out = np.empty((len(X), len(self._trees)), np.intp)

@@ -63,7 +63,8 @@ class Structure:
 class Tree(Structure):
     """A structure with each node's statistics and prediction. What is not known is NaN.
 
-    A regressor's node predicts its `scores`, and a classifier's its `decision`.
+    A regressor's node predicts its `scores`, and a classifier's its `decision`. That indexes the schema's
+    `answers`, as a classifier's scores do; `shares` are by class, whatever the answers are.
     """
 
     n_rows: np.ndarray  # float64: training rows of positive weight
@@ -75,7 +76,7 @@ class Tree(Structure):
     scores: np.ndarray  # float64 (nodes, scores): compute_prediction, or what an edit left or set
     has_own_scores: bool  # if not, `scores` equals `shares`
     is_fixed: np.ndarray  # bool: the user set this leaf's prediction, so data must not change it
-    decision_override: np.ndarray | None = None  # int32: the class that a budget or the user chose; else -1
+    decision_override: np.ndarray | None = None  # int32: the answer that a budget or the user chose; else -1
     errors: np.ndarray | None = None  # like scores: their standard errors, if the metric gives them
     unclipped_shares: np.ndarray | None = None  # like shares: those of the rows, if `shares` were clipped
 
@@ -116,12 +117,12 @@ class Tree(Structure):
 
     @cached_property
     def decision(self) -> np.ndarray:
-        """The class that each node gives: that of the largest score, the first if tied, unless overridden."""
+        """Each node's answer: that of the largest score, the first if tied, unless overridden."""
         best, override = self.scores.argmax(axis=1), self.decision_override
         return best if override is None else np.where(override >= 0, override, best)
 
     def with_decision(self, decision: np.ndarray) -> "Tree":
-        """Make the nodes give these classes, whatever their scores. With -1, a node follows its scores."""
+        """Make the nodes give these answers, whatever their scores. With -1, a node follows its scores."""
         override = np.where(decision == self.scores.argmax(axis=1), -1, decision).astype(np.int32)
         return replace(self, decision_override=override if override.max() >= 0 else None)
 

@@ -4,10 +4,12 @@ import heapq
 import math
 import re
 from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.data.actions import class_of_answers
 from treesmith.tree.model import Model
 from treesmith.tree.shape import sum_up
 from treesmith.tree.splits import split_at
@@ -17,6 +19,7 @@ from treesmith.views import colours
 from treesmith.views.node_text import (
     amount_text,
     class_mix,
+    is_counted,
     is_placeholder,
     known_decision,
     percent_text,
@@ -91,6 +94,12 @@ class Deck:
         self.wording = Wording(model.schema, options.max_cat, options.max_oblique, ON_AN_EDGE)
         self.by_metric = model.answers_by_metric
         self._metric_label = _short_name(printable(model.metric_name))
+        self._class_of = [] if model.schema.classes is None else class_of_answers(model.schema).tolist()
+        self._rarest_class = int(self.tree.shares[0].argmin())
+        n_classes = self.tree.shares.shape[1]
+        self._has_grey_classes = n_classes == 2 and max(self._class_of) < 0
+        spare = count(0 if self._has_grey_classes else n_classes)
+        self._answer_colours = [colours.class_colour(next(spare) if k < 0 else k) for k in self._class_of]
         self._sizes = sizes(self.tree)
         self._n_leaves = sum_up(self.tree.left, self.tree.kind == LEAF)
         opened = _largest_splits(self.tree, self._sizes, options)
@@ -101,7 +110,7 @@ class Deck:
         self.cards = [self._card(visit) for visit in visits]
 
     def legend(self) -> tuple[str, list[tuple[str, str]]]:
-        """What the colours stand for, and each colour with its label."""
+        """What the colours stand for, and each colour with its label. One without a colour is a heading."""
         classes, target = self.model.schema.classes, self.model.schema.target
         if classes is None:
             low, high = self.value_range
@@ -110,10 +119,21 @@ class Deck:
             title = printable(target if is_mean else score_labels(self.model)[0])
             return title, [(colours.value_colour(v, low, high), rounded_text(v, grouped=True)) for v in marks]
         commonest = np.argsort(-self.tree.shares[0], kind="stable")[:_MAX_CLASSES_IN_A_LEGEND]
-        keys = [(colours.class_colour(k), printable(classes[k])) for k in sorted(commonest.tolist())]
+        keys = [(self.class_colour(k), printable(classes[k])) for k in sorted(commonest.tolist())]
         if len(classes) > len(keys):
             keys.append((colours.WHITE, f"… {len(classes) - len(keys)} more"))
-        return "class" if target is None else printable(target), keys
+        title, actions = "class" if target is None else printable(target), self.model.schema.actions
+        others = [k for k, own in enumerate(self._class_of) if own < 0][:_MAX_CLASSES_IN_A_LEGEND]
+        if actions is None or not others:
+            return title, keys
+        named = [(self._answer_colours[k], printable(actions[k])) for k in others]
+        return "action", [*named, ("", title), *keys]
+
+    def class_colour(self, position: int) -> str:
+        """Two classes that are never answers are grey, which leaves colour to the actions."""
+        if self._has_grey_classes:
+            return colours.GREYS[position != self._rarest_class]
+        return colours.class_colour(position)
 
     def remarks(self) -> list[str]:
         """Notes under the legend, on what the drawing alone does not tell."""
@@ -122,7 +142,7 @@ class Deck:
             remarks.append("edge width: share of rows")
         if self.options.show_metric and self._metric_label != printable(self.model.metric_name):
             remarks.append(f"{self._metric_label}: {self.model.metric_name}")
-        if self.by_metric and self.model.schema.classes is not None:
+        if self.by_metric and self.model.schema.classes is not None and self.model.schema.actions is None:
             remarks.append("answers follow the metric, not the majority")
         if len(self.cards) < self.tree.n_nodes:
             remarks.append(f"showing {len(self.cards):,} of {self.tree.n_nodes:,} nodes")
@@ -172,11 +192,25 @@ class Deck:
         commonest = self.commonest_classes(visit.node)
         for k in commonest if len(shares) > _MAX_CLASSES_IN_A_BAR else sorted(commonest):
             start = bar[-1].end if bar else 0.0
-            bar.append(Segment(start, start + shares.item(k), colours.class_colour(k)))
-        colour = colours.class_colour(answer)
+            bar.append(Segment(start, start + shares.item(k), self.class_colour(k)))
+        colour = self._answer_colours[answer]
         if not visit.is_end and shares.max() < _MIN_COLOURED_SHARE:
             colour = colours.NEUTRAL
-        return _Summary(self._class_name(answer), colour, tuple(bar), percent_text(shares.item(answer)))
+        if (own := self._class_of[answer]) >= 0:
+            return _Summary(self._class_name(own), colour, tuple(bar), percent_text(shares.item(own)))
+        # An action has no share of its own, so the card names the class whose share it gives.
+        shown, actions = (
+            self._rarest_class if len(shares) == 2 else int(shares.argmax()),
+            self.model.schema.actions,
+        )
+        assert actions is not None
+        action = (
+            printable(actions[answer]) if isinstance(actions[answer], str) else f"action {actions[answer]}"
+        )
+        if not is_counted(self.tree, visit.node) and shares.min() == shares.max():  # nothing is known
+            return _Summary(action, colour)
+        note = f"{percent_text(shares.item(shown))} {self._class_name(shown)}"
+        return _Summary(action, colour, tuple(bar), notes=(note,))
 
     def _class_name(self, position: int) -> str:
         """A label that is only a number or a truth value says nothing without the target's name."""

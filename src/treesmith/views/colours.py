@@ -4,6 +4,8 @@ import colorsys
 
 INK, MUTED, BORDER, NEUTRAL, WHITE = "#1d2733", "#5f6b7a", "#c9d0d9", "#aab3bf", "#ffffff"
 
+GREYS = (INK, NEUTRAL)  # for the rarer and the commoner of two classes
+
 # Orange and blue come first because nearly every kind of colour blindness tells them apart.
 _PALETTE = ("#e8833a", "#2f74d0", "#2a9d78", "#c8497f", "#8460c9", "#c9a416", "#2aa9c9", "#96623c")
 _ORANGE, _BLUE, _PALE_BLUE, _DEEP_BLUE = _PALETTE[0], _PALETTE[1], "#5cc2b0", "#33349e"

@@ -67,7 +67,7 @@ def class_mix(tree: Tree, node: int) -> np.ndarray:
 
 
 def known_decision(tree: Tree, node: int) -> int | None:
-    """The class that a node gives, unless it has no prediction of its own."""
+    """The answer that a node gives, unless it has no prediction of its own."""
     is_unknown = is_placeholder(tree, node) or np.isnan(tree.scores[node]).any()
     return None if is_unknown else tree.decision.item(node)
 

@@ -15,7 +15,6 @@ from treesmith.tree.splits import split_at
 from treesmith.tree.tree import Tree
 from treesmith.tree.wording import TYPESET, category_text, printable
 from treesmith.views.cards import Card, CardOptions, Deck
-from treesmith.views.colours import class_colour
 from treesmith.views.node_text import (
     amount_text,
     class_mix,
@@ -132,7 +131,7 @@ def _tooltip(deck: Deck, card: Card) -> list[tuple[str, ...]]:
         share = class_mix(tree, node).item(k)
         amount = amount_text(share * tree.weight.item(node), grouped=True) if is_counted(tree, node) else ""
         text = f"{amount} ({percent_text(share)})" if amount else rounded_text(share)
-        lines.append((printable(model.schema.classes[k]), text, class_colour(k)))
+        lines.append((printable(model.schema.classes[k]), text, deck.class_colour(k)))
     if is_counted(tree, node) and is_clipped(tree, node):
         label = printable(model.schema.classes[-1])
         lines.append((f"probability of {label}", rounded_text(tree.shares.item(node, -1))))

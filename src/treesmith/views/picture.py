@@ -226,8 +226,11 @@ def _legend_rows(canvas: Canvas, deck: Deck, width: float) -> list[list[_LegendK
         return "".join(canvas.wrap(text, LABEL_FONT, 330, 1))
 
     title, swatches = deck.legend()
-    colour_keys = [_LegendKey("", short(title), Font(LABEL_FONT.size, bold=True))]
-    colour_keys += [_LegendKey(colour, short(label)) for colour, label in swatches]
+    heading = Font(LABEL_FONT.size, bold=True)
+    colour_keys = [
+        _LegendKey(colour, short(label), LABEL_FONT if colour else heading)
+        for colour, label in [("", title), *swatches]
+    ]
     remarks = [_LegendKey("", remark, NOTE_FONT, MUTED) for remark in deck.remarks()]
     if len(deck.cards) > 1:
         remarks.insert(0, _LegendKey("?", "missing values go this way", NOTE_FONT, MUTED))

@@ -67,8 +67,8 @@ def _prediction_columns(
     model: Model, tree: Tree, nodes: np.ndarray, with_probabilities: bool
 ) -> dict[str, np.ndarray]:
     classes, scores = model.schema.classes, tree.scores[nodes]
-    if classes is not None:
-        columns = {"answer": classes[tree.decision[nodes]], "metric": tree.metric[nodes]}
+    if classes is not None and (answers := model.schema.answers) is not None:
+        columns = {"answer": answers[tree.decision[nodes]], "metric": tree.metric[nodes]}
         labels = classes if with_probabilities else ()
         return columns | {f"probability_{label}": tree.shares[nodes, k] for k, label in enumerate(labels)}
     suffixes = [""] if scores.shape[1] == 1 else [f"_{label}" for label in score_labels(model)]

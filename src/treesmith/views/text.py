@@ -74,7 +74,7 @@ def _statistics(
         yield "rows", amount_text(tree.n_rows[node])
     if options.show_metadata:
         yield "weight", amount_text(tree.weight[node], digits)
-    if classes is None:
+    if (answers := model.schema.answers) is None:
         yield from score_texts(model, tree, node, digits)
         return
     # The counts imply the probabilities, unless those were clipped.
@@ -86,7 +86,7 @@ def _statistics(
         yield "probabilities", _listed([rounded_text(share, digits) for share in tree.shares[node].tolist()])
     is_shown = by_metric or not counts_suffice if options.show_answer is None else options.show_answer
     if is_shown and visit.is_end and (answer := known_decision(tree, node)) is not None:
-        yield "answer", printable(classes[answer])
+        yield "answer", printable(answers[answer])
 
 
 def _listed(texts: list[str]) -> str:

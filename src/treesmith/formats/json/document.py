@@ -62,7 +62,7 @@ def from_document(document: Any) -> Model:
         raise ValueError("tree is given twice")
     params = document["params"]
     model = read_params(params)
-    _check_size(count_nodes(document["tree"]), params["n_classes"])
+    _check_size(count_nodes(document["tree"]), max(params["n_classes"], len(params.get("actions", ()))))
     nodes = _read_nodes(document["tree"], model.schema)
     try:
         tree = _assemble(nodes, params["n_classes"])
@@ -82,7 +82,7 @@ def _check_size(n_nodes: int, width: int) -> None:
 
 def _read_nodes(root: Any, schema: Schema) -> _ListedNodes:
     """Number the children of the splits in their `split_order`, and otherwise level by level."""
-    splits, predictions = SplitKeys(schema), prediction_keys(schema.classes)
+    splits, predictions = SplitKeys(schema), prediction_keys(schema)
     nodes = _ListedNodes()
     waiting: list[tuple[float, int, JsonNode]] = []
 
@@ -166,12 +166,12 @@ def to_document(model: Model) -> dict[str, Any]:
     validate_model(model)
     _check_fits(model)
     tree = model.trees[0]
-    split_keys, value_keys = SplitKeys(model.schema), prediction_keys(model.schema.classes)
+    split_keys, value_keys = SplitKeys(model.schema), prediction_keys(model.schema)
     columns = [tree.kind == LEAF, *map(tree.array, NODE_NUMBERS)]
     numbers = zip(*(column.tolist() for column in columns), strict=True)
     nodes = [
         split_keys.write(tree, node) | value_keys.write(prediction) | _write_numbers(*row)
-        for node, (prediction, row) in enumerate(zip(_predictions(tree), numbers, strict=True))
+        for node, (prediction, row) in enumerate(zip(_predictions(model), numbers, strict=True))
     ]
     is_clipped = ((tree.observed_shares != tree.shares) & ~np.isnan(tree.shares)).any(axis=1)
     for node in np.flatnonzero(is_clipped).tolist():
@@ -217,8 +217,9 @@ def _check_fits(model: Model) -> None:
         raise ValueError(f"The leaf at {where} predicts no finite number, which JSON needs; {_USE_SAVE}.")
 
 
-def _predictions(tree: Tree) -> Iterator[NodePrediction]:
-    scores = tree.scores.tolist() if tree.has_own_scores else repeat(None)
+def _predictions(model: Model) -> Iterator[NodePrediction]:
+    tree = model.trees[0]
+    scores = tree.scores.tolist() if tree.has_own_scores or model.schema.actions is not None else repeat(None)
     errors = repeat(None) if tree.errors is None else tree.errors.tolist()
     return map(NodePrediction, tree.shares.tolist(), scores, errors, tree.array("decision_override").tolist())
 

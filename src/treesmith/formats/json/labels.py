@@ -1,4 +1,4 @@
-"""Class labels in a file, which holds those that are Python objects as their text and their type's name."""
+"""Class labels and actions in a file. Labels that are Python objects are held as text, with their type."""
 
 import contextlib
 import datetime
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.data.schema import action_array
 from treesmith.formats.handwritten import shown
 from treesmith.formats.validation import require_distinct
 from treesmith.runtime.extras import require
@@ -47,10 +48,24 @@ def read_labels(params: Mapping[str, Any]) -> np.ndarray | None:
     return classes
 
 
-def _typed_labels(labels: list[Any], dtype: str | None) -> np.ndarray:
+def read_action_labels(params: Mapping[str, Any]) -> np.ndarray | None:
+    if "actions" not in params:
+        return None
+    if params["task"]:
+        raise ValueError("task is true, which means regression, so there can be no actions")
+    _check_length(params["actions"], "actions")
+    require_distinct(params["actions"], "actions")
+    return action_array(params["actions"])
+
+
+def _check_length(labels: list[Any], key: str) -> None:
     longest = max(len(label) if isinstance(label, str) else 0 for label in labels)
     if longest * len(labels) > _MAX_LABEL_CHARACTERS:  # an array of text gives each label the widest's room
-        raise ValueError(f"class_labels has a label of {longest} characters, which is too long")
+        raise ValueError(f"{key} has a label of {longest} characters, which is too long")
+
+
+def _typed_labels(labels: list[Any], dtype: str | None) -> np.ndarray:
+    _check_length(labels, "class_labels")
     if dtype is None:
         types = set(map(type, labels))
         return np.array(labels, object if str in types else None)

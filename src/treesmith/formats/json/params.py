@@ -11,8 +11,8 @@ import numpy as np
 
 from treesmith.data.schema import Column, Kind, Name, Schema
 from treesmith.formats.handwritten import NameIndex, shown
-from treesmith.formats.json.labels import read_labels, write_labels
-from treesmith.formats.json.schema import DOCUMENT, FORMAT_VERSION, Params, checked, plain
+from treesmith.formats.json.labels import plain_labels, read_action_labels, read_labels, write_labels
+from treesmith.formats.json.schema import DOCUMENT, Params, checked, plain
 from treesmith.formats.validation import require_distinct, validate_model
 from treesmith.tree.model import Model
 from treesmith.tree.monotone import without_false_counts
@@ -21,6 +21,11 @@ from treesmith.tree.tree import Tree
 from treesmith.tree.wording import node_number_text
 
 _FIXED = "fixed_answers"  # how a file's settings spell `Tree.is_fixed`: as text, since numbers may be vast
+
+
+def version_of(model: Model) -> int:
+    """The oldest version of both formats that holds the model, so that older readers open what they can."""
+    return 1 if model.schema.actions is None else 2
 
 
 def write_params(model: Model) -> dict[str, Any]:
@@ -34,7 +39,7 @@ def write_params(model: Model) -> dict[str, Any]:
         "task": classes is None,
         "n_classes": 1 if classes is None else len(classes),
         "n_features": len(columns),
-        "format_version": FORMAT_VERSION,
+        "format_version": version_of(model),
         "target": schema.target,
         "feature_names": schema.names if schema.has_names else None,
         "feature_kinds": by_feature(lambda column: {"boolean": "boolean", "date": "date"}.get(column.kind)),
@@ -43,6 +48,7 @@ def write_params(model: Model) -> dict[str, Any]:
         "ordered_categories": by_feature(lambda column: True if column.is_ordered else None),
         "unlisted_categories": by_feature(lambda column: column.unlisted),
         **({} if classes is None else write_labels(classes)),
+        "actions": None if schema.actions is None else plain_labels(schema.actions),
         "metric_name": model.metric_name,
         "score_names": model.score_names,
         "settings": model.settings | _write_fixed(model.trees[0]),
@@ -57,6 +63,7 @@ def read_params(params: Params) -> Model:
     """The model that some validated params describe, so far without trees."""
     try:
         schema = Schema(_read_columns(params), read_labels(params), params.get("target"))
+        schema = replace(schema, actions=read_action_labels(params))
     except ValueError as error:
         raise ValueError(f"params: {error}") from None
     return Model(

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treesmith.data.actions import implied_shares, one_hot
+from treesmith.data.schema import Schema
 from treesmith.formats.handwritten import PROBABILITY_SUM_TOLERANCE, NameIndex, shown
 from treesmith.formats.json.labels import plain_labels
 from treesmith.formats.json.params import spell
@@ -54,16 +56,34 @@ class RegressionKeys:
         return NodePrediction([float(node.get("mean", value))], scores, _read_errors(node))
 
 
+class _Labels:
+    """The classes or the actions, as a file names them."""
+
+    def __init__(self, labels: np.ndarray, noun: str) -> None:
+        self.plain = plain_labels(labels)
+        self._noun = noun
+        by_label = {label: index for index, label in enumerate(self.plain)}
+        # An object's keys are text, whatever the labels are.
+        by_text = {shown(label): index for label, index in by_label.items() if not isinstance(label, str)}
+        self._index = NameIndex(by_text | by_label)
+
+    def find(self, label: Any, key: str) -> int:
+        index = self._index.find(label)
+        if index is None:
+            hint = self._index.suggest(label)
+            raise ValueError(f"{key} is {shown(label)}, but the {self._noun} are {shown(self.plain)}{hint}")
+        return index
+
+
 class ClassKeys:
     """Reads and writes what a classifier's nodes predict."""
 
-    def __init__(self, classes: np.ndarray) -> None:
-        self._n_classes = len(classes)
-        self._labels = plain_labels(classes)
-        by_label = {label: index for index, label in enumerate(self._labels)}
-        # An object's keys are text, whatever the labels are.
-        by_text = {shown(label): index for label, index in by_label.items() if not isinstance(label, str)}
-        self._classes = NameIndex(by_text | by_label)
+    def __init__(self, schema: Schema) -> None:
+        assert schema.classes is not None
+        self._schema = schema
+        self._n_classes = len(schema.classes)
+        self._classes = _Labels(schema.classes, "classes")
+        self._answers = self._classes if schema.actions is None else _Labels(schema.actions, "actions")
 
     def write(self, prediction: NodePrediction) -> dict[str, Any]:
         assert prediction.shares is not None
@@ -77,20 +97,22 @@ class ClassKeys:
         if keys or (is_binary and shares[0] != 1 - shares[1]):
             keys["exported_values"] = list(shares)  # a copy, or an edit of `values` would change both
         if prediction.decision_override >= 0:
-            keys["label"] = self._labels[prediction.decision_override]
+            keys["label"] = self._answers.plain[prediction.decision_override]
         return ({"value": shares[1]} if is_binary else {"values": shares}) | keys | _write_errors(prediction)
 
     def read(self, node: JsonNode) -> NodePrediction:
         _forbid(node, _ONLY_FOR_REGRESSION, "task is false, which means classification")
         shares = self._read_shares(node)
-        scores = None
-        if "scores" in node:
-            scores = self._one_per_class([float(score) for score in node["scores"]], "scores")
+        scores = [float(score) for score in node["scores"]] if "scores" in node else None
         if "exported_values" in node and shares is not None:
             shares = self._compare_with_export(node, shares)
-        chosen = self._find_class(node["label"], "label") if "label" in node else -1
+        chosen = self._answers.find(node["label"], "label") if "label" in node else -1
+        if self._schema.actions is not None:
+            scores = self._action_scores(scores, chosen, is_needed=shares is not None)
+        elif scores is not None:
+            self._one_per_class(scores, "scores")
         if chosen >= 0 and shares is None:
-            shares = [float(index == chosen) for index in range(self._n_classes)]
+            shares = implied_shares(self._schema, chosen)
             chosen = -1 if scores is None else chosen  # a probability of 1 needs no override
         if shares is None and node["is_leaf"]:
             raise ValueError(
@@ -116,7 +138,9 @@ class ClassKeys:
 
     def _read_values(self, values: list[float] | dict[str, float]) -> list[float]:
         if isinstance(values, dict):
-            by_class = {self._find_class(label, "a key of values"): share for label, share in values.items()}
+            by_class = {
+                self._classes.find(label, "a key of values"): share for label, share in values.items()
+            }
             values = [by_class.get(index, 0.0) for index in range(self._n_classes)]
         self._one_per_class(values, "values")
         for extreme in (min(values), max(values)):
@@ -139,12 +163,14 @@ class ClassKeys:
             )
         return shares
 
-    def _find_class(self, label: Any, key: str) -> int:
-        index = self._classes.find(label)
-        if index is None:
-            hint = self._classes.suggest(label)
-            raise ValueError(f"{key} is {shown(label)}, but the classes are {shown(self._labels)}{hint}")
-        return index
+    def _action_scores(self, scores: list[float] | None, chosen: int, is_needed: bool) -> list[float] | None:
+        """Probabilities do not say which action to take."""
+        n_actions = len(self._answers.plain)
+        if scores is not None and len(scores) != n_actions:
+            raise ValueError(f"scores has {len(scores)} entries, but there are {n_actions} actions")
+        if scores is None and chosen < 0 and is_needed:
+            raise ValueError("label or scores is missing; one of them must choose among the actions")
+        return one_hot(chosen, n_actions) if scores is None and chosen >= 0 else scores
 
     def _one_per_class(self, numbers: list[float], key: str) -> list[float]:
         if len(numbers) != self._n_classes:
@@ -152,8 +178,8 @@ class ClassKeys:
         return numbers
 
 
-def prediction_keys(classes: np.ndarray | None) -> RegressionKeys | ClassKeys:
-    return RegressionKeys() if classes is None else ClassKeys(classes)
+def prediction_keys(schema: Schema) -> RegressionKeys | ClassKeys:
+    return RegressionKeys() if schema.classes is None else ClassKeys(schema)
 
 
 def _forbid(node: JsonNode, keys: frozenset[str], reason: str) -> None:

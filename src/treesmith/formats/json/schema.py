@@ -25,7 +25,7 @@ from treesmith.formats.json.text import Repeated
 from treesmith.tree.splits import ByKind
 from treesmith.tree.tree import AXIS, CATEGORY, LEAF, OBLIQUE
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest; only a model with actions needs it
 MAX_STORED_CLASSES = 100_000
 
 Checked = TypeVar("Checked")
@@ -119,6 +119,10 @@ class Params(TypedDict, total=False):
             rf"{'|'.join(LABEL_READERS)})$",
         ),
     ]
+    actions: Annotated[
+        list[Label],
+        _about("What a classifier answers, if not its classes.", min_length=1, max_length=MAX_STORED_CLASSES),
+    ]
     target: Annotated[JsonName, _about("The name of what is predicted.")]
     metric_name: Annotated[str, _about("What each node's impurity measures.")]
     score_names: Annotated[list[str], _about("Names for a regression leaf's value and other_values.")]
@@ -162,8 +166,8 @@ class JsonNode(TypedDict, total=False):
     right: Child
     value: Annotated[float, _about("The probability of the second class, or the regression value.")]
     values: Annotated[Probabilities, _about("The probability of each class.")]
-    label: Annotated[Label, _about("The class to answer, despite scores. Alone, it has probability 1.")]
-    scores: Annotated[Numbers, _about("A metric's score for each class. The largest is the answer.")]
+    label: Annotated[Label, _about("The answer, despite scores. A class alone has probability 1.")]
+    scores: Annotated[Numbers, _about("A metric's score for each class or action. The largest wins.")]
     exported_values: Annotated[list[float], _about("The probabilities at export. Edit value or values.")]
     other_values: Annotated[Numbers, _about("A regressor's further outputs, after value.")]
     mean: Annotated[AnyNumber, _about("The mean of the target, where value is something else.")]

@@ -212,7 +212,8 @@ byId("clear").onclick = () => {
 
 nodes.forEach((node, position) => Object.assign(node, { position, depth: position && nodes[node.parent].depth + 1 }));
 const fields = columns.map(makeField);
-byId("legend").append(element("b", "", legend[0]), ...legend[1].map(([colour, label]) => element("span", "", swatch(colour), label)));
+const legendKey = ([colour, label]) => (colour ? element("span", "", swatch(colour), label) : element("b", "", label));
+byId("legend").append(...[["", legend[0]], ...legend[1]].map(legendKey));
 const hints = ["click a split to fold it", `drag to move, ${window.parent === window ? "" : "Ctrl + "}wheel to zoom`];
 byId("remarks").append(...[...remarks, ...hints].map((remark) => element("span", "", remark)));
 unfoldToFit();
