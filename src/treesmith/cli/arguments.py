@@ -72,7 +72,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", help=_DATA)
-    parser.add_argument("--target", required=True, metavar="COLUMN", help="what to predict")
+    parser.add_argument("--target", metavar="COLUMN", help="what to predict; --metric profit needs none")
     _add_output(parser, "save the model: .json for a tree that you can edit, .npz for any model")
 
     columns = parser.add_argument_group("columns")

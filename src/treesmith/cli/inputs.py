@@ -56,7 +56,7 @@ class LabelledRows(NamedTuple):
     """Rows with known targets, as the arguments of `fit` and `evaluate`."""
 
     X: pa.Table
-    y: np.ndarray
+    y: np.ndarray | None
     metric_data: dict[str, np.ndarray] | None
     sample_weight: np.ndarray | None
     groups: np.ndarray | None = None  # each row's rank in time, or its group
@@ -68,7 +68,8 @@ class LabelledRows(NamedTuple):
         data = self.metric_data and {name: values[chosen] for name, values in self.metric_data.items()}
         weights = None if self.sample_weight is None else self.sample_weight[chosen]
         groups = None if self.groups is None else self.groups[chosen]
-        return LabelledRows(self.X.take(chosen), self.y[chosen], data, weights, groups)
+        y = None if self.y is None else self.y[chosen]
+        return LabelledRows(self.X.take(chosen), y, data, weights, groups)
 
 
 class NewFile:
@@ -122,7 +123,7 @@ class NewFile:
 def open_new_file(options: Namespace, schema: Schema, record: ReadingRecord, *also: str) -> Iterator[NewFile]:
     """Open a file that should hold a model's features, and the columns named in `also`."""
     features = list(map(str, schema.names)) if schema.has_names else []
-    with open_data(options.data, [*features, *also], options.encoding, options.header) as file:
+    with open_data(options.data, [*features, *filter(None, also)], options.encoding, options.header) as file:
         if features and not file.header.is_in_file:
             # Only its width tells which columns a file without a header has.
             trained = numbered_names(record.n_unnamed_columns)
@@ -138,11 +139,11 @@ def open_new_file(options: Namespace, schema: Schema, record: ReadingRecord, *al
 
 
 def metric_data(
-    columns: dict[str, Cells], target: str, classes: np.ndarray | None, y: np.ndarray
+    columns: dict[str, Cells], target: str, classes: np.ndarray | None, y: np.ndarray | None
 ) -> dict[str, np.ndarray] | None:
     """The metric's typed columns as arrays. A target that is text is given as class indices."""
     data = {name: cells.complete("one for the metric") for name, cells in columns.items()}
-    if classes is not None and target in data and y.dtype.kind in "OU":
+    if classes is not None and y is not None and target in data and y.dtype.kind in "OU":
         order = np.argsort(classes)
         data[target] = order[np.searchsorted(classes, y, sorter=order)]
     return data or None

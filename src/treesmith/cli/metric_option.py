@@ -37,6 +37,11 @@ class MetricChoice(NamedTuple):
         return _TASK_OPTIONS[resolve_metric(self.build()).task] if is_builtin(self.maker) else None
 
     @property
+    def needs_target(self) -> bool:
+        with self.blamed():
+            return not self.name or resolve_metric(self.build()).needs_y
+
+    @property
     def acts_on_amounts(self) -> bool:
         """Whether the target is read as numbers, though the model is a classifier that answers actions."""
         with self.blamed():

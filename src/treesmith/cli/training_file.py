@@ -38,7 +38,10 @@ class TrainingFile:
 
 
 def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile:
-    with open_data(options.data, [options.target], options.encoding, options.header) as file:
+    if options.target is None and metric.needs_target:
+        raise ValueError("Give --target COLUMN: what to predict. Only --metric profit needs none.")
+    wanted = [] if options.target is None else [options.target]
+    with open_data(options.data, wanted, options.encoding, options.header) as file:
         roles = _Roles(file, options, metric)
         used = [name for name in file.names if name in roles.features or name in roles.special]
         untyped = file.whole(file.positions(used))
@@ -57,13 +60,16 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
     with ThreadPoolExecutor(4) as pool:
         columns = dict(zip(used, pool.map(learn, untyped), strict=True))
     refuse_totals(list(columns.values()))
-    if roles.target not in roles.text:
-        _refuse_missing_words(columns[roles.target])
-    y, is_classifier = _read_target(
-        columns[roles.target], "regress" if metric.acts_on_amounts else options.task or metric.task
-    )
+    y, is_classifier = None, True
+    if wanted:
+        if roles.target not in roles.text:
+            _refuse_missing_words(columns[roles.target])
+        task = "regress" if metric.acts_on_amounts else options.task or metric.task
+        y, is_classifier = _read_target(columns[roles.target], task)
     doubts = roles.leave_out_useless(columns)
-    classes = np.unique(y) if is_classifier and roles.target in roles.metric_columns else None
+    classes = (
+        np.unique(y) if y is not None and is_classifier and roles.target in roles.metric_columns else None
+    )
     rows = LabelledRows(
         pa.table({name: _feature(columns[name], orders.get(name)) for name in roles.features}),
         y,

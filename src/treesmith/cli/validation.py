@@ -52,12 +52,12 @@ class KeyedSplit:
 def plan_folds(data: TrainingFile, options: Namespace) -> FoldPlan | None:
     if options.cv == 1 or options.cv < 0:
         raise ValueError(f"--cv is {options.cv}; give at least 2 folds, or 0 for none.")
-    n_rows = len(data.rows.y)
+    n_rows = len(data.rows.X)
     if options.cv == 0 or n_rows < 2:
         return None
     rng = np.random.default_rng(options.seed)
     rows = np.sort(rng.choice(n_rows, min(n_rows, MAX_VALIDATED_ROWS), replace=False))
-    y = data.rows.y[rows]
+    y = rows if data.rows.y is None else data.rows.y[rows]  # without a target, no fold is stratified
     if data.rows.groups is None:
         n_folds = min(options.cv, len(y))
         is_stratified = data.is_classifier and np.unique(y, return_counts=True)[1].min() >= n_folds
@@ -77,7 +77,7 @@ def cross_validate(estimator: TreeEstimator, data: TrainingFile, plan: FoldPlan)
     print(f"\nCross-validated in {plan.description}:\n", flush=True)
     scores: dict[str, list[tuple[float, float, int]]] = {}
     for number, (train, test) in enumerate(plan.folds, 1):
-        if data.is_classifier:
+        if data.is_classifier and data.rows.y is not None:
             known = test[np.isin(data.rows.y[test], list(set(data.rows.y[train].tolist())))]
             if n_new := len(test) - len(known):
                 tell(f"warning: fold {number} leaves out {n_new:,} of its rows, whose class it never saw.")

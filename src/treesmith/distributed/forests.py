@@ -26,7 +26,7 @@ from treesmith.fitting.bagging import Bootstrap
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.fitter import new_fitter
 from treesmith.fitting.forest import TreeSeeds, fitted_forest, forest_seeds
-from treesmith.fitting.problem import balanced_weights, new_problem
+from treesmith.fitting.problem import balanced_weights, new_problem, unlabelled_problem
 from treesmith.fitting.record import Fitted, MetricRecord
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.runtime.progress import Progress
@@ -42,6 +42,8 @@ class _Grown(NamedTuple):
     tree: Tree
     record: MetricRecord
     min_leaf_rows: int
+    classes: np.ndarray | None
+    actions: np.ndarray | None
 
 
 class _Job(NamedTuple):
@@ -51,6 +53,7 @@ class _Job(NamedTuple):
     config: FitConfig
     table: TableSummary
     bootstrap: Bootstrap | None
+    is_unlabelled: bool  # the classes are the metric's actions
 
 
 def fit_partitions(
@@ -67,8 +70,13 @@ def fit_partitions(
         layout = Schema(tuple(map(Column, names)), metric_columns=located)
         take = dask.delayed(partial(with_metric_columns, schema=layout, columns=columns))
         partitions = [take(partition) for partition in partitions]
+    is_unlabelled = is_classifier and not metric.reads_classes(given.y)
+    if is_unlabelled and config.class_weight is not None:
+        raise ValueError(f"{metric.name} has no classes of y here for class_weight to weigh; leave it out.")
+    if is_unlabelled and given.y is None:
+        partitions = list(map(dask.delayed(_with_zero_amounts), partitions))
     with Progress("Growing a forest", config.verbose) as progress:
-        table = summarise(partitions, config, is_classifier, given.y, located)
+        table = summarise(partitions, config, is_classifier and not is_unlabelled, given.y, located)
         workers = current_workers()
         sums = float(table.weight_starts[-1]), table.squared_weight, count_observations(partitions, table)
         bootstrap = Bootstrap.of(config, table.n_rows, *sums)
@@ -78,13 +86,14 @@ def fit_partitions(
         config = replace(config, min_samples_split=settings.min_rows_to_split)
         if config.min_samples_leaf != "auto":  # which each tree chooses from its own sample
             config = replace(config, min_samples_leaf=settings.min_leaf_rows)
-        job = Payload(_Job(metric, for_workers(config), table, bootstrap))
+        job = Payload(_Job(metric, for_workers(config), table, bootstrap, is_unlabelled))
         grown: list[_Grown] = []
         for some in in_batches(seeds, math.ceil(len(seeds) / trees_per_pass(workers, table, n_draws))):
             batches = in_batches(some, SAMPLE_BATCHES_PER_THREAD * workers.n_threads)
             grown += _grow_in_one_pass(partitions, job, batches)
             progress.advance(len(some) / len(seeds))
-    fitted = fitted_forest(_common_record(grown), table.schema, [one.tree for one in grown], bootstrap)
+    schema = replace(table.schema, classes=grown[0].classes, actions=grown[0].actions)
+    fitted = fitted_forest(_common_record(grown), schema, [one.tree for one in grown], bootstrap)
     return fitted._replace(min_leaf_rows=min(one.min_leaf_rows for one in grown))
 
 
@@ -103,6 +112,10 @@ def _refuse_what_needs_every_row(metric: ResolvedMetric, config: FitConfig) -> N
             f"{metric.name} ranks all the rows to set one bar for the model, so it cannot fit from "
             "a Dask DataFrame. Fit on table.sample(frac=...).compute(), or use Cost."
         )
+
+
+def _with_zero_amounts(partition: Arguments) -> Arguments:
+    return partition._replace(y=np.zeros(len(partition.X)))
 
 
 def _grow_in_one_pass(
@@ -141,18 +154,25 @@ def _grow_tree(job: _Job, sample: Sample, seed: int) -> _Grown:
     if job.config.class_weight == "balanced_subsample":
         weights = balanced_weights(sample.y, weights) * weights
     given = sample.row_weights if job.table.is_weighted else None
-    problem = new_problem(sample.X, sample.y, job.table.schema, job.metric, sample.metric_data, given)
+    make = unlabelled_problem if job.is_unlabelled else new_problem
+    problem = make(sample.X, sample.y, job.table.schema, job.metric, sample.metric_data, given)
     n_drawn = min(job.table.n_rows, job.bootstrap.n_draws) if job.bootstrap else None
     fitter = new_fitter(replace(problem, weights=weights), job.config, ThreadPool(), n_drawn)
     tree = fitter.fit(weights, seed, ThreadPool())
     record = MetricRecord.of(problem, fitter.compiled)
-    return _Grown(tree, record._replace(explanation=str(record.explanation)), fitter.settings.min_leaf_rows)
+    record = record._replace(explanation=str(record.explanation))
+    return _Grown(tree, record, fitter.settings.min_leaf_rows, problem.schema.classes, problem.schema.actions)
+
+
+def _score_names(grown: _Grown) -> tuple[str, ...]:
+    answers = grown.classes if grown.actions is None else grown.actions
+    return grown.record.score_names if answers is None else tuple(map(str, answers))
 
 
 def _common_record(grown: list[_Grown]) -> MetricRecord:
     """Each tree prepared and compiled the metric on its own sample. One that ran as Python speaks for all."""
     records = [one.record for one in grown]
-    if len(kinds := {(record.score_names, tree.scores.shape[1]) for tree, record, _ in grown}) > 1:
+    if len(kinds := {(_score_names(one), one.tree.scores.shape[1]) for one in grown}) > 1:
         raise ValueError(
             f"{records[0].name} gives different scores on different trees' samples "
             f"({' and '.join(str(list(names) or count) for names, count in sorted(kinds)[:2])}), as when a "

@@ -68,7 +68,7 @@ def _predict(partition: Arguments, payload: Payload[tuple[Predict, Model]]) -> p
     if values.ndim == 2:
         names = model.score_names if schema.classes is None else schema.classes.tolist()
         return pd.DataFrame(values, X.index, list(names) or None)
-    dtype = None if schema.classes is None else pd.Series(schema.classes).dtype  # even with no rows to go by
+    dtype = None if schema.answers is None else pd.Series(schema.answers).dtype  # even with no rows to go by
     return pd.Series(values, X.index, dtype, schema.target)
 
 

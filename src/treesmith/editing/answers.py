@@ -41,15 +41,34 @@ def with_actions_added(model: Model, actions: Sequence[Any]) -> Model:
         if (twin := spellings.get(folded_label(action))) is not None:
             raise ValueError(f"{action!r} is another spelling of {twin!r}, and so cannot be a new action.")
     schema = model.schema.with_answers(read_actions([*known, *new], "The list of answers"))
-    return replace(model, schema=schema, trees=(reindexed(model, schema),))
+    return replace(model, schema=schema, trees=(reindexed(model.trees[0], model.schema, schema),))
 
 
-def reindexed(model: Model, schema: Schema) -> Tree:
-    """The model's tree with a score for each of this schema's answers, and the same decisions.
+def with_answers_of(measured: Model, earlier: Model, metric_answers: bool) -> Model:
+    """A refitted model with the answers that were fixed in `earlier`, which its metric may not know."""
+    tree, labels = earlier.trees[0], earlier.schema.answers
+    fixed = np.flatnonzero(tree.is_fixed)
+    answers = tree.scores[fixed]
+    if labels is not None:
+        lacks_a_class = np.count_nonzero(class_of_answers(earlier.schema) >= 0) < tree.shares.shape[1]
+        if lacks_a_class and len(fixed) == tree.n_leaves and not metric_answers:
+            # No leaf answers by majority, so the classes need not join the actions.
+            kept = replace(measured.trees[0], scores=tree.scores, has_own_scores=True, is_fixed=tree.is_fixed)
+            schema = replace(measured.schema, actions=labels)
+            return replace(measured, schema=schema, trees=(kept.with_decision(tree.decision),))
+        measured = with_actions_added(measured, labels[np.unique(tree.decision[fixed])].tolist())
+        assert measured.schema.answers is not None
+        answers = find_labels(labels, measured.schema.answers)[tree.decision[fixed]]
+    result = with_fixed_answers(measured.trees[0], measured.schema, fixed, answers, metric_answers)
+    return replace(measured, trees=(result,))
+
+
+def reindexed(tree: Tree, own: Schema, other: Schema) -> Tree:
+    """The tree with a score for each of another schema's answers, and the same decisions.
 
     A new answer gets a score that does not win. A node whose answer is gone has no scores.
     """
-    tree, old, new = model.trees[0], model.schema.answers, schema.answers
+    old, new = own.answers, other.answers
     if old is None or new is None or old.tolist() == new.tolist():
         return tree
     sources, decision = find_labels(new, old), find_labels(old, new)[tree.decision]

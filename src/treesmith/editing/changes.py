@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.data.actions import read_actions
 from treesmith.data.schema import Schema
-from treesmith.editing.answers import class_index, regression_values, with_fixed_answers
+from treesmith.editing.answers import answer_index, regression_values, with_actions_added, with_fixed_answers
 from treesmith.editing.from_nodes import at_node, is_open, numbered, read_nodes
 from treesmith.editing.nodes import UNWRITTEN, CategorySplit, Node, Split
 from treesmith.editing.schemas import NO_TABLE, with_written_categories, with_written_columns
+from treesmith.fitting.record import budget_of
 from treesmith.tree.builder import graft
 from treesmith.tree.edit import below, with_every_answer, without_statistics
 from treesmith.tree.model import Model
@@ -44,11 +46,32 @@ def with_answer(model: Model, number: int, answer: Any) -> Model:
         if answer is None:
             tree = replace(tree, is_fixed=tree.is_fixed & (np.arange(tree.n_nodes) != leaf))
         else:
-            wanted = regression_values(answer) if schema.classes is None else class_index(schema, answer)
+            wanted = regression_values(answer) if schema.classes is None else _known_answer(schema, answer)
             is_measured = (tree.n_rows > 0) & ~tree.is_fixed
-            metric_answers = bool((tree.scores[is_measured] != tree.shares[is_measured]).any())
+            metric_answers = _has_metric_scores(tree.scores[is_measured], tree.shares[is_measured])
             tree = with_fixed_answers(tree, schema, np.array([leaf]), np.array([wanted]), metric_answers)
     return replace(model, trees=(tree,))
+
+
+def with_new_action(model: Model, action: Any) -> Model:
+    if model.schema.classes is None:
+        raise ValueError("A regression tree answers with numbers, so it cannot have a new action.")
+    widened = with_actions_added(model, read_actions([action], "The answer"))
+    if widened is not model and budget_of(model):
+        raise ValueError(f"A model with a budget takes no new action; give its metric the action {action!r}.")
+    return widened
+
+
+def _known_answer(schema: Schema, answer: Any) -> int:
+    try:
+        return answer_index(schema, answer)
+    except ValueError as error:
+        raise ValueError(f"{error} If it is a further action, pass new_action=True.") from None
+
+
+def _has_metric_scores(scores: np.ndarray, shares: np.ndarray) -> bool:
+    """Actions that were added by hand come last, and leave the other scores as they were."""
+    return not np.array_equal(scores[:, : shares.shape[1]], shares)
 
 
 def with_split(model: Model, number: int, split: Node) -> tuple[Model, OpenSplits]:

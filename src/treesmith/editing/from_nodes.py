@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treesmith.data.actions import implied_shares, one_hot
 from treesmith.data.scalars import plain_category
 from treesmith.data.schema import Schema
-from treesmith.editing.answers import class_index, regression_values
+from treesmith.editing.answers import answer_index, class_index, regression_values
 from treesmith.editing.nodes import CategorySplit, Leaf, Node, ObliqueSplit, Split
 from treesmith.formats.handwritten import (
     MAX_WRITTEN_NODES,
@@ -41,7 +42,8 @@ class Draft(NamedTuple):
 class _WrittenLeaf(NamedTuple):
     """What a `Leaf` predicts."""
 
-    scores: list[float]  # a classifier's probabilities, or a regressor's values
+    shares: list[float]
+    scores: list[float]
     decision: int = -1
     is_fixed: bool = False
 
@@ -80,14 +82,15 @@ def read_nodes(root: Node, schema: Schema, root_number: int = 1, n_scores: int |
                 if width != n_scores:
                     raise ValueError(f"The answer has {width} numbers, but the others have {n_scores}.")
     n_shares = 1 if schema.classes is None else len(schema.classes)
-    unknown = _WrittenLeaf([math.nan] * (n_scores or n_shares))
+    n_scores = (n_scores or 1) if schema.answers is None else len(schema.answers)
+    unknown = _WrittenLeaf([math.nan] * n_shares, [math.nan] * n_scores)
     rows = [leaves.get(index, unknown) for index in range(len(nodes))]
-    scores, decision, is_fixed = map(np.array, zip(*rows, strict=True))
+    shares, scores, decision, is_fixed = map(np.array, zip(*rows, strict=True))
     structure = structure_from_splits(left, splits)
     is_split = structure.left >= 0
     arrays = {name: np.where(is_split, np.nan, 0.0) for name in ("delta", "gain")}
     arrays |= {name: np.full(len(nodes), np.nan) for name in ("n_rows", "weight", "metric")}
-    tree = Tree.of(structure, shares=scores[:, :n_shares].copy(), is_fixed=is_fixed, **arrays)
+    tree = Tree.of(structure, shares=shares, is_fixed=is_fixed, **arrays)
     tree = tree.with_scores(scores).with_decision(decision)
     open_splits = {number: node for number, node in nodes if is_open(node)}
     return Draft(with_means_of_leaves(tree, np.flatnonzero(is_split).tolist()), open_splits)
@@ -112,19 +115,30 @@ def _read_leaf(leaf: Leaf, schema: Schema) -> _WrittenLeaf:
     if schema.classes is None:
         if leaf.probabilities is not None:
             raise ValueError("A regression tree's leaf has no probabilities.")
-        return _WrittenLeaf(regression_values(leaf.answer), -1, is_fixed)
-    decision = -1 if leaf.answer is None else class_index(schema, leaf.answer)
-    given, shares = leaf.probabilities, [0.0] * len(schema.classes)
-    if given is None:
-        shares[decision] = 1.0
-        return _WrittenLeaf(shares, decision, is_fixed)
-    if not isinstance(given, Mapping) or not all(isinstance(p, Real) and p >= 0 for p in given.values()):
+        values = regression_values(leaf.answer)
+        return _WrittenLeaf(values[:1], values, -1, is_fixed)
+    decision = -1 if leaf.answer is None else answer_index(schema, leaf.answer)
+    given = leaf.probabilities
+    shares = implied_shares(schema, decision) if given is None else _read_probabilities(given, schema)
+    if schema.actions is None:
+        return _WrittenLeaf(shares, shares, decision, is_fixed)
+    if decision < 0:
+        raise ValueError(f"It needs an answer, one of the actions {schema.actions.tolist()[:20]}.")
+    return _WrittenLeaf(shares, one_hot(decision, len(schema.actions)), decision, is_fixed)
+
+
+def _read_probabilities(given: Any, schema: Schema) -> list[float]:
+    assert schema.classes is not None
+    shares = [0.0] * len(schema.classes)
+    if not isinstance(given, Mapping) or not all(
+        isinstance(p, Real) and float(p) >= 0 for p in given.values()
+    ):
         raise ValueError(f"probabilities must be a dict of numbers from 0 to 1, by class; got {given!r}.")
     for label, share in given.items():
         shares[class_index(schema, label)] = float(share)
     if abs(sum(shares) - 1) > PROBABILITY_SUM_TOLERANCE or max(shares) > 1:
         raise ValueError(f"The probabilities sum to {sum(shares):.10g}, but must sum to 1.")
-    return _WrittenLeaf(shares, decision, is_fixed)
+    return shares
 
 
 @singledispatch

@@ -54,11 +54,12 @@ def _with_uses(schema: Schema, nodes: Numbered, may_change: Callable[[Column], b
     return tuple(result)
 
 
-def written_labels(nodes: Numbered) -> list[Any]:
+def written_labels(nodes: Numbered, with_answers: bool = True) -> list[Any]:
     """The answers of the leaves, and the classes in their probabilities."""
     leaves = [node for _, node in nodes if node.is_leaf]
     tables = [leaf.probabilities for leaf in leaves if isinstance(leaf.probabilities, dict)]
-    return [*(leaf.answer for leaf in leaves if leaf.answer is not None), *chain.from_iterable(tables)]
+    answers = [leaf.answer for leaf in leaves if leaf.answer is not None and with_answers]
+    return [*answers, *chain.from_iterable(tables)]
 
 
 def are_classes(values: np.ndarray) -> bool:

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.data.actions import class_of_answers
 from treesmith.data.encode import new_categories
 from treesmith.data.table import open_table
 from treesmith.data.targets import read_classes
-from treesmith.editing.answers import with_fixed_answers
+from treesmith.editing.answers import reindexed, with_answers_of
 from treesmith.editing.changes import OpenSplits, written_model
 from treesmith.editing.cuts import Cuts
 from treesmith.editing.from_nodes import at_node
 from treesmith.editing.schemas import NO_TABLE, with_new_categories
 from treesmith.editing.to_nodes import node_of
-from treesmith.fitting.arguments import Arguments, learn_features, read_problem_for
+from treesmith.fitting.arguments import Arguments, learn_features, read_problem_for, target_name
 from treesmith.fitting.calibration import (
     calibrate_given_splits,
     keeps_budget,
@@ -87,14 +88,22 @@ class EditSession:
         for number, split in open_splits.items():
             index = index_of(tree, number)
             with at_node(number):
-                stump = session.cuts_at(tree, index).learn(split, tree, index)
+                written = reindexed(tree, model.schema, self.problem.schema)
+                stump = session.cuts_at(tree, index).learn(split, written, index)
+            stump = reindexed(stump, self.problem.schema, model.schema)
             tree = graft(tree, {index: stump}, keep_children=True)
         return session.refit(replace(model, trees=(tree,)))
 
     def refit(self, model: Model) -> Fitted:
         """The model's splits and fixed answers, with the statistics and the other answers of the rows."""
-        tree, problem, directions = model.trees[0], self.unpriced or self.problem, self.settings.monotone
+        problem, directions = self.unpriced or self.problem, self.settings.monotone
+        tree = reindexed(model.trees[0], model.schema, problem.schema)
         fixed = np.flatnonzero(tree.is_fixed)
+        if (problem.metric.calibration or problem.budget) and np.isnan(tree.scores[fixed]).any():
+            raise ValueError(
+                f"A leaf is fixed to an answer that {problem.metric.name} lacks, so the other leaves' share "
+                "of the flags or the budget is not known. Release it, by set_answer with None."
+            )
         answers = tree.scores[fixed] if model.schema.classes is None else tree.decision[fixed]
         given = dict(zip(fixed.tolist(), answers.tolist(), strict=True))
         if problem.metric.calibration:
@@ -103,12 +112,13 @@ class EditSession:
             compiled = problem.compile()
             measured = with_every_answer(refit(tree, problem.X, compiled, self.answering), tree)
             measured = clipped_with_metric(measured, directions)
-        measured = with_fixed_answers(measured, model.schema, fixed, answers, problem.metric.has_prediction)
+        edited = with_answers_of(Model(problem.schema, (measured,)), model, problem.metric.has_prediction)
+        measured = edited.trees[0]
         if not keeps_budget([measured], problem):
             within = calibrate_given_splits(tree, priced(problem), directions, given)[0]
             measured = replace(unpriced_tree(within, problem, compiled), is_fixed=measured.is_fixed)
-        warn_unless_monotone(measured, directions)
-        return MetricRecord.of(problem, compiled).fitted(problem.schema, [measured], False, model.settings)
+        warn_unless_monotone(measured, self.config.monotone_directions(edited.schema))
+        return MetricRecord.of(problem, compiled).fitted(edited.schema, [measured], False, model.settings)
 
     def cuts_at(self, tree: Tree, index: int) -> Cuts:
         rows, starts, stops = rows_by_node(tree, self.problem.X, self.roles.choosing)
@@ -151,11 +161,17 @@ def open_session(
             f"This tree was grown on the metric {model.metric_name}, whose code no file holds. Say which "
             f"metric to use: model.set_params(metric={model.metric_name})."
         )
+    y = given.y if metric.reads_classes(given.y) else None
+    if y is not None:
+        model = _with_classes(model, y)
     if model.settings.get(NO_TABLE):
-        model = _with_table(model, given.X, given.y, config)
+        model = _with_table(model, given.X, y, config)
     tree, schema = with_new_categories(model.trees[0], model.schema, new_categories(given.X, model.schema))
     model = replace(model, schema=schema, trees=(tree,))
     session = EditSession.of(read_problem_for(model, given, metric, config), config)
+    if y is None and schema.classes is not None:
+        _require_actions_as_classes(session.problem)
+    tree = reindexed(tree, schema, session.problem.schema)
     if metric.calibration and was_grown_on(model, metric):  # new splits are judged at the tree's multiplier
         _, problem, _ = calibrate_given_splits(tree, session.problem, session.settings.monotone)
         session = replace(session, problem=problem)
@@ -166,6 +182,26 @@ def open_session(
     return model, session
 
 
+def _require_actions_as_classes(problem: Problem) -> None:
+    """Without classes of y, the probabilities are those of each action being the best."""
+    assert problem.schema.classes is not None
+    if (class_of_answers(problem.schema) < 0).any():
+        raise ValueError(
+            f"The model's classes are {problem.schema.classes.tolist()[:20]}, so an edit needs a y that has "
+            f"them; {problem.metric.name} alone does not give them."
+        )
+
+
+def _with_classes(model: Model, y: Any) -> Model:
+    """In a tree that was written with actions alone, those stand in for the classes until it meets a y."""
+    schema, tree = model.schema, model.trees[0]
+    if schema.actions is None or schema.classes is None or schema.actions.tolist() != schema.classes.tolist():
+        return model
+    classes = read_classes(y, len(y))[0]
+    tree = replace(tree, shares=np.full((tree.n_nodes, len(classes)), 1 / len(classes)), has_own_scores=True)
+    return replace(model, schema=replace(schema, classes=classes, target=target_name(y)), trees=(tree,))
+
+
 def _with_table(model: Model, X: Any, y: Any, config: FitConfig) -> Model:
     """A tree that was written without a table takes its columns and classes from the first that it meets."""
     schema, classes = model.schema, model.schema.classes
@@ -174,4 +210,4 @@ def _with_table(model: Model, X: Any, y: Any, config: FitConfig) -> Model:
     if classes is not None and y is not None:
         found = read_classes(y, len(y))[0]
         classes = classes if set(found.tolist()) < set(classes.tolist()) else found
-    return written_model(node_of(model, 1), replace(schema, classes=classes))[0]
+    return written_model(node_of(model, 1), replace(schema, classes=classes, actions=model.schema.actions))[0]

@@ -20,14 +20,16 @@ from treesmith.tree.wording import date_text
 def node_of(model: Model, number: int) -> Node:
     """The node with this number, and all below it, with their statistics."""
     tree = model.trees[0]
-    labels = None if model.schema.classes is None else model.schema.classes.tolist()
+    labels, answers = (
+        None if of is None else of.tolist() for of in (model.schema.classes, model.schema.answers)
+    )
     places = [(index_of(tree, number), int(number))]
     for index, number in places:
         if (left := tree.left.item(index)) >= 0:
             places += [(left, 2 * number), (left + 1, 2 * number + 1)]
     made: dict[int, Node] = {}
     for index, number in reversed(places):
-        facts: dict[str, Any] = _statistics(tree, index, labels) | {"number": number}
+        facts: dict[str, Any] = _statistics(tree, index, labels, answers) | {"number": number}
         if (left := tree.left.item(index)) < 0:
             made[index] = Leaf(fixed=tree.is_fixed.item(index), **facts)
         else:
@@ -84,7 +86,9 @@ def _moment(microseconds: float, column: Column) -> datetime.datetime | np.datet
         return np.datetime64(math.floor(microseconds), "us")
 
 
-def _statistics(tree: Tree, index: int, labels: list[Any] | None) -> dict[str, Any]:
+def _statistics(
+    tree: Tree, index: int, labels: list[Any] | None, answers: list[Any] | None
+) -> dict[str, Any]:
     rows, scores = tree.n_rows.item(index), tree.scores[index].tolist()
     facts = {
         "rows": int(rows) if rows.is_integer() else _known(rows),
@@ -92,12 +96,12 @@ def _statistics(tree: Tree, index: int, labels: list[Any] | None) -> dict[str, A
         "metric": _known(tree.metric.item(index)),
         "standard_error": None if tree.errors is None else _numbers(tree.errors[index].tolist()),
     }
-    if labels is None:
+    if labels is None or answers is None:
         return facts | {"answer": _numbers(scores)}
     shares = tree.shares[index].tolist()
     counts = [0.0] * len(labels) if rows == 0 else (tree.observed_shares[index] * tree.weight[index]).tolist()
     return facts | {
-        "answer": None if any(map(math.isnan, scores)) else labels[tree.decision.item(index)],
+        "answer": None if any(map(math.isnan, scores)) else answers[tree.decision.item(index)],
         "probabilities": None if math.isnan(shares[0]) else dict(zip(labels, shares, strict=True)),
         "counts": None if np.isnan(counts).any() else dict(zip(labels, map(_count, counts), strict=True)),
     }

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.data.schema import Column, MetricColumn, Name, Schema
+from treesmith.data.actions import read_actions
+from treesmith.data.schema import Column, MetricColumn, Name, Schema, action_array
 from treesmith.data.targets import read_classes
 from treesmith.editing.changes import written_model
 from treesmith.editing.from_nodes import numbered
@@ -15,10 +16,11 @@ from treesmith.editing.schemas import NO_TABLE, Numbered, are_classes, with_writ
 from treesmith.editing.session import EditSession, require_no_open_splits
 from treesmith.estimators.positional import refusing_misplaced_weights
 from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, DecisionTree
-from treesmith.fitting.arguments import Arguments, learn_features, read_problem_for, target_name
+from treesmith.fitting.arguments import Arguments, learn_features, read_problem, read_problem_for, target_name
 from treesmith.fitting.config import FitConfig
 from treesmith.formats.validation import validate_model
 from treesmith.metrics.resolved import Task, resolve_metric
+from treesmith.tree.model import Model
 from treesmith.tree.wording import node_number_text
 
 _ESTIMATORS = {"classification": CustomDecisionTreeClassifier, "regression": CustomDecisionTreeRegressor}
@@ -34,6 +36,7 @@ def build_tree(
     *,
     task: Task | None = None,
     classes: Iterable[Any] | None = None,
+    actions: Iterable[Any] | None = None,
     feature_names: Iterable[Name] | None = None,
     **parameters: Any,
 ) -> DecisionTree:
@@ -51,35 +54,59 @@ def build_tree(
         By default it follows from y, or from the leaves' answers.
     classes : list, optional
         All the class labels, if y or the leaves lack some.
+    actions : list, optional
+        What the leaves may answer, if not the classes. With rows, a metric's own actions need no listing.
     feature_names : list, optional
         The names of an array's columns, in order.
     **parameters
         The estimator's, such as `metric` or `min_samples_leaf`.
     """
-    nodes = numbered(root)
-    if (X is None and y is not None) or (y is None and not (metric_data is None and sample_weight is None)):
+    nodes, metric = numbered(root), resolve_metric(parameters.get("metric"))
+    has_payoffs = X is not None and (metric_data is not None or parameters.get("metric_columns") is not None)
+    has_rows = y is not None or (has_payoffs and not metric.needs_y)
+    if (X is None and has_rows) or not (has_rows or (metric_data is None and sample_weight is None)):
         raise ValueError("build_tree needs X with y, and both with metric_data or sample_weight.")
-    if y is None:
+    if not has_rows:
         _require_answers(nodes)
-    task = task or _task(nodes, y, classes, parameters.get("metric"))
+    named = None if actions is None else action_array(read_actions(actions, "actions"))
+    chooses = named is not None or metric.is_payoff or metric.actions is not None
+    task = task or ("classification" if chooses else _task(nodes, y, classes, parameters.get("metric")))
     if task not in _ESTIMATORS:
         raise ValueError(f'task must be "classification" or "regression"; got {task!r}.')
+    if task == "regression" and named is not None:
+        raise ValueError("A regression tree answers with numbers, so it has no actions.")
     estimator = _ESTIMATORS[task](**parameters)
-    config = estimator._config()
-    features = _features(nodes, X, feature_names, config)
-    labels = _classes(nodes, y, classes) if task == "classification" else None
-    schema = replace(features, classes=labels, target=target_name(y))
-    model, open_splits = written_model(root, schema)
-    if y is None:
+    config, metric, given = (
+        estimator._config(),
+        estimator._metric(),
+        Arguments(X, y, metric_data, sample_weight),
+    )
+    schema = replace(_features(nodes, X, feature_names, config), target=target_name(y), actions=named)
+    if task == "classification" and has_rows and not metric.reads_classes(y):
+        schema = replace(schema, classes=read_problem(given, metric, config, True).schema.classes)
+    elif task == "classification":
+        schema = replace(schema, classes=_classes(nodes, y, classes, named))
+    if has_rows:
+        problem = read_problem_for(Model(schema, ()), given, metric, config)
+        written = written_model(root, problem.schema if named is None else schema)
+        estimator._keep(EditSession.of(problem, config).complete(*written))
+        _require_actions(estimator.model_.schema, named)
+    else:
+        model, open_splits = written_model(root, schema)
         require_no_open_splits(open_splits)
         estimator.model_ = replace(model, settings=model.settings | ({NO_TABLE: True} if X is None else {}))
-    else:
-        problem = read_problem_for(
-            model, Arguments(X, y, metric_data, sample_weight), estimator._metric(), config
-        )
-        estimator._keep(EditSession.of(problem, config).complete(model, open_splits))
     validate_model(estimator.model_)
     return estimator
+
+
+def _require_actions(schema: Schema, named: np.ndarray | None) -> None:
+    if named is None or schema.answers is None:
+        return
+    if others := [answer for answer in schema.answers.tolist() if answer not in named.tolist()]:
+        raise ValueError(
+            f"The metric may answer {others[:20]}, which actions lacks. Write every leaf's answer, or give a "
+            "metric that has these actions."
+        )
 
 
 def _require_answers(nodes: Numbered) -> None:
@@ -128,10 +155,12 @@ def _features(nodes: Numbered, X: Any, feature_names: Any, config: FitConfig) ->
     )
 
 
-def _classes(nodes: Numbered, y: Any, classes: Any) -> np.ndarray:
+def _classes(nodes: Numbered, y: Any, classes: Any, actions: np.ndarray | None) -> np.ndarray:
     if classes is None and y is not None:
         return read_classes(y, len(y))[0]
-    labels = written_labels(nodes) if classes is None else list(classes)
+    labels = written_labels(nodes, with_answers=actions is None) if classes is None else list(classes)
+    if actions is not None and classes is None and not labels:
+        return actions  # until the tree meets a y
     if not labels:
         raise ValueError("classes is empty.")
     return read_classes(np.array(labels, object), len(labels))[0]

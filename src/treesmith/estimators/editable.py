@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from treesmith.editing.alternatives import ALTERNATIVE_COLUMNS, alternative_rows
 from treesmith.editing.budget import require_budget, with_collapsed_in_budget, with_released_in_budget
-from treesmith.editing.changes import collapsed, with_answer, with_split
+from treesmith.editing.changes import collapsed, with_answer, with_new_action, with_split
 from treesmith.editing.nodes import Node
 from treesmith.editing.regrowth import chosen_leaves, grow_from_leaves
 from treesmith.editing.session import EditSession, open_session, require_no_open_splits
@@ -36,13 +36,18 @@ class Editable(TreeEstimator):
         directions = self._config().monotone_directions(model.schema)
         return self._as(with_collapsed_in_budget(model, collapsed(model, _listed(nodes)), directions))
 
-    def set_answer(self, leaf: int, answer: Any) -> Self:
-        """A new model in which a leaf gives this class or number, also after `refit` and `grow`.
+    def set_answer(self, leaf: int, answer: Any, *, new_action: bool = False) -> Self:
+        """A new model in which a leaf gives this class, action or number, also after `refit` and `grow`.
 
         The probabilities that its rows gave it stay. An answer of None leaves it to the next `refit`,
-        except that a flag which breaks the budget goes at once.
+        except that a flag which breaks the budget goes at once. With `new_action`, a classifier's answer may
+        be one that it does not have yet, such as "review".
         """
-        model = with_answer(self._fitted_model(), leaf, answer)
+        model = self._fitted_model()
+        if new_action and answer is not None:
+            model = with_new_action(model, answer)
+            self._config().monotone_directions(model.schema)  # which refuses actions
+        model = with_answer(model, leaf, answer)
         tree = self._fitted_model().trees[0]
         if answer is None and tree.is_fixed[index_of(tree, leaf)]:
             model = with_released_in_budget(model, leaf, self._config().monotone_directions(model.schema))
@@ -75,7 +80,7 @@ class Editable(TreeEstimator):
 
     @refusing_misplaced_weights
     def refit(
-        self, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None, **parameters: Any
+        self, X: Any, y: Any = None, metric_data: Any = None, sample_weight: Any = None, **parameters: Any
     ) -> Self:
         """A new model with the same splits, and the counts, metric values and answers of these rows.
 
@@ -89,7 +94,7 @@ class Editable(TreeEstimator):
     def grow(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         metric_data: Any = None,
         sample_weight: Any = None,
         *,
@@ -124,7 +129,13 @@ class Editable(TreeEstimator):
 
     @refusing_misplaced_weights
     def alternative_splits(
-        self, node: int, X: Any, y: Any, metric_data: Any = None, sample_weight: Any = None, **parameters: Any
+        self,
+        node: int,
+        X: Any,
+        y: Any = None,
+        metric_data: Any = None,
+        sample_weight: Any = None,
+        **parameters: Any,
     ) -> Any:
         """A pandas DataFrame of each column's best split at a node, and of the current one, best first.
 

@@ -182,7 +182,9 @@ def _with_models_answers(rows: Problem, model: Model) -> Problem:
     trained, priced = model.schema.answers, rows.schema.answers
     if trained is None or priced is None or not (rows.metric.has_prediction or rows.metric.has_score):
         return replace(rows, schema=replace(rows.schema, actions=model.schema.actions))
-    if trained.tolist() != priced.tolist()[: len(trained)]:
+    # The last answers may be ones that were set by hand, and that no node gives any more.
+    n_used = len(trained) if model.is_forest else max(model.trees[0].decision.max() + 1, len(priced))
+    if (used := trained[:n_used].tolist()) != priced[: len(used)].tolist():
         raise ValueError(
             f"The model answers {trained.tolist()[:20]}, but {rows.metric.name} judges the answers "
             f"{priced.tolist()[:20]}. Give it a metric, and metric_data, for all of the model's answers."

@@ -193,6 +193,12 @@ def _monotone_directions(constraints: Any, schema: Schema) -> np.ndarray:
                 "one, as with pandas.Categorical(values, categories=[lowest, ..., highest], ordered=True)."
             )
         directions[feature] = direction
+    if directions.any() and schema.actions is not None:
+        raise ValueError(
+            "monotonic_cst orders a model's answers together with its probabilities, so the answers must be "
+            f"the two classes, and not the actions {schema.actions.tolist()[:20]}. For two actions, use "
+            "Profit without y."
+        )
     if directions.any() and schema.classes is not None and len(schema.classes) > 2:
         raise ValueError(
             f"monotonic_cst needs two classes or a regression; y has {len(schema.classes)} classes."

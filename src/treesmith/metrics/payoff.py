@@ -94,6 +94,8 @@ class PayoffMetric(MetricBase):
             return names
         if not known and width > 1:
             return list(range(width))
+        if width == len(classes):
+            return classes
         if width != len(known):
             raise ValueError(
                 f"{name} needs one column of payoffs for each of the answers {known[:20] or '(two or more)'}"

@@ -28,30 +28,31 @@ def run(options: Namespace) -> None:
 
 
 def _read(options: Namespace, schema: Schema, metric: MetricChoice, record: ReadingRecord) -> LabelledRows:
-    if options.target is None and schema.target is None:
+    has_target = options.target is not None or schema.target is not None
+    if not has_target and metric.needs_target:
         raise ValueError("The model does not name its target; give --target COLUMN.")
     if metric.acts_on_amounts:
         schema = replace(schema, classes=None)  # they are the actions, and not the target's
-    target = options.target or str(schema.target)
+    target = (options.target or str(schema.target)) if has_target else ""
     weight = options.weight or record.weight
     with open_new_file(options, schema, record, target) as new:
         names = new.file.names_for(options.metric_columns)
         if not names and metric.name and not metric.named_columns:
             names = record.metric_columns or [str(name) for name, _ in schema.metric_columns if name]
         names = [*names, *metric.named_columns.values(), *metric.listed_columns]
-        others = list(dict.fromkeys([target, *names, *([weight] if weight else [])]))
+        others = list(dict.fromkeys(filter(None, [target, *names, weight])))
         positions = new.file.positions(others)
         columns = new.file.whole(positions + new.feature_positions(positions))
     cells = dict(zip(others, columns, strict=False))
-    targets = _read_targets(cells[target], schema, new.reader)
-    y = targets.complete("a target")
+    targets = [_read_targets(cells[target], schema, new.reader)] if has_target else []
+    y = targets[0].complete("a target") if has_target else None
     features = new.features(columns[len(others) :])
-    refuse_totals([targets, *features] if schema.classes is None else features)
+    refuse_totals([*targets, *features] if schema.classes is None else features)
     new.tell_unseen()
 
     def read_for_metric(name: str) -> Cells:
         if name == target:
-            return targets
+            return targets[0]
         if name in record.text_columns:
             return new.reader.text(cells[name])
         if name in new.reader.units:

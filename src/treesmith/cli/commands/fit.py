@@ -30,7 +30,7 @@ def run(options: Namespace) -> None:
     metric = choose_metric(options.metric)
     metric.check_receives(options.metric_columns)
     data = read_training_file(options, metric)
-    print(f"Read {len(data.rows.y):,} rows.\n")
+    print(f"Read {len(data.rows.X):,} rows.\n")
     print_table([("column", "role", "read as"), *data.report])
     for doubt in data.doubts:
         tell(f"warning: {doubt}")
@@ -38,7 +38,7 @@ def run(options: Namespace) -> None:
     with metric.blamed():
         estimator = fit_rows(_estimator(options, data), data.rows)
         model = data.record.added_to(estimator.model_)
-        estimator.model_ = replace(model, schema=replace(model.schema, target=data.target))
+        estimator.model_ = replace(model, schema=replace(model.schema, target=data.target or None))
         if options.output is not None:  # before the cross-validation, which the user may not wait for
             treesmith.save(estimator, options.output)
         _print_model(estimator)

@@ -82,7 +82,7 @@ class _OutputColumns:
         if predictions.ndim == 2:
             columns = _labelled("prediction", score_labels(self._model), predictions)
         elif predictions.dtype.kind in "OUT":
-            columns = {"prediction": pa.array(predictions, pa.string()).dictionary_encode()}
+            columns = {"prediction": pa.array(_as_text(predictions), pa.string()).dictionary_encode()}
         else:
             columns = {"prediction": predictions}
         if self._with_probabilities:
@@ -93,6 +93,11 @@ class _OutputColumns:
             columns["leaf"] = self._by_node["leaf"].take(leaves)
             columns["reason"] = pa.DictionaryArray.from_arrays(leaves, self._by_node["reason"])
         return columns
+
+
+def _as_text(answers: np.ndarray) -> np.ndarray:
+    """Actions may be text beside classes that are numbers."""
+    return answers.astype(str) if answers.dtype == object else answers
 
 
 def _labelled(prefix: str, labels: Iterable[object], matrix: np.ndarray) -> dict[str, pa.Array]:

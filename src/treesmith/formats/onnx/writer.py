@@ -28,7 +28,7 @@ def build_onnx(model: Model) -> Any:
     leaves = find_leaves(graph, _encoded_matrix(graph, schema), trees, len(schema.columns))
     by_tree = graph.apply_many("Split", len(trees), graph.apply("Transpose", leaves), num_outputs=len(trees))
     scores, width = [tree.scores for tree in trees], trees[0].scores.shape[1]
-    if schema.classes is None:
+    if schema.answers is None:
         prediction = _average(graph, by_tree, scores)
         if width == 1:
             output("prediction", graph.apply("Squeeze", prediction, [1]), np.float64)
@@ -41,9 +41,9 @@ def build_onnx(model: Model) -> Any:
     else:
         means = _average(graph, by_tree, scores) if model.has_own_scores else probabilities
         decision = graph.apply("ArgMax", means, axis=1, keepdims=0)
-    labels = _labels(schema.classes)
+    labels = _labels(schema.answers)
     output("label", graph.apply("Gather", labels, decision), labels.dtype)
-    output("probabilities", probabilities, np.float64, width)
+    output("probabilities", probabilities, np.float64, trees[0].shares.shape[1])
     return graph.finish_model()
 
 

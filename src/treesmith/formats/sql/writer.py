@@ -90,10 +90,12 @@ class _Writer:
         return f"({self._dialect.sum_in_order(terms, self._names, plus=_line(0) + '+ ')} / {len(terms)})"
 
     def answer(self) -> str:
-        """A tree's decision, or the class with a forest's largest mean score, the first if tied."""
-        trees, classes = self._model.trees, self._model.schema.classes
-        assert classes is not None
-        labels = [self._dialect.constant(_plain(label)) for label in classes]
+        """A tree's decision, or the answer with a forest's largest mean score, the first if tied."""
+        trees, answers = self._model.trees, self._model.schema.answers
+        assert answers is not None
+        if self._model.schema.actions is not None:  # the branches of a CASE must have one type
+            answers = np.array(answers.tolist())
+        labels = [self._dialect.constant(_plain(label)) for label in answers]
         if len(trees) == 1 or len(labels) == 1:
             return self._case(0, trees[0].decision.tolist(), labels.__getitem__)
         scores = [self.average([tree.scores[:, k] for tree in trees]) for k in range(len(labels))]
