@@ -67,7 +67,7 @@ def test_a_file_cut_anywhere_is_refused():
     ("changes", "message"),
     [
         (
-            header_with(version=2, novelty=1),
+            header_with(version=3, novelty=1),
             "version is 3, and this treesmith reads up to version 2; upgrade",
         ),
         (header_with(tree_sizes=[2**31 - 1] * 1000), "kind.npy is not an array of uint8 with shape"),

@@ -78,7 +78,7 @@ class Tree(Structure):
     is_fixed: np.ndarray  # bool: the user set this leaf's prediction, so data must not change it
     decision_override: np.ndarray | None = None  # int32: the answer that a budget or the user chose; else -1
     errors: np.ndarray | None = None  # like scores: their standard errors, if the metric gives them
-    unclipped_shares: np.ndarray | None = None  # like shares: those of the rows, if `shares` were clipped
+    unclipped_shares: np.ndarray | None = None  # like shares: the rows' own, if clipped or calibrated
 
     def __post_init__(self) -> None:
         needs_comparing = not self.has_own_scores and self.scores is not self.shares

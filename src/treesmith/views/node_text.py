@@ -57,7 +57,7 @@ def is_counted(tree: Tree, node: int) -> bool:
 
 
 def is_clipped(tree: Tree, node: int) -> bool:
-    """Whether `monotonic_cst` moved the node's probabilities away from the shares of its rows."""
+    """Whether `monotonic_cst` or calibration moved the node's probabilities from the shares of its rows."""
     return tree.observed_shares.item(node, -1) != tree.shares.item(node, -1)
 
 

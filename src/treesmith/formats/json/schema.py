@@ -171,7 +171,7 @@ class JsonNode(TypedDict, total=False):
     exported_values: Annotated[list[float], _about("The probabilities at export. Edit value or values.")]
     other_values: Annotated[Numbers, _about("A regressor's further outputs, after value.")]
     mean: Annotated[AnyNumber, _about("The mean of the target, where value is something else.")]
-    unclipped: Annotated[Numbers, _about("The rows' own shares or mean, where monotonic_cst moved them.")]
+    unclipped: Annotated[Numbers, _about("The rows' own shares or mean, if clipped or calibrated since.")]
     errors: Annotated[Numbers, _about("The standard errors of the scores or regression values.")]
     n_samples: Annotated[float, _about("The number of training rows.", ge=0)]
     total_weight: Annotated[AnyNumber, _about("Their weight. The default is n_samples.")]
