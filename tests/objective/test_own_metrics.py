@@ -221,3 +221,48 @@ def test_intervals_cover_the_true_cost_about_95_times_in_100():
         for rows in samples
     ]
     assert 0.88 < np.mean([low < truth < high for low, high in intervals]) < 0.995
+
+
+def weighted_mean(data):
+    return np.average(data[:, 0], weights=data[:, 1])
+
+
+def weighted_gamma(data):
+    return 2 * np.sum(data[:, 1] * (np.log(weighted_mean(data)) - np.log(data[:, 0])))
+
+
+def gamma_deviances(amounts, predictions):
+    return 2 * (np.log(predictions / amounts) + amounts / predictions - 1)
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(1), slice(2)])
+def test_a_weighted_loss_prunes_and_scores_on_few_rows_and_extreme_ones(rows):
+    amounts, weights = np.exp(X.debt.to_numpy()) * stakes.margin.to_numpy(), 1.0 + y
+    model = Regressor(3, metric(weighted_gamma, weighted_mean, False), ccp_alpha="cv")
+    assert model.fit(X, amounts, np.c_[amounts, weights]).get_n_leaves() > 2
+    amounts[0] = 1e7
+    expected = np.mean((weights * gamma_deviances(amounts, model.predict(X)))[rows])
+    assert model.score(X[rows], amounts[rows], np.c_[amounts, weights][rows]) == pytest.approx(
+        -expected, rel=1e-5
+    )
+
+
+def test_a_deviance_of_y_with_its_own_prediction_is_not_judged_by_r2():
+    amounts = stakes.margin.to_numpy()
+    model = Regressor(
+        2, metric(lambda values: 2 * (np.log(values.mean()) - np.log(values).mean()), np.mean, False)
+    )
+    expected = gamma_deviances(amounts, model.fit(X, amounts).predict(X)).mean()
+    assert model.score(X, amounts) == pytest.approx(-expected, rel=1e-5)
+
+
+def test_a_cost_matrix_scores_rows_of_any_one_class():
+    matrix, labels = np.array([[0, 1, 4], [2, 0, 1], [9, 1, 0]]), np.digitize(X.debt + X.noise, [-1, 1])
+
+    def costs(data):
+        return np.bincount(data[:, 0].astype(int), minlength=3) @ matrix
+
+    model = Tree(2, metric(lambda data: costs(data).min(), lambda data: -costs(data), False)).fit(X, labels)
+    charged = matrix[labels, model.predict(X)]
+    for rows in [labels == 0, labels == 1, labels == 2, np.arange(len(X)) == 5]:
+        assert model.score(X[rows], labels[rows]) == pytest.approx(-charged[rows].mean())

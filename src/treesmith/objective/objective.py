@@ -10,7 +10,7 @@ from treesmith.compiler.compiled import PREDICTION, Additivity, CompiledMetric
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.objective.groups import Compile, Groups, GroupTotals, probed_rows, probes
 from treesmith.objective.payoffs import PayoffTable, derive_payoffs, derive_with_invented_rows
-from treesmith.objective.regression import loss_sign, row_tangents
+from treesmith.objective.regression import Loss, find_loss, row_tangents
 
 
 class NoScore(ValueError):
@@ -46,11 +46,15 @@ class Objective:
             return False
         if self.metric.has_prediction and self.is_classifier and self._derived is not None:
             return self.reads_only_y and self._counts_right_answers(self._derived.values[self._rows])
+        if not self.is_classifier and self._loss:
+            return self._loss.is_squared_error and self._leaves_answers_alone()
         if not self.metric.has_prediction or self._leaves_answers_alone():
             return self.reads_only_y or self._is_impurity()
-        if self.is_classifier:
-            return self._is_impurity()
-        return not self._loss[0] and self._predictions.shape[1] == 1 and self._is_impurity()
+        return (
+            self._is_impurity()
+            if self.is_classifier
+            else self._predictions.shape[1] == 1 and self._is_variance()
+        )
 
     @cached_property
     def payoffs(self) -> PayoffTable | None:
@@ -75,9 +79,9 @@ class Objective:
         elif self.is_classifier:
             if (table := self._table_with(np.unique(answers))) is not None:
                 return RowValues(table.values[np.arange(len(answers)), answers], table.sign, table.is_total)
-        elif self.metric.has_prediction and self._loss[0]:
-            sign, is_total = self._loss
-            if (values := row_tangents(self.compile, self.data, self.y, answers)) is not None:
+        elif self._loss:
+            sign, is_total, is_target, _ = self._loss
+            if (values := row_tangents(self.compile, self.data, is_target, answers)) is not None:
                 return RowValues(sign * values, sign, is_total)
         raise self._no_score()
 
@@ -90,9 +94,7 @@ class Objective:
         """Refuse before a fit whose last step would need a score that the metric cannot give."""
         if self.is_plain or self.metric.has_score:
             return
-        if not (
-            self.constant_answers() if self.is_classifier else self.metric.has_prediction and self._loss[0]
-        ):
+        if not (self.constant_answers() if self.is_classifier else self._loss):
             raise self._no_score()
 
     def _no_score(self) -> NoScore:
@@ -104,9 +106,8 @@ class Objective:
             )
             advice += f"so that they give the answer that is best for it; or add {hook}"
         else:
-            advice = (
-                f"compute_metric is not what compute_prediction's answer achieves, row by row. Add {hook}"
-            )
+            advice = "compute_metric is not the sum of what compute_prediction's answer achieves on each of "
+            advice += f"these rows. It may be a ratio, be rounded, or hold a fee for the group. Add {hook}"
         return NoScore(f"{self.metric.name} gives no score on held-out rows, as {advice}.")
 
     def _table_with(self, answers: np.ndarray) -> PayoffTable | None:
@@ -140,11 +141,13 @@ class Objective:
 
     @cached_property
     def _derived_with_invented_rows(self) -> PayoffTable | None:
-        return derive_with_invented_rows(self.compile, self.data, self.y)
+        return derive_with_invented_rows(self.compile, self.data, self.y, self._predictions.shape[1])
 
     @cached_property
-    def _loss(self) -> tuple[int, bool]:
-        return loss_sign(self.compile, self.data[self._rows], self.y[self._rows])
+    def _loss(self) -> Loss | None:
+        if not self.metric.has_prediction:
+            return None
+        return find_loss(self.compile, self.data[self._rows], self.y[self._rows])
 
     def _leaves_answers_alone(self) -> bool:
         """Whether `compute_prediction` gives the majority class, or the mean of y."""
@@ -156,6 +159,14 @@ class Objective:
         largest = (same_class * copies[:, np.newaxis]).sum(axis=2).max(axis=1)
         answered = ((self.y[rows] == self._predictions.argmax(axis=1)[:, np.newaxis]) * copies).sum(axis=1)
         return bool((answered == largest).all())
+
+    @np.errstate(all="ignore")
+    def _is_variance(self) -> bool:
+        """Whether the metric is a multiple of the squared error about the mean of y."""
+        rows, copies = pairs = self._mixtures
+        squares = copies.prod(axis=1) / copies.sum(axis=1) * np.ptp(self.y[rows], axis=1) ** 2
+        totals = GroupTotals(self._compiled, pairs)(pairs)
+        return np.allclose(totals / totals.mean(), squares / squares.mean(), rtol=0.01, atol=1e-6)
 
     def _counts_right_answers(self, payoffs: np.ndarray) -> bool:
         """Whether the true class earns the same amount more than any other, on every row."""

@@ -1,5 +1,7 @@
 """Recognise a metric that is the best of a few answers, as a profit is, and recover its table of payoffs."""
 
+import itertools
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -52,24 +54,33 @@ def derive_payoffs(compiled: CompiledMetric, rows: np.ndarray, n_rows: int) -> P
     return PayoffTable(values, sign, totals.is_total, _is_gain(compiled, pairs, sides), is_prediction)
 
 
-def derive_with_invented_rows(compile: Compile, data: np.ndarray, y: np.ndarray) -> PayoffTable | None:
+def derive_with_invented_rows(
+    compile: Compile, data: np.ndarray, y: np.ndarray, n_answers: int
+) -> PayoffTable | None:
     """For rows among which no group gives some answer, as when a small fold has no positives.
 
-    The anchors may then be rows that never were: real ones with their numbers negated, scaled or flipped.
+    The anchors may then be rows that never were: real ones with other labels, and other numbers. The table
+    does not say which of its columns are labels, or may be negative, so each guess is tried.
     """
     random, rows = np.random.default_rng(0), probed_rows(data, y)
-    sources = random.choice(rows, N_INVENTED_ROWS)
+    sources = random.choice(rows, N_INVENTED_ROWS + 8 * n_answers)
     cells = as_table(data)[sources].astype(np.float64)
-    is_label = ((cells == 0) | (cells == 1)).all(axis=0)
-    sizes = (np.abs(cells) + (cells == 0)) * 10 ** random.integers(3, size=cells.shape)
-    changed = np.where(is_label, 1 - cells, sizes * random.choice([-1, 1], cells.shape))
-    invented = np.where(random.random(cells.shape) < 0.5, changed, cells).reshape(-1, *data.shape[1:])
-    extended = np.concatenate([data, invented.astype(data.dtype)]).view(type(data))
-    try:
-        compiled = compile(extended, np.append(y, y[sources]))
-        return derive_payoffs(compiled, np.append(rows, np.arange(len(y), len(extended))), len(y))
-    except Exception:  # the user's code may raise anything on such rows
-        return None
+    may_be_label = np.isin(cells, np.arange(max(n_answers, y.max() + 1))).all(axis=0)
+    scaled = np.where(cells, cells, 1) * 10.0 ** random.integers(-2, 4, size=cells.shape)
+    best = None
+    for n_labels, is_signed in itertools.product(dict.fromkeys([n_answers, 2, 0]), (False, True)):
+        changed = scaled * random.choice([-1, 1], cells.shape) if is_signed else scaled
+        if n_labels:
+            changed = np.where(may_be_label, random.integers(n_labels, size=cells.shape), changed)
+        invented = np.where(random.random(cells.shape) < 0.7, changed, cells).reshape(-1, *data.shape[1:])
+        extended = np.concatenate([data, invented.astype(data.dtype)]).view(type(data))
+        with suppress(Exception):  # the user's code may raise anything on such rows
+            compiled = compile(extended, np.append(y, y[sources]))
+            table = derive_payoffs(compiled, np.append(rows, np.arange(len(y), len(extended))), len(y))
+            if table is not None and not np.isnan(table.values[0]).any():
+                return table
+            best = best or table
+    return best
 
 
 def _anchors(
