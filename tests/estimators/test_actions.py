@@ -105,6 +105,12 @@ def test_profit_needs_no_y():
     assert search.fit(X.join(PAYOFFS)).predict(X).tolist() == model.predict(X).tolist()
 
 
+def test_actions_may_be_numbers():
+    positions = PAYOFFS.set_axis([1, 0, -1], axis=1)
+    expected = pd.Series([1, 0, -1], ACTIONS)[MODELS["tree"]().predict(X)].tolist()
+    assert Tree(2, Profit).fit(X, y, positions).predict(X).tolist() == expected
+
+
 def test_known_costs_choose_among_the_actions():
     model = Tree(2, Cost(matrix=[["loss", 2.5, 0], [0, 1.5, 4]], actions=ACTIONS))
     model.fit(X, y, metric_data={"loss": np.full(N_ROWS, 10)})
@@ -280,6 +286,7 @@ def test_the_command_line_fits_and_predicts_actions(flags, tmp_path, monkeypatch
         (lambda: Tree(1, Profit).fit(X, y, {"good": X.debt, "bda": X.debt}), "Mend the spelling"),
         (lambda: Tree(1, Profit).fit(X, y, PAYOFFS.to_numpy()), "name the columns"),
         (lambda: Tree(1, Profit, class_weight="balanced").fit(X, metric_data=PAYOFFS), "class_weight"),
+        (lambda: Tree(1).fit(X, y).set_params(metric=COST).predict(X, PAYOFFS), "Refit it"),
         (lambda: Tree(1, COST).fit(X), "requires y"),
         (lambda: Tree(1, COST, monotonic_cst={"debt": 1}).fit(X, y), "not the actions"),
         (lambda: Tree(1, Cost(matrix={"a": {"bad": 1, "fine": 0}, "b": 1})).fit(X, y), "rows for"),

@@ -84,7 +84,9 @@ class PayoffMetric(MetricBase):
             return declared if order is None else [declared[place] for place in order]
         if names and order_by_name(names, known) and known:
             return names
-        if width > 1 and names and (not classes or all(isinstance(label, str) for label in names)):
+        # Names that are numbers may be only positions, as they are in a DataFrame that was made of an array.
+        are_names = width != len(classes) or all(isinstance(label, str) for label in names)
+        if width > 1 and names and are_names and names != list(range(width)):
             if (shared := _shared(names, classes)) and not order_by_name(names, classes):
                 raise ValueError(
                     f"{name} has payoffs for {names[:20]}, of which {shared[:20]} are classes, but y has the "
@@ -151,7 +153,14 @@ class PayoffMetric(MetricBase):
     def _expected_payoffs(self, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
         truths = enumerate(probabilities.T)
         parts = (chance[:, None] * self.prepare(np.full(len(chance), k), metric_data) for k, chance in truths)
-        return reduce(np.add, parts)
+        expected, own = reduce(np.add, parts), self.actions_ or self._classes()
+        known = own if self._model_answers is None else self._model_answers.tolist()
+        if known[: len(own)] != own:  # the model may have further actions, in leaves that were set by hand
+            raise ValueError(
+                f"The model answers {known[:20]}, but {type(self).__name__} chooses among {own[:20]}. "
+                "Refit it with this metric."
+            )
+        return expected
 
     def _classes(self) -> list[Any]:
         if self.classes_ is None:
