@@ -107,13 +107,13 @@ class Policy(PayoffMetric):
         arms = known + [label for label in sorted_categories(found) if not order_by_name(known, [label])]
         if len(arms) < 2:
             raise ValueError(f"Every row has the arm {arms[0]!r}; Policy needs at least two arms to compare.")
-        if known and len(arms) > len(known):
+        if len(arms) > len(known) and not all(order_by_name(found, [label]) for label in known):
             raise ValueError(
                 f"The treatment has the arm {arms[-1]!r}, but the model's arms are {known}. Give each arm "
                 "the name that it had in training."
             )
         self.control_ = self._control_among(arms)
-        return known or sorted(arms, key=lambda label: label != self.control_)
+        return arms if known else sorted(arms, key=lambda label: label != self.control_)
 
     def _control_among(self, arms: list[Any]) -> Any:
         if self.control is not None:
