@@ -143,6 +143,13 @@ def test_a_saved_model_scores_the_same(labels, tmp_path):
     assert loaded.score(X, y, given) == model.score(X, y, given)
 
 
+def test_a_plan_that_was_written_by_hand_is_valued():
+    rule = treesmith.Split("idle", 0.0, left=treesmith.Leaf("none"), right=treesmith.Leaf("coupon"))
+    plan = treesmith.build_tree(rule).set_params(metric=POLICY)
+    low, high = plan.evaluate(X, y, sent).totals[0].interval
+    assert low < true_value(plan.predict(X), X) < high < low + 1
+
+
 def test_a_search_needs_no_routing():
     search = GridSearchCV(Tree(metric=POLICY, metric_columns=["arm"]), {"max_depth": [0, 2]}, cv=2)
     assert search.fit(X.assign(arm=sent.arm), y).best_params_ == {"max_depth": 2}
