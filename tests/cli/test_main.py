@@ -22,7 +22,7 @@ def test_help_loads_no_heavy_library():
     ("line", "error"),
     [
         ("", "required: COMMAND"),
-        ("fit loans.csv", "required: --target"),
+        ("fit loans.csv", "Give --target"),
         ("fit loans.csv --target bad --max-depth deep", "a number or 'none'"),
         ("fit absent.csv --target bad", "absent.csv: No such file"),
         ("fit . --target bad", "Is a directory"),
