@@ -1,5 +1,6 @@
 import itertools
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,6 +134,13 @@ def test_an_answer_that_the_user_set_is_paid_for_first():
     assert edited.predict(X).mean() > 0.2
     answers = edited.refit(X, y, stakes).predict(X)
     assert answers.mean() <= 0.2 and answers[model.apply(X) == leaves.apply_index.iloc[0]].all()
+
+
+def test_a_forest_is_the_same_in_other_processes():
+    with joblib.parallel_config("loky"):
+        there = fitted(Forest(4, random_state=0, n_jobs=2), 0.05)
+    assert np.array_equal(there.apply(X), fitted(Forest(4, random_state=0, n_jobs=1), 0.05).apply(X))
+    assert not np.array_equal(there.apply(X), fitted(Forest(4, random_state=0), None).apply(X))
 
 
 def test_a_saved_forest_answers_the_same(tmp_path):

@@ -31,6 +31,7 @@ class _Task(NamedTuple):
     config: FitConfig
     settings: GrowthSettings
     bagging: Bagging
+    charges: np.ndarray | None
 
 
 def on_active_backend(config: FitConfig) -> FitTrees | None:
@@ -56,7 +57,7 @@ def _fit_on_backend(
     seeds: list[TreeSeeds],
     advance: Callable[[float], None],
 ) -> list[Tree]:
-    payload = Payload(_Task(config, fitter.settings, bagging))
+    payload = Payload(_Task(config, fitter.settings, bagging, fitter.charges))
     if _is_dask(backend):
         return _grow_on_dask(backend, payload, seeds, advance)
     batches = in_batches(
@@ -113,7 +114,8 @@ def _grow(payload: Payload[_Task], seeds: list[TreeSeeds]) -> Payload[list[Tree]
 
 
 def _set_up(task: _Task) -> TreeFitter:
-    return replace(new_fitter(task.bagging.problem, task.config, ThreadPool()), settings=task.settings)
+    fitter = replace(new_fitter(task.bagging.problem, task.config, ThreadPool()), settings=task.settings)
+    return fitter if task.charges is None else fitter.with_surrogate(task.charges)
 
 
 def _is_dask(backend: Backend) -> bool:

@@ -155,13 +155,18 @@ def unpriced_tree(tree: Tree, problem: Problem, compiled: CompiledMetric) -> Tre
     ).with_decision(tree.decision)
 
 
+def forest_charges(trees: list[Tree], problem: Problem, n_threads: int) -> np.ndarray:
+    """What to take from each answer's score, for the forest to keep the problem's budget."""
+    assert problem.budget is not None
+    earnings = Predictor(trees).scores(problem.X, n_threads)
+    return problem.budget.charges(problem.budget.prices(earnings, problem.weights))
+
+
 def priced_forests(fitter: TreeFitter, forests: list[BaggedTrees], threads: ThreadPool) -> list[BaggedTrees]:
     """Take from the leaves' scores the prices at which the first forest keeps its budget."""
     problem = fitter.problem
-    assert problem.budget is not None
     untied = [[_without_ties(tree, fitter.settings.monotone) for tree in forest.trees] for forest in forests]
-    earnings = Predictor(untied[0]).scores(problem.X, threads.size)
-    charges = problem.budget.charges(problem.budget.prices(earnings, problem.weights))
+    charges = forest_charges(untied[0], problem, threads.size)
     charged = [[tree.with_scores(tree.scores - charges) for tree in trees] for trees in untied]
     warn_unless_spent(charged[0], problem)
     return [forest._replace(trees=trees) for forest, trees in zip(forests, charged, strict=True)]

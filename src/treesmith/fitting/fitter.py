@@ -36,6 +36,7 @@ class TreeFitter:
     refines: bool = False
     surrogate: Grower | None = None  # chooses the splits in place of the metric
     averages_payoffs: bool = False  # the leaves' scores become mean payoffs, which a forest can average
+    charges: np.ndarray | None = None  # a budget's price for each answer, which the surrogate allows for
 
     @property
     def compiled(self) -> CompiledMetric:
@@ -50,6 +51,16 @@ class TreeFitter:
         """A fitter for the same rows under another metric, which shares the ranked table."""
         compiled = problem.compile(with_prediction=bool(self.settings.monotone.any()))
         return replace(self, problem=problem, grower=Grower(self.grower.table, compiled))
+
+    def with_surrogate(self, charges: np.ndarray | None = None) -> "TreeFitter":
+        """A fitter for a payoff's forest, whose splits suit the payoffs less these charges."""
+        problem, table = self.problem, self.problem.payoffs
+        assert table is not None
+        criterion = resolve_metric(PayoffVariance if problem.metric.y_is_amount else BlendedGini)
+        net = table if charges is None else table - charges
+        blend, data = criterion.prepare(problem.y, problem.schema.classes, net, None)
+        surrogate = self.for_problem(replace(problem, metric=blend, data=data)).grower
+        return replace(self, surrogate=surrogate, charges=charges)
 
     def with_settings(self, **changes: float) -> "TreeFitter":
         return replace(self, settings=replace(self.settings, **changes))  # type: ignore[arg-type]
@@ -152,14 +163,12 @@ def new_fitter(
     if config.oob_score is True:
         problem.objective.require_score()
     fitter = replace(fitter, refines=_refines(fitter, config))
-    if not config.is_forest or config.search == "greedy" or (table := problem.payoffs) is None:
+    if not config.is_forest or config.search == "greedy" or problem.payoffs is None:
         return fitter
     derived = problem.objective.payoffs
     fitter = replace(fitter, averages_payoffs=derived is not None and not derived.is_prediction)
     if not fitter.refines and not settings.min_gain:
-        criterion = PayoffVariance if problem.metric.y_is_amount else BlendedGini
-        blend, data = resolve_metric(criterion).prepare(problem.y, problem.schema.classes, table, None)
-        return replace(fitter, surrogate=fitter.for_problem(replace(problem, metric=blend, data=data)).grower)
+        return fitter.with_surrogate()
     return fitter
 
 

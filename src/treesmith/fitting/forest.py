@@ -9,6 +9,7 @@ from treesmith.data.schema import Schema
 from treesmith.fitting.bagging import Bagging, Bootstrap
 from treesmith.fitting.calibration import (
     calibrate_forests,
+    forest_charges,
     keeps_budget,
     priced_forests,
     warn_unless_any_flag,
@@ -61,17 +62,25 @@ def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None =
             fitter = fitter.with_settings(
                 min_leaf_rows=_best_leaf_rows(fitter, bagging, seeds[0].tree, threads)
             )
-        forests = []
-        for samples in baggings:
-            job = fitter, samples, seeds, lambda share: progress.advance(share / len(baggings))
-            trees = elsewhere(*job) if elsewhere else fit_trees(*job, threads)
-            forests.append(BaggedTrees(trees, [seed.sample for seed in seeds], samples))
+
+        def grown(fitter: TreeFitter, advance: Callable[[float], None]) -> list[BaggedTrees]:
+            forests = []
+            for samples in baggings:
+                job = fitter, samples, seeds, lambda share: advance(share / len(baggings))
+                trees = elsewhere(*job) if elsewhere else fit_trees(*job, threads)
+                forests.append(BaggedTrees(trees, [seed.sample for seed in seeds], samples))
+            return forests
+
+        forests = grown(fitter, progress.advance)
         if calibration:
             forests, fitter = calibrate_forests(fitter, forests, threads)
+        if not keeps_budget(forests[0].trees, fitter.problem, threads.size):
+            if fitter.surrogate is not None and not problem.metric.y_is_amount:  # a price moves no variance
+                charges = forest_charges(forests[0].trees, fitter.problem, threads.size)
+                forests = grown(fitter.with_surrogate(charges), lambda share: None)
+            forests = priced_forests(fitter, forests, threads)
         if fitter.surrogate is not None and not problem.metric.y_is_amount:
             forests[0] = with_calibrated_probabilities(forests[0], fitter.settings, threads)
-        if not keeps_budget(forests[0].trees, fitter.problem, threads.size):
-            forests = priced_forests(fitter, forests, threads)
         judged = (
             out_of_bag(forests[-1], problem, config.oob_score, threads.size) if config.oob_score else None
         )
