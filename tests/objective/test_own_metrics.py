@@ -266,3 +266,14 @@ def test_a_cost_matrix_scores_rows_of_any_one_class():
     charged = matrix[labels, model.predict(X)]
     for rows in [labels == 0, labels == 1, labels == 2, np.arange(len(X)) == 5]:
         assert model.score(X[rows], labels[rows]) == pytest.approx(-charged[rows].mean())
+
+
+def test_a_prediction_that_takes_only_whole_numbers_still_fits():
+    def mode(counts):
+        if (counts % 1).any():
+            raise ArithmeticError("not a count")
+        return np.bincount(counts[:, 0].astype(int)).argmax()
+
+    counts = np.digitize(X.debt, [-1, 0, 1])
+    model = Regressor(2, metric(np.var, mode, False)).fit(X[["debt"]], counts)
+    np.testing.assert_array_equal(model.predict(X[["debt"]]), counts)

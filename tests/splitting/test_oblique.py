@@ -40,7 +40,8 @@ def test_one_oblique_cut_replaces_a_staircase_with_any_metric(metric, search):
     model = CustomDecisionTreeClassifier(1, metric, oblique_features=2, search=search, random_state=0)
     model.fit(X, y, 2 * y - 1 if metric is Earnings else None)
     assert model.tree_.terms.tolist() == [1, 4]
-    assert model.score(*diagonal(2000, 5, seed=1)) > 0.96
+    X_new, y_new = diagonal(2000, 5, seed=1)
+    assert np.mean(model.predict(X_new) == y_new) > 0.96
 
 
 def test_the_few_columns_that_matter_are_found_among_a_thousand():

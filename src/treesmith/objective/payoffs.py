@@ -145,7 +145,10 @@ def _is_gain(compiled: CompiledMetric, pairs: Groups, sides: np.ndarray) -> bool
 def _gain(compiled: CompiledMetric, rows: np.ndarray, copies: np.ndarray) -> float:
     repeats = copies.astype(np.intp)
     data = compiled.data[np.repeat(rows, repeats)]
-    delta = compiled.compute_delta(np.repeat([False, True], repeats), data)
+    try:
+        delta = compiled.compute_delta(np.repeat([False, True], repeats), data)
+    except Exception:  # no real split may be like this one
+        return np.nan
     return delta if compiled.additivity is Additivity.TOTAL else delta * compiled.compute_weight(data)
 
 

@@ -4,6 +4,7 @@ A row's anchor is the row itself, with its target moved until the metric would p
 did. So a variance gives the squared error of the prediction, and a pinball loss that of the quantile.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from treesmith.objective.groups import Compile, Groups, GroupTotals, as_table
 COMPILED_COPIES, PYTHON_COPIES = 2.0 ** np.arange(20, 53, 4), 2.0 ** np.arange(8, 21, 4)
 SETTLED = 1e-3  # the relative change in a row's value, as its anchor doubles, that ends the search
 NEARLY_SETTLED = 0.03  # and that will do if rounding allows no better; extrapolation squares it
+MAX_PYTHON_VALUES = 2**23  # that one round of heavier anchors may pass to a metric that runs as Python
 MAX_SECANT_STEPS = 6
 MAX_TRIED_COLUMNS = 8
 PREDICTION_TOLERANCE = 1e-4  # relative to the spread of the predictions; a prior may shrink one a little
@@ -40,8 +42,9 @@ def find_loss(compile: Compile, data: np.ndarray, y: np.ndarray) -> Loss | None:
         usual = table[(low <= target) & (target <= high)] if low < high else table  # extremes settle slowly
         # Rows of a single target would not show which way is worse, so they get others nearby.
         nearby = usual if np.ptp(target) else np.where(is_target, 0.75 * usual + 0.25 * (usual == 0), usual)
-        if loss := _loss_on(compile, _like(data, np.vstack([usual, usual, nearby])), is_target):
-            return loss
+        with suppress(Exception):  # the user's code may raise anything on rows whose target was moved
+            if loss := _loss_on(compile, _like(data, np.vstack([usual, nearby])), is_target):
+                return loss
     return None
 
 
@@ -109,6 +112,8 @@ def _limits(
     rows = np.arange(len(anchor_of))
     values, changes = np.zeros(len(rows)), np.full(len(rows), np.inf)
     for weight in copies:
+        if weight > copies[1] and not totals.is_compiled and len(rows) * weight > MAX_PYTHON_VALUES:
+            break
         used, place = np.unique(anchor_of[rows], return_inverse=True)
         light, heavy = (
             totals(scaled.take(place).joined_by(rows)) - totals(scaled)[place]

@@ -129,7 +129,7 @@ def test_a_built_in_metric_takes_its_columns_which_are_then_no_features(loans, r
         ("--metric cost:matrix=[[0,1],[5,0]] --trees 3", "Cost"),
         ("--metric profit --metric-columns LoanId,amount", "Profit"),
         ("--metric uplift:treatment=home,control=own,min_per_arm=5", "Uplift"),
-        ("--metric entropy --weight amount --class-weight balanced", "Entropy of the leaves"),
+        ("--metric entropy --weight amount --class-weight balanced", "Brier score"),
         ("--search refine --decreasing income", "accuracy"),
         ("--ccp-alpha cv --time opened", "accuracy"),
         ("--ccp-alpha cv --group opened", "accuracy"),
@@ -157,11 +157,11 @@ def test_a_metric_from_a_file_gets_its_columns_in_order_and_is_never_run_unasked
         f"fit loans.parquet --target bad {metric} --metric-columns bad,amount --trees 5 -o model.npz"
     )
     assert features_of("model.npz") == FEATURES[:-1]
-    earned, constant = printed_scores(result, "Profit earned per row")
+    earned, constant = printed_scores(result, "Profit")
     assert earned > constant
     lends = load("model.npz").predict(loans) == labels[0]
     expected = (lends * loans["amount"] * np.where(loans["bad"], -1, 0.5)).mean()
-    printed = re.search(r"earned per row: ([\d.]+)", run(f"evaluate model.npz loans.parquet {metric}").out)
+    printed = re.search(r"Profit: ([\d.]+)", run(f"evaluate model.npz loans.parquet {metric}").out)
     assert float(printed[1]) == pytest.approx(expected, rel=1e-3)
     Path("mine.py").write_text("raise SystemExit(9)")
     assert "give --metric mine.py:Profit:margin=0.5" in run("evaluate model.npz loans.parquet").err
