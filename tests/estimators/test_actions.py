@@ -303,3 +303,66 @@ def test_the_command_line_fits_and_predicts_actions(flags, tmp_path, monkeypatch
 def test_mistakes_are_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+class Framed(PayoffMetric):
+    def compute_payoffs(self, y, metric_data):
+        return metric_data
+
+
+@pytest.mark.parametrize("metric", [Profit, Framed])
+def test_a_model_of_the_classes_goes_on_reading_payoffs_by_position(metric, tmp_path):
+    table = PAYOFFS[["decline", "approve"]]
+    plain = table.to_numpy()
+    treesmith.save(Tree(2, metric).fit(X, y, plain), tmp_path / "model.npz")
+    model = treesmith.load(tmp_path / "model.npz").set_params(metric=metric)
+    assert model.score(X, y, table) == model.score(X, y, plain) == model.evaluate(X, y, table).total
+    edits = [
+        lambda data: model.refit(X, y, data),
+        lambda data: model.grow(X, y, data),
+        lambda data: model.replace_split(2, Split("income"), X, y, data),
+        lambda data: model.set_answer(4, "review", new_action=True).refit(X, y, data),
+    ]
+    for edit in edits:
+        assert edit(table).predict(X).tolist() == edit(plain).predict(X).tolist()
+    if metric is Framed:
+        assert model.predict(X, table).tolist() == model.predict(X, plain).tolist()
+    assert Tree(2).fit(X, y).refit(X, y, table, metric=metric).actions_.tolist() == ["decline", "approve"]
+    assert model.fit(X, y, table).actions_.tolist() == ["decline", "approve"]
+
+
+@pytest.mark.parametrize("edit", ["refit", "grow"])
+@pytest.mark.parametrize(
+    ("metric", "target", "data"), [(COST, y, None), (OwnLending, y, PAYOFFS), (Profit, None, PAYOFFS)]
+)
+@pytest.mark.parametrize("rules", [RULES, Split("debt", 40, Leaf("approve"), Leaf("decline"))])
+def test_answers_written_without_data_become_the_actions_of_a_metric(edit, metric, target, data, rules):
+    written = build_tree(rules)
+    model = getattr(written, edit)(X, target, data, metric=metric)
+    assert model.predict(X).tolist() == written.predict(X).tolist()
+    assert sorted(model.actions_) == sorted(ACTIONS)
+    assert sorted(model.classes_) == (sorted(ACTIONS) if target is None else ["bad", "good"])
+    assert model.score(X, target, data) == pytest.approx(earned(written.predict(X)))
+
+
+def test_a_written_action_may_stand_beside_the_classes():
+    written = build_tree(Split("debt", 40, Leaf("good"), Split("debt", 70, Leaf("refer"), Leaf("bad"))))
+    model = written.refit(X, y, metric=Cost(matrix=MATRIX, actions=["good", "refer", "bad"]))
+    assert model.classes_.tolist() == ["bad", "good"]
+    assert model.predict(X).tolist() == written.predict(X).tolist()
+
+
+@pytest.mark.parametrize("metric", [Gini, Cost(matrix=MATRIX, actions=["lend", "refer", "decline"])])
+def test_a_written_answer_that_the_metric_lacks_points_to_actions(metric):
+    with pytest.raises(ValueError, match=r"answers 'approve'.*actions=\["):
+        build_tree(RULES).refit(X, y, metric=metric)
+
+
+@pytest.mark.parametrize("make", [MODELS["tree"], reviewed])
+def test_a_tree_rebuilt_from_its_nodes_tells_actions_from_classes(make):
+    model = make()
+    rebuilt = build_tree(model.get_node())
+    assert rebuilt.classes_.tolist() == model.classes_.tolist()
+    assert set(rebuilt.actions_) == set(model.actions_)
+    assert rebuilt.predict(X).tolist() == model.predict(X).tolist()
+    np.testing.assert_allclose(rebuilt.predict_proba(X), model.predict_proba(X))

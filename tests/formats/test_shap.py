@@ -1,4 +1,3 @@
-from dataclasses import replace
 from itertools import combinations
 from math import comb
 
@@ -30,13 +29,7 @@ def test_the_values_sum_to_the_prediction(seed):
     model = random_model(seed, kinds=KINDS, depth=seed % 6)
     matrix = encode(random_rows(model, 80, seed), model.schema)
     predictor, placed = Predictor(model.trees), place_rows(matrix, model)
-    explained, tree = explain(model, placed, "scores")[1], model.trees[0]
-    leaves = predictor.leaves(matrix)[:, 0]
-    is_plain = tree.array("decision_override")[leaves] < 0
-    np.testing.assert_allclose(explained[is_plain], predictor.scores(matrix)[is_plain], atol=1e-12)
-    # A class that overrides the scores has the largest of those that shap explains.
-    chosen = explained[np.arange(len(leaves)), tree.decision[leaves]]
-    np.testing.assert_allclose(chosen[~is_plain], explained.max(axis=1)[~is_plain], atol=1e-12)
+    np.testing.assert_allclose(explain(model, placed, "scores")[1], predictor.scores(matrix), atol=1e-12)
     if model.schema.classes is not None:
         np.testing.assert_allclose(explain(model, placed)[1], predictor.shares(matrix), atol=1e-12)
 
@@ -59,7 +52,6 @@ def expectation(tree, row, known, node=0):
 @pytest.mark.parametrize("seed", range(6))
 def test_rewriting_category_splits_changes_no_shapley_value(seed):
     model = random_model(seed, forest=False, kinds=KINDS, columns=[COLUMNS[k] for k in (0, 3, 7, 8)])
-    model = replace(model, trees=tuple(replace(tree, decision_override=None) for tree in model.trees))
     matrix = encode(random_rows(model, 12, seed), model.schema)
     values, tree = explain(model, place_rows(matrix, model), "scores")[0], model.trees[0]
     for row, found in zip(matrix, values, strict=True):

@@ -19,6 +19,7 @@ from tests.views.samples import (
     uplift,
     without_figures,
 )
+from treesmith import CategorySplit, Leaf, build_tree, load, save, to_rules
 from treesmith.data.schema import Column
 from treesmith.views.rules import leaf_rules, rule_columns
 
@@ -161,3 +162,17 @@ def test_a_forest_numbers_its_trees():
 def test_a_very_deep_tree_has_short_rules_and_exact_numbers():
     table = pd.DataFrame(rule_columns(chain(3000)))
     assert list(table.iloc[-2][["leaf", "rule"]]) == [2**3001 - 2, "2998 < x <= 2999"]
+
+
+def test_a_split_written_without_data_names_its_categories(tmp_path, capsys):
+    written = build_tree(CategorySplit("housing", ["own", "mortgage"], Leaf("approve"), Leaf("refuse")))
+    save(written, tmp_path / "tree.json")
+    for model in (written, load(tmp_path / "tree.json")):
+        assert to_rules(model)["rule"].tolist() == [
+            "housing in {own, mortgage}",
+            "(housing not in {own, mortgage} or missing)",
+        ]
+        model.print_tree()
+        text = capsys.readouterr().out
+        assert "housing in {own, mortgage}" in text
+        assert "housing not in {own, mortgage}" in text

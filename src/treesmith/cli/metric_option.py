@@ -5,7 +5,7 @@ import json
 import re
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -48,17 +48,16 @@ class MetricChoice(NamedTuple):
             return bool(self.name) and resolve_metric(self.build()).y_is_amount
 
     @property
-    def listed_columns(self) -> list[str]:
-        """The columns that a built-in metric names inside a dict, such as a cost for each arm."""
-        keys = resolve_metric(self.build()).column_settings if is_builtin(self.maker) else ()
-        dicts = [value for key in keys if isinstance(value := self.settings.get(key), dict)]
-        return [name for values in dicts for name in values.values() if isinstance(name, str)]
+    def named_columns(self) -> list[str]:
+        """The columns that a built-in metric's settings name, also inside a matrix or a dict of costs."""
+        names: list[str] = []
+        self.with_columns_renamed(names.append)
+        return list(dict.fromkeys(names))
 
-    @property
-    def named_columns(self) -> dict[str, str]:
-        """The settings of a built-in metric that name a column."""
+    def with_columns_renamed(self, rename: Callable[[str], Any]) -> "MetricChoice":
         keys = resolve_metric(self.build()).column_settings if is_builtin(self.maker) else ()
-        return {key: value for key in keys if isinstance(value := self.settings.get(key), str)}
+        renamed = {key: _with_texts(self.settings[key], rename) for key in keys if key in self.settings}
+        return self._replace(settings=self.settings | renamed)
 
     def build(self) -> object:
         if isinstance(self.maker, type):
@@ -113,6 +112,15 @@ def stored_metric(estimator: TreeEstimator) -> MetricChoice:
     if stored := builtin_as_data(estimator.metric):
         return MetricChoice(stored["name"], BUILTIN_METRICS[stored["name"]], stored["arguments"])
     return choose_metric(None)
+
+
+def _with_texts(value: Any, change: Callable[[str], Any]) -> Any:
+    """A JSON value with each text changed, but for the keys of its dicts."""
+    if isinstance(value, dict):
+        return {key: _with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _value(text: str) -> Any:

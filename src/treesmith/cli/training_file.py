@@ -114,13 +114,8 @@ class _Roles:
         self.weight = one(options.weight)
         self.time = one(options.time)
         self.group = one(options.group)
-        named = {key: one(name) for key, name in metric.named_columns.items()}
-        self.metric = metric._replace(settings=metric.settings | named)
-        self.metric_columns = list(
-            dict.fromkeys(
-                [*several(options.metric_columns), *named.values(), *map(one, metric.listed_columns)]
-            )
-        )
+        self.metric = metric.with_columns_renamed(one)
+        self.metric_columns = list(dict.fromkeys(several(options.metric_columns) + self.metric.named_columns))
         self.text = several(options.text)
         self.kept = several(options.keep) + several(options.features)
         self.trends = dict.fromkeys(several(options.increasing), 1)

@@ -28,7 +28,8 @@ class Column:
     categories: tuple[Category, ...] = ()
     time_zone: str | None = None
     is_ordered: bool = False  # whether `categories` run from the lowest to the highest
-    # The categories' type, if a file left them out as no split used them. A later edit may have listed some.
+    # The categories' type, if `categories` has only those that written splits name: the tree was written
+    # without a table, or a file left them out as no split used them.
     unlisted: CategoryType | None = None
 
     @cached_property

@@ -40,6 +40,15 @@ def with_written_columns(columns: tuple[Column, ...], nodes: Numbered) -> tuple[
 
 def with_written_categories(schema: Schema, nodes: Numbered) -> tuple[Column, ...]:
     """A file omits the categories of unused columns. For such columns, list those that these nodes name."""
+    for number, node in nodes:
+        if not isinstance(node, Split) or node.threshold != math.inf:
+            continue
+        with at_node(number):
+            if schema.columns[schema.position(node.feature)].unlisted:
+                raise ValueError(
+                    f"The model does not list the categories of {node.feature!r}, so they would count as "
+                    "missing. Pass X and y."
+                )
     return _with_uses(schema, nodes, lambda column: column.unlisted is not None)
 
 
@@ -60,6 +69,18 @@ def written_labels(nodes: Numbered, with_answers: bool = True) -> list[Any]:
     tables = [leaf.probabilities for leaf in leaves if isinstance(leaf.probabilities, dict)]
     answers = [leaf.answer for leaf in leaves if leaf.answer is not None and with_answers]
     return [*answers, *chain.from_iterable(tables)]
+
+
+def implied_actions(nodes: Numbered) -> list[Any] | None:
+    """The leaves' answers, if a leaf with probabilities gives one that is none of the classes in them."""
+    leaves = [node for _, node in nodes if node.is_leaf and node.answer is not None]
+    classes = list(dict.fromkeys(written_labels(nodes, with_answers=False)))
+    if any(np.ndim(leaf.answer) for leaf in leaves) or all(
+        leaf.answer in classes for leaf in leaves if isinstance(leaf.probabilities, dict)
+    ):
+        return None
+    answers = [leaf.answer for leaf in leaves]
+    return list(dict.fromkeys(classes + answers if set(answers) & set(classes) else answers))
 
 
 def are_classes(values: np.ndarray) -> bool:
@@ -111,11 +132,6 @@ def _features_of(node: Node) -> list[Name]:
 def _as_used(column: Column, split: Split | CategorySplit) -> Column:
     """The column with the kind, and the categories, that this split implies."""
     if isinstance(split, Split):
-        if column.unlisted and split.threshold == math.inf:
-            raise ValueError(
-                f"The model does not list the categories of {split.feature!r}, so they would count as "
-                "missing. Pass X and y."
-            )
         if not isinstance(split.threshold, DATES) or column.kind != "number":
             return column
         if isinstance(split.threshold, str) and not split.threshold[:4].isdigit():
@@ -132,4 +148,6 @@ def _as_used(column: Column, split: Split | CategorySplit) -> Column:
             "left too, as unseen. Pass X, so that it knows the categories."
         )
     listed = tuple(dict.fromkeys([*column.categories, *categories]))
-    return replace(column, kind="category", categories=listed)
+    # The table may have others. If those are text, then numbers among these do not change that.
+    category_type = "text" if column.unlisted == "text" else Column(categories=listed).category_type
+    return replace(column, kind="category", categories=listed, unlisted=category_type)

@@ -18,7 +18,7 @@ from treesmith.estimators.positional import Function, refusing_misplaced_weights
 from treesmith.fitting.arguments import Arguments, read_known_costs, read_scored_rows
 from treesmith.fitting.budget import answers_for_batch
 from treesmith.fitting.config import FitConfig
-from treesmith.fitting.record import IS_SCORED, Fitted, budget_of, has_own_metric, is_scored
+from treesmith.fitting.record import IS_SCORED, Fitted, as_trained, budget_of, has_own_metric, is_scored
 from treesmith.metrics.builtin import is_builtin
 from treesmith.metrics.resolved import ResolvedMetric, resolve_metric
 from treesmith.runtime.pickling import LOST, PortableCode
@@ -289,7 +289,7 @@ class Classifier(ClassifierMixin, TreeEstimator):
             metric_data = read_known_costs(X, metric_data, self._fitted_model().schema, self.metric_columns)
             probabilities = self.predict_proba(X)
             check_metric_data_length(metric_data, len(probabilities))
-            metric, schema = self._metric(), self.model_.schema
+            metric, schema = as_trained(self.model_, self._metric()), self.model_.schema
             answers = metric.choose_answers(schema, probabilities, metric_data)
             fixed = np.full(len(answers), -1)
             if (tree := self.model_.trees[0]).is_fixed.any():

@@ -12,7 +12,14 @@ from treesmith.data.targets import read_classes
 from treesmith.editing.changes import written_model
 from treesmith.editing.from_nodes import numbered
 from treesmith.editing.nodes import Node
-from treesmith.editing.schemas import NO_TABLE, Numbered, are_classes, with_written_columns, written_labels
+from treesmith.editing.schemas import (
+    NO_TABLE,
+    Numbered,
+    are_classes,
+    implied_actions,
+    with_written_columns,
+    written_labels,
+)
 from treesmith.editing.session import EditSession, require_no_open_splits
 from treesmith.estimators.positional import refusing_misplaced_weights
 from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, DecisionTree
@@ -70,6 +77,9 @@ def build_tree(
         _require_answers(nodes)
     named = None if actions is None else action_array(read_actions(actions, "actions"))
     chooses = named is not None or metric.is_payoff or metric.actions is not None
+    if classes is None and named is None and not (has_rows and chooses) and task != "regression":
+        implied = implied_actions(nodes)
+        named = None if implied is None else action_array(read_actions(implied, "The list of answers"))
     task = task or ("classification" if chooses else _task(nodes, y, classes, parameters.get("metric")))
     if task not in _ESTIMATORS:
         raise ValueError(f'task must be "classification" or "regression"; got {task!r}.')
@@ -90,7 +100,7 @@ def build_tree(
         problem = read_problem_for(Model(schema, ()), given, metric, config)
         written = written_model(root, problem.schema if named is None else schema)
         estimator._keep(EditSession.of(problem, config).complete(*written))
-        _require_actions(estimator.model_.schema, named)
+        _require_actions(estimator.model_.schema, None if actions is None else named)
     else:
         model, open_splits = written_model(root, schema)
         require_no_open_splits(open_splits)

@@ -15,7 +15,7 @@ from treesmith.data.schema import Column, Schema
 from treesmith.data.table import open_table
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem, new_problem, unlabelled_problem
-from treesmith.fitting.record import DATA_NAMES, HAD_DATA, trained_labels, was_grown_on
+from treesmith.fitting.record import DATA_NAMES, HAD_DATA, as_trained, trained_labels, was_grown_on
 from treesmith.metrics.columns import MissingMetricData
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.tree.model import Model
@@ -132,7 +132,7 @@ def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, con
                 "and name it in metric_columns."
             )
         data = in_order(data, model.settings.get(DATA_NAMES, []))
-    labels = trained_labels(model, metric)
+    metric, labels = as_trained(model, metric), trained_labels(model, metric)
     if model.schema.classes is not None and not metric.reads_classes(given.y):
         amounts = _amounts(given.y, len(matrix), metric)
         return unlabelled_problem(

@@ -132,6 +132,14 @@ def was_grown_on(model: Model, metric: ResolvedMetric) -> bool:
     return metric.name == model.metric_name and not (metric.is_builtin and IS_USERS in model.settings)
 
 
+def as_trained(model: Model, metric: ResolvedMetric) -> ResolvedMetric:
+    """A model that answers the classes by this payoff goes on doing so. Actions set by hand come last."""
+    classes, answers = model.schema.classes, model.schema.answers
+    if classes is None or answers is None or not (metric.is_payoff and was_grown_on(model, metric)):
+        return metric
+    return metric.keeping_classes() if answers[: len(classes)].tolist() == classes.tolist() else metric
+
+
 def is_scored(model: Model, metric: ResolvedMetric) -> bool | None:
     """Whether `score` is this metric's own figure. None if the model cannot tell, and the rows must."""
     if metric.has_score or metric.is_builtin:

@@ -32,6 +32,7 @@ class PayoffMetric(MetricBase):
     """The answers of the columns that `prepare` returned. None if they are the classes."""
 
     _model_answers: np.ndarray | None = None  # set like `classes_`: the answers that the model has so far
+    _keeps_classes = False  # the model learned the classes from this metric, whatever its columns are called
 
     compute_payoffs: Callable[..., Any]
 
@@ -93,7 +94,8 @@ class PayoffMetric(MetricBase):
                     f"classes {classes[:20]}. Mend the spelling or, if these are the actions, declare them: "
                     "as actions=[...] for Profit or Cost, and as action_names in a metric of your own."
                 )
-            return names
+            is_by_position = self._keeps_classes and width == len(classes) and not shared
+            return classes if is_by_position else names
         if not known and width > 1:
             return list(range(width))
         if width == len(classes):

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,7 +24,7 @@ Instance = TypeVar("Instance")
 Task = Literal["classification", "regression"]
 
 _COLUMN_SETTINGS = {
-    Cost: ("fp", "fn", "tp", "tn"),
+    Cost: ("fp", "fn", "tp", "tn", "matrix"),
     Capture: ("amount",),
     Policy: ("treatment", "costs", "propensity"),
     Uplift: ("treatment",),
@@ -110,6 +110,10 @@ class ResolvedMetric:
         if self.calibration:
             instance.begin(data, weights)
         return _describe(instance, self.is_default), data
+
+    def keeping_classes(self) -> "ResolvedMetric":
+        """A payoff that reads one column for each class in order, where their names would make actions."""
+        return replace(self, instance=with_attributes(self.instance, _keeps_classes=True))
 
     def reads_classes(self, y: Any) -> bool:
         """Whether a classifier takes its classes from this y. If not, they are the metric's actions."""

@@ -96,7 +96,7 @@ class Wording:
         """`side` without its subject: `<= 12`, `in {C, Q}`, `is missing`."""
         if self._names_no_value(condition):
             return self._presence(condition)
-        if self._levels_of(condition) is not None:
+        if self._levels_of(condition) is not None and not self._is_partly_listed(condition):
             condition, others = self._listing_members(condition), self._listing_members(other).among
             if others and len(condition.among or ()) > max(len(others), 3):
                 condition = condition._replace(among=None, besides=others)
@@ -164,8 +164,12 @@ class Wording:
         levels = self._levels_of(condition)
         listed = condition.besides if condition.among is None else condition.among
         if levels is not None:
-            return len(listed) in (0, len(levels))
+            return not listed or (len(listed) == len(levels) and not self._is_partly_listed(condition))
         return not listed and condition.low == -math.inf and condition.high == math.inf
+
+    def _is_partly_listed(self, condition: Condition) -> bool:
+        """Whether the model knows only those of the column's categories that someone wrote in a split."""
+        return isinstance(condition.subject, int) and bool(self.schema.columns[condition.subject].unlisted)
 
     def _presence(self, condition: Condition) -> str:
         values_pass = not condition.besides if condition.among is None else bool(condition.among)

@@ -144,3 +144,13 @@ def test_what_a_model_cannot_give_is_refused(loans, run):
     run("predict model.npz loans.csv --reasons", error="needs a single tree")
     run("predict model.npz loans.csv --probabilities", error="needs a classifier")
     run("predict model.npz loans.csv --known-costs", error="whose costs are columns")
+
+
+@pytest.mark.parametrize("matrix", ['[[0,900],["Amount",0]]', '{"approve":[0,"amount"],"decline":[900,0]}'])
+def test_the_columns_in_a_matrix_are_known_costs_and_no_features(loans, run, matrix):
+    run(f"fit loans.csv --target bad --metric cost:matrix={matrix} --max-depth 1 --cv 0 -o model.json")
+    run("evaluate model.json loans.csv")
+    model = load("model.json")
+    assert "amount" not in model.feature_names_in_
+    answers = run("predict model.json loans.csv --known-costs").table()["prediction"].tolist()
+    assert answers == model.predict(loans, loans[["amount"]]).tolist() != model.predict(loans).tolist()

@@ -39,7 +39,7 @@ def _read(options: Namespace, schema: Schema, metric: MetricChoice, record: Read
         names = new.file.names_for(options.metric_columns)
         if not names and metric.name and not metric.named_columns:
             names = record.metric_columns or [str(name) for name, _ in schema.metric_columns if name]
-        names = [*names, *metric.named_columns.values(), *metric.listed_columns]
+        names = [*names, *metric.named_columns]
         others = list(dict.fromkeys(filter(None, [target, *names, weight])))
         positions = new.file.positions(others)
         columns = new.file.whole(positions + new.feature_positions(positions))

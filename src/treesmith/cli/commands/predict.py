@@ -46,7 +46,7 @@ def run(options: Namespace) -> None:
 
 
 def _cost_columns(estimator: TreeEstimator, options: Namespace) -> list[str]:
-    names = list(stored_metric(estimator).named_columns.values())
+    names = stored_metric(estimator).named_columns
     if not names or not resolve_metric(estimator.metric).has_answers:
         raise ValueError(
             "--known-costs needs a model whose costs are columns, as with --metric cost:fn=amount."

@@ -107,7 +107,7 @@ class Params(TypedDict, total=False):
     ]
     unlisted_categories: Annotated[
         dict[str, CategoryType],
-        _about("By feature, what its categories are, if category_names omits them as no split uses it."),
+        _about("By feature, what its categories are, if category_names has only those that splits name."),
     ]
     time_zones: Annotated[dict[str, str], _about("By feature, the time zone of a date column.")]
     class_labels: Annotated[list[Label], _about("A label for each class. The default is 0, 1, 2...")]

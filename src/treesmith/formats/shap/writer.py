@@ -49,7 +49,7 @@ def build_shap(model: Model, output: str | None) -> dict[str, Any]:
     trees = []
     for tree in model.trees:
         arrays = _ThresholdTree(tree, axes, tree.n_nodes + room).arrays()
-        values = (tree.shares if use_shares else _scores_giving_decisions(tree))[arrays.pop("sources")]
+        values = (tree.shares if use_shares else tree.scores)[arrays.pop("sources")]
         trees.append(arrays | {"values": values / len(model.trees)})  # shap adds the trees up
     return {
         "trees": trees,
@@ -58,14 +58,6 @@ def build_shap(model: Model, output: str | None) -> dict[str, Any]:
         "tree_output": "probability" if use_shares else "raw_value",
         "objective": "binary_crossentropy" if use_shares else "squared_error",
     }
-
-
-def _scores_giving_decisions(tree: Tree) -> np.ndarray:
-    """shap knows only scores, so raise the score of a class that overrides them just past the rest."""
-    scores, nodes = tree.scores.copy(), np.flatnonzero(tree.array("decision_override") >= 0)
-    best = scores[nodes].max(axis=1)
-    scores[nodes, tree.decision[nodes]] = best + 1e-9 * np.abs(best) + 1e-300
-    return scores
 
 
 class _ThresholdTree:
