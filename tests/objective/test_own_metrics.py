@@ -277,3 +277,16 @@ def test_a_prediction_that_takes_only_whole_numbers_still_fits():
     counts = np.digitize(X.debt, [-1, 0, 1])
     model = Regressor(2, metric(np.var, mode, False)).fit(X[["debt"]], counts)
     np.testing.assert_array_equal(model.predict(X[["debt"]]), counts)
+
+
+def test_a_weighted_average_is_scored_in_its_own_unit():
+    def squared_error(data):
+        return np.average((data[:, 0] - weighted_mean(data)) ** 2, weights=data[:, 1])
+
+    mine = metric(squared_error, weighted_mean, False, compute_weight=lambda data: data[:, 1].sum())
+    data = np.c_[EARNED, 100 * stakes.margin]
+    model = Regressor(2, mine).fit(X, EARNED, data)
+    report = model.evaluate(X, EARNED, data)
+    assert report.total == pytest.approx(np.average((EARNED - model.predict(X)) ** 2, weights=data[:, 1]))
+    assert model.score(X, EARNED, data) == pytest.approx(-report.total)
+    np.testing.assert_allclose(report.leaves.metric, report.leaves.metric_train, rtol=1e-5)

@@ -29,7 +29,7 @@ PRIOR_LEAVES = (0, 1, 3, 10, 30)  # tried in turn: the effect of splitting a nod
 NEWTON_STEPS = 3
 MAX_STEP = 0.5
 MIN_STRETCH, MAX_STRETCH = 0.3, 3.0
-RIDGE = 10.0  # the precision of a prior belief that the log odds need no shift and no stretch
+PRIOR_PRECISION = 10.0  # of the belief that the log odds need no shift and no stretch
 RATE_SHARE = 0.2  # of the overall rate, in the probability by whose variance a row's error is divided
 
 
@@ -151,8 +151,8 @@ def _scaled(rates: np.ndarray, judges: _Judges) -> np.ndarray:
         odd[:, 0] -= judges.y
         products = np.einsum("ij,ik->jk", even * judges.weights[:, np.newaxis], odd)
         products = (products + products.T) / 2
-        curvature = products[1:, 1:] + RIDGE * np.eye(2)
-        change -= np.linalg.lstsq(curvature, products[0, 1:] + RIDGE * change, rcond=None)[0].clip(
+        curvature = products[1:, 1:] + PRIOR_PRECISION * np.eye(2)
+        change -= np.linalg.lstsq(curvature, products[0, 1:] + PRIOR_PRECISION * change, rcond=None)[0].clip(
             -MAX_STEP, MAX_STEP
         )
         change[1] = np.clip(change[1], MIN_STRETCH - 1, MAX_STRETCH - 1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.compiled import PREDICTION, Additivity, CompiledMetric
+from treesmith.compiler.compiled import GROUP_WEIGHT, METRIC, PREDICTION, Additivity, CompiledMetric
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.objective.groups import Compile, Groups, GroupTotals, probed_rows, probes
 from treesmith.objective.payoffs import PayoffTable, derive_payoffs, derive_with_invented_rows
@@ -23,6 +23,15 @@ class RowValues(NamedTuple):
     values: np.ndarray  # greater is better
     sign: int  # -1 if people read the metric as a cost or a loss, which the values are the negative of
     is_total: bool  # compute_metric adds up over the rows, and is no average
+    sizes: np.ndarray | None = None  # what each row counts for in an average, by compute_weight
+
+    def averaged(self, weights: np.ndarray | None) -> np.ndarray:
+        """Numbers with the score as their weighted mean, and its sampling error as that of their mean."""
+        if self.sizes is None:
+            return self.values
+        size = np.average(self.sizes, weights=weights)
+        ratio = np.average(self.values, weights=weights) / size
+        return ratio + (self.values - ratio * self.sizes) / size if np.isfinite(ratio) else self.values
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,20 +78,20 @@ class Objective:
         """What these answers achieve; greater is better."""
         if self.metric.has_score:
             return self.metric.score(answers, self.data, weights)
-        return float(np.average(self.row_values(answers).values, weights=weights))
+        return float(np.average(self.row_values(answers).averaged(weights), weights=weights))
 
     def row_values(self, answers: np.ndarray) -> RowValues:
-        """The values whose mean is the score. Raises `NoScore` if there are none."""
+        """Raises `NoScore` if the score is no mean over the rows, or if there is none."""
         if self.metric.has_score:
             if not self.metric.score_needs_all_rows:
                 return RowValues(self.data[np.arange(len(answers)), answers], self.metric.score_sign, False)
         elif self.is_classifier:
             if (table := self._table_with(np.unique(answers))) is not None:
-                return RowValues(table.values[np.arange(len(answers)), answers], table.sign, table.is_total)
+                return self._sized(table.values[np.arange(len(answers)), answers], table.sign, table.is_total)
         elif self._loss:
             sign, is_total, is_target, _ = self._loss
             if (values := row_tangents(self.compile, self.data, is_target, answers)) is not None:
-                return RowValues(sign * values, sign, is_total)
+                return self._sized(sign * values, sign, is_total)
         raise self._no_score()
 
     def constant_answers(self) -> list[int]:
@@ -97,9 +106,20 @@ class Objective:
         if not (self.constant_answers() if self.is_classifier else self._loss):
             raise self._no_score()
 
+    def _sized(self, values: np.ndarray, sign: int, is_total: bool) -> RowValues:
+        if is_total:
+            return RowValues(values, sign, True)
+        alone = np.arange(len(values))[:, np.newaxis]
+        [sizes] = self._compiled.on_groups([GROUP_WEIGHT], alone, np.ones(alone.shape))
+        return RowValues(values, sign, False, None if (sizes == 1).all() else sizes[:, 0])
+
     def _no_score(self) -> NoScore:
         hook = "compute_score(answers, metric_data, sample_weight), which returns how good the answers are"
-        if not self.metric.has_prediction:
+        if np.isnan(self._compiled.on_groups([METRIC], *self._mixtures)[0]).all():
+            advice = (
+                f"it has no compute_metric that gives a value. Add that and compute_prediction, or {hook}"
+            )
+        elif not self.metric.has_prediction:
             usual = "the majority class" if self.is_classifier else "the mean of y"
             advice = (
                 f"its leaves answer with {usual}, whatever the metric. Add compute_prediction(metric_data), "
@@ -107,7 +127,8 @@ class Objective:
             advice += f"so that they give the answer that is best for it; or add {hook}"
         else:
             advice = "compute_metric is not the sum of what compute_prediction's answer achieves on each of "
-            advice += f"these rows. It may be a ratio, be rounded, or hold a fee for the group. Add {hook}"
+            advice += "these rows. It may be a ratio, be rounded, hold a fee for the group, or be a weighted "
+            advice += f"average that lacks compute_weight. Add {hook}"
         return NoScore(f"{self.metric.name} gives no score on held-out rows, as {advice}.")
 
     def _table_with(self, answers: np.ndarray) -> PayoffTable | None:

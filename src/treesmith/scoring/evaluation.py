@@ -80,12 +80,12 @@ def _mean_total(model: Model, rows: Problem, achieved: RowValues) -> Total:
     rivals = []
     for label, constant in _constants(model, rows):
         with suppress(NoScore):  # an answer that the metric is never seen to choose
-            values = rows.objective.row_values(constant).values
+            values = rows.objective.row_values(constant).averaged(rows.weights)
             rivals.append((np.average(values, weights=rows.weights), label, achieved.sign * values))
     _, label, rival = max(
         rivals, key=lambda rival: rival[0], default=(0, "the same", achieved.values * np.nan)
     )
-    own = achieved.sign * achieved.values
+    own = achieved.sign * achieved.averaged(rows.weights)
     with np.errstate(invalid="ignore"):  # a loss may be infinite
         intervals = _interval(own, rows), _interval(own - rival, rows)
     return Total(rows.metric.name, _mean(own, rows), _mean(rival, rows), label, *intervals)
@@ -161,7 +161,8 @@ class _LeafTable:
         else:
             trained = self.trained / np.where(achieved.is_total, tree.weight[nodes], 1.0)
             trained[decisions != tree.scores[nodes].argmax(axis=1)] = np.nan  # the metric is of the other
-        return trained, self._means(achieved.sign * achieved.values)
+        found = self._means(achieved.sign * achieved.values)
+        return trained, found if achieved.sizes is None else found / self._means(achieved.sizes)
 
     def _described(self, is_scored: bool) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """What the rows in each leaf are like, where the metric has no value for a row."""
