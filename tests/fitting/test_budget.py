@@ -208,3 +208,50 @@ def test_a_budget_that_cannot_be_spent_gives_a_warning():
 def test_a_budget_that_makes_no_sense_is_refused(estimator, parameters, message):
     with pytest.raises(ValueError, match=message):
         estimator(**{"metric": Cost(fn=4), "budget": 0.1} | parameters).fit(X, y)
+
+
+def weak_signal(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    features = rng.random((n_rows, 8))
+    return features, rng.random(n_rows) < 1 / (1 + np.exp(2 - features[:, 0]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "least", "most"),
+    [
+        ({"metric": Cost(fp=1, tp=1, fn=20), "budget": 0.1}, 0.08, 0.1),
+        ({"metric": Cost(fp=1, tp=1, fn=20), "budget": 0.8}, 0.75, 0.8),
+        ({"metric": Capture(0.1)}, 0.08, 0.1),
+    ],
+)
+def test_a_forest_on_a_weak_signal_comes_close_to_its_budget_on_new_rows(settings, least, most):
+    features, target = weak_signal(3000, 0)
+    forest = Forest(60, random_state=0, **settings).fit(features, target)
+    assert forest.predict(features).mean() <= most
+    assert least < forest.predict(weak_signal(10_000, 1)[0]).mean() < most + 0.02
+
+
+def test_a_budget_that_only_new_rows_would_break_binds_a_forest():
+    features, target = weak_signal(2000, 0)
+    new = weak_signal(10_000, 1)[0]
+    forest = Forest(60, metric=Cost(fp=1, tp=1, fn=10), min_samples_leaf=3, random_state=0)
+    budget = forest.fit(features, target).predict(features).mean() + 0.01
+    assert forest.predict(new).mean() > budget + 0.1
+    assert forest.set_params(budget=budget).fit(features, target).predict(new).mean() < budget + 0.03
+
+
+@pytest.mark.parametrize("budget", [0, {True: 0}])
+@pytest.mark.parametrize("miss", [1, 20])
+def test_a_forest_with_a_budget_of_0_never_acts(budget, miss):
+    forest = Forest(10, metric=Cost(fp=2, fn=miss), budget=budget, min_samples_leaf=10, random_state=0)
+    assert not forest.fit(*weak_signal(300, 0)).predict(weak_signal(50_000, 1)[0]).any()
+
+
+@pytest.mark.parametrize("seed", [0, 4])
+def test_pruning_by_cross_validation_leaves_a_tree_that_can_use_its_budget(seed):
+    rng = np.random.default_rng(seed)
+    features = rng.random((1500, 4))
+    is_risky = (features[:, :3] > 0.45).all(axis=1)  # no single cut finds rows that are worth the action
+    target = rng.random(1500) < np.where(is_risky, 0.3, 0.04)
+    tree = Tree(metric=Cost(fp=1, tp=1, fn=6), budget=0.1, ccp_alpha="cv", random_state=0)
+    assert 0.07 < (tree.fit(features, target).predict(features) & is_risky).mean() <= 0.1

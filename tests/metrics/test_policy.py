@@ -193,3 +193,22 @@ def test_rows_that_cannot_judge_the_model_are_refused(tree):
         tree.score(X, y, sent.replace("letter", "mail"))
     with pytest.raises(ValueError, match="needs a classifier"):
         CustomDecisionTreeRegressor(metric=POLICY).fit(X, y, sent)
+
+
+@pytest.mark.parametrize(("yes", "no"), [("yes", "no"), ("Y", "n "), ("TRUE", "False"), ("1", "0")])
+def test_an_outcome_may_be_spelt_as_yes_and_no(yes, no):
+    bought, policy = y > 12, Policy("arm", control="none")
+    spelt = pd.Series(np.where(bought, yes, no))
+    one, other = (Tree(2, policy).fit(X, outcome, sent) for outcome in (bought, spelt))
+    assert np.array_equal(one.tree_.scores, other.tree_.scores)
+    assert other.score(X, spelt.to_numpy(str), sent) == one.score(X, bought, sent)
+
+
+@pytest.mark.parametrize(
+    ("odd", "message"), [("lapsed", "is 'lapsed' in row 3. Pass numbers, or True"), (None, "row 3")]
+)
+def test_an_outcome_of_other_text_is_refused(odd, message):
+    outcome = np.where(y > 12, "yes", "no").astype(object)
+    outcome[3] = odd
+    with pytest.raises(ValueError, match=message):
+        Tree(2, POLICY).fit(X, outcome, sent)

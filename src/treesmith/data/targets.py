@@ -10,6 +10,7 @@ from treesmith.data.long_integers import has_long_numbers
 from treesmith.data.values import read_vector, with_levels
 
 MAX_COUNTED_LABEL = 10_000  # whole labels below this are counted, which is quicker than sorting them
+YES_OR_NO = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 
 def read_classes(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -70,6 +71,29 @@ def index_classes(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
 
 def read_numbers(values: Any, name: str, n_rows: int) -> np.ndarray:
     return finite_floats(_vector(values, name, n_rows), name)
+
+
+def read_outcomes(y: Any, n_rows: int) -> np.ndarray:
+    """Amounts; or yes and no, in their usual spellings, as 1 and 0."""
+    y = _vector(y, "y", n_rows)
+    if y.dtype.kind not in "OUT":
+        return finite_floats(y, "y")
+    outcomes = y.tolist()
+    numbers = {text: _outcome(text) for text in dict.fromkeys(o for o in outcomes if isinstance(o, str))}
+    if unknown := [text for text, number in numbers.items() if number is None]:
+        row = next(row for row, text in enumerate(outcomes) if isinstance(text, str) and text == unknown[0])
+        raise ValueError(
+            f"y must hold amounts, or yes and no, but is {unknown[0]!r} in row {row}. "
+            "Pass numbers, or True for the outcome that you want, as in y == 'bought'."
+        )
+    return finite_floats(np.array([numbers[o] if isinstance(o, str) else o for o in outcomes], object), "y")
+
+
+def _outcome(text: str) -> float | None:
+    try:
+        return float(YES_OR_NO.get(folded_label(text).removesuffix("."), text))
+    except ValueError:
+        return None
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:

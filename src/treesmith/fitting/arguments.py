@@ -143,7 +143,7 @@ def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, con
 
 
 def _amounts(y: Any, n_rows: int, metric: ResolvedMetric) -> np.ndarray:
-    return targets.read_numbers(y, "y", n_rows) if metric.y_is_amount else np.zeros(n_rows)
+    return targets.read_outcomes(y, n_rows) if metric.y_is_amount else np.zeros(n_rows)
 
 
 def read_target(y: Any, n_rows: int, schema: Schema) -> np.ndarray:

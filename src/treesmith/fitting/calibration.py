@@ -20,7 +20,8 @@ from treesmith.fitting.fitter import TreeFitter
 from treesmith.fitting.honesty import RowRoles
 from treesmith.fitting.out_of_bag import BaggedTrees, mean_over_trees
 from treesmith.fitting.problem import Problem
-from treesmith.metrics.budget import Priced, read_budget
+from treesmith.fitting.shrinkage import best_strength, estimates_of, shrunk
+from treesmith.metrics.budget import BUDGET_ROUNDING, MIN_MULTIPLIER, Budget, Priced, read_budget
 from treesmith.metrics.resolved import resolve_metric
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.node_statistics import refit
@@ -162,11 +163,27 @@ def forest_charges(trees: list[Tree], problem: Problem, n_threads: int) -> np.nd
     return problem.budget.charges(problem.budget.prices(earnings, problem.weights))
 
 
+def forest_keeps_budget(forest: BaggedTrees, problem: Problem, n_threads: int) -> bool:
+    """Whether it does so on the problem's rows and, as far as can be told, on new ones."""
+    if (budget := problem.budget) is None:
+        return True
+    if _barring_prices(forest.trees, budget).any() or not keeps_budget(forest.trees, problem, n_threads):
+        return False
+    return budget.allows(estimates_of(forest, n_threads).unseen.argmax(axis=1), problem.weights)
+
+
 def priced_forests(fitter: TreeFitter, forests: list[BaggedTrees], threads: ThreadPool) -> list[BaggedTrees]:
-    """Take from the leaves' scores the prices at which the first forest keeps its budget."""
-    problem = fitter.problem
-    untied = [[_without_ties(tree, fitter.settings.monotone) for tree in forest.trees] for forest in forests]
-    charges = forest_charges(untied[0], problem, threads.size)
+    """Shrink the leaves' scores, and take from them the prices at which the first forest keeps its budget."""
+    problem, budget = fitter.problem, fitter.problem.budget
+    assert budget is not None and problem.payoffs is not None
+
+    def restated(tree: Tree, strength: float) -> Tree:
+        return _without_ties(shrunk(tree, strength), fitter.settings.monotone)
+
+    strength, estimates = best_strength(forests[0], restated, budget, problem.payoffs, threads.size)
+    untied = [[restated(tree, strength) for tree in forest.trees] for forest in forests]
+    barring = _barring_prices([tree for trees in untied for tree in trees], budget)
+    charges = budget.charges(np.maximum(estimates.prices(budget, problem.weights), barring))
     charged = [[tree.with_scores(tree.scores - charges) for tree in trees] for trees in untied]
     warn_unless_spent(charged[0], problem)
     return [forest._replace(trees=trees) for forest, trees in zip(forests, charged, strict=True)]
@@ -177,40 +194,50 @@ def calibrate_forests(
 ) -> tuple[list[BaggedTrees], TreeFitter]:
     """Choose the multiplier, and give the forests' leaves their scores at it.
 
-    Each row's estimate comes from the last forest's trees that did not draw it. But a budget must hold for
-    the first forest's own answers, so there all its trees vote on every row.
+    Each row's estimate comes from the last forest's trees that did not draw it. But a budget must also hold
+    for the first forest's own answers.
     """
-    problem = fitter.problem
-    has_budget = problem.calibration.budget < 1
-    judges = forests[0] if has_budget else forests[-1]
+    problem, directions = fitter.problem, fitter.settings.monotone
+    calibration, strength = problem.calibration, 0.0
 
-    def restated(forest: BaggedTrees, fitter: TreeFitter) -> BaggedTrees:
-        def restate(job: tuple[Tree, int], _: int) -> Tree:
-            tree, sample_seed = job
-            tree = refit(tree, problem.X, fitter.compiled, forest.bagging.weights(sample_seed))
-            return _without_ties(tree, fitter.settings.monotone)
+    def measured(forest: BaggedTrees, fitter: TreeFitter) -> BaggedTrees:
+        def measure(job: tuple[Tree, int], _: int) -> Tree:
+            return refit(job[0], problem.X, fitter.compiled, forest.bagging.weights(job[1]))
 
         return forest._replace(
-            trees=threads.map(restate, zip(forest.trees, forest.sample_seeds, strict=True))
+            trees=threads.map(measure, zip(forest.trees, forest.sample_seeds, strict=True))
         )
 
+    def earning(tree: Tree, strength: float) -> Tree:
+        tree = _without_ties(shrunk(tree, strength), directions)
+        return tree.with_scores(earnings_of(tree, calibration))
+
     def votes(sample_seed: int) -> np.ndarray:
-        if (
-            not has_budget
-            and judges.bagging.bootstrap
-            and (unseen := judges.bagging.out_of_bag(sample_seed)).any()
-        ):
+        if judges.bagging.bootstrap and (unseen := judges.bagging.out_of_bag(sample_seed)).any():
             return unseen
         return np.ones(len(problem.X))
 
-    if fitter.settings.monotone.any():  # the ties are broken before clipping, as they will be in the end
-        trees = restated(judges, fitter).trees
+    judges = forests[0] if calibration.budget < 1 else forests[-1]
+    if directions.any():  # the ties are broken before clipping, as they will be in the end
+        judges = measured(judges, fitter)
+    if calibration.budget < 1:
+        strength, both = best_strength(judges, earning, calibration.caps, problem.data, threads.size)
+        found = [_at_best_multiplier(problem, estimates) for estimates in both]
     else:
-        trees = [_without_ties(tree, fitter.settings.monotone) for tree in judges.trees]
-    values = (earnings_of(tree, problem.calibration) for tree in trees)
-    estimates = mean_over_trees(trees, values, map(votes, judges.sample_seeds), problem.X, threads.size)
-    fitter = fitter.for_problem(_at_best_multiplier(problem, estimates))
-    return [restated(forest, fitter) for forest in forests], fitter
+        values = (earning(tree, 0.0).scores for tree in judges.trees)
+        means = mean_over_trees(
+            judges.trees, values, map(votes, judges.sample_seeds), problem.X, threads.size
+        )
+        found = [_at_best_multiplier(problem, means)]
+    fitter = fitter.for_problem(max(found, key=lambda priced: priced.calibration.multipliers[0]))
+    return [
+        forest._replace(
+            trees=[
+                _without_ties(shrunk(tree, strength), directions) for tree in measured(forest, fitter).trees
+            ]
+        )
+        for forest in forests
+    ], fitter
 
 
 def warn_unless_any_flag(trees: list[Tree], problem: Problem) -> None:
@@ -280,6 +307,17 @@ def _at_best_multiplier(problem: Problem, estimates: np.ndarray) -> Problem:
     return problem.at_multiplier(
         problem.metric.choose_multiplier(estimates[known], problem.data[known], weights)
     )
+
+
+def _barring_prices(trees: list[Tree], budget: Budget) -> np.ndarray:
+    """For each cap of 0, a price that no mix of leaves can pay, whatever rows may come; else 0."""
+    prices, free = np.zeros(len(budget.caps)), budget.cap_of.argmin()
+    for index in np.flatnonzero(budget.shares == 0):
+        answers = list(budget.caps[index].answers)
+        lead = max((tree.scores[:, answers] - tree.scores[:, [free]]).max() for tree in trees)
+        margin = BUDGET_ROUNDING * max(np.abs(tree.scores).max() for tree in trees) + MIN_MULTIPLIER
+        prices[index] = max(lead + margin, 0.0)
+    return prices
 
 
 def _without_ties(tree: Tree, directions: np.ndarray) -> Tree:

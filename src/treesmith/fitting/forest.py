@@ -10,7 +10,7 @@ from treesmith.fitting.bagging import Bagging, Bootstrap
 from treesmith.fitting.calibration import (
     calibrate_forests,
     forest_charges,
-    keeps_budget,
+    forest_keeps_budget,
     priced_forests,
     warn_unless_any_flag,
     with_budget,
@@ -74,7 +74,7 @@ def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None =
         forests = grown(fitter, progress.advance)
         if calibration:
             forests, fitter = calibrate_forests(fitter, forests, threads)
-        if not keeps_budget(forests[0].trees, fitter.problem, threads.size):
+        if not forest_keeps_budget(forests[0], fitter.problem, threads.size):
             if fitter.surrogate is not None and not problem.metric.y_is_amount:  # a price moves no variance
                 charges = forest_charges(forests[0].trees, fitter.problem, threads.size)
                 forests = grown(fitter.with_surrogate(charges), lambda share: None)

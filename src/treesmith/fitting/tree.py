@@ -24,6 +24,7 @@ from treesmith.fitting.pruning import Fold, cross_validated_tree, weighted_folds
 from treesmith.fitting.record import Fitted, MetricRecord
 from treesmith.runtime.progress import Progress
 from treesmith.runtime.threads import ThreadPool, thread_count
+from treesmith.tree.predict import Predictor
 from treesmith.tree.tree import Tree
 
 
@@ -58,6 +59,10 @@ def _budgeted_tree(
         _, tree, found = max(calibrated_tree(start.fitter, seed, threads), start, key=attrgetter("score"))
     else:
         tree, found = cross_validated_tree(replace(start.fitter, ccp_alpha=0.0), folds, seed, threads)
+        # Pruning may leave no leaf that suits the budget. The start's size was cross-validated too.
+        problem = found.problem
+        if problem.score(problem.answers(Predictor([tree]), threads.size)) < start.score:
+            _, tree, found = start
     warn_unless_spent([tree], fitter.problem)
     return unpriced_tree(tree, fitter.problem, fitter.compiled), replace(fitter, ccp_alpha=found.ccp_alpha)
 

@@ -10,12 +10,12 @@ from treesmith.cli.reading.cells import Levels
 from treesmith.data.scalars import Category
 from treesmith.data.schema import Column
 from treesmith.data.spelling import evenly_spaced
+from treesmith.data.targets import YES_OR_NO
 
 MAX_LEVELS_COMPARED = 50_000
 # A spelling this rare beside another is a slip. More common ones, such as mW and MW, may both be meant.
 MAX_SLIP_SHARE = 0.2
 _TYPOGRAPHY = str.maketrans("‘’“”–—−", "''\"\"---")
-_YES_OR_NO = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 
 def word_key(text: str) -> str:
@@ -25,7 +25,7 @@ def word_key(text: str) -> str:
 
 
 def yes_or_no(text: str) -> bool | None:
-    return _YES_OR_NO.get(word_key(text))
+    return YES_OR_NO.get(word_key(text))
 
 
 def learn_categories(levels: Levels, exact: bool) -> tuple[pa.Array, list[str]]:
@@ -68,4 +68,4 @@ class KnownCategories:
 
 def _meaning(text: str) -> str | bool:
     key = word_key(text)
-    return _YES_OR_NO.get(key, key)
+    return YES_OR_NO.get(key, key)

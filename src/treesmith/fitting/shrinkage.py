@@ -1,0 +1,112 @@
+"""Make a forest's scores on its training rows like those on new rows, so that one price suits both.
+
+Small leaves follow the noise of their own rows, whose scores are therefore more spread out than those of new
+rows. So each split's effect is shrunk, the more so the smaller its node (hierarchical shrinkage).
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from treesmith.fitting.out_of_bag import BaggedTrees, mean_over_trees
+from treesmith.metrics.budget import Budget
+from treesmith.tree.predict import Predictor
+from treesmith.tree.shape import parents, sum_down
+from treesmith.tree.tree import Tree
+
+STRENGTHS = (0.0, 0.01, 0.03, 0.1, 0.3, 1.0)  # splitting this share of the weight has about half its effect
+NEARLY_ALL = 0.95  # of the most that any good strength spends
+
+
+class Estimates(NamedTuple):
+    """What a forest expects each answer to earn on each training row."""
+
+    seen: np.ndarray  # by all its trees
+    unseen: np.ndarray  # as if the row were new
+
+    def prices(self, budget: Budget, weights: np.ndarray | None) -> np.ndarray:
+        """Prices that keep the budget on new rows, raised until they also keep it on these."""
+        prices = budget.prices(self.unseen, weights)
+        return prices + budget.prices(self.seen - budget.charges(prices), weights)
+
+
+def shrunk(tree: Tree, strength: float) -> Tree:
+    """Shorten every step in the scores from a parent to its child, except the root's."""
+    if not strength:
+        return tree
+    parent = np.maximum(parents(tree), 0)
+    kept = (1 + strength**2) / (1 + (strength * tree.weight[0] / tree.weight[parent]) ** 2)
+    steps = (tree.scores - tree.scores[parent]) * kept[:, np.newaxis]
+    above = np.column_stack([sum_down(tree.left, column) for column in steps.T])
+    return tree.with_scores(tree.scores[0] + above + steps)
+
+
+def estimates_of(forest: BaggedTrees, n_threads: int) -> Estimates:
+    """A row's out-of-bag trees stand for the forest on a new row. A row that has none counts as seen.
+
+    They are fewer than the forest's, and so noisier. The spread that this adds is taken out again.
+    """
+    trees, bagging, problem = forest.trees, forest.bagging, forest.bagging.problem
+    seen = Predictor(trees).scores(problem.X, n_threads)
+    if bagging.bootstrap is None:
+        return Estimates(seen, seen)
+    sums = np.zeros((2, len(problem.X)))
+
+    def votes(sample_seed: int) -> np.ndarray:
+        vote = bagging.out_of_bag(sample_seed)
+        sums[:] += vote, vote**2
+        return vote
+
+    leads = (tree.scores - tree.scores[:, :1] for tree in trees)
+    tables = (np.hstack([lead, lead**2]) for lead in leads)
+    found = mean_over_trees(trees, tables, map(votes, forest.sample_seeds), problem.X, n_threads)
+    if not (judged := sums[0] ** 2 > sums[1] * (1 + 1e-9)).any():  # a variance takes two trees
+        return Estimates(seen, seen)
+    (means, squares), n_trees = (
+        np.hsplit(found[judged], 2),
+        (sums[0, judged] ** 2 / sums[1, judged])[:, np.newaxis],
+    )
+    weights = None if problem.weights is None else problem.weights[judged]
+    centre = np.average(means, axis=0, weights=weights)
+    spread = np.average((means - centre) ** 2, axis=0, weights=weights)
+    noise = np.average((squares - means**2) * (1 - n_trees / len(trees)) / (n_trees - 1), 0, weights)
+    stretch = np.sqrt(np.clip(1 - noise / np.where(spread > 0, spread, np.inf), 0, 1))
+    unseen = seen.copy()
+    unseen[judged] = seen[judged, :1] + centre + stretch * (means - centre)
+    return Estimates(seen, unseen)
+
+
+def best_strength(
+    forest: BaggedTrees,
+    restated: Callable[[Tree, float], Tree],
+    budget: Budget,
+    payoffs: np.ndarray,
+    n_threads: int,
+) -> tuple[float, Estimates]:
+    """The strongest shrinkage that, out of bag and within the budget, is about as good as the best.
+
+    It must earn within a standard error of that, and not shrink so far as to leave the budget unspent.
+    `restated` gives a tree whose scores are its earnings at a strength.
+    """
+    problem = forest.bagging.problem
+
+    def estimates_at(strength: float) -> Estimates:
+        trees = [restated(tree, strength) for tree in forest.trees]
+        return estimates_of(forest._replace(trees=trees), n_threads)
+
+    earned, spent = [], []
+    for strength in STRENGTHS:
+        found = estimates_at(strength)
+        if found.unseen is found.seen:
+            return 0.0, found
+        charges = budget.charges(found.prices(budget, problem.weights))
+        seen, unseen = ((scores - charges).argmax(axis=1) for scores in found)
+        earned.append(payoffs[np.arange(len(unseen)), unseen])
+        spent.append(min(budget.used(answers, problem.weights).sum() for answers in (seen, unseen)))
+    totals = np.array(earned) * (1.0 if problem.weights is None else problem.weights)
+    lags = totals[totals.sum(axis=1).argmax()] - totals
+    errors = np.sqrt((lags**2 / (1.0 if problem.counts is None else problem.counts)).sum(axis=1))
+    usable = np.where(lags.sum(axis=1) <= errors, spent, -1.0)
+    strength = STRENGTHS[np.flatnonzero(usable >= NEARLY_ALL * usable.max())[-1]]
+    return strength, estimates_at(strength)
