@@ -155,6 +155,25 @@ def test_a_forests_intervals_cover_what_they_say(name, n_rows):
     assert 0.85 < np.mean((low <= y) & (y <= high)) < 0.95
 
 
+WEIGHTS = {
+    "a few heavy rows": lambda rng: np.where(rng.random(3000) < 0.02, 200, 1),
+    "lognormal": lambda rng: rng.lognormal(0, 2, 3000),
+}
+
+
+@pytest.mark.parametrize("name", WEIGHTS)
+def test_a_forests_intervals_cover_what_they_say_under_uneven_weights(name):
+    metric, covered = predicting(lambda y: np.quantile(y, [0.05, 0.95])), []
+    for rng in map(np.random.default_rng, range(5)):
+        X = rng.random((6000, 3))
+        y = 3 * X[:, 0] + rng.normal(size=6000)
+        forest = CustomRandomForestRegressor(15, metric=metric, random_state=0)
+        low, high = forest.fit(X[:3000], y[:3000], sample_weight=WEIGHTS[name](rng)).predict(X[3000:]).T
+        covered.append(np.mean((low <= y[3000:]) & (y[3000:] <= high)))
+        assert np.corrcoef(low + high, X[3000:, 0])[0, 1] > 0.5
+    assert 0.85 < np.mean(covered) < 0.95
+
+
 def test_a_quantile_needs_larger_leaves_the_further_out_it_is_also_on_the_short_side_of_a_skewed_y():
     X, y = signal(5000)
     sizes = [
@@ -224,3 +243,14 @@ def test_the_command_line_follows_the_rule(size, tmp_path, monkeypatch):
     )
     assert not main(["fit", "rows.csv", "--target", "y", "--metric", "gap.py:Gap", "-o", "tree.json", *size])
     assert leaf_sizes(treesmith.load("tree.json")).min() >= 40
+
+
+def test_a_weighted_dask_frame_gets_about_the_same_size():
+    frames = pytest.importorskip("dask.dataframe")
+    X, y = signal(3000)
+    weights = WEIGHTS["a few heavy rows"](np.random.default_rng(1))
+    table = frames.from_pandas(X.assign(y=y, w=weights), npartitions=2)
+    forest = CustomRandomForestRegressor(2, metric=INTERVALS["normal"], random_state=0)
+    size = forest.fit(X, y, sample_weight=weights).min_samples_leaf_
+    forest.fit(table[["a", "b"]], table.y, sample_weight=table.w)
+    assert forest.min_samples_leaf_ == pytest.approx(size, rel=0.15)

@@ -153,7 +153,8 @@ def new_fitter(
     settings = config.growth_settings(problem.schema, len(problem.X))
     compiled = problem.compile(with_prediction=bool(settings.monotone.any()))
     if config.min_samples_leaf == "auto":
-        leaf_rows = auto_leaf_rows(problem, compiled, config.is_forest, n_drawn or len(problem.X))
+        is_bagged = config.is_forest and config.bootstrap
+        leaf_rows = auto_leaf_rows(problem, compiled, config.is_forest, n_drawn or len(problem.X), is_bagged)
         settings = replace(settings, min_leaf_rows=leaf_rows)
     ranked = RankedTable(problem.X, problem.y, problem.schema, settings, compiled.program, threads)
     grower = Grower(ranked, compiled)

@@ -7,7 +7,7 @@ import math
 from functools import cache, lru_cache, partial
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import exprel, ndtri
 
 from treesmith.compiler.compiled import Additivity, CompiledMetric
 from treesmith.fitting.problem import Problem
@@ -31,7 +31,9 @@ MIN_BIAS_FALL = 0.9  # or stop gaining, as a maximum does, or a quantile of whol
 MIN_ROWS_FOR_BIAS = 12  # ddof=1 passes the trial with fewer, but corrects too little for a bootstrap's copies
 
 
-def auto_leaf_rows(problem: Problem, compiled: CompiledMetric, is_forest: bool, n_rows: int) -> int:
+def auto_leaf_rows(
+    problem: Problem, compiled: CompiledMetric, is_forest: bool, n_rows: int, is_bagged: bool = False
+) -> int:
     """The fewest rows in a leaf, for trees that are grown on `n_rows` rows like those of the problem."""
     if problem.metric.y_is_amount:  # its payoffs are estimates of effects, which are mostly noise on one row
         return max(int(min(3 * n_rows**0.5, n_rows / 20)), 1)
@@ -49,8 +51,29 @@ def auto_leaf_rows(problem: Problem, compiled: CompiledMetric, is_forest: bool, 
     factor = 1 if is_forest else 2  # a single tree has no others to average its noise away
     size = min(factor * math.sqrt(n), n / 10) if is_erratic else 1
     if needed > 1:  # a search also gathers rows that are alike by chance, and finds more in a larger table
-        size = max(size, min(factor * (1.5 * max(needed, MIN_ROWS_FOR_BIAS) + 3 * n**0.25), n / 5))
+        share, drawn = _weighted_shares(problem, n_rows, is_bagged)
+        n *= share
+        effective = min(factor * (1.5 * max(needed, MIN_ROWS_FOR_BIAS) + 3 * n**0.25), n / 5)
+        size = max(size, effective / share * drawn)
     return max(int(size / per_row), 1)
+
+
+def _weighted_shares(problem: Problem, n_rows: int, is_bagged: bool) -> tuple[float, float]:
+    """Kish's effective sample size, and the distinct rows that a tree draws, relative to no weights.
+
+    Both are weighted means over the rows. So they hold too where the problem is one tree's sample of a Dask
+    table, whose `weights` say how often each row was drawn.
+    """
+    given, weights = problem.sample_weight, problem.weights
+    if given is None or weights is None or problem.counts is not None:
+        return 1.0, 1.0
+    given, weights = given[weights > 0], weights[weights > 0]
+    if given.min() == given.max():
+        return 1.0, 1.0
+    n_table = max(n_rows, len(weights)) if is_bagged else len(weights)
+    relative, draws = given / weights.sum() * n_table, n_rows / n_table
+    drawn = np.average(exprel(-draws * relative), weights=weights) / exprel(-draws) if is_bagged else 1.0
+    return min(1 / float(np.average(relative, weights=weights)), 1.0), float(drawn)
 
 
 def _payoff_leaf_rows(n_rows: int) -> int:
