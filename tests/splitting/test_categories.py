@@ -6,7 +6,7 @@ import pytest
 
 from tests.shared_data import read_data
 from tests.trees import goes_right_at_root
-from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor
+from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, CustomRandomForestClassifier
 from treesmith.metrics import Entropy, Gini, MetricBase
 
 
@@ -149,3 +149,15 @@ def test_every_subset_of_ten_categories_is_tried_however_many_the_classes(n_clas
     best = max(Gini().compute_delta(split, y[:, None]) for split in subsets)
     model = CustomDecisionTreeClassifier(1).fit(pd.DataFrame({"c": pd.Categorical(codes)}), y)
     assert model.tree_.delta[0] == pytest.approx(best, rel=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:.*UncompiledGini")
+@pytest.mark.parametrize("metric", [Gini, UncompiledGini])
+def test_a_forest_that_draws_few_columns_gives_meaningless_categories_little_importance(metric):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"id": pd.Categorical(rng.integers(0, 150, 1200)), "x": rng.random(1200)})
+    y = rng.random(1200) < X["x"]
+    forest = CustomRandomForestClassifier(
+        4, metric=metric, max_features=1, min_samples_leaf=60, random_state=0
+    )
+    assert forest.fit(X, y).feature_importances_[0] < 0.1

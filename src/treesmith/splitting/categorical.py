@@ -119,7 +119,7 @@ def _try_orderings(
     n_parts = program.layout.n_parts
     n_columns = max(program.delta_columns, program.tie_break_columns if context.breaks_tie else 0) // n_parts
     n_starts = min(n_columns - 1, MAX_STARTS) + (context.class_use != 0)
-    has_one_order = n_starts == 1 and not context.class_use
+    has_one_order = n_starts == 1 and (not context.class_use or _has_two_classes(state, search))
     has_improved = False
     for attempt in range(max(n_starts, 1) + (0 if has_one_order else GRADIENT_ROUNDS)):
         if attempt < max(n_starts, 1):
@@ -142,6 +142,15 @@ def _try_orderings(
             if backwards:
                 _reverse(scratch.sort_words[:n_groups])
             has_improved |= _try_order(state, search, scratch, sides, n_groups, cut)
+
+
+@inline_kernel
+def _has_two_classes(state: TreeState, search: NodeSearch) -> bool:
+    """If the node has no more, every gradient orders the groups as one class's share does, or in reverse."""
+    n_present = 0
+    for count in class_counts(state.program, search.sums)[: state.program.layout.n_classes]:
+        n_present += count > 0
+    return n_present <= 2
 
 
 @kernel

@@ -9,6 +9,7 @@ from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, u
 from treesmith.splitting.partition import mark_sides
 from treesmith.splitting.records import FOUND, NO_FEATURE, READY
 from treesmith.splitting.scan import aim_at_delta, tie_margin, worth
+from treesmith.splitting.shrinkage import is_doubtful
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
 from treesmith.splitting.statistics.sums import load_node
 
@@ -55,11 +56,12 @@ def end_search(state: TreeState, search: NodeSearch, scratch: Scratch) -> None:
     n_drawn = min(limits.max_features, len(search.features))
     tries_oblique = state.kernels.oblique != 0 and len(search.features) > 1
     best = _best_place(state, search, n_drawn)
-    while search.cuts[best].found != FOUND and n_drawn < len(search.features):
+    last = best
+    while not _is_sound(state, node, search.cuts[last]) and n_drawn < len(search.features):
         _draw_feature(search, n_drawn)
         search_features(state, search, scratch, n_drawn, n_drawn + 1)
-        n_drawn += 1
-        best = n_drawn - 1 if search.cuts[n_drawn - 1].found > search.cuts[best].found else best
+        last, n_drawn = n_drawn, n_drawn + 1
+        best = last if _beats(state, search.cuts[last], search.cuts[best]) else best
     cut = search.cuts[best]
     node.found, node.gain = cut.found, cut.score * cut.scale
     if cut.found != FOUND or cut.score < -cut.bound:
@@ -81,15 +83,25 @@ def end_search(state: TreeState, search: NodeSearch, scratch: Scratch) -> None:
 
 @inline_kernel
 def _best_place(state: TreeState, search: NodeSearch, n_drawn: int) -> int:
-    """Which drawn feature has the best cut. A later one must win by more than rounding."""
-    best, top = 0, search.cuts[0]
+    """Which drawn feature has the best cut."""
+    best = 0
     for place in range(1, n_drawn):
-        cut = search.cuts[place]
-        margin = tie_margin(state, max(cut.bound, top.bound))
-        is_better = cut.found == FOUND and worth(cut) > worth(top) + margin
-        if is_better or cut.found > top.found:
-            best, top = place, cut
+        if _beats(state, search.cuts[place], search.cuts[best]):
+            best = place
     return best
+
+
+@inline_kernel
+def _beats(state: TreeState, later: Any, top: Any) -> bool:
+    """A later feature's cut must win by more than rounding."""
+    margin = tie_margin(state, max(later.bound, top.bound))
+    return later.found > top.found or (later.found == FOUND and worth(later) > worth(top) + margin)
+
+
+@inline_kernel
+def _is_sound(state: TreeState, node: Any, cut: Any) -> bool:
+    n_rows = node.stop - node.start
+    return cut.found == FOUND and not is_doubtful(cut.shrinkage, n_rows, state.limits.min_leaf_rows)
 
 
 @merged_kernel

@@ -17,7 +17,7 @@ from treesmith.splitting.oblique.direction import fit_direction, oblique_shrinka
 from treesmith.splitting.oblique.state import ObliqueScratch
 from treesmith.splitting.records import CATEGORICAL, GROUP, NO_FEATURE
 from treesmith.splitting.settings import TreeJob
-from treesmith.splitting.shrinkage import fit_prior, rate_cuts
+from treesmith.splitting.shrinkage import fit_prior, is_doubtful, rate_cuts
 from treesmith.splitting.state import TreeState
 from treesmith.splitting.workspace import Workspace
 from treesmith.tree.splits import oblique_sum
@@ -57,9 +57,12 @@ class PythonBackend(NamedTuple):
             np.random.default_rng([self.job.seed, record["start"], record["stop"]]).shuffle(features)
         candidates: list[Candidate] = []
         for place, feature in enumerate(features.tolist()):
-            if place >= limits.max_features and candidates:
-                break
-            candidates += search.feature_cuts(feature)
+            candidates += (cuts := search.feature_cuts(feature))
+            if place + 1 >= limits.max_features:
+                latest = cuts if place >= limits.max_features else candidates
+                top = max(latest, key=lambda cut: cut.delta * cut.shrinkage, default=None)
+                if top and not is_doubtful(top.shrinkage, len(search.rows), limits.min_leaf_rows):
+                    break
         if not candidates:
             return
         record["found"] = records.FOUND

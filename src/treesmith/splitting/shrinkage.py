@@ -10,10 +10,23 @@ import numpy as np
 from treesmith.runtime.jit import inline_kernel, kernel, uint32
 
 MIN_SHRINKAGE = 1e-3
+MOSTLY_NOISE = 0.25  # a cut with a smaller factor than this
+MAX_TWIG_ROWS = 40
 MIN_PRIOR_ROWS = 0.01
 MAX_PRIOR_NODES = 10.0  # a prior that outweighs the node so many times leaves next to no effect
 PRIOR_BISECTIONS = 7  # of its logarithm, which finds it to within a tenth
 UNRELATED_PAIRS = 40  # imagined pairs of rows that share only a category; a few real pairs agree by chance
+DOUBT = 1.0  # the standard errors that are taken off the variance of the effects, which noise shows too
+
+
+@inline_kernel
+def is_doubtful(shrinkage: float, n_rows: int, min_leaf_rows: int) -> bool:
+    """Whether another feature should be drawn, lest a cut of noise win only for want of a rival.
+
+    Not in a twig, or in a tree that grows down to single rows: there any cut may be noise, and a forest gains
+    from their variety.
+    """
+    return shrinkage < MOSTLY_NOISE and n_rows > MAX_TWIG_ROWS and min_leaf_rows > 1
 
 
 @kernel
@@ -30,9 +43,13 @@ def fit_prior(groups: np.ndarray) -> tuple[float, float]:
         variance += group.squares
     variance /= n_rows
     low, high = MIN_PRIOR_ROWS, MAX_PRIOR_NODES * max(n_rows, 1.0)
-    for _ in range(PRIOR_BISECTIONS):
+    for step in range(PRIOR_BISECTIONS):
         prior = np.sqrt(low * high)
-        centre, between, within = _variances(groups, prior)
+        centre, between, within = _variances(groups, prior, variance)
+        if step == 0 and between <= 0:  # as is usual in a small node, so it pays to look at the far end
+            far_centre, far_between, _ = _variances(groups, high, variance)
+            if far_between <= 0:
+                return far_centre, high
         if between * prior > max(variance - between, within):
             high = prior
         else:
@@ -41,19 +58,21 @@ def fit_prior(groups: np.ndarray) -> tuple[float, float]:
 
 
 @inline_kernel
-def _variances(groups: np.ndarray, prior: float) -> tuple[float, float, float]:
+def _variances(groups: np.ndarray, prior: float, variance: float) -> tuple[float, float, float]:
     """The centre, and the variances between and within groups. Pairs of rows are weighted by precision."""
-    reliability = centre = pairs = members = products = within = 0.0
+    reliability = centre = pairs = members = products = within = chance = 0.0
     for group in groups:
         rows, deviation, precision = group.rows, group.deviation, 1 / (group.rows + prior)
         reliability += precision * rows
         centre += precision * deviation
         pairs += precision**2 * rows * (rows - 1)
+        chance += precision**4 * rows * (rows - 1)
         members += precision**2 * deviation * (rows - 1)
         products += precision**2 * (deviation**2 - group.squares)
         within += precision**2 * (rows * group.squares - deviation**2)
     centre = centre / reliability if reliability else 0.0
     products += centre * (centre * pairs - 2 * members)  # now of the distances from the centre
+    products -= DOUBT * variance * np.sqrt(2 * chance)
     return (
         centre,
         products / (pairs + UNRELATED_PAIRS * 2 / (2 + prior) ** 2),
