@@ -75,7 +75,7 @@ def test_a_written_split_answers_as_its_leaves_do_against_their_probabilities():
 def test_a_decision_that_is_no_class_or_is_in_a_forest_is_refused():
     model = stump()
     tree = model.trees[0]
-    with pytest.raises(ValueError, match="index 1: its decision is not one of the classes"):
+    with pytest.raises(ValueError, match="index 1: its decision is not one of the answers"):
         validate_model(replace(model, trees=(tree.with_decision(np.array([0, 2, 1])),)))
     with pytest.raises(ValueError, match="which a forest ignores"):
         validate_model(replace(model, trees=(tree, tree.with_decision(np.ones(3))), is_forest=True))
