@@ -10,8 +10,8 @@ import joblib
 import numpy as np
 
 from treesmith.distributed.payload import Payload
-from treesmith.fitting.bagging import Bagging
 from treesmith.fitting.config import FitConfig
+from treesmith.fitting.ensemble.bagging import Bagging
 from treesmith.fitting.fitter import TreeFitter, new_fitter
 from treesmith.fitting.forest import FitTrees, TreeSeeds, fit_trees
 from treesmith.runtime.threads import ThreadPool

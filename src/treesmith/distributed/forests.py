@@ -22,8 +22,8 @@ from treesmith.distributed.payload import Payload
 from treesmith.distributed.samples import Draws, Sample, count_observations, draw, joined, pieces_of
 from treesmith.distributed.summary import TableSummary, summarise
 from treesmith.fitting.arguments import Arguments, columns_read_by, with_metric_columns
-from treesmith.fitting.bagging import Bootstrap
 from treesmith.fitting.config import FitConfig
+from treesmith.fitting.ensemble.bagging import Bootstrap
 from treesmith.fitting.fitter import new_fitter
 from treesmith.fitting.forest import TreeSeeds, fitted_forest, forest_seeds
 from treesmith.fitting.problem import balanced_weights, new_problem, unlabelled_problem

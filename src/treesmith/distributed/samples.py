@@ -16,8 +16,8 @@ from treesmith.data.encode import encode
 from treesmith.distributed.partitions import join_rows, naming_partition, take_rows
 from treesmith.distributed.summary import TableSummary
 from treesmith.fitting.arguments import Arguments, read_target
-from treesmith.fitting.bagging import Bootstrap, rows_at
 from treesmith.fitting.counts import MAX_COUNTED_ROWS, are_counts
+from treesmith.fitting.ensemble.bagging import Bootstrap, rows_at
 
 
 class Draws(NamedTuple):

@@ -16,11 +16,11 @@ import numpy as np
 from treesmith.compiler.compiled import Additivity, CompiledMetric
 from treesmith.fitting.budget import earnings_of, spend_budget, within_budget
 from treesmith.fitting.config import FitConfig
+from treesmith.fitting.ensemble.out_of_bag import BaggedTrees, mean_over_trees
+from treesmith.fitting.ensemble.shrinkage import best_strength, estimates_of, shrunk
 from treesmith.fitting.fitter import TreeFitter
 from treesmith.fitting.honesty import RowRoles
-from treesmith.fitting.out_of_bag import BaggedTrees, mean_over_trees
 from treesmith.fitting.problem import Problem
-from treesmith.fitting.shrinkage import best_strength, estimates_of, shrunk
 from treesmith.metrics.budget import BUDGET_ROUNDING, MIN_MULTIPLIER, Budget, Priced, read_budget
 from treesmith.metrics.resolved import resolve_metric
 from treesmith.runtime.threads import ThreadPool

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.data.schema import Schema
-from treesmith.fitting.bagging import Bagging, Bootstrap
 from treesmith.fitting.calibration import (
     calibrate_forests,
     forest_charges,
@@ -16,9 +15,10 @@ from treesmith.fitting.calibration import (
     with_budget,
 )
 from treesmith.fitting.config import FitConfig
+from treesmith.fitting.ensemble.bagging import Bagging, Bootstrap
+from treesmith.fitting.ensemble.out_of_bag import BaggedTrees, out_of_bag, tree_votes
+from treesmith.fitting.ensemble.probabilities import with_calibrated_probabilities
 from treesmith.fitting.fitter import TreeFitter, new_fitter
-from treesmith.fitting.out_of_bag import BaggedTrees, out_of_bag, tree_votes
-from treesmith.fitting.probabilities import with_calibrated_probabilities
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import PAIRED, Fitted, MetricRecord
 from treesmith.metrics.resolved import ResolvedMetric

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.fitting.out_of_bag import BaggedTrees, mean_over_trees
+from treesmith.fitting.ensemble.out_of_bag import BaggedTrees, mean_over_trees
 from treesmith.metrics.budget import Budget
 from treesmith.tree.predict import Predictor
 from treesmith.tree.shape import parents, sum_down

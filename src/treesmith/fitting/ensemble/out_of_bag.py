@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from treesmith.data.targets import find_labels
-from treesmith.fitting.bagging import Bagging
+from treesmith.fitting.ensemble.bagging import Bagging
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import OutOfBag
 from treesmith.metrics.resolved import takes_sample_weight

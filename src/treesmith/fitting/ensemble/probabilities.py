@@ -12,8 +12,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
-from treesmith.fitting.bagging import Bagging
-from treesmith.fitting.out_of_bag import BaggedTrees
+from treesmith.fitting.ensemble.bagging import Bagging
+from treesmith.fitting.ensemble.out_of_bag import BaggedTrees
 from treesmith.fitting.problem import Problem, balanced_weights
 from treesmith.runtime.random_streams import RandomStream
 from treesmith.runtime.threads import ThreadPool

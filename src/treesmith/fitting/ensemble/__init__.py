@@ -1,0 +1,1 @@
+"""The samples that a forest's trees are grown on, and what the rows outside them are used for."""
