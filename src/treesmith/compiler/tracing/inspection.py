@@ -19,6 +19,10 @@ class TracedGlobals(dict):
     is_users: bool  # the function comes from outside this package
 
 
+def is_stand_in(module: str) -> bool:
+    return module.startswith("treesmith.compiler.libraries.")
+
+
 def library_of(value: object) -> str | None:
     """The library that a function, a class or an instance comes from, or None for the user's own."""
     if not isinstance(value, type) and not hasattr(value, "__name__"):
@@ -68,7 +72,12 @@ def place_of_error(error: BaseException) -> str | None:
     place, step = None, error.__traceback__
     while step is not None:
         names = step.tb_frame.f_globals
-        if isinstance(names, TracedGlobals) and names["__name__"] != "treesmith.metrics.base":
+        module = str(names.get("__name__"))
+        if (
+            isinstance(names, TracedGlobals)
+            and module != "treesmith.metrics.base"
+            and not is_stand_in(module)
+        ):
             place = f"{step.tb_frame.f_code.co_filename}, line {step.tb_lineno}"
         step = step.tb_next
     return (error.__cause__ and place_of_error(error.__cause__)) or place

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.ir.graph import Untraceable
+from treesmith.compiler.libraries import registry
 from treesmith.compiler.tracing import inspection
 from treesmith.compiler.tracing.branches import explore, resolve
 from treesmith.compiler.tracing.loops import LoopRunner
@@ -34,7 +35,7 @@ _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.ran
 def unwrap(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(unwrap, value))
-    return object.__getattribute__(value, "_target") if type(value) in (Proxy, LibraryFunction) else value
+    return object.__getattribute__(value, "_target") if type(value) in _WRAPPERS else value
 
 
 class LibraryFunction:
@@ -49,6 +50,9 @@ class LibraryFunction:
         rule = RULES.get(self._name)
         if (rule and rule.always) or holds_traced(args) or holds_traced(list(options.values())):
             return self._wrapper.tracer.call(self._name, *args, **options)
+        return self._call_target(args, options)
+
+    def _call_target(self, args: tuple, options: dict[str, Any]) -> Any:
         options = {key: unwrap(value) for key, value in options.items()}
         return self._wrapper.wrap(self._target(*map(unwrap, args), **options))
 
@@ -65,6 +69,24 @@ class LibraryFunction:
 
     def __hash__(self) -> int:
         return hash(self._target)
+
+
+class ReplacedFunction(LibraryFunction):
+    """A library function or class whose stand-in is traced, if a call involves a traced value."""
+
+    def __init__(self, wrapper: "Wrapper", stand_in: registry.StandIn, target: Any) -> None:
+        super().__init__(wrapper, stand_in.path, target)
+        self._stand_in = stand_in
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        if not (self._stand_in.always or holds_traced(args) or holds_traced(list(options.values()))):
+            return self._call_target(args, options)
+        try:
+            options = registry.known_options(self._stand_in, self._target, args, options)
+            return self._wrapper.wrap(self._stand_in.function)(*args, **options)
+        except Untraceable as refusal:
+            self._wrapper.tracer.remember(refusal)
+            raise
 
 
 class Proxy:
@@ -84,7 +106,11 @@ class Proxy:
         return wrapper.wrap(getattr(target, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise object.__getattribute__(self, "_wrapper").tracer.refusal(f"it stores `{name}` between calls")
+        if not inspection.is_stand_in(type(unwrap(self)).__module__):
+            raise object.__getattribute__(self, "_wrapper").tracer.refusal(
+                f"it stores `{name}` between calls"
+            )
+        setattr(unwrap(self), name, value)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         target = unwrap(self)
@@ -94,6 +120,9 @@ class Proxy:
 
     def __getitem__(self, key: Any) -> Any:
         return self.__getitem__(key)
+
+
+_WRAPPERS = (Proxy, LibraryFunction, ReplacedFunction)
 
 
 class IndexableArray(np.ndarray):
@@ -137,7 +166,7 @@ class Wrapper:
         self._globals: dict[int, _Globals] = {}
 
     def wrap(self, value: Any) -> Any:
-        if type(value) in _PLAIN or type(value) in (Proxy, LibraryFunction) or isinstance(value, Traced):
+        if type(value) in _PLAIN or type(value) in _WRAPPERS or isinstance(value, Traced):
             return value
         if id(value) not in self._wrapped:
             if _is_random(value):
@@ -157,6 +186,8 @@ class Wrapper:
             return type(value)(map(self.wrap, value))
         if type(value) is dict:
             return {key: self.wrap(item) for key, item in value.items()}
+        if (stand_in := registry.stand_in_for(value)) is not None:
+            return ReplacedFunction(self, stand_in, value)
         if isinstance(value, types.MethodType):
             return partial(self.wrap(value.__func__), self.wrap(value.__self__))
         if isinstance(value, staticmethod):
@@ -166,6 +197,8 @@ class Wrapper:
         if isinstance(value, types.ModuleType):
             return Proxy(self, value)
         library = inspection.library_of(value)
+        if library == "scipy" and registry.has_stand_in_methods(value):
+            return LibraryFunction(self, type(value).__name__, value)
         if isinstance(value, np.ufunc):
             return LibraryFunction(self, value.__name__, value)
         if library in _PREFIXES and callable(value) and hasattr(value, "__name__"):
