@@ -128,16 +128,28 @@ class Compilation:
             return np.array([[self.calls.number(DELTA, *samples.split(node, self.data))] for node in nodes])
         return np.array([self.call(method, samples.group(node, self.data)) for node in nodes])
 
-    def _expected(self, method: str, samples: SampleSplits, nodes: np.ndarray) -> np.ndarray:
-        """Like `_in_python`, but the user sees an error only later, if the search meets it too."""
-        try:
-            expected = self._in_python(method, samples, nodes)
-            again = self._in_python(method, samples, nodes[:1]) if self.has_users_code else None
-        except Exception as error:
-            raise Untraceable(f"it raises {error!r} on some groups") from None
-        if again is not None and not np.array_equal(again, expected[:1], equal_nan=True):
+    def _check_on(self, method: str, samples: SampleSplits, sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
+        """Flags the nodes on which the formula agrees with Python, and marks their branches as checked.
+
+        An error that the formula foresees leaves its branch unchecked, so the user sees it only if the search
+        meets it too. Leaves of a good size never meet most.
+        """
+        coverage, agrees = self.traced.coverage[method], np.zeros(len(nodes), bool)
+        failures = [branch for branch in coverage.routes if branch.failure]
+        may_fail, results = coverage.reached(failures, sums, nodes).any(axis=0), {}
+        for t in range(len(nodes)):
+            try:
+                results[t] = self._in_python(method, samples, nodes[t : t + 1])
+            except Exception as error:
+                if t == 0 or not may_fail[t]:
+                    raise Untraceable(f"it raises {error!r} on some groups") from None
+        ran, expected = list(results), np.concatenate(list(results.values()))
+        again = self._in_python(method, samples, nodes[:1]) if self.has_users_code else expected[:1]
+        if not np.array_equal(again, expected[:1], equal_nan=True):
             raise Untraceable("it gives different results for the same rows")
-        return expected
+        agrees[ran] = self._compare(method, samples, sums, nodes[ran], expected)
+        coverage.mark_checked(sums, nodes[agrees])
+        return agrees
 
     def _compare(
         self, method: str, samples: SampleSplits, sums: NodeSums, nodes: np.ndarray, expected: np.ndarray
@@ -174,16 +186,12 @@ class Compilation:
         for flags in coverage.reached(coverage.unchecked, sums, np.arange(len(sums.left))):
             if flags.any() and not flags[chosen].any():
                 chosen.append(flags.argmax())
-        nodes = np.array(chosen)
-        agrees = self._compare(method, samples, sums, nodes, self._expected(method, samples, nodes))
-        coverage.mark_checked(sums, nodes[agrees])
+        self._check_on(method, samples, sums, np.array(chosen))
 
     def _check_delta(self, samples: SampleSplits, sums: NodeSums) -> np.ndarray:
-        coverage, nodes = self.traced.coverage[DELTA], samples.splits
-        agrees = self._compare(DELTA, samples, sums, nodes, self._expected(DELTA, samples, nodes))
+        coverage = self.traced.coverage[DELTA]
         coverage.unchecked = [branch for branch in coverage.routes if branch not in self.review.passed]
-        coverage.mark_checked(sums, nodes[agrees])
-        return agrees
+        return self._check_on(DELTA, samples, sums, samples.splits)
 
     def _check_program(
         self, template: ProgramTemplate, samples: SampleSplits, sums: NodeSums, had_agreed: np.ndarray

@@ -64,9 +64,10 @@ class _MeasuredRows(NamedTuple):
 
 @contextlib.contextmanager
 def _checking() -> Iterator[None]:
-    """Sample groups may be ones that no real split has, so NumPy's warnings about them are silenced."""
+    """Sample groups may be ones that no real split has, so libraries' warnings about them are silenced."""
     with _lock, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Mean of empty slice|Degrees of freedom", RuntimeWarning)
+        warnings.filterwarnings("ignore", category=RuntimeWarning)
+        warnings.filterwarnings("ignore", module=r"(sklearn|scipy)\.")
         yield
 
 

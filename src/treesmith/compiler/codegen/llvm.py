@@ -16,6 +16,7 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from llvmlite.ir import Value
 
+from treesmith.compiler.codegen.special import special_function_address
 from treesmith.compiler.ir.graph import CLASS, Expr, reachable
 from treesmith.compiler.ir.operations import OPERATIONS, OVER_CLASSES
 from treesmith.compiler.program import BLOCK
@@ -181,7 +182,7 @@ class Emitter(ABC):
 
     def _call(self, name: str, kind: ir.Type, arguments: Sequence[Value]) -> Value:
         if name not in self.module.globals:
-            ir.Function(self.module, ir.FunctionType(kind, [kind] * len(arguments)), name)
+            ir.Function(self.module, ir.FunctionType(kind, [x.type for x in arguments]), name)
         return self.builder.call(self.module.globals[name], arguments)
 
     # What the table of operations calls.
@@ -189,12 +190,16 @@ class Emitter(ABC):
     def intrinsic(self, name: str, *arguments: Value) -> Value:
         return self._call(f"llvm.{name}.v{N_LANES}f64", DOUBLES, arguments)
 
-    def c_function(self, name: str, *arguments: Value) -> Value:
+    def c_function(self, name: str, *arguments: Value, extra: Sequence[Value] = ()) -> Value:
         result = ir.Constant(DOUBLES, ir.Undefined)
         for lane in map(LANE, range(N_LANES)):
-            value = self._call(name, DOUBLE, [self.builder.extract_element(x, lane) for x in arguments])
-            result = self.builder.insert_element(result, value, lane)
+            scalars = [self.builder.extract_element(x, lane) for x in arguments]
+            result = self.builder.insert_element(result, self._call(name, DOUBLE, [*scalars, *extra]), lane)
         return result
+
+    def special_function(self, name: str, *arguments: Value) -> Value:
+        llvm.add_symbol(f"scipy_{name}", special_function_address(name, len(arguments)))
+        return self.c_function(f"scipy_{name}", *arguments, extra=[LANE(0)])
 
     def compare(self, symbol: str, a: Value, b: Value) -> Value:
         return (self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered)(symbol, a, b)

@@ -148,7 +148,7 @@ class ExprGraph:
             return (self.truth(condition), *choices)
         if op in LOGICAL:
             args = tuple(map(self.truth, args))
-        elif op != "number" and (args[0].is_bool or args[-1].is_bool):
+        elif op != "number" and (args[0].is_bool or args[-1].is_bool or args[len(args) // 2].is_bool):
             args = tuple(map(self.number, args))
         return args[::-1] if op in COMMUTATIVE and _rank(args[0]) > _rank(args[-1]) else args
 
@@ -165,7 +165,7 @@ class ExprGraph:
         a, b = args[0], args[-1]
         if op == "where":
             return self._simplified_choice(*args)
-        if a.op == b.op == "constant":
+        if a.op == b.op == args[len(args) // 2].op == "constant":
             with np.errstate(all="ignore"):
                 return self.constant(np.asarray(OPERATIONS[op].evaluate(*[x.detail for x in args]))[()])
         if op in LOGICAL:

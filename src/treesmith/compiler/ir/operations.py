@@ -1,7 +1,7 @@
 """One table of rules for each operation: how NumPy computes it, how it prints, compiles and rounds."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -51,6 +51,19 @@ def _logarithm(evaluate: Callable, name: str, emit: Callable) -> Operation:
     return Operation(evaluate, name + "({})", emit, lambda g, r, a, da: 1.5 * da / abs(a), (0,))
 
 
+def _special(name: str) -> Operation:
+    """A function of `scipy.special`. Its error is how far it moves when each argument moves by its own."""
+    function = getattr(special, name)
+    n = function.nin
+
+    def error(g: Any, r: Any, *parts: Any) -> Any:
+        moved = [[*parts[:i], parts[i] + parts[n + i], *parts[i + 1 : n]] for i in range(n)]
+        return sum((abs(g.apply(name, *args) - r) for i, args in enumerate(moved) if parts[n + i] is not g.zero), 64 * EPSILON * abs(r))
+
+    text = f"{name}({', '.join(['{}'] * n)})"
+    return Operation(function, text, lambda e, *arguments: e.special_function(name, *arguments), error)
+
+
 def _extreme(evaluate: Callable, name: str, symbol: str, *, keeps_nan: bool) -> Operation:
     test = "greater" if symbol == ">" else "less"
     return Operation(
@@ -61,7 +74,13 @@ def _extreme(evaluate: Callable, name: str, symbol: str, *, keeps_nan: bool) -> 
     )
 
 
+_SPECIAL_FUNCTIONS = (
+    "stdtr stdtrit chdtr chdtrc chdtri fdtr fdtrc ndtri log_ndtr erfinv kolmogorov betainc betaincinv "
+    "gammainc gammaincc gammaincinv gamma psi beta binom"
+)
+
 OPERATIONS = {
+    **{name: _special(name) for name in _SPECIAL_FUNCTIONS.split()},
     "add": Operation(np.add, "({} + {})", _arithmetic("fadd"), lambda g, r, a, b, da, db: da + db),
     "subtract": Operation(np.subtract, "({} - {})", _arithmetic("fsub"), lambda g, r, a, b, da, db: da + db),
     "multiply": Operation(

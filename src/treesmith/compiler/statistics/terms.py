@@ -8,6 +8,7 @@ from treesmith.compiler.statistics.columns import MetricTable, SumColumn, centre
 MAX_CASES = 8  # a row value with so few levels may meet a statistic in any operation, one level at a time
 MAX_COMPARED_LEVELS = 64
 MAX_PRODUCT_TERMS = 2000
+_FACTORED = ("multiply", "divide", "add", "subtract", "negative", "absolute", "sqrt", "power")
 
 # Where an expression stands. A sum that is multiplied by another row value, as in a variance, would cancel
 # unless its parts are centred.
@@ -60,6 +61,8 @@ class TermFactoriser:
     def _factored_terms(self, expr: Expr, place: int) -> ColumnTerms | None:
         """A logarithm, power or divisor of a row value times a statistic splits in two, as log(y / mean)."""
         graph = self.graph
+        if expr.op != "divide" and (parts := _factors(expr)):
+            return _scaled(self.terms(parts[0], ALONE), parts[1])
         parts = _factors(expr.args[-1 if expr.op == "divide" else 0])
         if parts is None:
             return None
@@ -69,9 +72,6 @@ class TermFactoriser:
             return self._product(self.terms(expr.args[0], place), inverse)
         if expr.op in ("log", "log2", "log10"):
             return _added(*(self.terms(graph.apply(expr.op, part), ALONE) for part in parts))
-        if expr.op in ("absolute", "sqrt") or (expr.op == "power" and not expr.args[1].varies):
-            row, statistic = (graph.apply(expr.op, part, *expr.args[1:]) for part in parts)
-            return _scaled(self.terms(row, ALONE), statistic)
         return None
 
     def _row_terms(self, expr: Expr, place: int) -> ColumnTerms:
@@ -178,9 +178,27 @@ def _factors(expr: Expr) -> tuple[Expr, Expr] | None:
     graph = expr.graph
     if expr.varies == ROW or not expr.varies & PER_ROW:
         return (expr, graph.one) if expr.varies == ROW else (graph.one, expr)
-    if expr.op in ("multiply", "divide") and (a := _factors(expr.args[0])) and (b := _factors(expr.args[1])):
+    if expr.op == "exp" and (addends := _addends(expr.args[0])):
+        return graph.apply("exp", addends[0]), graph.apply("exp", addends[1])
+    if expr.op not in _FACTORED or not (a := _factors(expr.args[0])):
+        return None
+    if expr.op == "negative":
+        return a[0], -a[1]
+    if expr.op in ("absolute", "sqrt") or (expr.op == "power" and not expr.args[1].varies):
+        return graph.apply(expr.op, a[0], *expr.args[1:]), graph.apply(expr.op, a[1], *expr.args[1:])
+    if expr.op == "power" or not (b := _factors(expr.args[1])):
+        return None
+    if expr.op in ("multiply", "divide"):
         return graph.apply(expr.op, a[0], b[0]), graph.apply(expr.op, a[1], b[1])
-    return None
+    return (a[0], graph.apply(expr.op, a[1], b[1])) if a[0] is b[0] else None  # as in n - n * p
+
+
+def _addends(expr: Expr) -> tuple[Expr, Expr] | None:
+    """`expr` as a logarithm of a row value plus a statistic, as in a model with an offset."""
+    if expr.op != "add":
+        return None
+    row, statistic = sorted(expr.args, key=lambda arg: arg.varies != ROW)
+    return (row, statistic) if row.varies == ROW and row.op == "log" and not statistic.varies & PER_ROW else None
 
 
 def _scaled(terms: ColumnTerms, factor: Expr) -> ColumnTerms:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.ir.graph import Untraceable
-from treesmith.compiler.libraries import registry
+from treesmith.compiler.libraries import primitives, registry
 from treesmith.compiler.tracing import inspection
 from treesmith.compiler.tracing.branches import explore, resolve
 from treesmith.compiler.tracing.loops import LoopRunner
@@ -188,6 +188,9 @@ class Wrapper:
             return {key: self.wrap(item) for key, item in value.items()}
         if (stand_in := registry.stand_in_for(value)) is not None:
             return ReplacedFunction(self, stand_in, value)
+        if getattr(value, "__module__", None) == primitives.__name__:
+            name = f"primitives.{getattr(value, '__name__', '')}"
+            return LibraryFunction(self, name, value) if name in RULES else value
         if isinstance(value, types.MethodType):
             return partial(self.wrap(value.__func__), self.wrap(value.__self__))
         if isinstance(value, staticmethod):
@@ -207,6 +210,8 @@ class Wrapper:
             return LibraryFunction(self, name, value) if is_numpy_function or name in RULES else value
         if hasattr(value, "py_func"):  # compiled by Numba
             return self.wrap(value.py_func)
+        if library == "sklearn" and (stand_in := registry.stand_in_for(type(value))) is not None:
+            return ReplacedFunction(self, stand_in, type(value))(**value.get_params())
         if library or isinstance(value, types.BuiltinFunctionType):
             return value
         if isinstance(value, types.FunctionType):

@@ -96,6 +96,7 @@ class MethodTracer(Tracer):
         self.reverses_unordered_items = reverse
         self.first_refusal = None
         self.routes = {}
+        self.gaps = {}
         self.graph.steps_left = self._steps_left
         debugger = sys.gettrace()
         try:
@@ -114,7 +115,12 @@ class MethodTracer(Tracer):
         if (raises := self._raises(outcome)) is not self.graph.false:
             branch = CodeBranch(None, 0, True, "it raises an error on some groups")
             self.routes[branch] = {((raises, True),): None}
-        return Trace(self._outputs(outcome), self.routes)
+        trace = Trace(self._outputs(outcome), self.routes)
+        for value in reachable(trace.outputs + trace.tests()) if self.gaps else ():
+            if value in self.gaps:
+                reason, routes = self.gaps[value]
+                self.routes.setdefault(CodeBranch(None, 0, True, reason), {}).update(routes)
+        return trace
 
     def _raises(self, outcome: Any) -> Expr:
         if isinstance(outcome, Fork):

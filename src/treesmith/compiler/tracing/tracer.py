@@ -80,6 +80,8 @@ class Tracer(ABC):
         self.runs: list[tuple[tuple[bool, ...], dict[Expr, bool]]] = []
         self.assumed: list[Decision] = []  # what holds wherever Python runs the current code
         self.routes: BranchRoutes = {}
+        # The values whose formulas have gaps, each with its reason and the routes that lead into the gap.
+        self.gaps: dict[Expr, tuple[str, dict[tuple[Decision, ...], None]]] = {}
         self.first_refusal: Untraceable | None = None
         self._deliberate: list[Exception] = []
 
@@ -146,6 +148,10 @@ class Tracer(ABC):
         """Python gives no proper result where all these conditions hold."""
         self._note(list(map(as_decision, conditions)), True, failure)
 
+    def note_gap(self, value: Expr, condition: Expr, reason: str) -> None:
+        """The value has no formula where the condition holds, which is a failure only if it is used."""
+        self.gaps.setdefault(value, (reason, {}))[1][self._route([as_decision(condition)])] = None
+
     def raise_where(self, conditions: list[Expr], error: Exception) -> None:
         """Python raises the error where all these conditions hold. Only a handler needs a run for that."""
         if not self.catches_errors:
@@ -165,12 +171,14 @@ class Tracer(ABC):
             return
         if any(test.varies & (PER_ROW | CLASS) or self._known(test) == (not flag) for test, flag in tests):
             return
+        branch = CodeBranch(frame.f_code, frame.f_lasti, outcome, failure)
+        self.routes.setdefault(branch, {})[self._route(tests)] = None
+
+    def _route(self, tests: list[Decision]) -> tuple[Decision, ...]:
         earlier = [decision for _, taken in self.runs for decision in taken.items()]
         route = dict.fromkeys([*earlier, *self.assumed, *tests])
         self.graph.spend(5 + len(route))
-        branch = CodeBranch(frame.f_code, frame.f_lasti, outcome, failure)
-        of_groups = (decision for decision in route if not decision[0].varies & (PER_ROW | CLASS))
-        self.routes.setdefault(branch, {})[tuple(of_groups)] = None
+        return tuple(decision for decision in route if not decision[0].varies & (PER_ROW | CLASS))
 
     def _known(self, test: Expr) -> bool | None:
         if test.op == "constant":

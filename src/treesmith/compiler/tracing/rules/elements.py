@@ -47,6 +47,10 @@ def _x_log_y(g: ExprGraph, x: Expr, y: Expr) -> Expr:
     return g.where(x, x * g.apply("log", y), 0)
 
 
+def _log_add_exp(g: ExprGraph, a: Expr, b: Expr) -> Expr:
+    return g.apply("maximum", a, b) + g.apply("log1p", g.apply("exp", -abs(a - b)))
+
+
 def _is_nan(g: ExprGraph, a: Expr) -> Expr:
     return g.apply("not_equal", a, a)
 
@@ -84,6 +88,9 @@ CELL_RULES: dict[str, Callable[..., Expr]] = {
     "xlogy": _x_log_y,
     "xlog1py": lambda g, x, y: g.where(x, x * g.apply("log1p", y), 0),
     "entr": lambda g, p: -_x_log_y(g, p, p),
+    "kl_div": lambda g, p, q: _x_log_y(g, p, p / q) - p + q,
+    "log_expit": lambda g, a: -_log_add_exp(g, g.zero, -a),
+    "logaddexp": _log_add_exp,
     "rel_entr": lambda g, p, q: _x_log_y(g, p, p / q),
 }
 

@@ -1,6 +1,5 @@
-"""Sums of products: dot products, norms, covariances and entropy."""
+"""Sums of products: dot products, norms and covariances."""
 
-import math
 from typing import Any
 
 from treesmith.compiler.ir.graph import Untraceable
@@ -48,13 +47,6 @@ def correlation(tracer: Tracer, x: Any, y: Any = None, rowvar: bool = True) -> A
     matrix = covariance(tracer, x, y, rowvar)
     spreads = tracer.call("sqrt", [matrix[i, i] for i in range(len(matrix))])
     return (matrix / spreads[:, None] / spreads).clip(-1, 1)
-
-
-@rule("scipy.entropy")
-def entropy(tracer: Tracer, pk: Any, qk: Any = None, base: Any = None) -> Any:
-    probabilities = [as_array(tracer, x) / total(tracer, x, 0) for x in (pk, qk) if x is not None]
-    terms = tracer.call("entr" if qk is None else "rel_entr", *probabilities)
-    return total(tracer, terms, 0) / math.log(base or math.e)
 
 
 @rule("einsum")

@@ -1,0 +1,65 @@
+"""Compares a compiled expression with the real libraries, on groups from one row up."""
+
+import warnings
+
+import numpy as np
+import scipy.linalg
+import scipy.spatial.distance
+import scipy.special
+import scipy.stats
+import sklearn.linear_model
+import sklearn.metrics
+
+from tests.compiler.brute_force import metric_of
+from tests.compiler.running import compile_for
+from treesmith.compiler.compiled import PREDICTION
+
+N_ROWS = 60
+random = np.random.default_rng(0)
+COLUMNS = {
+    "y": random.integers(2, size=N_ROWS),  # two classes, and a guess at them
+    "g": random.integers(2, size=N_ROWS),
+    "c": random.integers(3, size=N_ROWS),  # three classes, and a guess at them
+    "h": random.integers(1, 4, size=N_ROWS),
+    "p": random.random(N_ROWS),
+    "x": random.normal(3, 1, N_ROWS),
+    "z": random.normal(size=N_ROWS),
+    "e": random.gamma(2, 1, N_ROWS),  # positive, as an exposure is
+    "k": random.poisson(1.5, N_ROWS),
+    "t": random.integers(12, size=N_ROWS) / 8,  # with ties
+}
+TABLE = np.column_stack(list(COLUMNS.values()))
+NAMES = {
+    "np": np,
+    "scipy": scipy,
+    "stats": scipy.stats,
+    "special": scipy.special,
+    "distance": scipy.spatial.distance,
+    "metrics": sklearn.metrics,
+    "models": sklearn.linear_model,
+}
+
+
+def function_of(expression):
+    """The expression as a function of a group's table."""
+    names = dict(NAMES)
+    exec(f"def function(data):\n {', '.join(COLUMNS)} = data.T\n return {expression}", names)
+    return names["function"]
+
+
+def assert_agrees(expression, sizes=(1, 2, 3, 5, 12, 40), tolerance=1e-7):
+    """Where the real function raises an error, the formula must give NaN."""
+    function = function_of(f"{expression} if len(data) >= {min(sizes)} else np.nan")
+    metric = metric_of(compute_prediction=function, compute_delta=lambda split, data: split.mean())
+    compiled = compile_for(metric, TABLE[:, 5], TABLE, task="regression")
+    assert compiled.has_formula(PREDICTION), compiled.explain()
+    for size in sizes:
+        groups = np.sort(np.random.default_rng(size).permuted(np.tile(np.arange(N_ROWS), (4, 1)), axis=1)[:, :size])
+        (found,) = compiled.on_groups([PREDICTION], groups, np.ones(groups.shape))
+        for values, rows in zip(found, groups, strict=True):
+            with warnings.catch_warnings(action="ignore"):
+                try:
+                    expected = function(TABLE[rows])
+                except ValueError:
+                    expected = np.nan
+            np.testing.assert_allclose(values, expected, tolerance, tolerance, err_msg=f"rows {rows}")
