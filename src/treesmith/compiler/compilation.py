@@ -136,12 +136,12 @@ class Compilation:
         """
         coverage, agrees = self.traced.coverage[method], np.zeros(len(nodes), bool)
         failures = [branch for branch in coverage.routes if branch.failure]
-        may_fail, results = coverage.reached(failures, sums, nodes).any(axis=0), {}
+        reached, results = coverage.reached(failures, sums, nodes), {}
         for t in range(len(nodes)):
             try:
                 results[t] = self._in_python(method, samples, nodes[t : t + 1])
             except Exception as error:
-                if t == 0 or not may_fail[t]:
+                if t == 0 or not reached[:, t].any():
                     raise Untraceable(f"it raises {error!r} on some groups") from None
         ran, expected = list(results), np.concatenate(list(results.values()))
         again = self._in_python(method, samples, nodes[:1]) if self.has_users_code else expected[:1]

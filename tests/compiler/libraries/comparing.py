@@ -52,9 +52,11 @@ def assert_agrees(expression, sizes=(1, 2, 3, 5, 12, 40), tolerance=1e-7):
     function = function_of(f"{expression} if len(data) >= {min(sizes)} else np.nan")
     metric = metric_of(compute_prediction=function, compute_delta=lambda split, data: split.mean())
     compiled = compile_for(metric, TABLE[:, 5], TABLE, task="regression")
-    assert compiled.has_formula(PREDICTION), compiled.explain()
+    assert compiled.has_formula(PREDICTION), compiled.explain().splitlines()[-1]
     for size in sizes:
-        groups = np.sort(np.random.default_rng(size).permuted(np.tile(np.arange(N_ROWS), (4, 1)), axis=1)[:, :size])
+        groups = np.sort(
+            np.random.default_rng(size).permuted(np.tile(np.arange(N_ROWS), (4, 1)), axis=1)[:, :size]
+        )
         (found,) = compiled.on_groups([PREDICTION], groups, np.ones(groups.shape))
         for values, rows in zip(found, groups, strict=True):
             with warnings.catch_warnings(action="ignore"):

@@ -25,7 +25,7 @@ COUNTS = "np.array([[np.sum((y == i) & (c == j)) for j in range({})] for i in ra
         "stats.pointbiserialr(y, z)",
         "stats.linregress(t, z)",
         "stats.chisquare(np.bincount(c.astype(int), minlength=3))",
-        "stats.power_divergence([y.sum(), (1 - y).sum()], [len(y) / 4, len(y) * 0.75], lambda_='cressie-read')",
+        "stats.power_divergence([y.sum(), (1 - y).sum()], [len(y) / 4, len(y) * 0.75], lambda_=2 / 3)",
         f"stats.chi2_contingency({COUNTS.format(2)})[:3]",
         f"stats.chi2_contingency({COUNTS.format(3)}, lambda_='log-likelihood')[:3]",
         f"stats.contingency.association({COUNTS.format(3)})",

@@ -58,7 +58,10 @@ def _special(name: str) -> Operation:
 
     def error(g: Any, r: Any, *parts: Any) -> Any:
         moved = [[*parts[:i], parts[i] + parts[n + i], *parts[i + 1 : n]] for i in range(n)]
-        return sum((abs(g.apply(name, *args) - r) for i, args in enumerate(moved) if parts[n + i] is not g.zero), 64 * EPSILON * abs(r))
+        return sum(
+            (abs(g.apply(name, *args) - r) for i, args in enumerate(moved) if parts[n + i] is not g.zero),
+            64 * EPSILON * abs(r),
+        )
 
     text = f"{name}({', '.join(['{}'] * n)})"
     return Operation(function, text, lambda e, *arguments: e.special_function(name, *arguments), error)

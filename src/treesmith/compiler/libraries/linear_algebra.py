@@ -1,7 +1,7 @@
 """Stand-ins for `numpy.linalg`, `scipy.linalg` and NumPy's polynomials.
 
-No step branches on a value. A pivot that is 0 but for rounding is skipped with `np.where`, so that one formula
-serves the groups of full rank and those with too few distinct rows.
+No step branches on a value. A pivot that is 0 but for rounding is skipped with `np.where`, so that one
+formula serves the groups of full rank and those with too few distinct rows.
 """
 
 import math
@@ -40,7 +40,9 @@ def centred_products(table: np.ndarray, weights: np.ndarray | None) -> tuple[np.
     deviations = [column - mean for column, mean in zip(table.T, means, strict=True)]
     weighted = deviations if weights is None else [weights * column for column in deviations]
     places = range(len(means))
-    return np.array(means), np.array([[weighted[min(i, j)] @ deviations[max(i, j)] for j in places] for i in places])
+    return np.array(means), np.array(
+        [[weighted[min(i, j)] @ deviations[max(i, j)] for j in places] for i in places]
+    )
 
 
 def orthogonalise(products: np.ndarray, rows: np.ndarray, n_features: int) -> Fit:
@@ -49,7 +51,9 @@ def orthogonalise(products: np.ndarray, rows: np.ndarray, n_features: int) -> Fi
     The columns' inner products are `products + rows.T @ rows`. Adding those up first would lose digits.
     """
     # Each line of `mixes` says how much of each feature has been taken out of one column so far.
-    mixes, null_space, has_pivot = np.zeros((len(products), n_features)), [], []
+    mixes = np.zeros((len(products), n_features))
+    null_space: list[np.ndarray] = []
+    has_pivot: list[np.ndarray] = []
     for feature in range(n_features):
         inner = products[0] + rows[:, 0] @ rows
         pivot, mix = zero_if_rounding(inner[0]), np.eye(n_features)[feature] - mixes[0]
@@ -111,7 +115,8 @@ def _eliminate(a: np.ndarray, *right_sides: np.ndarray) -> tuple[list[np.ndarray
     supports(np.ndim(a) == 2 and has_fixed_length(a), "a matrix with a line for each row")
     rows, triangle, sign = list(np.column_stack([a, *right_sides]).astype(float)), [], np.ones(())
     while rows:
-        top, others = rows[0], []
+        top = rows[0]
+        others: list[np.ndarray] = []
         for row in rows[1:]:
             swaps = np.abs(row[0]) > np.abs(top[0])
             top, others = np.where(swaps, row, top), [*others, np.where(swaps, top, row)]

@@ -94,7 +94,11 @@ def harmonic_mean(a: np.ndarray, axis: Axis = 0, *, weights: np.ndarray | None =
 def mode(a: np.ndarray, *, keepdims: bool = False) -> Any:
     values, counts = np.unique(a, return_counts=True)
     value, count = values[np.argmax(counts)], np.max(counts)
-    return result({"mode": np.array([value]), "count": np.array([count])} if keepdims else {"mode": value, "count": count})
+    return result(
+        {"mode": np.array([value]), "count": np.array([count])}
+        if keepdims
+        else {"mode": value, "count": count}
+    )
 
 
 @stand_in("scipy.stats.entropy")
@@ -119,7 +123,9 @@ def paired_t(a: np.ndarray, b: np.ndarray, *, alternative: str = "two-sided") ->
     return one_sample_t(sample(a) - sample(b), 0, alternative=alternative)
 
 
-def _two_sample_t(gap: np.ndarray, variances: np.ndarray, n: np.ndarray, is_pooled: bool, alternative: str) -> Any:
+def _two_sample_t(
+    gap: np.ndarray, variances: np.ndarray, n: np.ndarray, is_pooled: bool, alternative: str
+) -> Any:
     if is_pooled:
         df = n.sum() - 2
         pooled = np.where(n > 1, (n - 1) * variances, 0).sum() / df
@@ -130,7 +136,9 @@ def _two_sample_t(gap: np.ndarray, variances: np.ndarray, n: np.ndarray, is_pool
 
 
 @stand_in("scipy.stats.ttest_ind")
-def two_sample_t(a: np.ndarray, b: np.ndarray, *, equal_var: bool = True, alternative: str = "two-sided") -> Any:
+def two_sample_t(
+    a: np.ndarray, b: np.ndarray, *, equal_var: bool = True, alternative: str = "two-sided"
+) -> Any:
     a, b = sample(a), sample(b)
     variances, n = np.array([a.var(ddof=1), b.var(ddof=1)]), np.array([size(a), size(b)])
     return _two_sample_t(a.mean() - b.mean(), variances, n, equal_var, alternative)
@@ -174,7 +182,10 @@ def chi_square_test(statistic: np.ndarray, df: Any) -> Any:
 
 @stand_in("scipy.stats.bartlett")
 def bartlett(*samples: np.ndarray) -> Any:
-    dfs, variances = np.array([size(x) - 1 for x in samples]), np.array([sample(x).var(ddof=1) for x in samples])
+    dfs, variances = (
+        np.array([size(x) - 1 for x in samples]),
+        np.array([sample(x).var(ddof=1) for x in samples]),
+    )
     log_ratio = dfs.sum() * np.log(dfs @ variances / dfs.sum()) - dfs @ np.log(variances)
     correction = 1 + (np.sum(1 / dfs) - 1 / dfs.sum()) / (3 * (len(samples) - 1))
     return chi_square_test(np.maximum(log_ratio / correction, 0), len(samples) - 1)
@@ -195,10 +206,15 @@ def correlation_p_value(r: np.ndarray, n: np.ndarray, alternative: str) -> np.nd
     return t_p_value(r * np.sqrt((n - 2) / ((1 - r) * (1 + r))), n - 2, alternative)
 
 
-@stand_in("scipy.stats.pearsonr", "scipy.stats.pointbiserialr")
+@stand_in("scipy.stats.pearsonr")
 def pearson(x: np.ndarray, y: np.ndarray, *, alternative: str = "two-sided") -> Any:
     if len(x) < 2:
         raise ValueError("`x` and `y` must have length at least 2.")
+    return point_biserial(x, y, alternative=alternative)
+
+
+@stand_in("scipy.stats.pointbiserialr")
+def point_biserial(x: np.ndarray, y: np.ndarray, *, alternative: str = "two-sided") -> Any:
     r = correlation(sample(x), sample(y))
     chance = np.where((len(x) == 2) & ~np.isnan(r), 1, correlation_p_value(r, size(x), alternative))
     return result({"statistic": r, "pvalue": chance}, correlation=r)
@@ -260,7 +276,11 @@ def independence_test(observed: np.ndarray, correction: bool = True, lambda_: An
 def association(observed: np.ndarray, method: str = "cramer", correction: bool = False) -> np.ndarray:
     phi_squared = independence_test(observed, correction).statistic / np.sum(observed)
     height, width = [length - 1 for length in np.shape(observed)]
-    divisors = {"cramer": min(height, width), "tschuprow": np.sqrt(height * width), "pearson": 1 + phi_squared}
+    divisors = {
+        "cramer": min(height, width),
+        "tschuprow": np.sqrt(height * width),
+        "pearson": 1 + phi_squared,
+    }
     return np.sqrt(phi_squared / divisors[method])
 
 

@@ -218,7 +218,9 @@ def normalized_mutual_information(
     table = _contingency(labels_true, labels_pred)
     a, b = [_information(np.diag(table.sum(axis=axis))) for axis in (0, 1)]
     means = {"arithmetic": (a + b) / 2, "geometric": np.sqrt(a * b), "min": min(a, b), "max": max(a, b)}
-    return float(np.where(np.count_nonzero(table) == 1, 1, _ratio(_information(table), means[average_method], 0)))
+    return float(
+        np.where(np.count_nonzero(table) == 1, 1, _ratio(_information(table), means[average_method], 0))
+    )
 
 
 @stand_in("sklearn.metrics.adjusted_rand_score")

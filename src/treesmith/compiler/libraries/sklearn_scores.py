@@ -43,10 +43,10 @@ def log_loss(
     supports(len(columns) == len(classes), "a number of probabilities other than that of the labels")
     _check_probabilities(chances)
     is_class = [y_true == label for label in classes]
-    if labels is None and not all([flags.any() for flags in is_class]):
+    if labels is None and not np.all([flags.any() for flags in is_class]):
         raise ValueError("y_true lacks a label. Please provide them through the labels argument.")
     logs = [np.log(np.clip(column, EPSILON, 1 - EPSILON)) for column in columns]
-    losses = -sum([flags * log for flags, log in zip(is_class, logs, strict=True)])
+    losses = -np.sum([flags * log for flags, log in zip(is_class, logs, strict=True)], axis=0)
     return _mean(losses, sample_weight) if normalize else float(total(losses, sample_weight))
 
 
@@ -58,7 +58,9 @@ def brier_score(
     labels = set(possible_labels(y_true).tolist())
     supports(len(labels) <= 2 and (pos_label is not None or labels <= {0, 1}), "a label other than 0 and 1")
     _check_probabilities(y_proba)
-    return squared_error(y_true == (1 if pos_label is None else pos_label), y_proba, sample_weight=sample_weight)
+    return squared_error(
+        y_true == (1 if pos_label is None else pos_label), y_proba, sample_weight=sample_weight
+    )
 
 
 @stand_in("sklearn.metrics.mean_squared_error")
@@ -88,7 +90,9 @@ def absolute_error(y_true: np.ndarray, y_pred: np.ndarray, *, sample_weight: Wei
 
 @stand_in("sklearn.metrics.mean_absolute_percentage_error")
 def percentage_error(y_true: np.ndarray, y_pred: np.ndarray, *, sample_weight: Weights = None) -> float:
-    return _mean(np.abs(_errors(y_true, y_pred)) / np.maximum(np.abs(np.ravel(y_true)), EPSILON), sample_weight)
+    return _mean(
+        np.abs(_errors(y_true, y_pred)) / np.maximum(np.abs(np.ravel(y_true)), EPSILON), sample_weight
+    )
 
 
 @stand_in("sklearn.metrics.median_absolute_error")

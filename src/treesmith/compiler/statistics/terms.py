@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, NeedsUnrolling, Untraceable, reachable
+from treesmith.compiler.ir.operations import COMPARISONS
 from treesmith.compiler.statistics.columns import MetricTable, SumColumn, centre_of
 
 MAX_CASES = 8  # a row value with so few levels may meet a statistic in any operation, one level at a time
@@ -61,9 +62,9 @@ class TermFactoriser:
     def _factored_terms(self, expr: Expr, place: int) -> ColumnTerms | None:
         """A logarithm, power or divisor of a row value times a statistic splits in two, as log(y / mean)."""
         graph = self.graph
-        if expr.op != "divide" and (parts := _factors(expr)):
+        if expr.op != "divide" and (parts := factors_of(expr)):
             return _scaled(self.terms(parts[0], ALONE), parts[1])
-        parts = _factors(expr.args[-1 if expr.op == "divide" else 0])
+        parts = factors_of(expr.args[-1 if expr.op == "divide" else 0])
         if parts is None:
             return None
         row, statistic = parts
@@ -107,6 +108,10 @@ class TermFactoriser:
             return {(SumColumn(flag, graph.one), None): graph.one}
         if flag.op == "logical_and":
             return self._product(*map(self._flag_terms, flag.args))
+        if flag.op in COMPARISONS and flag.args[1] is graph.zero and (parts := factors_of(flag.args[0])):
+            row, statistic = parts  # only the sign of the row's factor matters
+            if self.table.limits(row)[0] > 0:
+                return self._flag_terms(graph.apply(flag.op, statistic, 0))
         kinds = {"labels" if arg.op == "labels" else arg.varies for arg in flag.args}
         if flag.op == "equal" and kinds == {"labels", ROW}:
             return {(self.unit, flag): graph.one}
@@ -173,20 +178,20 @@ def deciding_test(expr: Expr) -> Expr | None:
     return expr if expr.is_bool else next((x for step in steps[::-1] for x in step.args if x.is_bool), None)
 
 
-def _factors(expr: Expr) -> tuple[Expr, Expr] | None:
+def factors_of(expr: Expr) -> tuple[Expr, Expr] | None:
     """`expr` as a row value times a statistic of the group, if it is such a product."""
     graph = expr.graph
     if expr.varies == ROW or not expr.varies & PER_ROW:
         return (expr, graph.one) if expr.varies == ROW else (graph.one, expr)
     if expr.op == "exp" and (addends := _addends(expr.args[0])):
         return graph.apply("exp", addends[0]), graph.apply("exp", addends[1])
-    if expr.op not in _FACTORED or not (a := _factors(expr.args[0])):
+    if expr.op not in _FACTORED or not (a := factors_of(expr.args[0])):
         return None
     if expr.op == "negative":
         return a[0], -a[1]
     if expr.op in ("absolute", "sqrt") or (expr.op == "power" and not expr.args[1].varies):
         return graph.apply(expr.op, a[0], *expr.args[1:]), graph.apply(expr.op, a[1], *expr.args[1:])
-    if expr.op == "power" or not (b := _factors(expr.args[1])):
+    if expr.op == "power" or not (b := factors_of(expr.args[1])):
         return None
     if expr.op in ("multiply", "divide"):
         return graph.apply(expr.op, a[0], b[0]), graph.apply(expr.op, a[1], b[1])
@@ -198,7 +203,9 @@ def _addends(expr: Expr) -> tuple[Expr, Expr] | None:
     if expr.op != "add":
         return None
     row, statistic = sorted(expr.args, key=lambda arg: arg.varies != ROW)
-    return (row, statistic) if row.varies == ROW and row.op == "log" and not statistic.varies & PER_ROW else None
+    return (
+        (row, statistic) if row.varies == ROW and row.op == "log" and not statistic.varies & PER_ROW else None
+    )
 
 
 def _scaled(terms: ColumnTerms, factor: Expr) -> ColumnTerms:

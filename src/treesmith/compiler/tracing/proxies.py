@@ -114,6 +114,10 @@ class Proxy:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         target = unwrap(self)
+        if isinstance(target, type) and inspection.is_stand_in(target.__module__):
+            instance = object.__getattribute__(self, "_wrapper").wrap(object.__new__(target))
+            instance.__init__(*args, **options)
+            return instance
         if isinstance(target, type):
             return object.__getattribute__(self, "_wrapper").wrap(target(*args, **options))
         return self.__call__(*args, **options)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import ROW, Expr, ExprGraph, Untraceable
+from treesmith.compiler.ir.graph import CLASS, ROW, Expr, ExprGraph, Untraceable
 from treesmith.compiler.ir.operations import OPERATIONS
+from treesmith.compiler.statistics.terms import factors_of
 from treesmith.compiler.tracing.dtypes import (
     FLOAT,
     check_range,
@@ -22,6 +23,8 @@ from treesmith.compiler.tracing.dtypes import (
 from treesmith.compiler.tracing.proxies import unwrap
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array, elementwise
+
+MAX_GUARD = 1e-8  # a floor no larger than this is there only to keep a logarithm or a divisor off 0
 
 
 def _flags_only(op: str) -> Callable[..., Expr]:
@@ -45,6 +48,15 @@ def _remainder(g: ExprGraph, a: Expr, b: Expr) -> Expr:
 
 def _x_log_y(g: ExprGraph, x: Expr, y: Expr) -> Expr:
     return g.where(x, x * g.apply("log", y), 0)
+
+
+def _scipy_x_log_y(g: ExprGraph, x: Expr, y: Expr) -> Expr:
+    """Where x is 0 this is 0, unless y is NaN, as `count / (rate * exposure)` is at a rate of 0."""
+    if x is y or y.varies & CLASS or (parts := factors_of(y)) is None:
+        return _x_log_y(g, x, y)
+    row, statistic = parts
+    at_zero = g.where(row, g.where(_is_nan(g, statistic), statistic, 0), statistic * 0)
+    return g.where(x, x * g.apply("log", y), at_zero)
 
 
 def _log_add_exp(g: ExprGraph, a: Expr, b: Expr) -> Expr:
@@ -85,7 +97,7 @@ CELL_RULES: dict[str, Callable[..., Expr]] = {
     "logit": lambda g, a: g.apply("log", a / (1 - a)),
     "ndtr": lambda g, a: 0.5 * g.apply("erfc", a * -math.sqrt(0.5)),
     "betaln": lambda g, a, b: g.apply("gammaln", a) + g.apply("gammaln", b) - g.apply("gammaln", a + b),
-    "xlogy": _x_log_y,
+    "xlogy": _scipy_x_log_y,
     "xlog1py": lambda g, x, y: g.where(x, x * g.apply("log1p", y), 0),
     "entr": lambda g, p: -_x_log_y(g, p, p),
     "kl_div": lambda g, p, q: _x_log_y(g, p, p / q) - p + q,
@@ -112,6 +124,19 @@ _INTEGER_RULES: dict[str, Callable[..., Expr]] = {
 }
 
 
+def _guarded_maximum(tracer: Tracer, g: ExprGraph, a: Expr, floor: Expr) -> Expr:
+    """A tiny floor, as in `maximum(rate * exposure, 1e-12)`, lifts all of a group's rows or none of them."""
+    is_guard = floor.op == "constant" and 0 <= floor.detail <= MAX_GUARD
+    parts = factors_of(a) if is_guard and a.varies & ROW and a.varies != ROW else None
+    least, greatest = tracer.table.limits(parts[0]) if parts else (0, 0)
+    if parts is None or not 0 < least <= greatest < np.inf:
+        return g.apply("maximum", a, floor)
+    lifts_all = g.apply("less_equal", parts[1] * greatest, floor)
+    lifts_some = ~lifts_all & g.apply("less", parts[1] * least, floor)
+    tracer.note_gap(lifts_all, lifts_some, "its `maximum` or `clip` changes only some of a group's rows")
+    return g.where(lifts_all, floor, a)
+
+
 def _apply(
     name: str, tracer: Tracer, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None
 ) -> Any:
@@ -123,6 +148,8 @@ def _apply(
     if name == "power" and kind.kind == "i":
         _require_no_negative(tracer, operands[1])
     cell_rule = (_INTEGER_RULES if kind.kind in "iu" else CELL_RULES)[name]
+    if name == "maximum" and kind == FLOAT:
+        cell_rule = partial(_guarded_maximum, tracer)
     result = with_type(elementwise(tracer, partial(cell_rule, tracer.graph), *operands), kind)
     check_range(tracer, result, may_be_huge=name in ("multiply", "square", "power"))
     out = out[0] if isinstance(out, tuple) else out
