@@ -19,6 +19,15 @@ METRIC_NAMES = {
     "capture": "Capture",
     "uplift": "Uplift",
     "policy": "Policy",
+    "mae": "AbsoluteError",
+    "quantile": "Quantile",
+    "poisson": "Poisson",
+    "tweedie": "Tweedie",
+    "logrank": "LogRank",
+    "iv": "InformationValue",
+    "ks": "KolmogorovSmirnov",
+    "chi2": "ChiSquare",
+    "sharpe": "Sharpe",
 }
 _EXAMPLES = """examples:
   treesmith fit train.csv --target Survived --drop Name --max-depth 3 -o model.json

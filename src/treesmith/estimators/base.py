@@ -112,7 +112,7 @@ class TreeEstimator(Displayable, BaseEstimator):
                 return score_partitions(self._snapshot().score, True, given, metric)
             return score_partitions(self._snapshot().predict, False, given, metric)
         if rows := rows_for_metric(model, given, metric, self._config()):
-            return rows.score(rows.answers(model.predictor, n_threads))
+            return rows.score(rows.judged(model.predictor, n_threads))
         check_row_arguments(X, y=y, sample_weight=sample_weight)
         if model.schema.classes is None:
             return r2_score(y, self.predict(X), sample_weight=sample_weight)

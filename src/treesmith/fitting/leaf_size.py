@@ -11,6 +11,7 @@ from scipy.special import exprel, ndtri
 
 from treesmith.compiler.compiled import Additivity, CompiledMetric
 from treesmith.fitting.problem import Problem
+from treesmith.objective.groups import Groups, GroupTotals
 
 MIN_ROWS = 20  # a smaller table has no room for larger leaves
 N_TRIAL_ROWS = 256
@@ -30,6 +31,9 @@ MAX_BIAS = 0.09  # otherwise, leaves must come this close to groups of four time
 MIN_BIAS_FALL = 0.9  # or stop gaining, as a maximum does, or a quantile of whole numbers
 MIN_ROWS_FOR_BIAS = 12  # ddof=1 passes the trial with fewer, but corrects too little for a bootstrap's copies
 
+MIN_EVENTS = 10  # rows above 0 that a forest's leaf should expect, where it estimates a rate
+ZERO_COPIES = (16, 256, 4096)
+
 
 def auto_leaf_rows(
     problem: Problem, compiled: CompiledMetric, is_forest: bool, n_rows: int, is_bagged: bool = False
@@ -41,15 +45,19 @@ def auto_leaf_rows(
         return _payoff_leaf_rows(n_rows)
     if problem.metric.is_default or problem.metric.is_payoff or len(problem.X) < MIN_ROWS:
         return 1
-    is_erratic = not _is_impurity(compiled) and _favours_small_sides(compiled)
+    needs_probabilities = problem.n_classes > 0 and problem.metric.scores_probabilities
+    is_erratic = needs_probabilities or (not _is_impurity(compiled) and _favours_small_sides(compiled))
     has_own_numbers = problem.schema.classes is None and problem.metric.has_prediction
     needed = _rows_for_prediction(compiled, problem.y) if has_own_numbers else 1
-    if (not is_erratic and needed == 1) or problem.is_payoff:
+    per_event = _rows_per_event(problem, compiled) if has_own_numbers else 0.0
+    if (not is_erratic and needed == 1 and not per_event) or problem.is_payoff:
         return 1
     per_row = 1.0 if problem.counts is None else problem.counts.mean()  # the sizes below are in observations
     n = n_rows * per_row
     factor = 1 if is_forest else 2  # a single tree has no others to average its noise away
     size = min(factor * math.sqrt(n), n / 10) if is_erratic else 1
+    if per_event:
+        size = max(size, min(factor * MIN_EVENTS * per_event, n / 10))
     if needed > 1:  # a search also gathers rows that are alike by chance, and finds more in a larger table
         share, drawn = _weighted_shares(problem, n_rows, is_bagged)
         n *= share
@@ -76,6 +84,27 @@ def _weighted_shares(problem: Problem, n_rows: int, is_bagged: bool) -> tuple[fl
     return min(1 / float(np.average(relative, weights=weights)), 1.0), float(drawn)
 
 
+@np.errstate(all="ignore")
+def _rows_per_event(problem: Problem, compiled: CompiledMetric) -> float:
+    """Observations for each y above 0, if predicting 0 for such a row would lose without bound; otherwise 0.
+
+    A deviance does so, and a search would gather the zeros into leaves whose rates are far too low. The sign
+    is that one such row costs ever more among ever more zeros. A variance's cost levels off.
+    """
+    y = problem.y
+    if y.min() != 0 or not y.any() or compiled.additivity is Additivity.NONE:
+        return 0.0
+    copies = np.column_stack([ZERO_COPIES, np.ones(len(ZERO_COPIES))])
+    groups = Groups(np.tile([y.argmin(), np.argmax(y > 0)], (len(copies), 1)), copies)
+    with_event = GroupTotals(compiled, groups)
+    first, second = np.abs(
+        np.diff(costs := with_event(groups) - with_event(Groups(groups.rows, copies * [1, 0])))
+    )
+    if not (second > first / 2 and second > 0.01 * abs(costs[-1])):
+        return 0.0
+    return 1 / float(np.average(y > 0, weights=problem.counts))
+
+
 def _payoff_leaf_rows(n_rows: int) -> int:
     """For a forest with a payoff, whose fully grown trees would bet on single rows."""
     return max(int(min(0.3 * n_rows**0.5, n_rows / 50)), 1)
@@ -90,6 +119,8 @@ def _is_impurity(compiled: CompiledMetric) -> bool:
         return False
     groups, n_left = _small_splits(len(compiled.data))
     deltas = compiled.trial_deltas(groups, n_left)
+    if not np.isfinite(deltas[n_left == 1]).any():  # it may divide by a spread, so nothing bounds a gain
+        return False
     deltas = deltas[np.isfinite(deltas)]
     if not deltas.any():
         return False

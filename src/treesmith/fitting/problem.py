@@ -95,6 +95,12 @@ class Problem:
         scores = predictor.scores(self.X, n_threads)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    def judged(self, predictor: Predictor, n_threads: int = 1) -> np.ndarray:
+        """What `score` takes of some trees: their answers, or their probabilities if the metric asks."""
+        if self.n_classes and self.metric.scores_probabilities:
+            return predictor.shares(self.X, n_threads)
+        return self.answers(predictor, n_threads)
+
     def score(self, answers: np.ndarray) -> float:
         """The metric's score for a model that gives the rows these answers."""
         return self.objective.score(answers, self.weights)

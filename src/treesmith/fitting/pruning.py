@@ -116,7 +116,7 @@ def _scores_of_sizes(
     pruned = (fitter.finish(tree, roles, alpha) for alpha in alphas)
     if train.metric.calibration:
         pruned = (calibrate(fitter, smaller, seed, threads).tree for smaller in pruned)
-    return np.array([test.score(test.answers(Predictor([smaller]))) for smaller in pruned])
+    return np.array([test.score(test.judged(Predictor([smaller]))) for smaller in pruned])
 
 
 class _HeldOutEarnings:

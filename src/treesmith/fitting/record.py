@@ -20,7 +20,7 @@ IS_USERS = "users_own_metric"  # a name does not tell, as a user's class may be 
 IS_SCORED = (
     "scored_by_metric"  # for a user's metric: whether `score` is its own figure, and not accuracy or R²
 )
-HAD_DATA = "had_metric_data"  # a user's metric read more than y, so y must never stand in for that
+HAD_DATA = "had_metric_data"  # the metric read more than y, so y must never stand in for that
 DATA_NAMES = "metric_data_columns"
 LABELS = "metric_labels"  # the metric's `labels_`
 BUDGET = "budget"  # a cap or a list of caps: the largest "share" of the weight that may get the "class"
@@ -61,10 +61,13 @@ class MetricRecord(NamedTuple):
     def of(cls, problem: Problem, compiled: CompiledMetric) -> Self:
         metric = problem.metric
         settings: dict[str, Any] = {}
+        had_data = metric.needs_metric_data and not problem.reads_only_y
         if not metric.is_builtin:
             settings[IS_USERS] = True
             settings[IS_SCORED] = not problem.objective.is_plain
-            settings[HAD_DATA] = metric.needs_metric_data and not problem.reads_only_y
+            settings[HAD_DATA] = had_data
+        elif had_data and metric.has_row_losses:  # an exposure is optional, so the metric would not miss it
+            settings[HAD_DATA] = True
         if len(problem.data_names) > 1:
             settings[DATA_NAMES] = list(problem.data_names)
         if metric.labels:
@@ -143,7 +146,7 @@ def as_trained(model: Model, metric: ResolvedMetric) -> ResolvedMetric:
 def is_scored(model: Model, metric: ResolvedMetric) -> bool | None:
     """Whether `score` is this metric's own figure. None if the model cannot tell, and the rows must."""
     if metric.has_score or metric.is_builtin:
-        return metric.has_score
+        return metric.has_score_for(model.schema.classes)
     return model.settings.get(IS_SCORED) if was_grown_on(model, metric) else None
 
 

@@ -6,14 +6,14 @@ import narwhals as nw
 import numpy as np
 
 from treesmith.data.values import plain_category, read_column, read_vector, with_levels
-from treesmith.metrics.columns import column_names, find_column, require_metric_data
+from treesmith.metrics.columns import only_or_named
 
 MAX_ARMS = 50
 
 
 def read_arms(metric: object, metric_data: Any, treatment: str | None) -> tuple[list[Any], np.ndarray]:
     """The distinct labels of the column `treatment`, or of the only one; and each row's index among them."""
-    column = _treatment_column(metric, metric_data, treatment)
+    column = only_or_named(metric, metric_data, treatment, "treatment")
     series = nw.from_native(column, pass_through=True, allow_series=True)
     is_series = isinstance(series, nw.Series)
     values = with_levels(
@@ -29,17 +29,3 @@ def read_arms(metric: object, metric_data: Any, treatment: str | None) -> tuple[
             f"{MAX_ARMS} arms."
         )
     return labels, codes
-
-
-def _treatment_column(metric: object, metric_data: Any, treatment: str | None) -> Any:
-    require_metric_data(metric, metric_data)
-    names = column_names(metric_data)
-    if treatment is not None and (names not in ([], [None], [""]) or np.ndim(metric_data) != 1):
-        return find_column(metric, metric_data, treatment)
-    if len(names) == 1:
-        return find_column(metric, metric_data, names[0])
-    if names or np.shape(metric_data)[1:] not in ((), (1,)):
-        raise ValueError(
-            f"metric_data has several columns; name the arms' as {type(metric).__name__}(treatment=...)."
-        )
-    return np.ravel(metric_data)

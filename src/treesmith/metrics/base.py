@@ -21,6 +21,8 @@ class MetricBase:
     - `compute_standard_error(metric_data)`: the standard error of each score.
     - `compute_score(answers, metric_data, sample_weight)`: how good a model's answers (class indices, or a
       regressor's predictions) are; greater is better. `score`, `oob_score_` and `evaluate` report it.
+    - `compute_row_losses(answers, metric_data)`: in place of `compute_score`, the loss of each row's answer.
+      The score is their mean, negated, and `evaluate` can also give it by leaf and with an interval.
     - `compute_answers(probabilities, metric_data)`: class indices for `predict(X, metric_data=...)`. It
       receives the new rows' `metric_data` as given, since their y is not known.
     """
@@ -39,6 +41,9 @@ class MetricBase:
 
     needs_metric_data: bool = True
     """False if the metric is complete without it. A vector after y is then refused, as it may be weights."""
+
+    scores_probabilities: bool = False
+    """Whether `compute_score` judges a classifier's probabilities, in place of its answers."""
 
     action_names: Sequence[Any] | None = None
     """What a classifier answers, if not its classes. `compute_prediction` gives a score for each.

@@ -33,6 +33,28 @@ def read_column(metric: object, metric_data: Any, name: str, n_rows: int) -> np.
     return read_numbers(values, f"metric_data column {name!r}", n_rows)
 
 
+def read_only_or_named(metric: object, metric_data: Any, setting: str, n_rows: int) -> np.ndarray:
+    """The numbers of `only_or_named`."""
+    name = getattr(metric, setting)
+    column = only_or_named(metric, metric_data, name, setting)
+    return read_numbers(column, f"metric_data column {name or setting!r}", n_rows)
+
+
+def only_or_named(metric: object, metric_data: Any, name: str | None, setting: str) -> Any:
+    """The column that one of the metric's settings names, or else the only one."""
+    require_metric_data(metric, metric_data)
+    names = column_names(metric_data)
+    if name is not None and (names not in ([], [None], [""]) or np.ndim(metric_data) != 1):
+        return find_column(metric, metric_data, name)
+    if len(names) == 1:
+        return find_column(metric, metric_data, names[0])
+    if names or np.shape(metric_data)[1:] not in ((), (1,)):
+        raise ValueError(
+            f"metric_data has several columns; name the right one as {type(metric).__name__}({setting}=...)."
+        )
+    return np.ravel(metric_data)
+
+
 def find_column(metric: object, metric_data: Any, name: str) -> Any:
     require_metric_data(metric, metric_data)
     columns = _named_columns(metric_data, name)

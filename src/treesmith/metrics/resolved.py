@@ -18,6 +18,11 @@ from treesmith.metrics.flags import Capture, FlagMetric
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 from treesmith.metrics.payoff import Cost, PayoffMetric
 from treesmith.metrics.policy import Policy
+from treesmith.metrics.ready.deviances import Poisson, Tweedie
+from treesmith.metrics.ready.quantiles import AbsoluteError, Quantile
+from treesmith.metrics.ready.separation import KolmogorovSmirnov
+from treesmith.metrics.ready.sharpe import Sharpe
+from treesmith.metrics.ready.survival import LogRank
 from treesmith.metrics.uplift import Uplift
 
 Instance = TypeVar("Instance")
@@ -28,7 +33,11 @@ _COLUMN_SETTINGS = {
     Capture: ("amount",),
     Policy: ("treatment", "costs", "propensity"),
     Uplift: ("treatment",),
+    Poisson: ("exposure",),
+    Tweedie: ("exposure",),
+    LogRank: ("event",),
 }
+_FOR_REGRESSORS = (MeanSquaredError, Uplift, AbsoluteError, Quantile, Tweedie, LogRank, Sharpe)
 
 
 class Calibration(NamedTuple):
@@ -66,7 +75,9 @@ class ResolvedMetric:
     has_prediction: bool
     has_standard_error: bool
     has_answers: bool  # it can weigh a row's own costs in `predict`
-    has_score: bool
+    has_score: bool  # by `compute_score` or `compute_row_losses`
+    has_row_losses: bool
+    scores_probabilities: bool  # its score is of a classifier's probabilities, so a regressor has none
     score_needs_all_rows: bool  # its score may not be a mean over rows
     score_sign: int  # -1 for a cost, which people read as positive though its score is negative
     is_payoff: bool  # it is a table of what each answer earns on each row
@@ -109,7 +120,11 @@ class ResolvedMetric:
         data = read(prepared, len(y))
         if self.calibration:
             instance.begin(data, weights)
-        return _describe(instance, self.is_default), data
+        described = _describe(instance, self.is_default)
+        return replace(described, has_score=described.has_score_for(classes)), data
+
+    def has_score_for(self, classes: np.ndarray | None) -> bool:
+        return self.has_score and not (self.scores_probabilities and classes is None)
 
     def keeping_classes(self) -> "ResolvedMetric":
         """A payoff that reads one column for each class in order, where their names would make actions."""
@@ -127,7 +142,21 @@ class ResolvedMetric:
 
     def score(self, answers: np.ndarray, data: np.ndarray, weights: np.ndarray | None) -> float:
         """How good these answers are on the rows of `data`. Only if `has_score`."""
-        return float(self.instance.compute_score(answers, data, weights))
+        if not self.has_row_losses:
+            return float(self.instance.compute_score(answers, data, weights))
+        counted = slice(None) if weights is None else weights > 0  # an absent row's loss may be infinite
+        losses = self.row_losses(answers, data)[counted]
+        return 0.0 - float(np.average(losses, weights=None if weights is None else weights[counted]))
+
+    def row_losses(self, answers: np.ndarray, data: np.ndarray) -> np.ndarray:
+        """Only if `has_row_losses`."""
+        losses = np.asarray(self.instance.compute_row_losses(answers, data), np.float64)
+        if losses.shape != (len(data),):
+            raise TypeError(
+                f"{self.name}.compute_row_losses must return one number for each of the {len(data)} rows, "
+                f"but returned the shape {losses.shape}."
+            )
+        return losses
 
     def choose_answers(self, schema: Schema, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
         """Indices of `schema.answers` for new rows whose own costs are known."""
@@ -219,6 +248,8 @@ def _takes(prepare: Callable[..., Any], name: str) -> bool:
 
 def _describe(instance: Any, is_default: bool) -> ResolvedMetric:
     mean_score = PayoffMetric.compute_score
+    has_score = hasattr(instance, "compute_score")
+    has_row_losses = hasattr(instance, "compute_row_losses") and not has_score
     return ResolvedMetric(
         instance=instance,
         name=type(instance).__name__,
@@ -233,7 +264,9 @@ def _describe(instance: Any, is_default: bool) -> ResolvedMetric:
         has_prediction=hasattr(instance, "compute_prediction"),
         has_standard_error=hasattr(instance, "compute_standard_error"),
         has_answers=hasattr(instance, "compute_answers"),
-        has_score=hasattr(instance, "compute_score"),
+        has_score=has_score or has_row_losses,
+        has_row_losses=has_row_losses,
+        scores_probabilities=has_score and bool(getattr(instance, "scores_probabilities", False)),
         score_needs_all_rows=getattr(type(instance), "compute_score", mean_score) is not mean_score,
         score_sign=-1 if getattr(instance, "greater_is_better", None) is False else 1,
         is_payoff=isinstance(instance, PayoffMetric),
@@ -269,9 +302,9 @@ def _actions(instance: object) -> tuple[Any, ...] | None:
 
 
 def _task(instance: object) -> Task | None:
-    if isinstance(instance, MeanSquaredError | Uplift):
+    if isinstance(instance, _FOR_REGRESSORS):
         return "regression"
-    return "classification" if is_builtin(instance) else None
+    return "classification" if is_builtin(instance) and not isinstance(instance, KolmogorovSmirnov) else None
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -82,6 +82,9 @@ class Objective:
 
     def row_values(self, answers: np.ndarray) -> RowValues:
         """Raises `NoScore` if the score is no mean over the rows, or if there is none."""
+        if self.metric.has_row_losses:
+            is_total = self._compiled.additivity is Additivity.TOTAL
+            return RowValues(-self.metric.row_losses(answers, self.data), -1, is_total)
         if self.metric.has_score:
             if not self.metric.score_needs_all_rows:
                 return RowValues(self.data[np.arange(len(answers)), answers], self.metric.score_sign, False)

@@ -31,7 +31,7 @@ def evaluate(
         if not is_scored:
             totals = _plain_totals(model, rows, answers, n_threads)
         elif rows.metric.has_score and rows.metric.score_needs_all_rows:
-            totals = [_whole_total(model, rows, answers)]
+            totals = [_whole_total(model, rows, rows.judged(model.predictor, n_threads))]
         else:
             achieved = rows.objective.row_values(answers)
             totals = [_mean_total(model, rows, achieved)]
@@ -57,6 +57,9 @@ def _budget_notes(model: Model, rows: Problem, answers: np.ndarray) -> list[str]
 
 def _constants(model: Model, rows: Problem) -> list[tuple[object, np.ndarray]]:
     """The rivals of the model, each with its name and its answer on every row. They keep its budget."""
+    if rows.metric.scores_probabilities:
+        shares = np.mean([tree.shares[0] for tree in model.trees], axis=0)
+        return [(None, np.tile(shares, (len(rows.X), 1)))]
     if (labels := rows.schema.answers) is not None:
         budget = None if rows.metric.calibration else budget_of(model)
         barred = {k for cap in budget.caps if cap.share < 1 for k in cap.answers} if budget else set()
@@ -176,12 +179,15 @@ class _LeafTable:
             if (metric.calibration or not chooses) and not np.isnan(found).all():
                 figures["metric"] = self.trained, found
         if rows.schema.classes is None:
-            figures |= {} if metric.has_score else {"mean": (shares[nodes, 0], self._means(rows.y))}
+            if not (metric.has_score and figures):
+                figures["mean"] = shares[nodes, 0], self._means(rows.y)
         elif calibration := metric.calibration:
             figures["positives"] = (
                 shares[nodes, calibration.positive],
                 self._means(rows.y == calibration.positive),
             )
+        elif metric.scores_probabilities and rows.n_classes == 2:
+            figures["positives"] = shares[nodes, 1], self._means(rows.y == 1)
         elif not is_scored and self.model.schema.actions is None:
             given = self.tree.decision
             figures["accuracy"] = shares[nodes, given[nodes]], self._means(given[self.leaves] == rows.y)

@@ -80,6 +80,8 @@ def out_of_bag(
         answers = predictions = scores[:, 0] if scores.shape[1] == 1 else scores
     else:
         answers, predictions = scores.argmax(axis=1), probabilities
+        if problem.metric.scores_probabilities and not callable(scoring):
+            answers = probabilities
     is_plain = problem.objective.is_plain
     problem = replace(problem, weights=problem.sample_weight)  # as `score` knows no class_weight
     judged = np.flatnonzero(has_votes & (True if problem.weights is None else problem.weights > 0))
