@@ -9,13 +9,14 @@ import numpy as np
 
 from treesmith.runtime.intrinsics import lowest_bit
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
+from treesmith.runtime.sorting import sort_by_key
 from treesmith.splitting.columns.histogram import (
     cells_per_bin,
     fill_cell_per_row,
     has_cell_per_row,
     read_bins,
 )
-from treesmith.splitting.columns.node_sorting import MISSING_SHORT_KEY, short_key_of, sort_by_key
+from treesmith.splitting.columns.node_sorting import MISSING_SHORT_KEY, short_key_of
 from treesmith.splitting.gradients import measure_gradient, preference
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, FOUND, MISSING_GO_LEFT, MISSING_GO_RIGHT
 from treesmith.splitting.scan import restart, scan, tie_margin, worth

@@ -10,11 +10,11 @@ from numpy.typing import DTypeLike
 
 from treesmith.compiler.program import BLOCK
 from treesmith.runtime.jit import c_function, int64
+from treesmith.runtime.sorting import RADIX_ROOM
 from treesmith.runtime.structs import numba_type
 from treesmith.splitting.categorical import GRAY_CODE_BATCH, search_categories
 from treesmith.splitting.column_search import search_columns
 from treesmith.splitting.columns.histogram import CELLS_PER_ROW, COPIES, MAX_CELLS, MAX_COPIED
-from treesmith.splitting.columns.node_sorting import RADIX_ROOM
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.oblique.search import search_oblique
 from treesmith.splitting.oblique.state import ObliqueScratch, new_oblique_scratch

@@ -2,7 +2,7 @@
 
 from llvmlite.ir import Value
 
-from treesmith.compiler.codegen.llvm import DOUBLE, INDEX, LANE, N_LANES, Emitter, doubles, machine_code
+from treesmith.compiler.codegen.llvm import DOUBLE, INDEX, LANE, N_LANES, Emitter, machine_code
 from treesmith.compiler.ir.graph import CLASS, CUT_SUMS, Expr, reachable
 from treesmith.compiler.ir.lowering import SUMMED, FormulaShape, Lowered
 from treesmith.compiler.ir.operations import EPSILON
@@ -85,7 +85,7 @@ class _CutEmitter(Emitter):
         if not self.is_wide:
             return error
         size = self.intrinsic("fabs", self._statistic(op, side, column))
-        rounding = self.builder.fmul(size, doubles(EPSILON if op == "sum" else SUMMARY_ROUNDING))
+        rounding = self.builder.fmul(size, self.doubles(EPSILON if op == "sum" else SUMMARY_ROUNDING))
         return self.builder.fadd(error, rounding)
 
     def _statistic(self, op: str, side: str, column: int) -> Value:

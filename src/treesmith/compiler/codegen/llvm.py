@@ -23,9 +23,7 @@ from treesmith.compiler.program import BLOCK
 from treesmith.runtime.threads import fork_safe_lock
 
 N_LANES = 4
-DOUBLE, INDEX, LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
-DOUBLES, INTEGERS, FLAGS = (ir.VectorType(kind, N_LANES) for kind in (DOUBLE, INDEX, ir.IntType(1)))
-_FIRST_LANE = ir.Constant(ir.VectorType(LANE, N_LANES), [0] * N_LANES)
+DOUBLE, INDEX, LANE, FLAG = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
 SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
@@ -34,6 +32,7 @@ class MachineCode(NamedTuple):
 
     address: int
     n_results: int
+    n_stored: int  # how many numbers its passes keep for each row
     engine: llvm.ExecutionEngine  # owns the memory at the address
 
 
@@ -79,31 +78,30 @@ def _compile(emitter: "Emitter", arguments: tuple) -> MachineCode:
     module = llvm.parse_assembly(str(emitter.module), llvm.create_context())
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    return MachineCode(engine.get_function_address("formula"), n_results, engine)
+    return MachineCode(engine.get_function_address("formula"), n_results, emitter.n_stored, engine)
 
 
-@lru_cache(maxsize=256)  # a constant remembers its text, which is slow to make
-def doubles(value: float) -> ir.Constant:
-    return ir.Constant(DOUBLES, [float(value)] * N_LANES)
-
-
-@cache
-def _integers(value: int) -> ir.Constant:
-    return ir.Constant(INTEGERS, [value] * N_LANES)
+@lru_cache(maxsize=512)  # a constant remembers its text, which is slow to make
+def _in_every_lane(kind: ir.Type, n_lanes: int, value: float) -> ir.Constant:
+    return ir.Constant(ir.VectorType(kind, n_lanes), [value] * n_lanes)
 
 
 class Emitter(ABC):
     """Writes `void formula(double *left, double *node, double *out, int64 count)`, some lanes at a time."""
 
     optimisation = 1
+    n_lanes = N_LANES
+    more_arguments: tuple[ir.Type, ...] = ()
     write: Callable[..., int]  # writes the function's body, and returns the number of its results
 
     def __init__(self) -> None:
         self.module = ir.Module()
-        signature = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * 3 + [INDEX])
+        self.vector = ir.VectorType(DOUBLE, self.n_lanes)
+        self.n_stored = 0
+        signature = ir.FunctionType(ir.VoidType(), [*[DOUBLE.as_pointer()] * 3, INDEX, *self.more_arguments])
         self.function = ir.Function(self.module, signature, "formula")
         self.function.attributes.add("nounwind")
-        self.left, self.node, self.out, self.count = self.function.args
+        self.left, self.node, self.out, self.count = self.function.args[:4]
         for pointer in (self.left, self.node, self.out):
             pointer.add_attribute("noalias")
         self.builder = ir.IRBuilder(self.function.append_basic_block())
@@ -116,6 +114,12 @@ class Emitter(ABC):
     def leaf(self, leaf: Expr) -> Value:
         """The lanes of a value that the function is given."""
 
+    def doubles(self, value: float) -> ir.Constant:
+        return _in_every_lane(DOUBLE, self.n_lanes, float(value))
+
+    def _integers(self, value: int) -> ir.Constant:
+        return _in_every_lane(INDEX, self.n_lanes, value)
+
     def emit_all(self, steps: list[Expr]) -> None:
         for expr in steps:
             if expr.op in OVER_CLASSES:
@@ -125,9 +129,9 @@ class Emitter(ABC):
             elif expr.op != "constant":
                 self.values[expr] = self.leaf(expr)
             elif expr.is_bool:
-                self.values[expr] = ir.Constant(FLAGS, [int(expr.detail)] * N_LANES)
+                self.values[expr] = _in_every_lane(FLAG, self.n_lanes, int(expr.detail))
             else:
-                self.values[expr] = doubles(expr.detail)
+                self.values[expr] = self.doubles(expr.detail)
 
     def loop(self, stop: Value, step: int, body: Callable[..., Value], start: Value = None) -> Value:
         """`for i in range(0, stop, step): carried = body(i, carried)`, which runs at least once."""
@@ -135,7 +139,7 @@ class Emitter(ABC):
         before, top = builder.block, self.function.append_basic_block()
         builder.branch(top)
         builder.position_at_end(top)
-        index, carried = builder.phi(INDEX), None if start is None else builder.phi(DOUBLES)
+        index, carried = builder.phi(INDEX), None if start is None else builder.phi(self.vector)
         result = body(index, carried)
         following = builder.add(index, INDEX(step))
         for phi, first, later in ((index, INDEX(0), following), (carried, start, result)):
@@ -159,7 +163,7 @@ class Emitter(ABC):
         def add_class(code: Value, so_far: Value) -> Value:
             return OPERATIONS[op].emit(self, so_far, self.emit_for_class(expr.args[0], code))
 
-        return self.loop(INDEX(expr.detail), 1, add_class, doubles(start))
+        return self.loop(INDEX(expr.detail), 1, add_class, self.doubles(start))
 
     def place_of(self, first: int, expr: Expr) -> Value:
         """The place of a value that starts at `first`, and has one place for each class if it varies so."""
@@ -168,7 +172,7 @@ class Emitter(ABC):
     def lanes_at(self, buffer: Value, slot: Value) -> Value:
         """A pointer to the current lanes of one slot of `left` or `out`."""
         start = self.builder.add(self.builder.mul(slot, INDEX(BLOCK)), self.first_lane)
-        return self.builder.bitcast(self.builder.gep(buffer, [start]), DOUBLES.as_pointer())
+        return self.builder.bitcast(self.builder.gep(buffer, [start]), self.vector.as_pointer())
 
     def left_value(self, slot: Value) -> Value:
         return self.builder.load(self.lanes_at(self.left, slot), align=8)
@@ -177,8 +181,8 @@ class Emitter(ABC):
         return self.spread(self.builder.load(self.builder.gep(self.node, [place])))
 
     def spread(self, value: Value) -> Value:
-        first = self.builder.insert_element(ir.Constant(DOUBLES, ir.Undefined), value, LANE(0))
-        return self.builder.shuffle_vector(first, first, _FIRST_LANE)
+        first = self.builder.insert_element(ir.Constant(self.vector, ir.Undefined), value, LANE(0))
+        return self.builder.shuffle_vector(first, first, _in_every_lane(LANE, self.n_lanes, 0))
 
     def _call(self, name: str, kind: ir.Type, arguments: Sequence[Value]) -> Value:
         if name not in self.module.globals:
@@ -188,11 +192,11 @@ class Emitter(ABC):
     # What the table of operations calls.
 
     def intrinsic(self, name: str, *arguments: Value) -> Value:
-        return self._call(f"llvm.{name}.v{N_LANES}f64", DOUBLES, arguments)
+        return self._call(f"llvm.{name}.v{self.n_lanes}f64", self.vector, arguments)
 
     def c_function(self, name: str, *arguments: Value, extra: Sequence[Value] = ()) -> Value:
-        result = ir.Constant(DOUBLES, ir.Undefined)
-        for lane in map(LANE, range(N_LANES)):
+        result = ir.Constant(self.vector, ir.Undefined)
+        for lane in map(LANE, range(self.n_lanes)):
             scalars = [self.builder.extract_element(x, lane) for x in arguments]
             result = self.builder.insert_element(result, self._call(name, DOUBLE, [*scalars, *extra]), lane)
         return result
@@ -210,7 +214,7 @@ class Emitter(ABC):
         return self.builder.select(self.compare("!=", b, b), b, best) if keeps_nan else best
 
     def number(self, flag: Value) -> Value:
-        return self.builder.select(flag, doubles(1), doubles(0))
+        return self.builder.select(flag, self.doubles(1), self.doubles(0))
 
     def logarithm(self, x: Value, log_of_two: float, log_of_e: float) -> Value:
         """Written out for the first few in the loop over cuts, and called beyond, to keep compiling quick."""
@@ -219,30 +223,36 @@ class Emitter(ABC):
             return self._logarithm_series(x, log_of_two, log_of_e)
         name = f"logarithm_{log_of_e}"
         if name not in self.module.globals:
-            function = ir.Function(self.module, ir.FunctionType(DOUBLES, [DOUBLES]), name)
+            function = ir.Function(self.module, ir.FunctionType(self.vector, [self.vector]), name)
             function.linkage = "internal"
             outer, self.builder = self.builder, ir.IRBuilder(function.append_basic_block())
             self.builder.ret(self._logarithm_series(function.args[0], log_of_two, log_of_e))
             self.builder = outer
-        return self._call(name, DOUBLES, [x])
+        return self._call(name, self.vector, [x])
 
     def _logarithm_series(self, x: Value, log_of_two: float, log_of_e: float) -> Value:
         """For x = 2**k * m with m near 1: k * log(2) + 2 * atanh((m - 1) / (m + 1)), as a series."""
         b = self.builder
-        is_tiny = self.compare("<", x, doubles(2.0**-1000))  # denormal numbers have no exponent to read
-        bits = b.bitcast(b.select(is_tiny, b.fmul(x, doubles(2.0**100)), x), INTEGERS)
+        is_tiny = self.compare("<", x, self.doubles(2.0**-1000))  # denormal numbers have no exponent to read
+        bits = b.bitcast(
+            b.select(is_tiny, b.fmul(x, self.doubles(2.0**100)), x), ir.VectorType(INDEX, self.n_lanes)
+        )
         root_half, one, two_to_52 = 0x3FE6A09E667F3BCD, 0x3FF << 52, 0x433 << 52
-        bits = b.add(bits, _integers(one - root_half))
-        m = b.bitcast(b.add(b.and_(bits, _integers((1 << 52) - 1)), _integers(root_half)), DOUBLES)
-        k = b.bitcast(b.or_(b.lshr(bits, _integers(52)), _integers(two_to_52)), DOUBLES)
-        k = b.fsub(k, b.select(is_tiny, doubles(2.0**52 + 1123), doubles(2.0**52 + 1023)))
-        s = b.fdiv(b.fsub(m, doubles(1)), b.fadd(m, doubles(1)))
-        power, terms = b.fmul(s, s), [doubles(2 * log_of_e / (2 * i + 1)) for i in range(10)]
+        bits = b.add(bits, self._integers(one - root_half))
+        m = b.bitcast(
+            b.add(b.and_(bits, self._integers((1 << 52) - 1)), self._integers(root_half)), self.vector
+        )
+        k = b.bitcast(b.or_(b.lshr(bits, self._integers(52)), self._integers(two_to_52)), self.vector)
+        k = b.fsub(k, b.select(is_tiny, self.doubles(2.0**52 + 1123), self.doubles(2.0**52 + 1023)))
+        s = b.fdiv(b.fsub(m, self.doubles(1)), b.fadd(m, self.doubles(1)))
+        power, terms = b.fmul(s, s), [self.doubles(2 * log_of_e / (2 * i + 1)) for i in range(10)]
         while len(terms) > 1:  # in pairs, so that the steps do not all wait for each other
             firsts = range(0, len(terms) - 1, 2)
             pairs = [self.intrinsic("fmuladd", terms[i + 1], power, terms[i]) for i in firsts]
             power, terms = b.fmul(power, power), pairs + terms[2 * len(pairs) :]
-        result = self.intrinsic("fmuladd", s, terms[0], b.fmul(k, doubles(log_of_two)))
-        result = b.select(self.compare("<", x, doubles(math.inf)), result, x)
-        at_most_zero = b.select(self.compare("==", x, doubles(0)), doubles(-math.inf), doubles(math.nan))
-        return b.select(self.compare(">", x, doubles(0)), result, at_most_zero)
+        result = self.intrinsic("fmuladd", s, terms[0], b.fmul(k, self.doubles(log_of_two)))
+        result = b.select(self.compare("<", x, self.doubles(math.inf)), result, x)
+        at_most_zero = b.select(
+            self.compare("==", x, self.doubles(0)), self.doubles(-math.inf), self.doubles(math.nan)
+        )
+        return b.select(self.compare(">", x, self.doubles(0)), result, at_most_zero)

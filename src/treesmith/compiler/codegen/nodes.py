@@ -3,7 +3,7 @@
 import numpy as np
 from llvmlite.ir import Value
 
-from treesmith.compiler.codegen.llvm import INDEX, N_LANES, Emitter, MachineCode, doubles, machine_code
+from treesmith.compiler.codegen.llvm import INDEX, N_LANES, Emitter, MachineCode, machine_code
 from treesmith.compiler.ir.graph import CLASS, Expr, reachable
 from treesmith.compiler.ir.lowering import FormulaShape, Lowered, formula_shape
 from treesmith.compiler.ir.operations import EPSILON
@@ -116,11 +116,11 @@ class _NodeEmitter(Emitter):
             return read(self.place_of(leaf.detail[0], leaf))
         op, (first, count) = leaf.detail
         builder, size = self.builder, self.left_value(INDEX(first + count))
-        error = builder.fmul(size, doubles((4 if op in ("squares", "entropy") else 2) * EPSILON))
+        error = builder.fmul(size, self.doubles((4 if op in ("squares", "entropy") else 2) * EPSILON))
         if op == "entropy":
-            never_zero = builder.fadd(size, self.number(self.compare("==", size, doubles(0))))
+            never_zero = builder.fadd(size, self.number(self.compare("==", size, self.doubles(0))))
             logarithm = self.intrinsic("fabs", self.logarithm(never_zero, np.log(2), 1.0))
-            return builder.fmul(error, builder.fadd(doubles(1), logarithm))
+            return builder.fmul(error, builder.fadd(self.doubles(1), logarithm))
         return builder.fmul(error, size) if op == "squares" else error
 
 

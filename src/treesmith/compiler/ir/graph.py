@@ -5,15 +5,25 @@ One graph holds values per row, per class and per group of rows; `Expr.varies` t
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any, SupportsFloat
+from functools import reduce
+from operator import attrgetter, or_
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
-from treesmith.compiler.ir.operations import COMMUTATIVE, COMPARISONS, LOGICAL, OPERATIONS, OVER_CLASSES
+from treesmith.compiler.ir.operations import (
+    COMMUTATIVE,
+    COMPARISONS,
+    FOLDS,
+    LOGICAL,
+    OPERATIONS,
+    OVER_CLASSES,
+)
 
 # What a value depends on: the row's data, the row's side, the class, the node's sums, the cut's sums.
 ROW, SIDE, CLASS, NODE_SUMS, CUT_SUMS = 1, 2, 4, 8, 16
+# A row's value that is known only in a pass over its group; and one that reads a fold's state in that pass.
+IN_PASS, STATE = 32, 64
 PER_ROW = ROW | SIDE
 ANY_SIGN, NOT_NEGATIVE, POSITIVE = 0, 1, 2  # what is known of a value's sign
 
@@ -35,6 +45,16 @@ class PairsRows(Untraceable):
 
     def __init__(self) -> None:
         super().__init__("it pairs every row with every other")
+
+
+class FoldDetail(NamedTuple):
+    """The detail of one of the FOLDS, which `statistics.folds` describes."""
+
+    state: int = 0  # which of the fold's states it gives
+    is_exact: bool = False  # it picks or counts, and so does not round
+    repeats_rows: bool = False  # a row of weight 2 must be passed twice
+    sees_extra_row: bool = False
+    meaning: Any = None  # what the fold stands for, if the search has a quicker way to find that
 
 
 def _operator(op: str, is_reflected: bool = False) -> Callable[..., "Expr"]:
@@ -124,10 +144,23 @@ class ExprGraph:
             self.exprs[key] = Expr(self, len(self.exprs), op, (term,), n_classes, varies, False, sign)
         return self.exprs[key]
 
+    def fold(self, op: str, args: tuple[Expr, ...], detail: FoldDetail) -> Expr:
+        key = (op, args, detail)
+        if key not in self.exprs:
+            varies = reduce(or_, (arg.varies for arg in args))
+            if varies & CLASS:
+                raise NeedsUnrolling
+            varies = NODE_SUMS | (CUT_SUMS if varies & (SIDE | CUT_SUMS) else 0)
+            varies |= ROW | IN_PASS if op == "carried" else 0
+            self.exprs[key] = Expr(self, len(self.exprs), op, args, detail, varies, False, ANY_SIGN)
+        return self.exprs[key]
+
     def rebuild(self, expr: Expr, args: list[Expr]) -> Expr:
         """The same operation as `expr`, on other arguments."""
         if expr.op in OVER_CLASSES:
             return self.over_classes(expr.op, args[0], expr.detail)
+        if expr.op in FOLDS and args:
+            return self.fold(expr.op, tuple(args), expr.detail)
         return self.apply(expr.op, *args) if args else expr
 
     def substitute(self, roots: list[Expr], replacements: dict[Expr, Expr], within: int = -1) -> list[Expr]:

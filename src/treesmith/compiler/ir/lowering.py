@@ -5,13 +5,25 @@ follows, is shared by every fit with a formula of that shape.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from treesmith.compiler.ir.graph import CLASS, CUT_SUMS, NODE_SUMS, NOT_NEGATIVE, Expr, ExprGraph, reachable
-from treesmith.compiler.ir.operations import COMPARISONS, EPSILON, EXACT, OPERATIONS, OVER_CLASSES
+from treesmith.compiler.ir.graph import (
+    CLASS,
+    CUT_SUMS,
+    NODE_SUMS,
+    NOT_NEGATIVE,
+    PER_ROW,
+    ROW,
+    Expr,
+    ExprGraph,
+    FoldDetail,
+    reachable,
+)
+from treesmith.compiler.ir.operations import COMPARISONS, EPSILON, EXACT, FOLDS, OPERATIONS, OVER_CLASSES
 
 SUMMED = ("sum", "count", "squares", "entropy")  # the leaves that carry noise
+FOLD_ROUNDING = 2.0**-44  # relative; about what adding 100,000 terms one by one loses
 
 
 class FormulaShape(NamedTuple):
@@ -21,8 +33,13 @@ class FormulaShape(NamedTuple):
     outputs: tuple[int, ...]
 
 
-def formula_shape(outputs: list[Expr], locate: Callable[[Expr], Hashable]) -> FormulaShape:
-    """`locate(leaf)` gives a leaf's place. Each use of a constant has its own place, whatever its value."""
+def formula_shape(
+    outputs: list[Expr], locate: Callable[[Expr], Any], is_given: Callable[[Expr], bool] = lambda fold: False
+) -> FormulaShape:
+    """`locate(leaf)` gives a leaf's place. Each use of a constant has its own place, whatever its value.
+
+    The result of a fold that `is_given` is read from its place, like a leaf.
+    """
     steps: list[tuple] = []
     places: dict[Expr, int] = {}
 
@@ -37,15 +54,21 @@ def formula_shape(outputs: list[Expr], locate: Callable[[Expr], Hashable]) -> Fo
             steps.append(("input", (), locate(expr), NODE_SUMS, 0))
         return len(steps) - 1
 
-    for expr in _depth_first(outputs):
-        args = tuple(map(place, expr.args))
-        steps.append((expr.op, args, expr.detail if args else locate(expr), expr.varies, expr.sign))
+    def arguments(expr: Expr) -> tuple[Expr, ...]:
+        return () if expr.op in FOLDS and is_given(expr) else expr.args
+
+    for expr in _depth_first(outputs, arguments):
+        args = tuple(map(place, arguments(expr)))
+        detail = expr.detail if args else locate(expr)
+        if expr.op in FOLDS:
+            detail = detail._replace(meaning=None) if args else FoldDetail(detail, expr.detail.is_exact)
+        steps.append((expr.op, args, detail, expr.varies, expr.sign))
         places[expr] = len(steps) - 1
     results = tuple(map(place, outputs))
     return FormulaShape(tuple(steps), results)
 
 
-def _depth_first(outputs: list[Expr]) -> list[Expr]:
+def _depth_first(outputs: list[Expr], arguments: Callable[[Expr], tuple[Expr, ...]]) -> list[Expr]:
     """The expressions other than constants, in an order that does not depend on what else was traced."""
     order: dict[Expr, None] = {}
     waiting = [(expr, False) for expr in outputs]
@@ -55,7 +78,7 @@ def _depth_first(outputs: list[Expr]) -> list[Expr]:
             order[expr] = None
         elif expr not in order and expr.op != "constant":
             waiting.append((expr, True))
-            waiting += [(arg, False) for arg in expr.args]
+            waiting += [(arg, False) for arg in arguments(expr)]
     return list(order)
 
 
@@ -93,6 +116,8 @@ class Lowered:
                 exprs.append(graph.constant(detail))
             elif op in OVER_CLASSES:
                 exprs.append(graph.over_classes(op, args[0], detail))
+            elif op in FOLDS and args:
+                exprs.append(graph.fold(op, tuple(args), detail))
             else:
                 exprs.append(graph.apply(op, *args) if args else graph.leaf(op, detail, varies, sign))
         return [graph.number(exprs[place]) for place in shape.outputs]
@@ -102,7 +127,7 @@ class Lowered:
         if expr.op == "snap":
             return self._snapped(args[0]) if is_delicate else args[0]
         if expr.op == "divide" and not is_delicate:
-            is_hoisted = expr.args[0].varies & (CUT_SUMS | CLASS) & ~expr.args[1].varies
+            is_hoisted = expr.args[0].varies & (CUT_SUMS | CLASS | ROW) & ~expr.args[1].varies
             if is_hoisted or self._divisors[expr.args[1]] > 1:
                 return args[0] * (1 / args[1])
         lowered = self.graph.rebuild(expr, args)
@@ -119,8 +144,12 @@ class Lowered:
         return a is b or (b is self.graph.zero and (bool(a.sign) or a.op in ("snap", "subtract")))
 
     def _is_within(self, value: Expr, error: Expr) -> Expr:
-        self.near_ties.append(self.graph.apply("less", abs(value), error))
-        return self.near_ties[-1]
+        if value.varies & PER_ROW and error is self.graph.zero:
+            return self.graph.false
+        is_within = self.graph.apply("less", abs(value), error)
+        if not value.varies & PER_ROW:
+            self.near_ties.append(is_within)
+        return is_within
 
     def _snapped(self, value: Expr) -> Expr:
         return self.graph.where(self._is_within(value, self._error(value)), 0, value)
@@ -132,6 +161,8 @@ class Lowered:
 
     def _step_error(self, expr: Expr) -> Expr:
         graph = self.graph
+        if expr.op in FOLDS:
+            return graph.zero if expr.op == "carried" or expr.detail.is_exact else FOLD_ROUNDING * abs(expr)
         if not expr.args:
             if expr.op not in SUMMED:
                 return graph.zero
@@ -149,7 +180,8 @@ class Lowered:
             return graph.zero
         is_exact = all(error is graph.zero for error in errors)
         carried = graph.zero if is_exact else rule(graph, expr, *expr.args, *errors)
-        return carried if expr.op in EXACT else carried + EPSILON * abs(expr)
+        # A pass computes a row's value as Python does, so only the group's figures in it can be off.
+        return carried if expr.op in EXACT or expr.varies & PER_ROW else carried + EPSILON * abs(expr)
 
 
 def _delicate_exprs(outputs: list[Expr]) -> set[Expr]:

@@ -168,3 +168,7 @@ OVER_CLASSES = {
     "class_max": ("maximum", -np.inf),
     "class_min": ("minimum", np.inf),
 }
+
+# The results of a pass over a group's rows: a state before each row, a state after the last, and a value
+# chosen by its rank.
+FOLDS = frozenset({"carried", "final", "ranked"})

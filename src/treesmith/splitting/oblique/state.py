@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from treesmith.runtime.sorting import RADIX_ROOM
 from treesmith.runtime.structs import Bits, Floats, FloatTable, Ints, Struct
-from treesmith.splitting.columns.node_sorting import RADIX_ROOM
 from treesmith.splitting.columns.oblique_features import ObliqueFeatures
 
 
