@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.compiler.arrangement import MAX_MEAN_REPEATS
 from treesmith.compiler.checks.additivity import Additivity, additivity_and_symmetry
 from treesmith.compiler.checks.agreement import NOTICEABLE, agreement, disagreement, magnitude, sensitivity
 from treesmith.compiler.checks.machine_code import run_program
@@ -32,8 +33,7 @@ from treesmith.metrics.calls import MetricCalls
 from treesmith.metrics.sampling import sample_rows
 
 MAX_COPIED_ROWS = 2000
-MAX_MEAN_REPEATS = 16  # Python receives each row as often as its weight, which may average this much
-MAX_ADDED_ROWS = 200_000  # and weights may add so many more rows to a split that is being checked
+MAX_ADDED_ROWS = 200_000  # beyond MAX_MEAN_REPEATS, weights may add so many rows to a split that is checked
 
 
 class Review(NamedTuple):
@@ -72,13 +72,13 @@ class Compilation:
         # Branches must be checked before the program is made; without any, the table is loaded only once.
         has_branches = DELTA in self.formulas and bool(traced.coverage[DELTA].routes)
         template = None if has_branches else traced.attempt(DELTA, traced.template, self.with_prediction)
-        self._inputs, self._class_codes = traced.by_node.load(table)
+        self._loaded = traced.by_node.load(table)
         samples = self._first_samples()
         sums = self.add_up(samples)
         had_agreed = traced.attempt(DELTA, self._check_delta, samples, sums)
         if has_branches:
             template = traced.attempt(DELTA, traced.template, self.with_prediction)
-            self._inputs, self._class_codes = traced.by_node.load(table)
+            self._loaded = traced.by_node.load(table)
             sums = self.add_up(samples)
         for method in traced.group_methods:
             traced.attempt(method, self._check_group_method, method, samples, sums)
@@ -92,13 +92,13 @@ class Compilation:
         additivity, self.is_symmetric = found
         self.additivity = Additivity.TOTAL if self.calls.adds_its_sides else additivity
         is_total = self.additivity is Additivity.TOTAL
-        self.program = self.template.program_on(table, is_total) if self.template else None
+        self.program = self.template.program_on(table, self._loaded.rows, is_total) if self.template else None
 
     def add_up(self, rows: NodeRows) -> NodeSums:
-        return self.traced.by_node.add_up(self._inputs, self._class_codes, NodeRows(*rows))
+        return self.traced.by_node.add_up(self._loaded, NodeRows(*rows))
 
     def _first_samples(self) -> SampleSplits:
-        data, values = np.asarray(self.data).reshape(len(self.data), -1), self._inputs.values
+        data, values = np.asarray(self.data).reshape(len(self.data), -1), self._loaded.inputs.values
         rows = sample_rows(len(data), values if len(values) else data.T)
         self._orderings = orderings_of(rows, data)
         most_copies = max(1, min(len(data), MAX_COPIED_ROWS) // len(rows))
@@ -196,8 +196,20 @@ class Compilation:
     def _check_program(
         self, template: ProgramTemplate, samples: SampleSplits, sums: NodeSums, had_agreed: np.ndarray
     ) -> tuple[Additivity, bool]:
+        if template.blank.passes is None:
+            self._check_machine_code(template, samples, sums, had_agreed)
+        additivity, is_symmetric = additivity_and_symmetry(map(self._probe_formula, self._probes(copies=64)))
+        is_total, reasons = additivity is Additivity.TOTAL or self.calls.adds_its_sides, self.traced.reasons
+        for method, is_needed in ((GROUP_WEIGHT, not is_total), (PREDICTION, self.with_prediction)):
+            if is_needed and method in reasons:
+                raise Untraceable(f"the search needs {method}, and {reasons[method]}")
+        return additivity, is_symmetric
+
+    def _check_machine_code(
+        self, template: ProgramTemplate, samples: SampleSplits, sums: NodeSums, had_agreed: np.ndarray
+    ) -> None:
         """The search's machine code must agree too, though its sums of one side round more."""
-        formula, reasons = self.formulas[DELTA], self.traced.reasons
+        formula = self.formulas[DELTA]
         results = formula(sums, samples.splits)
         expected = results[:, :1]
         deltas, bounds = run_program(template, self.traced.by_node, sums.values)
@@ -207,12 +219,6 @@ class Compilation:
             agrees |= ~had_agreed if self.has_users_code else formula.has_near_tie(sums, samples.splits)
         if not agrees.all():
             raise disagreement(deltas[agrees.argmin()], expected[agrees.argmin()])
-        additivity, is_symmetric = additivity_and_symmetry(map(self._probe_formula, self._probes(copies=64)))
-        is_total = additivity is Additivity.TOTAL or self.calls.adds_its_sides
-        for method, is_needed in ((GROUP_WEIGHT, not is_total), (PREDICTION, self.with_prediction)):
-            if is_needed and method in reasons:
-                raise Untraceable(f"the search needs {method}, and {reasons[method]}")
-        return additivity, is_symmetric
 
     def _probes(self, copies: int) -> Iterator[SampleSplits]:
         return (plan.on(self._orderings) for plan in probe_plans(self._orderings.shape[1], copies))

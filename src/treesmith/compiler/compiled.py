@@ -1,6 +1,6 @@
 """A metric made ready for one fit: compiled where that gives the same results, and called where not.
 
-This module and `program` are all that other packages import of the compiler.
+This module, `program` and `arrangement` are all that other packages import of the compiler.
 """
 
 import contextlib
@@ -11,9 +11,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from treesmith.compiler.arrangement import MAX_MEAN_REPEATS, MAX_REPEATED_VALUES
 from treesmith.compiler.checks.additivity import Additivity as Additivity
 from treesmith.compiler.checks.agreement import nudged_copies as nudged_copies
-from treesmith.compiler.compilation import MAX_MEAN_REPEATS, Compilation, Review
+from treesmith.compiler.compilation import Compilation, Review
 from treesmith.compiler.explain import Explanation
 from treesmith.compiler.formulas import DELTA, STANDARD_ERROR
 from treesmith.compiler.formulas import GROUP_WEIGHT as GROUP_WEIGHT
@@ -25,8 +26,6 @@ from treesmith.compiler.statistics.by_node import NodeRows, NodeSums, Spans
 from treesmith.metrics.calls import MetricCalls
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.runtime.threads import fork_safe_lock
-
-MAX_REPEATED_VALUES = 2**25  # repeating rows by their weights may make so many numbers, whatever the weights
 
 _lock = fork_safe_lock()  # neither warning filters nor, before Python 3.12, parsing source is thread-safe
 
@@ -84,7 +83,7 @@ def compile_metric(
     with _checking():
         calls = MetricCalls(metric, data)
         compilation = Compilation(calls, y, n_classes, with_prediction, Review())
-        if compilation.traced.pairs_rows:
+        if compilation.traced.tracer.pairs_rows:
             calls.refuse_broadcast_column()
     compiled = CompiledMetric(metric, compilation)
     if compiled.program is None and warns:
@@ -100,6 +99,7 @@ class CompiledMetric:
         self.data = parts.data
         self.program = parts.program
         self.is_compiled = parts.program is not None
+        self.is_over_sums = parts.program is not None and parts.program.passes is None
         self.has_users_code = parts.has_users_code
         self.additivity = parts.additivity
         self.is_symmetric = parts.is_symmetric
@@ -165,25 +165,29 @@ class CompiledMetric:
         rows = np.sort(rows)
         if weights is None:
             return self.data[rows], None
-        weights = weights[rows]
-        total = weights.sum()
+        repeats = self.repeats(weights[rows], "runs as Python")
+        return np.repeat(self.data[rows], repeats, axis=0), repeats
+
+    def repeats(self, weights: np.ndarray, why: str = "depends on the rows' positions") -> np.ndarray:
+        """The weights as numbers of copies, for the part of a metric that can take them in no other way."""
+        total, part = weights.sum(), f"Part of {self.metric.name} {why}, where a weight repeats its row"
         if total * self.data[0].size > MAX_REPEATED_VALUES and total > MAX_MEAN_REPEATS * len(self.data):
             raise ValueError(
-                f"Part of {self.metric.name} runs as Python, where a weight repeats its row, and "
-                f"sample_weight would make {total:,.0f} rows of {len(rows):,}. Scale the weights down to "
-                "small whole numbers, or pass them as a column of metric_data and apply them in the metric. "
-                + self.explain()
+                f"{part}, and sample_weight would make {total:,.0f} rows of {len(weights):,}. Scale the "
+                "weights down to small whole numbers, or pass them as a column of metric_data and apply them "
+                f"in the metric. {self.explain()}"
             )
         repeats = weights.astype(np.intp)
         if np.any(repeats != weights):
             raise ValueError(
-                f"{self.metric.name} runs as Python, where a weight repeats its row, so weights must be "
-                f"whole numbers; one is {weights[repeats != weights][0]}. {self.explain()}"
+                f"{part}, so weights must be whole numbers; one is {weights[repeats != weights][0]}. Other "
+                f"weights can be a column of metric_data that the metric applies. {self.explain()}"
             )
-        return np.repeat(self.data[rows], repeats, axis=0), repeats
+        return repeats
 
     def has_formula(self, method: str) -> bool:
-        return method in self._parts.formulas
+        """Whether the method runs at a cost that does not grow with the rows' weights."""
+        return method in self._parts.formulas and not self._parts.formulas[method].repeats_rows
 
     def on_groups(self, methods: Sequence[str], rows: np.ndarray, copies: np.ndarray) -> list[np.ndarray]:
         """Each method's results, a row for each group. Group i has `copies[i, j]` of the row `rows[i, j]`.
@@ -218,6 +222,8 @@ class CompiledMetric:
         order = np.ascontiguousarray(order, np.int32)
         spans = Spans(*(np.ascontiguousarray(array, np.int32) for array in (starts, stops, left)))
         copies = np.ones(len(order)) if weights is None else np.asarray(weights.take(order), np.float64)
+        if weights is not None and self._parts.traced.repeats_rows():
+            self.repeats(copies)
         sums = self._parts.add_up(NodeRows(order, copies, spans))
         rows = _MeasuredRows(order, weights, spans, sums, (spans.stops - spans.starts).astype(np.float64))
         results = {method: self._results(method, rows) for method in traced.group_methods}

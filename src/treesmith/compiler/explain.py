@@ -4,11 +4,18 @@ from collections import Counter
 
 from treesmith.compiler.codegen.template import ProgramTemplate, class_counts_in
 from treesmith.compiler.ir.graph import Expr, reachable
-from treesmith.compiler.ir.operations import OPERATIONS, OVER_CLASSES
+from treesmith.compiler.ir.operations import FOLDS, OPERATIONS, OVER_CLASSES
+from treesmith.compiler.program import MAX_PASS_CUTS
 from treesmith.compiler.statistics.columns import SumColumn
+from treesmith.compiler.statistics.folds import ROW_LEAVES
 
 # A step whose text is longer than this gets a name and a line of its own.
 MAX_INLINE_ONCE, MAX_INLINE_REPEATED = 60, 16
+EVERY_CUT = "Every cut is tried."
+SOME_CUTS = (
+    f"Not every cut is tried: of a column that has more than {MAX_PASS_CUTS} at a node, evenly spaced ones "
+    "are, and then all those near the best."
+)
 
 
 class Explanation:
@@ -35,12 +42,24 @@ class Explanation:
 def _formula_text(template: ProgramTemplate) -> str:
     delta, columns = template.delta, template.columns[: template.blank.delta.n_columns]
     counted = next(iter(class_counts_in([delta])), None)
+    if template.blank.passes:  # its program has more columns, for ordering categories
+        read = {step.detail[1] for step in reachable([delta]) if step.op == "sum"}
+        columns = [
+            column
+            for slot, column in enumerate(columns)
+            if column in read or slot == 0 or (counted and column == counted.column)
+        ]
     names = {column: "n" if slot == 0 else f"s{slot}" for slot, column in enumerate(columns)}
     lines = ["Sums over the rows on the left, on the right, or in the whole node:"]
     lines += [f"  {name} = sum of {_column_text(column)}" for column, name in names.items()]
     if counted is not None:
         source, n_classes = _bare(_row_text(counted.source)), len(counted.labels)
         lines.append(f"  c = {names[counted.column]} for each of the {n_classes} values of {source}")
+    if passes := template.blank.passes:
+        lines.append(
+            "Passes over the rows: `final` is a state after the last row, and `carried` that before each."
+        )
+        lines.append(EVERY_CUT if passes.tries_every_cut else SOME_CUTS)
     lines.append("Formula:")
     steps = reachable([delta])
     uses = Counter(arg for expr in steps for arg in expr.args)
@@ -59,6 +78,10 @@ def _formula_text(template: ProgramTemplate) -> str:
 def _step_text(expr: Expr, args: list[str], names: dict[SumColumn, str]) -> str:
     if expr.op in OVER_CLASSES:
         return f"{expr.op.removeprefix('class_')}({_bare(args[0])})"
+    if expr.op in FOLDS:
+        return _fold_text(expr, [_bare(arg) for arg in args])
+    if expr.op in ROW_LEAVES:
+        return _row_leaf_text(expr)
     if expr.args:
         return OPERATIONS[expr.op].text.format(*args)
     if expr.op == "constant":
@@ -70,6 +93,25 @@ def _step_text(expr: Expr, args: list[str], names: dict[SumColumn, str]) -> str:
     if expr.op == "centre":
         return f"centre({_bare(_row_text(expr.detail))})"
     return {"data": f"data[:, {expr.detail}]", "labels": "per_label", "y": "y"}[expr.op]
+
+
+def _fold_text(fold: Expr, args: list[str]) -> str:
+    order, *rest = args
+    if fold.op == "ranked":
+        return f"ranked({rest[0]}, weight={rest[1]}, at={rest[2]})"
+    half, which = len(rest) // 2, f"[{fold.detail.state}]" if len(rest) > 2 else ""
+    return f"{fold.op}(start={', '.join(rest[:half])}; next={', '.join(rest[half:])}; {order}){which}"
+
+
+def _row_leaf_text(leaf: Expr) -> str:
+    if leaf.op == "order":
+        keys = ", ".join(_bare(_row_text(key)) for key in leaf.detail.keys)
+        return (f"rows by {keys}" if keys else "rows in order") + ", backwards" * leaf.detail.is_backwards
+    if leaf.op == "row":
+        return _row_text(leaf.detail)
+    return (
+        f"state{leaf.detail or ''}" if leaf.op == "state" else {"extra": "is_extra_row"}.get(leaf.op, leaf.op)
+    )
 
 
 def _row_text(root: Expr) -> str:

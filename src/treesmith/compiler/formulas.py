@@ -7,7 +7,7 @@ from treesmith.compiler.checks.coverage import Coverage
 from treesmith.compiler.checks.machine_code import reserve_slots
 from treesmith.compiler.codegen.nodes import NodeFormula
 from treesmith.compiler.codegen.template import ProgramTemplate, class_counts_in, lay_out
-from treesmith.compiler.ir.graph import CLASS, Expr, PairsRows, Untraceable, reachable
+from treesmith.compiler.ir.graph import CLASS, Expr, Untraceable, reachable
 from treesmith.compiler.statistics.by_node import SumsByNode
 from treesmith.compiler.statistics.columns import MetricTable
 from treesmith.compiler.statistics.target import TargetStatistics
@@ -27,12 +27,12 @@ class TracedMetric:
     def __init__(self, calls: MetricCalls, table: MetricTable, n_classes: int) -> None:
         self.calls = calls
         self.tracer = MethodTracer(table)
+        self.tracer.classes = table.target if n_classes else None
         self.by_node = SumsByNode()
         self.target = TargetStatistics(self.tracer.sums, n_classes, self.by_node)
         self.formulas: dict[str, NodeFormula] = {}
         self.coverage: dict[str, Coverage] = {}
         self.reasons: dict[str, str] = {}
-        self.pairs_rows = False
         self.group_methods = [
             METRIC,
             GROUP_WEIGHT,
@@ -48,7 +48,6 @@ class TracedMetric:
         except (Untraceable, RecursionError) as refusal:
             place = place_of_error(refusal) or self.calls.place_of(method)
             self.reasons[method] = f"{str(refusal) or 'it cannot be traced'} ({place})"
-            self.pairs_rows |= isinstance(refusal, PairsRows)
             return None
 
     def _trace(self, method: str) -> None:
@@ -64,6 +63,13 @@ class TracedMetric:
         self.formulas[method] = NodeFormula(outputs, self.by_node, with_bound=method in (DELTA, METRIC))
         self.coverage[method] = Coverage(trace, self.by_node)
 
+    def repeats_rows(self) -> bool:
+        """Whether some formula must be given each row as often as its weight."""
+        return any(
+            formula.repeats_rows or self.coverage[name].repeats_rows
+            for name, formula in self.formulas.items()
+        )
+
     def template(self, with_prediction: bool) -> ProgramTemplate:
         """The search's program, in which a cut that reaches an unchecked branch sets off the alarm."""
         tracer, (delta,) = self.tracer, self.formulas[DELTA].outputs
@@ -76,7 +82,7 @@ class TracedMetric:
             size = tracer.trace(self.calls.compute_weight, tracer.data(), unrolled=True).outputs[0]
         tie_break = self.target.impurity_fall(next(iter(counted), None))
         predictions = self._predictions() if with_prediction else []
-        template = lay_out(tracer.sums, delta, alarm, size, tie_break, predictions)
+        template = lay_out(tracer.sums, self.by_node.row_inputs, delta, alarm, size, tie_break, predictions)
         reserve_slots(template, self.by_node)
         return template
 

@@ -8,6 +8,8 @@ cuts, so a formula may round `count` up to a multiple of 8.
 The search rounds a node's values to a grid on which all their sums are exact, so `node[slot] - left[slot]` is
 exactly the right side's sum, and 0 for an empty group. That rounding leaves a side's sum within the slot's
 *noise*, times the side's weight, of the true sum.
+
+A formula may also read statistics that are no sums. `Passes` says how the search must fill those in first.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,6 +17,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+
+from treesmith.compiler.arrangement import RowTable
 
 BLOCK = 248  # not a power of two, or the slots of one cut would all compete for one cache set
 N_SUMMARIES = 4
@@ -25,6 +29,12 @@ SQUARES, ENTROPY, COUNTS = 1, 2, 4
 # A cut scores at least this if it reaches a branch of the metric that has not been checked against Python.
 # The search takes that cut, the branch is checked on it, and the tree is grown again.
 ALARM = 1e300
+
+# The slots of one quantile, in order: the places of its two rows, their values, and then for each column of
+# its bands, the sums over the rows below the lower value and at it.
+LOWER_PLACE, UPPER_PLACE, LOWER, UPPER, BELOW_LOWER, AT_LOWER = range(6)
+
+MAX_PASS_CUTS = 256  # where each cut takes a pass, only a column with no more than this is searched in full
 
 
 class Layout(NamedTuple):
@@ -43,6 +53,7 @@ class Layout(NamedTuple):
     first_count: int  # c for each class
     first_low_count: int  # the low part of c for each class, if wide
     n_slots: int
+    first_pass_slot: int  # the results of passes follow in `left`, after a slot that the scan may spill into
     first_noise: int  # the noise of each slot before `first_count`
     first_centre: int  # the centre of each of the program's variables
     first_constant: int  # the program's constants, which end the vector
@@ -66,6 +77,7 @@ class Layout(NamedTuple):
             first_count=first_count,
             first_low_count=first_count + n_classes,
             n_slots=n_slots,
+            first_pass_slot=n_slots + 1,
             first_noise=n_slots,
             first_centre=first_centre,
             first_constant=first_centre + n_variables,
@@ -84,6 +96,41 @@ class Formula(NamedTuple):
     n_columns: int  # it reads only the first so many columns
     class_use: int  # SQUARES | ENTROPY | COUNTS
     wide_address: Callable[[], int]  # compiles, once, the same formula for the wide layout
+
+
+class Quantiles(NamedTuple):
+    """Quantiles of one input, which are all that the formulas read of passes over a cut's sides.
+
+    So a scan that moves rows to the left one by one can keep them up to date, and needs no pass.
+    """
+
+    key: int  # its place in a row's record
+    members: int  # likewise for a flag on the rows that take part; 0 if all do
+    order: int  # the rows' order by the key
+    flags: np.ndarray  # int32 (quantiles, 3): whether it is on the right, and whether each place is strict
+    n_columns: int  # the bands sum the program's first so many columns
+    places: Formula  # writes LOWER_PLACE and UPPER_PLACE of each quantile, into `out` as into its slots
+
+    @staticmethod
+    def n_slots(n_columns: int) -> int:
+        """For each quantile."""
+        return BELOW_LOWER + 2 * n_columns
+
+
+class Passes(NamedTuple):
+    """Functions, as `arrangement` describes them, that compute what a formula reads beyond its sums."""
+
+    rows: RowTable
+    repeats_rows: bool  # a row is listed as often as its weight, which must be whole
+    of_node: Formula  # writes among the constants of `node`
+    of_cuts: Formula | None  # writes `n_slots` slots of `left`, for PASS_LANES cuts
+    n_slots: int
+    n_stored: int
+    quantiles: Quantiles | None
+
+    @property
+    def tries_every_cut(self) -> bool:
+        return self.of_cuts is None or self.quantiles is not None
 
 
 @dataclass(frozen=True)
@@ -111,10 +158,11 @@ class Program:
     tie_break: Formula
     # out[i] and out[BLOCK + i]: the predictions that `monotonic_cst` orders, on the left and on the right.
     prediction: Formula | None
+    passes: Passes | None = None
 
 
 # For a metric that runs as Python: there is nothing to sum.
-_NO_FORMULA = Formula(address=0, n_columns=0, class_use=0, wide_address=lambda: 0)
+NO_FORMULA = Formula(address=0, n_columns=0, class_use=0, wide_address=lambda: 0)
 EMPTY_PROGRAM = Program(
     layout=Layout.of(0, 0, 0, 0),
     columns=(),
@@ -122,8 +170,8 @@ EMPTY_PROGRAM = Program(
     variables=np.empty((0, 0)),
     class_codes=np.empty(0, np.int32),
     constants=np.empty(0),
-    delta=_NO_FORMULA,
-    error_bound=_NO_FORMULA,
-    tie_break=_NO_FORMULA,
+    delta=NO_FORMULA,
+    error_bound=NO_FORMULA,
+    tie_break=NO_FORMULA,
     prediction=None,
 )

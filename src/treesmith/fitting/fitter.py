@@ -44,8 +44,8 @@ class TreeFitter:
 
     @property
     def is_additive(self) -> bool:
-        """Whether a tree's metric is a sum over its leaves of a compiled formula."""
-        return self.compiled.program is not None and self.compiled.additivity is not Additivity.NONE
+        """Whether a tree's metric is a sum over its leaves of a compiled formula over sums."""
+        return self.compiled.is_over_sums and self.compiled.additivity is not Additivity.NONE
 
     def for_problem(self, problem: Problem) -> "TreeFitter":
         """A fitter for the same rows under another metric, which shares the ranked table."""
@@ -176,7 +176,11 @@ def new_fitter(
 def _refines(fitter: TreeFitter, config: FitConfig) -> bool:
     metric = fitter.problem.metric
     if config.search == "refine" and not fitter.is_additive:
-        fault = "does not add up over a tree's leaves" if fitter.compiled.program else "does not compile"
+        fault = (
+            "does not add up over a tree's leaves"
+            if fitter.compiled.is_over_sums
+            else "is not a compiled formula over sums"
+        )
         raise ValueError(
             f"search='refine' needs a total to improve, but {metric.name} {fault}. Use search='greedy'."
         )

@@ -55,6 +55,16 @@ def lowest_bit(typing: Any, word: Any) -> Any:
 
 
 @intrinsic
+def highest_bit(typing: Any, word: Any) -> Any:
+    """The position of the highest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.sub(_WORD(63), builder.ctlz(values[0], ir.IntType(1)(1)))
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
 def count_bits(typing: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.ctpop(values[0])

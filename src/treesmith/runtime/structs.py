@@ -22,7 +22,9 @@ Ints = Annotated[np.ndarray, numba.int32[::1]]
 IntTable = Annotated[np.ndarray, numba.int32[:, ::1]]
 Longs = Annotated[np.ndarray, numba.int64[::1]]
 Bytes = Annotated[np.ndarray, numba.uint8[::1]]
+Shorts = Annotated[np.ndarray, numba.uint16[::1]]
 Words = Annotated[np.ndarray, numba.uint32[::1]]
+WordTable = Annotated[np.ndarray, numba.uint32[:, ::1]]
 Bits = Annotated[np.ndarray, numba.uint64[::1]]
 
 _WORD = ir.IntType(64)

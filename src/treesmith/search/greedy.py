@@ -67,7 +67,7 @@ class Scheduler:
         if not splitter.is_compiled:
             self._min_shared_rows = 0
         elif n_threads > 1:
-            worth_sharing = MIN_SHARED_VALUES / splitter.table.X.shape[1]
+            worth_sharing = MIN_SHARED_VALUES / (splitter.table.X.shape[1] * splitter.effort)
             self._min_shared_rows = max(worth_sharing, n_rows / (SUBTREES_PER_THREAD * n_threads))
         self._likely_depth = depth = min(splitter.job.settings.max_depth, n_rows.bit_length())
         self._advance = lambda rows_times_levels: advance(rows_times_levels / (n_rows * depth))
@@ -109,7 +109,7 @@ class Scheduler:
         memory.scratch.stack[:2] = 1, node
         while memory.scratch.stack[0]:
             splitter.job.threads.check()
-            grow_stacked(splitter.state, memory.search, memory.scratch, cutoff)
+            grow_stacked(splitter.state, memory.search, memory.scratch, cutoff, splitter.effort)
         self._advance(splitter.size(node) * max(self._likely_depth - int(self.nodes[node]["depth"]), 0))
 
     def _ready(self, cutoff: float) -> np.ndarray:

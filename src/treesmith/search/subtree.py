@@ -10,7 +10,7 @@ VALUES_PER_CALL = 20_000_000  # about a tenth of a second, after which Python ma
 
 
 @kernel
-def grow_stacked(state: TreeState, search: NodeSearch, scratch: Scratch, cutoff: float) -> None:
+def grow_stacked(state: TreeState, search: NodeSearch, scratch: Scratch, cutoff: float, effort: int) -> None:
     """For a while, split the stacked nodes, and those of their descendants that gain at least `cutoff`."""
     stack, nodes, n_features = scratch.stack, state.nodes, len(search.features)
     n_values = 0
@@ -18,7 +18,7 @@ def grow_stacked(state: TreeState, search: NodeSearch, scratch: Scratch, cutoff:
         index = stack[stack[0]]
         stack[0] -= 1
         node = nodes[index]
-        n_values += (node.stop - node.start) * n_features
+        n_values += (node.stop - node.start) * n_features * effort
         split_rows(state, scratch, index)
         larger = node.left + (2 * node.n_left < node.stop - node.start)
         columns_are_split = False

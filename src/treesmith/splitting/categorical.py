@@ -75,9 +75,12 @@ def _try_every_subset(
     for i in range(n_entries):
         cell = int64(scratch.listed[i] >> ENTRY_SHIFT)
         scratch.cell_classes[negated + i] = scratch.cell_classes[cell]
+        if state.program.passes.of_cuts:
+            scratch.passes.true_cells[negated + i] = cell
         for pair in range(search.context[0].n_pairs):
             scratch.histogram[pair, negated + i] = -scratch.histogram[pair, cell]
     restart(state, search, scratch)
+    scratch.passes.tries_every_cut[0] = True
     n_steps = 1 << (n_groups - state.program.is_symmetric)  # if so, the last group can stay on the right
     length = n_left = best = 0
     first = 1

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.compiler.arrangement import PASS_LANES
 from treesmith.runtime.intrinsics import call
 from treesmith.runtime.jit import inline_kernel, int64, merged_kernel, uint64
 from treesmith.splitting.columns.histogram import (
@@ -70,6 +71,8 @@ def _search_numbers(state: TreeState, search: NodeSearch, scratch: Scratch, feat
     n_rows, width = node.stop - node.start, cells_per_bin(state, search)
     is_sorted = columns.layouts[feature] == PRESORTED
     is_histogram = not is_sorted and columns.n_bins[feature] * width <= CELLS_PER_ROW * n_rows
+    if state.program.passes.places:  # quantiles follow rows, and a histogram's cuts each take a pass
+        is_histogram &= columns.n_bins[feature] <= 2 * PASS_LANES
     if is_sorted:
         entries = state.entries[state.entries_of[feature], node.start : node.stop]
     elif is_histogram:

@@ -21,6 +21,7 @@ class Criterion:
         self.table = table
         self.program = scorer if isinstance(scorer, Program) else scorer.program
         self.python_metric = scorer if isinstance(scorer, CompiledMetric) and not self.program else None
+        self._scorer = scorer
         self._is_symmetric = is_symmetric
         self._packed: dict[bool, PackedProgram] = {}
         self._local = threading.local()
@@ -36,9 +37,19 @@ class Criterion:
     def needs_wide_sums(self, weights: np.ndarray | None) -> bool:
         return has_wide_range(self.packed(False), weights)
 
-    def workspace(self, is_wide: bool) -> Workspace:
+    def n_pass_rows(self, weights: np.ndarray | None) -> int:
+        """How many rows a pass over the root visits, at most."""
+        if self.program is None or self.program.passes is None:
+            return 0
+        if weights is None or not self.program.passes.repeats_rows:
+            return len(self.table.X)
+        assert isinstance(self._scorer, CompiledMetric)
+        return int(self._scorer.repeats(weights).sum())
+
+    def workspace(self, is_wide: bool, n_pass_rows: int = 0) -> Workspace:
         """The calling thread's memory."""
         workspaces = vars(self._local).setdefault("workspaces", {})
-        if is_wide not in workspaces:
-            workspaces[is_wide] = Workspace(self.table, self.packed(is_wide))
+        if is_wide not in workspaces or workspaces[is_wide].most_pass_rows < n_pass_rows:
+            room = n_pass_rows + n_pass_rows // 16  # the next sample may be a little larger
+            workspaces[is_wide] = Workspace(self.table, self.packed(is_wide), room)
         return workspaces[is_wide]

@@ -26,7 +26,7 @@ def measure_gradient(program: PackedProgram, search: NodeSearch, scratch: Scratc
             step = gradient[first + k] = FINITE_STEP * _size(program, search, scratch, first + k) / n_rows
             scratch.left[first + k, 2 * k + 1] -= step
             scratch.left[first + k, 2 * k + 2] += step
-        formula = program.tie_break if context.breaks_tie else program.delta
+        formula = program.tie_break if context.breaks_tie or program.passes.of_cuts else program.delta
         call(formula, (scratch.left, search.sums, scratch.scores, 2 * count + 1))
         for k in range(count):
             below, above = scratch.scores[2 * k + 1], scratch.scores[2 * k + 2]

@@ -89,6 +89,7 @@ CONTEXT = np.dtype(
         ("zero_bound", np.float64),  # in a tie-break, how close to 0 a delta must be
         ("tie_break_bound", np.float64),  # of the rounding error of the tie-break impurity
         ("classes_differ", np.bool_),
+        ("inputs_differ", np.bool_),  # those of the passes
         ("breaks_tie", np.bool_),  # no cut gains, so y's impurity chooses among those that lose nothing
     ],
     align=True,

@@ -61,13 +61,14 @@ def restart(state: TreeState, search: NodeSearch, scratch: Scratch) -> None:
     layout, running = state.program.layout, scratch.running
     for column in range(uint64(layout.n_columns)):
         running[column] = 0.0
+    scratch.passes.has_moved[0] = scratch.passes.tries_every_cut[0] = False
     if search.context[0].class_use:
         running[layout.n_columns : layout.n_slots] = 0.0
         running[layout.squares + 1] = search.sums[layout.squares]
         running[layout.entropy + 1] = search.sums[layout.entropy]
 
 
-@kernel
+@inline_kernel
 def scan(
     state: TreeState,
     search: NodeSearch,
@@ -83,6 +84,28 @@ def scan(
     The entries index the scratch's histogram if `is_histogram`, and otherwise the node's rows. A `direction`
     of 1 or -1 makes the prediction rise or fall from left to right. Returns whether `cut` was improved.
     """
+    passes = state.program.passes
+    if not passes.of_cuts or (passes.places and not is_histogram):
+        return scan_sums(state, search, scratch, is_histogram, entries, first, direction, cut)
+    to_beat = cut.score
+    copy_words(entries, scratch.passes.entries, len(entries))
+    request = int64(is_histogram), len(entries), int64(first), int64(direction), cut
+    call(state.kernels.scan_by_passes, (state, search, scratch, *request))
+    return cut.score > to_beat
+
+
+@kernel
+def scan_sums(
+    state: TreeState,
+    search: NodeSearch,
+    scratch: Scratch,
+    is_histogram: bool,
+    entries: np.ndarray,
+    first: int,
+    direction: int,
+    cut: Any,
+) -> bool:
+    """The scan itself, for the statistics that can be kept up to date from entry to entry."""
     program, context = state.program, search.context[0]
     by_pattern = not is_histogram and reads_patterns(state, len(entries))
     source = FROM_HISTOGRAM if is_histogram else FROM_PATTERNS if by_pattern else FROM_ROWS
@@ -104,9 +127,15 @@ def scan(
             if not by_pattern:
                 copy_words(block, scratch.block, len(block))
             call(state.kernels.add_up_classes, (state, search, scratch, source, len(block)))
+        if program.passes.places and not is_histogram:
+            copy_words(block, scratch.block, len(block))
+            call(
+                state.kernels.follow_quantiles,
+                (state, search, scratch, len(block), n_cuts * (start >= first)),
+            )
         if start >= first and n_cuts:
-            _score(state, search, scratch, n_cuts, direction, cut)
-            best = _pick(state, search, scratch, n_cuts, direction, cut)
+            score_cuts(state, search, scratch, n_cuts, direction, cut)
+            best = pick_cut(state, search, scratch, n_cuts, direction, cut)
             if best >= 0:
                 cut.index = start + (best if n_cuts == len(block) else _entry_of_cut(block, best))
                 improved = True
@@ -140,8 +169,8 @@ def _add_up_pair(
     return int64(n_cuts)
 
 
-@merged_kernel
-def _score(
+@inline_kernel
+def score_cuts(
     state: TreeState, search: NodeSearch, scratch: Scratch, n_cuts: int, direction: int, cut: Any
 ) -> None:
     call(state.program.delta, (scratch.left, search.sums, scratch.scores, n_cuts))
@@ -176,7 +205,7 @@ def _restrict(state: TreeState, search: NodeSearch, scratch: Scratch, n_cuts: in
 
 
 @inline_kernel
-def _pick(
+def pick_cut(
     state: TreeState, search: NodeSearch, scratch: Scratch, n_cuts: int, direction: int, cut: Any
 ) -> int:
     """If the block's best score beats `cut` beyond rounding, take the first cut that ties with it."""

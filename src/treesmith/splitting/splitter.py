@@ -19,6 +19,7 @@ from treesmith.splitting.workspace import TreeArrays, Workspace
 from treesmith.tree.splits import AxisCut, CategorySet, SplitRule
 
 MIN_SHARED_VALUES = 60_000  # threads do not share a node with fewer rows times features
+QUANTILE_EFFORT, PASS_EFFORT = 8, 32
 
 
 class FeatureSplit(NamedTuple):
@@ -61,7 +62,10 @@ class Splitter:
         self.given: dict[int, SplitRule] = same_tree_as.given if same_tree_as else {}
         self.is_wide: bool = same_tree_as.is_wide if same_tree_as else criterion.needs_wide_sums(job.weights)
         self.is_compiled = criterion.python_metric is None
-        self.workspace = partial(criterion.workspace, self.is_wide)
+        self.workspace = partial(criterion.workspace, self.is_wide, criterion.n_pass_rows(job.weights))
+        passes = criterion.program and criterion.program.passes
+        # How many times the work of a sum it takes to search one value.
+        self.effort = 1 if not passes else QUANTILE_EFFORT if passes.tries_every_cut else PASS_EFFORT
         self._share = partial(_share_features, job.threads, self.workspace)
         memory = self.workspace()
         in_place = may_use_up_table and (job.weights is None or bool(job.weights.all()))
@@ -70,7 +74,7 @@ class Splitter:
         self.nodes = self.state.nodes
         if not (in_place or same_tree_as) and len(self.state.entries):
             self._copy_entries()
-        self._backend: SplitBackend = CompiledBackend(self.state, job.threads, self.workspace)
+        self._backend: SplitBackend = CompiledBackend(self.state, job.threads, self.workspace, self.effort)
         if criterion.python_metric is not None:
             self._backend = PythonBackend(self.state, self.table, criterion.python_metric, job, memory)
 
@@ -134,13 +138,16 @@ class CompiledBackend(NamedTuple):
     state: TreeState
     threads: ThreadPool
     workspace: Callable[[], Workspace]
+    effort: int
 
     def mark_best(self, node: int) -> None:
         state, memory, record = self.state, self.workspace(), self.state.nodes[node]
         if begin_search(state, memory.search, memory.scratch, node):
             n_rows = int(record["stop"] - record["start"])
             work = partial(search_features, state, memory.search)
-            _share_features(self.threads, self.workspace, n_rows, state.limits.max_features, work)
+            _share_features(
+                self.threads, self.workspace, n_rows * self.effort, state.limits.max_features, work
+            )
             end_search(state, memory.search, memory.scratch)
 
     def mark_best_of(self, node: int, feature: int) -> tuple[float, float] | None:

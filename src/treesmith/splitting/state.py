@@ -11,12 +11,24 @@ from typing import Annotated
 import numba
 import numpy as np
 
+from treesmith.compiler.arrangement import Arrangement, Lanes, RowTable
 from treesmith.compiler.program import Layout
-from treesmith.runtime.structs import Bits, Bytes, Floats, FloatTable, Ints, IntTable, Longs, Struct, Words
+from treesmith.runtime.structs import (
+    Bits,
+    Bytes,
+    Floats,
+    FloatTable,
+    Ints,
+    IntTable,
+    Longs,
+    Shorts,
+    Struct,
+    Words,
+    WordTable,
+)
 from treesmith.splitting.records import CONTEXT, CUT, GROUP, NODE
 
 PairTable = Annotated[np.ndarray, numba.complex128[:, ::1]]
-WordTable = Annotated[np.ndarray, numba.uint32[:, ::1]]
 
 
 class RankedColumns(Struct):
@@ -28,6 +40,23 @@ class RankedColumns(Struct):
     n_bins: Longs  # the last bin is for missing values
     rare_bin: Longs  # in a column of many categories, the bin that the rare ones share; otherwise -1
     grain: Floats  # every value is a multiple of this; 0 if there is no such unit
+
+
+class PackedPasses(Struct):
+    """A compiler's `Passes`. Every number is 0 for a program that is only sums."""
+
+    rows: RowTable
+    repeats_rows: int
+    of_node: int  # the address of the function, like the next two
+    of_cuts: int
+    places: int
+    n_slots: int
+    n_stored: int
+    key: int  # the rest are the fields of `Quantiles`
+    members: int
+    order: int
+    flags: IntTable
+    n_columns: int
 
 
 class PackedProgram(Struct):
@@ -51,6 +80,7 @@ class PackedProgram(Struct):
     tie_break_columns: int
     tie_break_class_use: int
     constants: Floats
+    passes: PackedPasses
     x_log_x: Floats  # of small whole numbers
     is_symmetric: int  # swapping the sides of a cut does not change its delta
     is_regression: int
@@ -79,6 +109,9 @@ class Kernels(Struct):
     oblique: int
     load_classes: int
     add_up_classes: int
+    load_passes: int
+    scan_by_passes: int
+    follow_quantiles: int
 
 
 class TreeState(Struct):
@@ -108,6 +141,37 @@ class TreeState(Struct):
     n_terms: Longs
 
 
+class PassRows(Struct):
+    """A node's rows, as passes and quantiles need them. A *level* is one value of the quantiles' key."""
+
+    arranged: Arrangement
+    n_levels: Longs  # one item
+    level_of: Ints  # for each of the node's rows; -1 if it takes no part
+    keys: Floats  # of the levels, in ascending order
+    totals: PairTable  # (levels, pairs)
+
+
+class PassScratch(Struct):
+    """One thread's memory for passes and quantiles. A *unit* is what an entry indexes: a row or a cell."""
+
+    lanes: Lanes
+    has_moved: Bytes  # whether any entry has gone left since the scan's restart
+    tries_every_cut: Bytes  # whether the entries are in no order, so that no cut says anything of the next
+    entries: Words
+    cuts: Ints  # the entries before which a cut may fall
+    cell_of_row: Ints
+    true_cells: Ints  # each cell itself, or for a negated copy, its original
+    unit_sides: Shorts  # a bit for each lane in which the unit is on the right
+    sums: FloatTable  # (slots, lanes)
+    first_sums: Floats
+    block_levels: Ints
+    level_sums: PairTable  # (levels, 2 * pairs): on the left, and then on the right
+    occupied: Annotated[np.ndarray, numba.uint64[:, ::1]]  # for each side, a bit for each level that it has
+    side_sums: PairTable  # (2, pairs)
+    pointers: Longs  # each quantile's level
+    below: PairTable  # (quantiles, pairs): the sums of its side's levels before that one
+
+
 class NodeSearch(Struct):
     """The search of one node, which several threads may share."""
 
@@ -118,6 +182,7 @@ class NodeSearch(Struct):
     cuts: Annotated[np.ndarray, numba.from_dtype(CUT)[::1]]  # the best of each, and then an oblique one
     side_start: Longs  # where each categorical feature's part of `category_sides` begins
     category_sides: Bytes  # 1 for each bin that the feature's best cut sends right
+    passes: PassRows
 
 
 class Scratch(Struct):
@@ -146,4 +211,5 @@ class Scratch(Struct):
     sequence_step: Ints
     gradient: Floats  # of the delta, by slot
     oblique_scratch: int  # the address of an ObliqueScratch
+    passes: PassScratch
     stack: Longs  # nodes to split; the first item counts them

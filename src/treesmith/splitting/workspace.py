@@ -19,6 +19,9 @@ from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.oblique.search import search_oblique
 from treesmith.splitting.oblique.state import ObliqueScratch, new_oblique_scratch
 from treesmith.splitting.partition import ENTRY_BATCH
+from treesmith.splitting.passes.memory import new_pass_rows, new_pass_scratch
+from treesmith.splitting.passes.quantiles import follow_quantiles
+from treesmith.splitting.passes.scan import load_passes, scan_by_passes
 from treesmith.splitting.records import CATEGORICAL, CONTEXT, CUT, GROUP, NODE, PADDING, PRESORTED
 from treesmith.splitting.settings import TreeJob
 from treesmith.splitting.state import Kernels, Limits, NodeSearch, PackedProgram, Scratch, TreeState
@@ -33,9 +36,10 @@ TreeArrays = dict[str, np.ndarray]  # the fields of a TreeState that are the tre
 class Workspace:
     """One thread's memory, kept from tree to tree, as fresh pages cost about a tenth of a forest's time."""
 
-    def __init__(self, table: RankedTable, program: PackedProgram) -> None:
+    def __init__(self, table: RankedTable, program: PackedProgram, most_pass_rows: int = 0) -> None:
         self.columns = table.columns
         self.program = program
+        self.most_pass_rows = most_pass_rows
         self.oblique_scratch = new_oblique_scratch(table.oblique) if table.oblique else None
         self._is_categorical = table.columns.layouts == CATEGORICAL
         self._buffers: dict[str, np.ndarray] = {}
@@ -91,7 +95,14 @@ class Workspace:
         has_categories, has_oblique = bool(self._is_categorical.any()), self.oblique_scratch is not None
         kernels = _NO_KERNELS
         if program.layout.n_columns:
-            kernels = _kernels(has_categories, has_oblique, program.layout.n_classes > 0, program.is_wide)
+            kernels = _kernels(
+                has_categories,
+                has_oblique,
+                program.layout.n_classes > 0,
+                program.is_wide,
+                bool(program.passes.of_node),
+                bool(program.passes.places),
+            )
         return TreeState(
             columns=self.columns,
             program=program,
@@ -121,6 +132,7 @@ class Workspace:
             cuts=np.zeros(n_features + 1, CUT),
             side_start=side_start,
             category_sides=np.zeros(side_start[-1], np.uint8),
+            passes=new_pass_rows(self.program, self.most_pass_rows),
         )
 
     def _new_scratch(self) -> Scratch:
@@ -130,7 +142,7 @@ class Workspace:
         n_listed = min(n_cells, n_rows) + 1
         n_sequenced = n_listed + GRAY_CODE_BATCH if n_groups else 0
         return Scratch(
-            left=np.zeros((n_slots + 1, BLOCK)),
+            left=np.zeros((self.program.layout.first_pass_slot + self.program.passes.n_slots, BLOCK)),
             running=np.zeros(n_slots),
             scores=np.zeros(BLOCK),
             extra=np.zeros(3 * BLOCK),
@@ -153,6 +165,9 @@ class Workspace:
             sequence_step=np.empty(n_sequenced, np.int32),
             gradient=np.zeros(n_slots),
             oblique_scratch=self.oblique_scratch.address if self.oblique_scratch else 0,
+            passes=new_pass_scratch(
+                self.program, self.most_pass_rows, n_cells + n_negated, max(n_listed, n_sequenced)
+            ),
             stack=np.zeros(MAX_STACK, np.int64),
         )
 
@@ -171,22 +186,34 @@ class Workspace:
         return self._buffers[name][:size].reshape(shape)
 
 
-_NO_KERNELS = Kernels(features=0, categories=0, oblique=0, load_classes=0, add_up_classes=0)
+_NO_KERNELS = Kernels(**dict.fromkeys(Kernels.__annotations__, 0))
 
 
 @cache
-def _kernels(has_categories: bool, has_oblique: bool, has_classes: bool, is_wide: int) -> Kernels:
+def _kernels(
+    has_categories: bool,
+    has_oblique: bool,
+    has_classes: bool,
+    is_wide: int,
+    has_passes: bool,
+    has_quantiles: bool,
+) -> Kernels:
     add_up = add_up_wide_classes if is_wide else add_up_classes
     return Kernels(
         features=_compiled(search_columns).address,
         categories=_compiled(search_categories).address if has_categories else 0,
-        oblique=_compiled(search_oblique, numba_type(ObliqueScratch)).address if has_oblique else 0,
+        oblique=_compiled(search_oblique, (numba_type(ObliqueScratch), int64)).address if has_oblique else 0,
         load_classes=_compiled(load_classes).address if has_classes else 0,
         add_up_classes=_compiled(add_up).address if has_classes else 0,
+        load_passes=_compiled(load_passes).address if has_passes else 0,
+        scan_by_passes=_compiled(scan_by_passes, (*[int64] * 4, numba.from_dtype(CUT))).address
+        if has_passes
+        else 0,
+        follow_quantiles=_compiled(follow_quantiles).address if has_quantiles else 0,
     )
 
 
 @cache
-def _compiled(function: Callable[..., None], fourth: numba.types.Type = int64) -> numba.core.ccallback.CFunc:
+def _compiled(function: Callable[..., None], others: tuple = (int64, int64)) -> numba.core.ccallback.CFunc:
     """The cache also keeps the machine code alive."""
-    return c_function(function, *map(numba_type, (TreeState, NodeSearch, Scratch)), fourth, int64)
+    return c_function(function, *map(numba_type, (TreeState, NodeSearch, Scratch)), *others)

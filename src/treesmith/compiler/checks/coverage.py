@@ -20,6 +20,7 @@ class Coverage:
         self._graph = trace.outputs[0].graph
         self._tests = trace.tests()
         self._formula = NodeFormula(self._tests, by_node) if self._tests else None
+        self.repeats_rows = self._formula is not None and self._formula.repeats_rows
 
     def reached(self, branches: list[CodeBranch], sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
         """A row of flags for each branch, with a column for each node."""

@@ -2,10 +2,12 @@
 
 from llvmlite.ir import Value
 
-from treesmith.compiler.codegen.llvm import DOUBLE, INDEX, LANE, N_LANES, Emitter, machine_code
+from treesmith.compiler.arrangement import PASS_LANES
+from treesmith.compiler.codegen.llvm import DOUBLE, INDEX, LANE, N_LANES, Emitter, MachineCode, machine_code
+from treesmith.compiler.codegen.passes import PASS_ARGUMENTS, PassWriter
 from treesmith.compiler.ir.graph import CLASS, CUT_SUMS, Expr, reachable
 from treesmith.compiler.ir.lowering import SUMMED, FormulaShape, Lowered
-from treesmith.compiler.ir.operations import EPSILON
+from treesmith.compiler.ir.operations import EPSILON, FOLDS
 from treesmith.compiler.program import BLOCK, Layout
 from treesmith.compiler.statistics.columns import LEFT, RIGHT, WHOLE
 
@@ -17,6 +19,11 @@ SUMMARY_ROUNDING = 16 * EPSILON  # a summary is updated entry by entry, through 
 def cut_code(shape: FormulaShape, layout: Layout, is_error_bound: bool) -> int:
     """The address of the function. An error bound gives the first output's bound in place of its value."""
     return machine_code(_CutEmitter, shape, layout, is_error_bound).address
+
+
+def pass_code(shape: FormulaShape, layout: Layout, places: tuple[int, ...], is_of_cuts: bool) -> MachineCode:
+    """The function that computes folds, and puts each at the place from which the formulas read it."""
+    return machine_code(_CutPassEmitter if is_of_cuts else _NodePassEmitter, shape, layout, places)
 
 
 class _CutEmitter(Emitter):
@@ -75,6 +82,10 @@ class _CutEmitter(Emitter):
     def leaf(self, leaf: Expr) -> Value:
         if leaf.op in ("input", "centre", "labels"):
             return self.node_value(self.place_of(self.layout.first_centre + leaf.detail, leaf))
+        if leaf.op in FOLDS:
+            side, place = leaf.detail.meaning
+            first = self.layout.first_centre if side == WHOLE else self.layout.first_pass_slot
+            return self._side_value(side, INDEX(first + place))
         if leaf.op != "error":
             return self._statistic(leaf.op, *leaf.detail)
         op, (side, column) = leaf.detail
@@ -115,3 +126,35 @@ class _CutEmitter(Emitter):
         else:
             left = self.left_value(slot)
         return left if side == LEFT else self.builder.fsub(self.node_value(slot), left)
+
+
+class _CutPassEmitter(_CutEmitter):
+    """Passes over a node's rows, with a lane for each of several cuts."""
+
+    n_lanes = PASS_LANES
+    more_arguments = PASS_ARGUMENTS
+
+    def write(self, shape: FormulaShape, layout: Layout, places: tuple[int, ...]) -> int:  # type: ignore[override]
+        self.layout = layout
+        self.is_wide = layout.n_parts == 2
+        self.is_error_bound = False
+        outputs = Lowered(shape, noisy=True).outputs
+        if outputs:
+            PassWriter(self, outputs).write()
+        for output, place in zip(outputs, places, strict=True):
+            self.builder.store(self.values[output], self._result_at(place), align=8)
+        self.builder.ret_void()
+        return len(outputs)
+
+    def _result_at(self, place: int) -> Value:
+        return self.lanes_at(self.left, INDEX(self.layout.first_pass_slot + place))
+
+
+class _NodePassEmitter(_CutPassEmitter):
+    """The passes that are the same for every cut."""
+
+    n_lanes = 1
+
+    def _result_at(self, place: int) -> Value:
+        pointer = self.builder.gep(self.node, [INDEX(self.layout.first_centre + place)])
+        return self.builder.bitcast(pointer, self.vector.as_pointer())

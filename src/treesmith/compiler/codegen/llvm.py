@@ -133,23 +133,37 @@ class Emitter(ABC):
             else:
                 self.values[expr] = self.doubles(expr.detail)
 
-    def loop(self, stop: Value, step: int, body: Callable[..., Value], start: Value = None) -> Value:
-        """`for i in range(0, stop, step): carried = body(i, carried)`, which runs at least once."""
+    def repeat(
+        self, starts: list[Value], body: Callable[..., list[Value]], goes_on: Callable[..., Value]
+    ) -> list[Value]:
+        """Run `states = body(count, states)` once, and again while `goes_on(count + 1, states)`."""
         builder = self.builder
         before, top = builder.block, self.function.append_basic_block()
         builder.branch(top)
         builder.position_at_end(top)
-        index, carried = builder.phi(INDEX), None if start is None else builder.phi(self.vector)
-        result = body(index, carried)
-        following = builder.add(index, INDEX(step))
-        for phi, first, later in ((index, INDEX(0), following), (carried, start, result)):
-            if phi is not None:
-                phi.add_incoming(first, before)
-                phi.add_incoming(later, builder.block)
+        count, *states = phis = [builder.phi(start.type) for start in (INDEX(0), *starts)]
+        results = body(count, states)
+        following = builder.add(count, INDEX(1))
+        is_unfinished = goes_on(following, results)
+        for phi, first, later in zip(phis, (INDEX(0), *starts), (following, *results), strict=True):
+            phi.add_incoming(first, before)
+            phi.add_incoming(later, builder.block)
         after = self.function.append_basic_block()
-        builder.cbranch(builder.icmp_signed("<", following, stop), top, after)
+        builder.cbranch(is_unfinished, top, after)
         builder.position_at_end(after)
-        return result
+        return results
+
+    def loop(self, stop: Value, step: int, body: Callable[..., Value], start: Value = None) -> Value:
+        """`for i in range(0, stop, step): carried = body(i, carried)`, which runs at least once."""
+        builder = self.builder
+
+        def once(count: Value, states: list[Value]) -> list[Value]:
+            return [body(builder.mul(count, INDEX(step)), *states or [None])][: len(states)]
+
+        def goes_on(count: Value, _: list[Value]) -> Value:
+            return builder.icmp_signed("<", builder.mul(count, INDEX(step)), stop)
+
+        return next(iter(self.repeat([] if start is None else [start], once, goes_on)), None)
 
     def emit_for_class(self, expr: Expr, code: Value) -> Value:
         """The expression's lanes for one class. What does not vary by class must have been emitted."""

@@ -3,15 +3,26 @@
 import numpy as np
 from llvmlite.ir import Value
 
+from treesmith.compiler.arrangement import (
+    Arrangement,
+    Lanes,
+    RowTable,
+    arrange,
+    call_passes,
+    new_arrangement,
+    new_lanes,
+)
 from treesmith.compiler.codegen.llvm import INDEX, N_LANES, Emitter, MachineCode, machine_code
+from treesmith.compiler.codegen.passes import PASS_ARGUMENTS, PassWriter, has_passes
 from treesmith.compiler.ir.graph import CLASS, Expr, reachable
 from treesmith.compiler.ir.lowering import FormulaShape, Lowered, formula_shape
 from treesmith.compiler.ir.operations import EPSILON
 from treesmith.compiler.program import BLOCK
-from treesmith.compiler.statistics.by_node import CLASS_SLOTS, PARENTS_CENTRES, NodeSums, SumsByNode
+from treesmith.compiler.statistics.by_node import CLASS_SLOTS, PARENTS_CENTRES, NodeRows, NodeSums, SumsByNode
 from treesmith.compiler.statistics.columns import LEFT, RIGHT, WHOLE, SumColumn
+from treesmith.compiler.statistics.folds import ROW_LEAVES, repeats_rows
 from treesmith.runtime.intrinsics import call
-from treesmith.runtime.jit import kernel, uint64
+from treesmith.runtime.jit import kernel, merged_kernel, uint64
 
 VALUES, WITH_BOUND, NEAR_TIES = range(3)  # what the machine code gives
 _CHILD_STEPS = {
@@ -31,12 +42,14 @@ class NodeFormula:
         constants: list[float] = []
         variables: dict[Expr, None] = {}
 
-        def locate(leaf: Expr) -> tuple[int, int]:
+        def locate(leaf: Expr) -> object:
             """The leaf's first place among the constants or the arguments, and how many it takes."""
             if leaf.op in ("constant", "labels"):
                 values = leaf.detail if leaf.op == "labels" else [leaf.detail]
                 constants.extend(values)
                 return len(constants) - len(values), len(values)
+            if leaf.op in ROW_LEAVES:
+                return by_node.row_inputs.locate(leaf)
             if leaf.op == "centre":
                 reads.append((_CHILD_STEPS[WHOLE], by_node.centre_slot(leaf.detail)))
                 return len(reads) - 1, 1
@@ -57,7 +70,10 @@ class NodeFormula:
         spreads = (SumColumn(v.graph.true, v.graph.one, (v,)) for v in variables)
         self._spread_slots = [by_node.column_slot(spread, absolute=True) for spread in spreads]
         self._inputs = np.array(reads, np.int64).reshape(-1, 2), np.array(constants, np.float64)
-        self._code = machine_code(_NodeEmitter, self._shape, WITH_BOUND if with_bound else VALUES)
+        self.has_passes = has_passes(outputs)
+        self.repeats_rows = self.has_passes and repeats_rows(outputs)
+        self._emitter = _NodePassEmitter if self.has_passes else _NodeEmitter
+        self._code = machine_code(self._emitter, self._shape, WITH_BOUND if with_bound else VALUES)
 
     def __call__(self, sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
         """A row for each node, and a column for each result."""
@@ -65,13 +81,23 @@ class NodeFormula:
 
     def has_near_tie(self, sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
         """Whether a variable is constant, or a difference or a comparison is within rounding of a tie."""
-        ties = self._run(machine_code(_NodeEmitter, self._shape, NEAR_TIES), sums, nodes)
+        ties = self._run(machine_code(self._emitter, self._shape, NEAR_TIES), sums, nodes)
         return ties.any(axis=1) | (sums.values[nodes][:, self._spread_slots] == 0).any(axis=1)
 
     def _run(self, code: MachineCode, sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
         results = np.empty((len(nodes), code.n_results))
         buffer = np.empty((len(self._inputs[0]) + code.n_results, BLOCK))
-        _evaluate(code.address, self._inputs, sums, nodes, buffer, results)
+        arguments = code.address, self._inputs, (sums.values, sums.left), nodes, buffer, results
+        if not self.has_passes:
+            _evaluate(*arguments)
+        elif len(nodes):
+            starts, stops, _ = sums.rows.spans
+            ends = (
+                np.append(0, np.cumsum(sums.rows.copies)) if self.repeats_rows else np.arange(stops.max() + 1)
+            )
+            most_rows = int((ends[stops[nodes]] - ends[starts[nodes]]).max())
+            memory = new_arrangement(sums.table, most_rows), new_lanes(code.n_stored, most_rows)
+            _evaluate_by_passes(*arguments, sums.rows, sums.table, self.repeats_rows, *memory)
         return results
 
 
@@ -92,13 +118,17 @@ class _NodeEmitter(Emitter):
 
         def score_nodes(first: Value, _: None) -> None:
             self.first_lane = first
-            self.emit_all([step for step in reachable(outputs) if not step.varies & CLASS])
+            self.emit_groups(outputs)
             for output, place in zip(outputs, places, strict=False):
                 self._store(output, place)
 
-        self.loop(self.count, N_LANES, score_nodes)
+        self.loop(self.count, self.n_lanes, score_nodes)
         self.builder.ret_void()
         return places[-1]
+
+    def emit_groups(self, outputs: list[Expr]) -> None:
+        """Emit all that does not vary by class."""
+        self.emit_all([step for step in reachable(outputs) if not step.varies & CLASS])
 
     def _store(self, output: Expr, place: int) -> None:
         def store(code: Value, _: None) -> None:
@@ -124,6 +154,17 @@ class _NodeEmitter(Emitter):
         return builder.fmul(error, size) if op == "squares" else error
 
 
+class _NodePassEmitter(_NodeEmitter):
+    """Each node has rows of its own, so it takes a call of its own."""
+
+    optimisation = 1
+    n_lanes = 1
+    more_arguments = PASS_ARGUMENTS
+
+    def emit_groups(self, outputs: list[Expr]) -> None:
+        PassWriter(self, outputs).write()
+
+
 def _width(output: Expr) -> int:
     """The number of results that an output stands for: one for each class, if it varies so."""
     steps = reachable([output], lambda step: step.varies & CLASS)
@@ -132,21 +173,55 @@ def _width(output: Expr) -> int:
 
 @kernel
 def _evaluate(
-    address: int, inputs: tuple, sums: NodeSums, nodes: np.ndarray, buffer: np.ndarray, results: np.ndarray
+    address: int, inputs: tuple, sums: tuple, nodes: np.ndarray, buffer: np.ndarray, results: np.ndarray
 ) -> None:
     reads, constants = inputs
     out = buffer[len(reads) :]
     for start in range(0, len(nodes), BLOCK):
         count = min(BLOCK, len(nodes) - start)
-        chunk = nodes[start : start + count]
-        for place in range(len(reads)):
-            child, slot, arguments = reads[place, 0], uint64(reads[place, 1]), buffer[place]
-            for i in range(count):
-                node = uint64(chunk[i])
-                arguments[i] = sums.values[node if child < 0 else uint64(sums.left[node] + child), slot]
-            arguments[count : count + -count % N_LANES] = 1.0  # or the spare lanes might hold slow denormals
+        _read_sums(reads, sums, nodes[start : start + count], buffer)
         call(address, (buffer, constants, out, count))
         for place in range(len(out)):
             column = results[start:, place]
             for i in range(count):
                 column[i] = out[place, i]
+
+
+@merged_kernel
+def _read_sums(reads: np.ndarray, sums: tuple, nodes: np.ndarray, buffer: np.ndarray) -> None:
+    (values, left), count = sums, len(nodes)
+    for place in range(len(reads)):
+        child, slot, arguments = reads[place, 0], uint64(reads[place, 1]), buffer[place]
+        for i in range(count):
+            node = uint64(nodes[i])
+            arguments[i] = values[node if child < 0 else uint64(left[node] + child), slot]
+        arguments[count : count + -count % N_LANES] = 1.0  # or the spare lanes might hold slow denormals
+
+
+@kernel
+def _evaluate_by_passes(
+    address: int,
+    inputs: tuple,
+    sums: tuple,
+    nodes: np.ndarray,
+    buffer: np.ndarray,
+    results: np.ndarray,
+    rows: NodeRows,
+    table: RowTable,
+    repeats: bool,
+    arranged: Arrangement,
+    lanes: Lanes,
+) -> None:
+    reads, constants = inputs
+    out, (starts, stops, left) = buffer[len(reads) :], rows.spans
+    for i, node in enumerate(nodes):
+        start, stop = starts[node], stops[node]
+        arrange(table, rows.order[start:stop], rows.copies[start:stop], False, repeats, arranged)
+        n_left = stops[left[node]] - start if left[node] >= 0 else 0
+        for row in range(arranged.n_rows[0] + 1):
+            lanes.sides[row] = arranged.places[row] >= n_left
+        _read_sums(reads, sums, nodes[i : i + 1], buffer)
+        if arranged.n_rows[0]:
+            call_passes(address, buffer, constants, out, arranged, lanes)
+        for place in range(len(out)):
+            results[i, place] = out[place, 0] if arranged.n_rows[0] else np.nan

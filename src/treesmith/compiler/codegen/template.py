@@ -6,15 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.compiler.arrangement import RowTable
 from treesmith.compiler.codegen.cuts import cut_code
+from treesmith.compiler.codegen.pass_slots import PassSlots, is_of_node
+from treesmith.compiler.codegen.passes import has_passes
 from treesmith.compiler.ir.graph import NODE_SUMS, Expr, reachable
 from treesmith.compiler.ir.lowering import formula_shape
+from treesmith.compiler.ir.operations import FOLDS
 from treesmith.compiler.program import ALARM, COUNTS, ENTROPY, SQUARES, Formula, Layout, Program
 from treesmith.compiler.statistics.columns import LEFT, RIGHT, WHOLE, ClassCounts, MetricTable, SumColumn
+from treesmith.compiler.statistics.folds import ROW_LEAVES, RowInputs
 from treesmith.compiler.statistics.sums import SumBuilder
 
 CLASS_USES = {"count": COUNTS, "squares": SQUARES, "entropy": ENTROPY}
 MAX_COLUMNS_COMPARED = 32
+MAX_ORDERING_COLUMNS = 3
 IS_TOTAL = 0  # the place of the constant that says so. Only the compiled delta can show whether it is a total
 
 
@@ -28,7 +34,7 @@ class ProgramTemplate(NamedTuple):
     delta: Expr  # as a formula over just those columns
     alarm: Expr  # whether a cut reaches an unchecked branch
 
-    def program_on(self, table: MetricTable, is_total: bool) -> Program:
+    def program_on(self, table: MetricTable, rows: RowTable, is_total: bool) -> Program:
         variables = np.array([table.values(variable) for variable in self.variables], dtype=np.float64)
         counted, constants = self.counted, self.blank.constants.copy()
         constants[IS_TOTAL] = is_total
@@ -38,6 +44,7 @@ class ProgramTemplate(NamedTuple):
             variables=variables.reshape(-1, table.n_rows),
             class_codes=table.codes(counted.source, counted.labels) if counted else self.blank.class_codes,
             constants=constants,
+            passes=self.blank.passes and self.blank.passes._replace(rows=rows),
         )
 
 
@@ -46,17 +53,36 @@ def class_counts_in(roots: list[Expr]) -> set[ClassCounts]:
 
 
 def lay_out(
-    sums: SumBuilder, delta: Expr, alarm: Expr, size: Expr, tie_break: Expr, predictions: list[Expr]
+    sums: SumBuilder,
+    inputs: RowInputs,
+    delta: Expr,
+    alarm: Expr,
+    size: Expr,
+    tie_break: Expr,
+    predictions: list[Expr],
 ) -> ProgramTemplate:
     """`size` is the metric's `compute_weight`. Together, the formulas may count only one column by class."""
     graph = sums.graph
     counted = next(iter(class_counts_in([delta, alarm, size, tie_break, *predictions])), None)
     chooser = _ColumnChooser(sums, counted)
-    (delta, alarm, size), n_delta_columns = chooser.rewrite([delta, alarm, size])
+    roots = [delta, alarm, size, *predictions]
+    folds = PassSlots(roots, inputs) if has_passes(roots) else None
+    if folds:
+        chooser.columns = list(dict.fromkeys([sums.unit, *folds.band_columns]))
+    (delta, alarm, size, *places), n_delta_columns = chooser.rewrite(
+        [delta, alarm, size, *(folds.places if folds else [])]
+    )
     (tie_break,), n_tie_break_columns = chooser.rewrite([tie_break])
     predictions, n_prediction_columns = chooser.rewrite(predictions)
     columns = chooser.columns
-    steps = reachable([delta, alarm, size, tie_break, *predictions])
+    steps = reachable([delta, alarm, size, tie_break, *predictions, *places])
+    if (
+        folds and not folds.quantiles
+    ):  # the search puts many categories in order by their means of the columns
+        read = (SumColumn(graph.true, step.detail) for step in steps if step.op == "row")
+        columns += [c for c in read if c not in columns and sums.table.is_finite(c.value)][
+            :MAX_ORDERING_COLUMNS
+        ]
     centred = [step.detail for step in steps if step.op == "centre"]
     variables = list(dict.fromkeys([factor for column in columns for factor in column.factors] + centred))
     slots = {column: slot for slot, column in enumerate(columns)}
@@ -65,7 +91,19 @@ def lay_out(
     constants = [0.0]  # for IS_TOTAL
     is_total = graph.leaf("input", IS_TOTAL, NODE_SUMS)
 
-    def locate(leaf: Expr) -> int | tuple[str, int]:
+    # Passes read whatever any formula does. And as they have no gradient, the tie-break's stands in for it.
+    pass_class_use = sum({CLASS_USES.get(step.op, 0) for step in steps}) if folds else 0
+
+    def locate(leaf: Expr) -> object:
+        if leaf.op in ROW_LEAVES:
+            return inputs.locate(leaf)
+        if folds and leaf.op in FOLDS:
+            if not is_of_node(leaf):
+                return LEFT, folds.slot_of(leaf, columns)
+            if leaf not in folds.of_node:
+                folds.of_node[leaf] = len(variables) + len(constants)
+                constants.append(0.0)
+            return WHOLE, folds.of_node[leaf]
         if leaf.op == "sum" or leaf.op in CLASS_USES:
             return leaf.detail[0], slots[leaf.detail[1]] if leaf.op == "sum" else 0
         if leaf.op in ("centre", "input"):
@@ -75,11 +113,11 @@ def lay_out(
         return place
 
     def formula(outputs: list[Expr], n_columns: int, is_error_bound: bool = False) -> Formula:
-        shape = formula_shape(outputs, locate)
+        shape = formula_shape(outputs, locate, lambda fold: True)
         return Formula(
             address=cut_code(shape, layout, is_error_bound),
-            n_columns=n_columns,
-            class_use=sum({CLASS_USES.get(op, 0) for op, *_ in shape.steps}),
+            n_columns=len(columns) if folds else n_columns,
+            class_use=pass_class_use | sum({CLASS_USES.get(op, 0) for op, *_ in shape.steps}),
             wide_address=lambda: cut_code(shape, layout.widened(), is_error_bound),
         )
 
@@ -100,8 +138,12 @@ def lay_out(
         error_bound=formula(bounded, n_delta_columns, is_error_bound=True),
         tie_break=formula([tie_break], n_tie_break_columns),
         prediction=formula(predictions, n_prediction_columns) if predictions else None,
-        constants=np.array(constants),
+        constants=np.empty(0),
     )
+    if folds:
+        followed = formula(folds.places_in_slots(places, columns), 1) if places else None
+        blank = replace(blank, passes=folds.passes(locate, layout, columns, followed))
+    blank = replace(blank, constants=np.array(constants))
     return ProgramTemplate(blank, columns, variables, counted, delta, alarm)
 
 

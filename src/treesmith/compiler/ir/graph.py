@@ -24,6 +24,7 @@ from treesmith.compiler.ir.operations import (
 ROW, SIDE, CLASS, NODE_SUMS, CUT_SUMS = 1, 2, 4, 8, 16
 # A row's value that is known only in a pass over its group; and one that reads a fold's state in that pass.
 IN_PASS, STATE = 32, 64
+OTHER_ROW = 128  # in a sum over pairs of rows, it depends on the row that is not being summed over
 PER_ROW = ROW | SIDE
 ANY_SIGN, NOT_NEGATIVE, POSITIVE = 0, 1, 2  # what is known of a value's sign
 
@@ -41,7 +42,7 @@ class NeedsUnrolling(Untraceable):
 
 
 class PairsRows(Untraceable):
-    """The metric combines two axes of rows, perhaps by an accident of broadcasting."""
+    """The metric combines two axes of rows in a way that sorting them does not untangle."""
 
     def __init__(self) -> None:
         super().__init__("it pairs every row with every other")
@@ -150,6 +151,8 @@ class ExprGraph:
             varies = reduce(or_, (arg.varies for arg in args))
             if varies & CLASS:
                 raise NeedsUnrolling
+            if varies & OTHER_ROW:
+                raise PairsRows
             varies = NODE_SUMS | (CUT_SUMS if varies & (SIDE | CUT_SUMS) else 0)
             varies |= ROW | IN_PASS if op == "carried" else 0
             self.exprs[key] = Expr(self, len(self.exprs), op, args, detail, varies, False, ANY_SIGN)

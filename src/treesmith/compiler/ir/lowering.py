@@ -23,6 +23,7 @@ from treesmith.compiler.ir.graph import (
 from treesmith.compiler.ir.operations import COMPARISONS, EPSILON, EXACT, FOLDS, OPERATIONS, OVER_CLASSES
 
 SUMMED = ("sum", "count", "squares", "entropy")  # the leaves that carry noise
+_FLAG_LEAVES = ("split", "extra")
 FOLD_ROUNDING = 2.0**-44  # relative; about what adding 100,000 terms one by one loses
 
 
@@ -38,7 +39,7 @@ def formula_shape(
 ) -> FormulaShape:
     """`locate(leaf)` gives a leaf's place. Each use of a constant has its own place, whatever its value.
 
-    The result of a fold that `is_given` is read from its place, like a leaf.
+    The result of a fold that `is_given` is read like a leaf, and its place becomes its meaning.
     """
     steps: list[tuple] = []
     places: dict[Expr, int] = {}
@@ -61,7 +62,9 @@ def formula_shape(
         args = tuple(map(place, arguments(expr)))
         detail = expr.detail if args else locate(expr)
         if expr.op in FOLDS:
-            detail = detail._replace(meaning=None) if args else FoldDetail(detail, expr.detail.is_exact)
+            detail = (
+                detail._replace(meaning=None) if args else FoldDetail(0, expr.detail.is_exact, meaning=detail)
+            )
         steps.append((expr.op, args, detail, expr.varies, expr.sign))
         places[expr] = len(steps) - 1
     results = tuple(map(place, outputs))
@@ -119,7 +122,11 @@ class Lowered:
             elif op in FOLDS and args:
                 exprs.append(graph.fold(op, tuple(args), detail))
             else:
-                exprs.append(graph.apply(op, *args) if args else graph.leaf(op, detail, varies, sign))
+                exprs.append(
+                    graph.apply(op, *args)
+                    if args
+                    else graph.leaf(op, detail, varies, sign, op in _FLAG_LEAVES)
+                )
         return [graph.number(exprs[place]) for place in shape.outputs]
 
     def _lowered(self, expr: Expr, args: list[Expr]) -> Expr:

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.compiler.arrangement import RowTable
 from treesmith.compiler.ir.graph import Expr
 from treesmith.compiler.statistics.columns import ClassCounts, MetricTable, SumColumn
+from treesmith.compiler.statistics.folds import RowInputs
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 
 ONES = -1  # in place of an input that is 1 on every row
@@ -37,10 +39,12 @@ class NodeRows(NamedTuple):
 
 
 class NodeSums(NamedTuple):
-    """A row of sums for each node of a tree, and each node's left child."""
+    """A row of sums for each node of a tree, and each node's left child. A formula's passes read the rest."""
 
     values: np.ndarray
     left: np.ndarray
+    rows: NodeRows
+    table: RowTable
 
 
 class SumInputs(NamedTuple):
@@ -51,10 +55,19 @@ class SumInputs(NamedTuple):
     steps: np.ndarray  # the columns, each as `SumsByNode.column_slot` lists it
 
 
+class LoadedTable(NamedTuple):
+    """What `SumsByNode.load` keeps of the table."""
+
+    inputs: SumInputs
+    class_codes: list[np.ndarray]  # for each kind of count
+    rows: RowTable
+
+
 class SumsByNode:
     """Gives each statistic that a formula reads a slot in every node's row of sums, and fills those rows."""
 
     def __init__(self) -> None:
+        self.row_inputs = RowInputs()
         self._n_slots = 0
         self._inputs: dict[SumColumn | Expr, int] = {}
         self._centres: dict[Expr, int] = {}
@@ -94,18 +107,19 @@ class SumsByNode:
         self._uses.setdefault(counted, set()).update(uses)
         return self._counted[counted]
 
-    def load(self, table: MetricTable) -> tuple[SumInputs, list[np.ndarray]]:
-        """The inputs for the slots given out so far, and the rows' class codes for each kind of count."""
+    def load(self, table: MetricTable) -> LoadedTable:
+        """The inputs for the slots given out so far."""
         values = np.empty((len(self._inputs), table.n_rows))
         for what, place in self._inputs.items():
             values[place] = table.base(what) if isinstance(what, SumColumn) else table.values(what)
         centres = [(slot, self._inputs[variable]) for variable, slot in self._centres.items()]
         codes = [table.codes(counted.source, counted.labels) for counted in self._counted]
         steps = np.array(self._steps, np.int64)
-        return SumInputs(values, np.array(centres, np.int64).reshape(-1, 2), steps), codes
+        inputs = SumInputs(values, np.array(centres, np.int64).reshape(-1, 2), steps)
+        return LoadedTable(inputs, codes, self.row_inputs.load(table))
 
-    def add_up(self, inputs: SumInputs, class_codes: list[np.ndarray], rows: NodeRows) -> NodeSums:
-        """`inputs` and `class_codes` come from `load`."""
+    def add_up(self, loaded: LoadedTable, rows: NodeRows) -> NodeSums:
+        inputs, class_codes, row_table = loaded
         sums = np.zeros((len(rows.spans.left), self._n_slots))
         _add_up(inputs, rows, np.empty((len(self._centres) + 1, len(rows.order))), sums)
         for (counted, slot), codes in zip(self._counted.items(), class_codes, strict=True):
@@ -113,7 +127,7 @@ class SumsByNode:
             _add_up_classes(inputs.values, self._base(counted.column), codes, rows, first, n_classes, sums)
             if summaries := self._uses[counted] - {"count"}:
                 _summarise(slot, n_classes, "entropy" in summaries, sums)
-        return NodeSums(sums, rows.spans.left)
+        return NodeSums(sums, rows.spans.left, rows, row_table)
 
     def _new_slots(self, count: int) -> int:
         self._n_slots += count

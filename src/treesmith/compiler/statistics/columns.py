@@ -171,6 +171,13 @@ class MetricTable:
         values, are_places = self.values(source), labels == tuple(range(len(labels)))
         return (values if are_places else np.searchsorted(labels, values)).astype(np.int32)
 
+    @_remembered
+    def ranks(self, keys: tuple[Expr, ...]) -> np.ndarray:
+        """Each row's place in a stable sort by these keys, the first of which counts most."""
+        ranks = np.empty(self.n_rows, np.uint32)
+        ranks[np.lexsort([self.values(key) for key in keys[::-1]])] = np.arange(self.n_rows)
+        return ranks
+
     def release(self) -> None:
         """Free the arrays now. The tracer that holds this table is freed only by the cycle collector."""
         for store in (self._values, self.results, self._masks, self._bits):

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeGuard
 
 from treesmith.compiler.ir.graph import CLASS, ROW, Expr
 from treesmith.compiler.statistics.classes import vanishes_with
+from treesmith.compiler.statistics.folds import AS_GIVEN, Order
 
 FEW_CELLS = 0
 
@@ -23,17 +25,20 @@ class TracedAxis:
     find_masks: Callable[[], list[Expr]] | None = None
     blanks: list[Expr] | None = None  # for each cell, a count that is 0 wherever the cell is absent
     n_classes: int = 0
+    order: Order = AS_GIVEN  # of the rows
+    # If set, the rows are those of this mask, less so many at the start; or, for -1, after the extra row.
+    trimmed: tuple[Expr, int] | None = None
 
     @classmethod
-    def of_rows(cls, mask: Expr) -> "TracedAxis":
-        return cls(ROW, (mask,))
+    def of_rows(cls, mask: Expr, order: Order = AS_GIVEN) -> "TracedAxis":
+        return cls(ROW, (mask,), order=order)
 
     @cached_property
     def masks(self) -> list[Expr]:
         return list(self.key) if self.find_masks is None else self.find_masks()
 
     def matches(self, other: "TracedAxis") -> bool:
-        same_kind = (self.over, self.n_classes) == (other.over, other.n_classes)
+        same_kind = (self.over, self.n_classes, self.order) == (other.over, other.n_classes, other.order)
         return self is other or (same_kind and (self.key == other.key or self.masks == other.masks))
 
     def masks_for(self, cells: list[Expr]) -> list[Expr]:
@@ -44,7 +49,7 @@ class TracedAxis:
 
     def filtered(self, flags: list[Expr]) -> "TracedAxis":
         masks = tuple(mask & flag for mask, flag in zip(self.masks_for(flags), flags, strict=True))
-        return TracedAxis(self.over, masks, n_classes=self.n_classes)
+        return TracedAxis(self.over, masks, n_classes=self.n_classes, order=self.order)
 
     @property
     def is_symbolic(self) -> bool:
@@ -54,3 +59,7 @@ class TracedAxis:
 def same_length(a: TracedAxis | None, b: TracedAxis | None) -> bool:
     """Whether two dimensions with as many cells are equally long. None is a dimension of fixed length."""
     return a is b or (a is not None and b is not None and a.matches(b))
+
+
+def is_of_rows(axis: TracedAxis | None) -> TypeGuard[TracedAxis]:
+    return axis is not None and axis.over == ROW

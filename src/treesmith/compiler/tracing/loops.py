@@ -5,7 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import CLASS, NODE_SUMS, Expr, NeedsUnrolling, Untraceable, reachable
+from treesmith.compiler.ir.graph import (
+    CLASS,
+    IN_PASS,
+    NODE_SUMS,
+    ROW,
+    STATE,
+    Expr,
+    NeedsUnrolling,
+    Untraceable,
+    reachable,
+)
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
 from treesmith.compiler.tracing.branches import Fork, Raised, explore, explore_if, resolve
 from treesmith.compiler.tracing.dtypes import common_type, integer_or_none
@@ -34,6 +44,9 @@ class Zipped:
 
     def part(self, i: int) -> tuple:
         return tuple(array.part(i) for array in self.arrays)
+
+    def __getitem__(self, part: slice) -> "Zipped":
+        return Zipped(tuple(array[part] for array in self.arrays))
 
     def __iter__(self) -> Iterator[tuple]:
         return zip(*self.arrays, strict=True)
@@ -117,28 +130,47 @@ class LoopRunner:
         return outcome
 
     def _fold_at_once(self, items: Any, axis: TracedAxis, body: Callable[..., tuple], values: list) -> list:
-        """One pass for any item shows what it adds to each running total."""
-        tracer = self.tracer
+        """One pass for any item shows what becomes of each variable."""
+        tracer, graph = self.tracer, self.tracer.graph
         if not all(value is UNKNOWN or isinstance(value, NUMBERS) for value in values):
             raise _refusal(axis)
-        totals = [tracer.graph.leaf("running", object(), NODE_SUMS) for _ in values]
+        varies = ROW | IN_PASS | STATE if axis.over == ROW else NODE_SUMS
+        states = {
+            i: graph.leaf("running", object(), varies)
+            for i, value in enumerate(values)
+            if value is not UNKNOWN
+        }
         before = [
-            v if v is UNKNOWN else Scalar(tracer, t, is_native(v), _integer([v]))
-            for v, t in zip(values, totals, strict=True)
+            Scalar(tracer, states[i], is_native(x), _integer([x])) if i in states else x
+            for i, x in enumerate(values)
         ]
         is_temporary = [value is UNKNOWN for value in values]
         after = self._run_at_once(axis, lambda: _Results(body(items.part(0), *before), is_temporary)).values
-        results: list[Any] = []
-        for value, total, new in zip(values, totals, after, strict=True):
-            if value is UNKNOWN or total not in reachable([expr_of(tracer, new)]):
-                results.append(UNKNOWN)
-                continue
-            step = _increment(expr_of(tracer, new), total)
-            if step is None or set(totals) & set(reachable([step])):
-                raise _refusal(axis)
-            added = tracer.call("sum", Array(tracer, cells_of([step]), (axis,)))
-            results.append(value + Scalar(tracer, added.expr, is_native(new), _integer([new])))
-        return results
+        updates = {i: expr_of(tracer, after[i]) for i in states}
+        read = set(reachable(updates.values()))
+        states = {i: state for i, state in states.items() if state in read}  # the others are only overwritten
+        steps = {i: _increment(updates[i], state) for i, state in states.items()}
+        if all(steps.values()) and set(states.values()).isdisjoint(reachable(filter(None, steps.values()))):
+            added = {
+                i: tracer.call("sum", Array(tracer, cells_of([step]), (axis,))).expr
+                for i, step in steps.items()
+                if step
+            }
+            finals = {i: expr_of(tracer, values[i]) + total for i, total in added.items()}
+        elif axis.over == ROW:
+            starts, new = [expr_of(tracer, values[i]) for i in states], [updates[i] for i in states]
+            folds = tracer.sums.folds.recurrence(
+                axis.order, list(states.values()), starts, new, axis.masks[0]
+            )
+            finals = {i: fold.final() for i, fold in zip(states, folds, strict=True)}
+        else:
+            raise _refusal(axis)
+        return [
+            Scalar(tracer, finals[i], is_native(value) and is_native(new), _integer([value, new]))
+            if i in finals
+            else UNKNOWN
+            for i, (value, new) in enumerate(zip(values, after, strict=True))
+        ]
 
 
 class _Results:
@@ -165,7 +197,7 @@ def _integer(values: list[Any]) -> np.dtype | None:
 def _refusal(axis: TracedAxis) -> Untraceable:
     if axis.over == CLASS:
         return NeedsUnrolling()
-    return Untraceable("its loop over the rows does more than add up")
+    return Untraceable("its loop over the rows keeps more than numbers")
 
 
 def _increment(expr: Expr, total: Expr) -> Expr | None:

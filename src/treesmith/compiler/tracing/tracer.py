@@ -66,6 +66,7 @@ class Tracer(ABC):
         self.table = table
         self.graph = table.graph
         self.sums = SumBuilder(table)
+        self.classes: Expr | None = None  # a classifier's y
         self.may_count_classes = True  # or else each class takes a column
         self.has_unordered_items = False  # this trace has made a set or a Counter
         self.reverses_unordered_items = False
@@ -73,6 +74,7 @@ class Tracer(ABC):
         self.open_axes: list[int] = []  # the kinds of axis whose one cell a loop is now running on
         # What has been seen in any of the functions that have run so far.
         self.has_users_code = False
+        self.pairs_rows = False  # two axes of rows have met, perhaps by an accident of broadcasting
         self.has_handlers = False  # an `except`, a `finally` or a `with` of the user's
         self.catches_errors = False
         self.tests_identity = False

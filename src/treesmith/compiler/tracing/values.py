@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import repeat
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, NeedsUnrolling, PairsRows, Untraceable
-from treesmith.compiler.tracing.axes import TracedAxis
+from treesmith.compiler.statistics.thresholds import of_other_row
+from treesmith.compiler.tracing.axes import TracedAxis, is_of_rows
+from treesmith.compiler.tracing.positions import at_positions, position_along
 from treesmith.compiler.tracing.tracer import RULES, Tracer
 
 Axes = tuple[TracedAxis | None, ...]  # None for a dimension of fixed length
@@ -127,6 +129,11 @@ class Array(Traced):
         """The same items as one of Python's containers, or with None as a NumPy array."""
         return Array(self.tracer, self.cells, self.axes, self.integer, container)
 
+    def with_cells(self, change: Callable[[Expr], Expr], axes: Axes = ()) -> "Array":
+        """An array of the same type and shape, with each cell changed."""
+        cells = cells_of(map(change, self.cells.flat), self.cells.shape)
+        return Array(self.tracer, cells, axes or self.axes, self.integer)
+
     def __getitem__(self, key: Any) -> Any:
         return self.tracer.call("getitem", self, key)
 
@@ -236,11 +243,15 @@ def aligned(tracer: Tracer, operands: Any) -> tuple[list[np.ndarray], Axes]:
     axes: list[TracedAxis | None] = [None] * ndim
     for array in arrays:
         for i, axis in enumerate(array.axes, ndim - array.cells.ndim):
-            if axis is not None:
-                axes[i] = _common_axis(axes[i], axis)
+            if axis is not None and (axes[i] or axis).matches(axis):
+                axes[i] = axes[i] or axis
+            elif axis is not None:
+                return aligned(tracer, _on_the_same_rows(arrays, i - ndim))
     kinds = [axis.over for axis in axes if axis is not None and axis.is_symbolic]
-    if len(kinds) > len(set(kinds)):
-        raise PairsRows() if kinds.count(ROW) > 1 else NeedsUnrolling
+    if kinds.count(CLASS) > 1:
+        raise NeedsUnrolling
+    if kinds.count(ROW) > 1:
+        arrays = _paired(arrays, axes)
     cells = [_fitted(array, axes[ndim - array.cells.ndim :], kinds) for array in arrays]
     shapes = {part.shape for part in cells if part.ndim}
     shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
@@ -254,12 +265,50 @@ def _spread(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return spread
 
 
-def _common_axis(first: TracedAxis | None, second: TracedAxis) -> TracedAxis:
-    if first is not None and not first.matches(second):
-        if CLASS in (first.over, second.over):
-            raise NeedsUnrolling
-        raise Untraceable("it combines arrays whose lengths may differ")
-    return first or second
+def moved_to(array: Array, i: int, axis: TracedAxis) -> Array | None:
+    """The array with dimension `i` along other rows, if its cells depend only on their position."""
+    tracer, own = array.tracer, array.axes[i]
+    if not (is_of_rows(own) and is_of_rows(axis)):
+        return None
+    cells = at_positions(tracer, list(array.cells.flat), own, position_along(tracer, axis))
+    if cells is None:
+        return None
+    counts = [tracer.sums.count(x.masks[0]) for x in (own, axis)]
+    if counts[0] is not counts[1]:
+        tracer.raise_where(
+            [tracer.graph.apply("not_equal", *counts)], ValueError("the arrays' lengths differ")
+        )
+    axes = list(array.axes)
+    axes[i] = axis
+    return Array(tracer, cells_of(cells, array.cells.shape), tuple(axes), array.integer)
+
+
+def _on_the_same_rows(arrays: list[Array], i: int) -> list[Array]:
+    """The arrays with one axis in dimension `i`, counted from the end, where they now have several."""
+    axes = [array.axes[i] if array.cells.ndim >= -i else None for array in arrays]
+    for axis in filter(None, axes):
+        moved = [
+            x if own is None or own.matches(axis) else moved_to(x, i, axis)
+            for x, own in zip(arrays, axes, strict=True)
+        ]
+        if not any(array is None for array in moved):
+            return cast(list[Array], moved)
+    if any(axis.over == CLASS for axis in filter(None, axes)):
+        raise NeedsUnrolling
+    raise Untraceable("it combines arrays whose lengths or orders may differ")
+
+
+def _paired(arrays: list[Array], axes: list[TracedAxis | None]) -> list[Array]:
+    """Where two dimensions run over rows, the first one's values are marked as those of the other row."""
+    tracer = arrays[0].tracer
+    tracer.pairs_rows = True
+    first, *later = (i - len(axes) for i, axis in enumerate(axes) if is_of_rows(axis))
+    if len(later) > 1 or ROW in tracer.open_axes:
+        raise PairsRows
+    return [
+        x.with_cells(of_other_row) if x.cells.ndim >= -first and x.axes[first] and not x.axes[later[0]] else x
+        for x in arrays
+    ]
 
 
 def _fitted(array: Array, axes: list[TracedAxis | None], kinds: list[int]) -> np.ndarray:
@@ -269,7 +318,9 @@ def _fitted(array: Array, axes: list[TracedAxis | None], kinds: list[int]) -> np
     for kind in kinds if array.tracer.open_axes else ():
         is_new = kind in array.tracer.open_axes and not any(x and x.over == kind for x in array.axes)
         if is_new and any(cell.varies & (PER_ROW if kind == ROW else CLASS) for cell in cells.flat):
-            raise PairsRows() if kind == ROW else NeedsUnrolling
+            if kind == CLASS:
+                raise NeedsUnrolling
+            cells = array.with_cells(of_other_row).cells
     for i, (its_axis, axis) in enumerate(zip(array.axes, axes, strict=True)):
         if its_axis is not None or axis is None or cells.shape[i] == 1:
             continue

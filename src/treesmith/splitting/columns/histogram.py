@@ -5,7 +5,7 @@ The histogram has a *cell* for each bin or, if the formulas count classes, for e
 
 import numpy as np
 
-from treesmith.runtime.intrinsics import add_pair, lowest_bit
+from treesmith.runtime.intrinsics import add_pair, copy_words, lowest_bit
 from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
 from treesmith.splitting.columns.node_sorting import sort_into_entries
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MAX_BYTE_BINS, MISSING
@@ -33,6 +33,8 @@ def build_histogram(state: TreeState, search: NodeSearch, scratch: Scratch, feat
     read_bins(state.columns, feature, rows, cells)
     for i in range(n_rows * uint64(width > 1)):
         cells[i] = cells[i] * width + uint32(classes[i])
+    if state.program.passes.of_cuts:
+        copy_words(cells, scratch.passes.cell_of_row, len(rows))
     # Adding to a cell must wait for the last addition to it, so few cells are kept in several copies.
     n_copies = COPIES if n_cells <= MAX_COPIED and len(rows) > 4 * COPIES * n_cells else 1
     for pair in range(context.n_pairs):
@@ -71,6 +73,8 @@ def fill_cell_per_row(
             scratch.histogram[pair, cell] = state.values[pair, position]
         scratch.cell_classes[cell] = state.classes[position]
         scratch.rows_before[cell] = cell
+        if state.program.passes.of_cuts:
+            scratch.passes.cell_of_row[position - start] = cell
         scratch.spare[cell] = scratch.sort_words[cell] >> uint64(32)
         entries[cell] = cell << ENTRY_SHIFT | entries[cell] & (CUT_BEFORE | MISSING)
     scratch.rows_before[len(entries)] = len(entries)

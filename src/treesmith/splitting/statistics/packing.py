@@ -6,9 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from treesmith.compiler.program import Program
+from treesmith.compiler.arrangement import NO_ROWS
+from treesmith.compiler.program import NO_FORMULA, Formula, Passes, Program, Quantiles
 from treesmith.splitting.records import CACHED_ROWS
-from treesmith.splitting.state import PackedProgram
+from treesmith.splitting.state import PackedPasses, PackedProgram
 
 MAX_PATTERNS = 256
 
@@ -35,7 +36,9 @@ def pack_program(
         values = _in_pairs(program.columns, len(y))
         factors = program.factors
         ranges = _whole_ranges(program)
-    patterns, pattern_values, pattern_classes = _patterns(program, ranges if len(y) > CACHED_ROWS else None)
+    patterns, pattern_values, pattern_classes = _patterns(
+        program, ranges if len(y) > CACHED_ROWS and not program.passes else None
+    )
     return PackedProgram(
         layout=layout,
         values=values,
@@ -51,13 +54,29 @@ def pack_program(
         tie_break_columns=layout.n_parts * program.tie_break.n_columns,
         tie_break_class_use=program.tie_break.class_use,
         constants=program.constants,
+        passes=_pack_passes(program.passes, is_wide) if program.passes else _NO_PASSES,
         x_log_x=_x_log_x(),
         is_symmetric=is_symmetric,
         is_regression=is_regression,
         is_wide=is_wide,
         largest_whole=max(max(high, -low, 1.0) for low, high in ranges) if ranges else np.inf,
-        **{name: code.wide_address() if is_wide else code.address for name, code in formulas.items()},
+        **{name: _address(formula, is_wide) for name, formula in formulas.items()},
     )
+
+
+def _address(formula: Formula | None, is_wide: bool) -> int:
+    return 0 if formula is None else formula.wide_address() if is_wide else formula.address
+
+
+def _pack_passes(passes: Passes, is_wide: bool) -> PackedPasses:
+    quantiles = passes.quantiles or Quantiles(0, 0, 0, np.empty((0, 3), np.int32), 0, NO_FORMULA)
+    fields = passes._asdict() | quantiles._asdict()
+    return PackedPasses(
+        **fields | {name: _address(fields[name], is_wide) for name in ("of_node", "of_cuts", "places")}
+    )
+
+
+_NO_PASSES = _pack_passes(Passes(NO_ROWS, False, NO_FORMULA, None, 0, 0, None), is_wide=False)
 
 
 def slot_values(pairs: np.ndarray, slot: int) -> np.ndarray:

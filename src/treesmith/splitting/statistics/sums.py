@@ -50,6 +50,9 @@ def load_node(state: TreeState, search: NodeSearch, scratch: Scratch, start: int
     if program.layout.n_classes:
         call(state.kernels.load_classes, (state, search, scratch, start, stop))
         differ |= search.context[0].classes_differ
+    if program.passes.of_node:
+        call(state.kernels.load_passes, (state, search, scratch, start, stop))
+        differ |= search.context[0].inputs_differ
     return differ
 
 

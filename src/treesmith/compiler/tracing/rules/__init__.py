@@ -6,4 +6,4 @@ A function of single elements needs only a line in `elements.CELL_RULES`, or in 
 operations cannot express it. A reduction over the rows ends in a statistic, as `reductions.sum_line` does.
 """
 
-from . import counting, elements, indexing, primitives, products, python, reductions, shapes  # noqa: F401
+from . import counting, elements, indexing, order, primitives, products, python, reductions, running, shapes  # noqa: F401

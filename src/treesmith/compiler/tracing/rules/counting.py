@@ -7,6 +7,7 @@ from treesmith.compiler.ir.graph import CLASS, ROW, Expr, Untraceable
 from treesmith.compiler.statistics.classes import MAX_PLAIN_CLASSES
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
 from treesmith.compiler.tracing.dtypes import INTEGER, type_of, with_type
+from treesmith.compiler.tracing.rules.order import distinct_rows
 from treesmith.compiler.tracing.rules.reductions import MAX_LEVELS, extreme_line
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array, cells_of, elementwise
@@ -67,8 +68,10 @@ def bincount(tracer: Tracer, x: Any, weights: Any = None, minlength: int = 0) ->
 def unique(tracer: Tracer, ar: Any, *, return_counts: bool = False) -> Any:
     source, mask = _class_source(tracer, tracer.call("ravel", ar))
     most = MAX_COUNTED_CLASSES if tracer.table.is_whole(source) else MAX_LEVELS
+    if not tracer.may_count_classes and source is not tracer.classes:
+        most = MAX_LEVELS
     if (levels := tracer.table.distinct(source, most)) is None:
-        raise Untraceable("it lists the distinct values of a column that has very many")
+        return distinct_rows(tracer, tracer.call("ravel", ar), return_counts)
     over, labels, counts = _sums_by_class(tracer, source, levels, tracer.graph.one, mask)
     axis = TracedAxis(over, tuple(map(tracer.graph.truth, counts)), None, counts, len(levels) if over else 0)
     values = with_type(Array(tracer, cells_of(labels), (axis,)), type_of(ar))

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling, Untraceable
-from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, same_length
+from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows, same_length
 from treesmith.compiler.tracing.dtypes import FLOAT, index_type, same_type, type_of
+from treesmith.compiler.tracing.positions import position_along, rows_ahead
 from treesmith.compiler.tracing.rules.reductions import length, places_among
+from treesmith.compiler.tracing.rules.row_indexing import pick_rows, rows_written
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import (
     Array,
@@ -37,8 +39,8 @@ def _full_key(array: Array, key: Any) -> list[Any]:
     return parts[:at] + [EVERYTHING] * missing + parts[at + 1 :]
 
 
-def _is_position(expr: Expr, axis: TracedAxis | None) -> bool:
-    return expr.op == "position" and axis is not None and axis.masks == [expr.detail]
+def _is_position(tracer: Tracer, expr: Expr, axis: TracedAxis | None) -> bool:
+    return is_of_rows(axis) and rows_ahead(tracer, expr, axis) == 0
 
 
 def _flags(tracer: Tracer, part: Any, axis: TracedAxis | None) -> list[Expr] | None:
@@ -46,18 +48,13 @@ def _flags(tracer: Tracer, part: Any, axis: TracedAxis | None) -> list[Expr] | N
     if not isinstance(part, Array) or part.cells.ndim != 1:
         return None
     first, its_axis = part.cells[0], part.axes[0]
-    if its_axis is not None and _is_position(first, axis):
+    if its_axis is not None and _is_position(tracer, first, axis):
         return its_axis.masks
     if not first.is_bool:
         return None
     if not same_length(its_axis, axis):
         raise NeedsUnrolling("it indexes an array with a mask of another length")
     return part.cells.tolist()
-
-
-def _is_current_row(part: Any, axis: TracedAxis | None) -> bool:
-    """Whether this is the `i` of `for i in range(len(rows))`, among those same rows."""
-    return isinstance(part, Scalar) and _is_position(part.expr, axis)
 
 
 @rule("getitem", dtype=same_type, takes_containers=True)
@@ -68,8 +65,6 @@ def get_item(tracer: Tracer, array: Array, key: Any) -> Any:
     if tracer.table.is_vector and array.cells.ndim == 1 and names_a_column(key):
         array = array[:, None]
     parts = _full_key(array, key)
-    if _is_current_row(parts[0], array.axes[0]):
-        return array.part(0)[tuple(parts[1:])] if parts[1:] else array.part(0)
     n_lists = sum(isinstance(part, list | np.ndarray | Array) for part in parts)
     if n_lists > 1:
         return _get_pairs(tracer, array, parts)
@@ -81,6 +76,10 @@ def get_item(tracer: Tracer, array: Array, key: Any) -> Any:
             axes.insert(i, None)
         elif _is_everything(part):
             pass
+        elif is_of_rows(axes[i]):
+            picked = pick_rows(tracer, Array(tracer, cells, tuple(axes)), i, part)
+            i += picked.cells.ndim - cells.ndim
+            cells, axes = picked.cells, list(picked.axes)
         elif (flags := _flags(tracer, part, axes[i])) is not None:
             cells, axis = cells.copy(), axes[i]
             axes[i] = TracedAxis(FEW_CELLS, tuple(flags)) if axis is None else axis.filtered(flags)
@@ -122,8 +121,6 @@ def _chosen(index: Expr, cells: list[Expr], masks: list[Expr] | None = None) -> 
 def _pick(tracer: Tracer, array: Array, i: int, part: Any) -> Array:
     """Index dimension `i` by numbers, where either they or the dimension's length are traced."""
     axis = array.axes[i]
-    if axis is not None and axis.over == ROW:
-        raise Untraceable("it picks rows by their position")
     if axis is not None and (axis.over == CLASS or isinstance(part, slice)):
         raise NeedsUnrolling("it slices an array whose length depends on the rows")
     index = as_array(tracer, part)
@@ -152,6 +149,8 @@ def set_item(tracer: Tracer, array: Array, key: Any, value: Any) -> None:
     flags = _flags(tracer, parts[0], array.axes[0])
     if isinstance(parts[0], Scalar) and array.axes[0] is None:
         flags = [graph.apply("equal", parts[0].expr, j) for j in range(len(array.cells))]
+    if flags is None and is_of_rows(axis := array.axes[0]) and not _is_everything(parts[0]):
+        flags = [rows_written(tracer, axis, parts[0])]
     if flags is None:
         if any(axis and not _is_everything(part) for axis, part in zip(array.axes, parts, strict=True)):
             raise NeedsUnrolling("it writes to a position among the rows")
@@ -178,7 +177,7 @@ def flat_nonzero(tracer: Tracer, a: Array) -> Array:
     if axis is None:
         places = cells_of(map(graph.constant, range(len(flags))))
         return Array(tracer, places, (TracedAxis(FEW_CELLS, tuple(flags)),))
-    return Array(tracer, cells_of([graph.leaf("position", axis.masks[0], ROW)]), (axis.filtered(flags),))
+    return Array(tracer, cells_of([position_along(tracer, axis)]), (axis.filtered(flags),))
 
 
 @rule("nonzero", is_method=True)

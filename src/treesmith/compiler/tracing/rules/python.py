@@ -9,14 +9,24 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.ir.graph import ROW, Expr, reachable
-from treesmith.compiler.tracing.axes import FEW_CELLS
+from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows, same_length
 from treesmith.compiler.tracing.containers import backwards
-from treesmith.compiler.tracing.dtypes import common_type, integer_or_none, native
+from treesmith.compiler.tracing.dtypes import INTEGER, common_type, integer_or_none, native
 from treesmith.compiler.tracing.loops import Zipped, traced_axis
+from treesmith.compiler.tracing.positions import position_along, trimmed
 from treesmith.compiler.tracing.proxies import unwrap
+from treesmith.compiler.tracing.rules.order import sorted_axis
 from treesmith.compiler.tracing.rules.reductions import length
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import Array, Scalar, elementwise, expr_of, holds_traced, is_native
+from treesmith.compiler.tracing.values import (
+    Array,
+    Scalar,
+    cells_of,
+    elementwise,
+    expr_of,
+    holds_traced,
+    is_native,
+)
 
 _ALWAYS_FINITE = {"sum", "constant", "centre", "add", "subtract", "multiply", "snap", "number", "where"}
 
@@ -83,6 +93,8 @@ def side_by_side(tracer: Tracer, *arrays: Any, strict: bool = False) -> Any:
     axes = list(map(traced_axis, arrays))
     if all(axis is not None and axes[0] is not None and axis.matches(axes[0]) for axis in axes):
         return Zipped(arrays)
+    if len(axes) == 2 and is_of_rows(axes[0]) and same_length(axes[1], trimmed(tracer, axes[0], 1)):
+        return Zipped((arrays[0][:-1], arrays[1]))  # `zip(x, x[1:])` stops at the shorter
     return zip(*arrays, strict=strict)
 
 
@@ -92,12 +104,12 @@ def positions(tracer: Tracer, *limits: Any) -> Any:
     return result.held_in(list) if isinstance(result, Array) else result.tolist()
 
 
-@rule("python.enumerate")
+@rule("python.enumerate", always=True)
 def numbered(tracer: Tracer, items: Any, start: int = 0) -> Any:
     axis = traced_axis(items)
-    if axis is None or axis.over != ROW or start:
+    if not is_of_rows(axis):
         return enumerate(items, start)
-    return Zipped((positions(tracer, length(tracer, items, 0)), items))
+    return Zipped((Array(tracer, cells_of([position_along(tracer, axis) + start]), (axis,), INTEGER), items))
 
 
 @rule("python.Counter")
@@ -166,8 +178,10 @@ for _name, _rule in {"any": _test_all, "all": _test_all, "max": _extreme, "min":
     rule("python." + _name, always=True)(partial(_rule, _name))
 
 
-@rule("python.sorted")
+@rule("python.sorted", always=True)
 def in_order(tracer: Tracer, items: Any, **options: Any) -> Any:
+    if is_of_rows(axis := traced_axis(items)):
+        return _sorted_rows(tracer, items, axis, **options)
     if _has_unknown_length(items) and not options:
         labels = items.cells.tolist()
         values = labels[0].detail if labels[0].op == "labels" else [label.detail for label in labels]
@@ -177,6 +191,23 @@ def in_order(tracer: Tracer, items: Any, **options: Any) -> Any:
             if list(values) == sorted(values, reverse=True) and items.axes[0].over == FEW_CELLS:
                 return backwards(items)[0].held_in(list)
     return sorted(items, **options)
+
+
+def _sorted_rows(
+    tracer: Tracer, items: Array | Zipped, axis: TracedAxis, key: Any = None, reverse: bool = False
+) -> Any:
+    """Python's sort keeps ties in their order, even in reverse."""
+    keys = items.part(0) if key is None else key(items.part(0))
+    cells = [tracer.graph.number(expr_of(tracer, x)) for x in (keys if isinstance(keys, tuple) else [keys])]
+    axis = sorted_axis(tracer, axis, [-cell if reverse else cell for cell in cells])
+    arrays = [
+        Array(tracer, x.cells, (axis, *x.axes[1:]), x.integer, list)
+        for x in getattr(items, "arrays", [items])
+    ]
+    return Zipped(tuple(arrays)) if isinstance(items, Zipped) else arrays[0]
+
+
+rule("python.reversed")(lambda tracer, items: items[::-1])
 
 
 def _math(name: str, tracer: Tracer, *values: Any) -> Any:

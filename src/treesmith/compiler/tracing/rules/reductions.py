@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling, Untraceable
+from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling
 from treesmith.compiler.statistics.classes import sum_over_classes
-from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
+from treesmith.compiler.statistics.thresholds import rows_swapped
+from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows
 from treesmith.compiler.tracing.dtypes import INTEGER, index_type, same_type, sum_type
+from treesmith.compiler.tracing.positions import position_along
 from treesmith.compiler.tracing.tracer import RULES, Tracer, rule
 from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of, elementwise, pack
 
@@ -18,13 +20,17 @@ MAX_LEVELS = 64  # the largest of a group's values is found from a count of each
 LineRule = Callable[[Tracer, list[Expr], TracedAxis | None], Expr]  # reduces the cells along one axis
 
 
-def _reduce(tracer: Tracer, line_rule: LineRule, a: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def reduce_lines(
+    tracer: Tracer, line_rule: LineRule, a: Any, axis: Any = None, keepdims: bool = False
+) -> Any:
     array = as_array(tracer, a)
     if axis is None and array.cells.ndim == 1 and not keepdims:  # by far the most common case
         return Scalar(tracer, line_rule(tracer, array.cells.tolist(), array.axes[0]))
     cells, axes = array.cells, list(array.axes)
     chosen = range(len(axes)) if axis is None else [range(len(axes))[i] for i in np.atleast_1d(axis)]
     for i in sorted(chosen, key=lambda i: getattr(axes[i], "over", None) == CLASS):  # the classes last
+        if is_of_rows(axes[i]) and any(map(is_of_rows, axes[i + 1 :])):
+            cells = cells_of(map(rows_swapped, cells.flat), cells.shape)
         lines = cells if i == cells.ndim - 1 else np.moveaxis(cells, i, -1)
         results = [line_rule(tracer, line, axes[i]) for line in lines.reshape(-1, lines.shape[-1]).tolist()]
         cells, axes[i] = cells_of(results, (*cells.shape[:i], 1, *cells.shape[i + 1 :])), None
@@ -72,10 +78,9 @@ def extreme_line(op: str, tracer: Tracer, line: list[Expr], axis: TracedAxis | N
 def _extreme_of_rows(op: str, tracer: Tracer, value: Expr, mask: Expr) -> Expr:
     graph = tracer.graph
     levels = value.varies == ROW and tracer.table.is_whole(value) and tracer.table.distinct(value, MAX_LEVELS)
+    tracer.raise_where([~graph.truth(tracer.sums.count(mask))], ValueError(f"the {op} of no rows"))
     if not levels:
-        raise Untraceable(f"the {op} of the rows is not a sum over them")
-    is_empty = ~graph.truth(tracer.sums.count(mask))
-    tracer.raise_where([is_empty], ValueError(f"the {op} of no rows"))
+        return tracer.sums.quantiles.extreme(op, value, mask)
     levels = levels if op == "maximum" else levels[::-1]
     result = graph.constant(levels[0])
     for level in levels[1:]:
@@ -85,10 +90,10 @@ def _extreme_of_rows(op: str, tracer: Tracer, value: Expr, mask: Expr) -> Expr:
 
 def _place_of_extreme(op: str, tracer: Tracer, line: list[Expr], axis: TracedAxis | None) -> Expr:
     graph = tracer.graph
-    if axis is not None and axis.over == ROW:
-        raise Untraceable("it picks out one row")
     best = extreme_line(op, tracer, line, axis)
     wins = [graph.apply("equal", cell, best) | graph.apply("not_equal", cell, cell) for cell in line]
+    if is_of_rows(axis):
+        return tracer.sums.folds.reduced("minimum", position_along(tracer, axis), axis.masks[0] & wins[0])
     if axis is not None and axis.over == CLASS:
         if axis.key[0] != "bins" and axis.masks != [graph.true]:
             raise NeedsUnrolling
@@ -111,14 +116,16 @@ def places_among(masks: list[Expr]) -> list[Expr]:
 
 
 def _product_line(tracer: Tracer, line: list[Expr], axis: TracedAxis | None) -> Expr:
-    if axis is not None and axis.is_symbolic:
-        raise NeedsUnrolling if axis.over == CLASS else Untraceable("a product of the rows is not a sum")
+    if is_of_rows(axis):
+        return tracer.sums.folds.reduced("multiply", line[0], axis.masks[0])
+    if axis is not None and axis.over == CLASS:
+        raise NeedsUnrolling
     cells = line if axis is None else map(tracer.graph.where, axis.masks, line, [1] * len(line))
     return reduce(Expr.__mul__, cells)
 
 
 def _plain_reduction(line_rule: LineRule) -> Callable[..., Any]:
-    return lambda tracer, a, axis=None, *, keepdims=False: _reduce(tracer, line_rule, a, axis, keepdims)
+    return lambda tracer, a, axis=None, *, keepdims=False: reduce_lines(tracer, line_rule, a, axis, keepdims)
 
 
 for _name, _op in {"max": "maximum", "min": "minimum"}.items():
@@ -134,7 +141,7 @@ def total(
 ) -> Any:
     a = a if dtype is None else tracer.call("astype", a, dtype)
     a = a if where is True else tracer.call("where", where, a, 0)
-    return _reduce(tracer, sum_line, a, axis, keepdims)
+    return reduce_lines(tracer, sum_line, a, axis, keepdims)
 
 
 def _size(tracer: Tracer, array: Array, axis: Any, keepdims: bool, where: Any) -> Any:

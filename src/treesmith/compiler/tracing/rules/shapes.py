@@ -1,16 +1,19 @@
 """Functions that make arrays, or tell or change their shape."""
 
 import math
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import ROW, NeedsUnrolling, Untraceable
-from treesmith.compiler.tracing.axes import TracedAxis
-from treesmith.compiler.tracing.dtypes import index_type, native, same_type, sum_type, type_of, with_type
+from treesmith.compiler.ir.graph import CLASS, NeedsUnrolling, Untraceable
+from treesmith.compiler.statistics.terms import deciding_test
+from treesmith.compiler.statistics.thresholds import rows_swapped
+from treesmith.compiler.tracing.axes import is_of_rows
+from treesmith.compiler.tracing.dtypes import common_type, native, same_type, type_of, with_type
+from treesmith.compiler.tracing.positions import axis_of_size, first_rows, plus_constant, position_along
 from treesmith.compiler.tracing.proxies import unwrap
 from treesmith.compiler.tracing.rules.reductions import length, places_among
+from treesmith.compiler.tracing.rules.running import padded
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of, elementwise, expr_of, pack
 
@@ -54,6 +57,8 @@ def to_list(tracer: Tracer, a: Any) -> Any:
 @rule("T", "transpose", dtype=same_type, is_method=True)
 def transpose(tracer: Tracer, a: Any) -> Any:
     array = as_array(tracer, a)
+    if sum(map(is_of_rows, array.axes)) > 1:
+        array = array.with_cells(rows_swapped)
     return pack(tracer, array.cells.T, array.axes[::-1])
 
 
@@ -100,6 +105,8 @@ def stack(tracer: Tracer, arrays: Any, axis: int = 0) -> Array:
 @rule("concatenate", dtype=same_type)
 def concatenate(tracer: Tracer, arrays: Any, axis: int = 0) -> Array:
     arrays = [as_array(tracer, array) for array in arrays]
+    if sum(is_of_rows(array.axes[axis]) for array in arrays) == 1 and arrays[0].cells.ndim == 1:
+        return padded(tracer, arrays)
     if any(array.axes[axis] is not None for array in arrays):
         raise NeedsUnrolling("it joins groups of rows end to end")
     before = (slice(None),) * (axis % arrays[0].ndim)
@@ -126,42 +133,10 @@ def append(tracer: Tracer, arr: Any, values: Any) -> Any:
     return tracer.call("concatenate", [tracer.call("ravel", x) for x in (arr, values)])
 
 
-def _short_vector(tracer: Tracer, a: Any, purpose: str) -> list[Any]:
-    array = as_array(tracer, a)
-    if array.axes != (None,):
-        raise NeedsUnrolling(f"{purpose} is not a sum over rows")
-    return list(array)
-
-
-@rule("cumsum", dtype=sum_type, is_method=True)
-def running_totals(tracer: Tracer, a: Any) -> Any:
-    return as_is(tracer, list(accumulate(_short_vector(tracer, a, "a running total"), initial=0))[1:])
-
-
-@rule("diff")
-def differences(tracer: Tracer, a: Any) -> Any:
-    items = as_is(tracer, _short_vector(tracer, a, "a difference of neighbours"))
-    return items[1:] - items[:-1]
-
-
-@rule("sort", dtype=same_type)
-def sort(tracer: Tracer, a: Any) -> Any:
-    items = _short_vector(tracer, a, "sorting")
-    for stop in range(len(items) - 1, 0, -1):
-        for i in range(stop):
-            items[i : i + 2] = [tracer.call(name, *items[i : i + 2]) for name in ("fmin", "maximum")]
-    return as_is(tracer, items)
-
-
-def _axis_of_size(tracer: Tracer, size: Any) -> TracedAxis | None:
-    mask = tracer.sums.masks_of_counts.get(size.expr) if isinstance(size, Scalar) else None
-    return None if mask is None else TracedAxis.of_rows(mask)
-
-
 @rule("full", always=True)
 def full(tracer: Tracer, shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     sizes = shape if isinstance(shape, tuple | list) else (shape,)
-    axes = tuple(_axis_of_size(tracer, size) for size in sizes)
+    axes = tuple(axis_of_size(tracer, size.expr) if isinstance(size, Scalar) else None for size in sizes)
     lengths = [1 if axis else int(size) for size, axis in zip(sizes, axes, strict=True)]
     tracer.graph.spend(math.prod(lengths))
     blank = Array(tracer, np.full(lengths, tracer.graph.zero), axes)
@@ -181,11 +156,30 @@ for _name, _fill in {"zeros": 0.0, "empty": 0.0, "ones": 1.0}.items():
     rule(_name + "_like", always=True)(lambda tracer, a, dtype=None, x=_fill: full_like(tracer, a, x, dtype))
 
 
-@rule("arange", dtype=index_type)
-def arange(tracer: Tracer, *limits: Any) -> Any:
+@rule("arange")
+def arange(tracer: Tracer, *limits: Any, dtype: Any = None) -> Any:
+    kind = np.dtype(unwrap(dtype) or common_type(*limits))
     if len(limits) == 1 and (cells := tracer.axes_of_lengths.get(expr_of(tracer, limits[0]))):
-        return Array(tracer, cells_of(places_among(cells.masks)), (cells,))
-    axis = _axis_of_size(tracer, limits[0]) if len(limits) == 1 else None
-    if axis is None:
-        return np.arange(*map(int, limits))
-    return Array(tracer, cells_of([tracer.graph.leaf("position", axis.masks[0], ROW)]), (axis,))
+        return with_type(Array(tracer, cells_of(places_among(cells.masks)), (cells,)), kind)
+    start, stop, step = (
+        expr_of(tracer, x) for x in ((0, *limits, 1) if len(limits) == 1 else (*limits, 1)[:3])
+    )
+    if step.op != "constant" or all(
+        x.op == "constant" or deciding_test(x) or x.varies & CLASS for x in (start, stop)
+    ):
+        return np.arange(*[tracer.real(x).item() for x in limits], dtype=kind)
+    low, high = (start, stop) if step.detail > 0 else (stop, start)
+    (count, offset), size = plus_constant(high), high - low
+    if low.op == "constant" and low.detail.is_integer():
+        size = count + (offset - low.detail)
+        if step.detail == 1 and low.detail > 0 >= offset and axis_of_size(tracer, high):
+            return arange(tracer, limits[1], dtype=kind)[int(low.detail) :]  # so that it can index the rows
+    size = size if abs(step.detail) == 1 else tracer.graph.apply("ceil", size / abs(step))
+    axis = first_rows(tracer, size)
+    return with_type(Array(tracer, cells_of([step * position_along(tracer, axis) + start]), (axis,)), kind)
+
+
+@rule("linspace")
+def evenly_spaced(tracer: Tracer, start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
+    steps = np.arange(num) if isinstance(num, int) else tracer.call("arange", num)
+    return start + steps * ((stop - start) / np.maximum(num - endpoint, 1))

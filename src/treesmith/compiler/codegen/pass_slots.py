@@ -1,0 +1,104 @@
+"""Decides where the search keeps the results of a program's passes, and whether a scan can follow them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from treesmith.compiler.arrangement import NO_ROWS
+from treesmith.compiler.codegen.cuts import pass_code
+from treesmith.compiler.ir.graph import CUT_SUMS, Expr, reachable
+from treesmith.compiler.ir.lowering import FormulaShape, formula_shape
+from treesmith.compiler.ir.operations import FOLDS
+from treesmith.compiler.program import LOWER, Formula, Layout, Passes, Quantiles
+from treesmith.compiler.statistics.columns import RIGHT, SumColumn
+from treesmith.compiler.statistics.folds import RowInputs, repeats_rows
+
+
+def is_of_node(fold: Expr) -> bool:
+    """Whether a fold has one result, which is the same for every cut."""
+    return fold.op != "carried" and not fold.varies & CUT_SUMS
+
+
+def _folds_read_by(roots: list[Expr]) -> list[Expr]:
+    steps = reachable(roots, lambda step: step.op not in FOLDS)
+    read = [*roots, *(arg for step in steps for arg in step.args)]
+    return list(dict.fromkeys(step for step in read if step.op in FOLDS))
+
+
+class PassSlots:
+    """For the folds that some formulas read."""
+
+    def __init__(self, roots: list[Expr], inputs: RowInputs) -> None:
+        self.inputs = inputs
+        self.repeats_rows = repeats_rows(roots)
+        self.of_cuts: dict[Expr, int] = {}  # each fold's slot
+        self.of_node: dict[Expr, int] = {}  # each fold's place after the first centre
+        meanings = [fold.detail.meaning for fold in _folds_read_by(roots) if not is_of_node(fold)]
+        self.quantiles = list(dict.fromkeys(meaning.quantile for meaning in meanings if meaning))
+        self.band_columns: list[SumColumn] = [m.column for m in meanings if m and m.column]
+        self.places = [place.weight for q in self.quantiles for place in (q.lower, q.upper)]
+        has_one_key = len({(quantile.key, quantile.members) for quantile in self.quantiles}) == 1
+        is_of_sums = all(map(is_of_node, _folds_read_by(self.places)))
+        if not (all(meanings) and has_one_key and is_of_sums) or self.repeats_rows:
+            self.quantiles, self.band_columns, self.places = [], [], []
+
+    def slot_of(self, fold: Expr, columns: list[SumColumn]) -> int:
+        slot = len(self.of_cuts)
+        if self.quantiles:
+            quantile, kind, column = fold.detail.meaning
+            slot = self.quantiles.index(quantile) * self._width(columns) + kind
+            slot += 2 * columns.index(column) if column else 0
+        return self.of_cuts.setdefault(fold, slot)
+
+    def places_in_slots(self, places: list[Expr], columns: list[SumColumn]) -> list[Expr]:
+        """The places of the quantiles, with zeros in the slots between them."""
+        blanks = [places[0].graph.zero] * (self._width(columns) - LOWER)
+        return [x for i in range(0, len(places), 2) for x in (*places[i : i + 2], *blanks)][: -len(blanks)]
+
+    def passes(
+        self,
+        locate: Callable[[Expr], object],
+        layout: Layout,
+        columns: list[SumColumn],
+        places: Formula | None,
+    ) -> Passes:
+        """Once `locate` has met every fold that the formulas read. The rows are still to be filled in."""
+        cut_shape = formula_shape(list(self.of_cuts), locate, is_of_node)
+        node_shape = formula_shape(list(self.of_node), locate)
+        sizes = [0]
+
+        def formula(shape: FormulaShape, slots: dict[Expr, int], is_of_cuts: bool) -> Formula:
+            arguments = tuple(slots.values()), is_of_cuts
+            code = pass_code(shape, layout, *arguments)
+            sizes.append(code.n_stored)
+            return Formula(
+                code.address, len(columns), 0, lambda: pass_code(shape, layout.widened(), *arguments).address
+            )
+
+        return Passes(
+            rows=NO_ROWS,
+            repeats_rows=self.repeats_rows,
+            of_node=formula(node_shape, self.of_node, is_of_cuts=False),
+            of_cuts=formula(cut_shape, self.of_cuts, is_of_cuts=True) if self.of_cuts else None,
+            n_slots=len(self.quantiles) * self._width(columns) or len(self.of_cuts),
+            n_stored=max(sizes),
+            quantiles=places and self._followed(columns, places),
+        )
+
+    def _followed(self, columns: list[SumColumn], places: Formula) -> Quantiles:
+        _, members, key, *_ = self.quantiles[0]
+        flags = [(q.side == RIGHT, q.lower.is_strict, q.upper.is_strict) for q in self.quantiles]
+        return Quantiles(
+            key=self.inputs.input_of(key),
+            members=self.inputs.input_of(key.graph.number(members)) if members.varies else 0,
+            order=self.inputs.order_of((key,)),
+            flags=np.array(flags, np.int32),
+            n_columns=self._n_columns(columns),
+            places=places,
+        )
+
+    def _n_columns(self, columns: list[SumColumn]) -> int:
+        return max((columns.index(column) + 1 for column in self.band_columns), default=0)
+
+    def _width(self, columns: list[SumColumn]) -> int:
+        return Quantiles.n_slots(self._n_columns(columns))

@@ -1,0 +1,208 @@
+"""Writes the loops over a group's rows that a formula's folds need, for the rows of an `Arrangement`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from llvmlite import ir
+from llvmlite.ir import Value
+
+from treesmith.compiler.codegen.llvm import DOUBLE, FLAG, INDEX, LANE, Emitter
+from treesmith.compiler.ir.graph import CLASS, PER_ROW, STATE, Expr, reachable
+from treesmith.compiler.ir.operations import FOLDS
+
+SIDES = ir.IntType(16)
+PASS_ARGUMENTS = (*(kind.as_pointer() for kind in (DOUBLE, LANE, SIDES, DOUBLE)), INDEX, INDEX, INDEX)
+MAX_INLINE_LOGARITHMS = 2
+
+Step = Callable[[list[Value]], list[Value]]  # from some states before a row to the same after it
+
+
+class _Pass(NamedTuple):
+    """A loop in one order. It can use whatever the passes of earlier rounds have found."""
+
+    round: int
+    order: Expr
+
+
+def has_passes(outputs: list[Expr]) -> bool:
+    return any(step.op in FOLDS and step.args for step in reachable(outputs))
+
+
+class PassWriter:
+    """Emits all the values of a whole group that some outputs need, with as few loops as it can."""
+
+    def __init__(self, emitter: Emitter, outputs: list[Expr]) -> None:
+        self.emitter = emitter
+        self.builder = emitter.builder
+        self.steps = reachable(outputs)
+        arguments = emitter.function.args[4:]
+        self.records, self.sequences, self.sides, self.stored, self.n_rows, self.width, self.stride = (
+            arguments
+        )
+        self._rounds: dict[Expr, int] = {}  # the first in which each value can be used
+        self._places: dict[Expr, int] = {}  # of the carried values that a pass in another order reads
+        self._passes: dict[_Pass, list[Expr]] = {}
+        for step in self.steps:
+            self._schedule(step)
+        emitter.n_stored = len(self._places) * emitter.n_lanes
+
+    def write(self) -> None:
+        emitter = self.emitter
+        of_groups = [
+            x
+            for x in self.steps
+            if (not x.varies & (PER_ROW | CLASS) and x.op not in ("final", "ranked"))
+            or (x.op in FOLDS and not x.args)
+        ]
+        for now in range(max(self._rounds.values()) + 1):
+            emitter.emit_all([step for step in of_groups if self._rounds[step] == now])
+            for (its_round, order), folds in self._passes.items():
+                if its_round == now:
+                    if plain := [fold for fold in folds if fold.op != "ranked"]:
+                        self._loop(order, plain)
+                    for fold in (fold for fold in folds if fold.op == "ranked"):
+                        self._bisect(fold)
+
+    def _schedule(self, step: Expr) -> None:
+        rounds = self._rounds
+        rounds[step] = max((rounds[arg] for arg in step.args), default=0)
+        if step.op not in FOLDS or not step.args:
+            return
+        order = step.args[0]
+        for other in self._per_row(order, step.args):
+            if other.op == "carried" and other.args[0] is not order:
+                rounds[step] = max(rounds[step], rounds[other] + 1)
+                if other not in self._places:
+                    self._places[other] = len(self._places)
+                    self._passes.setdefault(_Pass(rounds[other], other.args[0]), []).append(other)
+        if step.op != "carried":  # a carried value is computed again in each pass of its own order
+            self._passes.setdefault(_Pass(rounds[step], order), []).append(step)
+            rounds[step] += 1
+
+    def _per_row(self, order: Expr, roots: tuple[Expr, ...] | list[Expr]) -> list[Expr]:
+        """What a pass must compute for each row, or fetch from the passes in other orders."""
+
+        def is_foreign(step: Expr) -> bool:
+            return step.op == "carried" and step.args[0] is not order
+
+        own = reachable(roots, lambda step: step.varies & PER_ROW and not is_foreign(step))
+        fetched = {arg for arg in (*roots, *(arg for step in own for arg in step.args)) if is_foreign(arg)}
+        return sorted([*own, *fetched], key=lambda step: step.index)
+
+    def _loop(
+        self, order: Expr, folds: list[Expr], starts: tuple[Value, ...] = (), step: Step | None = None
+    ) -> list[Value]:
+        """One pass for these folds. `step` carries further states, whose last values are returned."""
+        emitter, builder, values = self.emitter, self.builder, self.emitter.values
+        per_row = self._per_row(
+            order, [x for fold in folds for x in ([fold] if fold.op == "carried" else fold.args)]
+        )
+        own = [x for x in per_row if x.op == "carried" and x.args[0] is order]
+        recurrences = {fold.args: fold.detail for fold in [*folds, *own] if fold.op != "ranked"}
+        sees_extra_row = any(fold.detail.sees_extra_row for fold in [*folds, *own])
+        firsts = [values[start] for args in recurrences for start in args[1 : len(args) // 2 + 1]]
+
+        def visit(count: Value, states: list[Value]) -> list[Value]:
+            row, pending = self._row(order, count, sees_extra_row), iter(states)
+            before = {args: [next(pending) for _ in range(len(args) // 2)] for args in recurrences}
+            emitter.logarithms_to_write_out = MAX_INLINE_LOGARITHMS
+            for expr in (expr for expr in per_row if not expr.varies & STATE and expr.op != "order"):
+                if expr.op == "carried":
+                    values[expr] = (
+                        before[expr.args][expr.detail.state]
+                        if expr in own
+                        else builder.load(self._stored_at(expr, row), align=8)
+                    )
+                elif expr.args:
+                    emitter.emit_all([expr])
+                else:
+                    values[expr] = self._leaf(expr, row)
+            for fold in (fold for fold in folds if fold.op == "carried"):
+                builder.store(values[fold], self._stored_at(fold, row), align=8)
+            after = []
+            for args, detail in recurrences.items():
+                updated = self._updated(args, before[args])
+                if sees_extra_row and not detail.sees_extra_row:
+                    is_extra = builder.icmp_signed("==", row, INDEX(0))
+                    updated = [
+                        builder.select(is_extra, *pair) for pair in zip(before[args], updated, strict=True)
+                    ]
+                after += updated
+            return after + (step(list(pending)) if step else [])
+
+        stop = builder.add(self.n_rows, INDEX(int(sees_extra_row)))
+        lasts = iter(
+            emitter.repeat([*firsts, *starts], visit, lambda count, _: builder.icmp_signed("<", count, stop))
+        )
+        results = {args: [next(lasts) for _ in range(len(args) // 2)] for args in recurrences}
+        values.update({fold: results[fold.args][fold.detail.state] for fold in folds if fold.op == "final"})
+        return list(lasts)
+
+    def _updated(self, args: tuple[Expr, ...], states: list[Value]) -> list[Value]:
+        updates, values = args[len(states) + 1 :], self.emitter.values
+        for step in reachable(updates, lambda step: step.varies & STATE):
+            if step.args:
+                self.emitter.emit_all([step])
+            else:
+                values[step] = states[step.detail]
+        return [values[update] for update in updates]
+
+    def _bisect(self, fold: Expr) -> None:
+        """Find a value by its rank without sorting: halve the range, and shrink it to the values inside."""
+        emitter, builder, values = self.emitter, self.builder, self.emitter.values
+        order, value, weight, place, least, greatest = fold.args
+        compare, zero, infinity = emitter.compare, emitter.doubles(0), emitter.doubles(float("inf"))
+
+        def is_open(_: Value, limits: list[Value]) -> Value:
+            lanes = builder.bitcast(compare("<", *limits), ir.IntType(emitter.n_lanes))
+            return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+        def halve(_: Value, limits: list[Value]) -> list[Value]:
+            middle = builder.fadd(*(builder.fmul(limit, emitter.doubles(0.5)) for limit in limits))
+            middle = builder.select(compare(">", middle, limits[0]), middle, limits[1])
+
+            def divide(states: list[Value]) -> list[Value]:
+                (total, low, high), x = states, values[value]
+                is_present, is_low = compare(">", values[weight], zero), compare("<", x, middle)
+                raises = builder.and_(builder.and_(is_present, is_low), compare(">", x, low))
+                lowers = builder.and_(builder.and_(is_present, builder.not_(is_low)), compare("<", x, high))
+                total = builder.fadd(total, builder.select(is_low, values[weight], zero))
+                return [total, builder.select(raises, x, low), builder.select(lowers, x, high)]
+
+            below, low, high = self._loop(order, [fold], (zero, builder.fneg(infinity), infinity), divide)
+            is_above = compare("<" if fold.detail.state else "<=", below, values[place])
+            narrowed = builder.select(is_above, high, limits[0]), builder.select(is_above, limits[1], low)
+            was_open = compare("<", *limits)
+            return [builder.select(was_open, *pair) for pair in zip(narrowed, limits, strict=True)]
+
+        low, high = emitter.repeat([values[least], values[greatest]], halve, is_open)
+        values[fold] = builder.select(compare("==", low, high), low, emitter.doubles(float("nan")))
+
+    def _row(self, order: Expr, count: Value, sees_extra_row: bool) -> Value:
+        """The row that a pass visits after so many others."""
+        builder, (sequence, is_backwards) = self.builder, order.detail
+        place = builder.add(count, INDEX(int(not sees_extra_row)))
+        if is_backwards:  # the extra row still comes first
+            mirrored = builder.sub(builder.add(self.n_rows, INDEX(1)), place)
+            place = builder.select(builder.icmp_signed("==", place, INDEX(0)), place, mirrored)
+        if sequence is None:
+            return place
+        place = builder.add(builder.mul(self.stride, INDEX(sequence)), place)
+        return builder.zext(builder.load(builder.gep(self.sequences, [place])), INDEX)
+
+    def _leaf(self, leaf: Expr, row: Value) -> Value:
+        emitter, builder = self.emitter, self.builder
+        if leaf.op == "split":
+            bits = builder.trunc(builder.load(builder.gep(self.sides, [row])), ir.IntType(emitter.n_lanes))
+            return builder.bitcast(bits, ir.VectorType(FLAG, emitter.n_lanes))
+        if leaf.op == "extra":
+            return emitter.compare("==", emitter.spread(builder.sitofp(row, DOUBLE)), emitter.doubles(0))
+        place = builder.add(builder.mul(row, self.width), INDEX(leaf.detail if leaf.op == "row" else 0))
+        return emitter.spread(builder.load(builder.gep(self.records, [place])))
+
+    def _stored_at(self, carried: Expr, row: Value) -> Value:
+        builder, emitter = self.builder, self.emitter
+        place = builder.add(
+            builder.mul(row, INDEX(emitter.n_stored)), INDEX(self._places[carried] * emitter.n_lanes)
+        )
+        return builder.bitcast(builder.gep(self.stored, [place]), emitter.vector.as_pointer())

@@ -1,0 +1,94 @@
+"""Terms that compare each row's key with a threshold: a quantile, or the key of another row."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from treesmith.compiler.ir.graph import NODE_SUMS, OTHER_ROW, PER_ROW, ROW, Expr, PairsRows, reachable
+from treesmith.compiler.ir.operations import COMPARISONS, OPERATIONS
+
+
+def of_other_row(expr: Expr) -> Expr:
+    """In a sum over pairs, a value of the row that is not being summed over. To that sum it is a constant."""
+    if not expr.varies & PER_ROW:
+        return expr
+    if expr.varies & OTHER_ROW:
+        raise PairsRows
+    return expr.graph.leaf("other", expr, NODE_SUMS | OTHER_ROW, expr.sign, expr.is_bool)
+
+
+def _other_rows(expr: Expr) -> list[Expr]:
+    return [step for step in reachable([expr], lambda step: step.varies & OTHER_ROW) if step.op == "other"]
+
+
+def of_own_row(expr: Expr) -> Expr:
+    """Once the sum is taken, the other row is the only one."""
+    return expr.graph.substitute([expr], {leaf: leaf.detail for leaf in _other_rows(expr)}, OTHER_ROW)[0]
+
+
+def rows_swapped(expr: Expr) -> Expr:
+    """The value with the two rows of a pair in each other's roles."""
+    mixed = reachable([expr], lambda step: step.varies & OTHER_ROW)
+    parts = [expr, *(arg for step in mixed for arg in step.args)]
+    swaps = {
+        part: of_other_row(part) for part in parts if part.varies & PER_ROW and not part.varies & OTHER_ROW
+    }
+    return expr.graph.substitute([expr], swaps | {leaf: leaf.detail for leaf in _other_rows(expr)})[0]
+
+
+def sum_over_pairs(term: Expr, sum_of: Callable[[Expr, tuple[Expr, bool] | None], Expr]) -> Expr:
+    """The sum of a term that has one form below the other row's key, one at it, and one above.
+
+    `sum_of(term, (key, above))` sums over the rows beyond that key, and `sum_of(term, None)` over them all.
+    """
+    steps = reachable([term], lambda step: step.varies & PER_ROW and step.varies & OTHER_ROW)
+    pairs = (step.args[::way] for step in steps if len(step.args) == 2 for way in (1, -1))
+    keys = {a for a, b in pairs if b.op == "other" and b.detail is a and a.varies == ROW}
+    if len(keys) != 1:
+        raise PairsRows
+    [key] = keys
+    below, at, above = (on_one_side(term, key, of_other_row(key), sign) for sign in (-1, 0, 1))
+    total = sum_of(at, None)
+    for form, is_above in ((below, False), (above, True)):
+        if form is not at:
+            total += sum_of(form - at, (key, is_above))
+    return total
+
+
+def on_one_side(term: Expr, key: Expr, threshold: Expr, sign: int) -> Expr:
+    """The term, simplified for the rows on which `key - threshold` has this sign."""
+    graph = term.graph
+    signs = {key - threshold: sign, threshold - key: -sign}
+    new: dict[Expr, Expr] = {}
+
+    def sign_of(expr: Expr) -> int | None:
+        return (
+            int(np.sign(expr.detail))
+            if expr.op == "constant" and expr.detail == expr.detail
+            else signs.get(expr)
+        )
+
+    def order_of(a: Expr, b: Expr) -> int | None:
+        """The sign of a - b."""
+        if {a, b} == {key, threshold}:
+            return sign if a is key else -sign
+        first, second = sign_of(a), sign_of(b)
+        is_known = first is not None and second is not None and (first != second or first == 0)
+        return int(np.sign(first - second)) if is_known else None  # type: ignore[operator]
+
+    for step in reachable([term], lambda step: step.varies & PER_ROW and step.varies != ROW):
+        args = [new.get(arg, arg) for arg in step.args]
+        result = graph.rebuild(step, args)
+        if len(args) == 2 and (gap := order_of(*args)) is not None:
+            if step.op in COMPARISONS:
+                result = graph.constant(bool(OPERATIONS[step.op].evaluate(gap, 0)))
+            elif step.op in ("maximum", "max", "minimum", "min"):
+                result = args[(gap < 0) == step.op.startswith("max")]
+        known = [x for x in map(sign_of, args) if x is not None]
+        if len(known) == len(args) and step.op in ("multiply", "negative", "absolute"):
+            signs[result] = int(OPERATIONS[step.op].evaluate(*known))
+            if step.op == "absolute":
+                result = (-args[0], graph.zero, args[0])[known[0] + 1]
+                signs[result] = abs(known[0])
+        new[step] = result
+    return new.get(term, term)

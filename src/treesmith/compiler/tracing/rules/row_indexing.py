@@ -1,0 +1,140 @@
+"""Picking rows by a mask, a slice or their positions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from treesmith.compiler.ir.graph import PER_ROW, Expr, Untraceable
+from treesmith.compiler.statistics.quantiles import Place
+from treesmith.compiler.tracing.axes import TracedAxis
+from treesmith.compiler.tracing.positions import (
+    MAX_LAG,
+    at_positions,
+    between,
+    position_along,
+    rows_ahead,
+    shifted,
+    trimmed,
+)
+from treesmith.compiler.tracing.tracer import Tracer
+from treesmith.compiler.tracing.values import Array, Axes, aligned, as_array, cells_of, expr_of
+
+
+def pick_rows(tracer: Tracer, array: Array, i: int, part: Any) -> Array:
+    """Index dimension `i`, which runs over rows."""
+    axis = array.axes[i]
+    assert axis is not None
+
+    def with_axes(*new: TracedAxis | None) -> Axes:
+        return (*array.axes[:i], *new, *array.axes[i + 1 :])
+
+    if isinstance(part, slice):
+        axis, change = _sliced(tracer, axis, part)
+        return array.with_cells(change, with_axes(axis))
+    index = as_array(tracer, part)
+    if index.cells.flat[0].is_bool:
+        if index.cells.ndim != 1 or index.axes[0] is None:
+            raise Untraceable("it indexes the rows with a mask of another length")
+        flags = Array(
+            tracer,
+            index.cells.reshape((1,) * (array.cells.ndim - i)),
+            (*index.axes, *(None,) * (array.cells.ndim - i - 1)),
+        )
+        (cells, masks), axes = (
+            ((array.cells, index.cells), array.axes)
+            if axis.matches(index.axes[0])
+            else aligned(tracer, [array, flags])
+        )
+        return Array(tracer, cells.copy(), with_axes((axes[i] or axis).filtered([masks.flat[0]])))
+    lines = np.moveaxis(array.cells, i, 0)[0, ...]
+    picked = [_at(tracer, list(lines.flat), axis, place) for place in index.cells.flat]
+    cells = cells_of((cell for cells in picked for cell in cells), (*index.cells.shape, *lines.shape))
+    return Array(
+        tracer,
+        np.moveaxis(cells, range(index.cells.ndim), range(i, i + index.cells.ndim)),
+        with_axes(*index.axes),
+    )
+
+
+def rows_written(tracer: Tracer, axis: TracedAxis, part: Any) -> Expr:
+    """The rows that an assignment to a slice or to one position changes."""
+    if isinstance(part, slice):
+        rows, change = _sliced(tracer, axis, part)
+        if change(tracer.sums.split) is tracer.sums.split:  # each value stays with its row
+            return rows.masks[0]
+    elif not isinstance(part, Array) and not (index := expr_of(tracer, part)).varies & PER_ROW:
+        return tracer.graph.apply("equal", position_along(tracer, axis), _from_start(tracer, axis, index))
+    raise Untraceable("it writes to a position among the rows")
+
+
+def _from_start(tracer: Tracer, axis: TracedAxis, index: Expr) -> Expr:
+    graph = tracer.graph
+    return (
+        index
+        if index.sign
+        else graph.where(graph.apply("less", index, 0), index + tracer.sums.count(axis.masks[0]), index)
+    )
+
+
+def _sliced(tracer: Tracer, axis: TracedAxis, part: slice) -> tuple[TracedAxis, Callable[[Expr], Expr]]:
+    """The slice's axis, and what becomes of each cell."""
+    graph, (start, stop, step) = (
+        tracer.graph,
+        (part.start, part.stop, int(1 if part.step is None else part.step)),
+    )
+    if step < 0:
+        if tracer.sums.folds.has_extra_row(axis.masks[0]):
+            raise Untraceable("it reverses rows that it has put a number beside")
+        start, stop = (None if limit is None else -1 - limit for limit in (start, stop))
+        return _sliced(
+            tracer, TracedAxis.of_rows(axis.masks[0], axis.order.reversed()), slice(start, stop, -step)
+        )
+    if step > 1:
+        axis, change = _sliced(tracer, axis, slice(start, stop))
+        return axis.filtered(
+            [graph.apply("equal", graph.apply("fmod", position_along(tracer, axis), step), 0)]
+        ), change
+    first, last = (None if limit is None else expr_of(tracer, limit) for limit in (start, stop))
+    if any(limit is not None and limit.varies & PER_ROW for limit in (first, last)):
+        raise Untraceable("it takes another slice of the rows for each row")
+    n_first = int(first.detail) if first and first.op == "constant" else -1 if first else 0
+    n_last = -int(last.detail) or -1 if last and last.op == "constant" else -1 if last else 0
+    if n_first >= 0 and 0 <= n_last <= MAX_LAG:
+        return trimmed(tracer, axis, n_first + n_last), lambda cell: shifted(tracer, cell, axis, -n_last)
+    count = tracer.sums.count(axis.masks[0])
+
+    def inside(limit: Expr) -> Expr:
+        return graph.apply("minimum", graph.apply("maximum", _from_start(tracer, axis, limit), 0), count)
+
+    return between(
+        tracer, axis, inside(first) if first else graph.zero, inside(last) if last else count
+    ), lambda cell: cell
+
+
+def _at(tracer: Tracer, cells: list[Expr], axis: TracedAxis, index: Expr) -> list[Expr]:
+    """The cells' values at one position, which may be another for each row."""
+    graph, sums, mask = tracer.graph, tracer.sums, axis.masks[0]
+    if index.varies & PER_ROW:
+        if (n_ahead := rows_ahead(tracer, index, axis)) is not None:
+            return [shifted(tracer, cell, axis, n_ahead) for cell in cells]
+        if (looked_up := at_positions(tracer, cells, axis, index)) is None:
+            raise Untraceable("it looks up another row for each row")
+        return looked_up
+    place, count = _from_start(tracer, axis, index), sums.count(mask)
+    is_outside = graph.apply("greater_equal", place, count) | (
+        graph.false if index.sign else graph.apply("less", place, 0)
+    )
+    tracer.raise_where([is_outside], IndexError("index is out of bounds"))
+
+    def value(cell: Expr) -> Expr:
+        key = next(iter(axis.order.keys), None)
+        if key and (key in (cell, -cell) or cell is -key):  # an order statistic
+            rank = place if (key is cell) != axis.order.is_backwards else count - 1 - place
+            return sums.quantiles.at(cell, mask, Place(rank, is_strict=False))
+        is_last = index.op == "constant" and index.detail == -1
+        rows = mask if is_last else mask & graph.apply("equal", position_along(tracer, axis), place)
+        picked = sums.folds.latest(cell, rows, axis.order).final()
+        return graph.truth(picked) if cell.is_bool else picked
+
+    return list(map(value, cells))

@@ -1,0 +1,128 @@
+"""Functions that follow the items in turn: running totals, differences, and numbers put at either end."""
+
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from treesmith.compiler.ir.graph import CLASS, Expr, NeedsUnrolling, Untraceable
+from treesmith.compiler.statistics.folds import IDENTITIES
+from treesmith.compiler.tracing.axes import is_of_rows
+from treesmith.compiler.tracing.dtypes import BOOL, same_type, sum_type, type_of
+from treesmith.compiler.tracing.positions import position_along, shifted, trimmed
+from treesmith.compiler.tracing.tracer import Tracer, rule
+from treesmith.compiler.tracing.values import Array, as_array, cells_of
+
+EVERYTHING = slice(None)
+
+
+def _accumulate(op: str, tracer: Tracer, a: Any, axis: int | None = 0, dtype: Any = None) -> Array:
+    graph = tracer.graph
+    array = as_array(tracer, a if axis is not None else tracer.call("ravel", a)).astype(dtype or float)
+    along = array.axes[axis or 0]
+    if is_of_rows(along):
+        return array.with_cells(lambda cell: tracer.sums.folds.running(op, cell, along.masks[0], along.order))
+    if along is not None and along.over == CLASS:
+        raise NeedsUnrolling
+    lines = np.moveaxis(array.cells, axis or 0, -1)
+    masks = along.masks if along else [graph.true] * lines.shape[-1]
+    cells: list[Expr] = []
+    for line in lines.reshape(-1, len(masks)):
+        cells += accumulate(
+            map(partial(graph.where, if_false=IDENTITIES[op]), masks, line), partial(graph.apply, op)
+        )
+    return Array(tracer, np.moveaxis(cells_of(cells, lines.shape), -1, axis or 0), array.axes)
+
+
+for _op in IDENTITIES:
+    rule(_op + ".accumulate", dtype=sum_type if _op in ("add", "multiply") else same_type)(
+        partial(_accumulate, _op)
+    )
+for _name, _op in {"cumsum": "add", "cumprod": "multiply"}.items():
+    rule(_name, dtype=sum_type, is_method=True)(
+        lambda tracer, a, axis=None, dtype=None, *, op=_op: _accumulate(op, tracer, a, axis, dtype)
+    )
+    rule("nan" + _name, dtype=sum_type)(
+        lambda tracer, a, axis=None, *, op=_op: _accumulate(
+            op, tracer, np.where(np.isnan(a), IDENTITIES[op], a), axis
+        )
+    )
+
+
+def _along(array: Array, axis: int, part: slice) -> Any:
+    return array[(EVERYTHING,) * (axis % array.cells.ndim) + (part,)]
+
+
+@rule("diff", "ediff1d")
+def differences(
+    tracer: Tracer, a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None
+) -> Any:
+    ends = [[] if end is None else [tracer.call("atleast_1d", end)] for end in (prepend, append)]
+    array = tracer.call("concatenate", [*ends[0], a, *ends[1]]) if any(ends) else as_array(tracer, a)
+    for _ in range(n):
+        later, earlier = _along(array, axis, slice(1, None)), _along(array, axis, slice(None, -1))
+        array = later != earlier if type_of(array) == BOOL else later - earlier
+    return array
+
+
+rule("flip", "flipud", dtype=same_type)(
+    lambda tracer, m: as_array(tracer, tracer.call("atleast_1d", m))[::-1]
+)
+
+
+@rule("trapezoid", "trapz")
+def trapezoid(tracer: Tracer, y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+    y = as_array(tracer, y)
+    return ((dx if x is None else differences(tracer, x)) * (y[..., 1:] + y[..., :-1]) / 2.0).sum(axis=-1)
+
+
+@rule("roll", dtype=same_type)
+def roll(tracer: Tracer, a: Any, shift: int) -> Any:
+    array = as_array(tracer, tracer.call("ravel", a))
+    if not is_of_rows(axis := array.axes[0]) or abs(shift) != 1:
+        return tracer.call("concatenate", [array[-shift:], array[:-shift]])
+    return array.with_cells(lambda cell: shifted(tracer, cell, axis, -shift, array[-(shift > 0)].expr))
+
+
+@rule("insert", dtype=same_type)
+def insert(tracer: Tracer, arr: Any, obj: int, values: Any) -> Any:
+    if not isinstance(obj, int) or obj != 0:
+        raise Untraceable("it inserts a number among the rows")
+    return tracer.call(
+        "concatenate", [tracer.call("atleast_1d", values).astype(type_of(arr)), tracer.call("ravel", arr)]
+    )
+
+
+def padded(tracer: Tracer, vectors: list[Array]) -> Array:
+    """The vectors end to end, where one runs over rows and the others have a fixed length."""
+    at = next(i for i, vector in enumerate(vectors) if is_of_rows(vector.axes[0]))
+    if any(vector.axes[0] for vector in vectors[:at] + vectors[at + 1 :]):
+        raise NeedsUnrolling("it joins the rows to an array whose length varies")
+    rows = vectors[at]
+    for cell in [cell for vector in vectors[:at] for cell in vector.cells][::-1]:
+        rows = _with_one_more(tracer, rows, cell, is_first=True)
+    for cell in [cell for vector in vectors[at + 1 :] for cell in vector.cells]:
+        rows = _with_one_more(tracer, rows, cell, is_first=False)
+    return rows
+
+
+def _with_one_more(tracer: Tracer, rows: Array, new: Expr, is_first: bool) -> Array:
+    graph, [cell], [axis] = tracer.graph, rows.cells, rows.axes
+    assert axis is not None
+    longer = trimmed(tracer, axis, -1)
+    has_extra_row = tracer.sums.folds.has_extra_row(longer.masks[0])
+    if not has_extra_row:  # a row that had been dropped holds the new number, so there must be one
+        tracer.note_test(graph.truth(tracer.sums.count(longer.masks[0])))
+    is_start = (
+        tracer.sums.folds.is_extra_row
+        if has_extra_row
+        else graph.apply("equal", position_along(tracer, longer), 0)
+    )
+    if is_first:
+        return Array(tracer, cells_of([graph.where(is_start, new, cell)]), (longer,))
+    following = shifted(tracer, cell, axis, 1, new)
+    if has_extra_row:
+        first = tracer.sums.folds.latest(cell, axis.masks[0], axis.order.reversed(), new).final()
+        following = graph.where(is_start, graph.truth(first) if following.is_bool else first, following)
+    return Array(tracer, cells_of([following]), (longer,))
