@@ -11,6 +11,7 @@ SECTIONS = [
     "shapes",
     "scale",
     "features",
+    "own_metrics",
     "startup",
     "earnings",
     "uplift",
