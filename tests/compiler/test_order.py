@@ -128,7 +128,7 @@ def test_many_categories_and_oblique_splits_are_found(name):
     random = np.random.default_rng(5)
     X, kind = random.random((1000, 2)), random.integers(30, size=1000)
     noise = random.normal(0, 0.01, (1000, 1))
-    frame = pd.DataFrame({"kind": kind.astype(str)})
+    frame = pd.DataFrame({"kind": pd.Categorical(kind)})
     model = tree_of(DELTAS[name], frame, noise + (kind % 3 == 0)[:, None], max_depth=1)
     assert np.abs(model.predict(frame) - (kind % 3 == 0)).max() < 0.01
     is_above = X.sum(axis=1) > 1

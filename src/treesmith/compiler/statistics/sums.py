@@ -1,7 +1,7 @@
 """Turns a sum over a group's rows into a formula over the sums of fixed columns or, failing that, a pass."""
 
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from treesmith.compiler.ir.graph import (
@@ -29,7 +29,7 @@ from treesmith.compiler.statistics.columns import (
 )
 from treesmith.compiler.statistics.folds import FoldBuilder
 from treesmith.compiler.statistics.quantiles import Band, QuantileBuilder
-from treesmith.compiler.statistics.terms import ALONE, TermFactoriser
+from treesmith.compiler.statistics.terms import ALONE, CENTRED, TermFactoriser
 from treesmith.compiler.statistics.thresholds import of_other_row, of_own_row, sum_over_pairs
 
 _VARIES = {WHOLE: NODE_SUMS, LEFT: NODE_SUMS | CUT_SUMS, RIGHT: NODE_SUMS | CUT_SUMS}
@@ -124,19 +124,21 @@ class SumBuilder:
                 term, lambda form, part: self._side_sum(form, _Beyond(side, *part) if part else side)
             )
         with suppress(Untraceable):
-            if (total := self.quantiles.sum_in_bands(term, side, self._side_sum)) is not None:
+            if (
+                total := self.quantiles.sum_in_bands(term, side, partial(self._side_sum, place=CENTRED))
+            ) is not None:
                 return total
         return self.folds.total(term, self._mask_of(side))
 
     def _mask_of(self, side: str) -> Expr:
         return {LEFT: ~self.split, RIGHT: self.split, WHOLE: self.graph.true}[side]
 
-    def _side_sum(self, term: Expr, side: Rows) -> Expr:
+    def _side_sum(self, term: Expr, side: Rows, place: int = ALONE) -> Expr:
         graph = self.graph
         by_mask: dict[Expr, Expr] = {}
         unsafe: dict[Expr, None] = {}  # in order, so that each trace gives the same formula
         cancels = False
-        for (column, test), coefficient in self._factoriser.terms(term, ALONE).items():
+        for (column, test), coefficient in self._factoriser.terms(term, place).items():
             column = self._canonical(column)
             leaf = self._term_sum(side, column) if test is None else self._class_sum(side, column, test)
             if leaf is not graph.zero and coefficient is not graph.zero:
