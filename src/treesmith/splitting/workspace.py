@@ -141,6 +141,7 @@ class Workspace:
         n_groups = int(self.columns.n_bins.max(where=self._is_categorical, initial=0))
         n_listed = min(n_cells, n_rows) + 1
         n_sequenced = n_listed + GRAY_CODE_BATCH if n_groups else 0
+        n_sorted = n_rows if self.program.passes.places else n_listed  # quantiles sort even the largest nodes
         return Scratch(
             left=np.zeros((self.program.layout.first_pass_slot + self.program.passes.n_slots, BLOCK)),
             running=np.zeros(n_slots),
@@ -160,7 +161,7 @@ class Workspace:
             group_bin=np.empty(n_groups, np.int32),
             groups=np.empty(n_groups, GROUP),
             group_of_bin=np.empty(n_groups, np.int32),
-            sort_words=np.empty(2 * n_listed + RADIX_ROOM, np.uint64),
+            sort_words=np.empty(2 * n_sorted + RADIX_ROOM, np.uint64),
             sequence=np.empty(n_sequenced, np.uint32),
             sequence_step=np.empty(n_sequenced, np.int32),
             gradient=np.zeros(n_slots),

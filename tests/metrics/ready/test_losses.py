@@ -33,6 +33,13 @@ def test_a_tree_is_scikit_learns(metric, criterion, y):
     np.testing.assert_allclose(ours.predict(X[rows]), theirs.predict(X[rows]))
 
 
+def test_absolute_error_cuts_a_long_column_of_few_values_as_scikit_learn_does():
+    coarse = np.floor(100 * X)
+    ours = Tree(1, AbsoluteError).fit(coarse, SKEWED)
+    theirs = DecisionTreeRegressor(criterion="absolute_error", max_depth=1).fit(coarse, SKEWED)
+    np.testing.assert_allclose(ours.predict(coarse), theirs.predict(coarse))
+
+
 def test_an_exposure_is_scikit_learns_weight_on_the_rate():
     ours = Tree(3, Poisson, min_samples_leaf=300).fit(X, CLAIMS, EXPOSURE)
     theirs = DecisionTreeRegressor(criterion="poisson", max_depth=3, min_samples_leaf=300)
