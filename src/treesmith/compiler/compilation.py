@@ -175,7 +175,7 @@ class Compilation:
             *split, data = samples.split(node, self.data) if is_delta else [samples.group(node, self.data)]
             rounding = sensitivity(partial(self.calls.vector, method, *split), data, expected[t])
             is_chance = is_tie and (rounding > NOTICEABLE * magnitude(expected[row])).any()
-            slack = np.minimum(4 * rounding, NOTICEABLE * scale)
+            slack = np.minimum(4 * rounding, NOTICEABLE * scale) + is_tie * 1e-9 * scale
             if not is_chance and not agreement(found[row], expected[row], slack, is_delta)[0]:
                 raise disagreement(found[t], expected[t])
         return agrees

@@ -4,7 +4,6 @@ import contextlib
 import inspect
 import numbers
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,11 +46,17 @@ class MetricCalls(MetricBase):
         self.data = self._form_that_runs(data)
         if has_value and self.is_total is None and self.greater_is_better is not None:
             name = None if _defines(metric, "compute_delta") else self.name  # its own delta may never ask
-            value_of = partial(self.number, "compute_metric")
-            self.is_total = adds_up_over_rows(value_of, _groups(self.data), len(data), name)
+            self.is_total = adds_up_over_rows(self._value_or_nan, _groups(self.data), len(data), name)
             if isinstance(metric, MetricBase):
                 self._adopt(with_attributes(metric, is_total=self.is_total))
         self.adds_its_sides = bool(self.is_total) and not _defines(metric, "compute_delta")
+
+    def _value_or_nan(self, group: np.ndarray) -> float:
+        """The search may never meet a group like this one. If it does, the error is raised there."""
+        try:
+            return self.number("compute_metric", group)
+        except Exception:
+            return np.nan
 
     def _adopt(self, metric: Any) -> None:
         self.compute_metric = metric.compute_metric if _defines(metric, "compute_metric") else _no_value
@@ -102,8 +107,8 @@ class MetricCalls(MetricBase):
 
     def number(self, method: str, *arrays: np.ndarray) -> float:
         result = self._call(method, arrays)
-        if isinstance(result, _NUMBERS) or (isinstance(result, np.ndarray) and result.shape == ()):
-            return float(result)
+        if isinstance(result, _NUMBERS) or (isinstance(result, np.ndarray) and result.size == 1):
+            return float(result if isinstance(result, _NUMBERS) else result.item())
         raise TypeError(f"{self.name}.{method} must return one number, but returned {_describe(result)}.")
 
     def vector(self, method: str, *arrays: np.ndarray) -> np.ndarray:

@@ -40,16 +40,17 @@ NAMES = {
 }
 
 
-def function_of(expression):
-    """The expression as a function of a group's table."""
-    names = dict(NAMES)
-    exec(f"def function(data):\n {', '.join(COLUMNS)} = data.T\n return {expression}", names)
+def function_of(expression, refused=np.nan):
+    """The expression as a function of a group's table, which gives `refused` where the library refuses."""
+    names = {**NAMES, "refused": refused}
+    body = f" try:\n  return {expression}\n except ValueError:\n  return refused"
+    exec(f"def function(data):\n {', '.join(COLUMNS)} = data.T\n{body}", names)
     return names["function"]
 
 
 def assert_agrees(expression, sizes=(1, 2, 3, 5, 12, 40), tolerance=1e-7):
-    """Where the real function raises an error, the formula must give NaN."""
-    function = function_of(f"{expression} if len(data) >= {min(sizes)} else np.nan")
+    refused = np.full(np.shape(function_of(expression)(TABLE)), np.nan)
+    function = function_of(f"{expression} if len(data) >= {min(sizes)} else refused", refused)
     metric = metric_of(compute_prediction=function, compute_delta=lambda split, data: split.mean())
     compiled = compile_for(metric, TABLE[:, 5], TABLE, task="regression")
     assert compiled.has_formula(PREDICTION), compiled.explain().splitlines()[-1]
@@ -60,8 +61,5 @@ def assert_agrees(expression, sizes=(1, 2, 3, 5, 12, 40), tolerance=1e-7):
         (found,) = compiled.on_groups([PREDICTION], groups, np.ones(groups.shape))
         for values, rows in zip(found, groups, strict=True):
             with warnings.catch_warnings(action="ignore"):
-                try:
-                    expected = function(TABLE[rows])
-                except ValueError:
-                    expected = np.nan
+                expected = function(TABLE[rows])
             np.testing.assert_allclose(values, expected, tolerance, tolerance, err_msg=f"rows {rows}")

@@ -212,6 +212,8 @@ class ExprGraph:
             return None if a.is_bool else a
         if (b is self.zero and op in ("add", "subtract")) or (b is self.one and op in ("multiply", "divide")):
             return a
+        if op == "divide" and a is b and a.op == "sum" and a.sign == POSITIVE:
+            return self.one
         if op == "multiply" and a.op == b.op == "number":
             return self.number(a.args[0] & b.args[0])
         if op == "subtract" and a is self.one and b.op == "number":

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.libraries.primitives import has_fixed_length, not_compiled, result, zero_if_rounding
+from treesmith.compiler.libraries.primitives import (
+    has_fixed_length,
+    not_compiled,
+    raise_if,
+    result,
+    times,
+    zero_if_rounding,
+)
 from treesmith.compiler.libraries.registry import stand_in, supports
 
 
@@ -26,12 +33,20 @@ class Fit(NamedTuple):
         rows = np.vstack([self.null_space, self.solutions])
         for _ in range(len(self.null_space)):
             direction, rows = rows[0], rows[1:]
-            rows = rows - np.outer(_ratio(rows @ direction, direction @ direction), direction)
+            rows = rows - _outer(_ratio(_dot(rows, direction), _dot(direction, direction)), direction)
         return rows
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return np.where(bottom != 0, top / bottom, 0)
+    return times(top, np.where(bottom != 0, 1 / bottom, 0))
+
+
+def _outer(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return times(a[:, None], b)
+
+
+def _dot(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    return times(matrix, vector).sum(axis=-1)
 
 
 def centred_products(table: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -55,16 +70,16 @@ def orthogonalise(products: np.ndarray, rows: np.ndarray, n_features: int) -> Fi
     null_space: list[np.ndarray] = []
     has_pivot: list[np.ndarray] = []
     for feature in range(n_features):
-        inner = products[0] + rows[:, 0] @ rows
+        inner = products[0] + _dot(rows.T, rows[:, 0])
         pivot, mix = zero_if_rounding(inner[0]), np.eye(n_features)[feature] - mixes[0]
         slopes = _ratio(inner[1:], pivot)
-        mixes = mixes[1:] + np.outer(slopes, mix)
-        rows = rows[:, 1:] - np.outer(rows[:, 0], slopes)
-        products = products[1:] - np.outer(slopes, products[0])
-        products = products[:, 1:] - np.outer(products[:, 0], slopes)
+        mixes = mixes[1:] + _outer(slopes, mix)
+        rows = rows[:, 1:] - _outer(rows[:, 0], slopes)
+        products = products[1:] - _outer(slopes, products[0])
+        products = products[:, 1:] - _outer(products[:, 0], slopes)
         null_space = [*null_space, np.where(pivot != 0, 0, mix)]
         has_pivot = [*has_pivot, pivot != 0]
-    errors = zero_if_rounding(np.diag(products) + np.sum(rows * rows, axis=0))
+    errors = zero_if_rounding(np.diag(products) + _dot(rows.T, rows.T))
     return Fit(mixes, np.array(null_space), errors, np.sum(has_pivot))
 
 
@@ -129,8 +144,7 @@ def _eliminate(a: np.ndarray, *right_sides: np.ndarray) -> tuple[list[np.ndarray
 @stand_in("numpy.linalg.solve", "scipy.linalg.solve")
 def solve(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     triangle, _ = _eliminate(np.asarray(a), b)
-    if np.any([row[0] == 0 for row in triangle]):
-        raise np.linalg.LinAlgError("Singular matrix")
+    raise_if(np.any([row[0] == 0 for row in triangle]), np.linalg.LinAlgError("Singular matrix"))
     solved: list[np.ndarray] = []
     for row in triangle[::-1]:
         known = sum([row[1 + i] * line for i, line in enumerate(solved)])
@@ -181,15 +195,15 @@ def fit_polynomial(x: np.ndarray, y: np.ndarray, deg: int, *, full: bool = False
     x, n_terms, weights = np.asarray(x, dtype=float), deg + 1, None if w is None else np.square(w)
     # The fit is in powers of x less its mean, which are far less alike than those of x.
     fit = least_squares(powers(x - x.mean(), n_terms, increasing=True), y, weights)
-    shifts = [1.0, *[(-x.mean()) ** power for power in range(1, n_terms)]]
-    to_powers = [[math.comb(k, i) * shifts[max(k - i, 0)] for i in range(n_terms)] for k in range(n_terms)]
+    shifts, terms = [1.0, *[(-x.mean()) ** power for power in range(1, n_terms)]], range(n_terms)
+    to_powers = [[math.comb(k, i) * shifts[k - i] if i <= k else 0.0 for i in terms] for k in terms]
     # NumPy takes the shortest solution once each power of x is scaled to a length of 1.
     squares = powers(x, n_terms, increasing=True) ** 2
     lengths = np.sqrt(squares.sum(axis=0) if weights is None else weights @ squares)
-    if np.any(lengths == 0):
-        raise np.linalg.LinAlgError("SVD did not converge in Linear Least Squares")
-    scaled = np.array(to_powers) * lengths
-    fit = Fit(fit.solutions @ scaled, fit.null_space @ scaled, fit.squared_errors, fit.rank)
+    raise_if(np.any(lengths == 0), np.linalg.LinAlgError("SVD did not converge in Linear Least Squares"))
+    scaled = times(np.array(to_powers), lengths).T
+    solutions, null_space = [_dot(scaled, lines[:, None]) for lines in fit[:2]]
+    fit = Fit(solutions, null_space, fit.squared_errors, fit.rank)
     coefficients = (fit.shortest()[0] / lengths)[::-1]
     unknown = not_compiled("a singular value")
     return (coefficients, _squared_errors(fit, len(x)), fit.rank, unknown, unknown) if full else coefficients

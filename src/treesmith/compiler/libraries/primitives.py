@@ -26,6 +26,17 @@ def zero_if_rounding(value: np.ndarray) -> np.ndarray:
     return value
 
 
+def times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """A product of finite numbers. A factor that is always 0 then leaves no step in the formula."""
+    return a * b
+
+
+def raise_if(condition: Any, error: Exception) -> None:
+    """Unlike an `if`, this does not make the tracer run the callers once more."""
+    if condition:
+        raise error
+
+
 def known_where(condition: np.ndarray, value: np.ndarray, what: str) -> np.ndarray:
     """A value whose formula holds only on some groups. A metric that uses it on others runs as Python."""
     return value if condition else not_compiled(what)

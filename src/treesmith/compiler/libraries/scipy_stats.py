@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from treesmith.compiler.libraries.primitives import not_compiled, result
+from treesmith.compiler.libraries.primitives import not_compiled, raise_if, result
 from treesmith.compiler.libraries.registry import stand_in, supports
 
 Axis = int | None
@@ -208,8 +208,7 @@ def correlation_p_value(r: np.ndarray, n: np.ndarray, alternative: str) -> np.nd
 
 @stand_in("scipy.stats.pearsonr")
 def pearson(x: np.ndarray, y: np.ndarray, *, alternative: str = "two-sided") -> Any:
-    if len(x) < 2:
-        raise ValueError("`x` and `y` must have length at least 2.")
+    raise_if(len(x) < 2, ValueError("`x` and `y` must have length at least 2."))
     return point_biserial(x, y, alternative=alternative)
 
 
@@ -223,8 +222,10 @@ def point_biserial(x: np.ndarray, y: np.ndarray, *, alternative: str = "two-side
 @stand_in("scipy.stats.linregress")
 def simple_regression(x: np.ndarray, y: np.ndarray, alternative: str = "two-sided") -> Any:
     x, y, n = sample(x), sample(y), size(x)
-    if (n > 1) & (x.var() == 0):
-        raise ValueError("Cannot calculate a linear regression if all x values are identical")
+    raise_if(
+        (n > 1) & (x.var() == 0),
+        ValueError("Cannot calculate a linear regression if all x values are identical"),
+    )
     r, slope = correlation(x, y), np.mean((x - x.mean()) * (y - y.mean())) / x.var()
     slope = np.where(n > 1, slope, np.nan)
     error = np.where(n == 2, 0, np.sqrt((1 - r * r) * y.var() / x.var() / (n - 2)))
@@ -247,8 +248,11 @@ def _divergence(observed: np.ndarray, expected: np.ndarray, lambda_: Any) -> np.
 def goodness_of_fit(f_obs: np.ndarray, f_exp: Any = None, ddof: int = 0, *, lambda_: Any = None) -> Any:
     observed = sample(f_obs)
     expected = observed.mean() if f_exp is None else sample(f_exp)
-    if f_exp is not None and abs(observed.sum() - expected.sum()) > 2**-26 * observed.sum():
-        raise ValueError("The sums of the observed and the expected frequencies must agree.")
+    if f_exp is not None:
+        raise_if(
+            abs(observed.sum() - expected.sum()) > 2**-26 * observed.sum(),
+            ValueError("The sums of the observed and the expected frequencies must agree."),
+        )
     return chi_square_test(_divergence(observed, expected, lambda_), size(observed) - 1 - ddof)
 
 
@@ -262,8 +266,10 @@ def expected_counts(observed: np.ndarray) -> np.ndarray:
 @stand_in("scipy.stats.chi2_contingency")
 def independence_test(observed: np.ndarray, correction: bool = True, lambda_: Any = None) -> Any:
     table, expected = np.asarray(observed, dtype=float), expected_counts(observed)
-    if np.any(table < 0) | np.any(expected == 0):
-        raise ValueError("The table has a negative count, or an expected frequency of zero.")
+    raise_if(
+        np.any(table < 0) | np.any(expected == 0),
+        ValueError("The table has a negative count, or an expected frequency of zero."),
+    )
     df = (table.shape[0] - 1) * (table.shape[1] - 1)
     if correction:  # Yates moves each count by up to a half towards what is expected
         table = np.where(df == 1, table + np.clip(expected - table, -0.5, 0.5), table)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.libraries.primitives import possible_labels
+from treesmith.compiler.libraries.primitives import possible_labels, raise_if
 from treesmith.compiler.libraries.registry import stand_in, supports
 
 Weights = np.ndarray | None
@@ -14,8 +14,7 @@ def vectors(*arrays: np.ndarray) -> list[np.ndarray]:
     """scikit-learn takes a table of one column as that column, and refuses a group of no rows."""
     columns = [np.asarray(array) for array in arrays]
     supports(all(x.ndim == 1 or x.shape[1:] == (1,) for x in columns), "a target of several columns")
-    if len(columns[0]) == 0:
-        raise ValueError("Found an empty input array.")
+    raise_if(len(columns[0]) == 0, ValueError("Found an empty input array."))
     return [column.ravel() for column in columns]
 
 
@@ -64,8 +63,8 @@ def confusion_matrix(
     y_true, y_pred = vectors(y_true, y_pred)
     classes = possible_labels(y_true, y_pred) if labels is None else labels
     table = _table(y_true, y_pred, classes, sample_weight)
-    if labels is not None and not _counts(y_true, labels).any():
-        raise ValueError("At least one label specified must be in y_true")
+    if labels is not None:
+        raise_if(~_counts(y_true, labels).any(), ValueError("At least one label specified must be in y_true"))
     if normalize is not None:
         table = _ratio(table, table.sum({"true": 1, "pred": 0, "all": None}[normalize], keepdims=True), 0.0)
     if labels is not None:

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from treesmith.compiler.libraries.linear_algebra import centred_products, least_squares, orthogonalise, ridge
+from treesmith.compiler.libraries.primitives import raise_if
 from treesmith.compiler.libraries.registry import stand_in, supports
 from treesmith.compiler.libraries.sklearn_labels import Weights
 from treesmith.compiler.libraries.sklearn_scores import r_squared
@@ -19,8 +20,7 @@ class Ridge:
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: Weights = None) -> Self:
         X, y = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
         supports(X.ndim == 2, "a vector as X")
-        if len(X) == 0:
-            raise ValueError("Found array with 0 sample(s).")
+        raise_if(len(X) == 0, ValueError("Found array with 0 sample(s)."))
         n_features = X.shape[1]
         if self.fit_intercept:
             means, products = centred_products(np.column_stack([X, y]), sample_weight)

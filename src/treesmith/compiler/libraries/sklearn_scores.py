@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from treesmith.compiler.libraries.primitives import possible_labels
+from treesmith.compiler.libraries.primitives import possible_labels, raise_if
 from treesmith.compiler.libraries.registry import stand_in, supports
 from treesmith.compiler.libraries.sklearn_labels import Weights, total, vectors
 
@@ -22,8 +22,10 @@ def _errors(y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
 
 
 def _check_probabilities(probabilities: np.ndarray) -> None:
-    if np.any((probabilities < 0) | (probabilities > 1) | np.isnan(probabilities)):
-        raise ValueError("y_prob contains values outside 0 to 1.")
+    raise_if(
+        np.any((probabilities < 0) | (probabilities > 1) | np.isnan(probabilities)),
+        ValueError("y_prob contains values outside 0 to 1."),
+    )
 
 
 @stand_in("sklearn.metrics.log_loss")
@@ -43,8 +45,11 @@ def log_loss(
     supports(len(columns) == len(classes), "a number of probabilities other than that of the labels")
     _check_probabilities(chances)
     is_class = [y_true == label for label in classes]
-    if labels is None and not np.all([flags.any() for flags in is_class]):
-        raise ValueError("y_true lacks a label. Please provide them through the labels argument.")
+    if labels is None:
+        raise_if(
+            ~np.all([flags.any() for flags in is_class]),
+            ValueError("y_true lacks a label. Please provide them through the labels argument."),
+        )
     logs = [np.log(np.clip(column, EPSILON, 1 - EPSILON)) for column in columns]
     losses = -np.sum([flags * log for flags, log in zip(is_class, logs, strict=True)], axis=0)
     return _mean(losses, sample_weight) if normalize else float(total(losses, sample_weight))
@@ -142,8 +147,10 @@ def tweedie_deviance(
     if power == 0:
         return squared_error(y_true, y_pred, sample_weight=sample_weight)
     y, mean = [values.astype(float) for values in vectors(y_true, y_pred)]
-    if np.any(y < 0 if power < 2 else y <= 0) or np.any(mean <= 0):
-        raise ValueError(f"The Tweedie deviance of power {power} needs positive values.")
+    raise_if(
+        np.any(y < 0 if power < 2 else y <= 0) | np.any(mean <= 0),
+        ValueError(f"The Tweedie deviance of power {power} needs positive values."),
+    )
     if power == 1:
         halves = xlogy(y, y / mean) - y + mean
     elif power == 2:

@@ -19,8 +19,8 @@ class TracedGlobals(dict):
     is_users: bool  # the function comes from outside this package
 
 
-def is_stand_in(module: str) -> bool:
-    return module.startswith("treesmith.compiler.libraries.")
+def is_stand_in(module: str | None) -> bool:
+    return str(module).startswith("treesmith.compiler.libraries.")
 
 
 def library_of(value: object) -> str | None:
@@ -47,12 +47,13 @@ def _is_standard_file(path: str) -> bool:
     return path.startswith((_STANDARD_FOLDER, "<frozen ")) and "-packages" not in path
 
 
-def users_frame() -> types.FrameType | None:
+def users_frame(skips_stand_ins: bool = False) -> types.FrameType | None:
     """The innermost traced function that is running, if it is the user's."""
     frame: types.FrameType | None = sys._getframe(1)
     while frame is not None:
-        if isinstance(frame.f_globals, TracedGlobals):
-            return frame if frame.f_globals.is_users else None
+        names = frame.f_globals
+        if isinstance(names, TracedGlobals) and not (skips_stand_ins and is_stand_in(names["__name__"])):
+            return frame if names.is_users else None
         frame = frame.f_back
     return None
 

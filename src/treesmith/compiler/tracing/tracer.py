@@ -146,18 +146,18 @@ class Tracer(ABC):
             for outcome in (True, False):
                 self._note([(test, outcome)], outcome)
 
-    def note_failure(self, conditions: list[Expr], failure: str) -> None:
+    def note_failure(self, conditions: list[Expr], failure: str, in_library: bool = False) -> None:
         """Python gives no proper result where all these conditions hold."""
-        self._note(list(map(as_decision, conditions)), True, failure)
+        self._note(list(map(as_decision, conditions)), True, failure, in_library)
 
     def note_gap(self, value: Expr, condition: Expr, reason: str) -> None:
         """The value has no formula where the condition holds, which is a failure only if it is used."""
         self.gaps.setdefault(value, (reason, {}))[1][self._route([as_decision(condition)])] = None
 
-    def raise_where(self, conditions: list[Expr], error: Exception) -> None:
+    def raise_where(self, conditions: list[Expr], error: Exception, in_library: bool = False) -> None:
         """Python raises the error where all these conditions hold. Only a handler needs a run for that."""
         if not self.catches_errors:
-            self.note_failure(conditions, f"it raises {error!r} on some groups")
+            self.note_failure(conditions, f"it raises {error!r} on some groups", in_library)
         elif all(map(self.decide, conditions)):
             self._deliberate.append(error)
             raise error
@@ -168,8 +168,10 @@ class Tracer(ABC):
             self._deliberate.append(error)
             raise error
 
-    def _note(self, tests: list[Decision], outcome: bool, failure: str | None = None) -> None:
-        if not self.has_users_code or (frame := users_frame()) is None:
+    def _note(
+        self, tests: list[Decision], outcome: bool, failure: str | None = None, in_library: bool = False
+    ) -> None:
+        if not self.has_users_code or (frame := users_frame(in_library)) is None:
             return
         if any(test.varies & (PER_ROW | CLASS) or self._known(test) == (not flag) for test, flag in tests):
             return

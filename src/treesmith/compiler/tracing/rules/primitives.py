@@ -21,8 +21,9 @@ def possible_labels(tracer: Tracer, *arrays: Any) -> np.ndarray:
         raise Untraceable("its labels are not a few whole numbers")
     # A label that is worked out from the group, such as a rounded mean, is taken to be one of the others.
     if None in found:
-        is_known = [tracer.call("all", tracer.call("isin", array, labels)).expr for array in arrays]
-        tracer.require(is_known, ValueError("a label is not among those of the table"))
+        for array in arrays:
+            is_known = tracer.call("all", tracer.call("isin", array, labels)).expr
+            tracer.note_failure([~is_known], "it works out a label that the table lacks", in_library=True)
     return labels
 
 
@@ -49,6 +50,17 @@ def has_fixed_length(tracer: Tracer, array: Any) -> bool:
 @rule("primitives.zero_if_rounding")
 def zero_if_rounding(tracer: Tracer, value: Any) -> Any:
     return elementwise(tracer, partial(tracer.graph.apply, "snap"), value)
+
+
+@rule("primitives.times")
+def times(tracer: Tracer, a: Any, b: Any) -> Any:
+    zero = tracer.graph.zero
+    return elementwise(tracer, lambda x, y: zero if zero in (x, y) else x * y, a, b)
+
+
+@rule("primitives.raise_if", always=True)
+def raise_if(tracer: Tracer, condition: Any, error: Exception) -> None:
+    tracer.raise_where([tracer.graph.truth(expr_of(tracer, condition))], error, in_library=True)
 
 
 @rule("primitives.known_where")
