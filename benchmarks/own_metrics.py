@@ -174,6 +174,11 @@ def friedman(n_rows):
     return X.astype(np.float32), y
 
 
+def scored(X, y):
+    """A class, and a score for it that is better where one feature is high."""
+    return np.column_stack([y > 15, np.random.default_rng(0).normal((y > 15) * X[:, 6], 0.5)])
+
+
 def absolute_error():
     X, y = friedman(100_000)
     ours = timed(CustomDecisionTreeRegressor(6, AbsoluteError), X, y)
@@ -241,17 +246,18 @@ def libraries():
     ]:
         ours, plain = (timed(tree(6, metric, min_samples_leaf=50), X, target) for metric in metrics)
         yield race(f"`{name}`, 100k x 10, depth 6", ours, "the formula in NumPy", plain, X)
+    X, y = friedman(20_000)
+    trees = (CustomDecisionTreeRegressor(4, metric, min_samples_leaf=200) for metric in (LibraryAuc, Auc))
+    ours, plain = (timed(tree, X, y, scored(X, y)) for tree in trees)
+    yield race("`roc_auc_score`, 20k x 10, depth 4", ours, "the formula in NumPy", plain, X)
 
 
 def row_order():
     X, y = friedman(20_000)
-    random = np.random.default_rng(0)
-    returns, is_high = random.normal((y - 14) / 50, 1), y > 15
-    scored = np.column_stack([is_high, random.normal(is_high * X[:, 6], 0.5)])
+    returns = np.random.default_rng(0).normal((y - 14) / 50, 1)
     for name, metric, rows in [
         ("drawdown", Drawdown, (returns,)),
-        ("AUC within a side", Auc, (is_high * 1.0, scored)),
-        ("AUC by `roc_auc_score`", LibraryAuc, (is_high * 1.0, scored)),
+        ("AUC within a side", Auc, (y, scored(X, y))),
     ]:
         ours, python = (
             timed(CustomDecisionTreeRegressor(4, form, min_samples_leaf=200), X, *rows)

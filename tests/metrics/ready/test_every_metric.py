@@ -52,9 +52,10 @@ def test_a_whole_weight_repeats_its_row(option):
 
 
 @pytest.mark.parametrize("option", CASES)
-def test_a_forest_scores_the_same_after_loading(option, tmp_path):
+def test_a_weighted_forest_is_compiled_and_scores_the_same_after_loading(option, tmp_path):
     forest, rows = case(option, "RandomForest", n_estimators=3)
-    treesmith.save(forest.fit(**rows), tmp_path / "model.npz")
+    assert forest.fit(**rows, sample_weight=TABLE.years).metric_compiled_
+    treesmith.save(forest, tmp_path / "model.npz")
     loaded = treesmith.load(tmp_path / "model.npz")
     assert repr(loaded.metric) == repr(forest.metric)
     assert loaded.score(**rows) == forest.score(**rows)
