@@ -113,8 +113,8 @@ class Quantiles(NamedTuple):
 
     @staticmethod
     def n_slots(n_columns: int) -> int:
-        """For each quantile."""
-        return BELOW_LOWER + 2 * n_columns
+        """For each quantile. There is room for whole pairs of columns, and at least one."""
+        return BELOW_LOWER + 4 * max((n_columns + 1) // 2, 1)
 
 
 class Passes(NamedTuple):

@@ -148,7 +148,7 @@ class PassRows(Struct):
     n_levels: Longs  # one item
     level_of: Ints  # for each of the node's rows; -1 if it takes no part
     keys: Floats  # of the levels, in ascending order
-    totals: PairTable  # (levels, pairs)
+    totals: PairTable  # (pairs, levels)
 
 
 class PassScratch(Struct):
@@ -165,11 +165,12 @@ class PassScratch(Struct):
     sums: FloatTable  # (slots, lanes)
     first_sums: Floats
     block_levels: Ints
-    level_sums: PairTable  # (levels, 2 * pairs): on the left, and then on the right
-    occupied: Annotated[np.ndarray, numba.uint64[:, ::1]]  # for each side, a bit for each level that it has
-    side_sums: PairTable  # (2, pairs)
-    pointers: Longs  # each quantile's level
-    below: PairTable  # (quantiles, pairs): the sums of its side's levels before that one
+    # The rest is for each quantile, and of its own side.
+    level_sums: PairTable  # (quantiles * pairs, levels)
+    occupied: Annotated[np.ndarray, numba.uint64[:, ::1]]  # a bit for each level that has any weight
+    side_sums: Annotated[np.ndarray, numba.complex128[::1]]  # of the first pair
+    pointers: Longs  # the level of the lower value
+    below: PairTable  # (quantiles, pairs): the sums of the levels before that one
 
 
 class NodeSearch(Struct):

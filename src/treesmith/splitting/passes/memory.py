@@ -15,7 +15,7 @@ def new_pass_rows(program: PackedProgram, most_rows: int) -> PassRows:
         n_levels=np.zeros(1, np.int64),
         level_of=np.empty(n_levels, np.int32),
         keys=np.empty(n_levels),
-        totals=np.empty((n_levels, n_pairs), np.complex128),
+        totals=np.empty((n_pairs, n_levels), np.complex128),
     )
 
 
@@ -35,9 +35,9 @@ def new_pass_scratch(program: PackedProgram, most_rows: int, n_cells: int, n_ent
         sums=np.zeros((program.layout.n_slots, PASS_LANES)),
         first_sums=np.zeros(program.layout.n_slots),
         block_levels=np.empty(BLOCK, np.int32),
-        level_sums=np.zeros((n_levels, 2 * n_pairs), np.complex128),
-        occupied=np.empty((2, n_levels // 64 + 1), np.uint64),
-        side_sums=np.empty((2, n_pairs), np.complex128),
+        level_sums=np.zeros((n_quantiles * n_pairs, n_levels), np.complex128),
+        occupied=np.empty((n_quantiles, n_levels // 64 + 1), np.uint64),
+        side_sums=np.empty(n_quantiles, np.complex128),
         pointers=np.empty(n_quantiles, np.int64),
         below=np.empty((n_quantiles, n_pairs), np.complex128),
     )

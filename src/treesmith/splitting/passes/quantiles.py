@@ -8,12 +8,12 @@ import numpy as np
 
 from treesmith.compiler.program import AT_LOWER, BELOW_LOWER, LOWER, LOWER_PLACE, UPPER, UPPER_PLACE
 from treesmith.runtime.intrinsics import call, highest_bit, lowest_bit, prefetch
-from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
-from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT
+from treesmith.runtime.jit import inline_kernel, kernel, merged_kernel, uint32, uint64
+from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, EPSILON
 from treesmith.splitting.state import NodeSearch, PackedProgram, PassScratch, Scratch, TreeState
-from treesmith.splitting.statistics.sums import first_sum
 
 IS_RIGHT, LOWER_IS_STRICT, UPPER_IS_STRICT = range(3)  # the columns of `Quantiles.flags`
+TINY = 1e-300
 
 
 @kernel
@@ -28,10 +28,11 @@ def list_levels(state: TreeState, search: NodeSearch, start: int, stop: int) -> 
             if level < 0 or record[passes.key] != rows.keys[level]:
                 level += 1
                 rows.keys[level] = record[passes.key]
-                rows.totals[level] = 0j
+                for pair in range(len(rows.totals)):
+                    rows.totals[pair, level] = 0j
             rows.level_of[place] = level
-            for pair in range(rows.totals.shape[1]):
-                rows.totals[level, pair] += state.values[pair, start + place]
+            for pair in range(len(rows.totals)):
+                rows.totals[pair, level] += state.values[pair, start + place]
     rows.n_levels[0] = level + 1
 
 
@@ -39,126 +40,170 @@ def follow_quantiles(
     state: TreeState, search: NodeSearch, scratch: Scratch, length: int, n_cuts: int
 ) -> None:
     """Move the entries of `scratch.block`, and fill the quantiles' slots at its `n_cuts` cuts."""
-    program, work, levels = state.program, scratch.passes, scratch.passes.block_levels
+    program, work = state.program, scratch.passes
     start, slots = state.nodes[search.context[0].node].start, scratch.left[program.layout.first_pass_slot :]
-    if not work.has_moved[0]:
-        work.has_moved[0] = True
-        _put_all_right(program, search, work)
     if n_cuts:
         call(program.passes.places, (scratch.left, search.sums, slots, n_cuts))
     for i in range(uint64(length)):
-        levels[i] = search.passes.level_of[uint32((scratch.block[i] >> ENTRY_SHIFT) - start)]
-    for i in range(uint64(length)):
-        prefetch(work.level_sums[uint32(max(levels[i], 0))], 0)
-    cut, n_pairs = 0, work.side_sums.shape[1]
-    for i in range(uint64(length)):
-        entry, level = scratch.block[i], int64(levels[i])
-        if n_cuts and entry & CUT_BEFORE:
-            for quantile in range(len(work.pointers)):
-                _report(program, search, work, quantile, slots, cut)
-            cut += 1
-        if level < 0:
-            continue
-        sums = work.level_sums[uint64(level)]
-        for pair in range(uint64(n_pairs)):
-            value = state.values[pair, uint32(entry >> ENTRY_SHIFT)]
-            sums[pair] += value
-            sums[uint64(n_pairs) + pair] -= value
-            work.side_sums[0, pair] += value
-            work.side_sums[1, pair] -= value
-            for quantile in range(uint64(len(work.pointers))):
-                share = (level < work.pointers[quantile]) * (
-                    1.0 - 2.0 * program.passes.flags[quantile, IS_RIGHT]
-                )
-                work.below[quantile, pair] += complex(share * value.real, share * value.imag)
-        word, bit = uint64(level) >> uint64(6), uint64(level & 63)
-        work.occupied[0, word] |= uint64(1) << bit
-        work.occupied[1, word] &= ~(uint64(first_sum(program, sums[n_pairs]) == 0) << bit)
+        position = uint32(scratch.block[i] >> ENTRY_SHIFT)
+        work.block_levels[i] = search.passes.level_of[uint32(position - start)]
+    for quantile in range(len(work.pointers)):
+        if not work.has_moved[0]:
+            _start_over(program, search, work, quantile)
+        own_slots = slots[quantile * program.passes.n_slots // len(work.pointers) :]
+        block, n_pairs = scratch.block[:length], len(search.passes.totals)
+        if n_pairs == 1 and not program.is_wide:  # the usual case, for which the compiler drops the rest
+            _follow(state, search, work, quantile, block, own_slots, n_cuts > 0, 1, False)
+        else:
+            _follow(
+                state, search, work, quantile, block, own_slots, n_cuts > 0, n_pairs, program.is_wide != 0
+            )
+    work.has_moved[0] = True
 
 
 @merged_kernel
-def _put_all_right(program: PackedProgram, search: NodeSearch, work: PassScratch) -> None:
-    n_levels, n_pairs = search.passes.n_levels[0], work.side_sums.shape[1]
-    work.occupied[0, : n_levels // 64 + 1] = 0
-    work.occupied[1, : n_levels // 64 + 1] = ~uint64(0)
-    work.pointers[:] = 0
-    work.below[:] = 0j
-    for pair in range(uint64(n_pairs)):
-        total = 0j
+def _start_over(program: PackedProgram, search: NodeSearch, work: PassScratch, quantile: int) -> None:
+    """Put every row on the right."""
+    n_levels, totals, is_right = (
+        search.passes.n_levels[0],
+        search.passes.totals,
+        program.passes.flags[quantile, IS_RIGHT],
+    )
+    work.occupied[quantile, : n_levels // 64 + 1] = ~uint64(0) * uint64(is_right)
+    work.pointers[quantile] = 0
+    work.below[quantile] = 0j
+    for pair in range(len(totals)):
+        sums, total = work.level_sums[quantile * len(totals) + pair], 0j
         for level in range(uint64(n_levels)):
-            work.level_sums[level, pair] = 0j
-            work.level_sums[level, uint64(n_pairs) + pair] = search.passes.totals[level, pair]
-            total += search.passes.totals[level, pair]
-        work.side_sums[0, pair], work.side_sums[1, pair] = 0j, total
+            sums[level] = totals[pair, level] if is_right else 0j
+            total += sums[level] if pair == 0 else 0j
+        if pair == 0:
+            work.side_sums[quantile] = total
 
 
-@merged_kernel
-def _report(
-    program: PackedProgram,
+@inline_kernel
+def _follow(
+    state: TreeState,
     search: NodeSearch,
     work: PassScratch,
     quantile: int,
-    all_slots: np.ndarray,
-    cut: int,
+    block: np.ndarray,
+    slots: np.ndarray,
+    reports: bool,
+    n_pairs: int,
+    is_wide: bool,
 ) -> None:
-    """Move a quantile to its place, which is in its slots, and fill in the rest of them."""
-    flags, n_columns, n_pairs = (
-        program.passes.flags[quantile],
-        program.passes.n_columns,
-        work.side_sums.shape[1],
+    """The first pair of columns, which holds the weight, stays in registers."""
+    passes, keys, values = state.program.passes, search.passes.keys, state.values
+    flags, occupied, levels = passes.flags[quantile], work.occupied[quantile], work.block_levels
+    all_sums, all_below = work.level_sums[quantile * n_pairs :], work.below[quantile]
+    sums, below, total, level = (
+        all_sums[0],
+        all_below[0],
+        work.side_sums[quantile],
+        uint64(work.pointers[quantile]),
     )
-    slots, side = all_slots[quantile * (BELOW_LOWER + 2 * n_columns) :], flags[IS_RIGHT]
-    sums, own, below, occupied = work.level_sums, side * n_pairs, work.below[quantile], work.occupied[side]
-    weight, level = first_sum(program, work.side_sums[side, 0]), work.pointers[quantile]
-    place, is_strict = slots[LOWER_PLACE, cut], flags[LOWER_IS_STRICT]
-    through = first_sum(program, below[0] + sums[level, own])
-    while through < weight and _is_reached(through, place, is_strict):
-        for pair in range(n_pairs):
-            below[pair] += sums[level, own + pair]
-        level = _next_level(occupied, level)
-        through = first_sum(program, below[0] + sums[level, own])
-    before = first_sum(program, below[0])
-    while before > 0 and (before == weight or not _is_reached(before, place, is_strict)):
-        level, through = _previous_level(occupied, level), before
-        for pair in range(n_pairs):
-            below[pair] -= sums[level, own + pair]
-        before = first_sum(program, below[0])
-    work.pointers[quantile] = upper = level
-    if through < weight and _is_reached(through, slots[UPPER_PLACE, cut], flags[UPPER_IS_STRICT]):
-        upper = _next_level(occupied, level)
-    slots[LOWER, cut] = search.passes.keys[level] if weight else np.nan
-    slots[UPPER, cut] = search.passes.keys[upper] if weight else np.nan
-    for column in range(n_columns):
-        pair = column if program.is_wide else column >> 1
-        slots[BELOW_LOWER + 2 * column, cut] = _column_of(program, below[pair], column)
-        slots[AT_LOWER + 2 * column, cut] = _column_of(program, sums[level, own + pair], column)
+    sign, cut = 1.0 - 2.0 * flags[IS_RIGHT], uint64(0)
+    lower_scale, upper_scale = (
+        1 + EPSILON * (1 - flags[LOWER_IS_STRICT]),
+        1 + EPSILON * (1 - flags[UPPER_IS_STRICT]),
+    )
+    for i in range(uint64(len(block))):
+        prefetch(sums, max(levels[i], 0))
+    for i in range(uint64(len(block))):
+        if reports and block[i] & CUT_BEFORE:
+            # The lower value is the last level with less than this weight before it.
+            weight = _first(total, is_wide)
+            place = min(max(slots[LOWER_PLACE, cut] * lower_scale, TINY), weight)
+            if n_pairs == 1:
+                level, below = _step(occupied, sums, level, below, place, is_wide)
+            while _first(below + sums[level], is_wide) < place:
+                below += sums[level]
+                for pair in range(1, n_pairs):
+                    all_below[pair] += all_sums[pair, level]
+                level = _next_level(occupied, level)
+            while _first(below, is_wide) >= place and weight > 0:
+                level = _previous_level(occupied, level)
+                below -= sums[level]
+                for pair in range(1, n_pairs):
+                    all_below[pair] -= all_sums[pair, level]
+            upper = level
+            if _first(below + sums[level], is_wide) < min(slots[UPPER_PLACE, cut] * upper_scale, weight):
+                upper = _next_level(occupied, level)
+            slots[LOWER, cut] = keys[level] if weight > 0 else np.nan
+            slots[UPPER, cut] = keys[upper] if weight > 0 else np.nan
+            _report(slots, cut, 0, below, sums[level], is_wide)
+            for pair in range(1, n_pairs):
+                _report(slots, cut, pair, all_below[pair], all_sums[pair, level], is_wide)
+            cut += uint64(1)
+        if levels[i] >= 0:
+            moved, position = uint64(levels[i]), uint32(block[i] >> ENTRY_SHIFT)
+            is_below, value = 1.0 * (moved < level), _times(sign, values[0, position])
+            total += value
+            below += _times(is_below, value)
+            sums[moved] = at_level = sums[moved] + value
+            for pair in range(1, n_pairs):
+                all_below[pair] += _times(sign * is_below, values[pair, position])
+                all_sums[pair, moved] += _times(sign, values[pair, position])
+            word, bit, is_held = moved >> uint64(6), moved & uint64(63), uint64(_first(at_level, is_wide) > 0)
+            occupied[word] = occupied[word] & ~(uint64(1) << bit) | is_held << bit
+    all_below[0], work.side_sums[quantile], work.pointers[quantile] = below, total, level
 
 
 @inline_kernel
-def _column_of(program: PackedProgram, pair: complex, column: int) -> float:
-    return pair.imag if column & 1 and not program.is_wide else first_sum(program, pair)
+def _step(
+    occupied: np.ndarray, sums: np.ndarray, level: int, below: complex, place: float, is_wide: bool
+) -> tuple[int, complex]:
+    """Move one level towards the place, within a word of `occupied`.
+
+    That mostly gets there. Which way it goes is a toss-up, so no branch decides it.
+    """
+    one, bit = uint64(1), level & uint64(63)
+    first, word = level - bit, occupied[level >> uint64(6)]
+    higher = first + uint64(lowest_bit(word & ~one << bit | one << uint64(63)))
+    lower = first + uint64(highest_bit(word & ~(~uint64(0) << bit) | one))
+    rises = uint64((_first(below + sums[level], is_wide) < place) & (higher != level))
+    falls = uint64((_first(below, is_wide) >= place) & (lower != level))
+    below += _times(1.0 * rises, sums[level]) - _times(1.0 * falls, sums[lower])
+    return level + rises * (higher - level) - falls * (level - lower), below
 
 
 @inline_kernel
-def _is_reached(before: float, place: float, is_strict: int) -> bool:
-    return (before < place) | (before == 0) | ((before == place) & (is_strict == 0))
+def _first(pair: complex, is_wide: bool) -> float:
+    return pair.real + pair.imag if is_wide else pair.real
+
+
+@inline_kernel
+def _times(factor: float, pair: complex) -> complex:
+    return complex(factor * pair.real, factor * pair.imag)
+
+
+@inline_kernel
+def _report(slots: np.ndarray, cut: int, pair: int, below: complex, at: complex, is_wide: bool) -> None:
+    """Write a pair's sums below the lower value and at it."""
+    first = uint64(2 * pair if is_wide else 4 * pair)
+    slots[first + uint64(BELOW_LOWER), cut] = _first(below, is_wide)
+    slots[first + uint64(AT_LOWER), cut] = _first(at, is_wide)
+    if not is_wide:
+        slots[first + uint64(BELOW_LOWER + 2), cut] = below.imag
+        slots[first + uint64(AT_LOWER + 2), cut] = at.imag
 
 
 @inline_kernel
 def _next_level(occupied: np.ndarray, level: int) -> int:
-    word = uint64(level) >> uint64(6)
-    bits = occupied[word] & ~uint64(1) << uint64(level & 63)
+    word = level >> uint64(6)
+    bits = occupied[word] & ~uint64(1) << (level & uint64(63))
     while not bits:
         word += uint64(1)
         bits = occupied[word]
-    return int64(word << uint64(6)) + lowest_bit(bits)
+    return word << uint64(6) | uint64(lowest_bit(bits))
 
 
 @inline_kernel
 def _previous_level(occupied: np.ndarray, level: int) -> int:
-    word = uint64(level) >> uint64(6)
-    bits = occupied[word] & ~(~uint64(0) << uint64(level & 63))
+    word = level >> uint64(6)
+    bits = occupied[word] & ~(~uint64(0) << (level & uint64(63)))
     while not bits:
         word -= uint64(1)
         bits = occupied[word]
-    return int64(word << uint64(6)) + highest_bit(bits)
+    return word << uint64(6) | uint64(highest_bit(bits))
