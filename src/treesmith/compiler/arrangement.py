@@ -42,7 +42,7 @@ class Arrangement(Struct):
 
     n_rows: Longs  # one item
     records: FloatTable  # for each row, its weight and then its inputs
-    sequences: IntTable  # for each order, the rows in that order, after the extra row
+    sequences: IntTable  # the rows lie in the first order; this lists them in each other, from place 1 on
     places: Ints  # where each row lay among those that were given
     words: Bits  # for sorting
 
@@ -75,18 +75,20 @@ def arrange(
     """Lay out these rows, and return whether any two differ.
 
     `weights` has an item for each row of the table if `is_by_row`, or else for each of `rows`; or none.
-    If `repeats`, the rows are put in the table's order, and each is listed as often as its weight.
+    If `repeats`, each row is listed as often as its weight.
     """
     words, n_given, largest = out.words, len(rows), len(table.inputs) - 1
     is_in_order = True
     for place in range(uint64(n_given)):
-        words[place] = uint64(rows[place]) << uint64(32) | place
-        is_in_order &= place == 0 or rows[place - uint64(1)] <= rows[place]
-    if repeats and not is_in_order:
+        rank = table.ranks[0, uint32(rows[place])] if len(table.ranks) else uint32(0)
+        words[place] = uint64(rank) << uint64(32) | place
+        is_in_order &= place == 0 or words[place - uint64(1)] < words[place]
+    if not is_in_order:
         sort_by_key(words[:n_given], words[n_given:], largest)
     n_rows, differ = 0, False
     for i in range(uint64(n_given)):
-        place, row = uint32(words[i]), uint32(words[i] >> uint64(32))
+        place = uint32(words[i])
+        row = uint32(rows[place])
         weight = weights[row if is_by_row else place] if len(weights) else 1.0
         for _ in range(int64(weight) if repeats else int64(weight > 0)):
             n_rows += 1
@@ -96,7 +98,7 @@ def arrange(
                 value = out.records[uint64(n_rows), k + uint64(1)] = table.inputs[row, k]
                 differ |= value != out.records[1, k + uint64(1)]
     out.n_rows[0] = n_rows
-    for order in range(len(table.ranks)):
+    for order in range(1, len(table.ranks)):
         ranks, places, sequence = table.ranks[order], out.places[1:], out.sequences[order, 1:]
         for i in range(uint64(n_rows)):
             words[i] = uint64(ranks[uint32(rows[uint32(places[i])])]) << uint64(32) | i + uint64(1)

@@ -43,6 +43,9 @@ class Review(NamedTuple):
     refusal: str | None = None  # why it cannot be used
 
 
+UNWANTED = Review(refusal="no split will be scored")
+
+
 class Compilation:
     """A traced metric whose formulas have been checked. `program` is None if the delta runs as Python."""
 
@@ -57,11 +60,9 @@ class Compilation:
         self.review = review
         self.widths: dict[str, int] = {}  # the length of each method's result
         table = MetricTable(ExprGraph(), self.data, y)
-        self.traced = TracedMetric(calls, table, n_classes)
+        self.traced = TracedMetric(calls, table, n_classes, review.refusal)
         self.formulas = self.traced.formulas
         self.has_users_code = self.traced.tracer.has_users_code
-        if review.refusal is not None:
-            self.traced.reasons[DELTA] = review.refusal
         self._check(table)
         for method in self.traced.reasons:
             self.formulas.pop(method, None)
@@ -86,7 +87,9 @@ class Compilation:
                 self.call(method, samples.group(0, self.data))  # to raise what it raises, and learn its width
         found = traced.attempt(DELTA, self._check_program, template, samples, sums, had_agreed)
         self.template = template if found else None
-        if found is None:
+        if self.review is UNWANTED:
+            found = Additivity.NONE, False
+        elif found is None:
             self.calls.number(DELTA, *samples.split(0, self.data))  # to raise what it raises
             found = additivity_and_symmetry(map(self._probe_python, self._probes(copies=4)))
         additivity, self.is_symmetric = found

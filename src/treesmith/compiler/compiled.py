@@ -14,7 +14,7 @@ import numpy as np
 from treesmith.compiler.arrangement import MAX_MEAN_REPEATS, MAX_REPEATED_VALUES
 from treesmith.compiler.checks.additivity import Additivity as Additivity
 from treesmith.compiler.checks.agreement import nudged_copies as nudged_copies
-from treesmith.compiler.compilation import Compilation, Review
+from treesmith.compiler.compilation import UNWANTED, Compilation, Review
 from treesmith.compiler.explain import Explanation
 from treesmith.compiler.formulas import DELTA, STANDARD_ERROR
 from treesmith.compiler.formulas import GROUP_WEIGHT as GROUP_WEIGHT
@@ -25,7 +25,7 @@ from treesmith.compiler.ir.operations import EPSILON
 from treesmith.compiler.statistics.by_node import NodeRows, NodeSums, Spans
 from treesmith.metrics.calls import MetricCalls
 from treesmith.metrics.resolved import ResolvedMetric
-from treesmith.runtime.threads import fork_safe_lock
+from treesmith.runtime.threads import ThreadPool, fork_safe_lock
 
 _lock = fork_safe_lock()  # neither warning filters nor, before Python 3.12, parsing source is thread-safe
 
@@ -78,11 +78,15 @@ def compile_metric(
     *,
     with_prediction: bool = False,
     warns: bool = True,
+    with_delta: bool = True,
 ) -> "CompiledMetric":
-    """`data` comes from `prepare`; `n_classes` is 0 for regression. `monotonic_cst` needs the prediction."""
+    """`data` comes from `prepare`; `n_classes` is 0 for regression. `monotonic_cst` needs the prediction.
+
+    Unless `with_delta`, the result serves only for `on_groups`.
+    """
     with _checking():
         calls = MetricCalls(metric, data)
-        compilation = Compilation(calls, y, n_classes, with_prediction, Review())
+        compilation = Compilation(calls, y, n_classes, with_prediction, Review() if with_delta else UNWANTED)
         if compilation.traced.tracer.pairs_rows:
             calls.refuse_broadcast_column()
     compiled = CompiledMetric(metric, compilation)
@@ -216,6 +220,7 @@ class CompiledMetric:
         stops: np.ndarray,
         left: np.ndarray,
         weights: np.ndarray | None,
+        threads: ThreadPool | None = None,
     ) -> NodeStatistics:
         """Node i holds the rows `order[starts[i]:stops[i]]`, and `left` is that of the `Tree`."""
         traced = self._parts.traced
@@ -225,6 +230,7 @@ class CompiledMetric:
         if weights is not None and self._parts.traced.repeats_rows():
             self.repeats(copies)
         sums = self._parts.add_up(NodeRows(order, copies, spans))
+        sums = sums._replace(threads=threads or sums.threads)
         rows = _MeasuredRows(order, weights, spans, sums, (spans.stops - spans.starts).astype(np.float64))
         results = {method: self._results(method, rows) for method in traced.group_methods}
         metric, size = results[METRIC][:, 0], results[GROUP_WEIGHT][:, 0]

@@ -97,6 +97,8 @@ def _step_text(expr: Expr, args: list[str], names: dict[SumColumn, str]) -> str:
 
 def _fold_text(fold: Expr, args: list[str]) -> str:
     order, *rest = args
+    if fold.op == "kept":
+        return f"({rest[0]})"
     if fold.op == "ranked":
         return f"ranked({rest[0]}, weight={rest[1]}, at={rest[2]})"
     half, which = len(rest) // 2, f"[{fold.detail.state}]" if len(rest) > 2 else ""
@@ -105,6 +107,8 @@ def _fold_text(fold: Expr, args: list[str]) -> str:
 
 def _row_leaf_text(leaf: Expr) -> str:
     if leaf.op == "order":
+        if leaf.detail is None:
+            return "rows"
         keys = ", ".join(_bare(_row_text(key)) for key in leaf.detail.keys)
         return (f"rows by {keys}" if keys else "rows in order") + ", backwards" * leaf.detail.is_backwards
     if leaf.op == "row":

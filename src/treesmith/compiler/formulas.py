@@ -24,7 +24,8 @@ Result = TypeVar("Result")
 class TracedMetric:
     """The formula of each method that has one. A method in `reasons` runs as Python, for that reason."""
 
-    def __init__(self, calls: MetricCalls, table: MetricTable, n_classes: int) -> None:
+    def __init__(self, calls: MetricCalls, table: MetricTable, n_classes: int, refusal: str | None) -> None:
+        """A `refusal` says why the delta need not be traced."""
         self.calls = calls
         self.tracer = MethodTracer(table)
         self.tracer.classes = table.target if n_classes else None
@@ -32,7 +33,7 @@ class TracedMetric:
         self.target = TargetStatistics(self.tracer.sums, n_classes, self.by_node)
         self.formulas: dict[str, NodeFormula] = {}
         self.coverage: dict[str, Coverage] = {}
-        self.reasons: dict[str, str] = {}
+        self.reasons: dict[str, str] = {} if refusal is None else {DELTA: refusal}
         self.group_methods = [
             METRIC,
             GROUP_WEIGHT,

@@ -67,7 +67,9 @@ class Problem:
 
     @cached_property
     def objective(self) -> Objective:
-        compile = partial(compile_metric, self.metric, n_classes=self.n_classes, warns=False)
+        compile = partial(
+            compile_metric, self.metric, n_classes=self.n_classes, warns=False, with_delta=False
+        )
         return Objective(self.metric, self.data, self.y, self.n_classes > 0, self.reads_only_y, compile)
 
     @cached_property

@@ -13,7 +13,7 @@ import numpy as np
 from treesmith.compiler.compiled import GROUP_WEIGHT, METRIC, PREDICTION, CompiledMetric
 from treesmith.metrics.sampling import sample_rows
 
-Compile = Callable[[np.ndarray, np.ndarray], CompiledMetric]  # compiles the metric on other data and y
+Compile = Callable[..., CompiledMetric]  # `compile_metric`, which still needs the data and y
 
 GROUP_COPIES = 1024  # the weight of a probe, which passes any least size that the metric may ask of a group
 MAX_GROUPS_AT_ONCE = 50_000

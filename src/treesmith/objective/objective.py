@@ -145,7 +145,7 @@ class Objective:
 
     @cached_property
     def _compiled(self) -> CompiledMetric:
-        return self.compile(self.data, self.y)
+        return self.compile(self.data, self.y, with_delta=True)
 
     @cached_property
     def _rows(self) -> np.ndarray:

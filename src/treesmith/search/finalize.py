@@ -46,7 +46,9 @@ def finalize_tree(splitter: Splitter, compiled: CompiledMetric, max_leaves: int 
     if given := splitter.given:
         places = np.flatnonzero((left >= 0) & (nodes["kind"] == GIVEN)).tolist()
         structure = replace_splits(structure, {place: given[order[place]] for place in places})
-    return tree_with_statistics(structure, compiled, rows, starts, stops, weights, saw_no_missing)
+    return tree_with_statistics(
+        structure, compiled, rows, starts, stops, weights, saw_no_missing, splitter.job.threads
+    )
 
 
 def best_first(trees: Sequence[GrownTree], n_splits: int) -> list[np.ndarray]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
 from treesmith.runtime.jit import kernel
+from treesmith.runtime.threads import ThreadPool
 from treesmith.tree.predict import Predictor
 from treesmith.tree.shape import sum_up
 from treesmith.tree.tree import Structure, Tree
@@ -19,12 +20,13 @@ def tree_with_statistics(
     stops: np.ndarray,
     weights: np.ndarray | None,
     saw_no_missing: np.ndarray | None = None,
+    threads: ThreadPool | None = None,
 ) -> Tree:
     """Node i holds `rows[starts[i]:stops[i]]`.
 
     A split on one feature that `saw_no_missing` values will send them to its heavier child.
     """
-    found = compiled.node_statistics(rows, starts, stops, structure.left, weights)
+    found = compiled.node_statistics(rows, starts, stops, structure.left, weights, threads)
     if saw_no_missing is not None:
         nodes = np.flatnonzero(saw_no_missing & (structure.feature >= 0))
         missing_left, left = structure.missing_left.copy(), structure.left[nodes]

@@ -141,7 +141,7 @@ class _CutPassEmitter(_CutEmitter):
         outputs = Lowered(shape, noisy=True).outputs
         if outputs:
             PassWriter(self, outputs).write()
-        for output, place in zip(outputs, places, strict=True):
+        for output, place in zip(outputs, places, strict=False):  # any further outputs are kept as inputs
             self.builder.store(self.values[output], self._result_at(place), align=8)
         self.builder.ret_void()
         return len(outputs)

@@ -24,6 +24,7 @@ from treesmith.compiler.statistics.folds import ROW_LEAVES, repeats_rows
 from treesmith.runtime.intrinsics import call
 from treesmith.runtime.jit import kernel, merged_kernel, uint64
 
+MIN_SHARED_ROWS = 20_000  # over all the nodes; threads do not share the passes over fewer
 VALUES, WITH_BOUND, NEAR_TIES = range(3)  # what the machine code gives
 _CHILD_STEPS = {
     WHOLE: -1,
@@ -86,18 +87,24 @@ class NodeFormula:
 
     def _run(self, code: MachineCode, sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
         results = np.empty((len(nodes), code.n_results))
-        buffer = np.empty((len(self._inputs[0]) + code.n_results, BLOCK))
-        arguments = code.address, self._inputs, (sums.values, sums.left), nodes, buffer, results
+        buffer_shape = len(self._inputs[0]) + code.n_results, BLOCK
+        formula = code.address, self._inputs, (sums.values, sums.left)
         if not self.has_passes:
-            _evaluate(*arguments)
-        elif len(nodes):
-            starts, stops, _ = sums.rows.spans
-            ends = (
-                np.append(0, np.cumsum(sums.rows.copies)) if self.repeats_rows else np.arange(stops.max() + 1)
-            )
-            most_rows = int((ends[stops[nodes]] - ends[starts[nodes]]).max())
+            _evaluate(*formula, nodes, np.empty(buffer_shape), results)
+            return results
+        starts, stops = sums.rows.spans.starts[nodes], sums.rows.spans.stops[nodes]
+        ends = np.append(0, np.cumsum(sums.rows.copies)) if self.repeats_rows else None
+        sizes = stops - starts if ends is None else (ends[stops] - ends[starts]).astype(np.intp)
+
+        def evaluate(part: slice, _: int) -> None:
+            most_rows = int(sizes[part].max(initial=0))
             memory = new_arrangement(sums.table, most_rows), new_lanes(code.n_stored, most_rows)
-            _evaluate_by_passes(*arguments, sums.rows, sums.table, self.repeats_rows, *memory)
+            rows = sums.rows, sums.table, self.repeats_rows
+            _evaluate_by_passes(*formula, nodes[part], np.empty(buffer_shape), results[part], *rows, *memory)
+
+        n_parts = sums.threads.size if sizes.sum() > MIN_SHARED_ROWS else 1
+        limits = np.searchsorted(np.cumsum(sizes), np.arange(1, n_parts) * sizes.sum() / n_parts).tolist()
+        sums.threads.map(evaluate, map(slice, [0, *limits], [*limits, None]))
         return results
 
 

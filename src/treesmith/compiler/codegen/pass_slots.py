@@ -6,17 +6,17 @@ import numpy as np
 
 from treesmith.compiler.arrangement import NO_ROWS
 from treesmith.compiler.codegen.cuts import pass_code
-from treesmith.compiler.ir.graph import CUT_SUMS, Expr, reachable
+from treesmith.compiler.ir.graph import CUT_SUMS, PER_ROW, SIDE, STATE, Expr, FoldDetail, reachable
 from treesmith.compiler.ir.lowering import FormulaShape, formula_shape
 from treesmith.compiler.ir.operations import FOLDS
 from treesmith.compiler.program import LOWER, Formula, Layout, Passes, Quantiles
 from treesmith.compiler.statistics.columns import RIGHT, SumColumn
-from treesmith.compiler.statistics.folds import RowInputs, repeats_rows
+from treesmith.compiler.statistics.folds import RowInputs, as_input, order_leaf, order_of, repeats_rows
 
 
 def is_of_node(fold: Expr) -> bool:
     """Whether a fold has one result, which is the same for every cut."""
-    return fold.op != "carried" and not fold.varies & CUT_SUMS
+    return not fold.varies & (PER_ROW | CUT_SUMS)
 
 
 def _folds_read_by(roots: list[Expr]) -> list[Expr]:
@@ -63,8 +63,9 @@ class PassSlots:
         places: Formula | None,
     ) -> Passes:
         """Once `locate` has met every fold that the formulas read. The rows are still to be filled in."""
-        cut_shape = formula_shape(list(self.of_cuts), locate, is_of_node)
-        node_shape = formula_shape(list(self.of_node), locate)
+        of_cuts, kept = self._relabelled(list(self.of_cuts))
+        cut_shape = formula_shape(of_cuts, locate, is_of_node)
+        node_shape = formula_shape([*self.of_node, *kept], locate)
         sizes = [0]
 
         def formula(shape: FormulaShape, slots: dict[Expr, int], is_of_cuts: bool) -> Formula:
@@ -85,13 +86,35 @@ class PassSlots:
             quantiles=places and self._followed(columns, places),
         )
 
+    def _relabelled(self, folds: list[Expr]) -> tuple[list[Expr], list[Expr]]:
+        """Turn what a row has by its place in the node, such as its rank, into an input of the cuts' passes.
+
+        Returns the folds on those inputs, and the folds by which the node's passes fill them in.
+        """
+        of_cuts = reachable(folds, lambda step: step.varies & (CUT_SUMS | SIDE | STATE))
+        parts = (arg for step in of_cuts for arg in step.args if not arg.varies & (CUT_SUMS | SIDE | STATE))
+        orders = {part: order for part in parts if (order := order_of(part))}
+        if not orders:
+            return folds, []
+        graph = folds[0].graph
+        sees_extra_row = any(step.op == "extra" for step in reachable(folds))
+        kept = [
+            graph.fold(
+                "kept",
+                (order_leaf(graph, order), graph.number(part)),
+                FoldDetail(self.inputs.input_of(graph.number(part)), sees_extra_row=sees_extra_row),
+            )
+            for part, order in orders.items()
+        ]
+        return graph.substitute(folds, {part: as_input(part) for part in orders}), kept
+
     def _followed(self, columns: list[SumColumn], places: Formula) -> Quantiles:
         _, members, key, *_ = self.quantiles[0]
         flags = [(q.side == RIGHT, q.lower.is_strict, q.upper.is_strict) for q in self.quantiles]
         return Quantiles(
             key=self.inputs.input_of(key),
             members=self.inputs.input_of(key.graph.number(members)) if members.varies else 0,
-            order=self.inputs.order_of((key,)),
+            order=self.inputs.sequence_of((key,)),
             flags=np.array(flags, np.int32),
             n_columns=self._n_columns(columns),
             places=places,

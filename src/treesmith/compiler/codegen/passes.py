@@ -8,7 +8,7 @@ from llvmlite.ir import Value
 
 from treesmith.compiler.codegen.llvm import DOUBLE, FLAG, INDEX, LANE, Emitter
 from treesmith.compiler.ir.graph import CLASS, PER_ROW, STATE, Expr, reachable
-from treesmith.compiler.ir.operations import FOLDS
+from treesmith.compiler.ir.operations import FOLDS, ROW_FOLDS
 
 SIDES = ir.IntType(16)
 PASS_ARGUMENTS = (*(kind.as_pointer() for kind in (DOUBLE, LANE, SIDES, DOUBLE)), INDEX, INDEX, INDEX)
@@ -26,6 +26,14 @@ class _Pass(NamedTuple):
 
 def has_passes(outputs: list[Expr]) -> bool:
     return any(step.op in FOLDS and step.args for step in reachable(outputs))
+
+
+def _is_foreign(step: Expr, order: Expr) -> bool:
+    return step.op in ROW_FOLDS and step.args[0] is not order
+
+
+def _is_input(step: Expr) -> bool:
+    return step.op == "kept" and step.detail.state > 0
 
 
 class PassWriter:
@@ -49,10 +57,7 @@ class PassWriter:
     def write(self) -> None:
         emitter = self.emitter
         of_groups = [
-            x
-            for x in self.steps
-            if (not x.varies & (PER_ROW | CLASS) and x.op not in ("final", "ranked"))
-            or (x.op in FOLDS and not x.args)
+            x for x in self.steps if not (x.varies & (PER_ROW | CLASS) or (x.op in FOLDS and x.args))
         ]
         for now in range(max(self._rounds.values()) + 1):
             emitter.emit_all([step for step in of_groups if self._rounds[step] == now])
@@ -70,23 +75,22 @@ class PassWriter:
             return
         order = step.args[0]
         for other in self._per_row(order, step.args):
-            if other.op == "carried" and other.args[0] is not order:
+            if _is_foreign(other, order):
                 rounds[step] = max(rounds[step], rounds[other] + 1)
                 if other not in self._places:
                     self._places[other] = len(self._places)
                     self._passes.setdefault(_Pass(rounds[other], other.args[0]), []).append(other)
-        if step.op != "carried":  # a carried value is computed again in each pass of its own order
+        # A row's value is computed again in each pass of its own order, unless it is to become an input.
+        if step.op not in ROW_FOLDS or _is_input(step):
             self._passes.setdefault(_Pass(rounds[step], order), []).append(step)
             rounds[step] += 1
 
     def _per_row(self, order: Expr, roots: tuple[Expr, ...] | list[Expr]) -> list[Expr]:
         """What a pass must compute for each row, or fetch from the passes in other orders."""
-
-        def is_foreign(step: Expr) -> bool:
-            return step.op == "carried" and step.args[0] is not order
-
-        own = reachable(roots, lambda step: step.varies & PER_ROW and not is_foreign(step))
-        fetched = {arg for arg in (*roots, *(arg for step in own for arg in step.args)) if is_foreign(arg)}
+        own = reachable(roots, lambda step: step.varies & PER_ROW and not _is_foreign(step, order))
+        fetched = {
+            arg for arg in (*roots, *(arg for step in own for arg in step.args)) if _is_foreign(arg, order)
+        }
         return sorted([*own, *fetched], key=lambda step: step.index)
 
     def _loop(
@@ -95,10 +99,10 @@ class PassWriter:
         """One pass for these folds. `step` carries further states, whose last values are returned."""
         emitter, builder, values = self.emitter, self.builder, self.emitter.values
         per_row = self._per_row(
-            order, [x for fold in folds for x in ([fold] if fold.op == "carried" else fold.args)]
+            order, [x for fold in folds for x in ([fold] if fold.op in ROW_FOLDS else fold.args)]
         )
         own = [x for x in per_row if x.op == "carried" and x.args[0] is order]
-        recurrences = {fold.args: fold.detail for fold in [*folds, *own] if fold.op != "ranked"}
+        recurrences = {fold.args: fold.detail for fold in [*folds, *own] if fold.op in ("carried", "final")}
         sees_extra_row = any(fold.detail.sees_extra_row for fold in [*folds, *own])
         firsts = [values[start] for args in recurrences for start in args[1 : len(args) // 2 + 1]]
 
@@ -107,17 +111,17 @@ class PassWriter:
             before = {args: [next(pending) for _ in range(len(args) // 2)] for args in recurrences}
             emitter.logarithms_to_write_out = MAX_INLINE_LOGARITHMS
             for expr in (expr for expr in per_row if not expr.varies & STATE and expr.op != "order"):
-                if expr.op == "carried":
+                if _is_foreign(expr, order):
+                    values[expr] = builder.load(self._stored_at(expr, row), align=8)
+                elif expr.op in ROW_FOLDS:
                     values[expr] = (
-                        before[expr.args][expr.detail.state]
-                        if expr in own
-                        else builder.load(self._stored_at(expr, row), align=8)
+                        values[expr.args[1]] if expr.op == "kept" else before[expr.args][expr.detail.state]
                     )
                 elif expr.args:
                     emitter.emit_all([expr])
                 else:
                     values[expr] = self._leaf(expr, row)
-            for fold in (fold for fold in folds if fold.op == "carried"):
+            for fold in (fold for fold in folds if fold.op in ROW_FOLDS):
                 builder.store(values[fold], self._stored_at(fold, row), align=8)
             after = []
             for args, detail in recurrences.items():
@@ -185,7 +189,7 @@ class PassWriter:
         if is_backwards:  # the extra row still comes first
             mirrored = builder.sub(builder.add(self.n_rows, INDEX(1)), place)
             place = builder.select(builder.icmp_signed("==", place, INDEX(0)), place, mirrored)
-        if sequence is None:
+        if sequence == 0:
             return place
         place = builder.add(builder.mul(self.stride, INDEX(sequence)), place)
         return builder.zext(builder.load(builder.gep(self.sequences, [place])), INDEX)
@@ -197,11 +201,17 @@ class PassWriter:
             return builder.bitcast(bits, ir.VectorType(FLAG, emitter.n_lanes))
         if leaf.op == "extra":
             return emitter.compare("==", emitter.spread(builder.sitofp(row, DOUBLE)), emitter.doubles(0))
-        place = builder.add(builder.mul(row, self.width), INDEX(leaf.detail if leaf.op == "row" else 0))
-        return emitter.spread(builder.load(builder.gep(self.records, [place])))
+        return emitter.spread(builder.load(self._input_at(leaf.detail if leaf.op == "row" else 0, row)))
+
+    def _input_at(self, place: int, row: Value) -> Value:
+        return self.builder.gep(
+            self.records, [self.builder.add(self.builder.mul(row, self.width), INDEX(place))]
+        )
 
     def _stored_at(self, carried: Expr, row: Value) -> Value:
         builder, emitter = self.builder, self.emitter
+        if _is_input(carried):
+            return builder.bitcast(self._input_at(carried.detail.state, row), emitter.vector.as_pointer())
         place = builder.add(
             builder.mul(row, INDEX(emitter.n_stored)), INDEX(self._places[carried] * emitter.n_lanes)
         )

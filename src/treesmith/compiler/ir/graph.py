@@ -18,6 +18,7 @@ from treesmith.compiler.ir.operations import (
     LOGICAL,
     OPERATIONS,
     OVER_CLASSES,
+    ROW_FOLDS,
 )
 
 # What a value depends on: the row's data, the row's side, the class, the node's sums, the cut's sums.
@@ -51,7 +52,7 @@ class PairsRows(Untraceable):
 class FoldDetail(NamedTuple):
     """The detail of one of the FOLDS, which `statistics.folds` describes."""
 
-    state: int = 0  # which of the fold's states it gives
+    state: int = 0  # which of the fold's states it gives; or the input, if any, in which it is kept
     is_exact: bool = False  # it picks or counts, and so does not round
     repeats_rows: bool = False  # a row of weight 2 must be passed twice
     sees_extra_row: bool = False
@@ -154,7 +155,7 @@ class ExprGraph:
             if varies & OTHER_ROW:
                 raise PairsRows
             varies = NODE_SUMS | (CUT_SUMS if varies & (SIDE | CUT_SUMS) else 0)
-            varies |= ROW | IN_PASS if op == "carried" else 0
+            varies |= ROW | IN_PASS if op in ROW_FOLDS else 0
             self.exprs[key] = Expr(self, len(self.exprs), op, args, detail, varies, False, ANY_SIGN)
         return self.exprs[key]
 

@@ -169,7 +169,7 @@ class Lowered:
     def _step_error(self, expr: Expr) -> Expr:
         graph = self.graph
         if expr.op in FOLDS:
-            return graph.zero if expr.op == "carried" or expr.detail.is_exact else FOLD_ROUNDING * abs(expr)
+            return graph.zero if expr.varies & PER_ROW or expr.detail.is_exact else FOLD_ROUNDING * abs(expr)
         if not expr.args:
             if expr.op not in SUMMED:
                 return graph.zero

@@ -169,6 +169,7 @@ OVER_CLASSES = {
     "class_min": ("minimum", np.inf),
 }
 
-# The results of a pass over a group's rows: a state before each row, a state after the last, and a value
-# chosen by its rank.
-FOLDS = frozenset({"carried", "final", "ranked"})
+# The results of a pass over a group's rows. For each row: a state before it, and a value kept for other
+# passes. For the group: a state after the last row, and a value chosen by its rank.
+ROW_FOLDS = frozenset({"carried", "kept"})
+FOLDS = ROW_FOLDS | {"final", "ranked"}

@@ -12,6 +12,7 @@ from treesmith.compiler.ir.graph import Expr
 from treesmith.compiler.statistics.columns import ClassCounts, MetricTable, SumColumn
 from treesmith.compiler.statistics.folds import RowInputs
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
+from treesmith.runtime.threads import ThreadPool
 
 ONES = -1  # in place of an input that is 1 on every row
 MAX_CENTRE_RATIO = 2.0**16  # a row so many times larger than two others is no centre
@@ -45,6 +46,7 @@ class NodeSums(NamedTuple):
     left: np.ndarray
     rows: NodeRows
     table: RowTable
+    threads: ThreadPool
 
 
 class SumInputs(NamedTuple):
@@ -127,7 +129,7 @@ class SumsByNode:
             _add_up_classes(inputs.values, self._base(counted.column), codes, rows, first, n_classes, sums)
             if summaries := self._uses[counted] - {"count"}:
                 _summarise(slot, n_classes, "entropy" in summaries, sums)
-        return NodeSums(sums, rows.spans.left, rows, row_table)
+        return NodeSums(sums, rows.spans.left, rows, row_table, ThreadPool())
 
     def _new_slots(self, count: int) -> int:
         self._n_slots += count

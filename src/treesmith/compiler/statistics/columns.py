@@ -175,7 +175,7 @@ class MetricTable:
     def ranks(self, keys: tuple[Expr, ...]) -> np.ndarray:
         """Each row's place in a stable sort by these keys, the first of which counts most."""
         ranks = np.empty(self.n_rows, np.uint32)
-        columns = [self.values(key) for key in keys[::-1]]
+        columns = [self.values(key) for key in keys[::-1]] or [np.arange(self.n_rows)]
         order = np.argsort(columns[0])  # several times as fast as a stable sort, and the same if nothing ties
         if len(keys) > 1 or not np.all(np.diff(columns[0][order]) > 0):
             order = np.lexsort(columns)

@@ -17,10 +17,12 @@ from treesmith.compiler.ir.graph import (
     ROW,
     STATE,
     Expr,
+    ExprGraph,
     FoldDetail,
     Untraceable,
     reachable,
 )
+from treesmith.compiler.ir.operations import ROW_FOLDS
 from treesmith.compiler.statistics.columns import MetricTable
 
 _IN_PASS = ROW | IN_PASS
@@ -72,11 +74,11 @@ class FoldBuilder:
         return self._sum(self.graph.one, mask, order).carried()
 
     def total(self, value: Expr, mask: Expr, meaning: object = None) -> Expr:
-        return self._sum(value, mask, _order_of(value, mask)).final(meaning)
+        return self._sum(value, mask, order_of(value, mask)).final(meaning)
 
     def reduced(self, op: str, value: Expr, mask: Expr, meaning: object = None) -> Expr:
         """The product, the maximum or the minimum."""
-        fold = self._accumulated(op, value, mask, _order_of(value, mask), repeats_rows=op == "multiply")
+        fold = self._accumulated(op, value, mask, order_of(value, mask), repeats_rows=op == "multiply")
         return fold.final(meaning)
 
     def running(self, op: str, value: Expr, mask: Expr, order: Order) -> Expr:
@@ -95,7 +97,9 @@ class FoldBuilder:
         last_key = self.of_one_state(order, unknown, key, graph.true, FoldDetail()).carried()
         is_new = graph.apply("not_equal", key, last_key)
         before_ties = self.of_one_state(order, graph.zero, so_far, is_new, FoldDetail()).carried()
-        return graph.where(is_new, so_far, before_ties)
+        return graph.fold(
+            "kept", self._arguments(order, [graph.where(is_new, so_far, before_ties)]), FoldDetail()
+        )
 
     def recurrence(
         self, order: Order, states: list[Expr], starts: list[Expr], updates: list[Expr], mask: Expr
@@ -114,7 +118,7 @@ class FoldBuilder:
         extremes = [self.reduced(op, value, mask) for op in ("minimum", "maximum")]
         weight = graph.where(mask, self.weight, 0)
         return graph.fold(
-            "ranked", self._arguments(_order_of(value, mask), [value, weight, place, *extremes]), detail
+            "ranked", self._arguments(order_of(value, mask), [value, weight, place, *extremes]), detail
         )
 
     def with_extra_row(self, mask: Expr) -> Expr:
@@ -126,16 +130,18 @@ class FoldBuilder:
         parts = reachable([mask], lambda step: step.op in ("logical_and", "logical_or"))
         return any(step.op == "logical_or" and self.is_extra_row in step.args for step in parts)
 
-    def of_one_state(self, order: Order, start: Expr, update: Expr, mask: Expr, detail: FoldDetail) -> Fold:
+    def of_one_state(
+        self, order: Order | None, start: Expr, update: Expr, mask: Expr, detail: FoldDetail
+    ) -> Fold:
         update = self.graph.where(mask, self.graph.number(update), self.state)
         args = self._arguments(order, [start, update])
         return Fold(args, detail._replace(sees_extra_row=self.has_extra_row(mask)))
 
-    def _sum(self, value: Expr, mask: Expr, order: Order) -> Fold:
+    def _sum(self, value: Expr, mask: Expr, order: Order | None) -> Fold:
         term = self.weight if value is self.graph.one else value * self.weight
         return self._accumulated("add", term, mask, order, repeats_rows=False)
 
-    def _accumulated(self, op: str, value: Expr, mask: Expr, order: Order, repeats_rows: bool) -> Fold:
+    def _accumulated(self, op: str, value: Expr, mask: Expr, order: Order | None, repeats_rows: bool) -> Fold:
         graph = self.graph
         if (value.varies | mask.varies) & STATE:
             raise Untraceable("its loop over the rows goes through them again at each step")
@@ -144,29 +150,38 @@ class FoldBuilder:
             order, graph.constant(IDENTITIES[op]), graph.apply(op, self.state, value), mask, detail
         )
 
-    def _arguments(self, order: Order, exprs: Sequence[Expr]) -> tuple[Expr, ...]:
+    def _arguments(self, order: Order | None, exprs: Sequence[Expr]) -> tuple[Expr, ...]:
         """Whatever depends on the row alone becomes an input, which NumPy computes once for the table."""
         graph, exprs = self.graph, list(map(self.graph.number, exprs))
         mixed = reachable(
-            exprs, lambda step: step.varies & ROW and step.varies != ROW and step.op != "carried"
+            exprs, lambda step: step.varies & ROW and step.varies != ROW and step.op not in ROW_FOLDS
         )
         new: dict[Expr, Expr] = {}
         for step in [*exprs, *(arg for part in mixed for arg in part.args)]:
             if step.varies == ROW:
-                read = graph.leaf("row", graph.number(step), _IN_PASS)
-                new[step] = graph.truth(read) if step.is_bool else read
+                new[step] = as_input(step)
             elif step.op == "position":
                 mask, its_order = step.detail
                 new[step] = self._accumulated("add", graph.one, mask, its_order, True).carried()
-        return graph.leaf("order", order, _IN_PASS), *graph.substitute(exprs, new, ROW)
+        return order_leaf(graph, order), *graph.substitute(exprs, new, ROW)
 
 
-def _order_of(*exprs: Expr) -> Order:
+def order_of(*exprs: Expr) -> Order | None:
     """Where any order will do, that of the last pass that the values come from saves storing them."""
     for step in reachable(exprs, lambda step: step.varies & IN_PASS)[::-1]:
-        if step.op in ("carried", "position"):
+        if step.op in ROW_FOLDS or step.op == "position":
             return step.args[0].detail if step.args else step.detail[1]
-    return AS_GIVEN
+    return None
+
+
+def order_leaf(graph: ExprGraph, order: Order | None) -> Expr:
+    return graph.leaf("order", order, _IN_PASS)
+
+
+def as_input(value: Expr) -> Expr:
+    """A row's value as a pass reads it from the row's record."""
+    read = value.graph.leaf("row", value.graph.number(value), _IN_PASS)
+    return value.graph.truth(read) if value.is_bool else read
 
 
 def repeats_rows(roots: list[Expr]) -> bool:
@@ -187,14 +202,15 @@ class RowInputs:
         if leaf.op == "row":
             return self.input_of(leaf.detail)
         if leaf.op == "order":
-            return self.order_of(leaf.detail.keys) if leaf.detail.keys else None, leaf.detail.is_backwards
+            order = leaf.detail
+            return (self.sequence_of(order.keys), order.is_backwards) if order else (0, False)
         return leaf.detail
 
     def input_of(self, value: Expr) -> int:
         """The value's place in a row's record, which starts with the weight."""
         return self._inputs.setdefault(value, len(self._inputs) + 1)
 
-    def order_of(self, keys: tuple[Expr, ...]) -> int:
+    def sequence_of(self, keys: tuple[Expr, ...]) -> int:
         return self._orders.setdefault(keys, len(self._orders))
 
     def load(self, table: MetricTable) -> RowTable:
@@ -202,6 +218,6 @@ class RowInputs:
             return NO_ROWS
         inputs = np.empty((table.n_rows, len(self._inputs)))
         for place, value in enumerate(self._inputs):
-            inputs[:, place] = table.values(value)
+            inputs[:, place] = table.values(value) if value.varies == ROW else 0  # a pass fills it in
         ranks = np.array([table.ranks(keys) for keys in self._orders], np.uint32)
         return RowTable(inputs=inputs, ranks=ranks.reshape(-1, table.n_rows))

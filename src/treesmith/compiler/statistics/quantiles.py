@@ -63,7 +63,17 @@ class QuantileBuilder:
     ) -> Expr:
         """`blend` of the values at two places, which must be less than the second unless they are equal."""
         if value.varies != ROW or self._folds.has_extra_row(mask):
-            return blend(*(self._folds.ranked(value, mask, *place) for place in (lower, upper)))
+            graph, folds = self.graph, self._folds
+            least = folds.ranked(value, mask, *lower)
+            is_higher = graph.apply("greater", value, least)
+            following = folds.reduced("minimum", value, mask & is_higher)
+            moves_on = _is_reached(folds.total(graph.one, mask & ~is_higher), upper)
+            return blend(
+                least,
+                graph.where(
+                    moves_on & graph.truth(folds.total(graph.one, mask & is_higher)), following, least
+                ),
+            )
         quantile = self._of_side(value, mask, lower, upper)
         result = blend(*(self._value(value, mask, lower, upper, kind, quantile) for kind in (LOWER, UPPER)))
         if quantile is not None:

@@ -21,8 +21,9 @@ def list_levels(state: TreeState, search: NodeSearch, start: int, stop: int) -> 
     """Number the distinct keys of a node that has been arranged, and add up each one's rows."""
     passes, rows = state.program.passes, search.passes
     arranged, level = rows.arranged, -1
-    for row in arranged.sequences[passes.order, 1 : arranged.n_rows[0] + 1]:
-        record, place = arranged.records[uint32(row)], uint32(arranged.places[uint32(row)])
+    for i in range(1, arranged.n_rows[0] + 1):
+        row = uint32(arranged.sequences[passes.order, i] if passes.order else i)
+        record, place = arranged.records[row], uint32(arranged.places[row])
         rows.level_of[place] = -1
         if record[passes.members]:  # with no flag this is the weight, which is never 0
             if level < 0 or record[passes.key] != rows.keys[level]:
