@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
+from tests.fallback import uncompiled
 from treesmith.metrics import MetricBase
 
 
@@ -18,7 +19,7 @@ class UserMetric(NamedTuple):
     metric: object
     make: Callable  # (rng, n) -> (y, metric_data)
     task: str  # "classification" or "regression"
-    compiles: bool
+    runs: str  # "over sums", "in passes" or "as Python"
 
 
 USER_METRICS = []
@@ -48,22 +49,22 @@ claims = numbers(lambda rng, n: rng.poisson(0.8, n))
 far_from_zero = numbers(lambda rng, n: 1e9 + rng.normal(size=n))
 
 
-def case(*makers, compiles=True):
+def case(*makers, runs="over sums"):
     def register(metric_class):
         for i, make in enumerate(makers):
             name = metric_class.__name__ + (f"-{i + 1}" if i else "")
-            USER_METRICS.append(UserMetric(name, metric_class(), make, make.task, compiles))
+            USER_METRICS.append(UserMetric(name, metric_class(), make, make.task, runs))
         return metric_class
 
     return register
 
 
-def figure(*makers, compiles=True, greater_is_better=False):
+def figure(*makers, runs="over sums", greater_is_better=False):
     """Make a metric of a function that gives a group's figure."""
 
     def register(function):
         members = {"compute_metric": staticmethod(function), "greater_is_better": greater_is_better}
-        case(*makers, compiles=compiles)(type(function.__name__, (MetricBase,), members))
+        case(*makers, runs=runs)(type(function.__name__, (MetricBase,), members))
         return function
 
     return register
@@ -438,28 +439,33 @@ def poisson_likelihood(data):
     return mean - mean * m.log(mean) if mean else 0.0
 
 
-@figure(returns, compiles=False)
+@figure(returns, runs="in passes")
 def absolute_error(data):
     return np.abs(data[:, 0] - np.median(data[:, 0])).mean()
 
 
-@figure(returns, compiles=False)
+@figure(returns, runs="as Python")
+def uncompiled_error(data):
+    return absolute_error(uncompiled(data))
+
+
+@figure(returns, runs="in passes")
 def drawdown(data):
     wealth = np.cumsum(data[:, 0])
     return np.max(np.maximum.accumulate(wealth) - wealth)
 
 
-@figure(returns, compiles=False)
+@figure(returns, runs="in passes")
 def share_above_the_mean(data):
     return np.mean(data[:, 0] > data[:, 0].mean())
 
 
-@figure(returns, compiles=False)
+@figure(returns, runs="in passes")
 def spread(data):
     return data[:, 0].max() - data[:, 0].min()
 
 
-@figure(binary, compiles=False, greater_is_better=True)
+@figure(binary, runs="in passes", greater_is_better=True)
 def auc_of_the_amount(data):
     positive, negative = data[data[:, 0] == 1, 1], data[data[:, 0] == 0, 1]
     return (positive[:, None] > negative).mean() if len(positive) and len(negative) else 0.5

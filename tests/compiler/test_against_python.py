@@ -33,7 +33,7 @@ FIGURES = [
     "(f * 200 - c * 100).sum()",
     "(v * v).sum() / len(d)",
     "np.minimum(v, 3).mean()",
-    "np.median(v)",
+    "np.median(uncompiled(v))",
     "v.mean() / (v.std() + 0.01)",
     "len(d) * np.log(v.var()) if len(d) > 9 else 0.0",
     "np.sqrt(np.mean(v**2.0)) - abs(v.mean())",
@@ -98,6 +98,7 @@ import itertools
 import math
 from collections import Counter
 import numpy as np
+from tests.fallback import uncompiled
 
 COSTS = np.array([0, 3, 10])
 TRACED_CALLS = itertools.count()

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.compiler.running import compile_for, deltas_by_machine, run
+from tests.fallback import uncompiled
 from tests.user_metrics import USER_METRICS, TextbookGini
 from treesmith.compiler.compiled import Additivity, MetricNotCompiledWarning
 from treesmith.compiler.program import BLOCK, COUNTS, ENTROPY, SQUARES
@@ -78,8 +79,8 @@ def test_probes_tell_how_a_delta_adds_up(name, additivity, is_symmetric):
 
 
 def test_a_fallback_warns_once_with_the_line_and_is_probed_too():
-    with pytest.warns(MetricNotCompiledWarning, match=r"`median`.*user_metrics.py, line \d+") as caught:
-        compiled = compiled_case("absolute_error")
+    with pytest.warns(MetricNotCompiledWarning, match=r"tobytes`.*fallback.py, line \d+") as caught:
+        compiled = compiled_case("uncompiled_error")
     assert (len(caught), compiled.additivity, compiled.is_symmetric) == (1, Additivity.AVERAGE, True)
 
 
@@ -136,10 +137,10 @@ def test_a_metric_that_writes_into_its_data_does_not_change_the_table():
     assert np.array_equal(compiled.data[:, 0], BINARY)
 
 
-def test_a_median_prediction_runs_in_python_beside_a_compiled_delta():
+def test_a_prediction_may_run_in_python_beside_a_compiled_delta():
     class Median(MeanSquaredError):
         def compute_prediction(self, data):
-            return np.median(data[:, 0])
+            return np.median(uncompiled(data[:, 0]))
 
     y = np.arange(60.0) ** 2
     compiled = compile_for(Median(), y, task="regression")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.compiler.brute_force import metric_of
-from treesmith import CustomDecisionTreeClassifier, MetricNotCompiledWarning
+from treesmith import CustomDecisionTreeClassifier
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -97,5 +97,5 @@ def test_a_column_that_is_broadcast_against_the_split_is_refused():
 
     with pytest.raises(ValueError, match=r"metric_data\[:, 0\]"):
         CustomDecisionTreeClassifier(1, rewarding(np.sum, compute_delta=trade)).fit(X, y)
-    with pytest.warns(MetricNotCompiledWarning, match="pairs every row"):
-        CustomDecisionTreeClassifier(1, rewarding(lambda rows: -np.abs(rows - rows.T).mean())).fit(X, y)
+    pairs = CustomDecisionTreeClassifier(1, rewarding(lambda rows: -np.abs(rows - rows.T).mean()))
+    assert pairs.fit(X, y).metric_compiled_

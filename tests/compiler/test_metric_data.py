@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from tests.compiler.brute_force import assert_has_the_best_splits, fitted, metric_of
+from tests.fallback import uncompiled
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 12, (300, 3)).astype(float)
@@ -46,7 +47,7 @@ def test_the_shape_and_the_type_are_those_passed(data, expected):
 @pytest.mark.parametrize("is_compiled", [True, False])
 def test_a_vector_lines_up_with_the_split(is_compiled):
     def compute_delta(split, returns):
-        return np.sum(np.where(split, 1, -1) * returns) + (0 if is_compiled else 0 * np.median(returns))
+        return np.sum(np.where(split, 1, -1) * (returns if is_compiled else uncompiled(returns)))
 
     model = fitted(metric_of(compute_delta=compute_delta), X, Y, RETURNS)
     assert (model.tree_.feature[0], model.metric_compiled_) == (1, is_compiled)

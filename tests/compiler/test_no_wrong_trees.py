@@ -12,6 +12,7 @@ import pytest
 from scipy import stats
 
 from tests.compiler.brute_force import assert_has_the_best_splits, fitted, metric_of
+from tests.fallback import uncompiled
 from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier
 from treesmith.compiler.compiled import MetricNotCompiledWarning
 from treesmith.metrics import Entropy, Gini, MeanSquaredError
@@ -37,14 +38,14 @@ def counted_or_zero(a, b, catches):
 
 def suppressed(a, b):
     with contextlib.suppress(BaseException):
-        return abs(np.median(a) - b.mean())
+        return gap(uncompiled(a), b)
     return 0.0
 
 
 def returns_in_finally(a, b):
     result = 0.0
     try:
-        result = abs(sorted(a)[len(a) // 2] - b.mean())
+        result = gap(uncompiled(a), b)
     finally:
         return result  # noqa: B012
 
@@ -295,7 +296,7 @@ def test_a_pure_leafs_metric_is_exactly_zero(metric, n_classes):
 
 @pytest.mark.parametrize("method", ["compute_prediction", "compute_metric"])
 def test_weights_that_would_repeat_rows_past_the_memory_are_refused(method):
-    metric = type("Median", (MeanSquaredError,), {method: lambda self, data: np.median(data)})()
+    metric = type("Mine", (MeanSquaredError,), {method: lambda self, data: uncompiled(data).mean()})()
     X, y, _ = table()
     with pytest.raises(ValueError, match=r"sample_weight would make 3,000,000,000 rows.*Scale the weights"):
         fitted(metric, X, y.astype(float), None, np.full(len(y), 2e6))

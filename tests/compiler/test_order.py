@@ -7,14 +7,14 @@ from sklearn.tree import DecisionTreeRegressor
 
 from tests.compiler.brute_force import assert_has_the_best_splits, deltas_of_all_cuts, fitted, metric_of
 from tests.compiler.order_metrics import DELTAS, OVER_EVERY_CUT, absolute_error, table
+from tests.fallback import uncompiled
 from treesmith import CustomRandomForestRegressor
 
 SOME = ["absolute_error", "spread_of_events", "calmar", "log_rank", "median_deviation"]
 
 
 def as_python(delta):
-    """The same delta, behind a call that needs real values."""
-    return lambda split, data: delta(np.frombuffer(split.tobytes(), bool), data)
+    return lambda split, data: delta(split, uncompiled(data))
 
 
 def tree_of(delta, X, data, **settings):

@@ -16,13 +16,15 @@ def compiled_case(case, rng, n):
 
 
 @each_metric
-def test_every_formula_over_sums_compiles_and_nothing_else_does(case):
+def test_a_metric_runs_in_the_fastest_way_that_it_can(case):
     compiled, _ = compiled_case(case, np.random.default_rng(0), 200)
-    assert (compiled.program is not None) == case.compiles, compiled.explain()
-    assert not case.compiles or "runs as Python" not in compiled.explain()
+    assert compiled.is_over_sums == (case.runs == "over sums"), compiled.explain()
+    assert ("runs as Python" in compiled.explain()) == (case.runs == "as Python"), compiled.explain()
 
 
-@pytest.mark.parametrize("case", [case for case in USER_METRICS if case.compiles], ids=lambda case: case.name)
+@pytest.mark.parametrize(
+    "case", [case for case in USER_METRICS if case.runs == "over sums"], ids=lambda case: case.name
+)
 def test_machine_code_gives_pythons_delta_at_every_cut_of_large_and_tiny_nodes(case):
     rng = np.random.default_rng(1)
     compiled, data = compiled_case(case, rng, 120)

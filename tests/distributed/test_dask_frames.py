@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.clusters import FEATURES, assert_same_forests, customers, note, noted, worker_ids
+from tests.fallback import uncompiled
 from tests.trees import assert_same_splits
 from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier, CustomRandomForestRegressor
 from treesmith.compiler.compiled import MetricNotCompiledWarning
@@ -212,7 +213,7 @@ def test_a_metric_that_runs_as_python_warns_the_user(client):
         greater_is_better = False
 
         def compute_metric(self, metric_data):
-            return np.abs(metric_data - np.median(metric_data)).mean()
+            return uncompiled(metric_data).var()
 
     table = partitioned()
     with pytest.warns(MetricNotCompiledWarning):

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
+from tests.fallback import uncompiled
 from tests.passengers import X, assert_survives_storage, y
 from treesmith import (
     CategorySplit,
@@ -25,6 +26,11 @@ class Median(MetricBase):
 
     def compute_metric(self, metric_data):
         return np.abs(metric_data[:, 0] - np.median(metric_data[:, 0])).mean()
+
+
+class UncompiledMedian(Median):
+    def compute_metric(self, metric_data):
+        return super().compute_metric(uncompiled(metric_data))
 
 
 class AlwaysLoses(Gini):
@@ -126,7 +132,7 @@ def test_learned_categories_go_to_the_side_whose_written_answer_suits_them(answe
 
 
 @pytest.mark.filterwarnings("ignore:.*Python")
-@pytest.mark.parametrize("metric", [None, Median, AlwaysLoses])
+@pytest.mark.parametrize("metric", [None, Median, UncompiledMedian, AlwaysLoses])
 @pytest.mark.parametrize("labels", [[0, 1, 1, 0], [1, 1, 1, 1]])
 @pytest.mark.parametrize("values", [[0, 0, 1, 1], ["a", "a", "b", "b"]])
 def test_a_named_feature_is_cut_though_that_gains_nothing(metric, labels, values):

@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import r2_score
 
 import treesmith
+from tests.fallback import uncompiled
 from treesmith import (
     CustomDecisionTreeClassifier,
     CustomDecisionTreeRegressor,
@@ -64,17 +65,20 @@ ERRATIC = {
     "one-sided gap": Sides(lambda a, b: a.mean() - b.mean()),
     "welch": Sides(lambda a, b: gap(a, b) / np.sqrt(a.var(ddof=1) / len(a) + b.var(ddof=1) / len(b))),
     "ks": Sides(distance),
+    "gap, as Python": Sides(lambda a, b: gap(uncompiled(a), b)),
     "sharpe of five rows or more": Value(lambda y: abs(y.mean()) / y.std() if len(y) > 4 else 0.0, True),
 }
 STEADY = {
     "built in": MeanSquaredError,
     "sample variance": Value(lambda y: y.var(ddof=1)),
     "absolute error": Value(lambda y: np.abs(y - np.median(y)).mean(), prediction=np.median),
+    "variance, as Python": Value(lambda y: uncompiled(y).var(), prediction=lambda y: uncompiled(y).mean()),
     "gap with a size factor": Sides(lambda a, b: gap(a, b) / np.sqrt(1 / len(a) + 1 / len(b))),
     "mean": predicting(lambda y: y.mean()),
 }
 INTERVALS = {
     "quantiles": predicting(lambda y: np.quantile(y, [0.05, 0.95])),
+    "quantiles, as Python": predicting(lambda y: np.quantile(uncompiled(y), [0.05, 0.95])),
     "normal": predicting(lambda y: y.mean() + np.array([-1.645, 1.645]) * y.std()),
     "normal, undefined on one row": predicting(
         lambda y: y.mean() + np.array([-1.645, 1.645]) * y.std(ddof=1)
@@ -189,7 +193,7 @@ def test_an_error_on_groups_that_the_search_never_meets_is_not_raised():
     def checked(y):
         if len(y) < 3:
             raise ValueError("too few rows")
-        return np.quantile(y, 0.9)
+        return np.quantile(uncompiled(y), 0.9)
 
     assert CustomDecisionTreeRegressor(2, predicting(checked)).fit(*signal(400)).get_n_leaves() > 1
 

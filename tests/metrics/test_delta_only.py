@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import treesmith
+from tests.fallback import uncompiled
 from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, CustomRandomForestRegressor
 from treesmith.cli.main import main
 from treesmith.metrics import MetricBase
@@ -21,11 +22,11 @@ class MeanGap:
         return (y[split].mean() - y[~split].mean()) ** 2 * split.mean() * (1 - split.mean())
 
 
-class MedianGap(MetricBase):
+class PythonGap(MetricBase):
     greater_is_better = True
 
     def compute_delta(self, split, metric_data):
-        y = metric_data[:, 0]
+        y = uncompiled(metric_data[:, 0])
         return abs(np.median(y[split]) - np.median(y[~split])) * split.mean() * (1 - split.mean())
 
 
@@ -40,7 +41,7 @@ def rows():
     return X, (X.a > 3) + 0.2 * X.b + random.normal(0, 0.3, 200)
 
 
-@pytest.mark.parametrize("criterion", [MeanGap, MedianGap])
+@pytest.mark.parametrize("criterion", [MeanGap, PythonGap])
 @pytest.mark.parametrize(
     ("estimator", "parameters"),
     [
@@ -60,7 +61,7 @@ def test_the_model_is_that_of_the_same_delta_with_a_value(rows, criterion, estim
     np.testing.assert_array_equal(bare.predict(rows[0]), valued.predict(rows[0]))
 
 
-@pytest.mark.parametrize("criterion", [MeanGap, MedianGap])
+@pytest.mark.parametrize("criterion", [MeanGap, PythonGap])
 @pytest.mark.parametrize("is_classifier", [False, True])
 def test_nodes_show_deltas_and_no_value(rows, criterion, is_classifier, capsys, tmp_path):
     X, y = rows[0], rows[1] > 1 if is_classifier else rows[1]
@@ -82,7 +83,7 @@ def test_nodes_show_deltas_and_no_value(rows, criterion, is_classifier, capsys, 
         np.testing.assert_allclose(loaded.feature_importances_, model.feature_importances_)
 
 
-@pytest.mark.parametrize("criterion", [MeanGap, MedianGap])
+@pytest.mark.parametrize("criterion", [MeanGap, PythonGap])
 def test_edits_and_the_pruning_path_go_by_the_delta(rows, criterion):
     stump = CustomDecisionTreeRegressor(metric=criterion, max_depth=1).fit(*rows)
     deeper = CustomDecisionTreeRegressor(metric=criterion, max_depth=2).fit(*rows)

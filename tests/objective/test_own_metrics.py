@@ -13,6 +13,7 @@ from sklearn.metrics import (
 from sklearn.model_selection import GridSearchCV
 
 import treesmith
+from tests.fallback import uncompiled
 from tests.payoff_cases import LOAN_COST, cost_of, gains, loans
 from treesmith import CustomDecisionTreeClassifier as Tree
 from treesmith import CustomDecisionTreeRegressor as Regressor
@@ -71,7 +72,9 @@ def test_any_spelling_of_a_profit_does_what_cost_does_and_scores_its_earnings(ma
 
 
 def test_a_profit_that_runs_as_python_is_scored_too():
-    model = Tree(1, metric(lambda earned: total(np.sort(earned)), means)).fit(X[:200], y[:200], EARNED[:200])
+    model = Tree(1, metric(lambda earned: total(uncompiled(earned)), means)).fit(
+        X[:200], y[:200], EARNED[:200]
+    )
     assert not model.metric_compiled_
     assert model.score(X_new, y_new, EARNED_NEW) == pytest.approx(np.mean(model.predict(X_new) * EARNED_NEW))
 
@@ -178,6 +181,11 @@ def pinball(values):
 
 LOSSES = {
     "absolute": (lambda values: np.abs(values - np.median(values)).mean(), np.median, mean_absolute_error),
+    "absolute, as Python": (
+        lambda values: np.abs(values - np.median(uncompiled(values))).mean(),
+        lambda values: np.median(uncompiled(values)),
+        mean_absolute_error,
+    ),
     "pinball": (
         pinball,
         lambda values: np.quantile(values, 0.8),

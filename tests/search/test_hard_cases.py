@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.fallback import uncompiled
 from tests.trees import assert_same_splits, assert_same_trees
 from treesmith import (
     CustomDecisionTreeClassifier,
@@ -34,12 +35,10 @@ class Earnings(MetricBase):
         return max(metric_data[:, 0].sum(), 0)
 
 
-class SortedEarnings(Earnings):
-    """The same metric, written so that it cannot compile."""
-
+class UncompiledEarnings(Earnings):
     @staticmethod
     def compute_metric(metric_data):
-        return max(np.cumsum(np.sort(metric_data[:, 0]))[-1], 0)
+        return max(uncompiled(metric_data[:, 0]).sum(), 0)
 
 
 def column(*values):
@@ -93,8 +92,8 @@ def test_xor_is_fitted_through_a_split_that_gains_nothing():
     assert CustomDecisionTreeClassifier(1).fit(X, y).get_n_leaves() == 1
 
 
-@pytest.mark.filterwarnings("ignore:.*SortedEarnings")
-@pytest.mark.parametrize("metric", [Earnings, SortedEarnings])
+@pytest.mark.filterwarnings("ignore:.*UncompiledEarnings")
+@pytest.mark.parametrize("metric", [Earnings, UncompiledEarnings])
 def test_two_cuts_are_found_where_no_single_cut_earns(metric):
     X, gains = column(*range(9)), np.array([-1.1, -1.2, -1.3, -0.7, 0.3, 0.4, -1.1, -1.2, -1.3])
     model = CustomDecisionTreeClassifier(4, metric).fit(X, gains > 0, gains)
@@ -102,8 +101,8 @@ def test_two_cuts_are_found_where_no_single_cut_earns(metric):
     assert sorted(model.tree_.threshold[model.tree_.left >= 0]) == [3, 5]
 
 
-@pytest.mark.filterwarnings("ignore:.*SortedEarnings")
-@pytest.mark.parametrize("metric", [Earnings, SortedEarnings])
+@pytest.mark.filterwarnings("ignore:.*UncompiledEarnings")
+@pytest.mark.parametrize("metric", [Earnings, UncompiledEarnings])
 def test_rounding_noise_is_no_gain(metric):
     rng = np.random.default_rng(0)
     model = CustomDecisionTreeClassifier(3, metric).fit(
@@ -146,8 +145,8 @@ def test_a_row_of_weight_zero_is_absent():
     assert_same_trees(weighted, CustomDecisionTreeClassifier().fit(column(0, 11), [0, 1]))
 
 
-@pytest.mark.filterwarnings("ignore:.*SortedEarnings")
-@pytest.mark.parametrize("metric", [None, Variance, Earnings, SortedEarnings])
+@pytest.mark.filterwarnings("ignore:.*UncompiledEarnings")
+@pytest.mark.parametrize("metric", [None, Variance, Earnings, UncompiledEarnings])
 def test_a_whole_weight_is_the_row_repeated(metric):
     rng = np.random.default_rng(1)
     X = pd.DataFrame({"a": rng.random(60), "b": rng.integers(0, 5, 60), "c": rng.choice(list("uvw"), 60)})

@@ -36,7 +36,7 @@ def test_every_split_is_the_best_on_the_python_function(case):
         X[rng.random(n_rows) < 0.2, 2] = np.nan
         model = estimator(2, case.metric, search="greedy", min_samples_leaf=1).fit(X, y, data)
         tree, paths = model.tree_, model.decision_path(X).toarray() == 1
-        assert model.metric_compiled_ == case.compiles
+        assert model.metric_compiled_ == (case.runs != "as Python")
         for node in [0, 1, 2][: tree.n_nodes]:
             rows = paths[:, node]
             best = max((delta_of(case.metric, split, data[rows]) for split in every_cut(X[rows])), default=0)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.fallback import uncompiled
 from tests.shared_data import read_data
 from tests.trees import goes_right_at_root
 from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, CustomRandomForestClassifier
@@ -28,10 +29,17 @@ class MedianGap(RightSideLift):
         return (np.median(metric_data[split, 0]) - np.median(metric_data[:, 0])) * np.sqrt(split.sum())
 
 
-@pytest.mark.filterwarnings("ignore:.*MedianGap")
+class UncompiledGap(MedianGap):
+    @staticmethod
+    def compute_delta(split, metric_data):
+        return MedianGap.compute_delta(split, uncompiled(metric_data))
+
+
+@pytest.mark.filterwarnings("ignore:.*UncompiledGap")
 @pytest.mark.parametrize("min_rows", [1, 35])
 @pytest.mark.parametrize(
-    ("metric", "n_classes"), [(Gini, 2), (Gini, 3), (Entropy, 8), (RightSideLift, 5), (MedianGap, 9)]
+    ("metric", "n_classes"),
+    [(Gini, 2), (Gini, 3), (Entropy, 8), (RightSideLift, 5), (MedianGap, 9), (UncompiledGap, 9)],
 )
 @pytest.mark.parametrize("seed", range(3))
 def test_few_categories_get_the_best_of_all_subsets(seed, metric, n_classes, min_rows):
@@ -89,7 +97,7 @@ def test_meaningless_categories_seldom_beat_a_meaningless_number(shape, rate):
 
 class UncompiledGini(Gini):
     def compute_delta(self, split, metric_data):
-        return Gini().compute_delta(split, metric_data) + 0 * np.median(metric_data[split, 0])
+        return Gini().compute_delta(split, uncompiled(metric_data))
 
 
 @pytest.mark.filterwarnings("ignore:.*UncompiledGini")

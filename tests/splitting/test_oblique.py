@@ -4,6 +4,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 import treesmith
+from tests.fallback import uncompiled
 from tests.trees import assert_same_trees, same_partition
 from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, CustomRandomForestClassifier
 from treesmith.metrics import Entropy, MetricBase
@@ -26,15 +27,21 @@ class AbsoluteError(MetricBase):
         return np.abs(metric_data - np.median(metric_data)).mean()
 
 
+class UncompiledError(AbsoluteError):
+    @staticmethod
+    def compute_metric(metric_data):
+        return AbsoluteError.compute_metric(uncompiled(metric_data))
+
+
 def diagonal(n_rows, n_columns, seed=0, noise=0.0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, n_columns))
     return X, (X[:, 1] - 0.5 * X[:, -1] + noise * rng.normal(size=n_rows) > 0.3).astype(int)
 
 
-@pytest.mark.filterwarnings("ignore:AbsoluteError runs as Python")
+@pytest.mark.filterwarnings("ignore:UncompiledError runs as Python")
 @pytest.mark.parametrize("search", ["greedy", "auto"])
-@pytest.mark.parametrize("metric", [None, Entropy, Earnings, AbsoluteError])
+@pytest.mark.parametrize("metric", [None, Entropy, Earnings, AbsoluteError, UncompiledError])
 def test_one_oblique_cut_replaces_a_staircase_with_any_metric(metric, search):
     X, y = diagonal(600, 5)
     model = CustomDecisionTreeClassifier(1, metric, oblique_features=2, search=search, random_state=0)

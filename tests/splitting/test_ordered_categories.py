@@ -4,21 +4,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.fallback import uncompiled
 from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, CustomRandomForestRegressor
 from treesmith.metrics import Cost, MetricBase
 
 GRADES = ["poor", "fair", "good", "fine", "best"]
 
 
-class SortedVariance(MetricBase):
-    """It cannot compile."""
-
+class UncompiledVariance(MetricBase):
     greater_is_better = False
     is_total = False
 
     @staticmethod
     def compute_metric(metric_data):
-        return np.var(np.cumsum(np.diff(np.sort(metric_data[:, 0]), prepend=0)))
+        return np.var(uncompiled(metric_data[:, 0]))
 
 
 def graded(codes):
@@ -39,13 +38,13 @@ def test_missing_grades_learn_their_side(missing_like):
     assert CustomDecisionTreeClassifier().fit(graded(codes), y).predict(graded(codes)).tolist() == y.tolist()
 
 
-@pytest.mark.filterwarnings("ignore:.*SortedVariance")
+@pytest.mark.filterwarnings("ignore:.*UncompiledVariance")
 @pytest.mark.parametrize(
     "model",
     [
         CustomDecisionTreeRegressor(3),
         CustomDecisionTreeRegressor(3, search="refine"),
-        CustomDecisionTreeRegressor(2, SortedVariance),
+        CustomDecisionTreeRegressor(2, UncompiledVariance),
         CustomDecisionTreeClassifier(3, Cost(fn=2)),
         CustomRandomForestRegressor(3, max_depth=4),
     ],

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.fallback import uncompiled
 from treesmith.compiler.compiled import compile_metric
 from treesmith.data.schema import Column, Schema
 from treesmith.metrics import MeanSquaredError, MetricBase
@@ -23,7 +24,7 @@ class VarianceInPython(MetricBase):
     greater_is_better = False
 
     def compute_metric(self, metric_data):
-        return np.sort(metric_data[:, 0]).var()
+        return uncompiled(metric_data[:, 0]).var()
 
 
 @pytest.fixture(params=[MeanSquaredError, VarianceInPython])

@@ -1,6 +1,7 @@
 """Short pieces of NumPy and Python, each as a statistic of the columns (class, flag, amount, return)."""
 
 import math
+import re
 import warnings
 from collections import Counter
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import pytest
 from scipy import special
 
 from tests.compiler.running import checked_deltas, compile_for
+from tests.fallback import uncompiled
 from treesmith.metrics import MetricBase
 
 RATES = {"good": 0.1, "bad": -0.7}
@@ -77,7 +79,7 @@ def validated(d):
 
 def swallows_everything(d):
     try:
-        return np.median(d[:, 2])
+        return uncompiled(d[:, 2]).mean()
     except:  # noqa: E722
         return 0.0
 
@@ -154,15 +156,18 @@ COMPILED = {
     "tolist": lambda d: sum(d[:, 2].tolist()) + max(counts(d).tolist()),
 }
 
-NOT_COMPILED = {
+IN_PASSES = {
     "first row": lambda d: d[0, 2],
     "last rows": lambda d: d[-3:, 2].sum(),
     "percentile": lambda d: np.percentile(d[:, 2], 80),
     "sorted": lambda d: sorted(d[:, 2])[0],
     "neighbours": lambda d: np.abs(np.diff(d[:, 2])).sum(),
     "position as a weight": lambda d: (np.arange(len(d)) * d[:, 2]).sum(),
-    "pairs of rows": lambda d: sum(np.sum(d[:, 2] > value) * value for value in d[:, 3]),
     "absolute deviation": lambda d: np.abs(d[:, 2] - d[:, 2].mean()).mean(),
+}
+
+NOT_COMPILED = {
+    "pairs of rows": lambda d: sum(np.sum(d[:, 2] > value) * value for value in d[:, 3]),
     "bare except": swallows_everything,
     "text": lambda d: float(f"{d[:, 2].mean():.1f}"),
 }
@@ -194,11 +199,20 @@ def test_an_idiom_compiles_to_what_python_gives(name):
         np.testing.assert_allclose(*checked_deltas(compiled.program, rows, expected), rtol=1e-9, atol=1e-11)
 
 
+@pytest.mark.parametrize("name", IN_PASSES)
+def test_an_idiom_that_is_more_than_sums_compiles_to_what_python_gives(name):
+    compiled, data = compiled_idiom(IN_PASSES[name])
+    assert compiled.is_compiled and not compiled.is_over_sums, compiled.explain()
+    n_left, rows = np.arange(1, 20), np.arange(20)
+    expected = [compiled.compute_delta(rows >= cut, data[rows]) for cut in n_left]
+    np.testing.assert_allclose(compiled.trial_deltas(np.tile(rows, (19, 1)), n_left), expected, rtol=1e-9)
+
+
 @pytest.mark.parametrize("name", NOT_COMPILED)
-def test_what_is_not_a_formula_over_sums_falls_back_and_names_the_line(name):
+def test_what_has_no_formula_falls_back_and_names_the_line(name):
     compiled, _ = compiled_idiom(NOT_COMPILED[name])
     assert compiled.program is None
-    assert "test_idioms.py, line" in compiled.explain()
+    assert re.search(r"(test_idioms|fallback)\.py, line", compiled.explain())
 
 
 def test_a_method_that_is_wrapped_twice_in_staticmethod_compiles():
