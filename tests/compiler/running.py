@@ -57,5 +57,16 @@ def checked_deltas(program, rows, expected):
     return found[is_checked], np.asarray(expected)[is_checked]
 
 
+def assert_gives_deltas(compiled, rows, expected, is_over_sums=True):
+    """At each cut of the rows. Deltas that are not finite all mean the same."""
+    assert compiled.program is not None, compiled.explain()
+    assert compiled.is_over_sums == is_over_sums, compiled.explain()
+    if is_over_sums:
+        pair = checked_deltas(compiled.program, rows, expected)
+    else:
+        pair = compiled.trial_deltas(np.tile(rows, (len(rows) - 1, 1)), np.arange(1, len(rows))), expected
+    np.testing.assert_allclose(*(np.where(np.isfinite(x), x, np.nan) for x in pair), rtol=1e-7, atol=1e-8)
+
+
 def deltas_by_machine(program, rows):
     return run(program, program.delta, rows)[: len(rows) - 1]

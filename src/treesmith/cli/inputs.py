@@ -139,10 +139,16 @@ def open_new_file(options: Namespace, schema: Schema, record: ReadingRecord, *al
 
 
 def metric_data(
-    columns: dict[str, Cells], target: str, classes: np.ndarray | None, y: np.ndarray | None
+    columns: dict[str, Cells], target: str, classes: np.ndarray | None, y: np.ndarray | None, is_own: bool
 ) -> dict[str, np.ndarray] | None:
-    """The metric's typed columns as arrays. A target that is text is given as class indices."""
-    data = {name: cells.complete("one for the metric") for name, cells in columns.items()}
+    """The metric's typed columns as arrays. A target that is text is given as class indices.
+
+    Only the user's own metric may be able to skip gaps.
+    """
+    data = {
+        name: cells.values.to_numpy(zero_copy_only=False) if is_own else cells.complete("one for the metric")
+        for name, cells in columns.items()
+    }
     if classes is not None and y is not None and target in data and y.dtype.kind in "OU":
         order = np.argsort(classes)
         data[target] = order[np.searchsorted(classes, y, sorter=order)]

@@ -73,7 +73,13 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
     rows = LabelledRows(
         pa.table({name: _feature(columns[name], orders.get(name)) for name in roles.features}),
         y,
-        metric_data({name: columns[name] for name in roles.metric_columns}, roles.target, classes, y),
+        metric_data(
+            {name: columns[name] for name in roles.metric_columns},
+            roles.target,
+            classes,
+            y,
+            bool(metric.file),
+        ),
         _weights(columns[roles.weight]) if roles.weight else None,
         _fold_keys(columns[key], bool(roles.time)) if (key := roles.time or roles.group) else None,
     )

@@ -27,7 +27,7 @@ class TracedMetric:
     def __init__(self, calls: MetricCalls, table: MetricTable, n_classes: int, refusal: str | None) -> None:
         """A `refusal` says why the delta need not be traced."""
         self.calls = calls
-        self.tracer = MethodTracer(table)
+        self.tracer = MethodTracer(table, calls.columns, calls.form)
         self.tracer.classes = table.target if n_classes else None
         self.by_node = SumsByNode()
         self.target = TargetStatistics(self.tracer.sums, n_classes, self.by_node)

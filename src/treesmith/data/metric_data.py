@@ -1,13 +1,17 @@
 """Check the data that a metric reads."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from treesmith.data.alignment import refuse_masked
+from treesmith.data.named_columns import MISSING_TEXT, TEXT, NamedColumns
 from treesmith.data.table import as_frame
 from treesmith.data.targets import finite_floats
+from treesmith.data.values import Values, read_vector, with_levels
 
 
 class Vector(np.ndarray):
@@ -71,39 +75,105 @@ def in_order(metric_data: Any, names: Sequence[str]) -> Any:
 
 
 def read_metric_table(prepared: Any, n_rows: int) -> np.ndarray:
-    """An array, a DataFrame or a dict of columns, as a 2-D float array."""
-    return _read_numbers(prepared, n_rows).reshape(n_rows, -1).astype(np.float64, copy=False)
+    """An array, a DataFrame or a dict of columns, as a 2-D array of finite floats."""
+    table = finite_numbers(*read_prepared(prepared, n_rows))
+    return np.asarray(table).reshape(n_rows, -1).astype(np.float64, copy=False)
 
 
-def read_prepared(prepared: Any, n_rows: int) -> np.ndarray:
-    """What a metric's `prepare` returned, as the array whose rows its other methods receive.
+def read_prepared(prepared: Any, n_rows: int) -> tuple[np.ndarray, NamedColumns | None]:
+    """What a metric's `prepare` returned, as an array of numbers; and its names and text, if it has any.
 
-    It keeps its number of dimensions, and its type if that is an integer type or bool.
+    The array keeps its number of dimensions, and its type if that is an integer type or bool.
     """
-    data = _read_numbers(prepared, n_rows)
-    data = data if data.dtype.kind in "biu" else data.astype(np.float64, copy=False)
-    return data.view(Vector) if data.ndim == 1 else data
-
-
-def _read_numbers(prepared: Any, n_rows: int) -> np.ndarray:
-    names = None
-    if isinstance(prepared, Mapping):
-        names = list(prepared)
-        for name in names:
-            refuse_masked(prepared[name], f"metric_data column {name!r}")
-        table = np.column_stack([np.broadcast_to(column, n_rows) for column in prepared.values()])
-    elif (frame := as_frame(prepared)) is not None:
-        names, table = frame.columns, frame.to_numpy()
-        if table.dtype == object:  # as for booleans beside integers, though NumPy has a type for both
-            table = np.column_stack([frame.get_column(name).to_numpy() for name in names])
-    else:
-        refuse_masked(prepared, "metric_data")
-        table = np.asarray(prepared)
-    if table.ndim not in (1, 2) or len(table) != n_rows or not table.size:
+    names, parts, shape = _parts(prepared, n_rows)
+    if len(shape) not in (1, 2) or shape[0] != n_rows or not math.prod(shape):
         raise ValueError(
-            f"metric_data, once prepared, must have {n_rows} rows of numbers; its shape is {table.shape}."
+            f"metric_data, once prepared, must have {n_rows} rows of numbers; its shape is {shape}."
         )
-    if table.dtype.kind not in "biu" and not (table.dtype.kind == "f" and np.isfinite(table).all()):
-        for j, column in enumerate(table.reshape(n_rows, -1).T):
-            finite_floats(column, f"metric_data column {j if names is None else names[j]!r}")
-    return table
+    is_pandas = type(prepared).__module__.partition(".")[0] == "pandas"
+    if isinstance(parts, np.ndarray) and parts.dtype.kind in "biuf":
+        data, columns = parts, None
+    else:
+        vectors, columns = _encoded(
+            parts.reshape(n_rows, -1).T if isinstance(parts, np.ndarray) else parts, names
+        )
+        data = np.array(vectors).T.reshape(shape)
+        columns = replace(columns, is_pandas=is_pandas) if names or is_pandas or columns.has_text else None
+    data = data if data.dtype.kind in "biu" else data.astype(np.float64, copy=False)
+    if data.dtype.kind == "f" and np.isinf(data).any():
+        refuse_gaps(np.where(np.isnan(data), 0, data), columns)
+    return data.view(Vector) if data.ndim == 1 else data, columns
+
+
+def finite_numbers(data: np.ndarray, columns: NamedColumns | None) -> np.ndarray:
+    """The table for a metric that takes only numbers. Text must spell one."""
+    if columns is None or not columns.has_text:
+        refuse_gaps(data, columns)
+        return data
+    table = np.asarray(data).reshape(len(data), -1)
+    values = [finite_floats(columns.decode(x, j), _column_name(columns, j)) for j, x in enumerate(table.T)]
+    return np.column_stack(values).reshape(data.shape).view(type(data))
+
+
+def refuse_gaps(data: np.ndarray, columns: NamedColumns | None) -> None:
+    """Refuse a table that holds NaN or an infinity."""
+    if data.dtype.kind == "f" and not np.isfinite(data).all():
+        for j, column in enumerate(np.asarray(data).reshape(len(data), -1).T):
+            finite_floats(column, _column_name(columns, j))
+
+
+def _column_name(columns: NamedColumns | None, j: int) -> str:
+    return f"metric_data column {_label(columns.names if columns else (), j)}"
+
+
+def _label(names: Sequence[Hashable], j: int) -> str:
+    return repr(names[j] if names else j)
+
+
+def _parts(
+    prepared: Any, n_rows: int
+) -> tuple[tuple[Hashable, ...], np.ndarray | list[Any], tuple[int, ...]]:
+    """The names; the columns, or one array if they have no names; and the shape."""
+    if isinstance(prepared, np.ndarray) and prepared.dtype.names:
+        prepared = {name: prepared[name] for name in prepared.dtype.names}
+    if isinstance(prepared, Mapping):
+        for name in prepared:
+            refuse_masked(prepared[name], f"metric_data column {name!r}")
+        vectors = [np.broadcast_to(column, n_rows) for column in prepared.values()]
+        return tuple(prepared), vectors, (n_rows, len(vectors))
+    if (frame := as_frame(prepared)) is not None:
+        return tuple(frame.columns), [column.to_numpy() for column in frame.iter_columns()], frame.shape
+    refuse_masked(prepared, "metric_data")
+    array = np.asarray(prepared)
+    if array.ndim == 1 and hasattr(prepared, "name"):
+        return () if prepared.name is None else (prepared.name,), [array], array.shape
+    return (), array, array.shape
+
+
+def _encoded(
+    vectors: Iterable[np.ndarray], names: tuple[Hashable, ...]
+) -> tuple[list[np.ndarray], NamedColumns]:
+    """The columns as numbers, with codes for text and dates."""
+    read = [_read(vector, f"{_label(names, j)} of metric_data") for j, vector in enumerate(vectors)]
+    found = {level for values, _ in read for level in values.levels or ()}
+    texts = tuple(sorted(found, key=lambda level: (type(level).__name__, level)))
+    columns = NamedColumns(names, tuple(dtype for _, dtype in read), texts)
+    numbers = []
+    for values, _ in read:
+        codes = np.array([*map(columns.codes.get, values.levels or ()), MISSING_TEXT])
+        numbers.append(values.array if values.levels is None else codes[values.array])
+    return numbers, columns
+
+
+def _read(vector: np.ndarray, label: str) -> tuple[Values, np.dtype]:
+    """A column's values, and the type in which a metric that asks for it by name receives it."""
+    if vector.dtype.kind == "m":
+        vector = vector.astype(np.float64)
+    values = read_vector(vector, label)
+    if values.kind == "date":
+        return with_levels(values), np.dtype("datetime64[us]")
+    if values.levels is not None:
+        return values, TEXT
+    if vector.dtype.kind in "biu":
+        return values, vector.dtype
+    return values._replace(array=values.array.astype(np.float64, copy=False)), np.dtype(np.float64)

@@ -73,7 +73,7 @@ class MetricBase:
         """What a split gains; the largest wins. `split` is True for the rows that go right."""
         if self.greater_is_better is None:
             raise no_delta_error(type(self).__name__)
-        left, right = metric_data[~split], metric_data[split]
+        left, right = _side(metric_data, ~split), _side(metric_data, split)
         is_total = self.is_total
         if is_total is None:
             is_total = adds_up_over_rows(self.compute_metric, [metric_data, left, right], len(metric_data))
@@ -116,6 +116,12 @@ class MetricBase:
             if not name.startswith("_") and not name.endswith("_")
         )
         return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def _side(metric_data: Any, mask: np.ndarray) -> Any:
+    """A DataFrame's rows are numbered from 0, as they are in any other group that a method receives."""
+    rows = metric_data[mask]
+    return rows.reset_index(drop=True) if hasattr(rows, "reset_index") else rows
 
 
 def no_delta_error(name: str) -> TypeError:

@@ -1,6 +1,6 @@
 """Checked calls of the hooks that judge a group of rows. The compiler traces and calls these."""
 
-import contextlib
+import copy
 import inspect
 import numbers
 from collections.abc import Callable, Iterator
@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.data.metric_data import Vector
+from treesmith.data.metric_data import Vector, refuse_gaps
+from treesmith.data.named_columns import Form
 from treesmith.metrics.base import MetricBase, adds_up_over_rows, no_delta_error
+from treesmith.metrics.forms import asks_for_names, call_in_form, named_form, runs
 from treesmith.metrics.resolved import ResolvedMetric, with_attributes
 from treesmith.metrics.sampling import MAX_COLUMNS_SAMPLED, sample_rows
 
@@ -43,13 +45,18 @@ class MetricCalls(MetricBase):
         if self.greater_is_better is None and not _defines(metric, "compute_delta"):
             raise no_delta_error(self.name)
         self._adopt(metric)
-        self.data = self._form_that_runs(data)
+        self.columns = resolved.columns and resolved.columns.holding(data)
+        self.form: Form = "array"
+        self.data = data
+        self._choose_form()
         if has_value and self.is_total is None and self.greater_is_better is not None:
             name = None if _defines(metric, "compute_delta") else self.name  # its own delta may never ask
             self.is_total = adds_up_over_rows(self._value_or_nan, _groups(self.data), len(data), name)
             if isinstance(metric, MetricBase):
                 self._adopt(with_attributes(metric, is_total=self.is_total))
         self.adds_its_sides = bool(self.is_total) and not _defines(metric, "compute_delta")
+        if data.dtype.kind == "f" and np.isnan(data.min()):
+            self._refuse_unhandled_nan()
 
     def _value_or_nan(self, group: np.ndarray) -> float:
         """The search may never meet a group like this one. If it does, the error is raised there."""
@@ -66,31 +73,59 @@ class MetricCalls(MetricBase):
         self.compute_prediction = getattr(metric, "compute_prediction", None)
         self.compute_standard_error = getattr(metric, "compute_standard_error", None)
 
-    def _form_that_runs(self, data: np.ndarray) -> np.ndarray:
-        """The data as passed; or as a table, or a table of floats, if the metric runs only on that."""
-        if data.ndim == 2 and data.dtype == np.float64:
-            return data
-        table = np.asarray(data).reshape(len(data), -1)
-        for form, dtype in ((data, data.dtype), (table, data.dtype), (table, np.dtype(np.float64))):
-            if self._runs_on(form[:MAX_PROBED_ROWS].astype(dtype)):
-                return form.astype(dtype, copy=False)
-        return data
+    def _choose_form(self) -> None:
+        """The data as passed, as a table, as a table of floats, or with names: the first that runs."""
+        data, columns = self.data, self.columns
+        if columns is None and data.ndim == 2 and data.dtype == np.float64:
+            return
+        rows, table = data[:MAX_PROBED_ROWS], np.asarray(data).reshape(len(data), -1)
+        if columns is None or not asks_for_names(self._run_all, rows, columns):
+            for array, dtype in ((data, data.dtype), (table, data.dtype), (table, np.dtype(np.float64))):
+                tried = array[:MAX_PROBED_ROWS].astype(dtype)
+                if runs(self._run_all, columns.present(tried, "array") if columns else tried):
+                    self.data = array.astype(dtype, copy=False)
+                    return
+        if columns is not None:
+            self.form = named_form(self._run_all, rows, columns) or "array"
 
-    def _runs_on(self, data: np.ndarray) -> bool:
-        with contextlib.suppress(Exception):
-            self.number("compute_metric", data)
-            self.number("compute_weight", data)
-            if _defines(self, "compute_delta"):
-                self.number("compute_delta", np.arange(len(data)) % 2 == 0, data)
-            for method in ("compute_prediction", "compute_standard_error"):
-                if getattr(self, method):
-                    self.vector(method, data)
-            return True
-        return False
+    @np.errstate(all="ignore")
+    def _run_all(self, table: Any) -> None:
+        """Call each method on a table. Raises if one does, or if it gives a result of the wrong kind."""
+        has_delta = _defines(self, "compute_delta")
+        calls = {"compute_delta": [np.arange(len(table)) % 2 == 0]} if has_delta else {}
+        for method in ("compute_metric", "compute_weight", *calls):
+            self._as_number(method, getattr(self, method)(*calls.get(method, ()), copy.deepcopy(table)))
+        for method in ("compute_prediction", "compute_standard_error"):
+            if getattr(self, method):
+                self._as_vector(method, getattr(self, method)(copy.deepcopy(table)))
+
+    def _refuse_unhandled_nan(self) -> None:
+        """A missing value that makes the metric NaN would silently forbid every cut of its node."""
+        is_missing = np.isnan(np.asarray(self.data).reshape(len(self.data), -1))
+        gaps = np.unique(is_missing.argmax(axis=0)[is_missing.any(axis=0)])
+        complete = np.flatnonzero(~is_missing.any(axis=1))[:MAX_PROBED_ROWS]
+        some = complete if len(complete) else np.arange(min(len(self.data), MAX_PROBED_ROWS))
+
+        def are_numbers(rows: np.ndarray) -> np.ndarray:
+            split, data = np.arange(len(rows)) % 2 == 0, self.data[rows]
+            results = [self.number("compute_metric", data), self.number("compute_delta", split, data)]
+            if self.compute_prediction:
+                results.append(self.vector("compute_prediction", data).sum())
+            return ~np.isnan(results)
+
+        found = are_numbers(np.sort(np.append(some, gaps)))
+        if not found.any() or (
+            not found.all() and len(complete) > 1 and (are_numbers(complete) > found).any()
+        ):
+            try:
+                refuse_gaps(self.data, self.columns)
+            except ValueError as error:
+                advice = f"That makes {self.name} NaN: fill the gaps, or skip them as np.nanmean does."
+                raise ValueError(f"{error} {advice}") from None
 
     def refuse_broadcast_column(self) -> None:
         """Refuse a delta that means one thing for a table of one column, and another for that column."""
-        if self.data.shape[1:] != (1,):
+        if self.data.shape[1:] != (1,) or self.form != "array":
             return
         table = self.data[:MAX_PAIRED_ROWS]
         split = np.arange(len(table)) % 3 == 0
@@ -106,13 +141,17 @@ class MetricCalls(MetricBase):
             )
 
     def number(self, method: str, *arrays: np.ndarray) -> float:
-        result = self._call(method, arrays)
+        return self._as_number(method, self._call(method, arrays))
+
+    def _as_number(self, method: str, result: Any) -> float:
         if isinstance(result, _NUMBERS) or (isinstance(result, np.ndarray) and result.size == 1):
             return float(result if isinstance(result, _NUMBERS) else result.item())
         raise TypeError(f"{self.name}.{method} must return one number, but returned {_describe(result)}.")
 
     def vector(self, method: str, *arrays: np.ndarray) -> np.ndarray:
-        result = self._call(method, arrays)
+        return self._as_vector(method, self._call(method, arrays))
+
+    def _as_vector(self, method: str, result: Any) -> np.ndarray:
         values = np.asarray(result)
         if values.dtype.kind not in "biuf" or values.ndim > 1 or not values.size:
             raise TypeError(
@@ -122,7 +161,10 @@ class MetricCalls(MetricBase):
 
     @np.errstate(all="ignore")  # an empty group's NaN is an answer here: it rules out the cut
     def _call(self, method: str, arrays: tuple[np.ndarray, ...]) -> Any:
-        return getattr(self, method)(*map(np.ndarray.copy, arrays))
+        if self.columns is None:
+            return getattr(self, method)(*map(np.ndarray.copy, arrays))
+        *split, data = map(np.ndarray.copy, arrays)
+        return call_in_form(partial(getattr(self, method), *split), data, self.columns, self.form)
 
     def place_of(self, method: str) -> str:
         function: Callable[..., Any] = getattr(self, method)

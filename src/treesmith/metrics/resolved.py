@@ -4,17 +4,20 @@ import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from treesmith.data.actions import read_actions
-from treesmith.data.metric_data import read_metric_table, read_prepared
+from treesmith.data.metric_data import finite_numbers, read_metric_table, read_prepared
+from treesmith.data.named_columns import NamedColumns
 from treesmith.data.schema import Schema
 from treesmith.metrics.base import MetricBase
 from treesmith.metrics.budget import Budget, Cap, Priced
 from treesmith.metrics.builtin import is_builtin
 from treesmith.metrics.flags import Capture, FlagMetric
+from treesmith.metrics.forms import Reader, call_in_form
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 from treesmith.metrics.payoff import Cost, PayoffMetric
 from treesmith.metrics.policy import Policy
@@ -87,6 +90,7 @@ class ResolvedMetric:
     actions: tuple[Any, ...] | None  # None: the classes. This and the next two are known once it is prepared
     labels: tuple[str, ...]
     score_names: tuple[str, ...]
+    columns: NamedColumns | None = None  # the names and text of the prepared table, for a user's metric
 
     def prepare(
         self,
@@ -116,12 +120,16 @@ class ResolvedMetric:
             metric_data,
             **{name: None if array is None else _read_only(array) for name, array in taken.items()},
         )
-        read = read_metric_table if prepared is y else read_prepared  # y itself is one column of floats
-        data = read(prepared, len(y))
+        # y itself is one column of floats.
+        data, columns = (
+            (read_metric_table(y, len(y)), None) if prepared is y else read_prepared(prepared, len(y))
+        )
+        if self.is_builtin or self.is_payoff:
+            data, columns = finite_numbers(data, columns), None
         if self.calibration:
             instance.begin(data, weights)
         described = _describe(instance, self.is_default)
-        return replace(described, has_score=described.has_score_for(classes)), data
+        return replace(described, has_score=described.has_score_for(classes), columns=columns), data
 
     def has_score_for(self, classes: np.ndarray | None) -> bool:
         return self.has_score and not (self.scores_probabilities and classes is None)
@@ -143,20 +151,28 @@ class ResolvedMetric:
     def score(self, answers: np.ndarray, data: np.ndarray, weights: np.ndarray | None) -> float:
         """How good these answers are on the rows of `data`. Only if `has_score`."""
         if not self.has_row_losses:
-            return float(self.instance.compute_score(answers, data, weights))
+            return float(
+                self._reading(data, lambda table: self.instance.compute_score(answers, table, weights))
+            )
         counted = slice(None) if weights is None else weights > 0  # an absent row's loss may be infinite
         losses = self.row_losses(answers, data)[counted]
         return 0.0 - float(np.average(losses, weights=None if weights is None else weights[counted]))
 
     def row_losses(self, answers: np.ndarray, data: np.ndarray) -> np.ndarray:
         """Only if `has_row_losses`."""
-        losses = np.asarray(self.instance.compute_row_losses(answers, data), np.float64)
+        losses = np.asarray(
+            self._reading(data, partial(self.instance.compute_row_losses, answers)), np.float64
+        )
         if losses.shape != (len(data),):
             raise TypeError(
                 f"{self.name}.compute_row_losses must return one number for each of the {len(data)} rows, "
                 f"but returned the shape {losses.shape}."
             )
         return losses
+
+    def _reading(self, data: np.ndarray, read: Reader) -> Any:
+        """Call a hook on the table: as an array or, if it cannot read that, with the columns' names."""
+        return call_in_form(read, data, self.columns, "array") if self.columns else read(data)
 
     def choose_answers(self, schema: Schema, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
         """Indices of `schema.answers` for new rows whose own costs are known."""

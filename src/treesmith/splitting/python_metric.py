@@ -258,8 +258,10 @@ class _PythonNodeSearch:
         return [self.metric.monotone_prediction(self.data[side], y[side]) for side in (~split, split)]
 
     def _data_table(self) -> np.ndarray:
-        """The node's metric data as a table of floats, with each row once."""
-        return np.asarray(self.metric.data[self.rows], np.float64).reshape(len(self.rows), -1)
+        """The node's metric data as a table of floats, with each row once and the mean in any gaps."""
+        table = np.asarray(self.metric.data[self.rows], np.float64).reshape(len(self.rows), -1)
+        is_known = ~np.isnan(table)
+        return np.where(is_known, table, np.nansum(table, axis=0) / np.maximum(is_known.sum(axis=0), 1))
 
     def _repeated(self, values: np.ndarray) -> np.ndarray:
         return values if self.repeats is None else np.repeat(values, self.repeats)

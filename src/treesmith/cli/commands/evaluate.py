@@ -59,7 +59,9 @@ def _read(options: Namespace, schema: Schema, metric: MetricChoice, record: Read
             return new.reader.read(cells[name], Column(name))
         return new.reader.learn(cells[name]._replace(name=name))
 
-    data = metric_data({name: read_for_metric(name) for name in names}, target, schema.classes, y)
+    data = metric_data(
+        {name: read_for_metric(name) for name in names}, target, schema.classes, y, bool(metric.file)
+    )
     weights = new.reader.read(cells[weight], Column(weight)).complete("a weight") if weight else None
     return LabelledRows(new.table(features), y, data, weights)
 

@@ -117,6 +117,18 @@ class MetricTable:
         least, greatest = self.limits(expr)
         return -np.inf < least <= greatest < np.inf
 
+    @_remembered
+    def without_gaps(self, expr: Expr) -> Expr | None:
+        """If some values are NaN and the others are finite: the column with a usual value in the gaps."""
+        if not np.isnan(self.limits(expr)[0]):
+            return None
+        values = self.values(expr)
+        known = values[~np.isnan(values)]
+        if not len(known) or not np.isfinite(known).all():
+            return None
+        usual = np.partition(known, len(known) // 2)[len(known) // 2]
+        return self.graph.where(self.graph.apply("equal", expr, expr), expr, usual)
+
     def is_never_negative(self, expr: Expr) -> bool:
         return self.limits(expr)[0] >= 0
 

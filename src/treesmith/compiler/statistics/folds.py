@@ -175,6 +175,8 @@ def order_of(*exprs: Expr) -> Order | None:
 
 
 def order_leaf(graph: ExprGraph, order: Order | None) -> Expr:
+    if order and any(step.op == "joined" for step in reachable(order.keys)):
+        raise Untraceable("it depends on the order of rows that it has joined end to end")
     return graph.leaf("order", order, _IN_PASS)
 
 

@@ -80,6 +80,10 @@ class TermFactoriser:
         if place == CENTRED and self.table.is_finite(expr) and not self.table.is_flag(expr):
             deviation = self.unit._replace(factors=(expr,))
             return {(deviation, None): graph.one, (self.unit, None): centre_of(expr)}
+        if place == CENTRED and (filled := self.table.without_gaps(expr)) is not None:
+            # The second term is 0 on the rows that have a value, so it drops out of a sum over only those.
+            gaps = SumColumn(graph.true, graph.where(graph.apply("equal", expr, expr), 0, expr))
+            return {**self._row_terms(filled, CENTRED), (gaps, None): graph.one}
         a, b = expr.args if expr.op == "multiply" else (graph.one, expr)
         if a.op == "number" or b.op == "number":  # a flag is a mask, which other columns may share
             flag, value = (a, b) if a.op == "number" else (b, a)
@@ -97,7 +101,7 @@ class TermFactoriser:
         terms = self._row_terms(value, CENTRED)
         if (self.unit, None) not in terms:
             return None
-        offset = self._sum_of((value + -centre_of(value)) * weight, mask) / mean.args[1]
+        offset = self._sum_of((value + -terms[self.unit, None]) * weight, mask) / mean.args[1]
         return {**terms, (self.unit, None): -offset}
 
     def _flag_terms(self, flag: Expr) -> ColumnTerms:

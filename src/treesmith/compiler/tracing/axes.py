@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeGuard
 
-from treesmith.compiler.ir.graph import CLASS, ROW, Expr
+from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling, Untraceable
 from treesmith.compiler.statistics.classes import vanishes_with
 from treesmith.compiler.statistics.folds import AS_GIVEN, Order
 
@@ -50,6 +50,16 @@ class TracedAxis:
     def filtered(self, flags: list[Expr]) -> "TracedAxis":
         masks = tuple(mask & flag for mask, flag in zip(self.masks_for(flags), flags, strict=True))
         return TracedAxis(self.over, masks, n_classes=self.n_classes, order=self.order)
+
+    @property
+    def joined_masks(self) -> tuple[Expr, ...]:
+        """If the rows are groups that were joined end to end, the mask of each."""
+        keys = () if self.order.is_backwards else self.order.keys
+        return keys[0].detail if keys and keys[0].op == "joined" else ()
+
+    def refusal(self, reason: str) -> Untraceable:
+        """For what cannot be done along a symbolic axis. It can with a cell for each class."""
+        return NeedsUnrolling(reason) if self.over == CLASS else Untraceable(reason)
 
     @property
     def is_symbolic(self) -> bool:

@@ -9,12 +9,13 @@ import numpy as np
 from treesmith.compiler.ir.graph import Expr
 from treesmith.compiler.tracing.axes import same_length
 from treesmith.compiler.tracing.dtypes import common_type, integer_or_none, type_of, with_type
-from treesmith.compiler.tracing.tracer import Tracer, as_decision
+from treesmith.compiler.tracing.tracer import Tracer, Unreachable, as_decision
 from treesmith.compiler.tracing.values import (
     NUMBERS,
     Array,
     Scalar,
     Traced,
+    Wrapping,
     as_array,
     elementwise,
     expr_of,
@@ -50,6 +51,7 @@ def explore(
     options = options or {}
     taken: dict[Expr, bool] = {}
     before = _contents([*args, *options.values()])
+    frames = [(x, dict(vars(x))) for x in (*args, *options.values()) if isinstance(x, Wrapping)]
     tracer.runs.append((forced, taken))
     try:
         outcome = function(*args, **options)
@@ -65,8 +67,10 @@ def explore(
         raise tracer.refusal("a function both branches and changes its arguments")
     tests, results = list(taken), list(taken.values())
     for i in reversed(range(len(forced), len(tests))):
+        for frame, attributes in frames:  # each run starts without the columns that the last one added
+            vars(frame).update(attributes)
         other = explore(tracer, function, args, options, (*results[:i], False))
-        outcome = _join(tracer, tests[i], outcome, other)
+        outcome = join(tracer, tests[i], outcome, other)
     return outcome
 
 
@@ -88,10 +92,12 @@ def resolve(tracer: Tracer, outcome: Any) -> Any:
     return outcome
 
 
-def _join(tracer: Tracer, test: Expr, a: Any, b: Any) -> Any:
+def join(tracer: Tracer, test: Expr, a: Any, b: Any) -> Any:
     """One outcome that is `a` where the test holds and `b` elsewhere."""
     if a is b or (isinstance(a, Raised) and isinstance(b, Raised) and type(a.error) is type(b.error)):
         return a
+    if any(isinstance(x, Raised) and isinstance(x.error, Unreachable) for x in (a, b)):
+        return b if isinstance(a, Raised) and isinstance(a.error, Unreachable) else a
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
         expr = tracer.graph.where(test, expr_of(tracer, a), expr_of(tracer, b))
         natives = {x.native for x in (a, b) if type(x) is Scalar} or {is_native(a)}
@@ -103,18 +109,19 @@ def _join(tracer: Tracer, test: Expr, a: Any, b: Any) -> Any:
         if not isinstance(a, Fork):
             test, a, b = ~test, b, a
         if isinstance(a.if_false, Raised) and not isinstance(b, Raised):
-            return Fork(~test | a.test, _join(tracer, test, a.if_true, b), a.if_false)
+            return Fork(~test | a.test, join(tracer, test, a.if_true, b), a.if_false)
     elif isinstance(a, Array | np.ndarray) and isinstance(b, Array | np.ndarray):
         first, second = as_array(tracer, a), as_array(tracer, b)
         if _are_alike(first, second):
             joined = with_type(elementwise(tracer, partial(tracer.graph.where, test), a, b), type_of(a))
             return joined.held_in(first.container) if first.container else joined
     elif type(a) is type(b) and type(a) in (tuple, list) and len(a) == len(b):
-        parts = [_join(tracer, test, x, y) for x, y in zip(a, b, strict=True)]
+        parts = [join(tracer, test, x, y) for x, y in zip(a, b, strict=True)]
         if not any(isinstance(part, Fork) for part in parts):
             return type(a)(parts)
-    elif type(a) is type(b) and hasattr(type(a), "joined"):  # the variables of a loop
-        return a.joined(b, partial(_join, tracer, test)) or Fork(test, a, b)
+    elif type(a) is type(b) and hasattr(type(a), "joined"):  # a loop's variables, lists and dicts
+        joined = a.joined(b, test)
+        return Fork(test, a, b) if joined is None else joined
     elif isinstance(a, Raised):  # errors are kept on one side, so that the other outcomes can be joined
         return Fork(~test, b, a)
     return Fork(test, a, b)

@@ -1,16 +1,23 @@
 """Python's lists, sets and counters whose length depends on the rows. An `Array` stands in for each."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import CLASS, Expr, evaluate, reachable
+from treesmith.compiler.ir.graph import CLASS, Expr, NeedsUnrolling, evaluate, reachable
 from treesmith.compiler.ir.operations import OPERATIONS
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
-from treesmith.compiler.tracing.dtypes import native
+from treesmith.compiler.tracing.dtypes import common_type, native, with_type
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, expr_of, holds_traced
+from treesmith.compiler.tracing.values import Array, as_array, cells_of, expr_of, holds_traced
+from treesmith.data.named_columns import TEXT
 
+SET_OPERATIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "bitwise_or": lambda a, b: a | b,
+    "bitwise_and": lambda a, b: a & b,
+    "subtract": lambda a, b: a & ~b,
+}
 N_ORDER_SAMPLES = 2048
 MAX_ORDER_STEPS = 10_000  # a longer pair of formulas is not shown to be equivalent
 
@@ -18,6 +25,9 @@ MAX_ORDER_STEPS = 10_000  # a longer pair of formulas is not shown to be equival
 def operate_on_container(tracer: Tracer, name: str, *operands: Any) -> Any:
     """An operator with a list or a set, where it does not work element by element."""
     items, other = operands[0], operands[-1]
+    are_sets = all(isinstance(x, set | frozenset) or getattr(x, "container", None) is set for x in operands)
+    if name in SET_OPERATIONS and are_sets:
+        return combined_labels(tracer, SET_OPERATIONS[name], items, other).held_in(set)
     is_with_set = getattr(items, "container", None) is set and isinstance(other, set | frozenset)
     if is_with_set and not holds_traced(list(other)):
         n_shared = sum(tracer.call("any", tracer.call("equal", items, value)) for value in other)
@@ -28,6 +38,28 @@ def operate_on_container(tracer: Tracer, name: str, *operands: Any) -> Any:
             result = expr_of(tracer, tests.get(name, is_equal))
             return native(tracer, result if name in tests else ~result)
     raise tracer.refusal(f"it applies `{name}` to a list or a set whose length depends on the rows")
+
+
+def combined_labels(tracer: Tracer, combine: Callable[[Expr, Expr], Expr], *operands: Any) -> Array:
+    """The labels, in order, for which `combine` holds of whether each of two operands has them."""
+    graph = tracer.graph
+    found: list[dict[Expr, Expr]] = []
+    arrays = [as_array(tracer, list(x) if isinstance(x, set | frozenset) else x) for x in operands]
+    for array in arrays:
+        axis, labels = array.axes[0], list(map(graph.number, array.cells))
+        if any(label.op != "constant" for label in labels):
+            raise NeedsUnrolling("it combines sets of values that are not labels")
+        found.append({})
+        for label, mask in zip(
+            labels, [graph.true] * len(labels) if axis is None else axis.masks, strict=True
+        ):
+            found[-1][label] = found[-1].get(label, graph.false) | mask
+    kind = common_type(*arrays)
+    labels = sorted(
+        found[0] | found[1], key=lambda x: tracer.texts[int(x.detail)] if kind == TEXT else x.detail
+    )
+    masks = tuple(combine(*(masks.get(label, graph.false) for masks in found)) for label in labels)
+    return with_type(Array(tracer, cells_of(labels), (TracedAxis(FEW_CELLS, masks),)), kind)
 
 
 def backwards(*arrays: Array) -> list[Array]:

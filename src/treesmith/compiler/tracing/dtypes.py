@@ -11,7 +11,8 @@ import numpy as np
 
 from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, Untraceable
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of
+from treesmith.compiler.tracing.values import Array, Scalar, Wrapping, as_array, cells_of, is_text
+from treesmith.data.named_columns import TEXT
 
 BOOL, INTEGER, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 Type = np.dtype | type  # Python's own int and float give way to the type of an array beside them
@@ -28,12 +29,14 @@ def type_of(value: Any) -> Type:
         if value.cells.size and value.cells.flat[0].is_bool:
             return BOOL
         return FLOAT if value.integer is None else value.integer
+    if isinstance(value, Wrapping):
+        return type_of(value.unwrapped())
     if type(value) in (int, float):
         return type(value)
     if isinstance(value, list | tuple):
         return np.result_type(*map(type_of, value)) if value else FLOAT
-    dtype = np.asarray(value).dtype
-    return dtype if dtype.kind in "biu" else FLOAT
+    values = np.asarray(value)
+    return values.dtype if values.dtype.kind in "biu" else TEXT if is_text(values) else FLOAT
 
 
 def common_type(*values: Any) -> np.dtype:
@@ -42,7 +45,7 @@ def common_type(*values: Any) -> np.dtype:
 
 def integer_or_none(kind: Type) -> np.dtype | None:
     dtype = np.dtype(kind)
-    return dtype if dtype.kind in "iu" else None
+    return dtype if dtype.kind in "iuO" else None
 
 
 def with_type(result: Any, kind: Type) -> Any:
@@ -70,7 +73,7 @@ def ufunc_type(name: str, *operands: Type) -> np.dtype:
 
 def check_range(tracer: Tracer, result: Any, may_be_huge: bool = False) -> Any:
     """Leave to Python an integer result that wraps round. Only one that `may_be_huge` can outgrow int64."""
-    if result.integer is None:
+    if result.integer is None or result.integer == TEXT:
         return result
     limits, overflow = np.iinfo(result.integer), f"it overflows {result.integer}"
     is_narrow = result.integer != INTEGER

@@ -20,14 +20,21 @@ from treesmith.compiler.ir.graph import Untraceable
 from treesmith.compiler.libraries import primitives, registry
 from treesmith.compiler.tracing import inspection
 from treesmith.compiler.tracing.branches import explore, resolve
-from treesmith.compiler.tracing.loops import LoopRunner
+from treesmith.compiler.tracing.loops import LoopRunner, Zipped
 from treesmith.compiler.tracing.rewriting import with_traceable_loops
 from treesmith.compiler.tracing.tracer import RULES, Tracer
 from treesmith.compiler.tracing.values import Traced, as_array, holds_traced
 
 _PLAIN = frozenset({int, float, bool, str, type(None), np.float64, np.int64})
 # What comes before a function's name in the name of its rule, by library.
-_PREFIXES = {"numpy": "", "scipy": "scipy.", "builtins": "python.", "math": "math.", "collections": "python."}
+_PREFIXES = {
+    "numpy": "",
+    "scipy": "scipy.",
+    "builtins": "python.",
+    "math": "math.",
+    "collections": "python.",
+    "pandas": "pandas.",
+}
 _RANDOM_MODULES = ("random", "numpy.random", "secrets")
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 
@@ -48,7 +55,12 @@ class LibraryFunction:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         rule = RULES.get(self._name)
-        if (rule and rule.always) or holds_traced(args) or holds_traced(list(options.values())):
+        if (
+            (rule and rule.always)
+            or Zipped in map(type, args)
+            or holds_traced(args)
+            or holds_traced(list(options.values()))
+        ):
             return self._wrapper.tracer.call(self._name, *args, **options)
         return self._call_target(args, options)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from treesmith.compiler.tracing.inspection import codes_in, has_loop
 
-_CONSUMERS = {"sum", "fsum", "max", "min", "any", "all", "list"}
+_CONSUMERS = {"sum", "fsum", "max", "min", "any", "all", "list", "dict"}
 _PLAIN_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.If, ast.For, ast.Continue, ast.Pass)
 
 
@@ -58,10 +58,53 @@ def _parsed(text: str, place: ast.AST) -> Any:
     return statements
 
 
-def _can_move(node: ast.AST) -> bool:
-    """Whether code means the same inside a function of its own, and changes nothing but plain names."""
+def _root(node: ast.AST) -> str:
+    """The name at the start of `a[i].setdefault(j, [])`, if it starts with one."""
+    while isinstance(node, ast.Subscript | ast.Attribute | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return getattr(node, "id", "")
+
+
+def _fills(node: ast.AST) -> bool:
+    """Whether this is `a[i] = ...` or a statement such as `a.append(...)`."""
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        return getattr(node.value.func, "attr", None) in ("append", "setdefault")
+    return isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+
+
+def _filled(node: ast.AST) -> set[str]:
+    return {_root(part.value) for part in ast.walk(node) if _fills(part)}  # type: ignore[attr-defined]
+
+
+def _private_names(function: ast.FunctionDef) -> set[str]:
+    """The names that only ever hold a new object, and that are not copied to another name."""
+    new: set[str] = set()
+    others = {argument.arg for argument in function.args.args}
+    for node in ast.walk(function):
+        if isinstance(node, ast.For):
+            others |= _names(ast.walk(node.target), ast.Store)
+        if not isinstance(node, ast.Assign | ast.AnnAssign) or node.value is None:
+            continue
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        pairs = [(target, node.value) for target in targets]
+        if isinstance(targets[0], ast.Tuple) and isinstance(node.value, ast.Tuple):
+            pairs = list(zip(targets[0].elts, node.value.elts, strict=False))
+        for target, value in pairs:
+            is_new = len(targets) == 1 and not isinstance(value, ast.Name | ast.Subscript | ast.Attribute)
+            is_new &= getattr(getattr(value, "func", None), "attr", None) not in ("get", "setdefault")
+            (new if is_new else others).update(_names(ast.walk(target), ast.Store))
+            others |= {value.id} if isinstance(value, ast.Name) else set()
+    return new - others
+
+
+def _can_move(node: ast.AST, private: Iterable[str] = ()) -> bool:
+    """Whether code means the same inside a function of its own, and changes only what is its own."""
+    if not _filled(node) <= set(private):
+        return False
     for part in ast.walk(node):
-        stores_inside = isinstance(part, ast.Subscript | ast.Attribute) and isinstance(part.ctx, ast.Store)
+        if _fills(part):
+            continue
+        stores_inside = isinstance(part, ast.Attribute) and isinstance(part.ctx, ast.Store)
         if stores_inside or isinstance(part, ast.Yield | ast.YieldFrom | ast.Await):
             return False
         if isinstance(part, ast.stmt) and not isinstance(part, _PLAIN_STATEMENTS):
@@ -71,12 +114,21 @@ def _can_move(node: ast.AST) -> bool:
     return True
 
 
+def _as_key(part: ast.expr) -> ast.expr:
+    if isinstance(part, ast.Slice | ast.Starred):
+        return part
+    call = _parsed("__loops__.key(None)", part)[0].value
+    call.args[0] = part
+    return call
+
+
 class _Rewriter(ast.NodeTransformer):
     """Turns loops into calls of `LoopRunner.fold`, and comprehensions into calls of `LoopRunner.collect`."""
 
     def __init__(self) -> None:
         self.shared: set[str] | None = None  # the current function's names that other scopes see
         self.carried: list[str] = []  # the names that the current loop assigns
+        self.private: set[str] = set()
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         outer, inside = self.shared, list(ast.walk(node))[1:]
@@ -86,8 +138,9 @@ class _Rewriter(ast.NodeTransformer):
         for scope in scopes:
             bound = _names(ast.walk(scope), ast.Store) | {argument.arg for argument in scope.args.args}
             self.shared |= _names(ast.walk(scope), ast.Load) - bound
+        private, self.private = self.private, _private_names(node)
         self.generic_visit(node)
-        self.shared = outer
+        self.shared, self.private = outer, private
         return node
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
@@ -102,7 +155,9 @@ class _Rewriter(ast.NodeTransformer):
             if isinstance(part, ast.comprehension):
                 others = (inner for inner in ast.walk(node) if inner not in set(ast.walk(part.target)))
                 stored -= _names(ast.walk(part.target), ast.Store) - _names(others, ast.Store)
-        moves = self.shared is not None and _can_move(node) and not stored & self.shared
+        filled = sorted(_filled(node) & self.private - stored)
+        stored |= set(filled)
+        moves = self.shared is not None and _can_move(node, self.private) and not stored & self.shared
         self.carried = sorted(stored) if moves else []
         self.generic_visit(node)
         names, self.carried = self.carried, outer
@@ -111,13 +166,32 @@ class _Rewriter(ast.NodeTransformer):
         listed = ", ".join(names) + ","
         body, call = _parsed(
             f"def __pass__(__item__, {listed}):\n _ = __item__\n return {listed}\n"
-            f"{listed} = __loops__.fold(None, __pass__, locals(), {names})",
+            f"{listed} = __loops__.fold(None, __pass__, locals(), {names}, {filled})",
             node,
         )
         body.body[0].targets = [node.target]
         body.body[1:1] = node.body
         call.value.args[0] = node.iter
         return [body, call]
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if _root(node) in self.private.intersection(self.carried):
+            is_tuple = isinstance(node.slice, ast.Tuple)
+            parts = list(map(_as_key, node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]))
+            node.slice = ast.copy_location(ast.Tuple(parts, ast.Load()), node) if is_tuple else parts[0]
+        return node
+
+    def visit_DictComp(self, node: ast.DictComp) -> ast.AST:
+        pairs = ast.copy_location(
+            ast.ListComp(ast.Tuple([node.key, node.value], ast.Load()), node.generators), node
+        )
+        call = self.visit_ListComp(pairs)
+        if not isinstance(call, ast.Call):
+            node.key, node.value = pairs.elt.elts  # type: ignore[attr-defined]
+            return node
+        call.func.attr = "collect_dict"  # type: ignore[attr-defined]
+        return call
 
     def visit_Continue(self, node: ast.Continue) -> Any:
         return _parsed(f"return {', '.join(self.carried)},", node) if self.carried else node

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from datetime import date
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from treesmith.compiler.ir.graph import (
     CLASS,
     MAX_STEPS,
     PER_ROW,
+    ROW,
     Expr,
     NeedsUnrolling,
     Untraceable,
@@ -23,22 +25,31 @@ from treesmith.compiler.tracing.axes import TracedAxis
 from treesmith.compiler.tracing.branches import Fork, Raised, explore
 from treesmith.compiler.tracing.containers import are_equivalent, operate_on_container
 from treesmith.compiler.tracing.dtypes import BOOL, INTEGER, native, type_of, with_type
+from treesmith.compiler.tracing.frames.functions import presented
+from treesmith.compiler.tracing.frames.labelled import Labelled
+from treesmith.compiler.tracing.frames.series import is_real_series
+from treesmith.compiler.tracing.frames.table import TracedTable
 from treesmith.compiler.tracing.proxies import Wrapper
+from treesmith.compiler.tracing.rules.complex_numbers import Complex, is_complex
 from treesmith.compiler.tracing.rules.elements import CELL_RULES
-from treesmith.compiler.tracing.tracer import RULES, BranchRoutes, CodeBranch, Tracer
+from treesmith.compiler.tracing.rules.reductions import MAX_LEVELS
+from treesmith.compiler.tracing.tracer import RULES, BranchRoutes, CodeBranch, Tracer, Unreachable
 from treesmith.compiler.tracing.values import (
     NUMBERS,
     Array,
+    Bin,
     Scalar,
     Traced,
+    Wrapping,
     as_array,
     cells_of,
     expr_of,
     is_native,
 )
+from treesmith.data.named_columns import MISSING_TEXT, TEXT, Form, NamedColumns
 
 _DIVISIONS = ("divide", "floor_divide", "remainder")
-_OPERANDS = (Array, np.ndarray, list, tuple, *NUMBERS)
+_OPERANDS = (Array, Wrapping, complex, str, date, Bin, np.ndarray, list, tuple, *NUMBERS)
 STEPS_PER_CALL = 15
 
 
@@ -59,18 +70,30 @@ class Trace(NamedTuple):
 class MethodTracer(Tracer):
     """Traces the methods of one metric, which share one graph and one budget of steps."""
 
-    def __init__(self, table: MetricTable) -> None:
+    def __init__(self, table: MetricTable, columns: NamedColumns | None = None, form: Form = "array") -> None:
         super().__init__(table)
+        self._columns = columns
+        self._form = form
+        if columns is not None:
+            self.texts, self.codes = list(columns.texts), dict(columns.codes)
         self._wrapper = Wrapper(self)
         self._steps_left: float = MAX_STEPS
 
     def split(self) -> Array:
         return self._argument(cells_of([self.sums.split]), self.graph.true)
 
-    def data(self, mask: Expr | None = None) -> Array:
+    def data(self, mask: Expr | None = None) -> Traced:
         """The metric data of the rows where `mask` holds."""
         cells = cells_of(self.table.data_columns, (-1,) if self.table.is_vector else (1, -1))
-        return with_type(self._argument(cells, mask or self.graph.true), self.table.dtype)
+        rows = with_type(self._argument(cells, mask or self.graph.true), self.table.dtype)
+        if self._columns is None or (self._form == "array" and not self._columns.has_text):
+            return rows
+        table = TracedTable(rows[:, None] if self.table.is_vector else rows, self._columns)
+        return (
+            table.column(0)
+            if self._form == "array" and self.table.is_vector
+            else presented(table, self._form)
+        )
 
     def _argument(self, cells: np.ndarray, mask: Expr) -> Array:
         cells.flags.writeable = False
@@ -103,7 +126,7 @@ class MethodTracer(Tracer):
             if self.has_handlers:
                 self.watch_errors()
             with np.errstate(all="ignore"):
-                outcome = explore(self, self._wrapper.wrap(function), args)
+                outcome = explore(self, self._wrapper.wrap(function), tuple(map(_own_copy, args)))
         except Untraceable as refusal:
             self.remember(refusal)
         finally:
@@ -145,7 +168,15 @@ class MethodTracer(Tracer):
         return list(map(graph.number, array.cells.flat))
 
     def call(self, name: str, /, *args: Any, **options: Any) -> Any:
-        if (rule := RULES.get(name)) is None:
+        rule = RULES.get(name)
+        if not (rule and rule.takes_wrappings):
+            if any(map(is_complex, args)):
+                args = tuple(Complex.of(self, x) if is_complex(x) else x for x in args)
+            wrappings = [x for x in (*args, *options.values()) if isinstance(x, Wrapping)]
+            if wrappings:
+                taker = next((x for x in wrappings if isinstance(x, Complex)), wrappings[0])
+                return taker.intercept(name, args, options)
+        if rule is None:
             raise self.refusal(f"`{name}` is not a sum over rows")
         if not rule.takes_containers:
             args = tuple(map(_as_numpy, args))
@@ -167,7 +198,7 @@ class MethodTracer(Tracer):
         if not (isinstance(a, NUMBERS) and isinstance(b, NUMBERS)):
             if any(map(_is_container, operands)) and not any(_takes_lists(name, x) for x in operands):
                 return operate_on_container(self, name, *operands)
-            is_array = isinstance(a, _OPERANDS) and isinstance(b, _OPERANDS)
+            is_array = all(isinstance(x, _OPERANDS) or is_real_series(x) for x in operands)
             return self.call(name, *operands) if is_array else NotImplemented
         if is_native(a) and is_native(b) and name in CELL_RULES:
             result = self._operate_natively(name, operands)
@@ -195,17 +226,40 @@ class MethodTracer(Tracer):
         array = as_array(self, value)
         if any(array.axes):
             raise self.refusal("it hands the rows to code that needs real values")
-        return np.array(list(map(self._real_number, array.cells.flat)), type_of(array)).reshape(array.shape)
+        values = list(map(self._real_number, array.cells.flat))
+        if array.integer == TEXT:
+            values = [np.nan if code == MISSING_TEXT else self.texts[int(code)] for code in values]
+        return np.array(values, type_of(array)).reshape(array.shape)
 
     def _real_number(self, expr: Expr) -> Any:
         while expr.op != "constant":
             test = deciding_test(expr)
+            if test is None and (row := self._labelled_row(expr)) is not None:
+                expr = self.graph.substitute([expr], {row: self._label_of(row)})[0]
+                continue
             if test is None:
                 if any(step.varies & CLASS for step in reachable([expr])):
                     raise self.remember(NeedsUnrolling())
                 raise self.refusal("it hands a group's statistic to code that needs a real value")
             expr = self.graph.substitute([expr], {test: self.graph.constant(self.decide(test))})[0]
         return bool(expr.detail) if expr.is_bool else expr.detail
+
+    def _labelled_row(self, expr: Expr) -> Expr | None:
+        """In a loop over the rows: a part of the expression that is a column with few levels."""
+        steps = reachable([expr])[::-1] if ROW in self.open_axes else []
+        columns = (step for step in steps if step.varies == ROW and not step.is_bool)
+        return next((step for step in columns if self.table.distinct(step, MAX_LEVELS)), None)
+
+    def _label_of(self, row: Expr) -> Expr:
+        for level in self.table.distinct(row, MAX_LEVELS) or ():
+            if self.decide(self.graph.apply("equal", row, level)):
+                return self.graph.constant(level)
+        raise Unreachable
+
+
+def _own_copy(argument: Any) -> Any:
+    """A trace may add columns to a DataFrame, which the next trace must not see."""
+    return argument.copy() if isinstance(argument, Labelled) else argument
 
 
 def _is_container(value: Any) -> bool:
@@ -216,7 +270,7 @@ def _takes_lists(name: str, value: Any) -> bool:
     """Whether NumPy handles this operator between the value and a list, element by element."""
     if isinstance(value, NUMBERS):
         return name != "multiply" and not is_native(value)
-    return isinstance(value, Array | np.ndarray) and not _is_container(value)
+    return isinstance(value, Array | Wrapping | np.ndarray) and not _is_container(value)
 
 
 def _as_numpy(value: Any) -> Any:

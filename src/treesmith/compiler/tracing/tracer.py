@@ -29,6 +29,7 @@ class TraceRule(NamedTuple):
     is_method: bool = False  # an array's method or attribute of that name, if there is one, does the same
     always: bool = False  # it applies even where no argument is traced
     takes_containers: bool = False  # to other rules, a traced list or set is an array
+    takes_wrappings: bool = False  # before other rules, a `Wrapping` among the arguments takes the call
 
 
 RULES: dict[str, TraceRule] = {}
@@ -42,6 +43,10 @@ def rule(*names: str, **options: Any) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+class Unreachable(Exception):
+    """Ends a run that no row takes, as one on which a value is none of the values of its column."""
 
 
 class CodeBranch(NamedTuple):
@@ -71,6 +76,10 @@ class Tracer(ABC):
         self.has_unordered_items = False  # this trace has made a set or a Counter
         self.reverses_unordered_items = False
         self.axes_of_lengths: dict[Expr, TracedAxis] = {}  # for `range(len(labels))`
+        # For the inverse that `np.unique` gives: its labels' axis, and whether a row has each label.
+        self.inverses: dict[Expr, tuple[TracedAxis, list[Expr]]] = {}
+        self.texts: list[Any] = []  # by code: the table's text and dates, and then any that the code names
+        self.codes: dict[Any, int] = {}
         self.open_axes: list[int] = []  # the kinds of axis whose one cell a loop is now running on
         # What has been seen in any of the functions that have run so far.
         self.has_users_code = False
@@ -99,6 +108,17 @@ class Tracer(ABC):
     def real(self, value: Any) -> np.ndarray:
         """The real numbers behind a stand-in, by branching if they are a choice among constants."""
 
+    def code_of(self, text: Any) -> Expr:
+        if text not in self.codes:
+            self.codes[text] = len(self.texts)
+            self.texts.append(text)
+        return self.graph.constant(self.codes[text])
+
+    def holds(self, condition: Expr) -> bool:
+        """Whether the condition is known to be true wherever Python runs the current code."""
+        test, wanted = as_decision(condition)
+        return self._known(test) == wanted or (test, wanted) in self.assumed
+
     def refusal(self, reason: str) -> Untraceable:
         return self.remember(Untraceable(reason))
 
@@ -109,7 +129,7 @@ class Tracer(ABC):
 
     def is_deliberate(self, error: Exception) -> bool:
         """Whether the error would be raised on real values too."""
-        return error in self._deliberate or was_raised_on_purpose(error)
+        return isinstance(error, Unreachable) or error in self._deliberate or was_raised_on_purpose(error)
 
     def watch_errors(self) -> None:
         """See each exception before the user's handlers can hide it. That slows every call."""

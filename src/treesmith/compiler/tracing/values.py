@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from itertools import repeat
 from typing import Any, cast
@@ -13,6 +15,7 @@ from treesmith.compiler.statistics.thresholds import of_other_row
 from treesmith.compiler.tracing.axes import TracedAxis, is_of_rows
 from treesmith.compiler.tracing.positions import at_positions, position_along
 from treesmith.compiler.tracing.tracer import RULES, Tracer
+from treesmith.data.named_columns import TEXT
 
 Axes = tuple[TracedAxis | None, ...]  # None for a dimension of fixed length
 
@@ -35,7 +38,16 @@ _OPERATORS = {
 }
 _ORDERINGS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
 _EQUALITIES = {"eq": "equal", "ne": "not_equal"}
+_SET_METHODS = {"union": "bitwise_or", "intersection": "bitwise_and", "difference": "subtract"}
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+
+
+@dataclass(frozen=True, order=True)
+class Bin:
+    """A label that `pandas.cut` gives, which is coded as text is. It serves to group and to count."""
+
+    place: int
+    n_bins: int
 
 
 class Traced:
@@ -43,7 +55,7 @@ class Traced:
 
     __slots__ = ()
     tracer: Tracer
-    integer: np.dtype | None  # its type, if that is an integer type
+    integer: np.dtype | None  # its type, if that is an integer type, or TEXT for the codes of text
     container: type | None = None  # `list` or `set`, if it stands for one of Python's
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
@@ -54,6 +66,10 @@ class Traced:
         return self.tracer.call(function.__name__, *args, **options)
 
     def __getattr__(self, name: str) -> Any:
+        if self.container is set and name in _SET_METHODS:
+            return lambda other: self.tracer.operate(
+                _SET_METHODS[name], self, self.tracer.call("python.set", other)
+            )
         if self.container is not None and not name.startswith("_"):
             raise self.tracer.refusal(f"`.{name}` of a {self.container.__name__} is not a sum over rows")
         if name in RULES and RULES[name].is_method and hasattr(np.ndarray, name):
@@ -75,7 +91,7 @@ class Traced:
     __index__ = __int__
 
     def __hash__(self) -> int:
-        return hash(float(self))
+        return hash(self.tracer.real(self).item())
 
     def __format__(self, spec: str) -> str:
         return "..."
@@ -163,6 +179,39 @@ class Array(Traced):
         return pack(self.tracer, self.cells[i], self.axes[1:], self.integer)
 
 
+class Wrapping(Traced):
+    """A stand-in that is built of others, as a DataFrame is. It takes the NumPy calls that involve it."""
+
+    integer = None
+    stands_for: str | None = None  # the path of the library's class
+
+    def unwrapped(self) -> Array:
+        """What `np.asarray` makes of it."""
+        raise NotImplementedError
+
+    def iterated(self) -> Any:
+        """What a loop over it goes through."""
+        return self.unwrapped()
+
+    def intercept(self, name: str, args: tuple, options: dict[str, Any]) -> Any:
+        options = {key: _unwrapped(value) for key, value in options.items()}
+        return self.tracer.call(name, *map(_unwrapped, args), **options)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.iterated())
+
+    def __len__(self) -> int:
+        return int(self.tracer.call("python.len", self))
+
+
+def _unwrapped(value: Any) -> Any:
+    return value.unwrapped() if isinstance(value, Wrapping) else value
+
+
+def iterated(value: Any) -> Any:
+    return value.iterated() if isinstance(value, Wrapping) else value
+
+
 def _operator(name: str, is_reflected: bool = False) -> Callable:
     if is_reflected:
         return lambda self, other: self.tracer.operate(name, other, self)
@@ -216,6 +265,8 @@ def cells_of(exprs: Iterable[Expr], shape: tuple[int, ...] = (-1,)) -> np.ndarra
 
 
 def holds_traced(value: Any) -> bool:
+    if type(value) is dict:
+        value = list(value.values())
     return isinstance(value, Traced) or (isinstance(value, _SEQUENCES) and any(map(holds_traced, value)))
 
 
@@ -225,15 +276,27 @@ def as_array(tracer: Tracer, value: Any) -> Array:
         return value
     if isinstance(value, Scalar):
         return Array(tracer, cells_of([value.expr], ()), integer=value.integer)
+    if isinstance(value, Wrapping):
+        return value.unwrapped()
     if holds_traced(value):
         parts, axes = aligned(tracer, value)
         return Array(tracer, np.stack(parts), (None, *axes))
     values = np.asarray(value)
+    if is_text(values):
+        return Array(tracer, cells_of(map(tracer.code_of, values.ravel().tolist()), values.shape), (), TEXT)
     if values.dtype.kind not in "biuf":
         raise Untraceable(f"it computes with a {type(value).__name__}")
     tracer.graph.spend(values.size)
     cells = cells_of(map(tracer.graph.constant, values.ravel().tolist()), values.shape)
     return Array(tracer, cells, integer=values.dtype if values.dtype.kind in "iu" else None)
+
+
+def is_text(values: np.ndarray) -> bool:
+    """Whether real values are text or dates."""
+    are_objects = values.dtype == TEXT and values.size > 0
+    return values.dtype.kind == "U" or (
+        are_objects and all(isinstance(x, str | date | Bin) for x in values.flat)
+    )
 
 
 def aligned(tracer: Tracer, operands: Any) -> tuple[list[np.ndarray], Axes]:

@@ -6,4 +6,17 @@ A function of single elements needs only a line in `elements.CELL_RULES`, or in 
 operations cannot express it. A reduction over the rows ends in a statistic, as `reductions.sum_line` does.
 """
 
-from . import counting, elements, indexing, order, primitives, products, python, reductions, running, shapes  # noqa: F401
+from . import (  # noqa: F401
+    complex_numbers,
+    counting,
+    elements,
+    indexing,
+    joining,
+    order,
+    primitives,
+    products,
+    python,
+    reductions,
+    running,
+    shapes,
+)

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import CLASS, ROW, Expr, ExprGraph, Untraceable
+from treesmith.compiler.ir.graph import CLASS, IN_PASS, PER_ROW, ROW, Expr, ExprGraph, Untraceable
 from treesmith.compiler.ir.operations import OPERATIONS
 from treesmith.compiler.statistics.terms import factors_of
 from treesmith.compiler.tracing.dtypes import (
@@ -23,6 +23,7 @@ from treesmith.compiler.tracing.dtypes import (
 from treesmith.compiler.tracing.proxies import unwrap
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array, elementwise
+from treesmith.data.named_columns import MISSING_TEXT, TEXT
 
 MAX_GUARD = 1e-8  # a floor no larger than this is there only to keep a logarithm or a divisor off 0
 
@@ -137,12 +138,39 @@ def _guarded_maximum(tracer: Tracer, g: ExprGraph, a: Expr, floor: Expr) -> Expr
     return g.where(lifts_all, floor, a)
 
 
+def _texts_in(tracer: Tracer, value: Any) -> list[Any]:
+    """Some of what the codes stand for, which shows their kind."""
+    cell = as_array(tracer, value).cells.flat[0]
+    code = tracer.table.limits(cell)[1] if cell.varies in (0, ROW) else MISSING_TEXT
+    return [] if code == MISSING_TEXT else [tracer.texts[int(code)]]
+
+
+def _compare_text(name: str, tracer: Tracer, *operands: Any) -> Any:
+    if name not in ("equal", "not_equal") or any(type_of(x) is not TEXT for x in operands):
+        raise Untraceable(f"it takes `{name}` of text or dates")
+
+    is_name = [isinstance(x, str) for x in operands]
+    if any(is_name) and not all(isinstance(text, str) for text in _texts_in(tracer, operands[is_name[0]])):
+        raise Untraceable("it compares dates or bins with text")
+
+    def compare(a: Expr, b: Expr) -> Expr:
+        is_same = tracer.graph.apply("equal", a, b)
+        if a.varies and b.varies and CLASS not in (a.varies, b.varies):  # a missing value equals nothing
+            is_same &= tracer.graph.apply("not_equal", a, MISSING_TEXT)
+        return is_same if name == "equal" else ~is_same
+
+    return elementwise(tracer, compare, *operands)
+
+
 def _apply(
     name: str, tracer: Tracer, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None
 ) -> Any:
     if dtype is not None:
         operands = tuple(as_type(tracer, operand, dtype) for operand in operands)
-    kind = ufunc_type(name, *map(type_of, operands))
+    kinds = list(map(type_of, operands))
+    if any(kind is TEXT for kind in kinds):
+        return _compare_text(name, tracer, *operands)
+    kind = ufunc_type(name, *kinds)
     if kind.kind == "f" and kind != FLOAT:
         raise Untraceable(f"it computes in {kind}")
     if name == "power" and kind.kind == "i":
@@ -173,6 +201,34 @@ def choose(tracer: Tracer, condition: Any, *choices: Any) -> Any:
         return tracer.call("nonzero", condition)
     result = elementwise(tracer, tracer.graph.where, condition, *choices)
     return check_range(tracer, with_type(result, common_type(*choices)))
+
+
+@rule("spread", dtype=same_type)
+def spread(tracer: Tracer, a: Any, like: Any) -> Any:
+    """`a`, broadcast against another array."""
+    return elementwise(tracer, lambda cell, _: cell, a, like)
+
+
+@rule("notna")
+def is_present(tracer: Tracer, a: Any) -> Any:
+    """Where values are not missing. For a row's value beside a statistic, only the row's part is tested."""
+    graph, is_text = tracer.graph, type_of(a) is TEXT
+
+    def test(cell: Expr) -> Expr:
+        if cell.is_bool or cell.op in ("sum", "position"):
+            return graph.true
+        if cell.varies == ROW:
+            least, _ = tracer.table.limits(cell)
+            if least > MISSING_TEXT if is_text else least == least:
+                return graph.true
+        elif cell.varies & PER_ROW and not cell.varies & IN_PASS:
+            if cell.op == "where":
+                return graph.where(cell.args[0], *map(test, cell.args[1:]))
+            parts = (test(arg) for arg in cell.args if arg.varies & PER_ROW)
+            return reduce(Expr.__and__, parts, graph.true)
+        return graph.apply("not_equal", cell, MISSING_TEXT) if is_text else ~_is_nan(graph, cell)
+
+    return elementwise(tracer, cache(test), a)
 
 
 @rule("select")
@@ -219,7 +275,8 @@ def nan_to_num(
 
 @rule("isin")
 def is_in(tracer: Tracer, element: Any, test_elements: Any) -> Any:
-    return tracer.call("any", as_array(tracer, element)[..., None] == np.ravel(test_elements), axis=-1)
+    tested = list(test_elements) if isinstance(test_elements, set | frozenset) else test_elements
+    return tracer.call("any", as_array(tracer, element)[..., None] == np.ravel(tested), axis=-1)
 
 
 @rule("digitize", dtype=index_type)
@@ -232,6 +289,11 @@ def digitize(tracer: Tracer, x: Any, bins: Any, right: bool = False) -> Any:
 @rule("astype", is_method=True)
 def as_type(tracer: Tracer, a: Any, dtype: Any, copy: bool = True) -> Any:
     kind, graph, table = np.dtype(unwrap(dtype)), tracer.graph, tracer.table
+
+    if type_of(a) is TEXT:
+        if kind.kind not in "OU":
+            raise Untraceable("it turns text or dates into numbers")
+        return with_type(elementwise(tracer, lambda cell: cell, a), TEXT)
 
     def convert(cell: Expr) -> Expr:
         if kind.kind == "b":

@@ -12,6 +12,7 @@ from treesmith.compiler.tracing.rules.reductions import length, places_among
 from treesmith.compiler.tracing.rules.row_indexing import pick_rows, rows_written
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import (
+    NUMBERS,
     Array,
     Scalar,
     Traced,
@@ -41,6 +42,11 @@ def _full_key(array: Array, key: Any) -> list[Any]:
 
 def _is_position(tracer: Tracer, expr: Expr, axis: TracedAxis | None) -> bool:
     return is_of_rows(axis) and rows_ahead(tracer, expr, axis) == 0
+
+
+def _is_current_row(tracer: Tracer, part: Any, axis: TracedAxis | None) -> bool:
+    """Whether this is the `i` of `for i in range(len(rows))`, among those same rows."""
+    return isinstance(part, Scalar) and is_of_rows(axis) and rows_ahead(tracer, part.expr, axis) == 0
 
 
 def _flags(tracer: Tracer, part: Any, axis: TracedAxis | None) -> list[Expr] | None:
@@ -102,25 +108,54 @@ def _get_pairs(tracer: Tracer, array: Array, parts: list[Any]) -> Any:
         raise Untraceable("it indexes with several arrays at once")
     rows, columns = parts
     choices = [array[rows, j] for j in range(array.cells.shape[1])]
-    return elementwise(tracer, lambda index, *cells: _chosen(index, list(cells)), columns, *choices)
+    return elementwise(tracer, lambda index, *cells: _chosen(tracer, index, list(cells)), columns, *choices)
 
 
-def _chosen(index: Expr, cells: list[Expr], masks: list[Expr] | None = None) -> Expr:
+def _chosen(tracer: Tracer, index: Expr, cells: list[Expr], masks: list[Expr] | None = None) -> Expr:
     """The cell at a traced place among those that are present."""
     graph = index.graph
     masks = masks or [graph.true] * len(cells)
-    places = places_among(masks)
+    result = cells[-1]
+    for cell, flag in list(zip(cells, flags_at(tracer, index, masks), strict=True))[-2::-1]:
+        result = graph.where(flag, cell, result)
+    return result
+
+
+def flags_at(tracer: Tracer, index: Expr, masks: list[Expr]) -> list[Expr]:
+    """For each cell, whether it is the one at a traced place among those that are present."""
+    graph, places = tracer.graph, places_among(masks)
+    if index in tracer.inverses and tracer.inverses[index][0].masks == masks:
+        return tracer.inverses[index][1]
+    for j, place in enumerate(places):  # as in a loop over `enumerate(labels)`
+        if place is index and tracer.holds(masks[j]):
+            return [graph.constant(i == j) for i in range(len(places))]
     if not index.sign:
         index = graph.where(graph.apply("less", index, 0), index + places[-1] + masks[-1], index)
-    result = cells[-1]
-    for cell, mask, place in list(zip(cells, masks, places, strict=True))[-2::-1]:
-        result = graph.where(mask & graph.apply("equal", index, place), cell, result)
-    return result
+    return [mask & graph.apply("equal", index, place) for mask, place in zip(masks, places, strict=True)]
+
+
+def _slice_of_few(tracer: Tracer, array: Array, i: int, part: slice) -> Array:
+    """The cells whose places, among those that are present, lie in the slice."""
+    graph, axis, cells, limits = tracer.graph, array.axes[i], array.cells, [part.start, part.stop]
+    assert axis is not None
+    masks = axis.masks
+    if part.step == -1:
+        cells, masks, limits = np.flip(cells, i), masks[::-1], [None if x is None else -1 - x for x in limits]
+    places = places_among(masks)
+    count = places[-1] + masks[-1]
+    for limit, test in zip(limits, ("greater_equal", "less"), strict=True):
+        if limit is not None:
+            at = expr_of(tracer, limit)
+            at = graph.where(graph.apply("less", at, 0), at + count, at)
+            masks = [mask & graph.apply(test, place, at) for mask, place in zip(masks, places, strict=True)]
+    return Array(tracer, cells, (*array.axes[:i], TracedAxis(FEW_CELLS, tuple(masks)), *array.axes[i + 1 :]))
 
 
 def _pick(tracer: Tracer, array: Array, i: int, part: Any) -> Array:
     """Index dimension `i` by numbers, where either they or the dimension's length are traced."""
     axis = array.axes[i]
+    if axis is not None and axis.over == FEW_CELLS and isinstance(part, slice) and part.step in (None, 1, -1):
+        return _slice_of_few(tracer, array, i, part)
     if axis is not None and (axis.over == CLASS or isinstance(part, slice)):
         raise NeedsUnrolling("it slices an array whose length depends on the rows")
     index = as_array(tracer, part)
@@ -135,7 +170,9 @@ def _pick(tracer: Tracer, array: Array, i: int, part: Any) -> Array:
         choices.append(Array(tracer, cells, axes))
     index = Array(tracer, index.cells[(...,) + (None,) * n_after], index.axes + (None,) * n_after)
     masks = None if axis is None else axis.masks
-    picked = elementwise(tracer, lambda place, *cells: _chosen(place, list(cells), masks), index, *choices)
+    picked = elementwise(
+        tracer, lambda place, *cells: _chosen(tracer, place, list(cells), masks), index, *choices
+    )
     return as_array(tracer, picked)
 
 
@@ -146,11 +183,19 @@ def set_item(tracer: Tracer, array: Array, key: Any, value: Any) -> None:
         raise Untraceable("it writes into its arguments")
     if type_of(array) != FLOAT:
         value = tracer.call("astype", value, type_of(array))
+    if _is_current_row(tracer, parts[0], array.axes[0]):
+        array.cells[(0, *parts[1:])] = _stored(tracer, array[key], value)[()]
+        return
     flags = _flags(tracer, parts[0], array.axes[0])
-    if isinstance(parts[0], Scalar) and array.axes[0] is None:
-        flags = [graph.apply("equal", parts[0].expr, j) for j in range(len(array.cells))]
     if flags is None and is_of_rows(axis := array.axes[0]) and not _is_everything(parts[0]):
         flags = [rows_written(tracer, axis, parts[0])]
+    is_traced = any(
+        isinstance(x, Scalar) or (axis and isinstance(x, int))
+        for axis, x in zip(array.axes, parts, strict=False)
+    )
+    if flags is None and is_traced:
+        _set_at_places(tracer, array, parts, _stored(tracer, array[key], value))
+        return
     if flags is None:
         if any(axis and not _is_everything(part) for axis, part in zip(array.axes, parts, strict=True)):
             raise NeedsUnrolling("it writes to a position among the rows")
@@ -160,6 +205,21 @@ def set_item(tracer: Tracer, array: Array, key: Any, value: Any) -> None:
     old = array.cells[place]
     mask = cells_of(flags, (-1,) + (1,) * (old.ndim - 1))
     array.cells[place] = np.frompyfunc(graph.where, 3, 1)(mask, _stored(tracer, array[key], value), old)
+
+
+def _set_at_places(tracer: Tracer, array: Array, parts: list[Any], values: np.ndarray) -> None:
+    """`array[i, j] = values`, where a place or the length of its dimension is traced."""
+    graph, chosen = tracer.graph, np.array(tracer.graph.true, object)
+    for i, (axis, part) in enumerate(zip(array.axes, parts, strict=True)):
+        if _is_everything(part):
+            continue
+        if (axis is not None and axis.is_symbolic) or not isinstance(part, NUMBERS):
+            raise NeedsUnrolling("it writes to a position among the rows")
+        masks = [graph.true] * array.cells.shape[i] if axis is None else axis.masks
+        shape = (-1,) + (1,) * (len(parts) - i - 1)
+        chosen = chosen & cells_of(flags_at(tracer, graph.number(expr_of(tracer, part)), masks), shape)
+    values = values[tuple(EVERYTHING if _is_everything(part) else None for part in parts)]
+    array.cells[...] = np.frompyfunc(graph.where, 3, 1)(chosen, values, array.cells)
 
 
 def _stored(tracer: Tracer, old: Any, value: Any) -> np.ndarray:

@@ -90,6 +90,7 @@ def sort(
     array = _vector(tracer, a, axis)
     cells, [along] = array.cells.tolist(), array.axes
     if is_of_rows(along):
+        along = TracedAxis.of_rows(along.masks[0]) if along.joined_masks else along  # ties look alike
         return Array(tracer, cells_of(cells), (sorted_axis(tracer, along, cells),))
     return _sorted_few(tracer, cells, cells, along)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling
+from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, NeedsUnrolling
 from treesmith.compiler.statistics.classes import sum_over_classes
 from treesmith.compiler.statistics.thresholds import rows_swapped
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows
@@ -115,7 +115,20 @@ def places_among(masks: list[Expr]) -> list[Expr]:
     return places
 
 
+def _product_of_rows(tracer: Tracer, value: Expr, mask: Expr) -> Expr:
+    """From the sum of the logarithms, and the counts of zeros and of negative values."""
+    graph, total = tracer.graph, partial(tracer.sums.sum, mask=mask)
+    if value.is_bool:
+        return graph.number(~graph.truth(total(~value)))
+    is_zero = ~graph.truth(value)
+    size = graph.apply("exp", total(graph.where(is_zero, 0, graph.apply("log", abs(value)))))
+    is_odd = graph.apply("fmod", total(graph.apply("less", value, 0)), 2)
+    return graph.where(total(is_zero), 0, graph.where(is_odd, -size, size))
+
+
 def _product_line(tracer: Tracer, line: list[Expr], axis: TracedAxis | None) -> Expr:
+    if is_of_rows(axis) and not line[0].varies & ~PER_ROW:
+        return _product_of_rows(tracer, line[0], axis.masks[0])
     if is_of_rows(axis):
         return tracer.sums.folds.reduced("multiply", line[0], axis.masks[0])
     if axis is not None and axis.over == CLASS:
@@ -179,7 +192,7 @@ def standard_deviation(tracer: Tracer, *args: Any, **options: Any) -> Any:
 
 
 def _skipping_nan(function: Callable[..., Any], tracer: Tracer, a: Any, *args: Any, **options: Any) -> Any:
-    return function(tracer, a, *args, where=~tracer.call("isnan", a), **options)
+    return function(tracer, a, *args, where=tracer.call("notna", a), **options)
 
 
 for _name in ("sum", "mean", "var", "std"):

@@ -98,6 +98,9 @@ def _sliced(tracer: Tracer, axis: TracedAxis, part: slice) -> tuple[TracedAxis, 
     first, last = (None if limit is None else expr_of(tracer, limit) for limit in (start, stop))
     if any(limit is not None and limit.varies & PER_ROW for limit in (first, last)):
         raise Untraceable("it takes another slice of the rows for each row")
+    is_pair = len(masks := axis.joined_masks) == 2 and axis.masks[0] is masks[0] | masks[1]
+    if is_pair and {first, last} == {None, tracer.sums.count(masks[0])}:  # one of two groups that were joined
+        return TracedAxis.of_rows(masks[last is None]), lambda cell: cell
     n_first = int(first.detail) if first and first.op == "constant" else -1 if first else 0
     n_last = -int(last.detail) or -1 if last and last.op == "constant" else -1 if last else 0
     if n_first >= 0 and 0 <= n_last <= MAX_LAG:

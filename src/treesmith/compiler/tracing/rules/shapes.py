@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import CLASS, NeedsUnrolling, Untraceable
+from treesmith.compiler.ir.graph import CLASS, Expr, NeedsUnrolling, Untraceable, reachable
 from treesmith.compiler.statistics.terms import deciding_test
 from treesmith.compiler.statistics.thresholds import rows_swapped
-from treesmith.compiler.tracing.axes import is_of_rows
+from treesmith.compiler.tracing.axes import TracedAxis, is_of_rows
 from treesmith.compiler.tracing.dtypes import common_type, native, same_type, type_of, with_type
 from treesmith.compiler.tracing.positions import axis_of_size, first_rows, plus_constant, position_along
 from treesmith.compiler.tracing.proxies import unwrap
+from treesmith.compiler.tracing.rules.joining import rejoined
 from treesmith.compiler.tracing.rules.reductions import length, places_among
 from treesmith.compiler.tracing.rules.running import padded
 from treesmith.compiler.tracing.tracer import Tracer, rule
@@ -103,8 +104,10 @@ def stack(tracer: Tracer, arrays: Any, axis: int = 0) -> Array:
 
 
 @rule("concatenate", dtype=same_type)
-def concatenate(tracer: Tracer, arrays: Any, axis: int = 0) -> Array:
+def concatenate(tracer: Tracer, arrays: Any, axis: int = 0) -> Any:
     arrays = [as_array(tracer, array) for array in arrays]
+    if axis == 0 and (joined := rejoined(tracer, arrays)) is not None:
+        return joined
     if sum(is_of_rows(array.axes[axis]) for array in arrays) == 1 and arrays[0].cells.ndim == 1:
         return padded(tracer, arrays)
     if any(array.axes[axis] is not None for array in arrays):
@@ -133,11 +136,15 @@ def append(tracer: Tracer, arr: Any, values: Any) -> Any:
     return tracer.call("concatenate", [tracer.call("ravel", x) for x in (arr, values)])
 
 
+def _axis_of(tracer: Tracer, size: Expr) -> TracedAxis | None:
+    return tracer.axes_of_lengths.get(size) or axis_of_size(tracer, size)
+
+
 @rule("full", always=True)
 def full(tracer: Tracer, shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     sizes = shape if isinstance(shape, tuple | list) else (shape,)
-    axes = tuple(axis_of_size(tracer, size.expr) if isinstance(size, Scalar) else None for size in sizes)
-    lengths = [1 if axis else int(size) for size, axis in zip(sizes, axes, strict=True)]
+    axes = tuple(_axis_of(tracer, size.expr) if isinstance(size, Scalar) else None for size in sizes)
+    lengths = [len(axis.masks) if axis else int(size) for size, axis in zip(sizes, axes, strict=True)]
     tracer.graph.spend(math.prod(lengths))
     blank = Array(tracer, np.full(lengths, tracer.graph.zero), axes)
     if dtype is None and isinstance(fill_value, int):
@@ -164,6 +171,8 @@ def arange(tracer: Tracer, *limits: Any, dtype: Any = None) -> Any:
     start, stop, step = (
         expr_of(tracer, x) for x in ((0, *limits, 1) if len(limits) == 1 else (*limits, 1)[:3])
     )
+    if any(x.varies & CLASS for x in reachable([start, stop])) and tracer.may_count_classes:
+        raise NeedsUnrolling
     if step.op != "constant" or all(
         x.op == "constant" or deciding_test(x) or x.varies & CLASS for x in (start, stop)
     ):

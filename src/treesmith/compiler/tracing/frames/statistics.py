@@ -1,0 +1,88 @@
+"""pandas' statistics of one column. Each takes the values that are not missing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from treesmith.compiler.tracing.branches import explore, resolve
+from treesmith.compiler.tracing.values import Array
+
+
+def known(values: Array) -> Array:
+    """Without the missing values."""
+    is_there = values.tracer.call("notna", values)
+    if all(cell is values.tracer.graph.true for cell in is_there.cells):
+        return values
+    return values[is_there]
+
+
+def count(values: Array) -> Any:
+    return values.tracer.call("sum", values.tracer.call("ones_like", values, np.int64))
+
+
+def _numpy(name: str) -> Callable[..., Any]:
+    return lambda values: values.tracer.call(name, values)
+
+
+def _or_nan(values: Array, name: str, *args: Any, **options: Any) -> Any:
+    """A statistic of which NumPy raises an error for no values."""
+    tracer = values.tracer
+
+    def compute() -> Any:
+        return tracer.call(name, values, *args, **options) if count(values) > 0 else np.float64(np.nan)
+
+    return resolve(tracer, explore(tracer, compute))
+
+
+def _variance(values: Array, ddof: int = 1) -> Any:
+    return values.var(ddof=ddof)
+
+
+def _standard_deviation(values: Array, ddof: int = 1) -> Any:
+    return values.std(ddof=ddof)
+
+
+def _standard_error(values: Array, ddof: int = 1) -> Any:
+    return values.std(ddof=ddof) / count(values) ** 0.5
+
+
+def _quantile(values: Array, q: Any = 0.5, interpolation: str = "linear") -> Any:
+    return _or_nan(values, "quantile", q, method=interpolation)
+
+
+def _moment_ratio(values: Array, power: int) -> Any:
+    deviations = values - values.mean()
+    variance = values.var()
+    return values.tracer.call(
+        "where", variance == 0, np.nan, (deviations**power).mean() / variance ** (power / 2)
+    )
+
+
+def _skew(values: Array) -> Any:
+    n, where = count(values) * 1.0, lambda *args: values.tracer.call("where", *args)
+    skew = _moment_ratio(values, 3) * (n * (n - 1)) ** 0.5 / (n - 2)
+    return where(n < 3, np.nan, where(values.var() == 0, 0.0, skew))
+
+
+def _kurtosis(values: Array) -> Any:
+    n, where = count(values) * 1.0, lambda *args: values.tracer.call("where", *args)
+    excess = ((n + 1) * _moment_ratio(values, 4) - 3 * (n - 1)) * (n - 1) / ((n - 2) * (n - 3))
+    return where(n < 4, np.nan, where(values.var() == 0, 0.0, excess))
+
+
+STATISTICS: dict[str, Callable[..., Any]] = {
+    **{name: _numpy(name) for name in ("sum", "mean", "prod", "any", "all")},
+    "count": count,
+    "var": _variance,
+    "std": _standard_deviation,
+    "sem": _standard_error,
+    "skew": _skew,
+    "kurt": _kurtosis,
+    "kurtosis": _kurtosis,
+    "min": lambda values: _or_nan(values, "min"),
+    "max": lambda values: _or_nan(values, "max"),
+    "median": lambda values: _or_nan(values, "median"),
+    "quantile": _quantile,
+    "nunique": lambda values: values.tracer.call("python.len", values.tracer.call("unique", values)),
+}
