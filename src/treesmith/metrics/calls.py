@@ -4,6 +4,7 @@ import copy
 import inspect
 import numbers
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
