@@ -40,9 +40,13 @@ class Named(Plain):
         return np.nansum(d.loc[d["bought"] == 1, "amount"]) - np.where(d.region == "north", 11, 7).sum()
 
 
-class InPython(Named):
+class PlainInPython(Plain):
     def compute_metric(self, d):
         return float(str(super().compute_metric(d)))
+
+
+class InPython(PlainInPython, Named):
+    pass
 
 
 def tree(metric, **settings):
@@ -61,7 +65,8 @@ def tree(metric, **settings):
     ],
 )
 def test_names_text_and_gaps_give_the_plain_tree(metric, data):
-    model, plain = tree(metric).fit(X, Y, data, WEIGHTS), tree(Plain).fit(X, Y, EARNED[:, None], WEIGHTS)
+    twin = Plain if metric is Named else PlainInPython
+    model, plain = tree(metric).fit(X, Y, data, WEIGHTS), tree(twin).fit(X, Y, EARNED[:, None], WEIGHTS)
     assert model.metric_compiled_ == (metric is Named)
     assert np.array_equal(model.apply(X), plain.apply(X))
     np.testing.assert_allclose(model.tree_.scores, plain.tree_.scores)
