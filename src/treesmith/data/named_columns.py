@@ -5,12 +5,13 @@ Everywhere else the metric's table is an array of numbers, in which text and dat
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from treesmith.runtime.lazy import cached_property
 
 Form = Literal["array", "table", "frame", "series"]  # a table is a `NamedTable`; the last two are pandas'
 TEXT = np.dtype(object)

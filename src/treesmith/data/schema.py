@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from treesmith.data.scalars import Category
 from treesmith.data.spelling import Spellings
+from treesmith.runtime.lazy import cached_property
 
 Name = str | int
 Kind = Literal["number", "boolean", "date", "category"]

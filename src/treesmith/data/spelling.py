@@ -6,12 +6,12 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from treesmith.data.scalars import MAX_EXACT_INTEGER, AnyDate, Category, plain_category, read_moment
+from treesmith.runtime.lazy import cached_property
 
 _NUMERAL = re.compile(r"[-+]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(e[-+]?\d{1,3})?", re.ASCII)
 _FLOAT_OF_WHOLE = re.compile(r"(-?\d+)\.0", re.ASCII)

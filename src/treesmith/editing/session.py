@@ -3,7 +3,6 @@
 import warnings
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +32,7 @@ from treesmith.fitting.leaf_size import auto_leaf_rows
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import Fitted, MetricRecord, has_own_metric, was_grown_on
 from treesmith.metrics.resolved import ResolvedMetric
+from treesmith.runtime.lazy import cached_property
 from treesmith.search.node_statistics import refit, rows_by_node
 from treesmith.splitting.settings import GrowthSettings
 from treesmith.tree.builder import graft

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from treesmith.fitting.counts import are_counts
 from treesmith.metrics.budget import Budget
 from treesmith.metrics.resolved import Calibration, ResolvedMetric
 from treesmith.objective.objective import Objective
+from treesmith.runtime.lazy import cached_property
 from treesmith.tree.predict import Predictor
 
 NO_WEIGHT = "Every row has a weight of zero; at least one sample_weight must be positive."

@@ -6,11 +6,11 @@ import reprlib
 import unicodedata
 import zoneinfo
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Any
 
 from treesmith.data.scalars import EPOCH, Category
 from treesmith.data.schema import Column
+from treesmith.runtime.lazy import cached_property
 
 MAX_WRITTEN_NODES = 2_000_000
 MAX_WRITTEN_FEATURES = 1_000_000

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from functools import cached_property
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from treesmith.data.schema import Kind, Schema
 from treesmith.formats.handwritten import PROBABILITY_SUM_TOLERANCE
+from treesmith.runtime.lazy import cached_property
 from treesmith.tree.builder import joined_array, run_starts
 from treesmith.tree.model import Model
 from treesmith.tree.tree import AXIS, CATEGORY, LEAF, NODE_NUMBERS, OBLIQUE

@@ -1,7 +1,6 @@
 """How a model's answers are judged on a metric. Scores, reports and cross-validation all ask here."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.objective.groups import Compile, Groups, GroupTotals, probed_rows, probes
 from treesmith.objective.payoffs import PayoffTable, derive_payoffs, derive_with_invented_rows
 from treesmith.objective.regression import Loss, find_loss, row_tangents
+from treesmith.runtime.lazy import cached_property
 
 
 class NoScore(ValueError):

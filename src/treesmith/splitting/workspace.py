@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 
 import numba
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from treesmith.compiler.program import BLOCK
 from treesmith.runtime.jit import c_function, int64
+from treesmith.runtime.lazy import cached_property
 from treesmith.runtime.sorting import RADIX_ROOM
 from treesmith.runtime.structs import numba_type
 from treesmith.splitting.categorical import GRAY_CODE_BATCH, search_categories

@@ -1,13 +1,13 @@
 """A fitted tree or forest as plain data."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from treesmith.data.scalars import MAX_EXACT_INTEGER
 from treesmith.data.schema import Schema, Usage
+from treesmith.runtime.lazy import cached_property
 from treesmith.tree.predict import Predictor
 from treesmith.tree.splits import summed_features
 from treesmith.tree.tree import ALL_VALUES, Tree

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 
+from treesmith.runtime.lazy import cached_property
 from treesmith.runtime.threads import ThreadPool
 from treesmith.tree import predict_kernels as kernels
 from treesmith.tree.builder import join_structures, root_indices, run_starts

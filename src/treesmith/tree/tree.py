@@ -1,9 +1,10 @@
 """One tree as flat arrays."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
+
+from treesmith.runtime.lazy import cached_property
 
 # The kinds of node. splits.py has a record for each kind of split, which says how it routes a row.
 LEAF, AXIS, CATEGORY, OBLIQUE = 0, 1, 2, 3

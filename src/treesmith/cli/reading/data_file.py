@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from treesmith.cli.reading.arrow import as_mask
 from treesmith.cli.reading.cells import Cells
 from treesmith.cli.reading.header import TableHeader, find_header, name_key
 from treesmith.cli.reading.source import Source, TextRow, open_source
+from treesmith.runtime.lazy import cached_property
 
 _TOTAL_LABEL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|average)\s*:?\s*")
 _UNIT_CELL = re.compile(r"\s*(-*|\(.*\)|\[.*\])\s*")

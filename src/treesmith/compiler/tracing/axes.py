@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeGuard
 
 from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling, Untraceable
 from treesmith.compiler.statistics.classes import vanishes_with
 from treesmith.compiler.statistics.folds import AS_GIVEN, Order
+from treesmith.runtime.lazy import cached_property
 
 FEW_CELLS = 0
 

@@ -1,13 +1,13 @@
 """Which rows each tree of a forest sees."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem, balanced_weights
+from treesmith.runtime.lazy import cached_property
 from treesmith.runtime.random_streams import RandomStream
 
 MAX_COUNTED_DRAWS = 200_000  # from a table of counts; more would add little but time

@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 from treesmith.data.schema import Column, Name, Schema
 from treesmith.formats.handwritten import NameIndex, is_code, read_date_threshold, shown
 from treesmith.formats.json.params import features_by_key, read_floats
 from treesmith.formats.json.schema import ROUTING_KEYS, JsonNode, kind_of
+from treesmith.runtime.lazy import cached_property
 from treesmith.tree.splits import AxisCut, ByKind, CategorySet, ObliqueCut, SplitRule, split_at
 from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE, Structure
 
