@@ -24,6 +24,7 @@ from treesmith.compiler.ir.graph import Untraceable
 from treesmith.compiler.ir.operations import EPSILON
 from treesmith.compiler.statistics.by_node import NodeRows, NodeSums, Spans
 from treesmith.metrics.calls import MetricCalls
+from treesmith.metrics.node_deltas import NodeDeltas
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.runtime.threads import ThreadPool, fork_safe_lock
 
@@ -139,6 +140,10 @@ class CompiledMetric:
 
     def compute_delta(self, split: np.ndarray, rows_data: np.ndarray) -> float:
         return self._calls.number(DELTA, split, rows_data)
+
+    def node_deltas(self, rows_data: np.ndarray) -> NodeDeltas:
+        """`compute_delta` for the splits of one node."""
+        return NodeDeltas(self._calls, rows_data)
 
     def compute_metric(self, rows_data: np.ndarray) -> float:
         return self._calls.number(METRIC, rows_data)

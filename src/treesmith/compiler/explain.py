@@ -8,6 +8,7 @@ from treesmith.compiler.ir.operations import FOLDS, OPERATIONS, OVER_CLASSES
 from treesmith.compiler.program import MAX_PASS_CUTS
 from treesmith.compiler.statistics.columns import SumColumn
 from treesmith.compiler.statistics.folds import ROW_LEAVES
+from treesmith.compiler.tracing.refusals import advice_for
 
 # A step whose text is longer than this gets a name and a line of its own.
 MAX_INLINE_ONCE, MAX_INLINE_REPEATED = 60, 16
@@ -29,7 +30,8 @@ class Explanation:
     def __str__(self) -> str:
         if self._template is None:
             why = self._reasons["compute_delta"]
-            return f"{self._name} runs as Python, which is much slower, because {why}."
+            text = f"{self._name} runs as Python, which is much slower, because {why}."
+            return f"{text} {advice_for(why)}".rstrip()
         lines = [f"{self._name} is compiled.", _formula_text(self._template)]
         for method, why in self._reasons.items():
             lines.append(f"{method} runs as Python, once for each node, because {why}.")

@@ -11,7 +11,7 @@ from treesmith.compiler.ir.graph import CLASS, Expr, Untraceable, reachable
 from treesmith.compiler.statistics.by_node import SumsByNode
 from treesmith.compiler.statistics.columns import MetricTable
 from treesmith.compiler.statistics.target import TargetStatistics
-from treesmith.compiler.tracing.inspection import place_of_error
+from treesmith.compiler.tracing.refusals import worded
 from treesmith.compiler.tracing.trace import MethodTracer
 from treesmith.metrics.calls import MetricCalls
 
@@ -47,8 +47,7 @@ class TracedMetric:
         try:
             return None if method in self.reasons else step(*args)
         except (Untraceable, RecursionError) as refusal:
-            place = place_of_error(refusal) or self.calls.place_of(method)
-            self.reasons[method] = f"{str(refusal) or 'it cannot be traced'} ({place})"
+            self.reasons[method] = worded(refusal, self.calls.place_of(method))
             return None
 
     def _trace(self, method: str) -> None:

@@ -21,6 +21,16 @@ from treesmith.tree.predict import Predictor
 NO_WEIGHT = "Every row has a weight of zero; at least one sample_weight must be positive."
 
 
+def _compile_quietly(
+    metric: ResolvedMetric,
+    n_classes: int,
+    known: dict[tuple[int, int], CompiledMetric],
+    data: np.ndarray,
+    y: np.ndarray,
+) -> CompiledMetric:
+    return known.get((id(data), id(y))) or compile_metric(metric, data, y, n_classes, warns=False, with_delta=False)
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Encoded rows, with the metric that judges them."""
@@ -68,9 +78,7 @@ class Problem:
 
     @cached_property
     def objective(self) -> Objective:
-        compile = partial(
-            compile_metric, self.metric, n_classes=self.n_classes, warns=False, with_delta=False
-        )
+        compile = partial(_compile_quietly, self.metric, self.n_classes, self._compiled)
         return Objective(self.metric, self.data, self.y, self.n_classes > 0, self.reads_only_y, compile)
 
     @cached_property
@@ -89,7 +97,16 @@ class Problem:
         return self.metric.is_payoff or self.payoffs is not None
 
     def compile(self, with_prediction: bool = False) -> CompiledMetric:
-        return compile_metric(self.metric, self.data, self.y, self.n_classes, with_prediction=with_prediction)
+        compiled = compile_metric(
+            self.metric, self.data, self.y, self.n_classes, with_prediction=with_prediction
+        )
+        self._compiled[id(self.data), id(self.y)] = compiled
+        return compiled
+
+    @cached_property
+    def _compiled(self) -> dict[tuple[int, int], CompiledMetric]:
+        """The metric as last compiled on the problem's own arrays, so that the objective can reuse it."""
+        return {}
 
     def answers(self, predictor: Predictor, n_threads: int = 1) -> np.ndarray:
         """What some trees answer on the rows: indices of `schema.answers`, or a regressor's predictions."""

@@ -1,46 +1,76 @@
-"""Calls `compute_delta` on many splits of one node, at as little cost beyond the calls as it can."""
+"""Calls `compute_delta` on many splits of one node, at little cost beyond that of the calls themselves."""
 
+import dis
+import types
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from treesmith.metrics.calls import MetricCalls, as_number
+from treesmith.metrics.base import MetricBase
+from treesmith.metrics.calls import MetricCalls
 from treesmith.metrics.resolved import with_attributes
+
+_STORES = {dis.opmap["STORE_ATTR"], dis.opmap["STORE_GLOBAL"]}
+_SET_UP = ("__init__", "__post_init__", "__setstate__", "prepare")
 
 
 class NodeDeltas:
-    """The metric gets one read-only copy of the rows. If it must write to them, each call gets its own.
-
-    Most deltas ask for `compute_metric` of the whole node at every cut, so that is computed only once.
-    """
+    """All calls share one read-only copy of the rows. If the metric writes to them, each gets its own."""
 
     def __init__(self, calls: MetricCalls, data: np.ndarray) -> None:
         self._calls = calls
-        self._data = shared = data.copy()
-        shared.flags.writeable = False
-        compute_metric, values = calls.compute_metric, []
-
-        def remembered(*args: Any, **options: Any) -> Any:
-            given = [*args, *options.values()]
-            if len(given) != 1 or given[0] is not shared:
-                return compute_metric(*args, **options)
-            # A value is reused only once it has come twice, which a random one does not.
-            if len(values) < 2 or not (isinstance(values[1], float) and values[0] == values[1]):
-                values[:] = [*values[-1:], compute_metric(*args, **options)]
-            return values[-1]
-
-        self._compute_delta: Any = calls.compute_delta
-        owner = getattr(self._compute_delta, "__self__", None)
-        if owner is not None and not isinstance(owner, type):
-            has_value = getattr(owner, "compute_metric", None) == compute_metric
-            if has_value and not calls.has_state:
-                self._compute_delta = with_attributes(owner, compute_metric=remembered).compute_delta
+        self._data = data.copy()
+        self._data.flags.writeable = False
+        self._shares_rows = True
+        self._compute_delta = calls.compute_delta
+        metric = getattr(calls.compute_delta, "__self__", None)
+        if (
+            hasattr(metric, "compute_metric")
+            and not isinstance(metric, type)
+            and not _keeps_state(type(metric))
+        ):
+            remembered = _remembering(calls.compute_metric, self._data)
+            function = calls.compute_delta.__func__  # type: ignore[attr-defined]
+            self._compute_delta = types.MethodType(
+                function, with_attributes(metric, compute_metric=remembered)
+            )
 
     def __call__(self, split: np.ndarray) -> float:
-        """The metric may change `split`. NumPy's floating-point errors are for the caller to silence."""
-        if self._compute_delta is not None:
+        """NumPy's floating-point errors are for the caller to silence."""
+        if self._shares_rows:
             try:
-                return as_number(self._compute_delta(split.copy(), self._data), self._calls.name, "compute_delta")
-            except Exception:  # if the cause was not the read-only rows, the next call raises it again
-                self._compute_delta = None
+                delta = self._compute_delta(split.copy(), self._data)
+                if isinstance(delta, float | int):
+                    return float(delta)
+            except Exception:  # unless the read-only rows were the cause, the call below raises it again
+                pass
+            self._shares_rows = False
         return self._calls.number("compute_delta", split, self._data)
+
+
+def _remembering(compute_metric: Callable[..., Any], node: np.ndarray) -> Callable[..., Any]:
+    """Most deltas ask for the whole node's value at every cut. It is reused once it has come twice."""
+    last, is_steady = None, False
+
+    def remembered(*args: Any, **options: Any) -> Any:
+        nonlocal last, is_steady
+        given = args or tuple(options.values())
+        if len(args) + len(options) != 1 or given[0] is not node:
+            return compute_metric(*args, **options)
+        if not is_steady:
+            value = compute_metric(*args, **options)
+            last, is_steady = value, isinstance(value, float) and value == last
+        return last
+
+    return remembered
+
+
+@lru_cache(maxsize=64)
+def _keeps_state(kind: type) -> bool:
+    """Whether a method that may run during the search assigns to an attribute or a global."""
+    classes = [base for base in kind.__mro__ if base not in (MetricBase, MetricCalls)]
+    members = [member for base in classes for name, member in vars(base).items() if name not in _SET_UP]
+    codes = [getattr(getattr(member, "__func__", member), "__code__", None) for member in members]
+    return any(code is not None and not _STORES.isdisjoint(code.co_code[::2]) for code in codes)

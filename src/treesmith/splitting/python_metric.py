@@ -23,7 +23,7 @@ from treesmith.splitting.workspace import Workspace
 from treesmith.tree.splits import oblique_sum
 from treesmith.tree.tree import AXIS, CATEGORY, OBLIQUE
 
-MAX_CUTS = 255  # a feature with no more than this is searched in full
+MAX_CUTS = 200  # a feature with no more than this is searched in full
 COARSE_CUTS, FINE_CUTS = 127, 32  # otherwise: quantiles, and then more around the best of them
 MAX_ORDERINGS = 4
 DELTA_ROUNDING = 2.0**-46  # relative to the metric's values; it stands in for a formula's error bound
@@ -48,6 +48,7 @@ class PythonBackend(NamedTuple):
     job: TreeJob
     workspace: Workspace
 
+    @np.errstate(all="ignore")  # an empty group's NaN is an answer here: it rules out the cut
     def mark_best(self, node: int) -> None:
         record, limits = self.state.nodes[node], self.state.limits
         if not may_split(self.state, record):
@@ -72,6 +73,7 @@ class PythonBackend(NamedTuple):
         if chosen := search.choose(candidates):
             search.mark(*chosen)
 
+    @np.errstate(all="ignore")
     def mark_best_of(self, node: int, feature: int) -> tuple[float, float] | None:
         search = _PythonNodeSearch(self, node)
         if not (candidates := search.feature_cuts(feature)):
@@ -91,6 +93,11 @@ class _PythonNodeSearch:
         self.rows = self.state.rows[self.node["start"] : self.node["stop"]]
         self.y = self.state.program.y[self.rows]
         self.data, self.repeats = self.metric.rows_data(self.rows, self.job.weights)
+        self.compute_delta = self.metric.node_deltas(self.data)
+        limits = self.state.limits  # read once, as each cut needs them
+        self.min_leaf_rows = int(limits.min_leaf_rows)
+        self.min_leaf_weight = float(limits.min_leaf_weight)
+        self.monotone = limits.monotone.tolist()
 
     def feature_cuts(self, feature: int) -> list[Candidate]:
         if self.state.columns.layouts[feature] == CATEGORICAL:
@@ -169,33 +176,34 @@ class _PythonNodeSearch:
     ) -> Iterator[Candidate]:
         """Yield the cut, scored, unless it is disqualified."""
         self.job.threads.check()
-        limits, split = self.state.limits, goes_right()
+        split = goes_right()
         n_right = int(np.count_nonzero(split))
-        if min(n_right, len(split) - n_right) < limits.min_leaf_rows:
+        if min(n_right, len(split) - n_right) < self.min_leaf_rows:
             return
         split = self._repeated(split)
-        if limits.min_leaf_weight and min(split.sum(), (~split).sum()) < limits.min_leaf_weight:
+        if self.min_leaf_weight and min(split.sum(), (~split).sum()) < self.min_leaf_weight:
             return
-        if feature != NO_FEATURE and limits.monotone[feature]:
-            lower, upper = self._predictions(split)[:: limits.monotone[feature]]
+        if feature != NO_FEATURE and self.monotone[feature]:
+            lower, upper = self._predictions(split)[:: self.monotone[feature]]
             if not self.node["low"] <= lower <= upper <= self.node["high"]:
                 return
-        if math.isfinite(delta := self.metric.compute_delta(split, self.data)):
+        if math.isfinite(delta := self.compute_delta(split)):
             yield Candidate(feature, goes_right, delta, shrinkage)
         else:
             self.node["found"] = records.ONLY_DISQUALIFIED
 
     def _numeric_cuts(self, feature: int, values: np.ndarray) -> list[Candidate]:
+        values = values.astype(np.float64, copy=False)
         is_missing = np.isnan(values)
         distinct = np.unique(values[~is_missing])
-        rules: list[Callable[[float], np.ndarray]] = [lambda cut: values > cut]  # missing values go left
+        rules: list[Callable[[float], np.ndarray]] = [values.__gt__]  # missing values go left
         if is_missing.any():
             rules.insert(0, lambda cut: ~(values <= cut))
 
         def try_all(cuts: np.ndarray) -> dict[tuple[int, float], Candidate]:
             return {
                 (side, cut): candidate
-                for cut in cuts
+                for cut in cuts.tolist()
                 for side, rule in enumerate(rules)
                 for candidate in self._try_cut(feature, partial(rule, cut))
             }

@@ -13,6 +13,7 @@ import sklearn.metrics
 from tests.compiler.brute_force import metric_of
 from tests.compiler.running import compile_for
 from treesmith.compiler.compiled import PREDICTION
+from treesmith.compiler.ir.graph import IN_PASS, reachable
 
 N_ROWS = 60
 random = np.random.default_rng(0)
@@ -48,12 +49,14 @@ def function_of(expression, refused=np.nan):
     return names["function"]
 
 
-def assert_agrees(expression, sizes=(1, 2, 3, 5, 12, 40), tolerance=1e-7):
+def assert_agrees(expression, sizes=(1, 2, 3, 5, 12, 40), tolerance=1e-7, is_over_sums=True):
     refused = np.full(np.shape(function_of(expression)(TABLE)), np.nan)
     function = function_of(f"{expression} if len(data) >= {min(sizes)} else refused", refused)
     metric = metric_of(compute_prediction=function, compute_delta=lambda split, data: split.mean())
     compiled = compile_for(metric, TABLE[:, 5], TABLE, task="regression")
-    assert compiled.has_formula(PREDICTION), compiled.explain().splitlines()[-1]
+    assert PREDICTION in compiled._parts.formulas, compiled.explain()
+    outputs = compiled._parts.formulas[PREDICTION].outputs
+    assert not (is_over_sums and any(step.varies & IN_PASS for step in reachable(outputs)))
     for size in sizes:
         groups = np.sort(
             np.random.default_rng(size).permuted(np.tile(np.arange(N_ROWS), (4, 1)), axis=1)[:, :size]

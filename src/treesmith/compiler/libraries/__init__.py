@@ -6,4 +6,13 @@ does not handle with `supports`: a metric that uses either runs as Python. `test
 each stand-in with the real function.
 """
 
-from . import linear_algebra, scipy_distributions, scipy_stats, sklearn_labels, sklearn_models, sklearn_scores  # noqa: F401
+from . import (  # noqa: F401
+    linear_algebra,
+    scipy_distributions,
+    scipy_ranks,
+    scipy_stats,
+    sklearn_labels,
+    sklearn_models,
+    sklearn_ranking,
+    sklearn_scores,
+)

@@ -95,13 +95,15 @@ def mann_whitney(
     n, pairs = size(x) + size(y), size(x) * size(y)
     u = np.where(pairs > 0, np.sum(mid_count(y, x)), np.nan)
     variance = _rank_spread([x, y])[1]
-    excess = {"greater": u - pairs / 2, "less": pairs / 2 - u, "two-sided": np.abs(u - pairs / 2)}[alternative]
+    excess = {"greater": u - pairs / 2, "less": pairs / 2 - u, "two-sided": np.abs(u - pairs / 2)}[
+        alternative
+    ]
     z = (excess - 0.5 * use_continuity) / np.sqrt(variance * pairs / n)
     chance = np.minimum(special.ndtr(-z) * (2 if alternative == "two-sided" else 1), 1)
     if method != "asymptotic":
         is_large, has_ties = np.minimum(size(x), size(y)) > MAX_EXACT_SAMPLE, variance < n * (n + 1) / 12
         is_normal = (is_large | has_ties | (pairs == 0)) & (method == "auto")
-        what = f"the exact p-value of `mannwhitneyu`, which samples of up to {MAX_EXACT_SAMPLE} get unless method='asymptotic',"
+        what = f"the exact p-value of `mannwhitneyu`, for samples of up to {MAX_EXACT_SAMPLE} rows,"
         chance = known_where(is_normal, chance, what)
     return result({"statistic": u, "pvalue": chance})
 
@@ -121,7 +123,9 @@ def kruskal_wallis(*samples: np.ndarray) -> Any:
 
 
 @stand_in("scipy.stats.ks_2samp")
-def kolmogorov_smirnov(data1: np.ndarray, data2: np.ndarray, alternative: str = "two-sided", method: str = "auto") -> Any:
+def kolmogorov_smirnov(
+    data1: np.ndarray, data2: np.ndarray, alternative: str = "two-sided", method: str = "auto"
+) -> Any:
     a, b = sample(data1), sample(data2)
 
     def lead(first: np.ndarray, second: np.ndarray) -> np.ndarray:

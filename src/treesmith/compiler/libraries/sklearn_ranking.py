@@ -23,9 +23,14 @@ def area_under_roc(y_true: np.ndarray, y_score: np.ndarray, *, sample_weight: We
     y_true, y_score = vectors(y_true, y_score)
     is_positive = _is_positive(y_true)
     positive, negative = y_score[is_positive][:, None], y_score[~is_positive]
-    wins = [_total_where(pairs, sample_weight, ~is_positive) for pairs in (negative < positive, negative <= positive)]
+    wins = [
+        _total_where(pairs, sample_weight, ~is_positive)
+        for pairs in (negative < positive, negative <= positive)
+    ]
     n_pairs = total(is_positive, sample_weight) * total(~is_positive, sample_weight)
-    return float(total(wins[0] + wins[1], None if sample_weight is None else sample_weight[is_positive]) / 2 / n_pairs)
+    return float(
+        total(wins[0] + wins[1], None if sample_weight is None else sample_weight[is_positive]) / 2 / n_pairs
+    )
 
 
 @stand_in("sklearn.metrics.average_precision_score")
@@ -36,9 +41,12 @@ def average_precision(
     is_positive = _is_positive(y_true, pos_label)
     thresholds = y_score[is_positive][:, None]
     hits, false_alarms = [
-        _total_where(y_score[among] >= thresholds, sample_weight, among) for among in (is_positive, ~is_positive)
+        _total_where(y_score[among] >= thresholds, sample_weight, among)
+        for among in (is_positive, ~is_positive)
     ]
-    precisions = total(hits / (hits + false_alarms), None if sample_weight is None else sample_weight[is_positive])
+    precisions = total(
+        hits / (hits + false_alarms), None if sample_weight is None else sample_weight[is_positive]
+    )
     return float(np.where(is_positive.any(), precisions / total(is_positive, sample_weight), 0))
 
 

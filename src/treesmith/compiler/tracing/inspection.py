@@ -68,22 +68,6 @@ def was_raised_on_purpose(error: Exception) -> bool:
     return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
-def place_of_error(error: BaseException) -> str | None:
-    """The file and line of the metric's code that was running when `error` was raised."""
-    place, step = None, error.__traceback__
-    while step is not None:
-        names = step.tb_frame.f_globals
-        module = str(names.get("__name__"))
-        if (
-            isinstance(names, TracedGlobals)
-            and module != "treesmith.metrics.base"
-            and not is_stand_in(module)
-        ):
-            place = f"{step.tb_frame.f_code.co_filename}, line {step.tb_lineno}"
-        step = step.tb_next
-    return (error.__cause__ and place_of_error(error.__cause__)) or place
-
-
 def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
     """The code, and that of each function, lambda and comprehension inside it."""
     yield code

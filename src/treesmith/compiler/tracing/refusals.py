@@ -22,6 +22,7 @@ _ADVICE = {
     "too many ways|loops on": "Replace `if` by `np.where`, and give each loop a fixed number of passes.",
     "infinite or NaN": "Leave those rows out with a mask, or fill them in `prepare`.",
     "writes into its arguments": "Work on a copy.",
+    "mannwhitneyu": "Pass method='asymptotic', or use the test's statistic.",
     "p-value": "Use the test's statistic.",
     "argument": "Leave the argument out, or write that step in NumPy.",
     "compiled|real value|not a sum|cannot be traced|tracing met": _IN_NUMPY,
@@ -52,7 +53,11 @@ def _last_step_of_metric(error: BaseException) -> TracebackType | None:
     while step is not None:
         names = step.tb_frame.f_globals
         module = names.get("__name__")
-        if isinstance(names, TracedGlobals) and module != "treesmith.metrics.base" and not is_stand_in(module):
+        if (
+            isinstance(names, TracedGlobals)
+            and module != "treesmith.metrics.base"
+            and not is_stand_in(module)
+        ):
             last = step
         step = step.tb_next
     return (error.__cause__ and _last_step_of_metric(error.__cause__)) or last

@@ -177,7 +177,7 @@ class MethodTracer(Tracer):
                 taker = next((x for x in wrappings if isinstance(x, Complex)), wrappings[0])
                 return taker.intercept(name, args, options)
         if rule is None:
-            raise self.refusal(f"`{name}` is not a sum over rows")
+            raise self.refusal(f"`{name}` is not compiled")
         if not rule.takes_containers:
             args = tuple(map(_as_numpy, args))
             options = {key: _as_numpy(value) for key, value in options.items()} if options else options

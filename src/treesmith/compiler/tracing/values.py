@@ -71,13 +71,13 @@ class Traced:
                 _SET_METHODS[name], self, self.tracer.call("python.set", other)
             )
         if self.container is not None and not name.startswith("_"):
-            raise self.tracer.refusal(f"`.{name}` of a {self.container.__name__} is not a sum over rows")
+            raise self.tracer.refusal(f"`.{name}` of a {self.container.__name__} is not compiled")
         if name in RULES and RULES[name].is_method and hasattr(np.ndarray, name):
             method = partial(self.tracer.call, name, self)
             return method if callable(getattr(np.ndarray, name)) else method()
         if name.startswith("_") or not any(hasattr(kind, name) for kind in (np.ndarray, float, int)):
             raise AttributeError(name)
-        raise self.tracer.refusal(f"`.{name}` is not a sum over rows")
+        raise self.tracer.refusal(f"`.{name}` is not compiled")
 
     def __array__(self, *args: Any, **options: Any) -> np.ndarray:
         return self.tracer.real(self)
