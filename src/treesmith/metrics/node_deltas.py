@@ -25,11 +25,11 @@ class NodeDeltas:
         self._data.flags.writeable = False
         self._shares_rows = True
         self._compute_delta = calls.compute_delta
-        metric = getattr(calls.compute_delta, "__self__", None)
+        metric: Any = getattr(calls.compute_delta, "__self__", None)
         if (
             hasattr(metric, "compute_metric")
             and not isinstance(metric, type)
-            and not _keeps_state(type(metric))
+            and not _keeps_state(metric.__class__)
         ):
             remembered = _remembering(calls.compute_metric, self._data)
             function = calls.compute_delta.__func__  # type: ignore[attr-defined]

@@ -45,10 +45,15 @@ def ranks(a: np.ndarray, method: str = "average") -> np.ndarray:
 
 
 @stand_in("scipy.stats.percentileofscore")
-def percentile_of_score(a: np.ndarray, score: float, kind: str = "rank") -> np.ndarray:
+def percentile_of_score(a: np.ndarray, score: float, kind: str = "rank") -> Any:
     below, at_most = np.sum(sample(a) < score), np.sum(sample(a) <= score)
     middle = (below + at_most) / 2
-    counts = {"strict": below, "weak": at_most, "mean": middle, "rank": middle + (at_most > below) / 2}
+    counts: dict[str, Any] = {
+        "strict": below,
+        "weak": at_most,
+        "mean": middle,
+        "rank": middle + (at_most > below) / 2,
+    }
     return 100 * counts[kind] / size(a)
 
 
