@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+import zlib
 from pathlib import Path
 
 import custom_tree_classifier
@@ -31,27 +32,26 @@ pickle.dump(model, open(sys.argv[2], "wb"))
 """
 
 
-class MedianGap(MetricBase):
-    """No formula over sums, so it runs as Python."""
+class DescriptionLength(MetricBase):
+    """The bytes that the labels take when compressed. That has no formula, so it runs as Python."""
 
     @staticmethod
     def compute_metric(metric_data):
-        return np.median(metric_data[:, 0])
+        return float(len(zlib.compress(np.packbits(metric_data[:, 0] > 0).tobytes())))
 
-    @staticmethod
-    def compute_delta(split, metric_data):
-        gap = np.median(metric_data[split, 0]) - np.median(metric_data[~split, 0])
-        return abs(gap) * split.mean() * (1 - split.mean())
+    def compute_delta(self, split, metric_data):
+        after = self.compute_metric(metric_data[split]) + self.compute_metric(metric_data[~split])
+        return (self.compute_metric(metric_data) + 20 - after) / len(metric_data)
 
 
 def metrics():
     for name, metric, n_rows in (
         ("user's Gini", UserGini, 20_000),
-        ("metric that cannot compile", MedianGap, 2000),
-        ("metric that cannot compile", MedianGap, 20_000),
+        ("metric that cannot compile", DescriptionLength(), 2000),
+        ("metric that cannot compile", DescriptionLength(), 20_000),
     ):
         X, y = (part[:n_rows] for part in synthetic(n_rows)())
-        data = (y + (metric is MedianGap) * X[:, 0] / 9)[:, np.newaxis]
+        data = y[:, np.newaxis] * 1.0
         yield (
             f"{name}, {n_rows // 1000}k x 20, depth 5",
             lambda arguments=(X, y, data), metric=metric: CustomDecisionTreeClassifier(5, metric).fit(

@@ -27,8 +27,11 @@ def _compile_quietly(
     known: dict[tuple[int, int], CompiledMetric],
     data: np.ndarray,
     y: np.ndarray,
+    with_delta: bool = False,
 ) -> CompiledMetric:
-    return known.get((id(data), id(y))) or compile_metric(metric, data, y, n_classes, warns=False, with_delta=False)
+    return known.get((id(data), id(y))) or compile_metric(
+        metric, data, y, n_classes, warns=False, with_delta=with_delta
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ class NodeDeltas:
         self._calls = calls
         self._data = data.copy()
         self._data.flags.writeable = False
-        self._shares_rows = True
+        self._shares_rows = calls.form == "array" and not (calls.columns and calls.columns.has_text)
         self._compute_delta = calls.compute_delta
         metric: Any = getattr(calls.compute_delta, "__self__", None)
         if (

@@ -12,6 +12,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from tests.compiler.brute_force import assert_has_the_best_splits, fitted, metric_of
 from tests.compiler.order_metrics import by_sides
+from tests.fallback import uncompiled
 from treesmith import CustomRandomForestRegressor
 
 N_ROWS = 36
@@ -72,8 +73,7 @@ def test_a_forest_with_weights_gaps_and_categories_is_the_one_that_python_grows(
     table = pd.DataFrame({"a": np.where(X[:, 0] < 0.15, np.nan, X[:, 0]), "b": pd.Categorical(X[:, 1])})
 
     def in_python(split, data):
-        data.tobytes()
-        return DELTAS[name](split, data)
+        return DELTAS[name](split, uncompiled(data))
 
     def forest(delta, n_jobs):
         metric = metric_of(compute_delta=delta)

@@ -22,6 +22,8 @@ SQUARE = "np.array([[y.sum(), x.sum(), 1], [z.sum(), 2, e.sum()], [1, p.sum(), l
         f"np.linalg.inv({SQUARE}).ravel()",
         f"[np.linalg.det({SQUARE}), *np.linalg.slogdet({SQUARE}), np.trace({SQUARE})]",
         "np.linalg.det(np.cov(np.column_stack([x, z]), rowvar=False) + np.diag([p.sum(), 1]))",
+        "np.hstack([np.c_[x, z], np.vander(p, 3)]).sum(axis=0)",
+        "np.r_[1, np.hstack([x.sum(), data.sum(axis=0)])]",
         "np.polyfit(x, z, 1)",
         "np.polyfit(t + 1, z, 2, w=e)",
         "np.polyfit(x, z, 1, full=True)[1].sum()",

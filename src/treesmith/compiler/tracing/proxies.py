@@ -73,6 +73,9 @@ class LibraryFunction:
             return np.dtype(self._target)
         return self._wrapper.wrap(getattr(self._target, name))
 
+    def __getitem__(self, key: Any) -> Any:
+        return self.__getattr__("__getitem__")(key)
+
     def __or__(self, other: Any) -> Any:
         return self._target | unwrap(other)
 
@@ -216,7 +219,11 @@ class Wrapper:
         if isinstance(value, types.ModuleType):
             return Proxy(self, value)
         library = inspection.library_of(value)
-        if library == "scipy" and registry.has_stand_in_methods(value):
+        if (
+            library in ("scipy", "numpy")
+            and not hasattr(value, "__name__")
+            and registry.has_stand_in_methods(value)
+        ):
             return LibraryFunction(self, type(value).__name__, value)
         if isinstance(value, np.ufunc):
             return LibraryFunction(self, value.__name__, value)
