@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from tests.compiler.brute_force import metric_of
 from tests.compiler.running import assert_gives_deltas
@@ -88,11 +89,17 @@ OF_FRAMES = {
     "turnover": lambda d: d.amount.diff().abs().sum() + d.amount.pct_change().mean(),
     "ranks": lambda d: (d.amount.rank(pct=True) * d.y).sum(),
     "largest": lambda d: d.amount.nlargest(3).sum() + d.sort_values("amount").head(4).y.sum(),
+    "windows": lambda d: d.amount.rolling(3).mean().sum() + (d.amount.expanding().max() - d.amount).mean(),
+    "nan_extremes": lambda d: np.nanmax(d.gaps.values - 1e6) - np.nanmin(d.amount.values),
+    "filter": lambda d: d.groupby("y").filter(lambda g: len(g) > 2).amount.sum(),
+    "pairs": lambda d: d[["y", "bought"]].value_counts(normalize=True).max(),
+    "real_series": lambda d: (pd.Series(MARGINS) * d.groupby("region").amount.sum()).sum(),
+    "scipy": lambda d: stats.entropy(d.region.value_counts()),
     "new_columns": with_new_columns,
     "group_by_group": group_by_group,
     "row_by_row": row_by_row,
 }
-OF_ORDER = ("median", "drawdown", "turnover", "ranks", "largest")
+OF_ORDER = ("median", "drawdown", "turnover", "ranks", "largest", "windows", "nan_extremes")
 OF_DICTS = {
     "columns": lambda d: d["amount"][d["bought"]].sum() + d.amount.std() + d.loc[d.y == 1, "amount"].sum(),
     "positions": lambda d: d[:, 2].sum() + d[d["y"] > 0][:, 0].sum() + (d[:, 4] == "east").sum(),

@@ -245,6 +245,15 @@ def means_by_inverse(d):
 
 
 @statistic
+def class_by_class(d):
+    labels = d[:, 0].astype(int).tolist()
+    counts = np.zeros(max(labels) + 1)
+    for k in range(max(labels) + 1):
+        counts[k] = labels.count(k)
+    return counts.std()
+
+
+@statistic
 def commonest(d):
     return Counter(d[:, 0]).most_common(1)[0][1] / len(d)
 

@@ -23,7 +23,7 @@ from treesmith.compiler.tracing.branches import explore, resolve
 from treesmith.compiler.tracing.loops import LoopRunner, Zipped
 from treesmith.compiler.tracing.rewriting import with_traceable_loops
 from treesmith.compiler.tracing.tracer import RULES, Tracer
-from treesmith.compiler.tracing.values import Traced, as_array, holds_traced
+from treesmith.compiler.tracing.values import Traced, Wrapping, as_array, holds_traced
 
 _PLAIN = frozenset({int, float, bool, str, type(None), np.float64, np.int64})
 # What comes before a function's name in the name of its rule, by library.
@@ -97,6 +97,7 @@ class ReplacedFunction(LibraryFunction):
         if not (self._stand_in.always or holds_traced(args) or holds_traced(list(options.values()))):
             return self._call_target(args, options)
         try:
+            args = tuple(x.unwrapped() if isinstance(x, Wrapping) and x.stands_for else x for x in args)
             options = registry.known_options(self._stand_in, self._target, args, options)
             return self._wrapper.wrap(self._stand_in.function)(*args, **options)
         except Untraceable as refusal:

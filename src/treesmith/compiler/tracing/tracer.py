@@ -114,6 +114,11 @@ class Tracer(ABC):
             self.texts.append(text)
         return self.graph.constant(self.codes[text])
 
+    def as_decided(self, exprs: list[Expr]) -> list[Expr]:
+        """The values, given the outcomes of this run's tests so far."""
+        outcomes = {test: self.graph.constant(flag) for _, taken in self.runs for test, flag in taken.items()}
+        return self.graph.substitute(exprs, outcomes)
+
     def holds(self, condition: Expr) -> bool:
         """Whether the condition is known to be true wherever Python runs the current code."""
         test, wanted = as_decision(condition)

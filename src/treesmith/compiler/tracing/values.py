@@ -66,6 +66,8 @@ class Traced:
         return self.tracer.call(function.__name__, *args, **options)
 
     def __getattr__(self, name: str) -> Any:
+        if self.container is list and name == "count":
+            return lambda item: self.tracer.call("python.int", self.tracer.call("equal", self, item).sum())
         if self.container is set and name in _SET_METHODS:
             return lambda other: self.tracer.operate(
                 _SET_METHODS[name], self, self.tracer.call("python.set", other)

@@ -330,6 +330,11 @@ class Frame(Labelled):
     def groupby(self, by: Any = None, **options: Any) -> Any:
         return self.tracer.call("pandas.groupby", self, by, **options)
 
+    def value_counts(self, normalize: bool = False) -> Series:
+        *keys, last = self.arrays
+        counts = self.groupby(keys)[last].value_counts()
+        return counts / counts.sum() if normalize else counts
+
     def pivot_table(
         self,
         values: Hashable,

@@ -160,6 +160,10 @@ class Groups(Wrapping):
 
         return spread(self._values) if isinstance(self._values, Series) else self._values.each_column(spread)
 
+    def filter(self, func: Callable[[Any], Any]) -> Any:
+        kept = zip(self._flags.values(), self._each(self._rows, func), strict=True)
+        return self._rows[reduce(lambda a, b: a | b, (flags & is_kept for flags, is_kept in kept))]
+
     def value_counts(self, normalize: bool = False) -> Series:
         counts = Groups(self._values, [*self._keys, self._values]).size()
         self.tracer.has_unordered_items = True

@@ -86,6 +86,7 @@ def filled(values: Array, fill: Any) -> Array:
 class Labelled(Wrapping):
     """A subclass says how to apply a function of arrays to each of its columns."""
 
+    __pandas_priority__ = 5000  # so that a real Series leaves an operator between the two to this class
     labels: Labels | None  # None for the metric's rows, or for the labels 0, 1, 2...
 
     def mapped(self, function: Callable[..., Any], *others: Any, fill: Any = None, axis: Any = None) -> Any:

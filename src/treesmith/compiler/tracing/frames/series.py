@@ -19,6 +19,7 @@ from treesmith.compiler.tracing.frames.labelled import (
     vector_of,
 )
 from treesmith.compiler.tracing.frames.statistics import STATISTICS, count, known
+from treesmith.compiler.tracing.frames.windows import Windows
 from treesmith.compiler.tracing.ledgers import Ledger, Sparse, plain_key
 from treesmith.compiler.tracing.loops import LoopRunner
 from treesmith.compiler.tracing.rules.counting import counts_by_level, levels_of
@@ -285,6 +286,12 @@ class Series(Labelled):
 
     def nsmallest(self, n: Any = 5) -> "Series":
         return self.sort_values().head(n)
+
+    def rolling(self, window: int, min_periods: int | None = None) -> Windows:
+        return Windows(self, window, window if min_periods is None else min_periods)
+
+    def expanding(self, min_periods: int = 1) -> Windows:
+        return Windows(self, None, min_periods)
 
     def groupby(self, by: Any = None, **options: Any) -> Any:
         return self.tracer.call("pandas.groupby", self, by, **options)

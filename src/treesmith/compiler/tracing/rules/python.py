@@ -130,6 +130,7 @@ def _bounds(root: Expr) -> tuple[float, float]:
 def positions(tracer: Tracer, *limits: Any) -> Any:
     graph, exprs = tracer.graph, [expr_of(tracer, limit) for limit in (0, *limits)[-2:]]
     if len(limits) < 3 and not (len(limits) == 1 and exprs[1] in tracer.axes_of_lengths):
+        exprs = tracer.as_decided(exprs)
         (least, _), (_, greatest) = map(_bounds, exprs)
         if 0 < greatest - least <= MAX_LEVELS:  # as for the classes up to the largest that a group has
             numbers = range(int(least), int(greatest))

@@ -199,6 +199,18 @@ for _name in ("sum", "mean", "var", "std"):
     rule("nan" + _name, dtype=RULES[_name].dtype)(partial(_skipping_nan, RULES[_name].apply))
 
 
+def _without_nan(name: str, neutral: float, tracer: Tracer, a: Any, axis: Any = None) -> Any:
+    is_there = tracer.call("notna", a)
+    result = tracer.call(name, tracer.call("where", is_there, a, neutral), axis)
+    return (
+        result if name == "prod" else tracer.call("where", tracer.call("any", is_there, axis), result, np.nan)
+    )
+
+
+for _name, _neutral in {"max": -np.inf, "min": np.inf, "prod": 1.0}.items():
+    rule("nan" + _name)(partial(_without_nan, _name, _neutral))
+
+
 @rule("average")
 def average(tracer: Tracer, a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:

@@ -106,6 +106,7 @@ def stack(tracer: Tracer, arrays: Any, axis: int = 0) -> Array:
 @rule("concatenate", dtype=same_type)
 def concatenate(tracer: Tracer, arrays: Any, axis: int = 0) -> Any:
     arrays = [as_array(tracer, array) for array in arrays]
+    tracer.require([tracer.graph.constant(bool(arrays))], ValueError("need an array to concatenate"))
     if axis == 0 and (joined := rejoined(tracer, arrays)) is not None:
         return joined
     if sum(is_of_rows(array.axes[axis]) for array in arrays) == 1 and arrays[0].cells.ndim == 1:
