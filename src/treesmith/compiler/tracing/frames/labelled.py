@@ -250,7 +250,9 @@ class Labelled(Wrapping):
         order = sorted(range(len(items)), key=items.__getitem__, reverse=not ascending)  # type: ignore[arg-type]
 
         def ordered(values: Array) -> Array:
-            axis = few_cells([presence(values)[i] for i in order])
+            axis, old = few_cells([presence(values)[i] for i in order]), values.axes[0]
+            if axis is not None and old is not None and old.blanks:
+                axis.blanks = [old.blanks[i] for i in order]
             return Array(self.tracer, values.cells[order], (axis,), values.integer)
 
         return self.with_rows(ordered, Labels(tuple(items[i] for i in order), self.labels.names))
