@@ -197,7 +197,7 @@ def test_nested_calls_share_one_budget_and_then_run_as_python():
         parts = []
         for limit in range(8):
             if data[:, 0].sum() > limit + depth / 10:
-                parts.append(steps(data, depth - 1) if depth and limit == 0 else limit)
+                parts.insert(0, steps(data, depth - 1) if depth and limit == 0 else limit)
         return sum(parts)
 
     X, y, data = table(30)
