@@ -134,20 +134,17 @@ class Compilation:
     def _check_on(self, method: str, samples: SampleSplits, sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
         """Flags the nodes on which the formula agrees with Python, and marks their branches as checked.
 
-        An error that the formula foresees leaves its branch unchecked, so the user sees it only if the search
-        meets it too. Leaves of a good size never meet most.
+        A failure that the formula foresees leaves its branch unchecked, so that it matters only if the search
+        meets it too. With leaves of a good size it mostly does not.
         """
         coverage, agrees = self.traced.coverage[method], np.zeros(len(nodes), bool)
         failures = [branch for branch in coverage.routes if branch.failure]
-        reached, results = coverage.reached(failures, sums, nodes), {}
-        for t in range(len(nodes)):
-            try:
-                results[t] = self._in_python(method, samples, nodes[t : t + 1])
-            except Exception as error:
-                if t == 0 or not reached[:, t].any():
-                    raise Untraceable(f"it raises {error!r} on some groups") from None
-        ran, expected = list(results), np.concatenate(list(results.values()))
-        again = self._in_python(method, samples, nodes[:1]) if self.has_users_code else expected[:1]
+        ran = np.union1d(0, np.flatnonzero(~coverage.reached(failures, sums, nodes).any(axis=0)))
+        try:
+            expected = self._in_python(method, samples, nodes[ran])
+            again = self._in_python(method, samples, nodes[:1]) if self.has_users_code else expected[:1]
+        except Exception as error:
+            raise Untraceable(f"it raises {error!r} on some groups") from None
         if not np.array_equal(again, expected[:1], equal_nan=True):
             raise Untraceable("it gives different results for the same rows")
         agrees[ran] = self._compare(method, samples, sums, nodes[ran], expected)

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import scipy.linalg
 import scipy.spatial.distance
 import scipy.special
@@ -32,6 +33,7 @@ COLUMNS = {
 TABLE = np.column_stack(list(COLUMNS.values()))
 NAMES = {
     "np": np,
+    "pd": pd,
     "scipy": scipy,
     "stats": scipy.stats,
     "special": scipy.special,

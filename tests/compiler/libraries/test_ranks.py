@@ -25,6 +25,7 @@ from tests.compiler.libraries.comparing import assert_agrees
         "metrics.roc_auc_score(y, g)",
         "metrics.average_precision_score(y, t)",
         "metrics.average_precision_score(y, p, pos_label=0, sample_weight=e)",
+        "[np.max((r := metrics.roc_curve(y, t))[1] - r[0]), r[0].sum(), metrics.auc(r[0], r[1])]",
         "metrics.auc([0, y.mean(), 1], [0, g.mean(), 1])",
         "[metrics.median_absolute_error(x, z), metrics.max_error(x, z)]",
         "metrics.mean_absolute_error(x, np.full(len(x), np.median(x)))",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,17 @@ def _continuous(name: str, shapes: str, **standard: Callable) -> None:
     standard.setdefault("logcdf", lambda *args: np.log(standard["cdf"](*args)))
     if "logpdf" in standard:
         standard["pdf"] = lambda *args: np.exp(standard["logpdf"](*args))
-    for method, function in standard.items():
-        stand_in(f"scipy.stats.{name}.{method}")(_with_location(method, function, shapes.split()))
+    methods = {
+        method: _with_location(method, function, shapes.split()) for method, function in standard.items()
+    }
+    for method, function in methods.items():
+        stand_in(f"scipy.stats.{name}.{method}")(function)
+
+    @stand_in(f"scipy.stats.{name}.__call__", always=True)
+    def freeze(*args: Any, **options: Any) -> SimpleNamespace:
+        return SimpleNamespace(
+            **{method: lambda x, f=f: f(x, *args, **options) for method, f in methods.items()}
+        )
 
 
 def _with_location(method: str, standard: Callable, shapes: list[str]) -> Callable:

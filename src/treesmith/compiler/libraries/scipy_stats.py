@@ -45,12 +45,14 @@ def normal_p_value(z: np.ndarray, alternative: str) -> np.ndarray:
 
 @stand_in("scipy.stats.sem")
 def standard_error(a: np.ndarray, axis: Axis = 0, ddof: int = 1) -> np.ndarray:
+    a = np.asarray(a)
     return np.where(size(a, axis) > 1, np.std(a, axis, ddof=ddof) / np.sqrt(size(a, axis)), np.nan)
 
 
 @stand_in("scipy.stats.moment")
 def moment(a: np.ndarray, order: int = 1, axis: Axis = 0) -> np.ndarray:
     supports(order in (2, 3, 4), "an order other than 2, 3 or 4")
+    a = np.asarray(a)
     return np.mean((a - np.mean(a, axis, keepdims=True)) ** order, axis)
 
 
@@ -77,17 +79,18 @@ def variation(a: np.ndarray, axis: Axis = 0, *, ddof: int = 0) -> np.ndarray:
 
 @stand_in("scipy.stats.zscore")
 def z_scores(a: np.ndarray, axis: Axis = 0, ddof: int = 0) -> np.ndarray:
+    a = np.asarray(a)
     return (a - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)
 
 
 @stand_in("scipy.stats.gmean")
 def geometric_mean(a: np.ndarray, axis: Axis = 0, *, weights: np.ndarray | None = None) -> np.ndarray:
-    return np.exp(np.average(np.log(a), axis, weights))
+    return np.exp(np.average(np.log(np.asarray(a)), axis, weights))
 
 
 @stand_in("scipy.stats.hmean")
 def harmonic_mean(a: np.ndarray, axis: Axis = 0, *, weights: np.ndarray | None = None) -> np.ndarray:
-    return 1 / np.average(np.divide(1, a), axis, weights)
+    return 1 / np.average(1 / np.asarray(a), axis, weights)
 
 
 @stand_in("scipy.stats.mode")
@@ -103,7 +106,8 @@ def mode(a: np.ndarray, *, keepdims: bool = False) -> Any:
 
 @stand_in("scipy.stats.entropy")
 def entropy(pk: np.ndarray, qk: Any = None, base: float | None = None, axis: Axis = 0) -> np.ndarray:
-    shares = [np.asarray(x) / np.sum(x, axis, keepdims=np.ndim(x) > 1) for x in (pk, qk) if x is not None]
+    given = [np.asarray(x) for x in (pk, qk) if x is not None]
+    shares = [x / np.sum(x, axis, keepdims=x.ndim > 1) for x in given]
     terms = special.entr(*shares) if qk is None else special.rel_entr(*shares)
     return np.sum(terms, axis) / (1 if base is None else np.log(base))
 

@@ -50,6 +50,28 @@ def average_precision(
     return float(np.where(is_positive.any(), precisions / total(is_positive, sample_weight), 0))
 
 
+@stand_in("sklearn.metrics.roc_curve")
+def roc_curve(
+    y_true: np.ndarray, y_score: np.ndarray, *, pos_label: int = 1, drop_intermediate: bool = True
+) -> tuple:
+    y_true, y_score = vectors(y_true, y_score)
+    is_positive = _is_positive(y_true, pos_label)
+    keys = -y_score.astype(float)
+    ordered = np.sort(keys)
+    cuts = ordered[np.diff(ordered, prepend=-np.inf) > 0]
+    classes = [np.sort(keys[among]) for among in (~is_positive, is_positive)]
+    counts = [np.searchsorted(group, cuts, side="right") for group in classes]
+    if drop_intermediate:  # a point is left out where the steps before and after it are the same
+        steps = [count - np.searchsorted(group, cuts) for count, group in zip(counts, classes, strict=True)]
+        turns = (steps[0] != np.roll(steps[0], -1)) | (steps[1] != np.roll(steps[1], -1))
+        is_kept = turns | (cuts == keys.min()) | (cuts == keys.max())
+        cuts, counts = cuts[is_kept], [count[is_kept] for count in counts]
+    rates = [
+        np.concatenate([[0.0], count]) / len(group) for count, group in zip(counts, classes, strict=True)
+    ]
+    return *rates, np.concatenate([[np.inf], -cuts])
+
+
 @stand_in("sklearn.metrics.auc")
 def area_under_curve(x: np.ndarray, y: np.ndarray) -> float:
     return float(np.trapezoid(y, x) * np.sign(x[-1] - x[0]))

@@ -225,7 +225,12 @@ class Wrapper:
             and not hasattr(value, "__name__")
             and registry.has_stand_in_methods(value)
         ):
-            return LibraryFunction(self, type(value).__name__, value)
+            call = registry.stand_in_for(value.__call__) if callable(value) else None
+            return (
+                ReplacedFunction(self, call, value)
+                if call
+                else LibraryFunction(self, getattr(value, "name", ""), value)
+            )
         if isinstance(value, np.ufunc):
             return LibraryFunction(self, value.__name__, value)
         if library in _PREFIXES and callable(value) and hasattr(value, "__name__"):

@@ -4,7 +4,7 @@ import ast
 import itertools
 import linecache
 import re
-from types import TracebackType
+from types import FunctionType, TracebackType
 
 from treesmith.compiler.tracing.inspection import LIBRARIES, TracedGlobals, is_stand_in
 
@@ -65,18 +65,16 @@ def _last_step_of_metric(error: BaseException) -> TracebackType | None:
 
 def _library_function_entered(step: TracebackType) -> str | None:
     """The library function that this step ran as it is, having no rule or stand-in for it."""
-    inner, name = step.tb_next, None
-    while inner is not None:
-        frame = inner.tb_frame
-        module = str(frame.f_globals.get("__name__"))
-        if module.partition(".")[0] in LIBRARIES:
-            name = frame.f_code.co_name
-            if not name.startswith("_") and "wrapper" not in name:
-                break
-        elif not module.endswith(".proxies") or isinstance(frame.f_globals, TracedGlobals):
-            break
+    inner = step.tb_next
+    while inner is not None and inner.tb_frame.f_globals.get("__name__") == f"{__package__}.proxies":
         inner = inner.tb_next
-    return name
+    library = inner and str(inner.tb_frame.f_globals.get("__name__")).partition(".")[0]
+    if inner is None or library not in LIBRARIES:
+        return None
+    # A decorator's frame has another name, but it holds the function.
+    held = [value.__name__ for value in inner.tb_frame.f_locals.values() if type(value) is FunctionType]
+    names = [inner.tb_frame.f_code.co_name, *held]
+    return next((name for name in names if name in step.tb_frame.f_code.co_names), library)
 
 
 def _source_at(step: TracebackType) -> str:
