@@ -1,18 +1,29 @@
-"""Oblique trees beside obliquetree, and oblique forests beside scikit-learn's."""
+"""Oblique trees beside obliquetree and axis trees, and oblique forests beside scikit-learn's."""
 
 import itertools
 import warnings
 
 import numpy as np
 import obliquetree
+from sklearn import datasets
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.model_selection import KFold
+from sklearn.model_selection import RepeatedKFold
 
 from benchmarks.common import best_time, geometric_mean, print_table, read_task
 from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, CustomRandomForestClassifier
 
 DEPTHS = {"adult": 4, "pendigits": 6, "letter": 8, "california_housing": 4, "diamonds": 4}
-REGRESSIONS = {"california_housing", "diamonds"}
+BUNDLED = {"digits": 6, "wine": 3, "breast_cancer": 3, "diabetes": 3}  # with scikit-learn
+UNTUNED = {"credit_gmsc": 4, "bank_marketing": 4, "flights": 4, "titanic": 3} | BUNDLED  # chose no default
+REGRESSIONS = {"california_housing", "diamonds", "diabetes"}
+SMALL = 1000  # a set of fewer rows is dealt into folds five times over
+MAX_LEVELS = 100  # text with more is left out, as obliquetree refuses a level that it did not train on
+
+
+def read(name):
+    if name in BUNDLED:
+        return *getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True), None
+    return read_task(name)
 
 
 class Task:
@@ -20,14 +31,18 @@ class Task:
 
     def __init__(self, name):
         self.name, self.is_regression = name, name in REGRESSIONS
-        self.X, y, is_training = read_task(name)
+        self.depth = (DEPTHS | UNTUNED)[name]
+        self.X, y, is_training = read(name)
+        texts = self.X.select_dtypes(exclude="number")
+        self.X = self.X.drop(columns=texts.columns[texts.nunique() > MAX_LEVELS])
         self.y = y.to_numpy(float) if self.is_regression else y.factorize(sort=True)[0]
         if is_training is None:
-            self.folds = list(KFold(5, shuffle=True, random_state=0).split(y))
+            folds = RepeatedKFold(n_splits=5, n_repeats=5 if len(y) < SMALL else 1, random_state=0)
+            self.folds = list(folds.split(y))
         else:
             self.folds = [(np.flatnonzero(is_training), np.flatnonzero(~is_training))]
         numbers = self.X.select_dtypes("number")
-        numbers = (numbers.fillna(numbers.median()) - numbers.mean()) / numbers.std()
+        numbers = (numbers.fillna(numbers.median()) - numbers.mean()) / numbers.std().replace(0, 1)
         codes = [
             column.factorize(use_na_sentinel=False)[0]
             for _, column in self.X.drop(columns=numbers.columns).items()
@@ -56,16 +71,14 @@ class Task:
 
     def ours(self, n_terms, search, repeats=3, **parameters):
         estimator = CustomDecisionTreeRegressor if self.is_regression else CustomDecisionTreeClassifier
-        model = estimator(
-            DEPTHS[self.name], oblique_features=n_terms, search=search, random_state=0, **parameters
-        )
+        model = estimator(self.depth, oblique_features=n_terms, search=search, random_state=0, **parameters)
         model.fit(self.X[:3000], self.y[:3000]).predict(self.X)  # so that no timed call compiles
         return self.measure(model, self.X, repeats, range(1 if len(self.folds) > 1 else 5))
 
     def theirs(self, n_terms, repeats=3):
         estimator = obliquetree.Regressor if self.is_regression else obliquetree.Classifier
         model = estimator(
-            max_depth=DEPTHS[self.name],
+            max_depth=self.depth,
             n_pair=self.n_numbers if n_terms == "all" else n_terms,
             categories=list(range(self.n_numbers, self.matrix.shape[1])),
             random_state=0,
@@ -74,21 +87,25 @@ class Task:
             return self.measure(model, self.matrix, repeats)
 
 
-def trees(tasks, n_terms):
+def trees(tasks, n_terms, repeats):
     rows = []
     for task in tasks:
-        peer, greedy, refined = task.theirs(n_terms), task.ours(n_terms, "greedy"), task.ours(n_terms, "auto")
+        peer = task.theirs(n_terms, repeats)
+        greedy, auto = (task.ours(n_terms, search, repeats) for search in ("greedy", "auto"))
+        axis, refined_axis = (task.ours(None, search, 1) for search in ("auto", "refine"))
         rows.append(
             {
-                f"{n_terms} features a split": f"{task.name}, depth {DEPTHS[task.name]}",
+                f"{n_terms} features a split": f"{task.name}, depth {task.depth}",
                 "obliquetree error": peer[0],
                 "greedy error": greedy[0],
-                "refined error": refined[0],
-                "error ratio": refined[0] / peer[0],
+                "error": auto[0],
+                "ratio to obliquetree": auto[0] / peer[0],
+                "ratio to axis tree": auto[0] / axis[0],
+                "ratio to refined axis tree": auto[0] / refined_axis[0],
                 "obliquetree fit, s": peer[1],
                 "greedy speed-up": peer[1] / greedy[1],
-                "refined speed-up": peer[1] / refined[1],
-                "predict speed-up": peer[2] / refined[2],
+                "fit speed-up": peer[1] / auto[1],
+                "predict speed-up": peer[2] / auto[2],
             }
         )
     means = {
@@ -113,8 +130,9 @@ def forests(tasks):
 
 def main():
     tasks = {name: Task(name) for name in DEPTHS}
-    trees(tasks.values(), "all")
-    trees(tasks.values(), 2)
+    for group, repeats in ((tasks.values(), 3), ([Task(name) for name in UNTUNED], 1)):
+        for n_terms in ("all", 2):
+            trees(group, n_terms, repeats)
     forests([tasks["pendigits"], tasks["letter"]])
 
 

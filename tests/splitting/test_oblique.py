@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
+from sklearn.tree import DecisionTreeClassifier
 
 import treesmith
 from tests.trees import assert_same_trees, same_partition
@@ -59,6 +60,19 @@ def test_two_columns_that_tell_little_apart_are_found_together():
     assert model.score(X, y) > 0.97
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_far_cluster_does_not_turn_a_pair_from_the_best_line(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1000, 4))
+    y = X[:, 0] + X[:, 2] > 0
+    X[:120, [0, 2]] = rng.normal([5, -1], 0.3, (120, 2))  # deep on the side of the other class
+    y[:120] = False
+    model = CustomDecisionTreeClassifier(1, oblique_features=2, search="greedy", random_state=0).fit(X, y)
+    sums = X[:, [0, 2]] @ [np.cos(angles := np.linspace(0, np.pi, 180)), np.sin(angles)]
+    best = max(DecisionTreeClassifier(max_depth=1).fit(x[:, None], y).score(x[:, None], y) for x in sums.T)
+    assert model.score(X, y) > best - 0.015
+
+
 def test_an_axis_rule_seldom_gains_terms():
     n_oblique = 0
     for seed in range(10):
@@ -92,8 +106,7 @@ def test_awkward_columns_do_no_harm(search):
     model = CustomDecisionTreeClassifier(2, oblique_features="all", search=search, random_state=0).fit(
         table, y
     )
-    assert model.tree_.kind[0] == OBLIQUE
-    assert len(model.tree_.terms_of(0)[0]) == 2
+    assert set(model.tree_.n_terms[model.tree_.kind == OBLIQUE]) == {2}
     assert model.score(table[200:], y[200:]) > 0.98
 
 

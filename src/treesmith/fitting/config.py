@@ -136,6 +136,7 @@ class FitConfig:
             min_gain=float(self.min_impurity_decrease),
             in_forest=self.is_forest,
             oblique_features=min(oblique, n_features),
+            needs_evidence=self.search == "auto",
         )
 
     def monotone_directions(self, schema: Schema) -> np.ndarray:

@@ -24,6 +24,7 @@ class GrowthSettings:
     min_gain: float = 0.0  # per unit of the root's size
     requires_gain: bool = False  # no split that gains nothing is taken in the hope of gains below it
     oblique_features: int = 0  # the most that a split may combine; below 2, splits are not oblique
+    needs_evidence: bool = False  # an impurity's oblique tree must clearly beat plainer ones
     is_draft: bool = False  # thresholds are left at the exact middle of their gaps, and weights unrounded
     in_forest: bool = False  # a forest gains more from quick and varied directions than from the best
     is_subtree: bool = False  # it continues another tree's leaf, so being unable to split is unremarkable

@@ -88,7 +88,8 @@ class Workspace:
             max_features=settings.max_features,
             monotone=settings.monotone,
         )
-        has_categories, has_oblique = bool(self._is_categorical.any()), self.oblique_scratch is not None
+        has_categories = bool(self._is_categorical.any())
+        has_oblique = self.oblique_scratch is not None and settings.oblique_features > 1
         kernels = _NO_KERNELS
         if program.layout.n_columns:
             kernels = _kernels(has_categories, has_oblique, program.layout.n_classes > 0, program.is_wide)

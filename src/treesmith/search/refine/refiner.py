@@ -12,6 +12,7 @@ from treesmith.search.finalize import finalize_tree
 from treesmith.search.greedy import Advance, Grower, Scheduler
 from treesmith.search.node_statistics import refit
 from treesmith.search.refine.alternating import AlternatingPass, SubtreeRaising
+from treesmith.search.refine.evidence import Evidence
 from treesmith.search.refine.payoffs import FormulaGradients, Payoffs, TableGradients, node_sums
 from treesmith.search.refine.softening import soften
 from treesmith.search.refine.surrogates import advantages, preference_program, smooth_payoff_program
@@ -26,21 +27,24 @@ from treesmith.tree.tree import Tree
 
 MAX_PASSES = 10
 MAX_RAISED_LEVELS = 6
+MAX_SOFTENINGS = 3
 MIN_PASS_RISE = 0.01  # a pass that adds less than this share to the tree's gain is the last
 SMOOTH_LEAF_FACTOR = 3  # many splits of the smooth start change no decision, so it may have more leaves
 
 
 def grow_refined(grower: Grower, job: TreeJob, payoff_table: np.ndarray | None, advance: Advance) -> Tree:
-    """A tree that does at least as well as the greedy one on these rows. The metric must be additive.
+    """A tree that does at least as well as the greedy one on these rows, unless it `needs_evidence`.
 
+    The metric must be additive.
     `payoff_table` is what each decision earns on each row, if the metric is known to be such a table.
     """
     is_draft = grower.table.oblique is not None
     job = job.with_settings(is_draft=is_draft)
     greedy = grower.grow(job, advance=advance)
+    axis = grower.grow(job.with_settings(oblique_features=0)) if is_draft else greedy
     if not grower.compiled.is_compiled:  # the greedy tree showed the formula to be wrong
         return greedy
-    tree = _Refiner(grower, job, payoff_table).refine(greedy)
+    tree = _Refiner(grower, job, payoff_table).refine(greedy, axis)
     return rounded_draft(tree, grower.table, job.weights) if is_draft else tree
 
 
@@ -55,7 +59,8 @@ class _Refiner:
         self.gradients = FormulaGradients(grower) if payoff_table is None else TableGradients(payoff_table)
         self.preference = self._criterion(preference_program(len(self.table.X)))
 
-    def refine(self, greedy: Tree) -> Tree:
+    def refine(self, greedy: Tree, axis: Tree) -> Tree:
+        """`axis` is the greedy tree without oblique splits."""
         job, payoffs = self.job, self.payoff_table
         if isinstance(self.gradients, FormulaGradients):  # a formula may turn out to be a table of payoffs
             leaves = Predictor([greedy]).leaves(self.table.X, job.threads.size)[:, 0]
@@ -73,8 +78,21 @@ class _Refiner:
                 tree = self._climb(self._softened(self._alternate(tree, *stage)), *stage)
                 if self._objective(tree) >= self._objective(greedy):
                     return tree
-        tree = self._balanced_start(greedy)
-        return self._climb(self._softened(tree) if self.table.oblique else self._raised(tree), job, True)
+        if self.table.oblique:
+            return self._refine_oblique(greedy, axis, job.settings.needs_evidence and payoffs is None)
+        return self._climb(self._raised(self._balanced_start(greedy)), job, True)
+
+    def _refine_oblique(self, greedy: Tree, axis: Tree, needs_evidence: bool) -> Tree:
+        greedy = self._better(greedy, axis)
+        tree = self._raised(self._balanced_start(greedy))
+        for _ in range(MAX_SOFTENINGS):
+            before = self._objective(tree)
+            tree = self._climb(self._softened(tree), self.job, True)
+            if not self._objective(tree) - before > MIN_PASS_RISE * abs(before):
+                break
+        if not needs_evidence:
+            return tree
+        return Evidence(self.table.X, self.job.weights, self.gradients).choose(axis, greedy, tree)
 
     def _criterion(self, program: Program) -> Criterion:
         """The sides of its cuts may be swapped only if the true metric allows that."""

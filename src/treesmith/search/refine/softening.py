@@ -25,10 +25,10 @@ from treesmith.tree.tree import ALL_VALUES, AXIS, OBLIQUE, Tree
 
 N_EPOCHS = 40
 EPOCHS_PER_UPDATE = 4  # of what a row earns in each leaf
-MAX_EPOCH_ROWS = 30_000
-FIRST_TEMPERATURE, LAST_TEMPERATURE = 4.0, 60.0  # in units of a row's mean regret
+MAX_EPOCH_ROWS = 8192
+FIRST_TEMPERATURE, LAST_TEMPERATURE = 2.0, 60.0  # in units of a row's mean regret
 LEARNING_RATE = 0.2
-WEIGHT_DECAY = 0.005
+WEIGHT_DECAY = 0.02
 MAX_REGRET_ROWS = 2000
 MAX_SCALE_ROWS = 500
 GATE_SHARPNESS = 10.0  # the spread of a split's sum at the start

@@ -16,13 +16,14 @@ class Effort(NamedTuple):
     """How hard to search for a direction."""
 
     n_rounds: int  # of fitting a direction to the rows' preferences at the best cut so far
+    n_pair_rounds: int  # of then trying angles through pairs of columns
     n_newton_steps: int
     max_rows: int  # that a direction is fitted to; its cut is then found on all
     min_rows: int  # in a node that is worth the search
 
 
-THOROUGH = Effort(n_rounds=3, n_newton_steps=4, max_rows=1024, min_rows=6)
-CHEAP = Effort(n_rounds=1, n_newton_steps=0, max_rows=128, min_rows=20)
+THOROUGH = Effort(n_rounds=3, n_pair_rounds=2, n_newton_steps=4, max_rows=1024, min_rows=6)
+CHEAP = Effort(n_rounds=1, n_pair_rounds=0, n_newton_steps=0, max_rows=128, min_rows=20)
 
 
 class ObliqueFeatures(Struct):

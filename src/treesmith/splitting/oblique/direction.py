@@ -12,7 +12,7 @@ from treesmith.splitting.oblique.state import ObliqueScratch
 MAX_SPREADS = 6.0  # a row further than this from the centre counts for less, the further it is
 COLLINEAR = 1e-6  # a column adds nothing if the others explain all but this share of its variance
 RIDGE = 0.5
-PENALTY_SHARE = 0.3  # of the terms' penalty, which shrinks a split's gain
+TIE = 1e-9  # a smaller relative difference may be rounding, which varies with the columns' units
 
 
 @kernel
@@ -22,17 +22,21 @@ def fit_direction(work: ObliqueScratch, n_rows: int, n_kept: int, screen: bool) 
     The pool keeps its first `n_kept` columns. If `screen`, the rest are replaced by the most promising.
     """
     oblique = work.oblique
-    for i in range(uint64(n_rows)):
-        work.stakes[i] = abs(work.preferences[i])
-        work.sides[i] = 1.0 if work.preferences[i] < 0 else -1.0
     if screen and oblique.pool_size < len(work.pool):
         _screen(work, n_rows, n_kept)
-    _standardise(work, n_rows, oblique.pool_size)
+    correlate_pool(work, n_rows, oblique.pool_size)
     n_terms = _choose_terms(work, n_rows, oblique.pool_size)
     if n_terms < 2:
         return 0
     if oblique.effort.n_newton_steps:
         _weigh_terms(work, n_rows, n_terms)
+    return write_terms(work, n_terms)
+
+
+@kernel
+def write_terms(work: ObliqueScratch, n_terms: int) -> int:
+    """Put the `coefficients` of the pool's first columns in the user's units. Returns 0 if they overflow."""
+    oblique = work.oblique
     work.offset[0] = -work.coefficients[n_terms]
     for k in range(n_terms):
         column = work.pool[k]
@@ -50,15 +54,21 @@ def fit_direction(work: ObliqueScratch, n_rows: int, n_kept: int, screen: bool) 
 def oblique_shrinkage(work: ObliqueScratch, n_sampled: int, n_rows: int, n_terms: int) -> float:
     """The share of a split's gain that its extra terms could not have found in noise."""
     chi_squared = work.strength[0] * n_rows / n_sampled
-    return 1 - work.oblique.term_penalty * (n_terms - 1) / chi_squared * PENALTY_SHARE
+    return max(1 - work.oblique.term_penalty * (n_terms - 1) / chi_squared, 0.0)
+
+
+@inline_kernel
+def measure_strength(work: ObliqueScratch, n_rows: int, n_columns: int, explained: float) -> None:
+    """Set `strength` from the sum of squares that a fit to this pool explains."""
+    stakes, total = work.stakes[:n_rows], n_rows - work.rhs[n_columns] ** 2 / n_rows
+    work.strength[0] = n_rows**2 / _dot(stakes, stakes) * explained / max(total - explained, TIE * total)
 
 
 @kernel
 def _screen(work: ObliqueScratch, n_rows: int, n_kept: int) -> None:
     """Fill the pool with the columns that best follow what the kept ones leave unexplained."""
     oblique, residuals = work.oblique, work.residuals[:n_rows]
-    _standardise(work, n_rows, n_kept)
-    _fill_gram(work, work.stakes[:n_rows], work.sides[:n_rows], work.stakes[:n_rows], n_kept + 1)
+    correlate_pool(work, n_rows, n_kept)
     _solve(work, n_kept + 1, RIDGE)
     for i in range(uint64(n_rows)):
         residuals[i] = work.sides[i]
@@ -84,6 +94,16 @@ def _screen(work: ObliqueScratch, n_rows: int, n_kept: int) -> None:
             if products[work.pool[other]] > products[work.pool[best]]:
                 best = other
         work.pool[place], work.pool[best] = work.pool[best], work.pool[place]
+
+
+@kernel
+def correlate_pool(work: ObliqueScratch, n_rows: int, n_columns: int) -> None:
+    """Set up the least-squares fit of the rows' preferred sides to the first columns of the pool."""
+    stakes, sides = work.stakes[:n_rows], work.sides[:n_rows]
+    for i in range(uint64(n_rows)):
+        stakes[i], sides[i] = abs(work.preferences[i]), 1.0 if work.preferences[i] < 0 else -1.0
+    _standardise(work, n_rows, n_columns)
+    _fill_gram(work, stakes, sides, stakes, n_columns + 1)
 
 
 @kernel
@@ -132,9 +152,8 @@ def _centre_and_scale(work: ObliqueScratch, k: int, stakes: np.ndarray, ones: np
 def _choose_terms(work: ObliqueScratch, n_rows: int, n_columns: int) -> int:
     """Move to the front of the pool the best pair, and then each next best column that earns its place."""
     stakes, gram, rhs = work.stakes[:n_rows], work.gram, work.rhs
-    _fill_gram(work, stakes, work.sides[:n_rows], stakes, n_columns + 1)
     mean_side = rhs[n_columns] / n_rows
-    unexplained = n_rows * (1 - mean_side**2)
+    total = unexplained = n_rows * (1 - mean_side**2)
     inflation = _dot(stakes, stakes) / n_rows  # uneven stakes make the sample count for fewer rows
     for k in range(n_columns):
         gram[k, k] += RIDGE * (gram[k, k] > 0)
@@ -143,16 +162,16 @@ def _choose_terms(work: ObliqueScratch, n_rows: int, n_columns: int) -> int:
         best, best_gain = first, 0.0
         for k in range(n_terms, n_columns):
             is_allowed = gram[k, k] > 2 * RIDGE + COLLINEAR * n_rows and (n_terms > 0 or k == first)
-            if is_allowed and rhs[k] ** 2 / gram[k, k] > best_gain * (1 + 1e-9):
+            if is_allowed and rhs[k] ** 2 / gram[k, k] > best_gain * (1 + TIE):
                 best, best_gain = k, rhs[k] ** 2 / gram[k, k]
         noise = inflation * (unexplained - best_gain) / max(n_rows - n_terms - 2, 1)
         if not best_gain > work.oblique.term_penalty * noise * (n_terms > 0):
             break
-        _swap(work, n_terms, best, n_columns, n_rows)
+        swap_columns(work, n_terms, best, n_columns, n_rows if work.oblique.effort.n_newton_steps else 0)
         _eliminate(work, n_terms, n_columns)
         n_terms += 1
         unexplained -= best_gain
-    work.strength[0] = n_rows / inflation * (1 - unexplained / (n_rows * (1 - mean_side**2)))
+    measure_strength(work, n_rows, n_columns, total - unexplained)
     _substitute(work, n_terms)
     for k in range(n_terms):
         work.coefficients[k] = rhs[k]
@@ -163,19 +182,28 @@ def _choose_terms(work: ObliqueScratch, n_rows: int, n_columns: int) -> int:
 @inline_kernel
 def _first_of_best_pair(work: ObliqueScratch, n_columns: int) -> int:
     """Two columns may tell much together and little apart, so picking one at a time would miss them."""
-    gram, rhs = work.gram, work.rhs
+    rhs = work.rhs
     best, best_gain = 0, 0.0
     for a in range(n_columns):
         for b in range(a):
-            determinant = gram[a, a] * gram[b, b] - gram[a, b] ** 2
-            both = rhs[a] ** 2 * gram[b, b] - 2 * rhs[a] * rhs[b] * gram[a, b] + rhs[b] ** 2 * gram[a, a]
-            if determinant > 0 and both > best_gain * (1 + 1e-9) * determinant:
-                best, best_gain = a if abs(rhs[a]) > abs(rhs[b]) * (1 + 1e-9) else b, both / determinant
+            gain = pair_gain(work, a, b)
+            if gain > best_gain * (1 + TIE):
+                best, best_gain = a if abs(rhs[a]) > abs(rhs[b]) * (1 + TIE) else b, gain
     return best
 
 
 @inline_kernel
-def _swap(work: ObliqueScratch, a: int, b: int, n_columns: int, n_rows: int) -> None:
+def pair_gain(work: ObliqueScratch, a: int, b: int) -> float:
+    """The sum of squares that two columns explain together; 0 if one is constant or repeats the other."""
+    gram, rhs = work.gram, work.rhs
+    determinant = gram[a, a] * gram[b, b] - gram[a, b] ** 2
+    both = rhs[a] ** 2 * gram[b, b] - 2 * rhs[a] * rhs[b] * gram[a, b] + rhs[b] ** 2 * gram[a, a]
+    return both / determinant if determinant > COLLINEAR * gram[a, a] * gram[b, b] else 0.0
+
+
+@inline_kernel
+def swap_columns(work: ObliqueScratch, a: int, b: int, n_columns: int, n_rows: int) -> None:
+    """Exchange two places in the pool, with their statistics and so many rows of their `samples`."""
     work.pool[a], work.pool[b] = work.pool[b], work.pool[a]
     for values in (work.means, work.spreads, work.rhs):
         values[a], values[b] = values[b], values[a]
@@ -183,7 +211,7 @@ def _swap(work: ObliqueScratch, a: int, b: int, n_columns: int, n_rows: int) -> 
         work.gram[a, k], work.gram[b, k] = work.gram[b, k], work.gram[a, k]
     for k in range(n_columns):
         work.gram[k, a], work.gram[k, b] = work.gram[k, b], work.gram[k, a]
-    for i in range(uint64(n_rows if work.oblique.effort.n_newton_steps else 0)):
+    for i in range(uint64(n_rows)):
         work.samples[a, i], work.samples[b, i] = work.samples[b, i], work.samples[a, i]
 
 

@@ -1,7 +1,8 @@
 """Try to improve on a node's split with an oblique one.
 
 At the best cut so far, the gradient of the metric's formula says how much each row would rather be left or
-right. A direction is fitted to that, and the rows' projection on it is scanned like any column.
+right. A direction is fitted to that, first by regression and then by trying angles through pairs of columns,
+and the rows' projection on it is scanned like any column.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from treesmith.splitting.columns.node_sorting import MISSING_SHORT_KEY, short_ke
 from treesmith.splitting.gradients import measure_gradient, preference
 from treesmith.splitting.node_search import random_below
 from treesmith.splitting.oblique.direction import fit_direction, oblique_shrinkage
+from treesmith.splitting.oblique.pairs import fit_pair
 from treesmith.splitting.oblique.state import ObliqueScratch
 from treesmith.splitting.records import ENTRY_SHIFT, FOUND, MISSING, MISSING_GO_LEFT, NONE_MISSING
 from treesmith.splitting.scan import clear_cut, restart, scan
@@ -33,25 +35,29 @@ def search_oblique(
     to_beat = 0.0 if context.breaks_tie else best.score * best.shrinkage + best.bound
     is_drawn = state.limits.max_features < len(search.features)
     n_kept = _start_pool(work, search, node.feature, is_drawn)
-    for _ in range(effort.n_rounds):
-        n_rows = _sample_preferences(state, search, scratch, work)
-        n_terms = n_kept = fit_direction(work, n_rows, n_kept, not is_drawn)
-        if not n_terms:
-            return
-        context.breaks_tie = False
-        entries = scratch.spare[: node.stop - node.start]
-        _sort_along(state, work, n_terms, node.start, entries)
-        clear_cut(cut)
-        search_ordered(state, search, scratch, False, entries, 0, cut)
-        if cut.found != FOUND or entries[cut.index] & MISSING or cut.score <= cut.bound:
-            return
-        worth = cut.score * oblique_shrinkage(work, n_rows, len(entries), n_terms)
-        if worth <= to_beat or (cut.missing == MISSING_GO_LEFT and not state.program.is_symmetric):
-            return
-        _take(state, search, work, n_terms, entries)
-        if worth < to_beat * MIN_ROUND_RATIO:
-            return
-        to_beat = worth
+    n_rows = 0  # in the sample; 0 when the cut has moved since it was drawn
+    for by_angle in (False, True):
+        for _ in range(effort.n_pair_rounds if by_angle else effort.n_rounds):
+            n_rows = n_rows or _sample_preferences(state, search, scratch, work)
+            n_terms = (
+                fit_pair(work, n_rows) if by_angle else fit_direction(work, n_rows, n_kept, not is_drawn)
+            )
+            if not n_terms:
+                break
+            n_kept, context.breaks_tie = n_terms, False
+            entries = scratch.spare[: node.stop - node.start]
+            _sort_along(state, work, n_terms, node.start, entries)
+            clear_cut(cut)
+            search_ordered(state, search, scratch, False, entries, 0, cut)
+            if cut.found != FOUND or entries[cut.index] & MISSING or cut.score <= cut.bound:
+                break
+            worth = cut.score * oblique_shrinkage(work, n_rows, len(entries), n_terms)
+            if worth <= to_beat or (cut.missing == MISSING_GO_LEFT and not state.program.is_symmetric):
+                break
+            _take(state, search, work, n_terms, entries)
+            is_last, to_beat, n_rows = worth < to_beat * MIN_ROUND_RATIO, worth, 0
+            if is_last:
+                break
 
 
 @inline_kernel
@@ -86,7 +92,7 @@ def _sample_preferences(state: TreeState, search: NodeSearch, scratch: Scratch, 
         if n_rows < n_all:  # one at random from each stretch, so that rows in a pattern are sampled fairly
             first, stop = i * n_all // n_rows, (i + 1) * n_all // n_rows
             position = node.start + first + random_below(search.context[0], stop - first)
-        work.sample[i] = state.rows[position]
+        work.sample[i], work.is_left[i] = state.rows[position], 1 - state.goes_right[position]
         work.preferences[i] = preference(state, search, scratch, False, position)
     return n_rows
 
