@@ -16,6 +16,8 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, lower_getattr_generic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
+from treesmith.runtime.intrinsics import intrinsic
+
 Floats = Annotated[np.ndarray, numba.float64[::1]]
 FloatTable = Annotated[np.ndarray, numba.float64[:, ::1]]
 Ints = Annotated[np.ndarray, numba.int32[::1]]
@@ -60,6 +62,12 @@ class StructType(numba.types.Type):
 
 def numba_type(cls: type) -> StructType:
     return _describe(cls)[0]
+
+
+@intrinsic
+def struct_at(typing: Any, like: Any, address: Any) -> Any:
+    """In a kernel: the struct at an address, which is of the same class as `like`."""
+    return like(like, numba.int64), lambda context, builder, signature, values: values[1]
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Find the best tree of a given depth by branch and bound, and prove it."""

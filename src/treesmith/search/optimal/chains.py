@@ -1,0 +1,146 @@
+"""Every cut of a node, as lists of its rows.
+
+A *chain* lists rows in groups of equal value. In an ordered chain, the rows up to the end of any group are one
+side of a cut. A column has a chain from each end towards its median, whose own group neither needs, so a column
+that is mostly one value is short. If it has missing values, two more chains begin with those.
+In a chain of categories, any set of the groups is one side of a cut.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from treesmith.runtime.jit import kernel, uint32, uint64
+from treesmith.runtime.threads import ThreadPool
+from treesmith.splitting.columns.ranking import MAX_EXHAUSTIVE_CATEGORIES, VALUES_PER_THREAD, RankedTable
+from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, PRESORTED
+
+# The kinds of chain. The first chain of a node is `ALL_ROWS`, and has no cuts.
+ALL_ROWS, ORDERED, FEW_LEVELS, MANY_LEVELS = 0, 1, 2, 3
+
+KEPT = 2  # flags the place of a row that goes into the smaller node
+
+
+class Chain(NamedTuple):
+    """Its entries are as in `splitting/records.py`: rows, flagged where a group begins."""
+
+    kind: int
+    feature: int
+    entries: np.ndarray
+
+
+class Chains(NamedTuple):
+    """The chains of one node, end to end. Its rows are numbered from 0."""
+
+    kinds: np.ndarray
+    features: np.ndarray
+    starts: np.ndarray
+    entries: np.ndarray
+
+    @classmethod
+    def of(cls, chains: Sequence[Chain]) -> "Chains":
+        kinds, features, entries = zip(*chains, strict=True)
+        starts = np.cumsum([0, *map(len, entries)])
+        return cls(np.array(kinds, np.uint8), np.array(features), starts, np.concatenate(entries))
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.starts[1])
+
+    def take(self, is_kept: np.ndarray) -> "Chains":
+        """The chains of the marked rows."""
+        places = (np.cumsum(is_kept, dtype=np.uint32) - is_kept) << ENTRY_SHIFT | is_kept * np.uint32(KEPT)
+        starts, entries = np.empty_like(self.starts), np.empty(len(self.entries) + 1, np.uint32)
+        keep_entries(self.starts, self.entries, places, starts, entries)
+        return self._replace(starts=starts, entries=entries[: starts[-1]])
+
+    def groups(self, chain: int) -> tuple[np.ndarray, np.ndarray]:
+        """A chain's rows, and the number of each one's group."""
+        entries = self.entries[self.starts[chain] : self.starts[chain + 1]]
+        return (entries >> ENTRY_SHIFT).astype(np.intp), np.cumsum(entries & CUT_BEFORE, dtype=np.intp) - 1
+
+
+def table_chains(table: RankedTable, threads: ThreadPool) -> list[Chain]:
+    """The chains of all the rows."""
+    if table.X.size < VALUES_PER_THREAD * threads.size:
+        threads = threads.alone()
+    by_feature = threads.map(lambda feature, _: _column_chains(table, feature), range(table.X.shape[1]))
+    all_rows = Chain(ALL_ROWS, -1, np.arange(len(table.X), dtype=np.uint32) << ENTRY_SHIFT)
+    return [all_rows, *(chain for chains in by_feature for chain in chains)]
+
+
+def chains_in_order(feature: int, keys: np.ndarray) -> list[Chain]:
+    """The chains that cut the rows by these keys, none of which is missing."""
+    return list(_ordered_chains(feature, _sorted_entries(keys), 0))
+
+
+def level_codes(table: RankedTable, feature: int) -> np.ndarray:
+    """Each row's category. Missing values are a last one."""
+    n_levels = len(table.schema.columns[feature].categories)
+    return np.fmin(table.X[:, feature], n_levels).astype(np.min_scalar_type(n_levels))
+
+
+def _column_chains(table: RankedTable, feature: int) -> list[Chain]:
+    column, columns, n_rows = table.schema.columns[feature], table.columns, len(table.X)
+    if column.kind == "category" and not column.is_ordered:
+        codes = level_codes(table, feature)
+        counts = np.bincount(codes, minlength=len(column.categories) + 1)
+        if np.count_nonzero(counts) <= 2:
+            return chains_in_order(feature, codes)
+        kind = MANY_LEVELS if np.count_nonzero(counts[:-1]) > MAX_EXHAUSTIVE_CATEGORIES else FEW_LEVELS
+        return [Chain(kind, feature, _sorted_entries(codes))]
+    if columns.layouts[feature] == PRESORTED:
+        entries = columns.ranks[feature, :n_rows]
+    else:
+        bins = table.bins(feature)
+        entries = _sorted_entries(bins.astype(np.min_scalar_type(columns.n_bins[feature] - 1), copy=False))
+    values = table.X[:, feature]
+    n_missing = int(np.isnan(values).sum()) if np.isnan(values[entries[-1] >> ENTRY_SHIFT]) else 0
+    return list(_ordered_chains(feature, entries, n_missing))
+
+
+def _sorted_entries(keys: np.ndarray) -> np.ndarray:
+    order = np.argsort(keys, kind="stable")
+    entries, keys = order.astype(np.uint32) << ENTRY_SHIFT, keys[order]
+    entries[1:] |= keys[1:] != keys[:-1]
+    entries[0] |= CUT_BEFORE
+    return entries
+
+
+def _ordered_chains(feature: int, entries: np.ndarray, n_missing: int) -> Iterator[Chain]:
+    """The entries are in ascending order, with the missing values last."""
+    if not (n_present := len(entries) - n_missing):
+        return
+    rows, begins = entries >> ENTRY_SHIFT << ENTRY_SHIFT, entries[:n_present] & CUT_BEFORE != 0
+    begins[0] = True
+    middle = n_present // 2
+    n_below = middle - int(begins[middle::-1].argmax())
+    first_above = middle + 1 + int(np.append(begins[middle + 1 :], True).argmax())
+    below = rows[:n_below] | begins[:n_below]
+    above = (rows[first_above:n_present] | np.append(begins[first_above + 1 :], True))[::-1]
+    chains = [chain for chain in (below, above) if len(chain)]
+    if n_missing:
+        missing = rows[n_present:]
+        missing[0] |= CUT_BEFORE
+        chains += [np.concatenate([missing, chain]) for chain in chains] or [missing]
+    yield from (Chain(ORDERED, feature, chain) for chain in chains)
+
+
+@kernel
+def keep_entries(
+    starts: np.ndarray, entries: np.ndarray, places: np.ndarray, new_starts: np.ndarray, kept: np.ndarray
+) -> None:
+    """Copy the entries of the rows whose `places` are KEPT. A place also holds the row's new number."""
+    count = uint64(0)
+    for chain in range(len(starts) - 1):
+        new_starts[chain] = count
+        begins = uint64(CUT_BEFORE)  # a dropped row passes its flag on to the next
+        for i in range(uint64(starts[chain]), uint64(starts[chain + 1])):
+            place = uint64(places[uint32(entries[i] >> ENTRY_SHIFT)])
+            is_kept = (place & uint64(KEPT)) // uint64(KEPT)
+            begins |= uint64(entries[i] & CUT_BEFORE)
+            kept[count] = place & ~uint64(KEPT) | begins
+            begins &= ~is_kept
+            count += is_kept
+    new_starts[len(starts) - 1] = count

@@ -1,0 +1,100 @@
+"""A vector of whole numbers as a type for kernels, so that one pass over the rows serves many groups of them.
+
+A *lane* is one item of the vector. A set of lanes is an integer with a bit for each. An array of lanes is flat,
+and its *slot* i is the i-th run of `N_LANES` items.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import models, register_model
+
+from treesmith.runtime.intrinsics import intrinsic, pointer_to
+
+N_LANES = 32
+ALL_LANES = 2**N_LANES - 1
+
+_WORD, _BITS, _FLAGS = ir.IntType(64), ir.IntType(N_LANES), ir.VectorType(ir.IntType(1), N_LANES)
+
+
+class Lanes(types.Type):
+    """To Numba, a value that LLVM keeps in as many vector registers as it needs."""
+
+    def __init__(self, item: types.Integer) -> None:
+        self.vector = ir.VectorType(ir.IntType(item.bitwidth), N_LANES)
+        self.item = item
+        super().__init__(f"Lanes({item})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, kind.vector)
+
+
+@intrinsic
+def load(typing: Any, array: Any, slot: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        return builder.load(_slot_address(context, builder, array, *values), align=4)
+
+    return Lanes(array.dtype)(array, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, slot: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        builder.store(values[2], _slot_address(context, builder, array, *values[:2]), align=4)
+
+    return types.void(array, types.int64, lanes), generate
+
+
+@intrinsic
+def splat(typing: Any, array: Any, number: Any) -> Any:
+    """The number in every lane, with the type of the array's items."""
+    kind = Lanes(array.dtype)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        first = builder.insert_element(kind.vector(None), values[1], _BITS(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), N_LANES)(None))
+
+    return kind(array, array.dtype), generate
+
+
+@intrinsic
+def where(typing: Any, chosen: Any, a: Any, b: Any) -> Any:
+    """`a` in the chosen lanes, and `b` in the others."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        return builder.select(builder.bitcast(values[0], _FLAGS), values[1], values[2])
+
+    return a(types.uint32, a, b), generate
+
+
+@intrinsic
+def exceeds(typing: Any, a: Any, b: Any) -> Any:
+    """The set of lanes in which a > b."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        return builder.bitcast(builder.icmp_signed(">", *values), _BITS)
+
+    return types.uint32(a, b), generate
+
+
+def _lane_by_lane(operation: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]) -> Any:
+    def typed(typing: Any, a: Any, b: Any) -> Any:
+        return a(a, b), lambda context, builder, signature, values: operation(builder, *values)
+
+    return intrinsic(typed)
+
+
+add = _lane_by_lane(ir.IRBuilder.add)
+subtract = _lane_by_lane(ir.IRBuilder.sub)
+larger = _lane_by_lane(lambda builder, a, b: builder.select(builder.icmp_signed(">", a, b), a, b))
+smaller = _lane_by_lane(lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))
+
+
+def _slot_address(context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value, slot: ir.Value) -> ir.Value:
+    first = pointer_to(context, builder, kind, array, builder.mul(slot, _WORD(N_LANES)))
+    return builder.bitcast(first, Lanes(kind.dtype).vector.as_pointer())

@@ -1,0 +1,115 @@
+"""Search one node from Python, in rounds of trials that threads share.
+
+A round's trials depend only on the rounds before it, so the number of threads changes no result.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from treesmith.runtime.threads import ThreadPool
+from treesmith.search.optimal.branching import compiled_steps, run
+from treesmith.search.optimal.chains import Chains
+from treesmith.search.optimal.costs import NO_TREE, Costs
+from treesmith.search.optimal.frontier import AFTER, BEFORE, BOUND
+from treesmith.search.optimal.state import (
+    CUTS_PER_PASS,
+    Capacity,
+    Node,
+    Worker,
+    new_node,
+    new_nodes_below,
+    new_task,
+    new_worker,
+)
+
+MAX_ROUND = 256  # trials. Rounds start small, as each finds a better tree for the next to beat
+MIN_SHARED_ENTRIES = 20_000  # a shorter pass takes less time than waking a thread
+
+
+class Solution(NamedTuple):
+    """What a search found, in the unit of its costs."""
+
+    plan: np.ndarray | None  # of the best tree, if that costs less than the cap
+    cost: int  # of that tree; otherwise the cap
+    bound: int  # no tree that the chains allow costs less
+
+
+class Solver:
+    """The search for the best tree of one node's rows."""
+
+    def __init__(
+        self, chains: Chains, costs: Costs, depth: int, threads: ThreadPool, stop: np.ndarray | None = None
+    ) -> None:
+        """Setting `stop[0]` from another thread ends the search."""
+        self.chains = chains
+        self.depth = depth
+        self.threads = threads if depth > 2 or len(chains.entries) > MIN_SHARED_ENTRIES else threads.alone()
+        self.stop = np.zeros(1, np.int64) if stop is None else stop
+        self.steps = compiled_steps(self._is_wide(costs), depth > 2)
+        self.task = new_task(self.steps, chains.kinds, costs, self.stop)
+        self.capacity = Capacity.of(chains)
+        self.node = new_node(max(depth, 2), chains, self.capacity, MAX_ROUND)
+        self._memory: dict[int, tuple[Worker, list[Node]]] = {}
+
+    def solve(self, cap: int, advance: Callable[[float], None] | None = None) -> Solution:
+        """The best tree that costs less than the cap. `advance` is told each share of the work that is done."""
+        bound, done, status = 0, 0.0, self.node.status[0]
+        for bound in self.rounds(cap):  # noqa: B007 (the last bound is the result)
+            if advance is not None:
+                advance(max((share := self._share_done()) - done, 0.0))
+                done = max(done, share)
+        return self.solution(min(bound, int(status["cap"])), cap)
+
+    def solution(self, bound: int, cap: int) -> Solution:
+        best = int(self.node.status[0]["best"])
+        return Solution(self.node.plan, best, bound) if best < cap else Solution(None, cap, bound)
+
+    def rounds(self, cap: int) -> Iterator[int]:
+        """After each round that was not stopped, yield the least that a tree not yet tried may cost."""
+        node, steps, status = self.node, self.steps, self.node.status[0]
+        worker, size = self._thread_memory(0)[0], 1 if self.depth == 1 else CUTS_PER_PASS
+        run(steps.open_node, worker, node, min(cap, NO_TREE))
+        while not self.stop[0]:
+            run(steps.choose_trials, worker, node, size)
+            trials = node.trials[: status["n_trials"]]
+            trials[:] = trials[np.argsort(trials["cut"])]  # so that a pass has the cuts of few chains
+            self._solve_trials(len(trials))
+            is_whole = not self.stop[0]
+            run(steps.record_trials, worker, node)
+            if is_whole and (self.depth == 1 or not status["n_queued"]):
+                yield NO_TREE
+                return
+            if is_whole:
+                yield int(node.queue[0, BOUND])
+            size = min(2 * size, MAX_ROUND if self.depth == 2 else MAX_ROUND // 4)
+
+    def _is_wide(self, costs: Costs) -> bool | None:
+        return costs.gains.dtype == np.int64
+
+    def _solve_trials(self, n_trials: int) -> None:
+        def solve_pass(first: int, thread: int) -> None:
+            worker, _ = self._thread_memory(thread)
+            run(self.steps.solve_trials, worker, self.node, first, min(first + CUTS_PER_PASS, n_trials))
+
+        def solve_sides(index: int, thread: int) -> None:
+            worker, below = self._thread_memory(thread)
+            run(self.steps.solve_node, worker, self.node, index, below[-1].address)
+
+        if self.depth > 2:
+            self.threads.map(solve_sides, range(n_trials))
+        else:
+            self.threads.map(solve_pass, range(0, n_trials, CUTS_PER_PASS))
+
+    def _thread_memory(self, thread: int) -> tuple[Worker, list[Node]]:
+        if thread not in self._memory:
+            below = new_nodes_below(self.depth, self.chains, self.capacity)
+            self._memory[thread] = new_worker(self.task, self.capacity), below
+        return self._memory[thread]
+
+    def _share_done(self) -> float:
+        """An interval takes about as many halvings as its number of cuts has bits."""
+        queue, n_cuts = self.node.queue[: self.node.status[0]["n_queued"]], np.diff(self.node.first_cut)
+        waiting = np.maximum(queue[:, AFTER] - queue[:, BEFORE], 1).sum()
+        return 1 - float(waiting / max(n_cuts.sum(), 1)) ** 0.5
