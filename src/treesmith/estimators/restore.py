@@ -24,7 +24,7 @@ _CLASSES: dict[
     (True, True): CustomRandomForestRegressor,
 }
 _NOT_STORED = ("metric", "n_jobs", "verbose")  # the metric has a key of its own; the others suit one machine
-_REAL = ("budget", "ccp_alpha", "min_impurity_decrease", "min_weight_fraction_leaf")
+_REAL = ("budget", "ccp_alpha", "min_impurity_decrease", "min_weight_fraction_leaf", "time_limit")
 _COUNT_OR_SHARE = ("max_features", "max_samples", "min_samples_leaf", "min_samples_split")
 _BY_KEY = (
     "budget",

@@ -14,6 +14,7 @@ from treesmith.estimators.positional import refusing_misplaced_weights
 from treesmith.fitting.arguments import Arguments, read_problem
 from treesmith.fitting.tree import fit_tree, pruning_path
 from treesmith.tree.inspect import path_matrix
+from treesmith.tree.optimality import optimality_of
 from treesmith.tree.prune import merge_same_answers
 from treesmith.tree.shape import depths
 from treesmith.tree.tree import OBLIQUE, Tree
@@ -36,6 +37,13 @@ class DecisionTree(Editable):
         terms, is_feature = tree.terms.copy(), tree.kind[tree.term_owners] == OBLIQUE
         terms[is_feature] = positions[terms[is_feature]]
         return replace(tree, feature=positions[tree.feature], terms=terms)
+
+    @property
+    def optimality_gap_(self) -> float:
+        """After `search="optimal"`: the most that a tree of `max_depth` may do better, per training row."""
+        if (optimality := optimality_of(self._fitted_model())) is None:
+            raise AttributeError("optimality_gap_ exists only for a tree as search='optimal' left it.")
+        return optimality.gap
 
     @lazy_on_dask
     def apply(self, X: Any) -> np.ndarray:
@@ -103,6 +111,7 @@ class CustomDecisionTreeClassifier(Classifier, DecisionTree):
         monotonic_cst: Any = None,
         oblique_features: int | str | None = None,
         search: str = "auto",
+        time_limit: float | None = 60.0,
         class_weight: Any = None,
         budget: float | dict[Any, float] | None = None,
         n_jobs: int | None = -1,
@@ -136,6 +145,7 @@ class CustomDecisionTreeRegressor(Regressor, DecisionTree):
         monotonic_cst: Any = None,
         oblique_features: int | str | None = None,
         search: str = "auto",
+        time_limit: float | None = 60.0,
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: bool | str = "auto",

@@ -52,7 +52,8 @@ RULES: dict[str, list[Rule]] = {
     "min_impurity_decrease": [_number(0)],
     "ccp_alpha": [_number(0), _one_of("cv")],
     "oblique_features": [_whole(1), _one_of("all", None)],
-    "search": [_one_of("auto", "greedy", "refine")],
+    "search": [_one_of("auto", "greedy", "refine", "optimal")],
+    "time_limit": [_number(0), _NONE],
     "class_weight": [
         ("a dict", lambda value: isinstance(value, Mapping)),
         _one_of("balanced", "balanced_subsample", None),
@@ -103,6 +104,7 @@ class FitConfig:
     class_weight: Mapping[Any, float] | str | None = None
     budget: float | Mapping[Any, float] | None = None
     cv: Any = None
+    time_limit: float | None = None
     n_estimators: int = 1
     bootstrap: bool = False
     max_samples: int | float | None = None
@@ -118,6 +120,8 @@ class FitConfig:
                     f"The {name!r} parameter of {estimator_name} must be "
                     f"{' or '.join(words for words, _ in rules)}; got {given[name]!r}."
                 )
+        if is_forest and given.get("search") == "optimal":
+            raise ValueError(f"search='optimal' finds one best tree, so {estimator_name} cannot use it.")
         MetricColumns.of(given.get("metric_columns"))  # which checks it
         return cls(is_forest, **given)
 

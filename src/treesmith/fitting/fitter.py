@@ -175,12 +175,12 @@ def new_fitter(
 
 def _refines(fitter: TreeFitter, config: FitConfig) -> bool:
     metric = fitter.problem.metric
-    if config.search == "refine" and not fitter.is_additive:
+    if config.search in ("refine", "optimal") and not fitter.is_additive:
         fault = "does not add up over a tree's leaves" if fitter.compiled.program else "does not compile"
         raise ValueError(
-            f"search='refine' needs a total to improve, but {metric.name} {fault}. Use search='greedy'."
+            f"search={config.search!r} needs a total to improve, but {metric.name} {fault}. Use search='greedy'."
         )
     if config.search != "auto":
-        return config.search == "refine"
+        return config.search != "greedy"
     is_worthwhile = fitter.settings.oblique_features > 1 or fitter.problem.is_payoff
     return is_worthwhile and not config.is_forest and fitter.is_additive

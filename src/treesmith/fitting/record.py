@@ -13,6 +13,7 @@ from treesmith.fitting.problem import Problem
 from treesmith.metrics.budget import Budget, Cap, is_share
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.tree.model import Model
+from treesmith.tree.optimality import OPTIMALITY
 from treesmith.tree.tree import Tree
 
 # Keys of `Model.settings`. Files hold them, so their text never changes.
@@ -26,7 +27,7 @@ LABELS = "metric_labels"  # the metric's `labels_`
 BUDGET = "budget"  # a cap or a list of caps: the largest "share" of the weight that may get the "class"
 PAIRED = "paired_sample_share"  # of a forest whose trees share samples in pairs: the draws per row
 
-_METRIC_KEYS = (IS_USERS, IS_SCORED, HAD_DATA, DATA_NAMES, LABELS, BUDGET)
+_METRIC_KEYS = (IS_USERS, IS_SCORED, HAD_DATA, DATA_NAMES, LABELS, BUDGET, OPTIMALITY)
 _DEFAULT_NAMES = ("Gini", "MeanSquaredError", "metric", "impurity")  # the last two: written by hand
 
 

@@ -19,11 +19,13 @@ from treesmith.fitting.calibration import (
 )
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.fitter import TreeFitter, new_fitter
+from treesmith.fitting.optimal import OptimalFit
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.pruning import Fold, cross_validated_tree, weighted_folds
 from treesmith.fitting.record import Fitted, MetricRecord
 from treesmith.runtime.progress import Progress
 from treesmith.runtime.threads import ThreadPool, thread_count
+from treesmith.tree.optimality import with_optimality
 from treesmith.tree.predict import Predictor
 from treesmith.tree.tree import Tree
 
@@ -37,16 +39,23 @@ def fit_tree(problem: Problem, config: FitConfig, groups: Any = None) -> Fitted:
         fitter = new_fitter(problem.present(), config, threads)
         [seed] = config.draw_seeds(1)
         fitter = with_leaves_for_bar(fitter, config, seed, threads)
+        optimal = OptimalFit(fitter, config, seed, threads) if config.search == "optimal" else None
         if folds is not None:
             tree, fitter = cross_validated_tree(fitter, folds, seed, threads)
         elif problem.metric.calibration:
             _, tree, fitter = calibrated_tree(fitter, seed, threads)
         else:
             tree = fitter.fit(fitter.problem.weights, seed, threads, problem.budget is None, progress.advance)
+        unlimited = tree
         if not keeps_budget([tree], fitter.problem, threads.size):
             tree, fitter = _budgeted_tree(fitter, tree, folds, seed, threads)
+        if optimal is not None:
+            progress.close()
+            tree, optimality = optimal.best_tree(fitter, unlimited, tree)
     warn_unless_any_flag([tree], problem)
     fitted = MetricRecord.of(problem, fitter.compiled).fitted(problem.schema, [tree], False, {})
+    if optimal is not None:
+        fitted = fitted._replace(model=with_optimality(fitted.model, optimality))
     return fitted._replace(ccp_alpha=fitter.ccp_alpha, min_leaf_rows=fitter.settings.min_leaf_rows)
 
 

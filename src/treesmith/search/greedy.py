@@ -44,7 +44,7 @@ class Grower:
                 "the root that the limits allow, so the tree is a single leaf.",
                 stacklevel=2,
             )
-        if revised := _revised_metric(splitter, self.compiled, is_thorough=is_last):
+        if revised := revised_metric(splitter, self.compiled, is_thorough=is_last):
             table = RankedTable(table.X, table.y, table.schema, settings, revised.program, job.threads)
             return Grower(table, revised).grow(job, is_last)
         return finalize_tree(splitter, self.compiled, settings.max_leaves)
@@ -117,7 +117,7 @@ class Scheduler:
         return np.flatnonzero((nodes["status"] == READY) & (nodes["gain"] >= cutoff))
 
 
-def _revised_metric(splitter: Splitter, compiled: CompiledMetric, is_thorough: bool) -> CompiledMetric | None:
+def revised_metric(splitter: Splitter, compiled: CompiledMetric, is_thorough: bool) -> CompiledMetric | None:
     """Check some splits against the metric's Python. Returns the metric to grow again with, if any.
 
     A split that reached an unchecked branch of the metric is always reviewed; if `is_thorough`, others too.

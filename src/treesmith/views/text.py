@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treesmith.tree.model import Model
+from treesmith.tree.optimality import optimality_of
 from treesmith.tree.splits import summed_features
 from treesmith.tree.tree import ALL_VALUES, CATEGORY, LEAF, Tree
 from treesmith.tree.wording import Wording, node_number_text, printable
@@ -62,6 +63,8 @@ def tree_lines(model: Model, tree_index: int = 0, options: TextOptions | None = 
         delta = rounded_text(tree.delta[visit.node], options.digits)
         if options.show_delta and delta and tree.kind[visit.node] != LEAF:
             yield f"{_INDENT * (visit.depth + 1)} Δ {metric_name} = {signed(delta)}"
+    if optimality := optimality_of(model):
+        yield optimality.sentence(metric_name)
 
 
 def _statistics(

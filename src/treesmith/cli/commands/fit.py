@@ -10,6 +10,7 @@ from treesmith.cli.output import check_output, print_table
 from treesmith.cli.training_file import TrainingFile, read_training_file
 from treesmith.cli.validation import PRUNING_FOLDS, KeyedSplit, cross_validate, fit_rows, plan_folds
 from treesmith.estimators.base import TreeEstimator
+from treesmith.tree.optimality import INTERRUPTED, optimality_of
 
 MAX_PRINTED_NODES = 255
 _PASSED_ON = (
@@ -42,7 +43,8 @@ def run(options: Namespace) -> None:
         if options.output is not None:  # before the cross-validation, which the user may not wait for
             treesmith.save(estimator, options.output)
         _print_model(estimator)
-        if folds is not None:
+        optimality = optimality_of(estimator.model_)
+        if folds is not None and not (optimality and optimality.cause == INTERRUPTED):
             cross_validate(estimator, data, folds)
     print("\nNot saved; give -o FILE to keep it." if options.output is None else f"\nSaved {options.output}")
 
@@ -56,6 +58,10 @@ def _estimator(options: Namespace, data: TrainingFile) -> TreeEstimator:
         raise ValueError(f"--budget needs classes or actions, but {data.target!r} is read as an amount.")
     if options.max_depth is not None:
         parameters["max_depth"] = None if options.max_depth == "none" else options.max_depth
+    if options.time_limit is not None:
+        if options.search != "optimal" or options.trees is not None:
+            raise ValueError("--time-limit is for one tree with --search optimal.")
+        parameters["time_limit"] = None if options.time_limit == "none" else options.time_limit
     if options.trees is not None:
         parameters["n_estimators"] = options.trees
     elif options.ccp_alpha == "cv" and data.rows.groups is not None:

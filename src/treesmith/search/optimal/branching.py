@@ -141,7 +141,9 @@ def mark_sides(worker: Worker, node: Node, first: int, stop: int) -> None:
             group = -1
             for i in range(uint64(start), uint64(node.starts[chain + 1])):
                 group += entries[i] & CUT_BEFORE
-                lanes_of[uint32(entries[i] >> ENTRY_SHIFT)] ^= (place >> group & 1) * BOTH_SIDES << index - first
+                lanes_of[uint32(entries[i] >> ENTRY_SHIFT)] ^= (
+                    place >> group & 1
+                ) * BOTH_SIDES << index - first
             continue
         walked = moved = 0
         for other in range(first, stop):

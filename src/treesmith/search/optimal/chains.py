@@ -70,12 +70,25 @@ def table_chains(table: RankedTable, threads: ThreadPool) -> list[Chain]:
     return [all_rows, *(chain for chains in by_feature for chain in chains)]
 
 
-def chains_in_order(feature: int, keys: np.ndarray) -> list[Chain]:
+def level_orders(table: RankedTable, chains: Sequence[Chain], keys: np.ndarray) -> list[Chain]:
+    """A column of many levels has too many sets, so it is cut in the order of its levels' mean of each key."""
+    orders = []
+    for feature in (chain.feature for chain in chains if chain.kind == MANY_LEVELS):
+        codes = _level_codes(table, feature)
+        for key in keys:
+            means = np.bincount(codes, key) / np.maximum(np.bincount(codes), 1)
+            orders += _chains_in_order(
+                feature, means.argsort(kind="stable").argsort().astype(codes.dtype)[codes]
+            )
+    return orders
+
+
+def _chains_in_order(feature: int, keys: np.ndarray) -> list[Chain]:
     """The chains that cut the rows by these keys, none of which is missing."""
     return list(_ordered_chains(feature, _sorted_entries(keys), 0))
 
 
-def level_codes(table: RankedTable, feature: int) -> np.ndarray:
+def _level_codes(table: RankedTable, feature: int) -> np.ndarray:
     """Each row's category. Missing values are a last one."""
     n_levels = len(table.schema.columns[feature].categories)
     return np.fmin(table.X[:, feature], n_levels).astype(np.min_scalar_type(n_levels))
@@ -84,10 +97,10 @@ def level_codes(table: RankedTable, feature: int) -> np.ndarray:
 def _column_chains(table: RankedTable, feature: int) -> list[Chain]:
     column, columns, n_rows = table.schema.columns[feature], table.columns, len(table.X)
     if column.kind == "category" and not column.is_ordered:
-        codes = level_codes(table, feature)
+        codes = _level_codes(table, feature)
         counts = np.bincount(codes, minlength=len(column.categories) + 1)
         if np.count_nonzero(counts) <= 2:
-            return chains_in_order(feature, codes)
+            return _chains_in_order(feature, codes)
         kind = MANY_LEVELS if np.count_nonzero(counts[:-1]) > MAX_EXHAUSTIVE_CATEGORIES else FEW_LEVELS
         return [Chain(kind, feature, _sorted_entries(codes))]
     if columns.layouts[feature] == PRESORTED:

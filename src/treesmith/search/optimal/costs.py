@@ -37,13 +37,14 @@ class Costs(NamedTuple):
     unit: int  # the cost of a gain of 1
     scale: float  # the cost of a payoff of 1
     price: int
+    rounding: int  # the part of the price that covers the rounding of the gains
     weights: np.ndarray  # with the type of the gains; empty if there is no limit on weight
     leaf_weight: int
     limits: SizeLimits
 
-    @property
-    def stakes(self) -> np.ndarray:
-        return self.gains.max(axis=0).astype(np.int64) * self.unit
+    def take(self, rows: np.ndarray) -> "Costs":
+        weights = self.weights[rows] if self.leaf_weight else self.weights
+        return self._replace(gains=self.gains.take(rows, axis=1), weights=weights)
 
     def leaf_cost(self, rows: np.ndarray) -> int:
         gains = self.gains.take(rows, axis=1)
@@ -77,7 +78,7 @@ def whole_costs(
         per_weight = 2.0 ** (TOTAL_BITS - math.frexp(max(weights.sum(), limits.leaf_weight))[1])
         sizes = np.rint(weights * per_weight).astype(np.int64)
         leaf_weight = max(int(limits.leaf_weight * per_weight) - rounding, 1)
-    return Costs(whole, unit, scale, whole_price, sizes, leaf_weight, limits)
+    return Costs(whole, unit, scale, whole_price, rounding, sizes, leaf_weight, limits)
 
 
 def row_losses(payoffs: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

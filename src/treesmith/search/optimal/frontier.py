@@ -42,7 +42,9 @@ def open_node(worker: Worker, node: Node, cap: int, _: int) -> None:
             node.places[cut], node.stakes[cut] = stop - start, stake
             cut += 1
         node.stakes[cut] = status.stake
-        node.left_floors[first] = node.right_floors[first] = node.left_floors[cut] = node.right_floors[cut] = 0
+        node.left_floors[first] = node.right_floors[first] = node.left_floors[cut] = node.right_floors[
+            cut
+        ] = 0
         if cut > first + 1:
             _push(node, 0, chain, first, cut)
         cut += 1
@@ -128,7 +130,10 @@ def record_trials(worker: Worker, node: Node, _: int, __: int) -> None:
         if trial.cost < status.best:
             status.best, status.cap = trial.cost, min(status.cap, trial.cost)
             for i in range(len(node.plan)):
-                node.plan[i, 0], node.plan[i, 1] = node.trial_plans[index, i, 0], node.trial_plans[index, i, 1]
+                node.plan[i, 0], node.plan[i, 1] = (
+                    node.trial_plans[index, i, 0],
+                    node.trial_plans[index, i, 1],
+                )
         status.floor = min(status.floor, trial.left + trial.right + task.price * (trial.chain != NO_CUT))
         if trial.chain == NO_CUT:
             _record_no_cut(task, node, trial.right)

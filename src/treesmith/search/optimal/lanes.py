@@ -95,6 +95,8 @@ larger = _lane_by_lane(lambda builder, a, b: builder.select(builder.icmp_signed(
 smaller = _lane_by_lane(lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))
 
 
-def _slot_address(context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value, slot: ir.Value) -> ir.Value:
+def _slot_address(
+    context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value, slot: ir.Value
+) -> ir.Value:
     first = pointer_to(context, builder, kind, array, builder.mul(slot, _WORD(N_LANES)))
     return builder.bitcast(first, Lanes(kind.dtype).vector.as_pointer())

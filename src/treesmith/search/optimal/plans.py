@@ -28,7 +28,9 @@ class Branch(NamedTuple):
 
 def branch_of(tree: Tree, node: int = 0) -> Branch | None:
     left = int(tree.left[node])
-    return None if left < 0 else Branch(split_at(tree, node), branch_of(tree, left), branch_of(tree, left + 1))
+    return (
+        None if left < 0 else Branch(split_at(tree, node), branch_of(tree, left), branch_of(tree, left + 1))
+    )
 
 
 def goes_left(split: SplitRule, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -50,14 +52,18 @@ def leaf_rows(branch: Branch | None, X: np.ndarray, rows: np.ndarray) -> list[np
     return below(branch, np.arange(len(rows)))
 
 
-def tree_of(branch: Branch | None, X: np.ndarray, compiled: CompiledMetric, weights: np.ndarray | None) -> Tree:
+def tree_of(
+    branch: Branch | None, X: np.ndarray, compiled: CompiledMetric, weights: np.ndarray | None
+) -> Tree:
     """The tree with the statistics of the rows of positive weight."""
     rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
     nodes, left, saw_no_missing = [(branch, 0, len(rows))], [], []
     for node, start, stop in nodes:  # the list grows as it is read
         left.append(-1 if node is None else len(nodes))
         part = rows[start:stop]
-        saw_no_missing.append(node is not None and not np.isnan(X[:, node.split.features[0]].take(part)).any())
+        saw_no_missing.append(
+            node is not None and not np.isnan(X[:, node.split.features[0]].take(part)).any()
+        )
         if node is not None:
             is_left = goes_left(node.split, X, part)
             part[:] = np.concatenate([part.compress(is_left), part.compress(~is_left)])
@@ -68,7 +74,9 @@ def tree_of(branch: Branch | None, X: np.ndarray, compiled: CompiledMetric, weig
     return tree_with_statistics(structure, compiled, rows, starts, stops, weights, np.array(saw_no_missing))
 
 
-def split_of(table: RankedTable, feature: int, rows: np.ndarray, is_near: np.ndarray) -> tuple[SplitRule, bool]:
+def split_of(
+    table: RankedTable, feature: int, rows: np.ndarray, is_near: np.ndarray
+) -> tuple[SplitRule, bool]:
     """The split that parts the marked rows from the others, and whether it sends them left."""
     column, values = table.schema.columns[feature], table.X[:, feature].take(rows)
     near, far = np.fmin.reduce(values.compress(is_near)), np.fmin.reduce(values.compress(~is_near))
@@ -132,7 +140,9 @@ class PlanReader(NamedTuple):
         """Each row's gains, a count of 1, and its weight."""
         costs, rows = self.costs, np.flatnonzero(rows) if rows.dtype == bool else rows
         ones = np.ones(len(rows), costs.gains.dtype)
-        return np.vstack([costs.gains.take(rows, axis=1), ones, costs.weights[rows] if costs.leaf_weight else ones])
+        return np.vstack(
+            [costs.gains.take(rows, axis=1), ones, costs.weights[rows] if costs.leaf_weight else ones]
+        )
 
 
 def _groups_inside(chains: Chains, chain: int, is_inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,6 @@
 A round's trials depend only on the rounds before it, so the number of threads changes no result.
 """
 
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from treesmith.search.optimal.state import (
     new_task,
     new_worker,
 )
+from treesmith.splitting.settings import NO_LIMIT
 
 MAX_ROUND = 256  # trials. Rounds start small, as each finds a better tree for the next to beat
 MIN_SHARED_ENTRIES = 20_000  # a shorter pass takes less time than waking a thread
@@ -51,50 +51,44 @@ class Solver:
         self.task = new_task(self.steps, chains.kinds, costs, self.stop)
         self.capacity = Capacity.of(chains)
         self.node = new_node(max(depth, 2), chains, self.capacity, MAX_ROUND)
+        self.is_finished = False
+        self.share_done = 0.0  # a guess, for a progress bar
         self._memory: dict[int, tuple[Worker, list[Node]]] = {}
 
-    def solve(self, cap: int, advance: Callable[[float], None] | None = None) -> Solution:
-        """The best tree that costs less than the cap. `advance` is told each share of the work that is done."""
-        bound, done, status = 0, 0.0, self.node.status[0]
-        for bound in self.rounds(cap):  # noqa: B007 (the last bound is the result)
-            if advance is not None:
-                advance(max((share := self._share_done()) - done, 0.0))
-                done = max(done, share)
-        return self.solution(min(bound, int(status["cap"])), cap)
-
-    def solution(self, bound: int, cap: int) -> Solution:
-        best = int(self.node.status[0]["best"])
-        return Solution(self.node.plan, best, bound) if best < cap else Solution(None, cap, bound)
-
-    def rounds(self, cap: int) -> Iterator[int]:
-        """After each round that was not stopped, yield the least that a tree not yet tried may cost."""
+    def solve(self, cap: int, max_trials: int = NO_LIMIT) -> Solution:
+        """The best tree that costs less than the cap, unless the search is stopped or runs out of trials."""
         node, steps, status = self.node, self.steps, self.node.status[0]
-        worker, size = self._thread_memory(0)[0], 1 if self.depth == 1 else CUTS_PER_PASS
+        worker, size = self.thread_memory(0)[0], 1 if self.depth == 1 else CUTS_PER_PASS
         run(steps.open_node, worker, node, min(cap, NO_TREE))
-        while not self.stop[0]:
-            run(steps.choose_trials, worker, node, size)
+        bound, n_cuts = 0, max(int(node.first_cut[-1]), 1)
+        while not self.is_finished and max_trials > 0:
+            run(steps.choose_trials, worker, node, min(size, max_trials))
             trials = node.trials[: status["n_trials"]]
             trials[:] = trials[np.argsort(trials["cut"])]  # so that a pass has the cuts of few chains
             self._solve_trials(len(trials))
-            is_whole = not self.stop[0]
             run(steps.record_trials, worker, node)
-            if is_whole and (self.depth == 1 or not status["n_queued"]):
-                yield NO_TREE
-                return
-            if is_whole:
-                yield int(node.queue[0, BOUND])
+            if self.stop[0]:  # the floors of this round mean nothing
+                break
+            queue = node.queue[: status["n_queued"]]
+            self.is_finished = self.depth == 1 or not len(queue)
+            bound = NO_TREE if self.is_finished else int(queue[0, BOUND])
+            waiting = np.maximum(queue[:, AFTER] - queue[:, BEFORE], 1)[queue[:, BOUND] < status["cap"]].sum()
+            self.share_done = max(self.share_done, 1 - float(waiting / n_cuts) ** 0.5)
+            max_trials -= len(trials)
             size = min(2 * size, MAX_ROUND if self.depth == 2 else MAX_ROUND // 4)
+        cost = min(int(status["best"]), cap)
+        return Solution(node.plan if cost < min(cap, NO_TREE) else None, cost, min(bound, cost))
 
     def _is_wide(self, costs: Costs) -> bool | None:
         return costs.gains.dtype == np.int64
 
     def _solve_trials(self, n_trials: int) -> None:
         def solve_pass(first: int, thread: int) -> None:
-            worker, _ = self._thread_memory(thread)
+            worker, _ = self.thread_memory(thread)
             run(self.steps.solve_trials, worker, self.node, first, min(first + CUTS_PER_PASS, n_trials))
 
         def solve_sides(index: int, thread: int) -> None:
-            worker, below = self._thread_memory(thread)
+            worker, below = self.thread_memory(thread)
             run(self.steps.solve_node, worker, self.node, index, below[-1].address)
 
         if self.depth > 2:
@@ -102,14 +96,8 @@ class Solver:
         else:
             self.threads.map(solve_pass, range(0, n_trials, CUTS_PER_PASS))
 
-    def _thread_memory(self, thread: int) -> tuple[Worker, list[Node]]:
+    def thread_memory(self, thread: int) -> tuple[Worker, list[Node]]:
         if thread not in self._memory:
             below = new_nodes_below(self.depth, self.chains, self.capacity)
             self._memory[thread] = new_worker(self.task, self.capacity), below
         return self._memory[thread]
-
-    def _share_done(self) -> float:
-        """An interval takes about as many halvings as its number of cuts has bits."""
-        queue, n_cuts = self.node.queue[: self.node.status[0]["n_queued"]], np.diff(self.node.first_cut)
-        waiting = np.maximum(queue[:, AFTER] - queue[:, BEFORE], 1).sum()
-        return 1 - float(waiting / max(n_cuts.sum(), 1)) ** 0.5

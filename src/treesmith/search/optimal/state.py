@@ -121,7 +121,9 @@ class Capacity(NamedTuple):
     def of(cls, chains: Chains) -> "Capacity":
         spans = zip(chains.starts[:-1].tolist(), chains.starts[1:].tolist(), strict=True)
         n_groups = np.array([np.count_nonzero(chains.entries[a:b] & CUT_BEFORE) for a, b in spans])
-        n_cuts = (n_groups[chains.kinds == ORDERED] + 2).sum() + (2 ** n_groups[chains.kinds == FEW_LEVELS]).sum()
+        n_cuts = (n_groups[chains.kinds == ORDERED] + 2).sum() + (
+            2 ** n_groups[chains.kinds == FEW_LEVELS]
+        ).sum()
         return cls(int(n_cuts) + 1, int(n_groups.max(where=chains.kinds > ORDERED, initial=0)))
 
 
@@ -150,7 +152,9 @@ def new_task(steps: Steps, kinds: np.ndarray, costs: Costs, stop: np.ndarray) ->
     )
 
 
-def new_node(depth: int, chains: Chains, capacity: Capacity, n_trials: int, below: Node | None = None) -> Node:
+def new_node(
+    depth: int, chains: Chains, capacity: Capacity, n_trials: int, below: Node | None = None
+) -> Node:
     """A node that holds these chains. Memory that the search never reaches is never touched."""
     n_cuts, plan_shape = capacity.n_cuts, (2**depth - 1, 2)
     return Node(

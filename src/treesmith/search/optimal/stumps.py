@@ -183,7 +183,9 @@ def _refused(task: Task, sums: np.ndarray, n_rows: Lanes, weight: Lanes) -> int:
 
 @inline_kernel
 def _too_small(task: Task, sums: np.ndarray, n_rows: Lanes, weight: Lanes) -> int:
-    return uint32(exceeds(splat(sums, task.leaf_rows), n_rows) | exceeds(splat(sums, task.leaf_weight), weight))
+    return uint32(
+        exceeds(splat(sums, task.leaf_rows), n_rows) | exceeds(splat(sums, task.leaf_weight), weight)
+    )
 
 
 @inline_kernel
