@@ -16,6 +16,7 @@ SECTIONS = [
     "uplift",
     "leaf_sizes",
     "oblique",
+    "optimal",
     "cluster",
 ]
 PACKAGES = ["numpy", "numba", "scikit-learn", "obliquetree", "ydf", "lightgbm", "empulse", "causalml"]

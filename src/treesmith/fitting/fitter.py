@@ -178,7 +178,8 @@ def _refines(fitter: TreeFitter, config: FitConfig) -> bool:
     if config.search in ("refine", "optimal") and not fitter.is_additive:
         fault = "does not add up over a tree's leaves" if fitter.compiled.program else "does not compile"
         raise ValueError(
-            f"search={config.search!r} needs a total to improve, but {metric.name} {fault}. Use search='greedy'."
+            f"search={config.search!r} needs a total to improve, but {metric.name} {fault}. "
+            "Use search='greedy'."
         )
     if config.search != "auto":
         return config.search != "greedy"

@@ -40,23 +40,32 @@ def fit_tree(problem: Problem, config: FitConfig, groups: Any = None) -> Fitted:
         [seed] = config.draw_seeds(1)
         fitter = with_leaves_for_bar(fitter, config, seed, threads)
         optimal = OptimalFit(fitter, config, seed, threads) if config.search == "optimal" else None
-        if folds is not None:
-            tree, fitter = cross_validated_tree(fitter, folds, seed, threads)
-        elif problem.metric.calibration:
-            _, tree, fitter = calibrated_tree(fitter, seed, threads)
-        else:
-            tree = fitter.fit(fitter.problem.weights, seed, threads, problem.budget is None, progress.advance)
-        unlimited = tree
-        if not keeps_budget([tree], fitter.problem, threads.size):
-            tree, fitter = _budgeted_tree(fitter, tree, folds, seed, threads)
-        if optimal is not None:
+        proved = optimal.quick_tree(fitter) if optimal and folds is None else None
+        if proved is None:
+            unlimited, fitter = _grown_tree(fitter, folds, seed, threads, progress)
+            tree = unlimited
+            if not keeps_budget([tree], fitter.problem, threads.size):
+                tree, fitter = _budgeted_tree(fitter, tree, folds, seed, threads)
             progress.close()
-            tree, optimality = optimal.best_tree(fitter, unlimited, tree)
-    warn_unless_any_flag([tree], problem)
-    fitted = MetricRecord.of(problem, fitter.compiled).fitted(problem.schema, [tree], False, {})
-    if optimal is not None:
-        fitted = fitted._replace(model=with_optimality(fitted.model, optimality))
+            proved = optimal.best_tree(fitter, unlimited, tree) if optimal else None
+    trees = [proved[0] if proved else tree]
+    warn_unless_any_flag(trees, problem)
+    fitted = MetricRecord.of(problem, fitter.compiled).fitted(problem.schema, trees, False, {})
+    if proved:
+        fitted = fitted._replace(model=with_optimality(fitted.model, proved[1]))
     return fitted._replace(ccp_alpha=fitter.ccp_alpha, min_leaf_rows=fitter.settings.min_leaf_rows)
+
+
+def _grown_tree(
+    fitter: TreeFitter, folds: list[Fold] | None, seed: int, threads: ThreadPool, progress: Progress
+) -> tuple[Tree, TreeFitter]:
+    """The tree that ignores the estimator's budget, and the fitter with what was chosen for it."""
+    problem = fitter.problem
+    if folds is not None:
+        return cross_validated_tree(fitter, folds, seed, threads)
+    if problem.metric.calibration:
+        return calibrated_tree(fitter, seed, threads)[1:]
+    return fitter.fit(problem.weights, seed, threads, problem.budget is None, progress.advance), fitter
 
 
 def _budgeted_tree(

@@ -131,6 +131,7 @@ def test_a_built_in_metric_takes_its_columns_which_are_then_no_features(loans, r
         ("--metric uplift:treatment=home,control=own,min_per_arm=5", "Uplift"),
         ("--metric entropy --weight amount --class-weight balanced", "Brier score"),
         ("--search refine --decreasing income", "accuracy"),
+        ("--metric error --search optimal --time-limit none", "accuracy"),
         ("--ccp-alpha cv --time opened", "accuracy"),
         ("--ccp-alpha cv --group opened", "accuracy"),
     ],

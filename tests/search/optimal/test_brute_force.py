@@ -219,11 +219,11 @@ def test_the_gap_is_a_true_bound_under_a_budget(seed):
     assert most / 24 <= score + model.optimality_gap_ + TIE
 
 
-@pytest.mark.parametrize("scale", [1e-200, 1e200])
-def test_neither_the_unit_nor_a_prohibitive_payoff_changes_the_tree(scale):
+@pytest.mark.parametrize(("scale", "depth"), [(1e-200, 3), (1e200, 3), (1, 2)])
+def test_neither_the_unit_nor_a_prohibitive_payoff_changes_the_tree(scale, depth):
     rng = np.random.default_rng(0)
     X, payoffs = random_table(rng, 30), rng.normal(size=(30, 3))
-    payoffs[:4, 0] = -1e15
-    options = {"max_depth": 3, "min_samples_leaf": 1}
+    payoffs[range(3), range(3)] = -1e18
+    options = {"max_depth": depth, "min_samples_leaf": 1}
     model = Classifier(metric=Profit, search="optimal", **options).fit(X, None, payoffs * scale)
     assert_is_best(model, X, np.ones(30), loss_of_table(payoffs, np.ones(30)), options)

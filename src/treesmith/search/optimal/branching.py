@@ -163,18 +163,22 @@ def compiled_steps(is_wide: bool | None, is_deep: bool) -> Steps:
     """Only the kernels that a search needs are compiled. With `is_wide` None, Python solves the trials."""
     solves = is_wide is not None
     return Steps(
-        open_node=_compiled(open_node).address,
-        choose_trials=_compiled(choose_trials).address,
-        record_trials=_compiled(record_trials).address,
-        solve_trials=_compiled(solve_trials).address if solves else 0,
-        solve_node=_compiled(solve_node).address if is_deep else 0,
-        find_stumps=_compiled(find_wide_stumps if is_wide else find_narrow_stumps).address if solves else 0,
+        open_node=_address(open_node),
+        choose_trials=_address(choose_trials),
+        record_trials=_address(record_trials),
+        solve_trials=_address(solve_trials) if solves else 0,
+        solve_node=_address(solve_node) if is_deep else 0,
+        find_stumps=_address(find_wide_stumps if is_wide else find_narrow_stumps) if solves else 0,
     )
 
 
 def run(step: int, worker: Worker, node: Node, first: int = 0, second: int = 0) -> None:
     """Call one of the `Steps` from Python. Other threads run meanwhile."""
     _STEP(step)(worker.address, node.address, first, second)
+
+
+def _address(function: Callable[..., None]) -> int:
+    return _compiled(function).address or 0
 
 
 @cache

@@ -1,9 +1,9 @@
 """Every cut of a node, as lists of its rows.
 
-A *chain* lists rows in groups of equal value. In an ordered chain, the rows up to the end of any group are one
-side of a cut. A column has a chain from each end towards its median, whose own group neither needs, so a column
-that is mostly one value is short. If it has missing values, two more chains begin with those.
-In a chain of categories, any set of the groups is one side of a cut.
+A *chain* lists rows in groups of equal value. In an ordered chain, the rows up to the end of any group are
+one side of a cut. A column has a chain from each end towards its median, whose own group neither needs, so a
+column that is mostly one value is short. If it has missing values, two more chains begin with those. In a
+chain of categories, any set of the groups is one side of a cut.
 """
 
 from collections.abc import Iterator, Sequence
@@ -71,7 +71,7 @@ def table_chains(table: RankedTable, threads: ThreadPool) -> list[Chain]:
 
 
 def level_orders(table: RankedTable, chains: Sequence[Chain], keys: np.ndarray) -> list[Chain]:
-    """A column of many levels has too many sets, so it is cut in the order of its levels' mean of each key."""
+    """A column of many levels has too many sets, so it is cut in the order of its levels' mean keys."""
     orders = []
     for feature in (chain.feature for chain in chains if chain.kind == MANY_LEVELS):
         codes = _level_codes(table, feature)

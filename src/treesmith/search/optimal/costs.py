@@ -1,8 +1,8 @@
 """A table of payoffs in whole numbers, in which every sum and comparison of the search is exact.
 
-A row's *gain* from an answer is what that earns over the row's worst, and its *stake* is its largest gain. A tree's
-*cost* is the stakes that it fails to gain, plus a price for each split. That price is never below the rounding
-of the table, so of two trees that earn the same, the smaller costs less.
+A row's *gain* from an answer is what that earns over the row's worst, and its *stake* is its largest gain. A
+tree's *cost* is the stakes that it fails to gain, plus a price for each split. That price is never below the
+rounding of the table, so of two trees that earn the same, the smaller costs less.
 """
 
 import math
@@ -56,10 +56,12 @@ def whole_costs(
 ) -> Costs:
     """`losses` are weighted, by answer and row, and 0 for a row's best. Some tree has the `known_cost`.
 
-    No better tree can bear a loss above that cost. Such losses are clipped, so that a prohibitive one does not
-    coarsen the rounding of the others.
+    No better tree can bear a loss above that cost. Such losses are clipped, so that a prohibitive one does
+    not coarsen the rounding of the others.
     """
-    if 0 < 2 * known_cost < losses.max():
+    if known_cost == 0:
+        losses = np.sign(losses)
+    elif 2 * known_cost < losses.max():
         losses = np.minimum(losses, 2.0 ** math.ceil(math.log2(2 * known_cost)))
     stakes = losses.max(axis=0)
     total, n_rows = float(stakes.sum()), len(stakes)

@@ -1,10 +1,11 @@
 """The best tree of two levels for any compiled metric that adds up over leaves.
 
-The splitter finds the best split of each side of a trial cut. An impurity's total never falls as rows are added,
-which rules out most cuts; for any other metric, all are tried.
+The splitter finds the best split of each side of a trial cut. An impurity's total never falls as rows are
+added, which rules out most cuts; for any other metric, all are tried.
 """
 
 import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class _Outcome(NamedTuple):
 
 
 class FormulaSearch(Solver):
-    """Its kernels choose the trials, and Python solves them. A cost is an impurity's total, in whole numbers."""
+    """Kernels choose the trials, and Python solves them. A cost is an impurity's total, rounded."""
 
     def __init__(
         self, grower: Grower, job: TreeJob, is_impurity: bool, price: float, start: Tree, stop: np.ndarray
@@ -47,7 +48,7 @@ class FormulaSearch(Solver):
         table, n_rows = grower.table, len(grower.table.X)
         self.impurity = self._total(start.metric[0], grower.root_size(job.weights)) if is_impurity else 0.0
         self.rounding = GAIN_ROUNDING * max(self.impurity, abs(float(start.gain.sum())))
-        self.price = min(price, ALARM)
+        self.price = price
         n_splits = start.n_leaves - 1
         self.best = _Outcome(float(start.gain.sum()) - self.price * n_splits, n_splits, None)
         # One row may change an impurity by any amount, so each has a stake above the cost of any tree.
@@ -144,7 +145,7 @@ class FormulaSearch(Solver):
 
     def _branch(self, chain: int, place: int) -> Branch | None:
         splitter, sides, gains = self._search_sides(chain, place, self.job)
-        for side in np.compress(gains, sides).tolist():
+        for side in compress(sides, gains):
             splitter.apply(side)
         branch = branch_of(finalize_tree(splitter, self.grower.compiled))
         if branch is None or chain == NO_CUT:

@@ -1,9 +1,9 @@
 """Which cuts of a node may still beat its best tree, and which to solve next.
 
-More rows never lower the least cost of a tree, and a row raises it by at most its stake. So a solved cut bounds
-both sides of every cut that is like it. These are the bounds of ConTree (Brița, van der Linden and Demirović,
-arXiv 2501.07903), with stakes in place of counts. A least leaf size would break them, so they are kept for trees of
-any size, as *floors*.
+More rows never lower the least cost of a tree, and a row raises it by at most its stake. So a solved cut
+bounds both sides of every cut that is like it. These are the bounds of ConTree (Brița, van der Linden and
+Demirović, arXiv 2501.07903), with stakes in place of counts. A least leaf size would break them, so they are
+kept for trees of any size, as *floors*.
 
 The cuts of an ordered chain wait in intervals between solved ones. Each set of categories waits on its own.
 """

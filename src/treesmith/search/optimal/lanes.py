@@ -1,7 +1,7 @@
 """A vector of whole numbers as a type for kernels, so that one pass over the rows serves many groups of them.
 
-A *lane* is one item of the vector. A set of lanes is an integer with a bit for each. An array of lanes is flat,
-and its *slot* i is the i-th run of `N_LANES` items.
+A *lane* is one item of the vector. A set of lanes is an integer with a bit for each. An array of lanes is
+flat, and its *slot* i is the i-th run of `N_LANES` items.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class Lanes(types.Type):
     """To Numba, a value that LLVM keeps in as many vector registers as it needs."""
 
     def __init__(self, item: types.Integer) -> None:
-        self.vector = ir.VectorType(ir.IntType(item.bitwidth), N_LANES)
+        self.vector = ir.VectorType(ir.IntType(item.bitwidth), N_LANES)  # type: ignore[attr-defined]
         self.item = item
         super().__init__(f"Lanes({item})")
 

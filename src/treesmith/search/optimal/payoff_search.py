@@ -14,6 +14,7 @@ from treesmith.search.optimal.state import FREE_GAIN
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.settings import TreeJob
 
+MAX_STAKE_PER_COST = 1024
 MAX_LEVEL_ORDERS = 4  # of a column of many levels: one for each of the answers that gain most
 MAX_BOUNDED_LEVELS = 256  # with more, the bound that gives each level a split of its own says nothing
 
@@ -23,6 +24,7 @@ class Found(NamedTuple):
 
     branch: Branch | None
     gap: float  # the most that another tree may gain beyond it, as a total and net of the splits' price
+    is_coarse: bool = False  # it avoids losses so large that they blurred the others, so search again from it
 
 
 class PayoffSearch:
@@ -37,7 +39,7 @@ class PayoffSearch:
         start: Branch | None,
         stop: np.ndarray,
     ) -> None:
-        """`payoffs` are by answer and row. Every row has a positive weight, and each split costs the price."""
+        """`payoffs` are by answer and row. Every weight is positive, and each split costs the price."""
         self.table = table
         self.job = job
         self.start = start
@@ -65,7 +67,8 @@ class PayoffSearch:
         if MANY_LEVELS in self.chains.kinds and (depth > 1 or self.solver.task.has_leaf_limits):
             bound = min(bound, self._bound_for_all_sets())
         is_proved = cost - bound <= 2**depth * self.costs.rounding
-        return Found(branch, 0.0 if is_proved else (cost - bound) / self.costs.scale)
+        is_coarse = self.costs.rounding > 1 and int(self.costs.gains.max()) > MAX_STAKE_PER_COST * cost > 0
+        return Found(branch, 0.0 if is_proved else (cost - bound) / self.costs.scale, is_coarse)
 
     def _with_best_subtrees(
         self, branch: Branch | None, rows: np.ndarray, chains: Chains, level: int, height: int
@@ -100,7 +103,7 @@ class PayoffSearch:
             return 0
         worker, status = solver.thread_memory(0)[0], solver.node.status[0]
         bound = int(status["floor"])
-        for chain in np.flatnonzero(self.chains.kinds == MANY_LEVELS) if solver.depth == 2 else ():
+        for chain in np.flatnonzero(self.chains.kinds == MANY_LEVELS).tolist() if solver.depth == 2 else ():
             rows, groups = self.chains.groups(chain)
             if groups[-1] >= MAX_BOUNDED_LEVELS:
                 return 0

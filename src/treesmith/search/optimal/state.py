@@ -1,7 +1,7 @@
 """The memory that the kernels of the optimal search work on.
 
-A *plan* is a tree as rows of (chain, place) in preorder, with room for a full tree of its depth. The place is the
-number of the chain's rows that go left or, for categories, a bit for each group that does.
+A *plan* is a tree as rows of (chain, place) in preorder, with room for a full tree of its depth. The place is
+the number of the chain's rows that go left or, for categories, a bit for each group that does.
 """
 
 from typing import Annotated, NamedTuple
@@ -18,7 +18,7 @@ from treesmith.splitting.records import CUT_BEFORE
 CUTS_PER_PASS = N_LANES // 2  # each has a lane for either side
 CACHE_LINE = 64
 
-# In place of a plan's chain. `NO_CUT` sends every row right, so it gives the best tree that is a level less deep.
+# In place of a plan's chain. `NO_CUT` sends every row right, which gives the best tree of one level less.
 LEAF, NO_CUT = -1, 0
 BEST_PLACE = -1  # in place of a last level's place, which is found again when the plan is read
 

@@ -1,8 +1,9 @@
 """The best single split of each of 32 groups of a node's rows, in one pass over its chains.
 
-A *tally* is a run of slots: what each answer gains on some rows, then their number, then their weight. After the
-results, a worker's sums hold the tally of all the rows, that of one side of a cut, and one for each category.
-Each search returns the most that a split gains, and the most that one within the limits on size does.
+A *tally* is a run of slots: what each answer gains on some rows, then their number, then their weight. After
+the results, a worker's sums hold the tally of all the rows, that of one side of a cut, and one for each
+category. Each search returns the most that a split gains, and the most that one within the limits on size
+does.
 """
 
 import numpy as np
