@@ -35,11 +35,12 @@ QUIET = [
 
 # Fills the fields and reads the result for many rows in one call, which a round trip per field would slow.
 TYPE_ROWS = """rows => rows.map(row => {
-    for (const label of document.querySelectorAll("#fields label")) {
+    const root = document.getElementById("treesmith").shadowRoot;
+    for (const label of root.querySelectorAll(".fields label")) {
         label.control.value = row[label.firstChild.data];
     }
-    document.querySelector("#fields label").control.dispatchEvent(new Event("input"));
-    return document.getElementById("result").lastChild.data;
+    root.querySelector(".fields").dispatchEvent(new Event("input"));
+    return root.querySelector(".result").lastChild.textContent.trim();
 })"""
 
 
@@ -103,7 +104,7 @@ def test_a_typed_row_lights_its_path_and_gives_the_metrics_answer(visit):
     page = visit(tree_page(always_yes(passengers())))
     page.get_by_text("Try a row").click()
     page.get_by_label("Pclass").fill("3")
-    expect(page.locator("#result strong")).to_have_text("yes")
+    expect(page.locator(".result strong")).to_have_text("yes")
     assert page.locator(".on-path").evaluate_all("cards => cards.map(card => card.dataset.number)") == [
         "1",
         "3",
@@ -149,18 +150,18 @@ def test_a_click_or_a_key_folds_and_unfolds_but_a_drag_only_moves(visit):
 def test_the_buttons_and_the_wheel_zoom(visit):
     page = visit(tree_page(passengers()))
     width = card(page, 2).bounding_box()["width"]
-    page.get_by_label("Zoom in").click()
+    page.get_by_label("Zoom in", exact=True).click()
     assert card(page, 2).bounding_box()["width"] == pytest.approx(1.5 * width, abs=1)
-    page.locator("#stage").dispatch_event("wheel", {"deltaY": 100, "clientX": 600, "clientY": 300})
+    page.locator(".stage").dispatch_event("wheel", {"deltaY": 100, "clientX": 600, "clientY": 300})
     assert card(page, 2).bounding_box()["width"] < 1.3 * width
 
 
 def test_hovering_shows_a_nodes_figures_and_whole_rule(visit):
     page = visit(tree_page(passengers()))
     card(page, 4).hover()
-    expect(page.locator("#tip .rule")).to_have_text("(Pclass ≤ 2 or missing) and Age ≤ 17.5")
+    expect(page.locator(".tip .rule")).to_have_text("(Pclass ≤ 2 or missing) and Age ≤ 17.5")
     for figure in ("35 rows", "Gini0.1567", "yes32 (91%)"):
-        expect(page.locator("#tip")).to_contain_text(figure)
+        expect(page.locator(".tip")).to_contain_text(figure)
 
 
 def test_users_text_stays_text_in_a_page_and_in_a_notebook(visit):
@@ -172,7 +173,7 @@ def test_users_text_stays_text_in_a_page_and_in_a_notebook(visit):
         frame = visit(html).frames[-1]
         card(frame, 6).hover()
         assert set(names) <= set(frame.locator(".headline").all_text_contents())
-        expect(frame.locator("#tip")).to_contain_text("≠ <i id=made>")
+        expect(frame.locator(".tip")).to_contain_text("≠ <i id=made>")
         expect(frame.locator("#made")).to_have_count(0)
 
 
@@ -188,9 +189,9 @@ def test_five_thousand_nodes_need_only_the_elements_in_view(visit):
     page = visit(tree_page(balanced(2501)))
     page.get_by_text("Unfold all").click()
     assert page.locator(".card").count() == 0
-    page.evaluate("() => { for (let k = 0; k < 12; k++) document.getElementById('zoom-in').click() }")
+    page.get_by_label("Zoom in", exact=True).evaluate("button => { for (let k = 0; k < 12; k++) button.click() }")
     assert 0 < page.locator(".card").count() < 200
-    assert page.evaluate(TYPE_ROWS, [{"x": "1234"}])[0].endswith("1233 < x ≤ 1234.")
+    assert page.evaluate(TYPE_ROWS, [{"x": "1234"}])[0].endswith("1233 < x ≤ 1234")
 
 
 def test_a_very_deep_path_ends_in_view_under_its_exact_number(visit):
@@ -210,7 +211,7 @@ def test_unusual_trees_have_a_card_per_node_and_no_unknown_figures(visit, model)
     page = visit(tree_page(model))
     card(page, 1).hover()
     expect(page.locator(".card")).to_have_count(model.trees[0].n_nodes)
-    assert not any(word in page.inner_text("body").lower() for word in ("nan", "undefined", "null"))
+    assert not any(word in page.inner_text(".app").lower() for word in ("nan", "undefined", "null"))
 
 
 def test_a_notebooks_output_is_bounded_for_large_trees_and_forests():

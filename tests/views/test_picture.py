@@ -92,7 +92,7 @@ def test_each_kind_of_figure_can_be_hidden():
     for option, figure in {
         "show_metric": "Gini 0.4824",
         "show_rows": "714 rows",
-        "show_value": "59%",
+        "show_value": "41% yes",
     }.items():
         assert figure in texts(drawn(passengers()))
         assert figure not in texts(drawn(passengers(), **{option: False}))
@@ -115,7 +115,7 @@ def test_every_score_is_shown_with_its_error():
 
 def test_a_hand_written_tree_shows_no_unknown_figures():
     words = texts(drawn(without_figures(passengers())))
-    assert {"Pclass", "≤ 17.5", "76%"} <= set(words)
+    assert {"Pclass", "≤ 17.5", "24% yes"} <= set(words)
     assert not any("nan" in word or "rows" in word or "Gini" in word for word in words)
 
 

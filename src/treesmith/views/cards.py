@@ -4,6 +4,7 @@ import heapq
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
@@ -63,6 +64,7 @@ class _Summary(NamedTuple):
     colour: str = colours.NEUTRAL
     bar: tuple[Segment, ...] = ()
     bar_text: str = ""
+    share_text: str = ""
     notes: tuple[str, ...] = ()
 
 
@@ -79,6 +81,8 @@ class Card(NamedTuple):
     rows: str
     bar: tuple[Segment, ...]
     bar_text: str
+    share_text: str  # a class and its share of the node
+    is_against_majority: bool  # an end whose answer is a class, but not its commonest
     notes: list[str]
     n_leaves: int  # below the node, shown or not
 
@@ -95,8 +99,8 @@ class Deck:
         self.by_metric = model.answers_by_metric
         self._metric_label = _short_name(printable(model.metric_name))
         self._class_of = [] if model.schema.classes is None else class_of_answers(model.schema).tolist()
-        self._rarest_class = int(self.tree.shares[0].argmin())
         n_classes = self.tree.shares.shape[1]
+        self._rarest_class = n_classes - 1 - int(self.tree.shares[0, ::-1].argmin())  # the last, if tied
         self._has_grey_classes = n_classes == 2 and max(self._class_of) < 0
         spare = count(0 if self._has_grey_classes else n_classes)
         self._answer_colours = [colours.class_colour(next(spare) if k < 0 else k) for k in self._class_of]
@@ -158,6 +162,30 @@ class Deck:
             k for k in np.argsort(-shares, kind="stable")[:_MAX_CLASSES_IN_A_BAR].tolist() if shares[k] > 0
         ]
 
+    def answer_scores(self, node: int) -> list[tuple[str, str]]:
+        """What each of the best answers would cost or earn in a node, where the metric gives them scores."""
+        if not self._class_of or not self.tree.has_own_scores or known_decision(self.tree, node) is None:
+            return []
+        word, sign = self._score_word
+        scores = self.tree.scores[node]
+        best = sorted(np.argsort(-scores, kind="stable")[:_MAX_CLASSES_IN_A_BAR].tolist())
+        return [
+            (f"{word} if {self._answer_name(k)}", rounded_text(sign * scores.item(k), grouped=True)) for k in best
+        ]
+
+    @cached_property
+    def _score_word(self) -> tuple[str, int]:
+        """A model does not keep its metric, but a cost is known by being minus the best answer's score."""
+        is_cost = np.isclose(self.tree.metric, -self.tree.scores.max(axis=1), atol=0) & (self.tree.metric != 0)
+        return ("cost", -1) if is_cost.any() else ("score", 1)
+
+    def _is_against_majority(self, node: int) -> bool:
+        answer = known_decision(self.tree, node) if self._class_of else None
+        if answer is None or self._class_of[answer] < 0:
+            return False
+        shares = class_mix(self.tree, node)
+        return bool(shares[self._class_of[answer]] < shares.max())
+
     def _card(self, visit: Visit) -> Card:
         tree, node, branch, options = self.tree, visit.node, visit.branch, self.options
         describe = self._value if self.model.schema.classes is None else self._class_mix
@@ -179,6 +207,8 @@ class Deck:
             rows=rows and rows + (" row" if rows == "1" else " rows"),
             bar=summary.bar,
             bar_text=summary.bar_text,
+            share_text=summary.share_text,
+            is_against_majority=visit.is_end and self._is_against_majority(node),
             notes=notes,
             n_leaves=int(self._n_leaves[node]),
         )
@@ -196,21 +226,19 @@ class Deck:
         colour = self._answer_colours[answer]
         if not visit.is_end and shares.max() < _MIN_COLOURED_SHARE:
             colour = colours.NEUTRAL
-        if (own := self._class_of[answer]) >= 0:
-            return _Summary(self._class_name(own), colour, tuple(bar), percent_text(shares.item(own)))
-        # An action has no share of its own, so the card names the class whose share it gives.
-        shown, actions = (
-            self._rarest_class if len(shares) == 2 else int(shares.argmax()),
-            self.model.schema.actions,
-        )
-        assert actions is not None
-        action = (
-            printable(actions[answer]) if isinstance(actions[answer], str) else f"action {actions[answer]}"
-        )
-        if not is_counted(self.tree, visit.node) and shares.min() == shares.max():  # nothing is known
-            return _Summary(action, colour)
-        note = f"{percent_text(shares.item(shown))} {self._class_name(shown)}"
-        return _Summary(action, colour, tuple(bar), notes=(note,))
+        name, own = self._answer_name(answer), self._class_of[answer]
+        if own < 0 and not is_counted(self.tree, visit.node) and shares.min() == shares.max():
+            return _Summary(name, colour)  # nothing is known of the classes
+        # Of two classes, every card gives the share of the same one, so that cards can be compared.
+        shown = self._rarest_class if len(shares) == 2 else own if own >= 0 else int(shares.argmax())
+        share_text = f"{percent_text(shares.item(shown))} {self._class_name(shown)}"
+        return _Summary(name, colour, tuple(bar), share_text=share_text)
+
+    def _answer_name(self, answer: int) -> str:
+        actions = self.model.schema.actions
+        if actions is None or self._class_of[answer] >= 0:
+            return self._class_name(self._class_of[answer])
+        return printable(actions[answer]) if isinstance(actions[answer], str) else f"action {actions[answer]}"
 
     def _class_name(self, position: int) -> str:
         """A label that is only a number or a truth value says nothing without the target's name."""

@@ -4,7 +4,6 @@ import html
 import json
 import math
 from dataclasses import fields, replace
-from importlib.resources import files
 from string import Template
 from typing import Any
 
@@ -14,6 +13,7 @@ from treesmith.tree.model import Model
 from treesmith.tree.splits import split_at
 from treesmith.tree.tree import Tree
 from treesmith.tree.wording import TYPESET, category_text, printable
+from treesmith.views.bundle import asset, bundle
 from treesmith.views.cards import Card, CardOptions, Deck
 from treesmith.views.node_text import (
     amount_text,
@@ -30,24 +30,21 @@ MAX_PAGE_LEAVES = 10_000
 # A notebook stores its outputs, and shows a model after every `fit` that ends a cell.
 _NOTEBOOK_LEAVES, _NOTEBOOK_FOREST_LEAVES = 3_000, 250
 _LABEL_CATEGORIES, _LABEL_TERMS, _RULE_CATEGORIES = 3, 3, 40
-_SCRIPTS = ("row.js", "stage.js", "main.js")
 
 
 def tree_page(model: Model, tree_index: int = 0, options: CardOptions | None = None) -> str:
     """The page of one of a model's trees; of its largest nodes, if it has more leaves than the limit."""
-    options = options or CardOptions()
-    options = replace(
-        options,
-        max_leaves=options.max_leaves or MAX_PAGE_LEAVES,
-        max_cat=options.max_cat or _LABEL_CATEGORIES,
-        max_oblique=options.max_oblique or _LABEL_TERMS,
-    )
-    data = json.dumps(_page_data(Deck(model, tree_index, options)), separators=(",", ":"), allow_nan=False)
-    return Template(_asset("page.html")).substitute(
-        style=_asset("page.css"),
-        script="\n".join(map(_asset, _SCRIPTS)),
-        data=data.replace("<", "\\u003c"),  # so that no name can end the element that holds it
-    )
+    return _page("Decision tree", "viewer.js", tree_data(model, tree_index, options), connect="'none'")
+
+
+def builder_page() -> str:
+    """The builder's page, which asks the server that it came from for everything else."""
+    return _page("Tree builder", "builder/page.js", None, connect="'self'")
+
+
+def widget_module() -> str:
+    """The builder as an anywidget module, with its styles in it."""
+    return bundle("builder/widget.js")
 
 
 def notebook_page(model: Model) -> str:
@@ -61,12 +58,26 @@ def notebook_page(model: Model) -> str:
     )
 
 
-def _asset(name: str) -> str:
-    return files("treesmith.views").joinpath("assets", name).read_text(encoding="utf-8")
+def _page(title: str, entry: str, data: dict[str, Any] | None, connect: str) -> str:
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False)
+    return Template(asset("page.html")).substitute(
+        title=title,
+        connect=connect,
+        script=bundle(entry),
+        data=text.replace("<", "\\u003c"),  # so that no name can end the element that holds it
+    )
 
 
-def _page_data(deck: Deck) -> dict[str, Any]:
-    """Nodes are in reading order, so a split's left child comes right after it."""
+def tree_data(model: Model, tree_index: int = 0, options: CardOptions | None = None) -> dict[str, Any]:
+    """A tree as the front end draws it. Its nodes are in reading order, and name their parent's position."""
+    options = options or CardOptions()
+    options = replace(
+        options,
+        max_leaves=options.max_leaves or MAX_PAGE_LEAVES,
+        max_cat=options.max_cat or _LABEL_CATEGORIES,
+        max_oblique=options.max_oblique or _LABEL_TERMS,
+    )
+    deck = Deck(model, tree_index, options)
     position = {card.visit.node: k for k, card in enumerate(deck.cards)}
     rule_wording = replace(deck.wording, max_categories=_RULE_CATEGORIES, max_terms=None, symbols=TYPESET)
     subjects: dict[Subject, int] = {}
@@ -78,7 +89,6 @@ def _page_data(deck: Deck) -> dict[str, Any]:
             node["clause"] = rule_wording.exact(visit.branch.merged)
             node["subject"] = subjects.setdefault(visit.branch.condition.subject, len(subjects))
         if not visit.is_end:
-            node["right"] = position[deck.tree.left.item(visit.node) + 1]
             node["split"] = _split(deck.tree, visit.node)
         nodes.append(node)
     used = sorted({feature for node in nodes if "split" in node for feature in node["split"]["features"]})
@@ -103,6 +113,8 @@ def _face(deck: Deck, card: Card) -> dict[str, Any]:
         "rows": card.rows,
         "bar": [[round(start, 3), round(end, 3), colour] for start, end, colour in card.bar],
         "barText": card.bar_text,
+        "shareText": card.share_text,
+        "againstMajority": card.is_against_majority,
         "note": card.notes[-1] if card.notes and deck.options.show_metric else "",
         "leaves": card.n_leaves,
         "tooltip": [line for line in _tooltip(deck, card) if line[1]],
@@ -135,7 +147,7 @@ def _tooltip(deck: Deck, card: Card) -> list[tuple[str, ...]]:
     if is_counted(tree, node) and is_clipped(tree, node):
         label = printable(model.schema.classes[-1])
         lines.append((f"probability of {label}", rounded_text(tree.shares.item(node, -1))))
-    return lines
+    return lines + deck.answer_scores(node)
 
 
 def _split(tree: Tree, node: int) -> dict[str, Any]:

@@ -65,7 +65,7 @@ def draw_tree(
     """Draw one of a model's trees. Without a `figsize`, the figure is as large as the drawing."""
     deck = Deck(model, tree_index, _fit_for_a_slide(options, model.trees[tree_index].n_leaves))
     canvas = Canvas()
-    boxes = {card.visit.node: _measure(canvas, card) for card in deck.cards}
+    boxes = {card.visit.node: _measure(canvas, deck, card) for card in deck.cards}
     tree_width, tree_bottom = _place(list(boxes.values()))
     width = max(tree_width, 420)
     legend = _legend_rows(canvas, deck, width)
@@ -100,7 +100,15 @@ def _fit_for_a_slide(options: CardOptions, n_leaves: int) -> CardOptions:
     )
 
 
-def _measure(canvas: Canvas, card: Card) -> _Box:
+def _notes(deck: Deck, card: Card) -> list[str]:
+    notes = [card.share_text, *card.notes]
+    if card.is_against_majority and deck.options.show_value:
+        notes.append("against the majority")
+        notes += [f"{name}: {score}" for name, score in deck.answer_scores(card.visit.node)]
+    return notes
+
+
+def _measure(canvas: Canvas, deck: Deck, card: Card) -> _Box:
     is_end = card.visit.is_end
     title, widest = (card.answer, _WIDEST_END) if is_end else (card.question, _WIDEST_SPLIT)
     widest = _WIDEST_SPLIT if "\n" in title else widest  # a line for each of several scores
@@ -108,7 +116,7 @@ def _measure(canvas: Canvas, card: Card) -> _Box:
     headline = [
         line for part in title.split("\n") for line in canvas.wrap(part, _HEADLINE, widest, max_lines)
     ]
-    notes = [line for note in card.notes for line in canvas.wrap(note, NOTE_FONT, widest, 3)]
+    notes = [line for note in _notes(deck, card) for line in canvas.wrap(note, NOTE_FONT, widest, 3)]
     if is_end and card.n_leaves > 1:
         notes.append(f"{card.n_leaves:,} leaves below")
     number = f"#{card.visit.number}"

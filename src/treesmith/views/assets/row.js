@@ -5,7 +5,7 @@ const MOMENT = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?
 const DAY = 86_400_000;
 
 /** The number that the tree compares, NaN if missing. Throws a RangeError that says what to type. */
-function readValue(column, typed) {
+export function readValue(column, typed) {
   const text = typed.trim();
   if (text === "") return NaN;
   if (column.kind === "date") return readMoment(text, column.timeZone);
@@ -60,11 +60,9 @@ function goesLeft(split, row) {
   return GOES_LEFT[split.kind](split, row);
 }
 
-/** The positions of the nodes that a row passes, from the root down. */
-function route(nodes, row) {
-  const path = [0];
-  for (let at = 0; nodes[at].split; path.push(at)) {
-    at = goesLeft(nodes[at].split, row) ? at + 1 : nodes[at].right;
-  }
+/** The nodes that a row passes, from the root down. */
+export function route(root, row) {
+  const path = [root];
+  for (let node = root; node.split; path.push(node)) node = node.children[goesLeft(node.split, row) ? 0 : 1];
   return path;
 }

@@ -1,0 +1,34 @@
+// Making elements. Users' text enters the page only through here, as text nodes and attribute values.
+
+/** `name` is a tag and its classes, as in "div.card.leaf". A plain object among the parts sets properties. */
+export function element(name, ...parts) {
+  const [tag, ...classes] = name.split(".");
+  const made = document.createElement(tag);
+  made.classList.add(...classes.filter(Boolean));
+  for (const part of parts.flat().filter(Boolean)) {
+    if (part.constructor === Object) Object.assign(made, part);
+    else made.append(part);
+  }
+  return made;
+}
+
+export function button(label, onclick, properties) {
+  return element("button", { type: "button", onclick }, properties, label);
+}
+
+export function swatch(colour) {
+  return element("span.swatch", { style: `background: ${colour}` });
+}
+
+/** Put an interface in any element. A shadow root keeps its styles and those of the page around it apart. */
+export function mount(host, styles, interfaceRoot) {
+  host.attachShadow({ mode: "open" }).append(element("style", styles.join("\n")), interfaceRoot);
+}
+
+export function count(number) {
+  return number.toLocaleString("en");
+}
+
+export function clamp(value, low, high) {
+  return Math.max(low, Math.min(value, high));
+}
