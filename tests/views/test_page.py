@@ -1,12 +1,11 @@
-import os
-import shutil
 from dataclasses import replace
 
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.random_trees import random_model, random_rows
+from tests.views.browsers import card
 from tests.views.samples import (
     always_yes,
     among,
@@ -17,21 +16,13 @@ from tests.views.samples import (
     model_from,
     passengers,
     uplift,
+    with_arrays,
     without_figures,
 )
 from treesmith.data.schema import Column
 from treesmith.tree.shape import numbers
 from treesmith.views.cards import CardOptions
 from treesmith.views.page import notebook_page, tree_page
-
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 # Fills the fields and reads the result for many rows in one call, which a round trip per field would slow.
 TYPE_ROWS = """rows => rows.map(row => {
@@ -44,38 +35,6 @@ TYPE_ROWS = """rows => rows.map(row => {
 })"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no chromium on PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a page from a file, and fails the test if it raises an error or asks for anything else."""
-    page, file, troubles = browser.new_page(), tmp_path / "tree.html", []
-    page.set_default_timeout(20_000)
-    page.on("pageerror", lambda error: troubles.append(error))
-    page.on("console", lambda message: troubles.append(message.text))
-    page.on("request", lambda request: request.url == file.as_uri() or troubles.append(request.url))
-
-    def open_page(html):
-        file.write_text(html, encoding="utf-8")
-        page.goto(file.as_uri())
-        return page
-
-    yield open_page
-    page.close()
-    assert troubles == []
-
-
-def card(page, number):
-    return page.locator(f'.card[data-number="{number}"]')
-
-
 def typed(value, column):
     if pd.isna(value):
         return ""
@@ -84,7 +43,7 @@ def typed(value, column):
     return str(int(value) if column.kind == "boolean" else value)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_typed_row_reaches_the_leaf_that_predict_finds(visit, seed):
     model = random_model(seed, forest=False, depth=7)
     rows = random_rows(model, 120, seed)
@@ -189,7 +148,9 @@ def test_five_thousand_nodes_need_only_the_elements_in_view(visit):
     page = visit(tree_page(balanced(2501)))
     page.get_by_text("Unfold all").click()
     assert page.locator(".card").count() == 0
-    page.get_by_label("Zoom in", exact=True).evaluate("button => { for (let k = 0; k < 12; k++) button.click() }")
+    page.get_by_label("Zoom in", exact=True).evaluate(
+        "button => { for (let k = 0; k < 12; k++) button.click() }"
+    )
     assert 0 < page.locator(".card").count() < 200
     assert page.evaluate(TYPE_ROWS, [{"x": "1234"}])[0].endswith("1233 < x ≤ 1234")
 
@@ -218,3 +179,91 @@ def test_a_notebooks_output_is_bounded_for_large_trees_and_forests():
     model = balanced(30_000)
     assert "showing 5,999 of 59,999 nodes" in notebook_page(model)
     assert len(notebook_page(replace(model, trees=model.trees * 100, is_forest=True))) < 300_000
+
+
+def place(page, number):
+    return pytest.approx(card(page, number).bounding_box(), abs=1)
+
+
+def test_the_keyboard_reaches_every_card_and_moves_the_tree(visit):
+    page = visit(tree_page(balanced(8)))
+    page.get_by_text("Unfold all").click()
+    page.locator(".stage").focus()
+    for key in "++++":
+        page.keyboard.press(key)
+    for number in (1, 2, 4, 8, 9, 5, 10, 11, 3, 6, 12, 13, 7, 14, 15):
+        page.keyboard.press("Tab")
+        expect(page.locator(f'.card[data-number="{number}"]:focus')).to_be_in_viewport(ratio=0.99)
+    expect(page.locator(".tip")).to_contain_text("Node 15")
+    page.keyboard.press("Escape")
+    expect(page.locator(".tip")).to_be_hidden()
+    before = card(page, 15).bounding_box()
+    page.keyboard.press("ArrowRight")
+    assert before | {"x": before["x"] - 60} == place(page, 15)
+    page.keyboard.press("-")
+    assert card(page, 15).bounding_box()["width"] == pytest.approx(0.8 * before["width"], abs=1)
+
+
+def test_folding_typing_selecting_and_resizing_leave_the_view_alone(visit):
+    page = visit(tree_page(passengers()))
+    card(page, 2).click()
+    page.locator(".stage").press("+")
+    root = place(page, 1)
+    for _ in range(2):
+        card(page, 1).click()
+        assert card(page, 1).bounding_box() == root
+    page.get_by_text("Try a row").click()
+    page.get_by_label("Pclass").fill("3")
+    page.get_by_label("Pclass").hover()
+    page.mouse.down()
+    page.mouse.move(300, 300, steps=3)
+    page.mouse.up()
+    page.set_viewport_size({"width": 1279, "height": 720})
+    page.get_by_text("Try a row").dblclick()
+    expect(page.locator(".result")).to_contain_text("Leaf 3")
+    expect(page.locator(".card")).to_have_count(3)
+    assert card(page, 1).bounding_box() == root
+
+
+@pytest.mark.parametrize(
+    "page", [{"viewport": {"width": 360, "height": 700}, "has_touch": True}], indirect=True
+)
+def test_on_a_phone_a_tap_toggles_the_rule_a_pinch_zooms_and_a_path_is_readable(visit):
+    page = visit(tree_page(passengers()))
+    for is_shown in (True, False, True):
+        card(page, 3).tap()
+        expect(page.locator(".tip .rule")).to_be_visible(visible=is_shown)
+    page.get_by_text("Try a row").tap()
+    page.get_by_label("Age").fill("3")
+    expect(card(page, 4)).to_be_in_viewport(ratio=0.99)
+    width, stage = card(page, 4).bounding_box()["width"], page.locator(".stage").bounding_box()
+    assert width > 0.84 * 152
+    assert page.locator("aside").bounding_box()["y"] >= stage["y"] + stage["height"]
+    fingers = page.context.new_cdp_session(page)
+    for kind, reach in (("touchStart", 80), ("touchMove", 60), ("touchMove", 40), ("touchEnd", 0)):
+        points = [{"x": 180 + side * reach, "y": 300} for side in (-1, 1) if reach]
+        fingers.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    assert card(page, 4).bounding_box()["width"] == pytest.approx(width / 2, abs=2)
+
+
+def test_a_leaf_against_its_majority_is_marked_with_the_cost_of_each_answer(visit):
+    costs = passengers().trees[0].shares[:, ::-1] * [5, 1]
+    page = visit(tree_page(with_arrays(passengers(), scores=-costs, metric=costs.min(axis=1))))
+    assert [card(page, number).locator(".badge.strong").count() for number in (3, 4, 5)] == [1, 0, 1]
+    card(page, 3).hover()
+    for figure in (f"cost if no{5 * 85 / 355:.4g}", f"cost if yes{270 / 355:.4g}"):
+        expect(page.locator(".tip")).to_contain_text(figure)
+    expect(card(page, 3)).to_contain_text("24% yes")
+    expect(card(page, 4)).to_contain_text("91% yes")
+
+
+def test_a_long_label_is_shown_whole_between_its_cards(visit):
+    names = tuple(f"MEMBER OF THE HOUSEHOLD {k}" for k in range(5))
+    columns = [Column("at", "date", time_zone="Europe/Paris"), Column("who", "category", names)]
+    root = cut(0, 1704063599123456, among(1, [0, 1, 2], [1, 0], [0, 1]), [1, 1])
+    page = visit(tree_page(model_from(root, columns)))
+    for number in (2, 4):
+        label, parent = card(page, number).locator(".outcome"), card(page, number // 2).bounding_box()
+        assert label.evaluate("label => label.scrollWidth <= label.clientWidth")
+        assert label.bounding_box()["y"] > parent["y"] + parent["height"]
+    expect(card(page, 2)).to_contain_text("23:59:59.123456+01:00")

@@ -4,13 +4,13 @@ import heapq
 import math
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from treesmith.data.actions import class_of_answers
+from treesmith.runtime.lazy import cached_property
 from treesmith.tree.model import Model
 from treesmith.tree.shape import sum_up
 from treesmith.tree.splits import split_at
@@ -170,13 +170,16 @@ class Deck:
         scores = self.tree.scores[node]
         best = sorted(np.argsort(-scores, kind="stable")[:_MAX_CLASSES_IN_A_BAR].tolist())
         return [
-            (f"{word} if {self._answer_name(k)}", rounded_text(sign * scores.item(k), grouped=True)) for k in best
+            (f"{word} if {self._answer_name(k)}", rounded_text(sign * scores.item(k), grouped=True))
+            for k in best
         ]
 
     @cached_property
     def _score_word(self) -> tuple[str, int]:
         """A model does not keep its metric, but a cost is known by being minus the best answer's score."""
-        is_cost = np.isclose(self.tree.metric, -self.tree.scores.max(axis=1), atol=0) & (self.tree.metric != 0)
+        is_cost = np.isclose(self.tree.metric, -self.tree.scores.max(axis=1), atol=0) & (
+            self.tree.metric != 0
+        )
         return ("cost", -1) if is_cost.any() else ("score", 1)
 
     def _is_against_majority(self, node: int) -> bool:

@@ -32,3 +32,16 @@ export function count(number) {
 export function clamp(value, low, high) {
   return Math.max(low, Math.min(value, high));
 }
+
+/** Replace an element's children. The keyboard's focus passes to the new control of the same `name`. */
+export function refill(parent, ...children) {
+  const active = parent.getRootNode().activeElement;
+  const name = parent.contains(active) && active.name;
+  parent.replaceChildren(...children.flat().filter(Boolean));
+  if (name) parent.querySelector(`[name="${CSS.escape(name)}"]`)?.focus({ preventScroll: true });
+}
+
+/** `choices` are pairs of a value and its label. */
+export function choice(choices, value, properties) {
+  return element("select", choices.map(([key, label]) => new Option(label, key)), { value }, properties);
+}

@@ -1,0 +1,53 @@
+// A node's training and held-out figures as text, as a table, and on its card.
+
+import { cardFrame, shareBar } from "../card.js";
+import { button, count, element } from "../dom.js";
+
+/** Four significant digits, but never coarser than units. */
+export function numberText(value, digits = 4) {
+  if (value === null || value === undefined) return "–";
+  if (Math.abs(value) >= 1e15 || (value && Math.abs(value) < 1e-6)) return value.toExponential(digits - 2);
+  return Math.abs(value) >= 10 ** (digits - 1) ? count(Math.round(value)) : (value + 0).toLocaleString("en", { maximumSignificantDigits: digits });
+}
+
+export function shareText(share) {
+  if (share === null || share === undefined) return "–";
+  return share > 0 && share < 0.001 ? "<0.1%" : share < 1 && share > 0.999 ? ">99.9%" : `${(100 * share).toFixed(1)}%`;
+}
+
+export function figureText(value, { format }) {
+  return format === "share" ? shareText(value) : numberText(value);
+}
+
+/** The sets of rows that have figures: a key of a node's record, and a heading. */
+export function rowSets(state) {
+  return [["train", "train"], ["heldOut", "held out"]].filter(([key]) => state.nodes["1"][key]);
+}
+
+/** A line for each figure, and for each of `records` a column for each set of rows. */
+export function figureTable(state, records, heading) {
+  const sets = rowSets(state);
+  const cells = (cell) => records.flatMap((record) => sets.map(([key, title]) => cell(record[key], key, title)));
+  const line = (figure, k) =>
+    element("tr", element("th", { title: figure.name }, figure.name), cells((values, key) => element(`td.${key}`, figureText(values?.[k], figure))));
+  return element("table.figures", heading, element("tr", element("td"), cells((_, __, title) => element("th", title))), state.figures.map(line));
+}
+
+export function builderCardSize(state) {
+  const answerLines = Math.max(...state.tree.nodes.map(({ answer = "" }) => answer.split("\n").length));
+  return { width: rowSets(state).length > 1 ? 204 : 170, height: 80 + 14 * state.figures.length + (answerLines > 2 ? 12 : 0) };
+}
+
+export function builderCard(node, state, toggle) {
+  const record = state.nodes[node.number];
+  const fold = (event) => {
+    event.stopPropagation();
+    toggle();
+  };
+  const corner = [
+    record.locked && element("span.tag", "locked"),
+    record.fixed && element("span.tag", "set by hand"),
+    node.split && button(node.open ? "fold" : `▸ ${count(node.leaves)} leaves`, fold, { tabIndex: -1, className: "fold" }),
+  ];
+  return cardFrame(node, corner, [shareBar(node), figureTable(state, [record])].filter(Boolean));
+}

@@ -1,0 +1,124 @@
+// The selected node: its rule, what can be done to it, and every column's best split there.
+
+import { button, choice, count, element, refill } from "../dom.js";
+import { ruleOf } from "../nodes.js";
+import { numberText } from "./figures.js";
+import { meterOf } from "./score_bar.js";
+import { SplitEditor } from "./split_editor.js";
+
+const SEARCHES = [["greedy", "greedy"], ["refine", "refined"], ["optimal", "optimal"]];
+
+export class NodePanel {
+  constructor(builder) {
+    this.builder = builder;
+    this.head = element("div.node-head");
+    this.ranking = element("div.ranking", { role: "listbox", ariaLabel: "Each column's best split", onkeydown: (event) => this.step(event) });
+    this.editor = new SplitEditor(builder);
+    this.levels = choice([1, 2, 3, 4, 5, 6].map((k) => [k, k === 1 ? "1 level" : `${k} levels`]), 2, { name: "levels", ariaLabel: "Levels to grow" });
+    this.search = choice(SEARCHES, "greedy", { name: "search", ariaLabel: "Search" });
+    const titles = element("div.ranking-titles.muted", element("span", "Each column's best split"), element("span", "gain"));
+    this.root = element("aside.node", { ariaLabel: "Selected node" }, this.head, titles, this.ranking, this.editor.root);
+  }
+
+  async draw(takesFocus) {
+    const { state, selected: node } = this.builder;
+    const asked = (this.asked = { node });
+    this.drawHead();
+    if (node !== this.rankedNode) this.feature = undefined;
+    this.root.classList.add("stale");
+    const { splits = [] } = await this.builder.ask({ op: "splits", node });
+    if (this.asked !== asked) return;
+    this.rankedNode = node;
+    this.splits = splits;
+    this.drawRanking();
+    const own = state.nodes[node].split;
+    const wanted = own ? (own.feature ?? null) : this.feature;
+    await this.choose(splits.find(({ feature }) => feature === wanted) ?? splits[0], takesFocus);
+    if (this.asked === asked) this.root.classList.remove("stale");
+  }
+
+  drawHead() {
+    const { builder } = this;
+    const { state, selected: node } = builder;
+    const record = state.nodes[node];
+    const edit = (op, settings) => builder.edit({ op, node, ...settings });
+    const grow = () => edit("grow", { levels: Number(this.levels.value), search: this.search.value });
+    refill(
+      this.head,
+      element(
+        "div.controls",
+        element("h2", `${record.isLeaf ? "Leaf" : "Node"} ${node}`),
+        element("span.spacer"),
+        !record.isLeaf && button("Collapse", () => edit("collapse"), { name: "collapse", title: "Make this node a leaf" }),
+        button(record.locked ? "Locked" : "Lock", () => edit("lock", { locked: !record.locked }), { name: "lock", ariaPressed: record.locked, title: "Keep this node as it is" }),
+      ),
+      element("div.rule.muted", ruleOf(builder.view.byNumber.get(node)).map((line) => element("div", line))),
+      record.isLeaf && this.answerControls(record, (answer, isNew) => edit("answer", { answer, new: isNew })),
+      element("div.controls", button(record.isLeaf ? "Grow" : "Grow again", grow, { name: "grow" }), this.levels, this.search),
+    );
+  }
+
+  answerControls({ answer, fixed }, setAnswer) {
+    const { answers } = this.builder.state;
+    const field = element("input", { name: "typed answer", ariaLabel: answers ? "New action" : "Answer", required: true });
+    const form = element("form.controls", element("span", "Answer"));
+    form.onsubmit = (event) => {
+      event.preventDefault();
+      if (answers) setAnswer(field.value.trim(), !answers.includes(field.value.trim()));
+      else setAnswer(field.valueAsNumber);
+    };
+    const typed = [field, element("button", { name: "set answer" }, "Set")];
+    if (!answers) {
+      Object.assign(field, { type: "number", step: "any", placeholder: answer });
+      form.append(...typed, fixed ? button("Follow the data", () => setAnswer(null), { name: "release" }) : "");
+      return form;
+    }
+    const options = [["data", fixed ? "follow the data" : `${answer} (follows the data)`], ...answers.map((name, k) => [k, name]), ["new", "a new action…"]];
+    const list = choice(options, fixed ? answers.indexOf(answer) : "data", { name: "answer", ariaLabel: "Answer" });
+    list.onchange = () => {
+      if (list.value !== "new") return setAnswer(answers[list.value] ?? null);
+      form.append(...typed);
+      field.focus();
+    };
+    form.append(list);
+    return form;
+  }
+
+  drawRanking() {
+    const best = Math.max(...this.splits.map(({ gain }) => gain ?? 0));
+    const line = (entry) =>
+      element(
+        "button",
+        { type: "button", role: "option", name: `column ${entry.feature}`, onclick: () => this.choose(entry), ondblclick: () => this.editor.apply() },
+        { title: `${entry.condition}\n${count(entry.rowsLeft ?? 0)} rows left, ${count(entry.rowsRight ?? 0)} right` },
+        element("span.name", element("b", entry.name), " ", withoutName(entry)),
+        entry.current && element("span.tag", "in use"),
+        meterOf(best > 0 ? Math.max(entry.gain ?? 0, 0) / best : 0),
+        element("span.numeric", numberText(entry.gain, 3)),
+      );
+    this.lines = this.splits.map(line);
+    refill(this.ranking, this.lines.length ? this.lines : element("p.muted", "No column can split these rows."));
+  }
+
+  choose(entry, takesFocus) {
+    this.feature = entry?.feature;
+    this.chosen = this.splits.indexOf(entry);
+    this.lines.forEach((line, k) => Object.assign(line, { ariaSelected: k === this.chosen, tabIndex: k === this.chosen ? 0 : -1 }));
+    const line = this.lines[this.chosen];
+    if (line) this.ranking.scrollTop = Math.min(line.offsetTop, Math.max(this.ranking.scrollTop, line.offsetTop + line.offsetHeight - this.ranking.clientHeight));
+    if (takesFocus) (line ?? this.head.querySelector("button")).focus();
+    return this.editor.open(this.rankedNode, entry);
+  }
+
+  step(event) {
+    const next = { ArrowDown: this.chosen + 1, ArrowUp: this.chosen - 1, Home: 0, End: this.splits.length - 1 }[event.key];
+    if (next === undefined && event.key !== "Enter") return;
+    event.preventDefault();
+    if (event.key === "Enter") this.editor.apply();
+    else if (this.splits[next]) this.choose(this.splits[next], true);
+  }
+}
+
+function withoutName({ name, condition }) {
+  return condition?.startsWith(name) ? condition.slice(name.length) : condition;
+}
