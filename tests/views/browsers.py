@@ -2,8 +2,11 @@
 
 import os
 import shutil
+from contextlib import contextmanager
 
 import pytest
+from marionette_driver import Wait
+from marionette_driver.marionette import Marionette
 
 QUIET = [
     "--disable-gpu",
@@ -24,3 +27,25 @@ def program(*names):
 
 def card(page, number):
     return page.locator(f'.card[data-number="{number}"]')
+
+
+@contextmanager
+def firefox(folder):
+    """Debian's Firefox through Mozilla's own driver, as Playwright drives only its own builds."""
+    path = program("firefox-esr", "firefox")
+    driver = Marionette(bin=path, port=0, headless=True, workspace=str(folder), gecko_log=str(folder / "log"))
+    try:
+        driver.start_session()
+        driver.set_window_rect(width=1400, height=900)
+        yield driver
+    finally:
+        driver.quit(in_app=False)
+        driver.cleanup()
+
+
+def found(driver, selector, text=""):
+    """Waits in Firefox for an element of the interface that holds this text."""
+    script = """const all = document.getElementById("treesmith").shadowRoot?.querySelectorAll(arguments[0]) ?? [];
+        return [...all].find(element => element.textContent.includes(arguments[1]))"""
+    wait = Wait(driver, timeout=60, interval=0.05)
+    return wait.until(lambda _: driver.execute_script(script, [selector, text]), f"{selector} with {text!r}")

@@ -249,9 +249,9 @@ def test_on_a_phone_a_tap_toggles_the_rule_a_pinch_zooms_and_a_path_is_readable(
 def test_a_leaf_against_its_majority_is_marked_with_the_cost_of_each_answer(visit):
     costs = passengers().trees[0].shares[:, ::-1] * [5, 1]
     page = visit(tree_page(with_arrays(passengers(), scores=-costs, metric=costs.min(axis=1))))
-    assert [card(page, number).locator(".badge.strong").count() for number in (3, 4, 5)] == [1, 0, 1]
+    assert [card(page, number).locator(".badge.strong").count() for number in (3, 4, 5)] == [1, 0, 0]
     card(page, 3).hover()
-    for figure in (f"cost if no{5 * 85 / 355:.4g}", f"cost if yes{270 / 355:.4g}"):
+    for figure in (f"cost of answering no{5 * 85 / 355:.4g}", f"cost of answering yes{270 / 355:.4g}"):
         expect(page.locator(".tip")).to_contain_text(figure)
     expect(card(page, 3)).to_contain_text("24% yes")
     expect(card(page, 4)).to_contain_text("91% yes")

@@ -138,3 +138,9 @@ def test_names_come_out_intact_in_svg(tmp_path):
     assert {'P&L <"net">', "$a$", "7", "O'Hara"} <= set(
         ElementTree.parse(tmp_path / "tree.svg").getroot().itertext()
     )
+
+
+def test_every_share_names_the_same_one_of_two_classes():
+    shares = [word for word in texts(drawn(passengers())) if "%" in word]
+    assert sorted(shares) == ["24% yes", "41% yes", "53% yes", "57% yes", "91% yes"]
+    assert texts(drawn(always_yes(passengers()))).count("against the majority") == 1

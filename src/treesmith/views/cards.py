@@ -170,7 +170,7 @@ class Deck:
         scores = self.tree.scores[node]
         best = sorted(np.argsort(-scores, kind="stable")[:_MAX_CLASSES_IN_A_BAR].tolist())
         return [
-            (f"{word} if {self._answer_name(k)}", rounded_text(sign * scores.item(k), grouped=True))
+            (f"{word} of answering {self._answer_name(k)}", rounded_text(sign * scores.item(k), grouped=True))
             for k in best
         ]
 

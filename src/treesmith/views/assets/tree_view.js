@@ -26,7 +26,8 @@ export class TreeView {
       button("+", () => this.stage.zoom(1.5), { ariaLabel: "Zoom in" }),
       button("Fit", () => this.stage.fit()),
     );
-    this.root = element("div.tree", element("header", this.legend, this.controls), this.stage.box, this.footer, this.tip);
+    this.header = element("header", this.legend, this.controls);
+    this.root = element("div.tree", this.stage.box, this.footer, this.tip);
     addGestures(this.stage, isEmbedded, () => this.hideTip());
     this.stage.box.addEventListener("click", ({ target }) => target.closest(".card") || this.hideTip());
     this.root.onkeydown = ({ key }) => key === "Escape" && this.hideTip();

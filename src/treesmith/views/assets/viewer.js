@@ -15,5 +15,5 @@ const panelSwitch = button("Try a row", () => {
 });
 panelSwitch.ariaExpanded = false;
 view.controls.append(panelSwitch);
-mount(document.getElementById("treesmith"), [treeStyle], element("div.app", element("main", view.root, panel)));
+mount(document.getElementById("treesmith"), [treeStyle], element("div.app", view.header, element("main", view.root, panel)));
 view.show(tree, { width: 152, height: 102 });

@@ -27,7 +27,7 @@ export class Builder {
     this.leafTable = new LeafTable(this);
     this.panel = new NodePanel(this);
     this.message = element("div.message", { role: "alert" });
-    const workspace = element("div.workspace", this.view.root, this.leafTable.root, this.message);
+    const workspace = element("div.workspace", this.view.header, this.view.root, this.leafTable.root, this.message);
     this.root = element("div.app.builder", this.toolbar.root, this.scoreBar.root, element("main", workspace, this.panel.root));
     this.root.tabIndex = -1;
     this.root.onkeydown = (event) => this.shortcut(event);
