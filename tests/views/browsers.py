@@ -45,7 +45,8 @@ def firefox(folder):
 
 def found(driver, selector, text=""):
     """Waits in Firefox for an element of the interface that holds this text."""
-    script = """const all = document.getElementById("treesmith").shadowRoot?.querySelectorAll(arguments[0]) ?? [];
+    script = """const root = document.getElementById("treesmith").shadowRoot;
+        const all = root?.querySelectorAll(arguments[0]) ?? [];
         return [...all].find(element => element.textContent.includes(arguments[1]))"""
     wait = Wait(driver, timeout=60, interval=0.05)
     return wait.until(lambda _: driver.execute_script(script, [selector, text]), f"{selector} with {text!r}")

@@ -35,7 +35,8 @@ function fromWallClock(clock, timeZone) {
   return moments.length === 1 ? moments[0] : NaN;
 }
 
-function offsetAt(moment, timeZone) {
+/** How many milliseconds a zone's clocks are ahead of UTC. */
+export function offsetAt(moment, timeZone) {
   try {
     const text = new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" }).format(moment);
     const [, sign, hours = 0, minutes = 0, seconds = 0] = /GMT(?:([+-])(\d+):(\d+)(?::(\d+))?)?$/.exec(text);

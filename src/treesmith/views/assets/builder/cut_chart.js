@@ -1,15 +1,17 @@
 // A column's histogram with the mean of y in each bin, the gain at every cut, and a cut to drag.
 
 import { clamp, element } from "../dom.js";
+import { offsetAt } from "../row.js";
 import { numberText, shareText } from "./figures.js";
 
 const CHART = { width: 400, gainTop: 16, gainBottom: 62, barsTop: 82, barsBottom: 132, height: 148, margin: 6 };
 const CUT_KEYS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, PageDown: -10, PageUp: 10, Home: -Infinity, End: Infinity };
 
-/** A cut, exactly. Dates are in UTC. */
-export function cutText(value, { kind }) {
+/** A cut as one would type it: a date is in its column's time zone, to the millisecond. */
+export function cutText(value, { kind, timeZone }) {
   if (kind !== "date") return String(value);
-  return new Date(Math.floor(value / 1000)).toISOString().replace(/(T00:00)?:00\.000Z$|(\.000)?Z$/, "").replace("T", " ");
+  const moment = Math.floor(value / 1000);
+  return new Date(moment + ((timeZone && offsetAt(moment, timeZone)) || 0)).toISOString().replace(/(T00:00)?:00\.000Z$|(\.000)?Z$/, "").replace("T", " ");
 }
 
 /** Bins' means are rates if they all lie between 0 and 1. */

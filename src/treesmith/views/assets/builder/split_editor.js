@@ -30,7 +30,7 @@ export class SplitEditor {
     const show = ({ column }) => {
       if (this.request !== request) return undefined;
       const blank = column?.categories ? { feature, categories: [] } : { feature, threshold: column?.edges[1] ?? null };
-      this.column = column;
+      this.column = column && { ...this.builder.state.columns[feature], ...column };
       this.split = split ?? column?.split ?? blank;
       this.drawControls();
       return this.preview();
