@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, f1_score, mean_squared_error
@@ -23,7 +25,9 @@ def test_the_total_is_the_cost_beside_that_of_the_cheaper_constant(model):
 def test_a_leaf_is_charged_for_its_own_answer_and_not_the_best_in_hindsight():
     model = Tree(6, LOAN_COST).fit(*training)
     leaves = model.evaluate(X, y, stakes).leaves
-    assert leaves.rule.tolist() == treesmith.to_rules(model).rule.tolist()
+    assert leaves.rule.tolist() == [
+        re.sub(r"\(([^()]*) or missing\)", r"\1", rule) for rule in treesmith.to_rules(model).rule
+    ]
     assert (leaves.metric * leaves.rows).sum() / len(y) == pytest.approx(-model.score(X, y, stakes))
     assert np.average(leaves.metric_train, weights=leaves.rows_train) == pytest.approx(
         -model.score(*training)

@@ -137,6 +137,11 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", help=_DATA)
     parser.add_argument("--target", metavar="COLUMN", help="default: as in training")
     parser.add_argument("--weight", metavar="COLUMN", help="each row's weight; default: as in training")
+    add = parser.add_argument_group("report").add_argument
+    add("-o", "--output", metavar="FILE", help="also write the report, as one .html page")
+    add("--training", metavar="FILE", help="the training file, for the stability of each column")
+    add("--positive", metavar="CLASS", help="of two classes, the one whose rate is shown")
+    add("--title", help="the page's heading")
     _add_metric(parser)
     _add_reading(parser)
 

@@ -1,7 +1,6 @@
 """What trees and forests, classifiers and regressors have in common."""
 
-from dataclasses import replace
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -15,7 +14,7 @@ from treesmith.data.metric_columns import MetricColumns
 from treesmith.data.metric_data import check_metric_data_length
 from treesmith.estimators.display import Displayable
 from treesmith.estimators.positional import Function, refusing_misplaced_weights
-from treesmith.fitting.arguments import Arguments, read_known_costs, read_scored_rows
+from treesmith.fitting.arguments import Arguments, read_known_costs
 from treesmith.fitting.budget import answers_for_batch
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.record import IS_SCORED, Fitted, as_trained, budget_of, has_own_metric, is_scored
@@ -25,9 +24,11 @@ from treesmith.runtime.pickling import LOST, PortableCode
 from treesmith.runtime.threads import thread_count
 from treesmith.scoring.accuracy import accuracy
 from treesmith.scoring.evaluation import evaluate
+from treesmith.scoring.judged import judge_rows
 from treesmith.scoring.report import Evaluation
 from treesmith.scoring.score import rows_for_metric
 from treesmith.scoring.standard_errors import standard_errors
+from treesmith.scoring.training import read_training
 from treesmith.tree.inspect import importances
 from treesmith.tree.predict import Predictor
 
@@ -120,21 +121,26 @@ class TreeEstimator(Displayable, BaseEstimator):
 
     @refusing_misplaced_weights
     def evaluate(
-        self, X: Any, y: Any = None, metric_data: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        metric_data: Any = None,
+        sample_weight: Any = None,
+        *,
+        training: Any = None,
+        positive: Any = None,
     ) -> Evaluation:
         """How the model does on these rows beside the best constant answer, and how each leaf of a tree does.
 
-        Print the result, or read its `total`, `constant`, `answers_by` and `leaves`.
+        Print the result, read its fields, or `save` it as a page. `training` is the training X, or a tuple
+        of the arguments of `fit`, for the figures that compare the two tables. Of two classes, `positive`
+        is the one whose rate is shown.
         """
         model, given = self._fitted_model(), Arguments(X, y, metric_data, sample_weight)
-        config = self._config()
-        scored = rows_for_metric(model, given, self._metric(), config)
-        plain = resolve_metric(None, self._is_classifier)
-        rows = scored or read_scored_rows(model, given._replace(metric_data=None), plain, config)
-        has_class_weight = config.class_weight is not None
-        report = evaluate(model, rows.present(), bool(scored), has_class_weight, thread_count(self.n_jobs))
-        advice = self._absent_score(metric_data)
-        return replace(report, notes=(advice, *report.notes)) if advice else report
+        judge = partial(judge_rows, model, self._metric(), self._config(), thread_count(self.n_jobs))
+        judged, has_class_weight = judge(given), self._config().class_weight is not None
+        trained = None if training is None else read_training(model, training, given, judge)
+        return evaluate(judged, trained, positive, has_class_weight, self._absent_score(metric_data))
 
     def explain_metric(self) -> str:
         """The sums and the formula that the metric compiled to in `fit`, or why it ran as Python."""

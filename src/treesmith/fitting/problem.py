@@ -57,6 +57,14 @@ class Problem:
         """Without the rows of weight 0, which must leave no trace."""
         return self if self.weights is None or self.weights.all() else self.take(np.flatnonzero(self.weights))
 
+    def features_with_gaps(self) -> list[int]:
+        """The features that some row of positive weight lacks."""
+        is_missing = np.isnan(self.X)
+        if not is_missing.any():
+            return []
+        counted = is_missing if self.weights is None else is_missing[self.weights > 0]
+        return np.flatnonzero(counted.any(axis=0)).tolist()
+
     def at_multiplier(self, multipliers: np.ndarray) -> "Problem":
         return replace(self, metric=self.metric.at_multiplier(multipliers))
 

@@ -26,8 +26,9 @@ DATA_NAMES = "metric_data_columns"
 LABELS = "metric_labels"  # the metric's `labels_`
 BUDGET = "budget"  # a cap or a list of caps: the largest "share" of the weight that may get the "class"
 PAIRED = "paired_sample_share"  # of a forest whose trees share samples in pairs: the draws per row
+GAPS = "columns_with_gaps"  # of a single tree: the features that some training row lacked
 
-_METRIC_KEYS = (IS_USERS, IS_SCORED, HAD_DATA, DATA_NAMES, LABELS, BUDGET, OPTIMALITY)
+_METRIC_KEYS = (IS_USERS, IS_SCORED, HAD_DATA, DATA_NAMES, LABELS, BUDGET, GAPS, OPTIMALITY)
 _DEFAULT_NAMES = ("Gini", "MeanSquaredError", "metric", "impurity")  # the last two: written by hand
 
 
@@ -57,6 +58,7 @@ class MetricRecord(NamedTuple):
     settings: dict[str, Any]
     is_compiled: bool
     explanation: object
+    gaps: list[int]
 
     @classmethod
     def of(cls, problem: Problem, compiled: CompiledMetric) -> Self:
@@ -77,13 +79,17 @@ class MetricRecord(NamedTuple):
             settings[BUDGET] = _as_data(problem.budget)
         elif (calibration := metric.calibration) and calibration.budget < 1:
             settings[BUDGET] = _as_data(calibration.caps)
-        return cls(metric.name, metric.score_names, settings, compiled.is_compiled, compiled.explanation)
+        gaps = problem.features_with_gaps()
+        return cls(
+            metric.name, metric.score_names, settings, compiled.is_compiled, compiled.explanation, gaps
+        )
 
     def fitted(
         self, schema: Schema, trees: Sequence[Tree], is_forest: bool, settings: Mapping[str, Any]
     ) -> Fitted:
         """The model of these trees. Whatever `settings` say of an earlier metric is dropped."""
         kept = {key: value for key, value in settings.items() if key not in _METRIC_KEYS}
+        kept |= {} if is_forest else {GAPS: self.gaps}
         model = Model(schema, tuple(trees), is_forest, self.name, self.score_names, kept | self.settings)
         return Fitted(model, self.is_compiled, self.explanation)
 

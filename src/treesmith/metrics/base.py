@@ -23,6 +23,8 @@ class MetricBase:
       regressor's predictions) are; greater is better. `score`, `oob_score_` and `evaluate` report it.
     - `compute_row_losses(answers, metric_data)`: in place of `compute_score`, the loss of each row's answer.
       The score is their mean, negated, and `evaluate` can also give it by leaf and with an interval.
+    - `compute_row_effects(metric_data, sample_weight)`: for a regressor that predicts effects, an unbiased
+      estimate of each on each row. The report draws Qini curves from them.
     - `compute_answers(probabilities, metric_data)`: class indices for `predict(X, metric_data=...)`. It
       receives the new rows' `metric_data` as given, since their y is not known.
     """

@@ -170,6 +170,13 @@ class ResolvedMetric:
             )
         return losses
 
+    def row_effects(self, data: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
+        """Each row's estimate of each effect that a regressor predicts, if the metric gives those."""
+        if not hasattr(self.instance, "compute_row_effects"):
+            return None
+        effects = self._reading(data, lambda table: self.instance.compute_row_effects(table, weights))
+        return np.asarray(effects, np.float64).reshape(len(data), -1)
+
     def _reading(self, data: np.ndarray, read: Reader) -> Any:
         """Call a hook on the table: as an array or, if it cannot read that, with the columns' names."""
         return call_in_form(read, data, self.columns, "array") if self.columns else read(data)

@@ -1,5 +1,6 @@
 """The effect of a randomised treatment."""
 
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -118,20 +119,35 @@ class Uplift(MetricBase):
         """
         effects = answers.reshape(len(answers), -1)
         weights = np.ones(len(answers)) if sample_weight is None else sample_weight
+        _, surpluses = self._contrasts(metric_data, weights, effects.shape[1])
+        areas = [
+            np.average(surplus * centred_ranks(column, weights), weights=weights)
+            for surplus, column in zip(surpluses, effects.T, strict=True)
+        ]
+        return float(np.mean(areas))
+
+    def compute_row_effects(self, metric_data: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray:
+        """A column for each treated arm, whose mean is the arm's mean outcome less the control's."""
+        weights = np.ones(len(metric_data)) if sample_weight is None else sample_weight
+        effects, surpluses = self._contrasts(metric_data, weights, len(self.labels_))
+        return effects + np.column_stack(list(surpluses))
+
+    def _contrasts(
+        self, metric_data: np.ndarray, weights: np.ndarray, n_treated: int
+    ) -> tuple[np.ndarray, Iterator[np.ndarray]]:
+        """Each treated arm's effect on all rows, and what each row says of its own effect beyond that."""
         outcome, arm = metric_data[:, OUTCOME], metric_data[:, ARM].astype(np.intp)
         arm_weights = np.bincount(arm, weights, len(self.labels_) + 1)
         present = [label for label, weight in zip(self.labels_, arm_weights[1:], strict=True) if weight]
-        if effects.shape[1] != len(self.labels_) or not arm_weights.all():
+        if n_treated != len(self.labels_) or not arm_weights.all():
             raise ValueError(
-                f"Uplift's score needs rows of the control and of each of the model's {effects.shape[1]} "
+                f"Uplift's score needs rows of the control and of each of the model's {n_treated} "
                 f"other arms, but these rows have {present}."
             )
-        surplus = outcome - (np.bincount(arm, weights * outcome) / arm_weights)[arm]
-        areas = []
-        for treated, column in enumerate(effects.T, 1):
-            means = np.bincount(arm, weights * surplus * _centred_ranks(column, weights)) / arm_weights
-            areas.append(means[treated] - means[0])
-        return float(np.mean(areas))
+        means = np.bincount(arm, weights * outcome) / arm_weights
+        surplus = (outcome - means[arm]) * (arm_weights.sum() / arm_weights)[arm]
+        of_control = surplus * (arm == 0)
+        return means[1:] - means[0], (surplus * (arm == k) - of_control for k in range(1, n_treated + 1))
 
     def _arms(self, metric_data: np.ndarray) -> list[_Arm]:
         """The control first. An arm with no rows has a mean of NaN."""
@@ -179,7 +195,7 @@ def _spellings(label: Any) -> tuple[str, ...]:
     return (str(label), str(bool(label)), str(int(label))) if label in (0, 1) else (str(label),)
 
 
-def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """From -0.5 for the lowest value to 0.5 for the highest. Tied rows share the middle of their range."""
     level = np.unique(values, return_inverse=True)[1]
     totals = np.bincount(level, weights)

@@ -75,6 +75,7 @@ class Wording:
     max_terms: int | None = None
     symbols: Symbols = TYPED
     threshold_text: Callable[[float], str] = number_text
+    complete: frozenset[int] = frozenset()  # features that no row lacks, so `exact` omits "or missing"
 
     def exact(self, condition: Condition) -> str:
         """Words that are true of missing values and unseen categories too, and safe to join by "and"."""
@@ -84,7 +85,7 @@ class Wording:
         if self._levels_of(condition) is BOOLEAN_LEVELS:
             condition = self._listing_members(condition)
         words = self._values(condition, name + " ")
-        if not condition.missing:
+        if not condition.missing or self.complete.issuperset(features_of(condition.subject)):
             return words
         return f"(({words}) or missing)" if self._has_two_parts(condition) else f"({words} or missing)"
 
@@ -194,6 +195,10 @@ class Wording:
             return condition
         codes = frozenset(range(len(self._levels_of(condition) or ())))
         return Condition(condition.subject, condition.missing, among=codes - condition.besides)
+
+
+def features_of(subject: Subject) -> list[int]:
+    return [subject] if isinstance(subject, int) else [feature for feature, _ in subject]
 
 
 def _reads_negated(subject: Subject) -> bool:

@@ -8,22 +8,27 @@ import numpy as np
 from treesmith.data.schema import Schema
 from treesmith.tree.conditions import Subject
 from treesmith.tree.model import Model
+from treesmith.tree.shape import numbers
 from treesmith.tree.tree import Tree
-from treesmith.tree.wording import Wording
-from treesmith.views.node_text import score_labels
+from treesmith.tree.wording import Wording, node_number_text
+from treesmith.views.node_text import score_labels, sizes
 from treesmith.views.traversal import Visit, walk
 
 NO_CONDITION = "all rows"
+_MAX_LISTED_NODES = 20
 
 
 def leaf_rules(schema: Schema, tree: Tree) -> dict[int, str]:
     """The rule of each leaf, by node index, from left to right. A row satisfies its leaf's and no other."""
-    return {leaf.node: rule for leaf, rule in _ruled_leaves(schema, tree)}
+    return {visit.node: rule for visit, rule in ruled_nodes(Wording(schema), tree)}
 
 
-def rule_columns(model: Model, with_probabilities: bool = True) -> dict[str, Any]:
-    """The columns of a table with a row per leaf."""
-    tables = [_tree_columns(model, tree, with_probabilities) for tree in model.trees]
+def rule_columns(
+    model: Model, with_probabilities: bool = True, complete: frozenset[int] = frozenset()
+) -> dict[str, Any]:
+    """The columns of a table with a row per leaf. Rules do not mention gaps in the `complete` features."""
+    wording = Wording(model.schema, complete=complete)
+    tables = [_tree_columns(model, tree, wording, with_probabilities) for tree in model.trees]
     columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     if columns["leaf"].max() <= np.iinfo(np.int64).max:
         columns["leaf"] = columns["leaf"].astype(np.int64)
@@ -34,36 +39,64 @@ def rule_columns(model: Model, with_probabilities: bool = True) -> dict[str, Any
     return columns
 
 
-def _ruled_leaves(schema: Schema, tree: Tree) -> Iterator[tuple[Visit, str]]:
-    wording = Wording(schema)
+def gap_note(tree: Tree, complete: frozenset[int]) -> str:
+    """Where missing values would go at the splits whose rules are silent on them; empty if there are none."""
+    splits = [
+        node
+        for node in np.flatnonzero(tree.left >= 0).tolist()
+        if (feature := tree.feature.item(node)) in complete
+        or (feature < 0 and complete.issuperset(tree.terms_of(node)[0].tolist()))
+    ]
+    if not splits:
+        return ""
+    left, goes_left, size = tree.left[splits], tree.missing_left[splits], sizes(tree)
+    taken, other = left + ~goes_left, left + goes_left
+    exceptions = taken[~(size[taken] > size[other])].tolist()
+    start = 'Where no row has a gap, rules leave out "or missing". A missing or unseen value would go to'
+    if not exceptions:
+        return f"{start} the side of the split that was larger in training."
+    number = numbers(tree)
+    listed = ", ".join(node_number_text(number[node]) for node in exceptions[:_MAX_LISTED_NODES])
+    if len(exceptions) > _MAX_LISTED_NODES:
+        listed += f" and {len(exceptions) - _MAX_LISTED_NODES:,} more (see to_rules)"
+    nodes = f"node {listed}" if len(exceptions) == 1 else f"nodes {listed}"
+    if len(exceptions) == len(splits):
+        return f"{start} {nodes}."
+    return f"{start} {nodes} and, at other splits, to the side that was larger in training."
+
+
+def ruled_nodes(wording: Wording, tree: Tree, with_splits: bool = False) -> Iterator[tuple[Visit, str]]:
+    """Each leaf, or each node, in reading order with the rule that its rows satisfy."""
     # The clauses above the next node at each depth: a condition is worded once, however many leaves share it.
     above: dict[int, dict[Subject, str]] = {}
-    for visit in walk(schema, tree):
+    for visit in walk(wording.schema, tree):
         clauses = {}
         if visit.branch is not None:
             is_last_child = visit.number & 1
             clauses = above.pop(visit.depth) if is_last_child else above[visit.depth].copy()
             clauses[visit.branch.condition.subject] = wording.exact(visit.branch.merged)
-        if visit.is_end:
+        if visit.is_end or with_splits:
             yield visit, " and ".join(clauses.values()) or NO_CONDITION
-        else:
+        if not visit.is_end:
             above[visit.depth + 1] = clauses
 
 
-def _tree_columns(model: Model, tree: Tree, with_probabilities: bool) -> dict[str, np.ndarray]:
+def _tree_columns(
+    model: Model, tree: Tree, wording: Wording, with_probabilities: bool
+) -> dict[str, np.ndarray]:
     # Only numbers are kept of each visit, so that its conditions can be freed.
-    leaves = [(leaf.node, leaf.number, rule) for leaf, rule in _ruled_leaves(model.schema, tree)]
-    indices, numbers, rules = zip(*leaves, strict=True)
+    leaves = [(leaf.node, leaf.number, rule) for leaf, rule in ruled_nodes(wording, tree)]
+    indices, leaf_numbers, rules = zip(*leaves, strict=True)
     nodes = np.array(indices)
     columns = {
-        "leaf": np.array(numbers, dtype=object),
+        "leaf": np.array(leaf_numbers, dtype=object),
         "rule": np.array(rules, dtype=object),
         "rows": tree.n_rows[nodes],
     }
-    return columns | _prediction_columns(model, tree, nodes, with_probabilities) | {"apply_index": nodes}
+    return columns | prediction_columns(model, tree, nodes, with_probabilities) | {"apply_index": nodes}
 
 
-def _prediction_columns(
+def prediction_columns(
     model: Model, tree: Tree, nodes: np.ndarray, with_probabilities: bool
 ) -> dict[str, np.ndarray]:
     classes, scores = model.schema.classes, tree.scores[nodes]

@@ -6,14 +6,19 @@ from dataclasses import replace
 from treesmith.cli.inputs import LabelledRows, ReadingRecord, metric_data, open_new_file
 from treesmith.cli.messages import listed, tell
 from treesmith.cli.metric_option import MetricChoice, choose_metric, stored_metric
+from treesmith.cli.output import check_output
 from treesmith.cli.reading.cells import Cells
 from treesmith.cli.reading.columns import ColumnReader
 from treesmith.cli.reading.totals import refuse_totals
 from treesmith.data.schema import Column, Schema
 from treesmith.estimators.storage import load
+from treesmith.scoring.report import check_page_name
 
 
 def run(options: Namespace) -> None:
+    if options.output is not None:
+        check_page_name(options.output)
+        check_output(options.output, *filter(None, [options.model, options.data, options.training]))
     estimator = load(options.model)
     record = ReadingRecord.of(estimator.model_)
     metric = choose_metric(options.metric) if options.metric else stored_metric(estimator)
@@ -21,10 +26,17 @@ def run(options: Namespace) -> None:
     if not metric.name and record.metric:  # a model file must never cause code to run
         tell(f"note: the model holds no code; to use its own metric, give --metric {record.metric}")
     rows = _read(options, estimator.model_.schema, metric, record)
+    training = None
+    if options.training is not None:
+        of_training = Namespace(**vars(options) | {"data": options.training})
+        training = tuple(_read(of_training, estimator.model_.schema, metric, record).arguments().values())
     with metric.blamed():
         if options.metric:
             estimator.set_params(metric=metric.build())
-        print(estimator.evaluate(**rows.arguments()))
+        report = estimator.evaluate(**rows.arguments(), training=training, positive=options.positive)
+        if options.output is not None:
+            report.save(options.output, options.title)
+    print(report)
 
 
 def _read(options: Namespace, schema: Schema, metric: MetricChoice, record: ReadingRecord) -> LabelledRows:
