@@ -42,7 +42,7 @@ def positive_class(judged: JudgedRows, label: object) -> int | None:
         return 1
     # The training shares keep the choice the same for all new rows, unless they are unknown or balanced.
     root = judged.model.trees[0]
-    is_telling = root.n_rows[0] > 0 and not np.isclose(*root.observed_shares[0], atol=0)
+    is_telling = root.n_rows[0] > 0 and not np.isclose(root.observed_shares[0, 1], 0.5, atol=0)
     shares = root.observed_shares[0] if is_telling else np.bincount(judged.rows.y, judged.rows.weights, 2)
     return int(shares[1] <= shares[0])
 
