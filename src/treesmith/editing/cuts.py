@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.compiler.compiled import CompiledMetric
 from treesmith.compiler.program import ALARM
 from treesmith.data.schema import Column, Schema
 from treesmith.editing.nodes import CategorySplit, Node, Split
@@ -21,59 +22,96 @@ from treesmith.tree.builder import structure_from_splits
 from treesmith.tree.splits import AxisCut, CategorySet, ObliqueCut, SplitRule, oblique_sum, split_at
 from treesmith.tree.tree import Tree
 
+STUMP = (1, -1, -1)  # the left children in a tree of one split
+
 
 class Stump(NamedTuple):
     """A tree of one split, with the statistics of the node's rows."""
 
     tree: Tree
     goes_right: np.ndarray
-    shrinkage: float = 1.0  # the factor on its delta when columns compete
+    has_missing: bool  # whether a row of the node lacks one of the split's features
+    shrinkage: float  # the factor on its delta when columns compete
 
 
 class Cuts:
-    """Searches the rows of one node, which all have a positive weight."""
+    """Searches the rows of one node. The metric is compiled, and the table ranked, once for all nodes."""
 
-    def __init__(self, problem: Problem, settings: GrowthSettings) -> None:
+    def __init__(
+        self, problem: Problem, compiled: CompiledMetric, settings: GrowthSettings, rows: np.ndarray
+    ) -> None:
+        """`rows` ascend, and all have a positive weight."""
         self.problem = problem
-        self.settings = replace(settings, max_depth=1, min_gain=0.0, oblique_features=0)
-        self.compiled = problem.compile(with_prediction=bool(settings.monotone.any()))
+        self.compiled = compiled
+        self.rows = rows
+        self.weights = problem.weights  # of the whole table, with 0 outside the node
+        if len(rows) < len(problem.X):
+            self.weights = np.zeros(len(problem.X))
+            self.weights[rows] = 1.0 if problem.weights is None else problem.weights[rows]
+        total = problem.total_weight if self.weights is None else self.weights.sum()
+        share = settings.min_leaf_share * problem.total_weight / total
+        self.settings = replace(settings, max_depth=1, min_gain=0.0, oblique_features=0, min_leaf_share=share)
 
-    def of_each_feature(self) -> list[Stump]:
-        """The best cut of each feature that has one."""
-        found = self._search(self.problem.X, self.problem.schema.columns, self.settings.monotone)
-        return [Stump(self.stump(cut.split, cut.goes_right), cut.goes_right, cut.shrinkage) for cut in found]
+    def values(self, feature: int) -> np.ndarray:
+        return self.problem.X[:, feature][self.rows]
 
-    def stump(self, split: SplitRule, goes_right: np.ndarray, may_move_missing: bool = True) -> Tree:
+    def has_missing(self, split: SplitRule) -> bool:
+        return any(np.isnan(self.values(feature)).any() for feature in split.features)
+
+    def of_features(self, table: RankedTable, features: Sequence[int], threads: ThreadPool) -> list[Stump]:
+        """The best cut of each of these features that has one."""
+        found = self._search(table, self.settings.monotone, features, threads)
+        return threads.map(lambda cut, _: self.stump(cut.split, cut.goes_right, True, cut.shrinkage), found)
+
+    def of_split(self, split: SplitRule) -> Stump:
+        return self.stump(split, ~split.goes_left(self.problem.X)[self.rows], may_move_missing=False)
+
+    def stump(
+        self, split: SplitRule, goes_right: np.ndarray, may_move_missing: bool = True, shrinkage: float = 1.0
+    ) -> Stump:
         """If no row lacks the feature and it `may_move_missing`, missing values take the heavier side."""
-        n_rows, n_left = len(goes_right), np.count_nonzero(~goes_right)
-        rows = np.argsort(goes_right, kind="stable")
-        starts, stops = np.array([[0, 0, n_left], [n_rows, n_left, n_rows]])
-        is_free = np.full(3, may_move_missing and not np.isnan(self.problem.X[:, split.features]).any())
-        stump = structure_from_splits([1, -1, -1], [split, None, None])
-        return tree_with_statistics(stump, self.compiled, rows, starts, stops, self.problem.weights, is_free)
+        has_missing = self.has_missing(split)
+        is_free = np.full(3, may_move_missing and not has_missing)
+        structure = structure_from_splits(STUMP, [split, None, None])
+        tree = tree_with_statistics(
+            structure, self.compiled, *self._spans(goes_right), self.problem.weights, is_free
+        )
+        return Stump(tree, goes_right, has_missing, shrinkage)
 
-    def learn(self, written: Node, tree: Tree, index: int) -> Tree:
+    def delta(self, goes_right: np.ndarray) -> float:
+        return self.compiled.node_statistics(
+            *self._spans(goes_right), np.array(STUMP), self.problem.weights
+        ).delta[0]
+
+    def _spans(self, goes_right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows with the left side first, and where each of a stump's nodes starts and stops in them."""
+        left, right = self.rows.compress(~goes_right), self.rows.compress(goes_right)
+        starts, stops = np.array([[0, 0, len(left)], [len(self.rows), len(left), len(self.rows)]])
+        return np.concatenate([left, right]), starts, stops
+
+    def learn(self, written: Node, tree: Tree, index: int) -> Stump:
         """The stump for a written split that does not say where to cut, and stands at this index."""
-        placeholder, X = split_at(tree, index), self.problem.X
+        placeholder = split_at(tree, index)
         if isinstance(placeholder, ObliqueCut):
-            sums = oblique_sum(X, placeholder.features, placeholder.weights)
+            sums = oblique_sum(self.problem.X, placeholder.features, placeholder.weights)[self.rows]
             cut, goes_right = self._cut_of(sums, Column(), 0, "right", "the sum")
             assert isinstance(cut, AxisCut)
             return self.stump(replace(placeholder, threshold=cut.threshold), goes_right)
         assert isinstance(written, Split | CategorySplit)
         feature, missing = placeholder.feature, written.missing
         column, direction = self.problem.schema.columns[feature], self.settings.monotone[feature]
-        cut, goes_right = self._cut_of(X[:, feature], column, direction, missing, repr(written.feature))
+        values = self.values(feature)
+        cut, goes_right = self._cut_of(values, column, direction, missing, repr(written.feature))
         cut = replace(cut, feature=feature)
-        if missing and not np.isnan(X[:, feature]).any():
+        if missing and not np.isnan(values).any():
             cut = replace(cut, missing_left=missing == "left")
         stump = self.stump(cut, goes_right, may_move_missing=not missing)
-        learned = split_at(stump, 0)
+        learned = split_at(stump.tree, 0)
         if isinstance(learned, CategorySet) and not column.is_ordered:  # either set could be the left one
             if missing:
                 is_crossed = learned.missing_left != (missing == "left")
             else:
-                is_crossed = _is_crossed(stump, written.children, tree.scores[tree.left[index] :][:2])
+                is_crossed = _is_crossed(stump.tree, written.children, tree.scores[tree.left[index] :][:2])
             if is_crossed:
                 others = tuple(np.setdiff1d(np.arange(len(column.categories)), learned.codes).tolist())
                 return self.stump(CategorySet(feature, others, not learned.missing_left), ~goes_right, False)
@@ -91,9 +129,11 @@ class Cuts:
         ):  # only the order matters to a cut, so search the ranks, with the missing first or last
             keys = np.where(is_missing, -np.inf if missing == "left" else np.inf, values)
             searched, searched_column = np.unique(keys, return_inverse=True)[1].astype(np.float64), Column()
-        found = self._search(
-            np.ascontiguousarray(searched)[:, None], [searched_column], np.array([direction])
-        )
+        X, threads = np.full((len(self.problem.X), 1), np.nan), ThreadPool()
+        X[self.rows, 0] = searched
+        schema = Schema((searched_column,), self.problem.schema.classes)
+        table = ranked_table(replace(self.problem, X=X, schema=schema), self.compiled, self.settings, threads)
+        found = self._search(table, np.array([direction]), [0], threads)
         if not found:
             raise ValueError(
                 f"No cut of {subject} parts the {len(values)} rows that reach it within the limits, "
@@ -102,22 +142,32 @@ class Cuts:
         goes_right = found[0].goes_right
         return split_between(0, column, values, goes_right, is_finite=pins_missing), goes_right
 
-    def _search(self, X: np.ndarray, columns: Sequence[Column], monotone: np.ndarray) -> list[FeatureSplit]:
-        problem, compiled = self.problem, self.compiled
-        settings = replace(self.settings, max_features=len(columns), monotone=monotone)
-        job = TreeJob(settings, problem.weights, 0, ThreadPool())
-        schema = Schema(tuple(columns), problem.schema.classes)
-        table = RankedTable(X, problem.y, schema, settings, compiled.program, job.threads)
-        splitter = Splitter(Criterion(table, compiled, compiled.is_symmetric), job)
-        results = splitter.best_per_feature(0, range(len(columns)))
+    def _search(
+        self, table: RankedTable, monotone: np.ndarray, features: Sequence[int], threads: ThreadPool
+    ) -> list[FeatureSplit]:
+        compiled = self.compiled
+        job = TreeJob(
+            replace(self.settings, max_features=len(monotone), monotone=monotone), self.weights, 0, threads
+        )
+        results = Splitter(Criterion(table, compiled, compiled.is_symmetric), job).best_per_feature(
+            0, features
+        )
         # A cut that sets off the alarm has reached a branch of the metric that must first be checked.
         for found in results:
             if found.gain >= ALARM and compiled.program and compiled.has_users_code:
-                sides = np.flatnonzero(~found.goes_right), np.flatnonzero(found.goes_right)
-                if revised := compiled.revised([sides], problem.weights, True):
+                sides = self.rows[~found.goes_right], self.rows[found.goes_right]
+                if revised := compiled.revised([sides], self.problem.weights, True):
                     self.compiled = revised
-                    return self._search(X, columns, monotone)
+                    return self._search(table, monotone, features, threads)
         return results
+
+
+def ranked_table(
+    problem: Problem, compiled: CompiledMetric, settings: GrowthSettings, threads: ThreadPool
+) -> RankedTable:
+    """The table, laid out for a search of all its columns."""
+    settings = replace(settings, max_features=problem.X.shape[1], oblique_features=0)
+    return RankedTable(problem.X, problem.y, problem.schema, settings, compiled.program, threads)
 
 
 def _is_crossed(stump: Tree, children: tuple[Node, ...], written: np.ndarray) -> bool:

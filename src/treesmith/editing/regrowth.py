@@ -1,7 +1,7 @@
 """Grow on from some leaves of a tree, leaving the rest as it is."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any
@@ -12,6 +12,8 @@ from treesmith.editing.from_nodes import at_node
 from treesmith.editing.session import EditSession
 from treesmith.fitting.fitter import TreeFitter, new_fitter
 from treesmith.fitting.honesty import RowRoles
+from treesmith.fitting.optimal import OptimalFit
+from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import Fitted
 from treesmith.runtime.threads import ThreadPool, thread_count
 from treesmith.search.finalize import best_first
@@ -41,13 +43,23 @@ def chosen_leaves(model: Model, numbers: list[int] | None) -> list[int]:
 
 
 def grow_from_leaves(
-    model: Model, leaves: list[int], session: EditSession, levels: int | None, size: Mapping[str, Any]
+    model: Model,
+    leaves: list[int],
+    session: EditSession,
+    levels: int | None,
+    size: Mapping[str, Any],
+    excluded: Collection[int] = (),
 ) -> Fitted:
-    """`size` holds those of max_depth, max_leaf_nodes and ccp_alpha that limit the whole tree."""
+    """`size` holds those of max_depth, max_leaf_nodes and ccp_alpha that limit the whole tree.
+
+    No new split uses one of the `excluded` features.
+    """
     tree, problem = model.trees[0], session.problem
+    if session.config.search == "optimal" and session.unpriced:
+        raise ValueError("search='optimal' cannot share a budget among branches. Use search='refine'.")
     session = session.for_choosing_splits()
     rows, starts, stops = rows_by_node(tree, problem.X, problem.weights)
-    nodes = problem.compile().node_statistics(rows, starts, stops, tree.left, problem.weights)
+    nodes = session.compiled.node_statistics(rows, starts, stops, tree.left, problem.weights)
     sizes, weights = nodes.size, nodes.weight
     if session.roles.answering is not None:  # the limit is on the rows that give the leaves their statistics
         running = np.append(0, session.roles.answering[rows].cumsum())
@@ -59,7 +71,7 @@ def grow_from_leaves(
     rows_of = {leaf: rows[starts[leaf] : stops[leaf]] for leaf in leaves if can_grow[leaf]}
     subtrees = {}
     with ThreadPool(thread_count(session.config.n_jobs)) as threads:
-        for leaf, fitter, roles in _fitters(session, rows_of, threads):
+        for leaf, fitter, roles in _fitters(session, rows_of, excluded, threads):
             # These limits are relative to the whole tree, and are restated for a part of it.
             share, whole = sizes[leaf] / sizes[0], session.settings
             settings = replace(
@@ -72,7 +84,12 @@ def grow_from_leaves(
             )
             fitter = replace(fitter, settings=settings)
             subtree = fitter.choose_splits(roles.choosing, seeds[leaf], threads)
-            subtrees[leaf] = fitter.finish(subtree, roles, size.get("ccp_alpha", 0.0) / share)
+            ccp_alpha = size.get("ccp_alpha", 0.0) / share
+            subtrees[leaf] = subtree = fitter.finish(subtree, roles, ccp_alpha)
+            if session.config.search == "optimal":
+                fitter = replace(fitter, ccp_alpha=ccp_alpha)
+                search = OptimalFit(fitter, session.config, seeds[leaf], threads)
+                subtrees[leaf] = search.best_tree(fitter, subtree, subtree)[0]
     if size.get("max_leaf_nodes"):
         keep = best_first(
             [(new.left, new.gain, range(new.n_nodes)) for new in subtrees.values()], most_splits
@@ -82,24 +99,35 @@ def grow_from_leaves(
     return session.refit(replace(model, trees=(graft_splits(tree, subtrees),)) if subtrees else model)
 
 
+def without_features(problem: Problem, features: Collection[int]) -> Problem:
+    """The problem with one value in each of these columns, so that no search can split on them."""
+    if not features:
+        return problem
+    X = problem.X.copy()
+    X[:, list(features)] = 0
+    return replace(problem, X=X)
+
+
 def _limit(size: Mapping[str, Any], name: str) -> int:
     return NO_LIMIT if size.get(name) is None else min(size[name], NO_LIMIT)
 
 
 def _fitters(
-    session: EditSession, rows_of: dict[int, np.ndarray], threads: ThreadPool
+    session: EditSession, rows_of: dict[int, np.ndarray], excluded: Collection[int], threads: ThreadPool
 ) -> Iterator[tuple[int, TreeFitter, RowRoles]]:
     """For each leaf, a fitter that holds its rows, and the weights that pick them out.
 
     Making a fitter costs more than growing a small leaf, but each leaf pays for all its fitter's rows. So
-    small leaves share one.
+    small leaves share one, unless the search is the optimal one, which takes all of a fitter's rows.
     """
     problem, (choosing, answering) = session.problem, session.roles
     ends = np.cumsum([len(rows) for rows in rows_of.values()]) * problem.X.shape[1]
-    for _, group in itertools.groupby(zip(ends // VALUES_PER_FITTER, rows_of, strict=True), itemgetter(0)):
+    batches = ends if session.config.search == "optimal" else ends // VALUES_PER_FITTER
+    for _, group in itertools.groupby(zip(batches, rows_of, strict=True), itemgetter(0)):
         leaves = [leaf for _, leaf in group]
         shared = np.sort(np.concatenate([rows_of[leaf] for leaf in leaves]))
-        fitter = new_fitter(problem.take(shared), session.config, threads)
+        part = replace(without_features(problem.take(shared), excluded), budget=None)
+        fitter = new_fitter(part, session.config, threads)
         for leaf in leaves:
             in_leaf = np.zeros(len(shared))
             in_leaf[np.searchsorted(shared, rows_of[leaf])] = 1.0

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.actions import class_of_answers
 from treesmith.data.encode import new_categories
 from treesmith.data.schema import Schema
@@ -33,12 +34,14 @@ from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import Fitted, MetricRecord, has_own_metric, was_grown_on
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.runtime.lazy import cached_property
-from treesmith.search.node_statistics import refit, rows_by_node
+from treesmith.runtime.threads import thread_count
+from treesmith.search.node_statistics import refit
 from treesmith.splitting.settings import GrowthSettings
 from treesmith.tree.builder import graft
-from treesmith.tree.edit import with_every_answer
+from treesmith.tree.edit import below, with_every_answer
 from treesmith.tree.model import Model
 from treesmith.tree.monotone import clipped_with_metric, is_monotone
+from treesmith.tree.predict import Predictor
 from treesmith.tree.shape import index_of
 from treesmith.tree.splits import orders_its_sides, summed_features
 from treesmith.tree.tree import AXIS, Tree
@@ -52,7 +55,7 @@ class EditSession:
     problem: Problem  # without rows of weight 0
     config: FitConfig
     roles: RowRoles
-    unpriced: Problem | None = None  # the user's problem, where a budget put prices into `problem`
+    unpriced: "EditSession | None" = None  # the user's own, where a budget put prices into `problem`
 
     @classmethod
     def of(cls, problem: Problem, config: FitConfig) -> "EditSession":
@@ -63,6 +66,10 @@ class EditSession:
     def settings(self) -> GrowthSettings:
         return self.config.growth_settings(self.problem.schema, len(self.problem.X))
 
+    @cached_property
+    def compiled(self) -> CompiledMetric:
+        return self.problem.compile(with_prediction=bool(self.settings.monotone.any()))
+
     @property
     def answering(self) -> np.ndarray | None:
         """The weights of the rows that give the nodes their statistics."""
@@ -71,7 +78,7 @@ class EditSession:
     def for_choosing_splits(self) -> "EditSession":
         """An honest metric keeps half of the rows for the answers: the half that `fit` would keep."""
         session = self.with_leaf_size()
-        if not self.problem.metric.honest:
+        if not self.problem.metric.honest or self.roles.answering is not None:
             return session
         [seed] = self.config.draw_seeds(1)
         return replace(session, roles=honest_halves(self.problem.weights, len(self.problem.X), seed))
@@ -80,8 +87,21 @@ class EditSession:
         """An "auto" leaf size is the one that `fit` would choose on all the rows, at every node."""
         if self.config.min_samples_leaf != "auto":
             return self
-        leaf_rows = auto_leaf_rows(self.problem, self.problem.compile(), False, len(self.problem.X))
+        leaf_rows = auto_leaf_rows(self.problem, self.compiled, False, len(self.problem.X))
         return replace(self, config=replace(self.config, min_samples_leaf=leaf_rows))
+
+    def at_prices_of(self, model: Model) -> "EditSession":
+        """New splits are judged at the tree's multiplier, or at the prices that its leaves would need."""
+        tree, metric = reindexed(model.trees[0], model.schema, self.problem.schema), self.problem.metric
+        if metric.calibration and was_grown_on(model, metric):
+            return replace(
+                self, problem=calibrate_given_splits(tree, self.problem, self.settings.monotone)[1]
+            )
+        if self.problem.budget:
+            problem = calibrate_given_splits(tree, priced(self.problem), self.settings.monotone)[1]
+            if problem.calibration.multipliers.any():
+                return replace(self, problem=problem, unpriced=self)
+        return self
 
     def complete(self, model: Model, open_splits: OpenSplits) -> Fitted:
         """The model with its open splits learned from the rows, and then refitted."""
@@ -91,14 +111,16 @@ class EditSession:
             index = index_of(tree, number)
             with at_node(number):
                 written = reindexed(tree, model.schema, self.problem.schema)
-                stump = session.cuts_at(tree, index).learn(split, written, index)
+                stump = session.cuts_at(tree, index).learn(split, written, index).tree
             stump = reindexed(stump, self.problem.schema, model.schema)
             tree = graft(tree, {index: stump}, keep_children=True)
         return session.refit(replace(model, trees=(tree,)))
 
     def refit(self, model: Model) -> Fitted:
         """The model's splits and fixed answers, with the statistics and the other answers of the rows."""
-        problem, directions = self.unpriced or self.problem, self.settings.monotone
+        if self.unpriced:
+            return self.unpriced.refit(model)
+        problem, directions = self.problem, self.settings.monotone
         tree = reindexed(model.trees[0], model.schema, problem.schema)
         fixed = np.flatnonzero(tree.is_fixed)
         if (problem.metric.calibration or problem.budget) and np.isnan(tree.scores[fixed]).any():
@@ -111,7 +133,7 @@ class EditSession:
         if problem.metric.calibration:
             measured, problem, compiled = calibrate_given_splits(tree, problem, directions, given)
         else:
-            compiled = problem.compile()
+            compiled = self.compiled
             measured = with_every_answer(refit(tree, problem.X, compiled, self.answering), tree)
             measured = clipped_with_metric(measured, directions)
         edited = with_answers_of(Model(problem.schema, (measured,)), model, problem.metric.has_prediction)
@@ -123,12 +145,14 @@ class EditSession:
         return MetricRecord.of(problem, compiled).fitted(edited.schema, [measured], False, model.settings)
 
     def cuts_at(self, tree: Tree, index: int) -> Cuts:
-        rows, starts, stops = rows_by_node(tree, self.problem.X, self.roles.choosing)
-        if starts[index] == stops[index]:
+        is_inside = below(tree, index)
+        is_inside[index] = True
+        reaches = is_inside[Predictor([tree]).leaves(self.problem.X, thread_count(self.config.n_jobs))[:, 0]]
+        if self.roles.choosing is not None:
+            reaches &= self.roles.choosing > 0
+        if not reaches.any():
             raise ValueError("No row reaches it, so no split can be chosen there.")
-        node = self.problem.take(np.sort(rows[starts[index] : stops[index]]))
-        share = self.settings.min_leaf_share * self.problem.total_weight / node.total_weight
-        return Cuts(node, replace(self.settings, min_leaf_share=share))
+        return Cuts(self.problem, self.compiled, self.settings, np.flatnonzero(reaches))
 
 
 def warn_unless_monotone(tree: Tree, directions: np.ndarray) -> None:
@@ -143,7 +167,7 @@ def warn_unless_monotone(tree: Tree, directions: np.ndarray) -> None:
         cause = "an answer that was set by hand is out of order"
     else:
         return
-    warnings.warn(f"The edited tree may not follow monotonic_cst: {cause}.", stacklevel=5)
+    warnings.warn(f"The edited tree may not follow monotonic_cst: {cause}.", stacklevel=6)
 
 
 def require_no_open_splits(open_splits: OpenSplits) -> None:
@@ -173,14 +197,6 @@ def open_session(
     session = EditSession.of(read_problem_for(model, given, metric, config), config)
     if y is None and schema.classes is not None:
         _require_actions_as_classes(session.problem)
-    tree = reindexed(tree, schema, session.problem.schema)
-    if metric.calibration and was_grown_on(model, metric):  # new splits are judged at the tree's multiplier
-        _, problem, _ = calibrate_given_splits(tree, session.problem, session.settings.monotone)
-        session = replace(session, problem=problem)
-    elif session.problem.budget:  # and at the prices that its leaves would need, which may be 0
-        _, problem, _ = calibrate_given_splits(tree, priced(session.problem), session.settings.monotone)
-        if problem.calibration.multipliers.any():
-            session = replace(session, problem=problem, unpriced=session.problem)
     return model, session
 
 

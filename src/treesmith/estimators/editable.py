@@ -6,12 +6,12 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
-from treesmith.editing.alternatives import ALTERNATIVE_COLUMNS, alternative_rows
+from treesmith.editing.alternatives import ALTERNATIVE_COLUMNS
 from treesmith.editing.budget import require_budget, with_collapsed_in_budget, with_released_in_budget
 from treesmith.editing.changes import collapsed, with_answer, with_new_action, with_split
+from treesmith.editing.editor import Editor
 from treesmith.editing.nodes import Node
-from treesmith.editing.regrowth import chosen_leaves, grow_from_leaves
-from treesmith.editing.session import EditSession, open_session, require_no_open_splits
+from treesmith.editing.session import open_session, require_no_open_splits
 from treesmith.editing.to_nodes import node_of
 from treesmith.estimators.base import TreeEstimator
 from treesmith.estimators.positional import refusing_misplaced_weights
@@ -75,8 +75,9 @@ class Editable(TreeEstimator):
             require_no_open_splits(open_splits)
             require_budget(model, node)
             return self._as(model)
-        edited, model, session = self._open(Arguments(X, y, metric_data, sample_weight), {})
-        return edited._keep(session.complete(*with_split(model, node, split)))
+        edited, editor = self._open(Arguments(X, y, metric_data, sample_weight), {})
+        editor.split(node, split)
+        return edited._keep(editor.fitted)
 
     @refusing_misplaced_weights
     def refit(
@@ -87,8 +88,9 @@ class Editable(TreeEstimator):
         Fixed answers stay, and so do those of leaves that no row reaches. `parameters` change the
         estimator's, such as `metric`.
         """
-        edited, model, session = self._open(Arguments(X, y, metric_data, sample_weight), parameters)
-        return edited._keep(session.refit(model))
+        edited, editor = self._open(Arguments(X, y, metric_data, sample_weight), parameters)
+        editor.refit()
+        return edited._keep(editor.fitted)
 
     @refusing_misplaced_weights
     def grow(
@@ -123,9 +125,9 @@ class Editable(TreeEstimator):
             )
         if levels is not None and not (isinstance(levels, Integral) and levels >= 1):
             raise ValueError(f"levels must be a whole number of at least 1; got {levels!r}.")
-        edited, model, session = self._open(Arguments(X, y, metric_data, sample_weight), parameters)
-        chosen = chosen_leaves(model, None if leaves is None else _listed(leaves))
-        return edited._keep(grow_from_leaves(model, chosen, session, levels or (None if size else 1), size))
+        edited, editor = self._open(Arguments(X, y, metric_data, sample_weight), parameters)
+        editor.grow(None if leaves is None else _listed(leaves), levels or (None if size else 1), size)
+        return edited._keep(editor.fitted)
 
     @refusing_misplaced_weights
     def alternative_splits(
@@ -142,15 +144,14 @@ class Editable(TreeEstimator):
         Its `split` column holds objects for `replace_split`. A column with very many categories ranks
         lower than its delta says, as it does in `fit`, because much of that delta is chance.
         """
-        _, model, session = self._open(Arguments(X, y, metric_data, sample_weight), parameters)
-        return require("pandas", "pandas").DataFrame(
-            alternative_rows(model, node, session), columns=ALTERNATIVE_COLUMNS
-        )
+        _, editor = self._open(Arguments(X, y, metric_data, sample_weight), parameters)
+        rows = [alternative.row for alternative in editor.alternatives(node)]
+        return require("pandas", "pandas").DataFrame(rows, columns=ALTERNATIVE_COLUMNS)
 
-    def _open(self, given: Arguments, parameters: dict[str, Any]) -> tuple[Self, Model, EditSession]:
-        """An unfitted estimator with these parameters changed, and the model and the session to edit."""
+    def _open(self, given: Arguments, parameters: dict[str, Any]) -> tuple[Self, Editor]:
+        """An unfitted estimator with these parameters changed, and an editor of the model on these rows."""
         edited = clone(self).set_params(**parameters)
-        return edited, *open_session(self._fitted_model(), given, edited._metric(), edited._config())
+        return edited, Editor(*open_session(self._fitted_model(), given, edited._metric(), edited._config()))
 
     def _as(self, model: Model) -> Self:
         """This estimator, with its other fitted attributes, as another model."""

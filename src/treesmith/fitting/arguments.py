@@ -165,7 +165,7 @@ def read_scored_rows(model: Model, given: Arguments, metric: ResolvedMetric, con
             f"{error} A search or a cross-validation passes metric_data on to score only after "
             "sklearn.set_config(enable_metadata_routing=True); metric_columns needs no routing."
         ) from None
-    return _with_models_answers(rows, model)
+    return with_models_answers(rows, model)
 
 
 def _with_ignored_columns(schema: Schema, X: Any) -> Schema:
@@ -177,7 +177,7 @@ def _with_ignored_columns(schema: Schema, X: Any) -> Schema:
     return replace(schema, columns=tuple(columns))
 
 
-def _with_models_answers(rows: Problem, model: Model) -> Problem:
+def with_models_answers(rows: Problem, model: Model) -> Problem:
     """The model's decisions must index the metric's answers, if the metric says what those are worth."""
     trained, priced = model.schema.answers, rows.schema.answers
     if trained is None or priced is None or not (rows.metric.has_prediction or rows.metric.has_score):
