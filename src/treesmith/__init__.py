@@ -20,6 +20,7 @@ _HOMES = {
     "shap_inputs": "estimators.exports",
     "visualize_tree": "estimators.display",
     "build_tree": "estimators.building",
+    "Builder": "builder.widget",
     "Leaf": "editing.nodes",
     "Split": "editing.nodes",
     "CategorySplit": "editing.nodes",
@@ -28,7 +29,7 @@ _HOMES = {
     "to_rules": "estimators.display",
 }
 
-__all__ = list(_HOMES)
+__all__ = [name for name in _HOMES if name != "Builder"]  # `import *` must work without its extra
 
 
 def __getattr__(name: str) -> Any:

@@ -32,6 +32,7 @@ METRIC_NAMES = {
 _EXAMPLES = """examples:
   treesmith fit train.csv --target Survived --drop Name --max-depth 3 -o model.json
   treesmith fit loans.csv --target bad --metric cost:fp=50,fn=amount -o model.json
+  treesmith build loans.csv --target bad --validate later.csv -o model.json
   treesmith predict model.json new.csv --reasons
   treesmith evaluate model.json test.csv
   treesmith show model.json -o tree.svg
@@ -69,6 +70,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose, add_options in (
         ("fit", "learn a tree or a forest from a file", _add_fit),
+        ("build", "build a tree split by split, in the browser", _add_build),
         ("predict", "write each row's answer as CSV", _add_predict),
         ("evaluate", "score a model on rows whose answers are known", _add_evaluate),
         ("show", "print or draw a tree", _add_show),
@@ -80,9 +82,48 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
+    _add_training_file(parser, "save the model: .json for a tree that you can edit, .npz for any model")
+    model = parser.add_argument_group("model")
+    add = model.add_argument
+    add("--trees", type=int, metavar="N", help="grow a forest of N trees")
+    add("--max-depth", type=_or_word(int, "none"), metavar="N|none", help="default: 5 for a tree")
+    add("--max-leaves", "--max-leaf-nodes", dest="max_leaf_nodes", type=int, metavar="N")
+    add("--ccp-alpha", type=_or_word(float, "cv"), metavar="X|cv", help="prune; cv chooses how far")
+    searches = ("auto", "greedy", "refine", "optimal")
+    add("--search", choices=searches, help="refine improves the whole tree; optimal finds the best one")
+    add("--time-limit", type=_or_word(float, "none"), metavar="SECONDS|none", help="for optimal; default: 60")
+    _add_limits(model)
+
+    validation = parser.add_argument_group("cross-validation")
+    validation.add_argument("--cv", type=int, default=5, metavar="N", help="folds; default: 5; 0 for none")
+    _add_row_keys(validation)
+    _add_reading(parser)
+
+
+def _add_build(parser: argparse.ArgumentParser) -> None:
+    _add_training_file(parser, "where each edit is saved; default: the data's name with .tree.json")
+    add = parser.add_argument
+    add("--model", metavar="FILE", help="start from this tree; default: from one leaf")
+    add("--no-browser", action="store_true", help="only print the address")
+    add("--port", type=int, default=0, metavar="N", help="default: any free one")
+    _add_limits(parser.add_argument_group("model"))
+    # A branch's size and search are chosen in the browser.
+    parser.set_defaults(**dict.fromkeys(("trees", "max_depth", "max_leaf_nodes", "ccp_alpha", "search", "time_limit")))
+
+    figures = parser.add_argument_group("figures")
+    held_out = figures.add_mutually_exclusive_group()
+    held_out.add_argument("--validate", metavar="FILE", help="held-out rows, with the same columns")
+    held_out.add_argument("--holdout", type=float, metavar="SHARE", help="or hold out this share of the rows")
+    _add_row_keys(figures)
+    _add_columns(figures, "--total", "show each node's total of these")
+    _add_columns(figures, "--mean", "show each node's mean of these")
+    _add_reading(parser)
+
+
+def _add_training_file(parser: argparse.ArgumentParser, output: str) -> None:
     parser.add_argument("data", help=_DATA)
     parser.add_argument("--target", metavar="COLUMN", help="what to predict; --metric profit needs none")
-    _add_output(parser, "save the model: .json for a tree that you can edit, .npz for any model")
+    _add_output(parser, output)
 
     columns = parser.add_argument_group("columns")
     _add_columns(columns, "--drop", "leave these out")
@@ -93,17 +134,11 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     columns.add_argument("--weight", metavar="COLUMN", help="each row's weight")
     _add_metric(parser)
 
-    model = parser.add_argument_group("model")
+
+def _add_limits(model: argparse._ArgumentGroup) -> None:
     add = model.add_argument
-    add("--trees", type=int, metavar="N", help="grow a forest of N trees")
-    add("--max-depth", type=_or_word(int, "none"), metavar="N|none", help="default: 5 for a tree")
-    add("--max-leaves", "--max-leaf-nodes", dest="max_leaf_nodes", type=int, metavar="N")
     add("--min-samples-leaf", type=_or_word(int, "auto"), metavar="N|auto", help="the fewest rows in a leaf")
-    add("--ccp-alpha", type=_or_word(float, "cv"), metavar="X|cv", help="prune; cv chooses how far")
     add("--oblique-features", type=_or_word(int, "all"), metavar="N|all", help="let a split weigh N columns")
-    searches = ("auto", "greedy", "refine", "optimal")
-    add("--search", choices=searches, help="refine improves the whole tree; optimal finds the best one")
-    add("--time-limit", type=_or_word(float, "none"), metavar="SECONDS|none", help="for optimal; default: 60")
     _add_columns(model, "--increasing", "the prediction may only rise with these")
     _add_columns(model, "--decreasing", "the prediction may only fall with these")
     add("--class-weight", choices=("balanced",), help="give every class the same total weight")
@@ -111,12 +146,11 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--jobs", type=int, default=-1, metavar="N", help="threads; default: all cores")
 
-    validation = parser.add_argument_group("cross-validation")
-    validation.add_argument("--cv", type=int, default=5, metavar="N", help="folds; default: 5; 0 for none")
-    split = validation.add_mutually_exclusive_group()
+
+def _add_row_keys(group: argparse._ArgumentGroup) -> None:
+    split = group.add_mutually_exclusive_group()
     split.add_argument("--time", metavar="COLUMN", help="test only on rows later than those learned from")
-    split.add_argument("--group", metavar="COLUMN", help="keep the rows of each group in one fold")
-    _add_reading(parser)
+    split.add_argument("--group", metavar="COLUMN", help="keep the rows of each group together")
 
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:

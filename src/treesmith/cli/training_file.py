@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from treesmith.cli.reading.cells import MISSING_WORDS, Cells
 from treesmith.cli.reading.columns import ColumnReader
 from treesmith.cli.reading.data_file import DataFile, open_data
 from treesmith.cli.reading.totals import refuse_totals
+from treesmith.tree.model import Model
 
 MAX_NUMBERED_CLASSES = 20
 _NO_CLASS = sorted({*MISSING_WORDS, "?", "."} - {"none"})  # "none" and "-" are often real classes
@@ -35,6 +36,10 @@ class TrainingFile:
     record: ReadingRecord
     report: list[tuple[str, str, str]]  # each column's name, role and description
     doubts: list[str]
+
+    def annotated(self, model: Model) -> Model:
+        """The model with its target's name, and the record of how this file was read."""
+        return replace(self.record.added_to(model), schema=replace(model.schema, target=self.target or None))
 
 
 def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile:

@@ -7,7 +7,6 @@ import numpy as np
 from treesmith.data.schema import Schema
 from treesmith.editing.cuts import Stump
 from treesmith.editing.to_nodes import split_of
-from treesmith.tree.splits import SplitRule, split_at
 from treesmith.tree.wording import Wording
 
 ALTERNATIVE_COLUMNS = ("feature", "condition", "delta", "rows_left", "rows_right", "is_current", "split")
@@ -22,13 +21,9 @@ class Alternative(NamedTuple):
     is_current: bool = False
 
     @property
-    def rule(self) -> SplitRule:
-        return split_at(self.stump.tree, 0)
-
-    @property
     def row(self) -> tuple:
         """Its entries under ALTERNATIVE_COLUMNS."""
-        wording, rule, tree = Wording(self.schema, MAX_LISTED_CATEGORIES), self.rule, self.stump.tree
+        wording, rule, tree = Wording(self.schema, MAX_LISTED_CATEGORIES), self.stump.rule, self.stump.tree
         return (
             wording.name(rule.subject),
             wording.side(*rule.conditions(self.schema), mark_missing=self.stump.has_missing),

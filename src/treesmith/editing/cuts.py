@@ -33,6 +33,10 @@ class Stump(NamedTuple):
     has_missing: bool  # whether a row of the node lacks one of the split's features
     shrinkage: float  # the factor on its delta when columns compete
 
+    @property
+    def rule(self) -> SplitRule:
+        return split_at(self.tree, 0)
+
 
 class Cuts:
     """Searches the rows of one node. The metric is compiled, and the table ranked, once for all nodes."""
@@ -106,7 +110,7 @@ class Cuts:
         if missing and not np.isnan(values).any():
             cut = replace(cut, missing_left=missing == "left")
         stump = self.stump(cut, goes_right, may_move_missing=not missing)
-        learned = split_at(stump.tree, 0)
+        learned = stump.rule
         if isinstance(learned, CategorySet) and not column.is_ordered:  # either set could be the left one
             if missing:
                 is_crossed = learned.missing_left != (missing == "left")

@@ -80,11 +80,13 @@ class Editor:
     def split(self, number: int, split: Node) -> None:
         """Put a split at a node, and keep what is below it. The rows choose a cut that is left open."""
         self._require_unlocked(number)
+        fitted = self.with_split(number, split)
+        self._record(f"split node {node_number_text(int(number))}", fitted=fitted)
+
+    def with_split(self, number: int, split: Node) -> Fitted:
+        """What `split` would give."""
         model, open_splits = with_split(self.model, number, split)
-        session = self._searches.session if open_splits else self.session
-        self._record(
-            f"split node {node_number_text(int(number))}", fitted=session.complete(model, open_splits)
-        )
+        return (self._searches.session if open_splits else self.session).complete(model, open_splits)
 
     def collapse(self, number: int) -> None:
         index = index_of(self.tree, number)

@@ -14,7 +14,8 @@ MAX_BINS = 40
 MAX_CUTS = 256
 MIN_SLOW_CUTS, MAX_SLOW_ROWS = 12, 1_000_000  # where each cut takes a pass over the rows: cuts times rows
 MAX_MOVED_SHARE = 0.02  # of a node's rows, which may change sides when a cut is rounded
-FENCE = 3  # a histogram ends so many interquartile ranges beyond the quartiles
+MAX_SPREAD = 10  # in interquartile ranges: even bins over a wider column would leave most of them empty
+MIN_BIN_WIDTH = 1e-300
 CALENDAR_UNITS = ("Y", "M", "D", "h", "m", "s")
 
 
@@ -36,32 +37,25 @@ class ColumnProfile:
         self.values = cuts.values(feature).astype(np.float64, copy=False)
         self.is_missing = np.isnan(self.values)
         self.present = np.sort(self.values)[: np.count_nonzero(~self.is_missing)]
+        self.grain = grain_of(self.present, self.column)
 
     def edges(self) -> np.ndarray:
-        """Round, evenly spaced edges for a histogram. Far outliers lie beyond them."""
+        """Round edges for a histogram: evenly spaced, with a bin for each tail; or by quantile if skewed."""
         if not len(self.present):
             return np.empty(0)
-        least, low, first, third, high, most = self._quantiles(np.array([0, 0.002, 0.25, 0.75, 0.998, 1]))
-        if third > first:
-            low, high = (
-                max(least, first - FENCE * (third - first)),
-                min(most, third + FENCE * (third - first)),
-            )
-        if low == high:
-            low, high = least, most
-        grain = grain_of(self.present, self.column)
-        unit = DATE_UNITS[0] if self.column.kind == "date" and high - low > DATE_UNITS[0] else grain or 1.0
-        width = max((high / MAX_BINS - low / MAX_BINS) / unit, bool(grain)) or 1.0
-        power = int(np.floor(np.log10(width)))
-        digit = next((digit for digit in (1, 2, 5) if digit * 10.0**power >= width), 10)
-        step = digit * 10.0**power * unit
-        # A bin holds its upper edge, as a cut's left side does. Whole numbers get a bin below the least.
-        start = int(np.ceil(low / step)) - 1 if grain else int(np.floor(low / step))
-        counts = range(start, max(int(np.ceil(high / step)), start + 1) + 1)
-        return np.array([float(f"{digit * count}e{power}") for count in counts]) * unit
+        least, low, first, third, high, most = self._quantiles(np.array([0, 0.01, 0.25, 0.75, 0.99, 1]))
+        if self.column.kind != "date" and high - low > MAX_SPREAD * (third - first) > 0:
+            quantiles = self._quantiles(np.linspace(0, 1, MAX_BINS + 1))
+            inner = np.unique([float(f"{quantile:.2g}") for quantile in quantiles])
+            inner = inner if len(inner) > MAX_BINS / 4 else np.unique(quantiles)
+        else:
+            inner = self._even_edges(low, high)
+        # A bin holds its upper edge, as the left side of a cut does.
+        inner = inner[(least <= inner) & (inner < most)]
+        return np.concatenate([[least - self.grain], inner[(inner > least) | bool(self.grain)], [most]])
 
     def bins(self, edges: np.ndarray) -> np.ndarray:
-        """Each row's bin. Outliers count in the end bins, and missing values in one after the last."""
+        """Each row's bin. Missing values are in one after the last."""
         return np.where(self.is_missing, max(len(edges) - 1, 0), np.searchsorted(edges[1:-1], self.values))
 
     def curve(self, missing_left: bool, also: Sequence[float] = ()) -> GainCurve:
@@ -117,12 +111,24 @@ class ColumnProfile:
                 count = int(np.floor(value / (digit * 10.0**power)))
                 yield [float(f"{digit * (count + k)}e{power}") for k in range(2)]
 
+    def _even_edges(self, low: float, high: float) -> np.ndarray:
+        is_days = self.column.kind == "date" and high - low > DATE_UNITS[0]
+        unit = DATE_UNITS[0] if is_days else self.grain or 1.0
+        width = max((high / MAX_BINS - low / MAX_BINS) / unit, bool(self.grain))
+        if width < MIN_BIN_WIDTH:
+            return np.array([low])
+        power = int(np.floor(np.log10(width)))
+        digit = next((digit for digit in (1, 2, 5) if digit * 10.0**power >= width), 10)
+        step = digit * 10.0**power * unit
+        counts = range(int(np.floor(low / step)), int(np.ceil(high / step)) + 1)
+        return np.unique([float(f"{digit * count}e{power}") * unit for count in counts])
+
     def _thresholds(self, n_cuts: int) -> np.ndarray:
         gaps = np.flatnonzero(self.present[:-1] < self.present[1:])
         if len(gaps) > n_cuts:
             places = np.searchsorted(gaps, np.linspace(0, len(self.present), n_cuts + 2)[1:-1])
             gaps = np.unique(gaps[np.minimum(places, len(gaps) - 1)])
-        grain = np.full(len(gaps), grain_of(self.present, self.column))
+        grain = np.full(len(gaps), self.grain)
         return readable_thresholds(self.present[gaps], self.present[gaps + 1], grain)
 
     def _quantiles(self, shares: np.ndarray) -> list[float]:

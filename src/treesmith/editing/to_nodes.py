@@ -13,7 +13,7 @@ from treesmith.tree.conditions import levels_of
 from treesmith.tree.model import Model
 from treesmith.tree.shape import index_of
 from treesmith.tree.splits import AxisCut, ByKind, CategorySet, ObliqueCut, SplitRule, split_at
-from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, OBLIQUE, Tree
+from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, OBLIQUE, Structure, Tree
 from treesmith.tree.wording import date_text
 
 
@@ -38,7 +38,7 @@ def node_of(model: Model, number: int) -> Node:
     return made[index]
 
 
-def split_of(schema: Schema, tree: Tree, index: int, **others: Any) -> Node:
+def split_of(schema: Schema, tree: Structure, index: int, **others: Any) -> Node:
     """The split at this index, as a user would write it."""
     return _WRITERS[tree.kind.item(index)](split_at(tree, index), schema, **others)
 
@@ -49,19 +49,19 @@ def _write_cut(cut: AxisCut, schema: Schema, **others: Any) -> Node:
         return _write_set(CategorySet(cut.feature, (0,), cut.missing_left), schema, **others)
     threshold = math.inf if cut.threshold == ALL_VALUES else cut.threshold
     written = _moment(threshold, column) if column.kind == "date" and threshold != math.inf else threshold
-    return Split(_name(schema, cut.feature), written, missing=_missing_side(cut), **others)
+    return Split(feature_name(schema, cut.feature), written, missing=_missing_side(cut), **others)
 
 
 def _write_set(split: CategorySet, schema: Schema, **others: Any) -> Node:
     codes, levels = split.codes, levels_of(schema.columns[split.feature])
     categories = codes if levels is None else [levels[code] for code in codes if 0 <= code < len(levels)]
-    return CategorySplit(_name(schema, split.feature), categories, missing=_missing_side(split), **others)
+    return CategorySplit(feature_name(schema, split.feature), categories, missing=_missing_side(split), **others)
 
 
 def _write_oblique(cut: ObliqueCut, schema: Schema, **others: Any) -> Node:
     weights: dict[Name, float] = {}
     for feature, weight in cut.subject:
-        weights[_name(schema, feature)] = weights.get(_name(schema, feature), 0.0) + weight
+        weights[feature_name(schema, feature)] = weights.get(feature_name(schema, feature), 0.0) + weight
     return ObliqueSplit(weights, math.inf if cut.threshold == ALL_VALUES else cut.threshold, **others)
 
 
@@ -74,7 +74,7 @@ def _missing_side(split: SplitRule) -> Side:
     return "left" if split.missing_left else "right"
 
 
-def _name(schema: Schema, feature: int) -> Name:
+def feature_name(schema: Schema, feature: int) -> Name:
     name = schema.columns[feature].name
     return schema.feature_positions[feature] if name is None else name
 

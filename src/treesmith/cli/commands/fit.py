@@ -1,11 +1,11 @@
 """`treesmith fit`."""
 
 from argparse import Namespace
-from dataclasses import replace
+from typing import Any
 
 import treesmith
 from treesmith.cli.messages import tell
-from treesmith.cli.metric_option import choose_metric
+from treesmith.cli.metric_option import MetricChoice, choose_metric
 from treesmith.cli.output import check_output, print_table
 from treesmith.cli.training_file import TrainingFile, read_training_file
 from treesmith.cli.validation import PRUNING_FOLDS, KeyedSplit, cross_validate, fit_rows, plan_folds
@@ -29,17 +29,11 @@ def run(options: Namespace) -> None:
     if options.trees is not None and (options.output or "").lower().endswith(".json"):
         raise ValueError("A JSON file holds one tree; save a forest as -o model.npz.")
     metric = choose_metric(options.metric)
-    metric.check_receives(options.metric_columns)
-    data = read_training_file(options, metric)
-    print(f"Read {len(data.rows.X):,} rows.\n")
-    print_table([("column", "role", "read as"), *data.report])
-    for doubt in data.doubts:
-        tell(f"warning: {doubt}")
+    data = read_and_report(options, metric)
     folds = plan_folds(data, options)
     with metric.blamed():
-        estimator = fit_rows(_estimator(options, data), data.rows)
-        model = data.record.added_to(estimator.model_)
-        estimator.model_ = replace(model, schema=replace(model.schema, target=data.target or None))
+        estimator = fit_rows(new_estimator(options, data), data.rows)
+        estimator.model_ = data.annotated(estimator.model_)
         if options.output is not None:  # before the cross-validation, which the user may not wait for
             treesmith.save(estimator, options.output)
         _print_model(estimator)
@@ -49,12 +43,28 @@ def run(options: Namespace) -> None:
     print("\nNot saved; give -o FILE to keep it." if options.output is None else f"\nSaved {options.output}")
 
 
-def _estimator(options: Namespace, data: TrainingFile) -> TreeEstimator:
+def read_and_report(options: Namespace, metric: MetricChoice) -> TrainingFile:
+    metric.check_receives(options.metric_columns)
+    data = read_training_file(options, metric)
+    print(f"Read {len(data.rows.X):,} rows.\n")
+    print_table([("column", "role", "read as"), *data.report])
+    for doubt in data.doubts:
+        tell(f"warning: {doubt}")
+    return data
+
+
+def new_estimator(options: Namespace, data: TrainingFile) -> Any:
+    kind = "DecisionTree" if options.trees is None else "RandomForest"
+    task = "Classifier" if data.is_classifier or data.metric.acts_on_amounts else "Regressor"
+    return getattr(treesmith, f"Custom{kind}{task}")(**given_parameters(options, data))
+
+
+def given_parameters(options: Namespace, data: TrainingFile) -> dict[str, Any]:
+    """The estimator's parameters that the options set."""
     parameters = {name: value for name in _PASSED_ON if (value := getattr(options, name)) is not None}
     if options.class_weight and not data.is_classifier:
         raise ValueError(f"--class-weight needs classes, but {data.target!r} is read as an amount.")
-    is_classifier = data.is_classifier or data.metric.acts_on_amounts
-    if options.budget is not None and not is_classifier:
+    if options.budget is not None and not (data.is_classifier or data.metric.acts_on_amounts):
         raise ValueError(f"--budget needs classes or actions, but {data.target!r} is read as an amount.")
     if options.max_depth is not None:
         parameters["max_depth"] = None if options.max_depth == "none" else options.max_depth
@@ -66,14 +76,9 @@ def _estimator(options: Namespace, data: TrainingFile) -> TreeEstimator:
         parameters["n_estimators"] = options.trees
     elif options.ccp_alpha == "cv" and data.rows.groups is not None:
         parameters["cv"] = KeyedSplit(PRUNING_FOLDS, bool(options.time))
-    kind = "DecisionTree" if options.trees is None else "RandomForest"
-    return getattr(treesmith, f"Custom{kind}{'Classifier' if is_classifier else 'Regressor'}")(
-        metric=data.metric.build(),
-        monotonic_cst=data.trends or None,
-        random_state=options.seed,
-        n_jobs=options.jobs,
-        **parameters,
-    )
+    if data.trends:
+        parameters["monotonic_cst"] = data.trends
+    return parameters | {"metric": data.metric.build(), "random_state": options.seed, "n_jobs": options.jobs}
 
 
 def _print_model(estimator: TreeEstimator) -> None:

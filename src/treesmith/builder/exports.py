@@ -1,0 +1,45 @@
+"""The tree as a file to download. The browser chooses where it goes, so no request names a path."""
+
+import base64
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from treesmith.builder.python_code import python_code
+from treesmith.builder.state import Data
+from treesmith.builder.workbench import Workbench
+from treesmith.estimators.display import visualize_tree
+from treesmith.estimators.exports import to_sql
+from treesmith.estimators.storage import save
+
+Format = Literal["json", "sql", "svg", "png", "report", "python"]
+
+_FILES = {  # the end of each format's name, and its media type
+    "json": (".json", "application/json"),
+    "sql": (".sql", "application/sql"),
+    "svg": (".svg", "image/svg+xml"),
+    "png": (".png", "image/png"),
+    "report": ("-report.html", "text/html"),
+    "python": (".py", "text/x-python"),
+}
+
+
+def exported_file(bench: Workbench, format: Format, dialect: str) -> Data:
+    estimator, (ending, media_type) = bench.estimator(), _FILES[format]
+    file = {"name": (bench.file.path.stem if bench.file else "tree") + ending, "type": media_type}
+    if format == "sql":
+        return file | {"text": f"{to_sql(estimator, dialect)}\n"}
+    if format == "python":
+        return file | {"text": python_code(bench)}
+    with TemporaryDirectory() as folder:
+        path = Path(folder, f"tree{ending}")
+        if format == "json":
+            save(estimator, path)
+        elif format == "report":
+            X, y, metric_data, weights = (bench.held_out or bench.training).given
+            training = tuple(bench.training.given) if bench.held_out else None
+            estimator.evaluate(X, y, metric_data, sample_weight=weights, training=training).save(path)
+        else:
+            visualize_tree(estimator, save_path=path)
+        content = path.read_bytes()
+    return file | ({"base64": base64.b64encode(content).decode()} if format == "png" else {"text": content.decode()})
