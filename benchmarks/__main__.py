@@ -18,6 +18,7 @@ SECTIONS = [
     "leaf_sizes",
     "oblique",
     "optimal",
+    "builder",
     "cluster",
 ]
 PACKAGES = ["numpy", "numba", "scikit-learn", "obliquetree", "ydf", "lightgbm", "empulse", "causalml"]

@@ -42,4 +42,6 @@ def exported_file(bench: Workbench, format: Format, dialect: str) -> Data:
         else:
             visualize_tree(estimator, save_path=path)
         content = path.read_bytes()
-    return file | ({"base64": base64.b64encode(content).decode()} if format == "png" else {"text": content.decode()})
+    return file | (
+        {"base64": base64.b64encode(content).decode()} if format == "png" else {"text": content.decode()}
+    )

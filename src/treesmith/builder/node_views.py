@@ -10,7 +10,6 @@ from treesmith.builder.workbench import Workbench
 from treesmith.editing.alternatives import Alternative
 from treesmith.editing.nodes import Node, Side
 from treesmith.editing.profiles import ColumnProfile
-from treesmith.scoring.measures import class_label
 from treesmith.tree.conditions import levels_of
 from treesmith.tree.shape import index_of
 from treesmith.tree.splits import AxisCut, SplitRule, split_at
@@ -38,7 +37,10 @@ def preview_data(bench: Workbench, number: int, split: Node) -> Data:
     model = editor.with_split(number, split).model
     faces = node_faces(bench, model)[1]
     left, right = (faces[index_of(model.trees[0], 2 * number + side)] for side in range(2))
-    smaller, least = min(preview["rowsLeft"], preview["rowsRight"]), editor.cuts(number).settings.min_leaf_rows
+    smaller, least = (
+        min(preview["rowsLeft"], preview["rowsRight"]),
+        editor.cuts(number).settings.min_leaf_rows,
+    )
     note = None
     if smaller == 0:
         note = "All the training rows go to one side."
@@ -56,7 +58,7 @@ def column_data(bench: Workbench, number: int, feature: int, missing: Side | Non
         missing = "left" if rules[0].missing_left else "right"
     with suppress(ValueError):  # the limits may allow no cut
         rules.append(best_rule(editor, number, feature, missing))
-    splits = [split_data(schema, rule) for rule in rules] or [None]
+    splits = [split_data(schema, rule) for rule in rules]
     if levels is None:
         profile = ColumnProfile(cuts, feature)
         edges = profile.edges()
@@ -68,12 +70,14 @@ def column_data(bench: Workbench, number: int, feature: int, missing: Side | Non
     given = cuts.problem.sample_weight
     weights = np.ones(len(bins)) if given is None else given[cuts.rows]
     with np.errstate(invalid="ignore"):
-        means = np.bincount(bins, weights * outcome[cuts.rows], n_bins + 1) / np.bincount(bins, weights, n_bins + 1)
+        means = np.bincount(bins, weights * outcome[cuts.rows], n_bins + 1) / np.bincount(
+            bins, weights, n_bins + 1
+        )
     data: Data = {
         "feature": feature,
         "kind": column.kind,
-        "split": splits[0],
-        "best": splits[-1],
+        "split": splits[0] if splits else None,
+        "best": splits[-1] if splits else None,
         "missing": {"rows": rows[-1], "mean": means[-1]},
         "meanName": name,
     }
@@ -102,5 +106,5 @@ def _outcome(bench: Workbench) -> tuple[str, np.ndarray]:
     if not judged.has_labels and training.target in training.columns:
         return mean_name, training.columns[training.target]
     shown = problem.n_classes - 1 if bench.positive is None else bench.positive
-    label = class_label(judged, shown)
+    label = judged.class_label(shown)
     return f"rate of {label}" if judged.has_labels else f"share for which {label} is best", problem.y == shown

@@ -50,7 +50,7 @@ class Sample:
         weights = read_weights(given.sample_weight, len(X))
         kept = slice(None) if weights is None or weights.all() else weights > 0
         judged = judge_rows(model, metric, config, thread_count(config.n_jobs), given)
-        self._judged = replace(judged, rows=replace(judged.rows, X=X[kept]))
+        self._judged = replace(judged, rows=replace(judged.rows, X=X[kept]), with_errors=False)
         self._last = self._judged
         self.features_with_gaps = self._judged.rows.features_with_gaps()
         columns = {
@@ -71,7 +71,9 @@ class Sample:
         """If the metric does not know one of the tree's answers, it cannot judge it, and accuracy does."""
         if self._last.model is not model:
             try:
-                self._last = replace(self._judged, model=model, rows=with_models_answers(self._judged.rows, model))
+                self._last = replace(
+                    self._judged, model=model, rows=with_models_answers(self._judged.rows, model)
+                )
             except ValueError:
                 self._last = replace(self._judged, model=model, is_scored=False)
         return self._last
@@ -87,7 +89,7 @@ class Sample:
         if positive is not None or not self.is_unpriced(model):
             figures += [
                 Figure(measure.label, "share" if measure.is_rate else "number", measure.found.value)
-                for measure in node_measures(judged, None, positive, False, with_errors=False)
+                for measure in node_measures(judged, None, positive, False)
             ]
         for column, how in summaries:
             values = self.columns.get(column, np.full(len(judged.rows.X), np.nan))

@@ -42,7 +42,9 @@ class Server:
             routes=[Route("/", self._page), Route("/api", self._api, methods=["POST"])],
             middleware=[Middleware(BaseHTTPMiddleware, dispatch=self._guard)],
         )
-        config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="off", proxy_headers=False)
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, ws="none", lifespan="off", proxy_headers=False
+        )
         self._server = uvicorn.Server(config)
 
     def run(self) -> None:

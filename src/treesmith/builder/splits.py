@@ -62,7 +62,9 @@ def split_data(schema: Schema, rule: SplitRule) -> dict[str, Any]:
 def _written_rule(schema: Schema, request: SplitRequest) -> SplitRule:
     if request.weights:
         features = tuple(checked_feature(schema, feature) for feature, _ in request.weights)
-        return ObliqueCut(features, tuple(weight for _, weight in request.weights), _number(request.threshold))
+        return ObliqueCut(
+            features, tuple(weight for _, weight in request.weights), _number(request.threshold)
+        )
     feature, missing_left = checked_feature(schema, request.feature), request.missing == "left"
     column, threshold = schema.columns[feature], request.threshold
     if request.categories is not None:

@@ -76,7 +76,9 @@ def node_faces(bench: Workbench, model: Model) -> tuple[list[Data], list[Data]]:
     tree, labels = model.trees[0], label_texts(model.schema.answers)
     held_out: list[Any] = [None] * tree.n_nodes
     if bench.held_out:
-        found = {name: values for name, _, values in bench.held_out.figures(model, bench.positive, bench.summaries)}
+        found = {
+            name: values for name, _, values in bench.held_out.figures(model, bench.positive, bench.summaries)
+        }
         unknown = np.full(tree.n_nodes, np.nan)
         held_out = np.column_stack([found.get(figure.name, unknown) for figure in train]).tolist()
     if labels is None:
@@ -109,7 +111,8 @@ def result_of(bench: Workbench, model: Model) -> Data:
         return result | {"note": str(reason)}
     answer = total.constant_answer
     notes = [
-        f"{other.measure}: {rounded_text(other.model)}, against {rounded_text(other.constant)}" for other in others
+        f"{other.measure}: {rounded_text(other.model)}, against {rounded_text(other.constant)}"
+        for other in others
     ]
     return result | {
         "measure": printable(total.measure),
@@ -142,6 +145,11 @@ def _budget_used(bench: Workbench) -> list[Data]:
         return budget.used(tree.decision, sample.judged(model).by_node.shares * (tree.left < 0)).tolist()
 
     return [
-        {"answers": " or ".join(labels[k] for k in cap.answers), "limit": cap.share, "train": train, "heldOut": held}
+        {
+            "answers": " or ".join(labels[k] for k in cap.answers),
+            "limit": cap.share,
+            "train": train,
+            "heldOut": held,
+        }
         for cap, train, held in zip(budget.caps, used(bench.training), used(bench.held_out), strict=True)
     ]

@@ -51,7 +51,9 @@ class Builder(AnyWidget):
         path: FilePath | None = None,
     ) -> None:
         super().__init__()
-        if validation is not None and not (isinstance(validation, tuple | list) and 1 <= len(validation) <= 4):
+        if validation is not None and not (
+            isinstance(validation, tuple | list) and 1 <= len(validation) <= 4
+        ):
             raise TypeError("validation must be a tuple of the arguments of fit, such as (X_test, y_test).")
         bench = self._bench = Workbench(model, Arguments(X, y, metric_data, sample_weight), path)
         if validation is not None:

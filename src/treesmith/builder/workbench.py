@@ -27,7 +27,11 @@ class Workbench:
     """Starts from the estimator's tree or, if it is not fitted, from one leaf. Hold `lock` to use it."""
 
     def __init__(
-        self, estimator: DecisionTree, given: Arguments, path: FilePath | None = None, is_from_path: bool = False,
+        self,
+        estimator: DecisionTree,
+        given: Arguments,
+        path: FilePath | None = None,
+        is_from_path: bool = False,
         annotated: Callable[[Model], Model] = lambda model: model,
     ) -> None:
         """Work on the same job that is found at `path`, or in a draft beside it, is resumed.
@@ -40,6 +44,7 @@ class Workbench:
         self.revision = 0  # rises with every change
         self.notice: str | None = None
         self.file: Autosave | None = None
+        self.summaries: list[Summary] = []
         self.held_out: Sample | None = None
         self.automatic: dict[tuple, dict] = {}  # the automatic trees' results, by size and excluded features
         self._template = clone(estimator)
@@ -98,9 +103,11 @@ class Workbench:
 
     def _open(self, start: Model, given: Arguments) -> None:
         notes = Notes.of(start)
-        model, session = open_session(start, given, self._template._metric(), self._template._config())
+        model, session = open_session(
+            self._annotated(start), given, self._template._metric(), self._template._config()
+        )
         # An honest metric's halves are drawn once, so that no edit chooses splits on the answering rows.
-        editor = Editor(self._annotated(model), session.for_choosing_splits())
+        editor = Editor(model, session.for_choosing_splits())
         editor.refit()
         schema = editor.model.schema
         editor.exclude(j for j in range(len(schema.columns)) if schema.label(j) in notes.excluded)

@@ -108,7 +108,9 @@ def _add_build(parser: argparse.ArgumentParser) -> None:
     add("--port", type=int, default=0, metavar="N", help="default: any free one")
     _add_limits(parser.add_argument_group("model"))
     # A branch's size and search are chosen in the browser.
-    parser.set_defaults(**dict.fromkeys(("trees", "max_depth", "max_leaf_nodes", "ccp_alpha", "search", "time_limit")))
+    parser.set_defaults(
+        **dict.fromkeys(("trees", "max_depth", "max_leaf_nodes", "ccp_alpha", "search", "time_limit"))
+    )
 
     figures = parser.add_argument_group("figures")
     held_out = figures.add_mutually_exclusive_group()

@@ -14,7 +14,7 @@ MAX_BINS = 40
 MAX_CUTS = 256
 MIN_SLOW_CUTS, MAX_SLOW_ROWS = 12, 1_000_000  # where each cut takes a pass over the rows: cuts times rows
 MAX_MOVED_SHARE = 0.02  # of a node's rows, which may change sides when a cut is rounded
-MAX_SPREAD = 10  # in interquartile ranges: even bins over a wider column would leave most of them empty
+MAX_SPREAD = 5  # in interquartile ranges: even bins over a wider column would leave most of them empty
 MIN_BIN_WIDTH = 1e-300
 CALENDAR_UNITS = ("Y", "M", "D", "h", "m", "s")
 

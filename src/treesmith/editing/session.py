@@ -261,4 +261,6 @@ def _with_table(model: Model, X: Any, y: Any, config: FitConfig) -> Model:
     if classes is not None and y is not None:
         found = read_classes(y, len(y))[0]
         classes = classes if set(found.tolist()) < set(classes.tolist()) else found
-    return written_model(node_of(model, 1), replace(schema, classes=classes, actions=model.schema.actions))[0]
+    schema = replace(schema, classes=classes, actions=model.schema.actions, target=model.schema.target)
+    settings = {key: value for key, value in model.settings.items() if key != NO_TABLE}
+    return replace(written_model(node_of(model, 1), schema)[0], settings=settings)

@@ -55,7 +55,9 @@ def _write_cut(cut: AxisCut, schema: Schema, **others: Any) -> Node:
 def _write_set(split: CategorySet, schema: Schema, **others: Any) -> Node:
     codes, levels = split.codes, levels_of(schema.columns[split.feature])
     categories = codes if levels is None else [levels[code] for code in codes if 0 <= code < len(levels)]
-    return CategorySplit(feature_name(schema, split.feature), categories, missing=_missing_side(split), **others)
+    return CategorySplit(
+        feature_name(schema, split.feature), categories, missing=_missing_side(split), **others
+    )
 
 
 def _write_oblique(cut: ObliqueCut, schema: Schema, **others: Any) -> Node:

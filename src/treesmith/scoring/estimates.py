@@ -51,11 +51,19 @@ class Estimates(NamedTuple):
 class Grouping:
     """Rows in groups. If the groups are the leaves of a `tree`, each split has the rows below it."""
 
-    def __init__(self, rows: Problem, group: np.ndarray, n_groups: int, tree: Tree | None = None) -> None:
+    def __init__(
+        self,
+        rows: Problem,
+        group: np.ndarray,
+        n_groups: int,
+        tree: Tree | None = None,
+        with_errors: bool = True,
+    ) -> None:
         self.group = group
         self._rows = rows
         self._n_groups = n_groups
         self._tree = tree
+        self._with_errors = with_errors
         # Shares, as the squares of huge or tiny weights would leave the range of a float.
         self._weights = None if rows.weights is None else rows.weights / rows.total_weight
 
@@ -84,9 +92,11 @@ class Grouping:
     @np.errstate(all="ignore")  # a loss may be infinite, and a group empty
     def mean(self, values: np.ndarray, sizes: np.ndarray | None = None) -> Estimates:
         """The weighted mean of `values`, per unit of the rows' `sizes` if they have any."""
-        units = np.ones(len(values)) if sizes is None else sizes
         per_row = 1.0 if sizes is None else self.average(sizes)
         mean = self.average(values) / per_row
+        if not self._with_errors:
+            return Estimates.of_mean(mean, mean * np.nan, self.sizes)
+        units = np.ones(len(values)) if sizes is None else sizes
         # Squares are taken about the mean of the row's own group, which keeps their digits.
         misses = values - mean[self.group] * units
         squares = 1.0 if self._squares is None else self._squares

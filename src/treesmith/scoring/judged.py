@@ -27,6 +27,7 @@ class JudgedRows:
     is_scored: bool  # by the rows' metric; otherwise by accuracy or squared error
     has_labels: bool  # `rows.y` holds observed classes, and neither numbers nor each row's best action
     n_threads: int
+    with_errors: bool = True  # if not, the nodes' figures are quicker and lack their intervals
 
     @cached_property
     def answers(self) -> np.ndarray:
@@ -36,7 +37,7 @@ class JudgedRows:
     def by_node(self) -> Grouping:
         """Only for a single tree."""
         tree, leaves = self.model.trees[0], self.model.predictor.leaves(self.rows.X, self.n_threads)
-        return Grouping(self.rows, leaves[:, 0], tree.n_nodes, tree)
+        return Grouping(self.rows, leaves[:, 0], tree.n_nodes, tree, self.with_errors)
 
     @property
     def has_whole_score(self) -> bool:

@@ -169,6 +169,8 @@ def _remeasured(judged: JudgedRows, has_estimates: bool) -> Iterator[_Figure]:
 def _section_errors(judged: JudgedRows, compiled: CompiledMetric, field: str) -> np.ndarray:
     """The standard error of a node statistic of any form, from its spread over random parts of the rows."""
     rows, tree, random = judged.rows, judged.model.trees[0], np.random.default_rng(0)
+    if not judged.with_errors:
+        return np.full_like(getattr(tree, field), np.nan)
     order, starts, stops = rows_by_node(tree, rows.X, None)
     # A node's rows are a range of `order`, so dealing them out in turn gives it equal parts.
     leaf_starts = starts[judged.by_node.group[order]]

@@ -30,7 +30,9 @@ def build(run, monkeypatch):
 
 def test_the_saved_tree_evaluates_as_the_builder_said(loans, build, run):
     loans[:100].to_csv("later.csv", index=False)
-    line = "loans.csv --target bad --metric cost:fp=900,fn=amount --validate later.csv --total amount -o m.json"
+    line = (
+        "loans.csv --target bad --metric cost:fp=900,fn=amount --validate later.csv --total amount -o m.json"
+    )
     state = build(line, GROW)
     assert state["nodes"]["1"]["heldOut"][-1] == pytest.approx(loans["amount"][:100].sum())
     assert f"Cost: {state['result']['model']:.4g}," in run("evaluate m.json later.csv").out
@@ -38,11 +40,19 @@ def test_the_saved_tree_evaluates_as_the_builder_said(loans, build, run):
 
 
 def test_a_model_supplies_the_options_and_is_written_only_if_it_is_the_output(loans, build, run):
-    run("fit loans.csv --target bad --metric cost:fp=900,fn=amount --drop home --max-depth 2 --cv 0 -o m.json")
+    run(
+        "fit loans.csv --target bad --metric cost:fp=900,fn=amount --drop home --max-depth 2 --cv 0 -o m.json"
+    )
     collapse = {"op": "collapse", "node": "1"}
     state = build("loans.csv --model m.json", collapse)
-    assert (state["metric"], [column["name"] for column in state["columns"]]) == ("Cost", ["income", "branch", "opened"])
-    assert [treesmith.load(name).get_n_leaves() > 1 for name in ("m.json", "loans.tree.json")] == [True, False]
+    assert (state["metric"], [column["name"] for column in state["columns"]]) == (
+        "Cost",
+        ["income", "branch", "opened"],
+    )
+    assert [treesmith.load(name).get_n_leaves() > 1 for name in ("m.json", "loans.tree.json")] == [
+        True,
+        False,
+    ]
     build("loans.csv --model m.json -o m.json", collapse)
     assert treesmith.load("m.json").get_n_leaves() == 1
 

@@ -66,7 +66,9 @@ def open_workbench(options: Namespace) -> Workbench:
             held_out = read_rows(of_validation, bench.editor.model.schema, data.metric, data.record)
         if held_out is not None:
             bench.hold_out(_arguments(held_out))
-    totals, means = ([name for text in given for name in text.split(",")] for given in (options.total, options.mean))
+    totals, means = (
+        [name for text in given for name in text.split(",")] for given in (options.total, options.mean)
+    )
     bench.summarise([*bench.summaries, *Summary.listed(totals, means)])
     return bench
 
@@ -89,7 +91,9 @@ def _read_as_trained(start: DecisionTree, options: Namespace) -> MetricChoice:
     options.task = options.task or ("regress" if schema.classes is None else "classify")
     options.missing = options.missing + record.missing
     if metric.name and not (options.metric_columns or metric.named_columns):
-        options.metric_columns = record.metric_columns or [str(name) for name, _ in schema.metric_columns if name]
+        options.metric_columns = record.metric_columns or [
+            str(name) for name, _ in schema.metric_columns if name
+        ]
     options.text = options.text + record.text_columns
     if schema.has_names:
         used = [schema.columns[j] for j in model.input_schema.usage.features]  # type: ignore[union-attr]
@@ -125,7 +129,9 @@ def _held_apart(rows: LabelledRows, options: Namespace) -> tuple[LabelledRows, L
     keys = np.arange(n_rows) if rows.groups is None else rows.groups
     if not options.time:
         keys = np.random.default_rng(options.seed).permutation(int(keys.max()) + 1)[keys]
-    is_held = keys > np.quantile(keys, 1 - options.holdout, method="lower") if 0 < options.holdout < 1 else None
+    is_held = (
+        keys > np.quantile(keys, 1 - options.holdout, method="lower") if 0 < options.holdout < 1 else None
+    )
     if is_held is None or not is_held.any():
         raise ValueError(f"--holdout {options.holdout:g} must be a share that leaves rows on both sides.")
     return rows.take(np.flatnonzero(~is_held)), rows.take(np.flatnonzero(is_held))

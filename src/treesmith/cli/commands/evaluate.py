@@ -25,11 +25,11 @@ def run(options: Namespace) -> None:
     metric.check_receives(options.metric_columns)
     if not metric.name and record.metric:  # a model file must never cause code to run
         tell(f"note: the model holds no code; to use its own metric, give --metric {record.metric}")
-    rows = _read(options, estimator.model_.schema, metric, record)
+    rows = read_rows(options, estimator.model_.schema, metric, record)
     training = None
     if options.training is not None:
         of_training = Namespace(**vars(options) | {"data": options.training})
-        training = tuple(_read(of_training, estimator.model_.schema, metric, record).arguments().values())
+        training = tuple(read_rows(of_training, estimator.model_.schema, metric, record).arguments().values())
     with metric.blamed():
         if options.metric:
             estimator.set_params(metric=metric.build())
@@ -39,7 +39,9 @@ def run(options: Namespace) -> None:
     print(report)
 
 
-def _read(options: Namespace, schema: Schema, metric: MetricChoice, record: ReadingRecord) -> LabelledRows:
+def read_rows(
+    options: Namespace, schema: Schema, metric: MetricChoice, record: ReadingRecord
+) -> LabelledRows:
     has_target = options.target is not None or schema.target is not None
     if not has_target and metric.needs_target:
         raise ValueError("The model does not name its target; give --target COLUMN.")
