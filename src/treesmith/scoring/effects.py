@@ -32,7 +32,7 @@ def arms_of(judged: JudgedRows) -> list[Arm]:
         return [
             Arm(
                 str(name),
-                printable(f"{name} over {answers[control]}"),
+                printable(f"net effect of {name}"),
                 rows.data[:, k] - rows.data[:, control],
                 k,
                 control,

@@ -57,9 +57,9 @@ class JudgedRows:
         schema = self.model.schema
         assert schema.classes is not None
         label = schema.classes[index]
-        if schema.target is None:
-            return printable(label if isinstance(label, str) else f"class {label}")
-        return printable(f"{schema.target} = {label}")
+        if isinstance(label, str):
+            return printable(f"“{label}”" if schema.target is None else f"{schema.target} “{label}”")
+        return printable(f"class {label}" if schema.target is None else f"{schema.target} = {label}")
 
     def constants(self) -> list[tuple[object, np.ndarray]]:
         """The rivals of the model, each with its name and its answer on every row. They keep its budget."""

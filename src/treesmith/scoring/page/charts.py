@@ -9,7 +9,7 @@ import numpy as np
 from treesmith.scoring.estimates import Estimates
 from treesmith.scoring.page.markup import Content, Html, number, tag
 
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 340, 240, 58, 324, 10, 200
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 340, 240, 64, 324, 10, 200
 _MAX_POINTS, _MAX_MARKS = 300, 40
 _RANGE_WIDTH = 120
 

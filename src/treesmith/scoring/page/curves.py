@@ -6,18 +6,17 @@ from treesmith.scoring.estimates import Columns
 from treesmith.scoring.figures import Figures
 from treesmith.scoring.page.charts import Axis, Series, chart, guide
 from treesmith.scoring.page.markup import (
-    UNKNOWN,
     Content,
     Html,
     count,
     decimals,
     estimate,
     note,
-    number,
     percent,
+    span,
+    style_for,
     table,
     tag,
-    texts,
 )
 from treesmith.scoring.ranking import Ranking
 from treesmith.tree.wording import printable
@@ -38,10 +37,7 @@ def ranking_section(figures: Figures, positive: int) -> list[Content]:
     lines = [
         (
             name,
-            [
-                decimals(side.auc),
-                side.auc_interval and tag("small", " ", " to ".join(map(decimals, side.auc_interval))),
-            ],
+            estimate(side.auc, *(side.auc_interval or (np.nan, np.nan)), decimals),
             decimals(2 * side.auc - 1),
             decimals(side.ks),
         )
@@ -141,7 +137,7 @@ def _calibration(figures: Figures, bands: Columns) -> tuple[Html, Html]:
     elif np.isnan(figures.judged.model.trees[0].n_rows[0]):
         caption += " Its probabilities were written by hand, or follow from its answers."
     lines = [
-        (percent(predicted), count(rows), *texts(observed, low, high, is_rate=True))
+        (percent(predicted), count(rows), percent(observed), span(low, high, percent))
         for rows, predicted, observed, low, high in zip(*bands.values(), strict=True)
     ]
     return (
@@ -153,12 +149,12 @@ def _calibration(figures: Figures, bands: Columns) -> tuple[Html, Html]:
 def experiment_section(figures: Figures, effects: Columns, qini: Columns) -> list[Content]:
     lines, charts = [], []
     for k, arm in enumerate(figures.arms):
-        predicted = number(effects["predicted"][k]) if figures.judged.model.has_own_scores else UNKNOWN
+        predicted = style_for(effects["effect_low"][k], effects["effect_high"][k])(effects["predicted"][k])
         found = (
             estimate(*(effects[name + end][k] for end in ("", "_low", "_high")))
             for name in ("effect", "qini")
         )
-        lines.append([printable(arm.name) if arm.baseline is None else arm.label, predicted, *found])
+        lines.append([printable(arm.name), predicted, *found])
         is_own = qini["arm"] == arm.name
         series = [
             guide("at random", [0, 1], [0, effects["effect"][k]]),
@@ -176,7 +172,8 @@ def experiment_section(figures: Figures, effects: Columns, qini: Columns) -> lis
                 caption,
             )
         )
-    net = ", less its cost" if figures.arms[0].baseline is not None else ""
+    baseline, labels = figures.arms[0].baseline, figures.judged.rows.schema.answers
+    net = "" if baseline is None or labels is None else f" over {printable(labels[baseline])}, less costs"
     return [
         note(
             f"An effect is how much an arm raises the outcome per row{net}, if every row gets it. The "

@@ -14,6 +14,7 @@ from treesmith.scoring.page.curves import experiment_section, ranking_section
 from treesmith.scoring.page.markup import (
     Content,
     Html,
+    Style,
     breakable,
     count,
     decimals,
@@ -22,6 +23,7 @@ from treesmith.scoring.page.markup import (
     note,
     number,
     percent,
+    style_for,
     table,
     tag,
 )
@@ -78,7 +80,7 @@ def _description(figures: Figures) -> str:
         words += f", measured by {printable(model.metric_name)} in training"
     weighted = "" if rows.weights is None else " Every figure but a count of rows is weighted."
     return (
-        f"{words}, and judged here on {len(rows.X):,} rows. Nothing was fitted again on them.{weighted} "
+        f"{words}, and judged here on {len(rows.X):,} rows. It was not fitted again on them.{weighted} "
         "Ranges are 95% intervals, which take the rows to be independent."
     )
 
@@ -123,8 +125,14 @@ def _some(names: list[str]) -> str:
 def _measure_name(figures: Figures, total: Total) -> str:
     if figures.arms and figures.judged.has_whole_score and figures.judged.rows.metric.is_builtin:
         return f"{printable(total.measure)} (mean Qini area)"
+    if not figures.judged.is_scored:
+        return total.measure.capitalize()
     achieved = figures.judged.achieved
     return printable(total.measure) + (" per row" if achieved and achieved.sizes is None else "")
+
+
+def _style(total: Total) -> Style:
+    return style_for(*total.interval) if total.interval else number
 
 
 def _rival(total: Total) -> str:
@@ -136,8 +144,8 @@ def _rival(total: Total) -> str:
 def _result_finding(figures: Figures, total: Total) -> Content:
     name = _measure_name(figures, total)
     words = [
-        tag("b", f"{name} is {number(total.model)}"),
-        f", against {number(total.constant)} for {_rival(total)}. ",
+        tag("b", f"{name} is {_style(total)(total.model)}"),
+        f", against {_style(total)(total.constant)} for {_rival(total)}. ",
     ]
     if total.difference_interval is None:
         return words
@@ -180,13 +188,14 @@ def _result(figures: Figures) -> Iterator[Content]:
     lines = []
     for total in figures.totals:
         better = "lower" if is_lower_better(total, figures.judged) else "higher"
-        before = [number(trained[total.measure].model)] if total.measure in trained else []
+        style = _style(total)
+        before = [style(trained[total.measure].model)] if total.measure in trained else []
         lines.append(
             [
                 [_measure_name(figures, total), tag("small", f" {better} is better")],
                 *before,
                 estimate(total.model, *(total.interval or (np.nan, np.nan))),
-                number(total.constant),
+                style(total.constant),
                 estimate(total.model - total.constant, *(total.difference_interval or (np.nan, np.nan))),
             ]
         )
@@ -211,7 +220,7 @@ def _answer_table(figures: Figures, answers: Columns) -> Html:
     if figures.positive is not None:
         headings.append(f"rate of {figures.judged.class_label(figures.positive)}")
     for answer, rows, share, *rate in zip(*answers.values(), strict=True):
-        rates = [estimate(rate[0], rate[1], rate[2], is_rate=True)] if rate else []
+        rates = [estimate(rate[0], rate[1], rate[2], percent)] if rate else []
         lines.append([printable(answer), count(rows), percent(share), *rates])
     return table(headings, lines, "answers")
 
@@ -245,7 +254,11 @@ def _columns(figures: Figures) -> Iterator[Content]:
     is_moved = np.zeros(len(names), bool)
     cells: dict[str, list[Content]] = {"column": [breakable(printable(name)) for name in names]}
     if importance.any():
-        yield note("Importance is a column's share of the gain of all splits in training.")
+        has_idle = (is_used & (importance == 0)).any()
+        idle = " A split gains nothing if it changes no answer itself, even if later ones need it." * int(
+            has_idle
+        )
+        yield note("Importance is a column's share of the gain of all splits in training.", idle)
         cells["importance"] = [
             [percent(share) if used else "not used", bar(share / importance.max())]
             for share, used in zip(importance, is_used, strict=True)

@@ -3,12 +3,13 @@
 import html
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from treesmith.views.node_text import rounded_text
 
 UNKNOWN = "–"
+_LONG_NAME = 16
 
 
 class Html(str):
@@ -67,29 +68,37 @@ def percent(share: float) -> str:
     return f"{share:.{digits}%}"
 
 
-def texts(value: float, low: float, high: float, is_rate: bool = False) -> tuple[str, str]:
-    """A figure and its interval, to the digits that the interval's width makes worth reading."""
-    ends, width = (value, low, high), high / 2 - low / 2
-    if is_rate:
-        words = list(map(percent, ends))
-    elif 1e-6 < width < 1e14 and width > 1e-9 * abs(value):
-        digits = max(1 - math.floor(math.log10(width)), 0)
-        words = [f"{end:z,.{digits}f}".replace("-", "−") for end in ends]
-    else:
-        words = list(map(number, ends))
-    return words[0], "" if math.isnan(low) or math.isnan(high) else f"{words[1]} to {words[2]}"
+Style = Callable[[float], str]
 
 
-def estimate(value: float, low: float, high: float, is_rate: bool = False) -> Html:
+def style_for(low: float, high: float) -> Style:
+    """Writes numbers to the digits that this interval's width makes worth reading."""
+    width = high / 2 - low / 2
+    if not (1e-6 < width < 1e14 and width > 1e-9 * abs(high)):
+        return number
+    digits = max(1 - math.floor(math.log10(width)), 0)
+    return lambda value: f"{value:z,.{digits}f}".replace("-", "−") if math.isfinite(value) else number(value)
+
+
+def span(low: float, high: float, style: Style) -> str:
+    return "" if math.isnan(low) or math.isnan(high) else f"{style(low)} to {style(high)}"
+
+
+def estimate(value: float, low: float, high: float, style: Style | None = None) -> Html:
     """A figure above its interval."""
-    middle, interval = texts(value, low, high, is_rate)
-    return joined([tag("span", middle), tag("small", " ", interval) if interval else None])
+    style = style or style_for(low, high)
+    interval = span(low, high, style)
+    return joined([tag("span", style(value)), tag("small", " ", interval) if interval else None])
 
 
 def breakable(text: str) -> Html:
     """Text whose lines break inside a long name only between its words, and never after a comparison."""
     text = re.sub(" ([<>≤≥=≠]) ", " \\1\u00a0", text)
-    return Html("<wbr>".join(map(html.escape, re.split("(?<=[a-z])(?=[A-Z][a-z])|(?<=_)", text))))
+    pieces = (
+        re.split("(?<=[a-z])(?=[A-Z][a-z])|(?<=_)", word) if len(word) > _LONG_NAME else [word]
+        for word in re.split(r"(\s)", text)
+    )
+    return Html("".join("<wbr>".join(map(html.escape, word)) for word in pieces))
 
 
 def flag(text: str) -> Html:

@@ -9,6 +9,7 @@ from treesmith.scoring.page.charts import legend_key, range_plots
 from treesmith.scoring.page.markup import (
     Content,
     Html,
+    Style,
     breakable,
     count,
     estimate,
@@ -16,8 +17,8 @@ from treesmith.scoring.page.markup import (
     note,
     number,
     percent,
+    style_for,
     tag,
-    texts,
 )
 from treesmith.scoring.verdicts import FAILED, FALSE_DISCOVERY_RATE, MIN_ROWS, TOO_FEW, UNKNOWN
 from treesmith.tree.wording import TYPESET, Wording, features_of, node_number_text, printable
@@ -28,7 +29,7 @@ from treesmith.views.rules import gap_note, ruled_nodes
 MAX_LISTED_NODES = 200  # in each table
 _PICTURE = CardOptions(max_depth=10, max_leaves=32)
 _MAX_COLUMNS, _MAX_PRINTED_ACROSS = 5, 13  # a deeper picture, or one too tall for paper, is an indented list
-_CARD_CATEGORIES, _CARD_TERMS = 5, 4
+_CARD_CATEGORIES, _CARD_TERMS = 8, 4
 _MEASURES_SIDE_BY_SIDE = 3
 _UNMARKED = {TOO_FEW: "too few rows to tell", UNKNOWN: "nothing to compare"}
 
@@ -37,8 +38,7 @@ def answer_text(figures: Figures, node: int) -> str:
     model = figures.judged.model
     tree, labels = model.trees[0], model.schema.answers
     if labels is not None:
-        label = labels[tree.decision[node]]
-        return printable(label if isinstance(label, str) else f"answer {label}")
+        return printable(labels[tree.decision[node]])
     scores = [number(score) for score in tree.scores[node]]
     named = (f"{printable(label)}: {text}" for label, text in zip(score_labels(model), scores, strict=True))
     return scores[0] if len(scores) == 1 else ", ".join(named)
@@ -130,16 +130,15 @@ class NodeViews:
         link = tag("a", name, href=f"#node-{visit.number}") if at in self.listed_leaves else name
         lines = [tag("b", breakable(condition)), tag("span", link, f" · {percent(self.nodes['share'][at])}")]
         for measure in self.figures.measures[:1]:
-            sides = (
-                texts(*_ends(side, visit.node), measure.is_rate)[0] for side in (measure.train, measure.found)
-            )
+            style = _style(measure, visit.node)
+            sides = (style(side.value[visit.node]) for side in (measure.train, measure.found))
             lines.append(tag("span", " → ".join(sides)))
         if not is_leaf:
             return tag(
                 "div.card", lines, tag("span", f"{card.n_leaves:,} leaves below") if visit.is_end else None
             )
         mark = flag("did not hold up") if self.nodes["verdict"][at] == FAILED else None
-        answer = tag("b", "⇒\u00a0", answer_text(self.figures, visit.node))
+        answer = tag("b", "answer:\u00a0", answer_text(self.figures, visit.node))
         return tag("div.card.leaf", lines, answer, mark, style=f"--colour:{card.colour}")
 
     def _table(self, listed: np.ndarray, kind: str) -> Content:
@@ -181,7 +180,7 @@ class NodeViews:
         name = node_number_text(int(nodes["node"][at]))
         heading: list[Content] = [tag("b", f"#{name}"), " ", breakable(self.rules[node])]
         if nodes["is_leaf"][at]:
-            heading += [" ", tag("b.answer", "⇒\u00a0", answer_text(self.figures, node))]
+            heading += [" ", tag("b.answer", "answer:\u00a0", answer_text(self.figures, node))]
         if verdict == FAILED:
             heading.append(tag("div", flag(f"Did not hold up: {nodes['reason'][at]}.")))
         elif verdict in _UNMARKED:
@@ -195,7 +194,7 @@ class NodeViews:
         ]
         pairs: list[tuple[str, Content, Content]] = [("rows", sizes[0], sizes[1])]
         for it in measures:
-            trained, found = (estimate(*_ends(side, node), it.is_rate) for side in (it.train, it.found))
+            trained, found = (estimate(*_ends(side, node), _style(it, node)) for side in (it.train, it.found))
             pairs.append((it.label, trained, found))
         cells = [
             [
@@ -211,6 +210,11 @@ class NodeViews:
             tag("tr", cells[:2], plot and tag("td.plot", plot), cells[2:]),
             id=f"node-{name}" if is_first else None,
         )
+
+
+def _style(measure: NodeMeasure, node: int) -> Style:
+    """One style for both sides, so that they compare at a glance."""
+    return percent if measure.is_rate else style_for(measure.found.low[node], measure.found.high[node])
 
 
 def _ends(side: Estimates, node: int) -> tuple[float, float, float]:
