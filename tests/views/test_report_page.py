@@ -76,7 +76,7 @@ def test_a_tree_that_has_seen_no_rows_says_what_it_lacks_until_it_is_given_them(
     bare = text_of(model.evaluate(*NEW[:2]).to_html())
     assert "2 could not be compared with training" in bare
     assert "no importances" in bare
-    assert "2 did as in training" in text_of(model.evaluate(*NEW[:2], training=OLD[:2]).to_html())
+    assert "2 did as in training" in text_of(model.evaluate(*NEW[:2], training=loans(900, 1)[:2]).to_html())
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

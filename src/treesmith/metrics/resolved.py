@@ -231,6 +231,11 @@ class ResolvedMetric:
             self.is_payoff and len(answers) == 2 and getattr(self.instance, "positive", None) == answers[0]
         )
 
+    @property
+    def positive_label(self) -> object:
+        """The class that the user named as a payoff's positive one, if any."""
+        return getattr(self.instance, "positive", None) if self.is_payoff else None
+
     def has_formula_of(self, other: "ResolvedMetric") -> bool:
         """Whether the two run the same code, though perhaps with other settings."""
         return type(self.instance) is type(other.instance)

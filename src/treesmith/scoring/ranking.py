@@ -38,8 +38,8 @@ def positive_class(judged: JudgedRows, label: object) -> int | None:
         return named[0]
     if calibration := judged.rows.metric.calibration:
         return calibration.positive
-    if judged.rows.schema.actions is None and judged.rows.metric.passive_answer(classes.tolist()):
-        return 0  # the payoff names the first class as its positive one
+    if (of_metric := judged.rows.metric.positive_label) in classes.tolist():
+        return classes.tolist().index(of_metric)
     if not isinstance(classes[1], str):
         return 1
     # The training shares keep the choice the same for all new rows, unless they are unknown or balanced.
