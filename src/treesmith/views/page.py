@@ -116,6 +116,7 @@ def _face(deck: Deck, card: Card) -> dict[str, Any]:
         "shareText": card.share_text,
         "againstMajority": card.is_against_majority,
         "note": card.notes[-1] if card.notes and deck.options.show_metric else "",
+        "answerScores": deck.answer_scores(card.visit.node) if deck.options.show_value else [],
         "leaves": card.n_leaves,
         "tooltip": [line for line in _tooltip(deck, card) if line[1]],
     }
@@ -147,7 +148,7 @@ def _tooltip(deck: Deck, card: Card) -> list[tuple[str, ...]]:
     if is_counted(tree, node) and is_clipped(tree, node):
         label = printable(model.schema.classes[-1])
         lines.append((f"probability of {label}", rounded_text(tree.shares.item(node, -1))))
-    return lines + deck.answer_scores(node)
+    return lines
 
 
 def _split(tree: Tree, node: int) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 // What a node looks like: its card, and its tooltip.
 
-import { count, element, swatch } from "./dom.js";
+import { clamp, count, element, swatch } from "./dom.js";
 import { ruleOf } from "./nodes.js";
 
+const MAX_HEADLINE_LINES = 12;
 export const MISSING_MARK = ["?", "missing values go this way"];
 export const MINORITY_MARK = ["!", "answers against its majority"];
 
@@ -17,6 +18,17 @@ export function shareBar(node) {
   return node.bar && element("div.line", element("div.bar", segments), node.barText && element("span", node.barText));
 }
 
+/** The height that the longest answer needs, as one with several scores takes a line or two for each. */
+export function headlineHeight(nodes, cardWidth) {
+  const linesOf = ({ answer = "" }) => answer.split("\n").reduce((sum, line) => sum + Math.ceil((8 * line.length) / cardWidth), 0);
+  return 2 + 12 * clamp(nodes.reduce((most, node) => Math.max(most, linesOf(node)), 0), 2, MAX_HEADLINE_LINES);
+}
+
+/** Lets a long name break between the words of `MonthlyIncome` or `monthly_income`. */
+function breakable(text) {
+  return text.split(/(?<=[a-z])(?=[A-Z])|(?<=_)/).flatMap((part) => [part, element("wbr")]);
+}
+
 /** The frame of a card: the label of its edge, its number and its headline, with `corner` and `body` in it. */
 export function cardFrame(node, corner, body) {
   const headline = (node.open ? node.question : (node.answer ?? node.question)) ?? "";
@@ -25,9 +37,10 @@ export function cardFrame(node, corner, body) {
     { tabIndex: -1, role: "button" },
     node.outcome && element("div.outcome", element("span", node.outcome), node.takesMissing && badge(MISSING_MARK)),
     element("div.line", element("span.number", `#${node.number}`), node.againstMajority && badge(MINORITY_MARK), corner),
-    element(headline.length > 15 ? "div.headline.long" : "div.headline", headline),
+    element(headline.length > 15 ? "div.headline.long" : "div.headline", breakable(headline)),
     body,
   );
+  card.classList.toggle("several", headline.includes("\n"));
   card.dataset.number = node.number;
   card.style.setProperty("--colour", node.colour);
   return card;
@@ -50,7 +63,7 @@ export function tooltipContent(node) {
     element("b", [`Node ${node.number}`, node.rows].filter(Boolean).join(" · ")),
     node.answer && figure("answer", element("b", node.answer)),
     node.againstMajority && element("div", badge(MINORITY_MARK), ` ${MINORITY_MARK[1]}`),
-    ...(node.tooltip ?? []).map(([name, value, colour]) => figure(name, element("span", value), colour)),
+    ...[...(node.tooltip ?? []), ...(node.answerScores ?? [])].map(([name, value, colour]) => figure(name, element("span", value), colour)),
     ruleLines(node),
   ].filter(Boolean);
 }

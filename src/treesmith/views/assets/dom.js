@@ -45,3 +45,8 @@ export function refill(parent, ...children) {
 export function choice(choices, value, properties) {
   return element("select", choices.map(([key, label]) => new Option(label, key)), { value }, properties);
 }
+
+/** Scroll a list, and not the notebook around it, until a line shows below a heading of this height. */
+export function scrollWithin(list, line, heading = 0) {
+  if (line) list.scrollTop = clamp(list.scrollTop, line.offsetTop + line.offsetHeight - list.clientHeight, line.offsetTop - heading);
+}

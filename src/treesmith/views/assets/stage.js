@@ -97,7 +97,8 @@ export class Stage {
     const { clientWidth: width, clientHeight: height } = this.box;
     const across = (width - 24) / (bounds.right - bounds.left);
     const scale = Math.max(Math.min(1.1, across, (height - 40) / bounds.bottom), smallestScale, 1e-5);
-    const middle = scale > across ? centre.x : (bounds.left + bounds.right) / 2;
+    const half = (width - 24) / scale / 2;
+    const middle = scale > across ? clamp(centre.x, bounds.left + half, bounds.right - half) : (bounds.left + bounds.right) / 2;
     const top = Math.min(20, height - 20 - (centre.y + this.card.height) * this.verticalScale(scale));
     this.view = { x: width / 2 - middle * scale, y: top, scale };
     this.isFitted = true;

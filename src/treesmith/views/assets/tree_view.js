@@ -6,6 +6,8 @@ import { addGestures } from "./gestures.js";
 import { linkNodes } from "./nodes.js";
 import { COMFORTABLE_SCALE, SMALLEST_CARD_SCALE, Stage } from "./stage.js";
 
+const SMALL_PRINT = 0.72; // the least scale that is chosen for the user
+
 export class TreeView {
   /** With `onPick(node, byKeyboard)`, a click or Enter picks a node. Without it, they fold a split or show a leaf's rule. */
   constructor({ makeCard, onPick, isEmbedded, hint }) {
@@ -78,7 +80,7 @@ export class TreeView {
     const { stage } = this;
     stage.fit();
     if (stage.path.size && stage.view.scale < COMFORTABLE_SCALE) stage.fit([...stage.path], COMFORTABLE_SCALE);
-    else if (stage.shown.includes(centre) && stage.view.scale < 0.6) stage.fit(stage.shown, 0.6, centre);
+    else if (stage.shown.includes(centre) && stage.view.scale < SMALL_PRINT) stage.fit(stage.shown, SMALL_PRINT, centre);
   }
 
   rearrange() {
@@ -96,7 +98,7 @@ export class TreeView {
   /** Unfold the largest nodes, as many as stay readable in the window. */
   unfoldToFit() {
     const { box, columnWidth, card } = this.stage;
-    const scale = this.onPick ? 0.5 : 0.72; // a tree under construction is best seen whole
+    const scale = this.onPick ? 0.5 : SMALL_PRINT; // a tree under construction is best seen whole
     const columnsInView = Math.max(3, box.clientWidth / (scale * columnWidth));
     const fitsBelow = ({ depth, children }) => depth < 2 || scale * (children[0].y + card.height) < box.clientHeight;
     const largest = this.nodes.filter((node) => node.split && fitsBelow(node));

@@ -1,6 +1,6 @@
 // The script of a tree's page: the tree that the page holds, and "Try a row".
 
-import { viewerCard } from "./card.js";
+import { headlineHeight, viewerCard } from "./card.js";
 import { button, element, mount } from "./dom.js";
 import { rowPanel } from "./row_panel.js";
 import treeStyle from "./tree.css" with { type: "text" };
@@ -16,4 +16,4 @@ const panelSwitch = button("Try a row", () => {
 panelSwitch.ariaExpanded = false;
 view.controls.append(panelSwitch);
 mount(document.getElementById("treesmith"), [treeStyle], element("div.app", view.header, element("main", view.root, panel)));
-view.show(tree, { width: 152, height: 102 });
+view.show(tree, { width: 152, height: 76 + headlineHeight(tree.nodes, 152) });

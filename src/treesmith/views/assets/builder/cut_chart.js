@@ -31,7 +31,7 @@ export class CutChart {
     this.column = column;
     this.binWidth = (CHART.width - 2 * CHART.margin) / Math.max(column.rows.length, 1);
     this.leftSide = shape("rect", { class: "left-side", x: 0, y: 0, height: CHART.barsBottom });
-    this.handle = shape("path", { class: "handle", d: `M0 0V${CHART.barsBottom}M-4 ${CHART.gainBottom + 2}h8v14h-8z` });
+    this.handle = shape("path", { class: "handle", d: `M0 ${CHART.gainTop - 3}V${CHART.gainBottom + 4}M0 ${CHART.barsTop}V${CHART.barsBottom}M-4 ${CHART.gainBottom - 10}h8v14h-8z` });
     const picture = shape("svg", { viewBox: `0 0 ${CHART.width} ${CHART.height}`, "aria-hidden": true });
     picture.append(this.leftSide, ...this.histogram(), ...this.gains(), ...this.ticks(), this.handle);
     this.root = element("div.chart", { tabIndex: 0, role: "slider", ariaLabel: "Drag the cut, or move it with the arrows" }, picture);
@@ -94,10 +94,10 @@ export class CutChart {
     const known = gain.filter((value) => value !== null);
     const [low, high] = [Math.min(0, ...known), Math.max(0, ...known)];
     const yOf = (value) => CHART.gainBottom - (CHART.gainBottom - CHART.gainTop) * ((value - low) / (high - low) || 0);
-    // A move to each point after a gap, and a line of no length there, so that a lone cut shows as a dot.
+    // A gain holds until the next cut. After a gap comes a line of no length, so that a lone cut shows as a dot.
     const steps = gain.map((value, k) => {
-      const point = `${this.xOf(threshold[k])} ${yOf(value)}`;
-      return value === null ? "" : k && gain[k - 1] !== null ? `L${point}` : `M${point}h0`;
+      const [x, y] = [this.xOf(threshold[k]), yOf(value)];
+      return value === null ? "" : k && gain[k - 1] !== null ? `H${x}V${y}` : `M${x} ${y}h0`;
     });
     const title = high > 0 ? `gain at each cut, up to ${numberText(high, 3)}` : "no cut gains anything";
     return [

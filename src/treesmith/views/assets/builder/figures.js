@@ -1,12 +1,12 @@
 // A node's training and held-out figures as text, as a table, and on its card.
 
-import { cardFrame, shareBar } from "../card.js";
-import { button, count, element } from "../dom.js";
+import { cardFrame, headlineHeight, shareBar } from "../card.js";
+import { button, clamp, count, element } from "../dom.js";
 
 /** Four significant digits, but never coarser than units. */
 export function numberText(value, digits = 4) {
   if (value === null || value === undefined) return "–";
-  if (Math.abs(value) >= 1e15 || (value && Math.abs(value) < 1e-6)) return value.toExponential(digits - 2);
+  if (Math.abs(value) >= 1e15 || (value && Math.abs(value) < 1e-4)) return value.toExponential(digits - 1);
   return Math.abs(value) >= 10 ** (digits - 1) ? count(Math.round(value)) : (value + 0).toLocaleString("en", { maximumSignificantDigits: digits });
 }
 
@@ -24,18 +24,24 @@ export function rowSets(state) {
   return [["train", "train"], ["heldOut", "held out"]].filter(([key]) => state.nodes["1"][key]);
 }
 
+/** A figure's name without the target's, which the legend gives. */
+export function shortName({ name }, { target }) {
+  return name.replace(`of ${target} = `, "of ");
+}
+
 /** A line for each figure, and for each of `records` a column for each set of rows. */
 export function figureTable(state, records, heading) {
   const sets = rowSets(state);
   const cells = (cell) => records.flatMap((record) => sets.map(([key, title]) => cell(record[key], key, title)));
   const line = (figure, k) =>
-    element("tr", element("th", { title: figure.name }, figure.name), cells((values, key) => element(`td.${key}`, figureText(values?.[k], figure))));
-  return element("table.figures", heading, element("tr", element("td"), cells((_, __, title) => element("th", title))), state.figures.map(line));
+    element("tr", element("th", { title: figure.name }, shortName(figure, state)), cells((values, key) => element(`td.${key}`, figureText(values?.[k], figure))));
+  return element("table.figures", element("col"), cells(() => element("col.values")), heading, element("tr", element("td"), cells((_, __, title) => element("th", title))), state.figures.map(line));
 }
 
 export function builderCardSize(state) {
-  const answerLines = Math.max(...state.tree.nodes.map(({ answer = "" }) => answer.split("\n").length));
-  return { width: rowSets(state).length > 1 ? 204 : 170, height: 80 + 14 * state.figures.length + (answerLines > 2 ? 12 : 0) };
+  const longest = Math.max(...state.figures.map((figure) => shortName(figure, state).length));
+  const width = 14 + clamp(6.2 * longest, 84, 150) + 54 * rowSets(state).length;
+  return { width, height: 54 + headlineHeight(state.tree.nodes, width) + 14 * state.figures.length };
 }
 
 export function builderCard(node, state, toggle) {

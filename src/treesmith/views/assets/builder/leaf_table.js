@@ -1,8 +1,8 @@
 // The leaves as a sortable table. A line selects its leaf, and the leaves below the selected node are marked.
 
-import { button, count, element, refill } from "../dom.js";
+import { button, count, element, refill, scrollWithin } from "../dom.js";
 import { ancestry } from "../nodes.js";
-import { figureText, rowSets } from "./figures.js";
+import { figureText, rowSets, shortName } from "./figures.js";
 
 export class LeafTable {
   constructor(builder) {
@@ -21,11 +21,11 @@ export class LeafTable {
     const sets = rowSets(state);
     const columns = [
       { name: "leaf", value: ({ number }) => Number(number), text: ({ number }) => button(`#${number}`, null, { name: `leaf ${number}` }) },
-      { name: "rule", value: ({ rule }) => rule },
       { name: "answer", value: ({ answer }) => (Number.isNaN(Number(answer)) ? answer : Number(answer)), text: ({ answer }) => answer },
       ...state.figures.flatMap((figure, k) =>
         sets.map(([key, title]) => ({ name: `${figure.name}, ${title}`, title, key, value: (leaf) => leaf[key][k], text: (leaf) => figureText(leaf[key][k], figure) })),
       ),
+      { name: "rule", value: ({ rule }) => rule },
     ];
     const leaves = Object.entries(state.nodes).filter(([, { isLeaf }]) => isLeaf).map(([number, leaf]) => ({ ...leaf, number }));
     const sorted = columns.find(({ name }) => name === this.order.name) ?? columns[0];
@@ -39,8 +39,8 @@ export class LeafTable {
     const cell = (leaf, { name, key, value, text = value }) => element(key ? `td.numeric.${key}` : `td.${name}-cell`, text(leaf));
     const line = (leaf) => element("tr", { onclick: () => this.builder.select(leaf.number) }, columns.map((column) => cell(leaf, column)));
     this.lines = new Map(leaves.map((leaf) => [leaf.number, line(leaf)]));
-    const groups = state.figures.map(({ name }) => element("th.numeric", { colSpan: sets.length }, name));
-    const head = element("thead", element("tr", element("td", { colSpan: 3 }), groups), element("tr", columns.map(heading)));
+    const groups = state.figures.map((figure) => element("th.numeric", { colSpan: sets.length }, shortName(figure, state)));
+    const head = element("thead", element("tr", element("td", { colSpan: 2 }), groups, element("td")), element("tr", columns.map(heading)));
     refill(this.scroller, element("table", head, element("tbody", [...this.lines.values()])));
   }
 
@@ -58,7 +58,7 @@ export class LeafTable {
       line.ariaCurrent = number === selected;
       line.classList.toggle("below", Boolean(node) && selected !== "1" && ancestry(node).some((above) => above.number === selected));
     }
-    this.lines.get(selected)?.scrollIntoView({ block: "nearest" });
+    scrollWithin(this.scroller, this.lines.get(selected), this.scroller.querySelector("thead")?.offsetHeight);
   }
 }
 

@@ -1,6 +1,6 @@
 // The selected node: its rule, what can be done to it, and every column's best split there.
 
-import { button, choice, count, element, refill } from "../dom.js";
+import { button, choice, count, element, refill, scrollWithin } from "../dom.js";
 import { ruleOf } from "../nodes.js";
 import { numberText } from "./figures.js";
 import { meterOf } from "./score_bar.js";
@@ -41,6 +41,7 @@ export class NodePanel {
     const { builder } = this;
     const { state, selected: node } = builder;
     const record = state.nodes[node];
+    const face = builder.view.byNumber.get(node);
     const edit = (op, settings) => builder.edit({ op, node, ...settings });
     const grow = () => edit("grow", { levels: Number(this.levels.value), search: this.search.value });
     refill(
@@ -52,8 +53,9 @@ export class NodePanel {
         !record.isLeaf && button("Collapse", () => edit("collapse"), { name: "collapse", title: "Make this node a leaf" }),
         button(record.locked ? "Locked" : "Lock", () => edit("lock", { locked: !record.locked }), { name: "lock", ariaPressed: record.locked, title: "Keep this node as it is" }),
       ),
-      element("div.rule.muted", ruleOf(builder.view.byNumber.get(node)).map((line) => element("div", line))),
+      element("div.rule.muted", ruleOf(face).map((line) => element("div", line))),
       record.isLeaf && this.answerControls(record, (answer, isNew) => edit("answer", { answer, new: isNew })),
+      record.isLeaf && face.answerScores && element("div.scores.muted", face.answerScores.map((line) => line.join(": ")).join(" · ")),
       element("div.controls", button(record.isLeaf ? "Grow" : "Grow again", grow, { name: "grow" }), this.levels, this.search),
     );
   }
@@ -64,12 +66,11 @@ export class NodePanel {
     const form = element("form.controls", element("span", "Answer"));
     form.onsubmit = (event) => {
       event.preventDefault();
-      if (answers) setAnswer(field.value.trim(), !answers.includes(field.value.trim()));
-      else setAnswer(field.valueAsNumber);
+      setAnswer(field.value.trim(), answers?.includes(field.value.trim()) === false);
     };
     const typed = [field, element("button", { name: "set answer" }, "Set")];
     if (!answers) {
-      Object.assign(field, { type: "number", step: "any", placeholder: answer });
+      field.placeholder = answer;
       form.append(...typed, fixed ? button("Follow the data", () => setAnswer(null), { name: "release" }) : "");
       return form;
     }
@@ -91,7 +92,8 @@ export class NodePanel {
         "button",
         { type: "button", role: "option", name: `column ${entry.feature}`, onclick: () => this.choose(entry), ondblclick: () => this.editor.apply() },
         { title: `${entry.condition}\n${count(entry.rowsLeft ?? 0)} rows left, ${count(entry.rowsRight ?? 0)} right` },
-        element("span.name", element("b", entry.name), " ", withoutName(entry)),
+        element("b.name", entry.name),
+        element("span.condition", outcomeOf(entry)),
         entry.current && element("span.tag", "in use"),
         meterOf(best > 0 ? Math.max(entry.gain ?? 0, 0) / best : 0),
         element("span.numeric", numberText(entry.gain, 3)),
@@ -105,7 +107,7 @@ export class NodePanel {
     this.chosen = this.splits.indexOf(entry);
     this.lines.forEach((line, k) => Object.assign(line, { ariaSelected: k === this.chosen, tabIndex: k === this.chosen ? 0 : -1 }));
     const line = this.lines[this.chosen];
-    if (line) this.ranking.scrollTop = Math.min(line.offsetTop, Math.max(this.ranking.scrollTop, line.offsetTop + line.offsetHeight - this.ranking.clientHeight));
+    scrollWithin(this.ranking, line);
     if (takesFocus) (line ?? this.head.querySelector("button")).focus();
     return this.editor.open(this.rankedNode, entry);
   }
@@ -119,6 +121,6 @@ export class NodePanel {
   }
 }
 
-function withoutName({ name, condition }) {
-  return condition?.startsWith(name) ? condition.slice(name.length) : condition;
+function outcomeOf({ name, condition }) {
+  return condition.startsWith(name) ? condition.slice(name.length).replace(/^ <=/, " ≤") : condition;
 }

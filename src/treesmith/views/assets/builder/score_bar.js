@@ -35,7 +35,7 @@ export class ScoreBar {
     const entry = (title, value, remark, meter) => element("div.entry", element("div.muted", title), element("div", element("b", value), " ", remark), meter);
     const against = (value) => {
       if (!lead(value)) return null;
-      return element(lead(value) > 0 ? "span.good" : "span.bad", `${numberText(Math.abs(lead(value)), 3)} ${lead(value) > 0 ? "better" : "worse"}`);
+      return element(lead(value) > 0 ? "span.good" : "span.bad", `${numberText(Math.abs(lead(value)), 3)} ${lead(value) > 0 ? "better" : "worse"} than constant`);
     };
     const tree = (title, value, text) => entry(title, text, against(value), meterOf(Math.abs(lead(value)) / (longest || 1), lead(value) < 0));
     const interval = result.interval && ` · 95%: ${result.interval.map((end) => numberText(end)).join(" to ")}`;
@@ -51,7 +51,7 @@ export class ScoreBar {
         const remark = heldOut === null ? "in training" : `held out, ${shareText(train)} in training`;
         return entry(`Budget of ${shareText(limit)} for ${answers}`, shareText(used), remark, meterOf(used / limit, used > limit));
       }),
-      result.note && element("div.muted.wide", result.note),
+      result.note && element("div.muted.remark", result.note),
     );
   }
 }

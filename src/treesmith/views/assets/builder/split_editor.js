@@ -100,15 +100,14 @@ export class SplitEditor {
   showPreview({ preview, error }) {
     this.applyButton.ariaDisabled = !preview;
     if (this.field) this.field.ariaInvalid = !preview;
-    if (!preview) {
-      refill(this.verdict, element("span.bad", error));
-      return refill(this.sides);
-    }
+    this.sides.classList.toggle("outdated", !preview);
+    if (!preview) return refill(this.verdict, element("span.bad", error));
     const { state } = this.builder;
     const colSpan = preview.left.heldOut ? 2 : 1;
-    const heading = element("tr.answers", element("td"), ["left", "right"].map((side) => element("th", { colSpan, title: preview[side].answer }, `${side}: `, element("b", preview[side].answer))));
+    const heading = element("tr.answers", element("td"), ["left", "right"].map((side) => element("th", { colSpan, title: preview[side].answer }, `${side} → `, element("b", preview[side].answer))));
     refill(this.sides, figureTable(state, [preview.left, preview.right], heading));
-    refill(this.verdict, element("div", element("b", preview.condition), ` gains ${numberText(preview.gain, 3)}`), preview.note && element("div.bad", preview.note));
+    const gain = element("div", element("b", `Gain ${numberText(preview.gain, 3)}`), ` for ${preview.condition}`);
+    refill(this.verdict, preview.note && element("div.bad", preview.note), gain);
   }
 
   async apply() {
