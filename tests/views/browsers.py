@@ -49,4 +49,6 @@ def found(driver, selector, text=""):
         const all = root?.querySelectorAll(arguments[0]) ?? [];
         return [...all].find(element => element.textContent.includes(arguments[1]))"""
     wait = Wait(driver, timeout=60, interval=0.05)
-    return wait.until(lambda _: driver.execute_script(script, [selector, text]), f"{selector} with {text!r}")
+    return wait.until(
+        lambda _: driver.execute_script(script, [selector, text]), message=f"{selector} with {text!r}"
+    )

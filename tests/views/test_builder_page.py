@@ -13,12 +13,12 @@ import pandas as pd
 import pytest
 from marionette_driver.keys import Keys
 from playwright.sync_api import expect
-from treesmith.builder.server import Server
-from treesmith.builder.workbench import Workbench
 
 import treesmith
 from tests.views.browsers import card, firefox, found
 from tests.views.samples import passengers
+from treesmith.builder.server import Server
+from treesmith.builder.workbench import Workbench
 from treesmith.fitting.arguments import Arguments
 from treesmith.views.page import tree_page
 
@@ -103,7 +103,7 @@ def test_a_tree_is_built_by_mouse_saved_and_resumed(page, address, tmp_path):
 def test_a_tree_is_built_by_keyboard_and_a_bad_cut_is_explained(page, address, tmp_path):
     page.goto(address)
     cut = page.get_by_label("Cut", exact=True)
-    cut.fill("sixty")
+    cut.press_sequentially("sixty")
     cut.press("Enter")
     expect(page.locator(".verdict")).to_contain_text("must be a number")
     cut.fill("50")

@@ -187,7 +187,8 @@ def place(page, number):
 
 def test_the_keyboard_reaches_every_card_and_moves_the_tree(visit):
     page = visit(tree_page(balanced(8)))
-    page.get_by_text("Unfold all").click()
+    page.get_by_text("Unfold all").press("Enter")
+    page.get_by_text("Try a row").click()
     page.locator(".stage").focus()
     for key in "++++":
         page.keyboard.press(key)
@@ -202,6 +203,8 @@ def test_the_keyboard_reaches_every_card_and_moves_the_tree(visit):
     assert before | {"x": before["x"] - 60} == place(page, 15)
     page.keyboard.press("-")
     assert card(page, 15).bounding_box()["width"] == pytest.approx(0.8 * before["width"], abs=1)
+    page.keyboard.press("Tab")
+    expect(page.locator(".stage:focus-within")).to_have_count(0)
 
 
 def test_folding_typing_selecting_and_resizing_leave_the_view_alone(visit):

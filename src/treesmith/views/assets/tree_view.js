@@ -32,7 +32,7 @@ export class TreeView {
     this.root = element("div.tree", this.stage.box, this.footer, this.tip);
     addGestures(this.stage, isEmbedded, () => this.hideTip());
     this.stage.box.addEventListener("click", ({ target }) => target.closest(".card") || this.hideTip());
-    this.root.onkeydown = ({ key }) => key === "Escape" && this.hideTip();
+    this.root.addEventListener("keydown", ({ key }) => key === "Escape" && this.hideTip());
     new ResizeObserver(() => this.resize()).observe(this.stage.box);
   }
 

@@ -49,7 +49,7 @@ export class SplitEditor {
     if (column.categories) return refill(this.controls, categoryPicker(column, this.split.categories, (categories) => change({ categories })), missingLabel);
     this.chart = new CutChart(column, (threshold) => change({ threshold }), () => this.apply());
     this.field = element("input.cut", { name: "cut", ariaLabel: "Cut", onchange: () => this.readField() });
-    this.field.onkeydown = ({ key }) => key === "Enter" && !this.isFieldEdited() && this.apply();
+    this.field.addEventListener("keydown", ({ key }) => key === "Enter" && !this.isFieldEdited() && this.apply());
     const round = button("Round", () => change({ snap: true }), { name: "round", title: "Snap the cut to a round number" });
     refill(this.controls, this.chart.root, element("div.controls", element("label", "≤ ", this.field), round, element("span.spacer"), missingLabel));
     this.showCut();
@@ -71,7 +71,8 @@ export class SplitEditor {
     const { threshold } = this.split;
     if (!this.chart || typeof threshold === "string") return;
     this.chart.setCut(threshold);
-    this.field.value = this.shownCut = threshold === null ? "" : cutText(threshold, this.column);
+    this.shownCut = threshold === null ? "" : cutText(threshold, this.column);
+    if (this.field.value !== this.shownCut) this.field.value = this.shownCut; // setting it moves the caret
     this.field.placeholder = threshold === null ? "any value" : "";
   }
 
