@@ -27,7 +27,8 @@ export class Builder {
     this.leafTable = new LeafTable(this);
     this.panel = new NodePanel(this);
     this.message = element("div.message", { role: "alert" });
-    const workspace = element("div.workspace", this.view.header, this.view.root, this.leafTable.root, this.message);
+    this.view.root.append(this.message);
+    const workspace = element("div.workspace", this.view.header, this.view.root, this.leafTable.root);
     this.root = element("div.app.builder", this.toolbar.root, this.scoreBar.root, element("main", workspace, this.panel.root));
     this.root.tabIndex = -1;
     this.root.onkeydown = (event) => this.shortcut(event);
@@ -52,6 +53,7 @@ export class Builder {
       const reply = await this.ask({ ...request, revision: this.state?.revision });
       this.root.ariaBusy = false;
       if (reply.state) this.show(reply.state);
+      else if (reply.error && this.state) this.resetControls();
       return reply;
     };
     return (this.lastEdit = this.lastEdit.then(run, run));
@@ -67,6 +69,12 @@ export class Builder {
     this.view.show(state.tree, builderCardSize(state), this.selected);
     this.select(this.selected);
     if (hadFocus && !this.root.matches(":focus-within")) this.root.focus({ preventScroll: true });
+  }
+
+  /** After a refused edit, a list or a box would still show the choice that was refused. */
+  resetControls() {
+    this.toolbar.draw();
+    this.panel.drawHead();
   }
 
   select(number, movesFocus = false) {

@@ -21,7 +21,7 @@ export class NodePanel {
   }
 
   async draw(takesFocus) {
-    const { state, selected: node } = this.builder;
+    const node = this.builder.selected;
     const asked = (this.asked = { node });
     this.drawHead();
     if (node !== this.rankedNode) this.feature = undefined;
@@ -31,9 +31,8 @@ export class NodePanel {
     this.rankedNode = node;
     this.splits = splits;
     this.drawRanking();
-    const own = state.nodes[node].split;
-    const wanted = own ? (own.feature ?? null) : this.feature;
-    await this.choose(splits.find(({ feature }) => feature === wanted) ?? splits[0], takesFocus);
+    const wanted = splits.find(({ current }) => current) ?? splits.find(({ feature }) => feature === this.feature);
+    await this.choose(wanted ?? splits[0], takesFocus);
     if (this.asked === asked) this.root.classList.remove("stale");
   }
 
@@ -71,10 +70,10 @@ export class NodePanel {
     const typed = [field, element("button", { name: "set answer" }, "Set")];
     if (!answers) {
       field.placeholder = answer;
-      form.append(...typed, fixed ? button("Follow the data", () => setAnswer(null), { name: "release" }) : "");
+      form.append(...typed, fixed ? button("Automatic", () => setAnswer(null), { name: "release" }) : "");
       return form;
     }
-    const options = [["data", fixed ? "follow the data" : `${answer} (follows the data)`], ...answers.map((name, k) => [k, name]), ["new", "a new action…"]];
+    const options = [["data", fixed ? "automatic" : `${answer} (automatic)`], ...answers.map((name, k) => [k, name]), ["new", "a new action…"]];
     const list = choice(options, fixed ? answers.indexOf(answer) : "data", { name: "answer", ariaLabel: "Answer" });
     list.onchange = () => {
       if (list.value !== "new") return setAnswer(answers[list.value] ?? null);
@@ -90,7 +89,7 @@ export class NodePanel {
     const line = (entry) =>
       element(
         "button",
-        { type: "button", role: "option", name: `column ${entry.feature}`, onclick: () => this.choose(entry), ondblclick: () => this.editor.apply() },
+        { type: "button", role: "option", name: `column ${entry.feature} ${entry.current}`, onclick: () => this.choose(entry), ondblclick: () => this.editor.apply() },
         { title: `${entry.condition}\n${count(entry.rowsLeft ?? 0)} rows left, ${count(entry.rowsRight ?? 0)} right` },
         element("b.name", entry.name),
         element("span.condition", outcomeOf(entry)),
@@ -99,7 +98,9 @@ export class NodePanel {
         element("span.numeric", numberText(entry.gain, 3)),
       );
     this.lines = this.splits.map(line);
-    refill(this.ranking, this.lines.length ? this.lines : element("p.muted", "No column can split these rows."));
+    const isOutOfOrder = this.splits.some(({ gain }, k) => k > 0 && gain > this.splits[k - 1].gain);
+    const note = isOutOfOrder ? "A split ranks below its gain where many categories or terms could fit noise." : "";
+    refill(this.ranking, this.lines, element("p.muted", this.lines.length ? note : "No column can split these rows."));
   }
 
   choose(entry, takesFocus) {

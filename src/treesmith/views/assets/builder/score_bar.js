@@ -15,7 +15,7 @@ export class ScoreBar {
     const { state } = this.builder;
     const key = JSON.stringify([state.result.leaves, state.columns]);
     clearTimeout(this.timer);
-    if (this.automaticKey === key) return this.fill();
+    if (this.automaticKey === key || state.result.leaves === 1) return this.fill();
     this.automatic = this.automaticKey = undefined;
     this.fill();
     this.timer = setTimeout(async () => {
@@ -28,7 +28,7 @@ export class ScoreBar {
 
   fill() {
     const { result, budget } = this.builder.state;
-    const { automatic } = this;
+    const automatic = result.leaves > 1 ? this.automatic : null;
     const leaves = (number) => `${count(number)} ${number === 1 ? "leaf" : "leaves"}`;
     const lead = (value) => ((value ?? result.constant) - result.constant) * (result.greaterIsBetter ? 1 : -1);
     const longest = Math.max(Math.abs(lead(result.model)), Math.abs(lead(automatic?.model)));
@@ -45,7 +45,7 @@ export class ScoreBar {
       element("div.entry.measure", element("b", result.measure), element("div.muted", `on ${count(result.rows)} ${result.on} rows; ${direction}`)),
       entry(["Constant answer", result.constantAnswer].filter(Boolean).join(": "), numberText(result.constant)),
       tree(`This tree, ${leaves(result.leaves)}${interval ?? ""}`, result.model, numberText(result.model)),
-      tree(`Automatic tree, ${leaves(automatic?.leaves ?? result.leaves)}`, automatic?.model, automatic === undefined ? "…" : numberText(automatic?.model)),
+      result.leaves > 1 && tree(`Automatic tree, ${leaves(automatic?.leaves ?? result.leaves)}`, automatic?.model, automatic === undefined ? "…" : numberText(automatic?.model)),
       (budget ?? []).map(({ answers, limit, train, heldOut }) => {
         const used = heldOut ?? train;
         const remark = heldOut === null ? "in training" : `held out, ${shareText(train)} in training`;

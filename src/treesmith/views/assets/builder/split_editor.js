@@ -21,17 +21,16 @@ export class SplitEditor {
     this.node = node;
     if (!entry) return undefined;
     this.applyButton.textContent = this.builder.state.nodes[node].isLeaf ? "Split" : "Change the split";
-    return this.load(entry.feature, entry.feature === null ? entry.split : undefined);
+    return this.load(entry.feature, entry.split);
   }
 
   /** The gain of each cut depends on the side of missing values, so a change of side loads the column again. */
   load(feature, split) {
-    const request = (this.request = { op: "column", node: this.node, feature, missing: split?.missing });
+    const request = (this.request = { op: "column", node: this.node, feature, missing: split.missing });
     const show = ({ column }) => {
       if (this.request !== request) return undefined;
-      const blank = column?.categories ? { feature, categories: [] } : { feature, threshold: column?.edges[1] ?? null };
       this.column = column && { ...this.builder.state.columns[feature], ...column };
-      this.split = split ?? column?.split ?? blank;
+      this.split = split;
       this.drawControls();
       return this.preview();
     };
@@ -59,12 +58,13 @@ export class SplitEditor {
     return this.field.value !== this.shownCut;
   }
 
-  /** Python reads dates, and words the error for anything that is no number. */
+  /** Python reads dates, and words the error for anything that is no number. No cut at all parts off missing values. */
   readField() {
     const text = this.field.value.trim();
-    const isNumber = this.column.kind !== "date" && text !== "" && Number.isFinite(Number(text));
+    const isNumber = this.column.kind !== "date" && Number.isFinite(Number(text));
     this.shownCut = this.field.value;
-    this.change({ threshold: isNumber ? Number(text) : text });
+    if (text === "") this.load(this.column.feature, { ...this.split, threshold: null, missing: "right" });
+    else this.change({ threshold: isNumber ? Number(text) : text });
   }
 
   showCut() {
