@@ -40,7 +40,7 @@ def state_of(bench: Workbench) -> Data:
         nodes[str(number)] = node | faces[index]
     return {
         "revision": bench.revision,
-        "tree": tree_data(model),
+        "tree": tree_data(model, complete=bench.complete_features),
         "metric": printable(model.metric_name),
         "target": None if schema.target is None else printable(schema.target),
         "answers": label_texts(schema.answers),

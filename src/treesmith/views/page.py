@@ -12,7 +12,7 @@ from treesmith.tree.conditions import Subject, levels_of
 from treesmith.tree.model import Model
 from treesmith.tree.splits import split_at
 from treesmith.tree.tree import Tree
-from treesmith.tree.wording import TYPESET, category_text, printable
+from treesmith.tree.wording import TYPESET, Wording, category_text, printable
 from treesmith.views.bundle import asset, bundle
 from treesmith.views.cards import Card, CardOptions, Deck
 from treesmith.views.node_text import (
@@ -68,8 +68,16 @@ def _page(title: str, entry: str, data: dict[str, Any] | None, connect: str) -> 
     )
 
 
-def tree_data(model: Model, tree_index: int = 0, options: CardOptions | None = None) -> dict[str, Any]:
-    """A tree as the front end draws it. Its nodes are in reading order, and name their parent's position."""
+def tree_data(
+    model: Model,
+    tree_index: int = 0,
+    options: CardOptions | None = None,
+    complete: frozenset[int] = frozenset(),
+) -> dict[str, Any]:
+    """A tree as the front end draws it. Its nodes are in reading order, and name their parent's position.
+
+    Rules leave out "or missing" for the `complete` features, which no row lacks.
+    """
     options = options or CardOptions()
     options = replace(
         options,
@@ -79,7 +87,7 @@ def tree_data(model: Model, tree_index: int = 0, options: CardOptions | None = N
     )
     deck = Deck(model, tree_index, options)
     position = {card.visit.node: k for k, card in enumerate(deck.cards)}
-    rule_wording = replace(deck.wording, max_categories=_RULE_CATEGORIES, max_terms=None, symbols=TYPESET)
+    rule_wording = Wording(model.schema, _RULE_CATEGORIES, symbols=TYPESET, complete=complete)
     subjects: dict[Subject, int] = {}
     nodes = []
     for card in deck.cards:

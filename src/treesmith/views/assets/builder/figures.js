@@ -26,7 +26,14 @@ export function rowSets(state) {
 
 /** A figure's name without the target's, which the legend gives. */
 export function shortName({ name }, { target }) {
-  return name.replace(`of ${target} = `, "of ");
+  return name.replace(`rate of ${target} `, "rate of ").replace("rate of = ", "rate of ");
+}
+
+/** A table's cells are narrow, so millions are abridged, and given in full on hovering. */
+function figureCell(value, figure, key) {
+  const title = figureText(value, figure);
+  const isLong = Math.abs(value) >= 1e6 && Math.abs(value) < 1e15;
+  return element(`td.${key}`, { title }, isLong ? value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 4 }) : title);
 }
 
 /** A line for each figure, and for each of `records` a column for each set of rows. */
@@ -34,7 +41,7 @@ export function figureTable(state, records, heading) {
   const sets = rowSets(state);
   const cells = (cell) => records.flatMap((record) => sets.map(([key, title]) => cell(record[key], key, title)));
   const line = (figure, k) =>
-    element("tr", element("th", { title: figure.name }, shortName(figure, state)), cells((values, key) => element(`td.${key}`, figureText(values?.[k], figure))));
+    element("tr", element("th", { title: figure.name }, shortName(figure, state)), cells((values, key) => figureCell(values?.[k], figure, key)));
   return element("table.figures", element("col"), cells(() => element("col.values")), heading, element("tr", element("td"), cells((_, __, title) => element("th", title))), state.figures.map(line));
 }
 
