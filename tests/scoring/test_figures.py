@@ -74,6 +74,14 @@ def test_the_root_of_weighted_rows_has_the_interval_of_the_total_whatever_the_we
     assert root.rate == approx(np.average(y, weights=WEIGHTS))
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("unit", [1e-120, 1e120])
+def test_intervals_keep_their_digits_in_any_unit(unit):
+    plain, scaled = (Regressor(1).fit(X, y * factor).evaluate(X, y * factor) for factor in (1, unit))
+    np.testing.assert_allclose(np.divide(scaled.interval, unit**2), plain.interval)
+    np.testing.assert_allclose(scaled.nodes.mean_low / unit, plain.nodes.mean_low)
+
+
 def test_a_table_of_counts_has_the_figures_of_its_observations():
     old, new = (pd.DataFrame({"x": rows.debt.round(), "y": bad}) for rows, bad in (training[:2], (X, y)))
     counted = new.value_counts().reset_index()

@@ -9,6 +9,7 @@ import pytest
 
 import treesmith
 from tests.payoff_cases import LOAN_COST, OwnProfit, gains, loans
+from tests.views.browsers import firefox
 from treesmith import CustomDecisionTreeClassifier as Tree
 from treesmith import CustomDecisionTreeRegressor as Regressor
 from treesmith import CustomRandomForestClassifier as Forest
@@ -131,3 +132,12 @@ def test_the_keyboard_leads_from_the_tree_to_a_marked_leaf_and_paper_cuts_nothin
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 688, "height": 1000})  # A4 within its margins
     assert page.evaluate("Math.max(...[...document.all].map(it => it.getBoundingClientRect().right))") <= 688
+
+
+def test_firefox_lays_the_tree_out_from_left_to_right_within_the_page(tmp_path):
+    Tree(2).fit(*OLD[:2]).evaluate(*NEW[:2]).save(file := tmp_path / "report.html")
+    with firefox(tmp_path) as driver:
+        driver.navigate(file.as_uri())
+        root, split, leaf, *_ = (card.rect for card in driver.find_elements("css selector", ".card"))
+    assert split["x"] + split["width"] < leaf["x"]
+    assert leaf["x"] + leaf["width"] == pytest.approx(root["x"] + root["width"], abs=1)

@@ -99,10 +99,11 @@ class Grouping:
         units = np.ones(len(values)) if sizes is None else sizes
         # Squares are taken about the mean of the row's own group, which keeps their digits.
         misses = values - mean[self.group] * units
+        misses /= (scale := _scale_of(values))
         squares = 1.0 if self._squares is None else self._squares
         terms = [self._own_sums(squares * term) for term in (misses**2, misses * units, units**2)]
-        spread = terms[0] if self._tree is None else _pooled(self._tree, mean, *terms)
-        error = np.sqrt(spread * self.sizes / (self.sizes - 1)) / np.abs(self._totals * per_row)
+        spread = terms[0] if self._tree is None else _pooled(self._tree, mean / scale, *terms)
+        error = scale * np.sqrt(spread * self.sizes / (self.sizes - 1)) / np.abs(self._totals * per_row)
         return Estimates.of_mean(mean, error, self.sizes)
 
     @cached_property
@@ -119,6 +120,12 @@ class Grouping:
 
     def _sums(self, terms: np.ndarray | None) -> np.ndarray:
         return self._own_sums(terms) if self._tree is None else sum_up(self._tree.left, self._own_sums(terms))
+
+
+def _scale_of(values: np.ndarray) -> float:
+    """A unit in which the squares of these values neither overflow nor vanish."""
+    largest = float(max(values.max(), -values.min()))
+    return largest if 0 < largest < np.inf else 1.0
 
 
 def _pooled(
@@ -141,7 +148,8 @@ def mean_interval(values: np.ndarray, rows: Problem) -> Interval | None:
     mean, size = np.average(values, weights=rows.weights), 1 / squared_shares.sum()
     if size < 2 or not np.isfinite(mean):
         return None
-    error = np.sqrt(squared_shares @ (values - mean) ** 2 * size / (size - 1))
+    scale = _scale_of(values)
+    error = scale * np.sqrt(squared_shares @ ((values - mean) / scale) ** 2 * size / (size - 1))
     found = Estimates.of_mean(mean, error, size)
     return float(found.low), float(found.high)
 

@@ -115,32 +115,41 @@ def _column_shift(
     column: Column, values: Sequence[np.ndarray], samples: Sequence[Sample], sizes: tuple[float, float]
 ) -> Shift:
     """Missing values have a bin of their own."""
-    is_known, weights = ~np.isnan(values[0]), samples[0].weights
-    known, weights = values[0][is_known], None if weights is None else weights[is_known]
     if column.kind in ("category", "boolean") and not column.is_ordered:
-        totals = np.bincount(known.astype(np.intp), weights)
-        common = np.argsort(-totals, kind="stable")[: min(MAX_CATEGORIES, np.count_nonzero(totals))]
-        bin_of = np.full(len(totals) + 1, len(common))
-        bin_of[common] = np.arange(len(common))
-        bins = [bin_of[np.fmin(x, len(totals)).astype(np.intp)] for x in values]
+        bins = _category_bins(values, samples)
     else:
-        edges = _edges(known, weights)
-        bins = [np.searchsorted(edges, x) for x in values]
-    missing = max(MAX_CATEGORIES, N_BINS) + 1
-    trained, found = (
-        np.bincount(np.where(np.isnan(x), missing, own), sample.weights, missing + 1)
-        for x, own, sample in zip(values, bins, samples, strict=True)
-    )
-    return shift_between(trained, found, sizes)
+        edges = _edges(values[0], samples[0].weights)
+        bins = [_range_bins(x, sample.weights, edges) for x, sample in zip(values, samples, strict=True)]
+    return shift_between(bins[0], bins[1], sizes)
+
+
+def _category_bins(values: Sequence[np.ndarray], samples: Sequence[Sample]) -> list[np.ndarray]:
+    """The weight of the missing values, of each common category, and of all others."""
+    codes = [np.nan_to_num(x + 1).astype(np.intp) for x in values]
+    n_codes = max(own.max() for own in codes) + 1
+    totals = [np.bincount(own, sample.weights, n_codes) for own, sample in zip(codes, samples, strict=True)]
+    n_common = min(MAX_CATEGORIES, int(np.count_nonzero(totals[0][1:])))
+    common, rare = np.split(1 + np.argsort(-totals[0][1:], kind="stable"), [n_common])
+    return [np.array([own[0], *own[common], own[rare].sum()]) for own in totals]
+
+
+def _range_bins(values: np.ndarray, weights: np.ndarray | None, edges: np.ndarray) -> np.ndarray:
+    """The weight in each range, and of the missing values. A few comparisons are quicker than a search."""
+    bins = np.zeros(len(values), np.uint8)
+    for edge in edges:
+        bins += values > edge
+    bins[np.isnan(values)] = len(edges) + 1
+    return np.bincount(bins, weights, len(edges) + 2)
 
 
 def _edges(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """The training deciles, each the top of a bin. The largest value has a bin of its own if it is one."""
-    if not len(values):
-        return values
-    if len(values) > MAX_QUANTILE_ROWS:
-        chosen = np.random.default_rng(0).integers(len(values), size=MAX_QUANTILE_ROWS)
-        values, weights = values[chosen], None if weights is None else weights[chosen]
+    known = np.flatnonzero(~np.isnan(values))
+    if not len(known):
+        return np.empty(0)
+    if len(known) > MAX_QUANTILE_ROWS:
+        known = known[np.random.default_rng(0).integers(len(known), size=MAX_QUANTILE_ROWS)]
+    values, weights = values[known], None if weights is None else weights[known]
     edges = np.quantile(values, np.arange(1, N_BINS) / N_BINS, weights=weights, method="inverted_cdf")
     # Otherwise a column that is nearly always at its top, such as a flag, would have a single bin.
     below_top = [np.nextafter(edges[-1], -np.inf)] if edges[-1] == values.max() else []

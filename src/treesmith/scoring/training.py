@@ -91,9 +91,7 @@ def complete_features(judged: JudgedRows, training: Training | None) -> frozense
     gaps = model.settings.get(GAPS, [] if training or np.isnan(model.trees[0].n_rows[0]) else None)
     if not isinstance(gaps, list):
         return frozenset()
-    tables = [judged.rows.X, *([training.sample.X] if training else [])]
-    return frozenset(
-        j
-        for j in usage.features.tolist()
-        if j not in gaps and not any(np.isnan(X[:, j]).any() for X in tables)
-    )
+    gaps = gaps + judged.rows.features_with_gaps()
+    if training:
+        gaps += np.flatnonzero(np.isnan(training.sample.X).any(axis=0)).tolist()
+    return frozenset(j for j in usage.features.tolist() if j not in gaps)

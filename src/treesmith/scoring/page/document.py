@@ -113,7 +113,10 @@ def _findings(figures: Figures) -> Iterator[Content]:
 def _are_training_rows(figures: Figures) -> bool:
     nodes, training = figures.nodes, figures.training
     if training:
-        return np.array_equal(training.sample.X, figures.judged.rows.X, equal_nan=True)
+        old, new = training.sample.X, figures.judged.rows.X
+        return all(
+            np.array_equal(old[:n], new[:n], equal_nan=True) for n in (1, None)
+        )  # the first row is quick
     return nodes is not None and len(nodes["rows"]) > 3 and np.array_equal(nodes["rows"], nodes["rows_train"])
 
 

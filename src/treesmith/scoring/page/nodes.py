@@ -69,6 +69,8 @@ class NodeViews:
         words = "Each box has a node's condition, its number and its share of these rows"
         if self.figures.measures:
             words += f", and then the {self.figures.measures[0].label} in training → on these rows"
+        if any(column.categories for column in self.model.input_schema.columns):
+            words += ". A category that the model never saw counts as missing"
         n_nodes = len(self.position)
         part = f" These are the {len(cards)} largest of {n_nodes:,} nodes." if len(cards) < n_nodes else ""
         return [
