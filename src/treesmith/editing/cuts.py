@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.compiled import CompiledMetric
+from treesmith.compiler.compiled import METRIC, PREDICTION, CompiledMetric
 from treesmith.compiler.program import ALARM
 from treesmith.data.schema import Column, Schema
 from treesmith.editing.nodes import CategorySplit, Node, Split
@@ -47,7 +47,7 @@ class Cuts:
         """`rows` ascend, and all have a positive weight."""
         self.problem = problem
         self.compiled = compiled
-        self.rows = rows
+        self.rows = rows.astype(np.int32)
         self.weights = problem.weights  # of the whole table, with 0 outside the node
         if len(rows) < len(problem.X):
             self.weights = np.zeros(len(problem.X))
@@ -57,35 +57,46 @@ class Cuts:
         self.settings = replace(settings, max_depth=1, min_gain=0.0, oblique_features=0, min_leaf_share=share)
 
     def values(self, feature: int) -> np.ndarray:
-        return self.problem.X[:, feature][self.rows]
-
-    def has_missing(self, split: SplitRule) -> bool:
-        return any(np.isnan(self.values(feature)).any() for feature in split.features)
+        column = self.problem.X[:, feature]
+        return column.copy() if len(self.rows) == len(column) else column[self.rows]
 
     def of_features(self, table: RankedTable, features: Sequence[int], threads: ThreadPool) -> list[Stump]:
-        """The best cut of each of these features that has one."""
-        found = self._search(table, self.settings.monotone, features, threads)
-        return threads.map(lambda cut, _: self.stump(cut.split, cut.goes_right, True, cut.shrinkage), found)
+        """The best cut of each of these features that has one. Each thread searches a share of them."""
+
+        def search(share: Sequence[int], _: int) -> list[Stump]:
+            found = self._search(table, self.settings.monotone, share)
+            return [
+                self._stump(cut.split, cut.goes_right, cut.has_missing, True, cut.shrinkage) for cut in found
+            ]
+
+        shares = [features[first :: threads.size] for first in range(min(threads.size, len(features)))]
+        return [stump for stumps in threads.map(search, shares) for stump in stumps]
 
     def of_split(self, split: SplitRule) -> Stump:
         return self.stump(split, ~split.goes_left(self.problem.X)[self.rows], may_move_missing=False)
 
-    def stump(
-        self, split: SplitRule, goes_right: np.ndarray, may_move_missing: bool = True, shrinkage: float = 1.0
-    ) -> Stump:
+    def stump(self, split: SplitRule, goes_right: np.ndarray, may_move_missing: bool = True) -> Stump:
         """If no row lacks the feature and it `may_move_missing`, missing values take the heavier side."""
-        has_missing = self.has_missing(split)
-        is_free = np.full(3, may_move_missing and not has_missing)
-        structure = structure_from_splits(STUMP, [split, None, None])
-        tree = tree_with_statistics(
-            structure, self.compiled, *self._spans(goes_right), self.problem.weights, is_free
-        )
-        return Stump(tree, goes_right, has_missing, shrinkage)
+        has_missing = any(np.isnan(self.values(feature)).any() for feature in split.features)
+        return self._stump(split, goes_right, has_missing, may_move_missing, 1.0)
 
     def delta(self, goes_right: np.ndarray) -> float:
         return self.compiled.node_statistics(
             *self._spans(goes_right), np.array(STUMP), self.problem.weights
         ).delta[0]
+
+    def _stump(
+        self,
+        split: SplitRule,
+        goes_right: np.ndarray,
+        has_missing: bool,
+        may_move_missing: bool,
+        shrinkage: float,
+    ) -> Stump:
+        is_free = np.full(3, may_move_missing and not has_missing)
+        structure, spans = structure_from_splits(STUMP, [split, None, None]), self._spans(goes_right)
+        tree = tree_with_statistics(structure, self.compiled, *spans, self.problem.weights, is_free)
+        return Stump(tree, goes_right, has_missing, shrinkage)
 
     def _spans(self, goes_right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows with the left side first, and where each of a stump's nodes starts and stops in them."""
@@ -137,7 +148,7 @@ class Cuts:
         X[self.rows, 0] = searched
         schema = Schema((searched_column,), self.problem.schema.classes)
         table = ranked_table(replace(self.problem, X=X, schema=schema), self.compiled, self.settings, threads)
-        found = self._search(table, np.array([direction]), [0], threads)
+        found = self._search(table, np.array([direction]), [0])
         if not found:
             raise ValueError(
                 f"No cut of {subject} parts the {len(values)} rows that reach it within the limits, "
@@ -147,23 +158,32 @@ class Cuts:
         return split_between(0, column, values, goes_right, is_finite=pins_missing), goes_right
 
     def _search(
-        self, table: RankedTable, monotone: np.ndarray, features: Sequence[int], threads: ThreadPool
+        self, table: RankedTable, monotone: np.ndarray, features: Sequence[int]
     ) -> list[FeatureSplit]:
-        compiled = self.compiled
-        job = TreeJob(
-            replace(self.settings, max_features=len(monotone), monotone=monotone), self.weights, 0, threads
+        compiled, settings = (
+            self.compiled,
+            replace(self.settings, max_features=len(monotone), monotone=monotone),
         )
-        results = Splitter(Criterion(table, compiled, compiled.is_symmetric), job).best_per_feature(
-            0, features
+        criterion = Criterion(table, compiled, compiled.is_symmetric)
+        # No split is applied, so the splitter leaves the table as it is and needs no copy.
+        splitter = Splitter(
+            criterion, TreeJob(settings, self.weights, 0, ThreadPool()), may_use_up_table=True
         )
+        results = splitter.best_per_feature(0, features)
         # A cut that sets off the alarm has reached a branch of the metric that must first be checked.
         for found in results:
             if found.gain >= ALARM and compiled.program and compiled.has_users_code:
                 sides = self.rows[~found.goes_right], self.rows[found.goes_right]
                 if revised := compiled.revised([sides], self.problem.weights, True):
                     self.compiled = revised
-                    return self._search(table, monotone, features, threads)
+                    return self._search(table, monotone, features)
         return results
+
+
+def runs_compiled(compiled: CompiledMetric) -> bool:
+    """Whether a node's statistics need no call of the metric's Python."""
+    methods = (METRIC, PREDICTION) if compiled.metric.has_prediction else (METRIC,)
+    return compiled.is_compiled and all(map(compiled.has_formula, methods))
 
 
 def ranked_table(

@@ -9,7 +9,7 @@ import numpy as np
 from treesmith.editing.alternatives import Alternative, ranked
 from treesmith.editing.answers import reindexed
 from treesmith.editing.changes import collapsed, with_answer, with_new_action, with_split
-from treesmith.editing.cuts import Cuts, Stump, ranked_table
+from treesmith.editing.cuts import Cuts, Stump, ranked_table, runs_compiled
 from treesmith.editing.from_nodes import at_node, is_open, read_nodes
 from treesmith.editing.nodes import Node
 from treesmith.editing.regrowth import chosen_leaves, grow_from_leaves, without_features
@@ -27,6 +27,7 @@ from treesmith.tree.tree import Tree
 from treesmith.tree.wording import node_number_text
 
 MAX_HISTORY = 1000
+MAX_THREADS = 4  # each has its own copy of a node's sorted columns
 
 
 class Step(NamedTuple):
@@ -219,9 +220,10 @@ class Editor:
             return ranked_table(session.problem, session.compiled, session.settings, threads)
 
     def _threads(self) -> ThreadPool:
-        """A metric that runs as Python may keep state, so it gets one thread."""
-        is_compiled = self._searches.session.compiled.is_compiled
-        return ThreadPool(thread_count(self.session.config.n_jobs) if is_compiled else 1)
+        """A metric with a part that runs as Python may keep state, so it gets one thread."""
+        is_shared = runs_compiled(self._searches.session.compiled)
+        n_threads = min(thread_count(self.session.config.n_jobs), MAX_THREADS)
+        return ThreadPool(n_threads if is_shared else 1)
 
     def _require_unlocked(self, *nodes: int) -> None:
         if locked := self.step.locked.intersection(nodes):

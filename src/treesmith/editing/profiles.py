@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.compiled import METRIC, PREDICTION
-from treesmith.editing.cuts import Cuts
+from treesmith.editing.cuts import Cuts, runs_compiled
 from treesmith.splitting.columns.thresholds import DATE_UNITS, grain_of, readable_thresholds
 from treesmith.tree.splits import AxisCut
 
@@ -61,8 +60,7 @@ class ColumnProfile:
     def curve(self, missing_left: bool, also: Sequence[float] = ()) -> GainCurve:
         """Every cut or, if there are too many, cuts at evenly spaced quantiles and `also` these."""
         cuts, compiled, n_rows = self.cuts, self.cuts.compiled, len(self.values)
-        methods = (METRIC, PREDICTION) if compiled.metric.has_prediction else (METRIC,)
-        adds_up = compiled.is_over_sums and all(map(compiled.has_formula, methods))
+        adds_up = compiled.is_over_sums and runs_compiled(compiled)
         n_cuts = MAX_CUTS if adds_up else min(max(MAX_SLOW_ROWS // n_rows, MIN_SLOW_CUTS), MAX_CUTS)
         thresholds = np.union1d(self._thresholds(n_cuts), [*also, *(self.edges() if adds_up else ())])
         counts = np.searchsorted(self.present, thresholds, "right")

@@ -21,6 +21,7 @@ from treesmith.editing.schemas import NO_TABLE, with_new_categories
 from treesmith.editing.to_nodes import node_of
 from treesmith.fitting.arguments import Arguments, learn_features, read_problem, read_problem_for, target_name
 from treesmith.fitting.calibration import (
+    at_multiplier_of,
     calibrate_given_splits,
     keeps_budget,
     priced,
@@ -94,11 +95,9 @@ class EditSession:
         """New splits are judged at the tree's multiplier, or at the prices that its leaves would need."""
         tree, metric = reindexed(model.trees[0], model.schema, self.problem.schema), self.problem.metric
         if metric.calibration and was_grown_on(model, metric):
-            return replace(
-                self, problem=calibrate_given_splits(tree, self.problem, self.settings.monotone)[1]
-            )
+            return replace(self, problem=at_multiplier_of(tree, self.problem, self.settings.monotone))
         if self.problem.budget:
-            problem = calibrate_given_splits(tree, priced(self.problem), self.settings.monotone)[1]
+            problem = at_multiplier_of(tree, priced(self.problem), self.settings.monotone)
             if problem.calibration.multipliers.any():
                 return replace(self, problem=problem, unpriced=self)
         return self

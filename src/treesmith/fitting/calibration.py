@@ -97,12 +97,17 @@ def calibrate_given_splits(
     tree: Tree, problem: Problem, directions: np.ndarray, fixed: Mapping[int, int] | None = None
 ) -> tuple[Tree, Problem, CompiledMetric]:
     """These splits with the rows' statistics and the best answers; and the problem at their multiplier."""
-    measured = with_every_answer(refit(tree, problem.X, problem.compile(), problem.weights))
-    problem = _at_best_multiplier(problem, _row_estimates(clipped(measured, directions), problem))
+    problem = at_multiplier_of(tree, problem, directions)
     compiled = problem.compile()
     measured = with_every_answer(refit(tree, problem.X, compiled, problem.weights), tree)
     earlier = with_every_answer(tree).decision
     return within_budget(measured, problem.calibration, directions, fixed, earlier), problem, compiled
+
+
+def at_multiplier_of(tree: Tree, problem: Problem, directions: np.ndarray) -> Problem:
+    """The problem at the multiplier that suits these splits best."""
+    measured = with_every_answer(refit(tree, problem.X, problem.compile(), problem.weights))
+    return _at_best_multiplier(problem, _row_estimates(clipped(measured, directions), problem))
 
 
 def with_budget(problem: Problem, config: FitConfig) -> Problem:

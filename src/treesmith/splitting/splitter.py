@@ -29,6 +29,7 @@ class FeatureSplit(NamedTuple):
     goes_right: np.ndarray  # for each of the node's rows
     gain: float
     shrinkage: float  # the factor on the gain when features compete
+    has_missing: bool
 
 
 class SplitBackend(Protocol):
@@ -92,7 +93,7 @@ class Splitter:
             if scores := self._backend.mark_best_of(node, feature):
                 goes_right, values = self.goes_right(node) != 0, self.table.X[self.rows(node), feature]
                 split = split_between(feature, self.table.schema.columns[feature], values, goes_right)
-                splits.append(FeatureSplit(split, goes_right, *scores))
+                splits.append(FeatureSplit(split, goes_right, *scores, bool(np.isnan(values).any())))
         self.nodes[node]["status"] = CLOSED
         return splits
 

@@ -28,7 +28,7 @@ def split_between(
 
     A cut between the missing values and all others has the threshold ALL_VALUES, unless it `is_finite`.
     """
-    left, right = values[~goes_right], values[goes_right]
+    left, right = values.compress(~goes_right), values.compress(goes_right)
     missing_left = bool(np.isnan(left).any())
     if column.kind == "category" and not column.is_ordered:
         codes = tuple(np.unique(left[~np.isnan(left)]).astype(int).tolist())
