@@ -54,6 +54,14 @@ def test_a_file_that_changes_meanwhile_is_left_alone(client, loans, path):
     assert path.read_text() == "changed"
 
 
+def test_two_runs_on_one_file_both_keep_their_work(client, loans, path):
+    first, second = (client(Classifier(), *loans[:2], path=path) for _ in range(2))
+    first("split", node="1", split=CUT)
+    second("grow", node="1")
+    first("grow", node="2")
+    assert sorted(treesmith.load(file).get_n_leaves() for file in path.parent.iterdir()) == [2, 3]
+
+
 def test_an_edit_that_cannot_be_saved_stands_with_a_warning(client, loans, tmp_path):
     ask = client(Classifier(), *loans[:2], path=tmp_path / "absent" / "model.json")
     assert len(ask("split", node="1", split=CUT)["nodes"]) == 3

@@ -43,6 +43,7 @@ def job(name, table):
         "actions": (Classifier(metric=metrics.Profit()), X, None, payoffs),
         "passes": (Regressor(metric=metrics.AbsoluteError()), X, risk),
         "python": (Regressor(metric=Opaque, min_samples_leaf=20), X[:120], risk[:120]),
+        "quantiles": (Regressor(metric=metrics.Quantile([0.1, 0.9])), X, risk),
         "uplift": (Regressor(metric=metrics.Uplift(control="none")), X, spend, {"treatment": arm}),
         "policy": (Classifier(metric=metrics.Policy(control="none")), X, spend, {"treatment": arm}),
     }[name]
@@ -55,7 +56,7 @@ JOBS = [
     "budget",
     "flags",
     "actions",
-    "passes",
+    "quantiles",
     "python",
     "uplift",
     "policy",
@@ -92,6 +93,8 @@ def test_a_whole_job(name, client, loans, later):
     exec(ask("export", format="python")["text"], names)
     np.testing.assert_array_equal(names["model"].predict(later[0]), ask.model.predict(later[0]))
     loaded = treesmith.load_tree(json.loads(ask("export", format="json")["text"]))
+    sql = ask("export", format="sql")["text"]
+    assert sql.count("-- q0.") == (2 if name == "quantiles" else 0)
     np.testing.assert_array_equal(loaded.predict(later[0]), ask.model.predict(later[0]))
 
 
@@ -184,6 +187,14 @@ def test_an_optimal_branch_is_the_optimal_tree_of_its_rows(client, loans):
     ask("split", node="1", split={"feature": AGE, "threshold": 25})
     ask("grow", node="3", levels=2, search="optimal")
     assert ask.model.score(X[old], bad[old]) == estimator.fit(X[old], bad[old]).score(X[old], bad[old])
+
+
+@pytest.mark.parametrize("name", ["budget", "flags"])
+def test_growing_the_root_under_prices_does_as_well_as_fit(name, client, loans):
+    estimator, X, y = job(name, loans)
+    result = client(estimator, X, y)("grow", node="1", levels=3)["result"]
+    fitted = estimator.set_params(max_depth=3, search="greedy").fit(X, y).evaluate(X, y)
+    assert result["model"] == pytest.approx(fitted.total)
 
 
 def test_undo_and_redo_restore_whole_states(client, loans):

@@ -60,13 +60,15 @@ class Autosave:
         self.job = job
         self.is_saved = False  # whether `path` has the tree as it is now
         self.earlier: tuple[Path, Model] | None = None  # the work to resume
-        for place in (self.path, self.draft):
+        found = filter(Path.is_file, (self.path, self.draft))
+        for place in sorted(found, key=lambda place: place.stat().st_mtime_ns):  # the newer wins
             with suppress(OSError, ValueError):
                 if Notes.of(model := read_model(place)).job == job:
                     self.earlier = place, model
         is_own = is_start if self.earlier is None else self.earlier[0] == self.path
         self._own_content = self._content() if is_own else None
         self.is_saved = self.earlier is not None and is_own
+        self._owns_draft = self.earlier is not None and not is_own  # another run may have left one
 
     @property
     def may_write(self) -> bool:
@@ -77,10 +79,13 @@ class Autosave:
         self.is_saved = False
         if not (overwrite or self.may_write):
             write_model(model, self.draft)
+            self._owns_draft = True
             return
         write_model(model, self.path)
         self._own_content, self.is_saved = self._content(), True
-        self.draft.unlink(missing_ok=True)
+        if self._owns_draft:
+            self.draft.unlink(missing_ok=True)
+            self._owns_draft = False
 
     def _content(self) -> bytes | None:
         try:

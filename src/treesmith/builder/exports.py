@@ -11,6 +11,9 @@ from treesmith.builder.workbench import Workbench
 from treesmith.estimators.display import visualize_tree
 from treesmith.estimators.exports import to_sql
 from treesmith.estimators.storage import save
+from treesmith.estimators.trees import DecisionTree
+from treesmith.tree.wording import printable
+from treesmith.views.node_text import score_labels
 
 Format = Literal["json", "sql", "svg", "png", "report", "python"]
 
@@ -28,7 +31,7 @@ def exported_file(bench: Workbench, format: Format, dialect: str) -> Data:
     estimator, (ending, media_type) = bench.estimator(), _FILES[format]
     file = {"name": (bench.file.path.stem if bench.file else "tree") + ending, "type": media_type}
     if format == "sql":
-        return file | {"text": f"{to_sql(estimator, dialect)}\n"}
+        return file | {"text": _sql(estimator, dialect) + "\n"}
     if format == "python":
         return file | {"text": python_code(bench)}
     with TemporaryDirectory() as folder:
@@ -44,4 +47,15 @@ def exported_file(bench: Workbench, format: Format, dialect: str) -> Data:
         content = path.read_bytes()
     return file | (
         {"base64": base64.b64encode(content).decode()} if format == "png" else {"text": content.decode()}
+    )
+
+
+def _sql(estimator: DecisionTree, dialect: str) -> str:
+    """A regressor with several scores gets an expression for each."""
+    model = estimator.model_
+    if model.schema.classes is not None or len(labels := score_labels(model)) == 1:
+        return to_sql(estimator, dialect)
+    return ",\n".join(
+        f"-- {printable(label)}\n{to_sql(estimator, dialect, label=label if model.score_names else k)}"
+        for k, label in enumerate(labels)
     )

@@ -10,6 +10,7 @@ from treesmith.builder.workbench import Workbench
 from treesmith.editing.alternatives import Alternative
 from treesmith.editing.nodes import Node, Side
 from treesmith.editing.profiles import ColumnProfile
+from treesmith.scoring.effects import arms_of
 from treesmith.tree.conditions import levels_of
 from treesmith.tree.shape import index_of
 from treesmith.tree.splits import AxisCut, SplitRule, split_at
@@ -101,6 +102,8 @@ def _outcome(bench: Workbench) -> tuple[str, np.ndarray]:
     """What is averaged over each bar of a histogram, for each of the editor's rows; and its name."""
     problem, training = bench.editor.session.problem, bench.training
     judged, mean_name = training.judged(bench.editor.model), f"mean of {printable(training.target)}"
+    if arms := arms_of(judged):
+        return arms[0].label, arms[0].row_effects
     if problem.schema.classes is None:
         return mean_name, problem.y
     if not judged.has_labels and training.target in training.columns:

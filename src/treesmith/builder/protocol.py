@@ -1,6 +1,7 @@
 """The requests that the front end makes. The server and the widget both carry them, and only them."""
 
 import math
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -17,6 +18,7 @@ from treesmith.builder.workbench import Workbench
 from treesmith.editing.nodes import Side
 
 MAX_LEVELS = 30
+OPTIMAL_SECONDS = 10.0  # after which an optimal search gives its best branch so far
 STALE = "The tree was changed in another window, and is now shown as it is. Make the edit again."
 
 _VIEWS: dict[str, Callable[..., Data]] = {}
@@ -25,7 +27,15 @@ _EDITS: dict[str, Callable[..., None]] = {}
 
 def answer(bench: Workbench, request: object) -> Data:
     """The reply to one request, as JSON values. It never raises: a fault comes back as an `error`."""
-    with bench.lock, warnings.catch_warnings(record=True) as caught:
+    said: list[str] = []
+    thread = threading.get_ident()
+
+    def note(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+        if issubclass(category, UserWarning) and threading.get_ident() == thread:
+            said.append(str(message))
+
+    with bench.lock, warnings.catch_warnings():
+        warnings.showwarning = note
         warnings.simplefilter("always", UserWarning)
         try:
             reply = _dispatch(bench, request)
@@ -36,7 +46,7 @@ def answer(bench: Workbench, request: object) -> Data:
             reply = {"error": str(error)}
         except Exception as error:  # the user's metric may raise anything, and the work must go on
             reply = {"error": f"{type(error).__name__}: {error}"}
-    if said := [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]:
+    if said and "automatic" not in reply:  # those are about a tree that the user never sees
         reply["warnings"] = list(dict.fromkeys(said))
     return _plain(reply)
 
@@ -98,9 +108,9 @@ def _preview(bench: Workbench, node: int, split: SplitRequest) -> Data:
 def _automatic(bench: Workbench) -> Data:
     key = bench.editor.tree.n_leaves, bench.editor.step.excluded
     if key not in bench.automatic:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # they are about a tree that the user never sees
-            result = result_of(bench, bench.editor.automatic())
+        with bench.in_background():
+            model = bench.editor.automatic(*key)
+        result = result_of(bench, model)
         bench.automatic[key] = {"leaves": result["leaves"], "model": result["model"]}
     return {"automatic": bench.automatic[key]}
 
@@ -136,8 +146,9 @@ def _grow(
     node: int,
     levels: Annotated[int, Field(ge=1, le=MAX_LEVELS)] = 1,
     search: Literal["greedy", "refine", "optimal"] = "greedy",
+    seconds: Annotated[FiniteFloat, Field(ge=0)] = OPTIMAL_SECONDS,
 ) -> None:
-    bench.editor.regrow(node, levels, search)
+    bench.editor.regrow(node, levels, search, seconds)
 
 
 @_listed_in(_EDITS)

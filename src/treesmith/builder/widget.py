@@ -50,15 +50,16 @@ class Builder(AnyWidget):
         means: list[str] | None = None,
         path: FilePath | None = None,
     ) -> None:
-        super().__init__()
         if validation is not None and not (
             isinstance(validation, tuple | list) and 1 <= len(validation) <= 4
         ):
             raise TypeError("validation must be a tuple of the arguments of fit, such as (X_test, y_test).")
-        bench = self._bench = Workbench(model, Arguments(X, y, metric_data, sample_weight), path)
+        bench = Workbench(model, Arguments(X, y, metric_data, sample_weight), path)
         if validation is not None:
             bench.hold_out(Arguments(*validation))
         bench.summarise([*bench.summaries, *Summary.listed(totals or [], means or [])])
+        super().__init__()
+        self._bench = bench
         self.on_msg(self._reply)
 
     @property

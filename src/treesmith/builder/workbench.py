@@ -1,16 +1,18 @@
 """One job in the builder: an editor, the rows that judge its tree, and the file that keeps it."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from threading import RLock
+from threading import Lock
 
 from sklearn.base import clone
 
 from treesmith.builder.autosave import Autosave, Notes, job_digest
 from treesmith.builder.samples import Sample, Summary
 from treesmith.editing.changes import written_model
+from treesmith.editing.cuts import runs_compiled
 from treesmith.editing.editor import Editor
 from treesmith.editing.nodes import Leaf
 from treesmith.editing.session import open_session
@@ -40,7 +42,8 @@ class Workbench:
         """
         if not isinstance(estimator, DecisionTree):
             raise TypeError(f"The builder edits one treesmith tree, but got a {type(estimator).__name__}.")
-        self.lock = RLock()
+        self.lock = Lock()
+        self._background_lock = Lock()
         self.revision = 0  # rises with every change
         self.notice: str | None = None
         self.file: Autosave | None = None
@@ -82,6 +85,19 @@ class Workbench:
         locked, excluded = map(str, sorted(step.locked)), map(model.schema.label, sorted(step.excluded))
         notes = Notes(list(locked), list(excluded), self.summaries, job)
         return clone(self._template)._keep(step.fitted._replace(model=notes.added_to(model)))
+
+    @contextmanager
+    def in_background(self) -> Iterator[None]:
+        """Give up the lock during a slow job, unless the metric runs as Python, which may keep state."""
+        if not runs_compiled(self.editor.session.compiled):
+            yield
+            return
+        self.lock.release()
+        try:
+            with self._background_lock:
+                yield
+        finally:
+            self.lock.acquire()
 
     def changed(self) -> None:
         """Call after each edit."""

@@ -12,7 +12,7 @@ from treesmith.editing.changes import collapsed, with_answer, with_new_action, w
 from treesmith.editing.cuts import Cuts, Stump, ranked_table, runs_compiled
 from treesmith.editing.from_nodes import at_node, is_open, read_nodes
 from treesmith.editing.nodes import Node
-from treesmith.editing.regrowth import chosen_leaves, grow_from_leaves, without_features
+from treesmith.editing.regrowth import chosen_leaves, grow_at_best_prices, grow_from_leaves, without_features
 from treesmith.editing.session import EditSession
 from treesmith.fitting.record import Fitted
 from treesmith.fitting.tree import fit_tree
@@ -112,7 +112,7 @@ class Editor:
             "grow", fitted=grow_from_leaves(self.model, chosen, session, levels, size, self.step.excluded)
         )
 
-    def regrow(self, number: int, levels: int, search: str) -> None:
+    def regrow(self, number: int, levels: int, search: str, time_limit: float) -> None:
         """Grow a branch anew, so many levels deep. Locked nodes, fixed leaves and their ancestors stay."""
         tree, index, locked = self.tree, index_of(self.tree, number), self.step.locked
         stays = tree.is_fixed | np.array([node in locked for node in numbers(tree)])
@@ -123,10 +123,9 @@ class Editor:
         free = {node for node, flag in zip(numbers(tree), is_free, strict=True) if flag}
         model = collapsed(self.model, list(free))
         leaves = [leaf for leaf, node in enumerate(numbers(model.trees[0])) if node in free]
-        session = self._searches.session
-        session = replace(session, config=replace(session.config, search=search))
-        size = {"max_depth": int(depths(tree)[index]) + levels}
-        fitted = grow_from_leaves(model, leaves, session, None, size, self.step.excluded)
+        config = replace(self._sized_session.config, search=search, time_limit=time_limit / len(leaves))
+        depth = int(depths(tree)[index]) + levels
+        fitted = grow_at_best_prices(model, leaves, self._sized_session, config, depth, self.step.excluded)
         self._record(f"grow node {node_number_text(number)}", fitted=fitted)
 
     def lock(self, number: int, is_locked: bool = True) -> None:
@@ -190,9 +189,9 @@ class Editor:
         with at_node(number):
             return Alternative(schema, cuts.learn(split, reindexed(written, schema, cuts.problem.schema), 0))
 
-    def automatic(self) -> Model:
-        """The tree that `fit` grows with at most as many leaves, from the columns that are not excluded."""
-        config, n_leaves = self.session.config, self.tree.n_leaves
+    def automatic(self, n_leaves: int, excluded: frozenset[int]) -> Model:
+        """The tree that `fit` grows with at most so many leaves. It reads nothing that an edit changes."""
+        config = self.session.config
         config = replace(
             config,
             max_depth=None if n_leaves > 1 else 0,
@@ -201,7 +200,7 @@ class Editor:
             search="refine" if config.search == "optimal" else config.search,
             verbose=False,
         )
-        return fit_tree(without_features(self.session.problem, self.step.excluded), config).model
+        return fit_tree(without_features(self.session.problem, excluded), config).model
 
     @property
     def _searches(self) -> _Searches:

@@ -10,11 +10,13 @@ import numpy as np
 
 from treesmith.editing.from_nodes import at_node
 from treesmith.editing.session import EditSession
+from treesmith.fitting.config import FitConfig
 from treesmith.fitting.fitter import TreeFitter, new_fitter
 from treesmith.fitting.honesty import RowRoles
 from treesmith.fitting.optimal import OptimalFit
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import Fitted
+from treesmith.fitting.tree import fit_tree
 from treesmith.runtime.threads import ThreadPool, thread_count
 from treesmith.search.finalize import best_first
 from treesmith.search.node_statistics import rows_by_node
@@ -25,6 +27,7 @@ from treesmith.tree.prune import keep_splits
 from treesmith.tree.shape import depths, index_of
 
 VALUES_PER_FITTER = 100_000  # rows times features
+PRICE_ROUNDS = 3
 
 
 def chosen_leaves(model: Model, numbers: list[int] | None) -> list[int]:
@@ -97,6 +100,35 @@ def grow_from_leaves(
         subtrees = dict(zip(subtrees, map(keep_splits, subtrees.values(), keep), strict=True))
     subtrees = {leaf: new for leaf, new in subtrees.items() if new.n_nodes > 1}
     return session.refit(replace(model, trees=(graft_splits(tree, subtrees),)) if subtrees else model)
+
+
+def grow_at_best_prices(
+    model: Model,
+    leaves: list[int],
+    session: EditSession,
+    config: FitConfig,
+    depth: int,
+    excluded: Collection[int],
+) -> Fitted:
+    """Grow down to a depth. The price of a flag follows from the tree, so several are tried."""
+    problem, tree = session.problem, model.trees[0]
+    has_prices = bool(problem.budget or problem.metric.calibration)
+    if has_prices and tree.n_nodes == 1:  # `fit` can also shape the leaves to use up the budget
+        config = replace(config, max_depth=depth, max_leaf_nodes=None, ccp_alpha=0.0)
+        whole = fit_tree(without_features(problem, excluded), config).model.trees[0]
+        return session.refit(
+            replace(model, trees=(graft_splits(tree, {0: whole}),)) if whole.n_nodes > 1 else model
+        )
+    grown: list[Fitted] = []
+    for _ in range(PRICE_ROUNDS if has_prices and config.search != "optimal" else 1):
+        priced = session.at_prices_of(grown[-1].model if grown else model)
+        if grown and priced is session:
+            break
+        growing = replace(priced, config=config)
+        grown.append(grow_from_leaves(model, leaves, growing, None, {"max_depth": depth}, excluded))
+    if len(grown) == 1:
+        return grown[0]
+    return max(grown, key=lambda fitted: problem.score(problem.answers(fitted.model.predictor)))
 
 
 def without_features(problem: Problem, features: Collection[int]) -> Problem:
