@@ -26,7 +26,8 @@ def test_a_leaf_is_charged_for_its_own_answer_and_not_the_best_in_hindsight():
     model = Tree(6, LOAN_COST).fit(*training)
     leaves = model.evaluate(X, y, stakes).leaves
     assert leaves.rule.tolist() == [
-        re.sub(r"\(((?![^()]*income)[^()]*) or missing\)", r"\1", rule) for rule in treesmith.to_rules(model).rule
+        re.sub(r"\(((?![^()]*income)[^()]*) or missing\)", r"\1", rule)
+        for rule in treesmith.to_rules(model).rule
     ]
     assert (leaves.metric * leaves.rows).sum() / len(y) == pytest.approx(-model.score(X, y, stakes))
     assert np.average(leaves.metric_train, weights=leaves.rows_train) == pytest.approx(

@@ -123,7 +123,9 @@ class Workbench:
             self._annotated(start), given, self._template._metric(), self._template._config()
         )
         # An honest metric's halves are drawn once, so that no edit chooses splits on the answering rows.
-        editor = Editor(model, session.for_choosing_splits())
+        if session.problem.metric.honest:
+            session = session.for_choosing_splits()
+        editor = Editor(model, session)
         editor.refit()
         schema = editor.model.schema
         editor.exclude(j for j in range(len(schema.columns)) if schema.label(j) in notes.excluded)

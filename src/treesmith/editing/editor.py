@@ -123,7 +123,7 @@ class Editor:
         free = {node for node, flag in zip(numbers(tree), is_free, strict=True) if flag}
         model = collapsed(self.model, list(free))
         leaves = [leaf for leaf, node in enumerate(numbers(model.trees[0])) if node in free]
-        config = replace(self._sized_session.config, search=search, time_limit=time_limit / len(leaves))
+        config = replace(self.session.config, search=search, time_limit=time_limit / len(leaves))
         depth = int(depths(tree)[index]) + levels
         fitted = grow_at_best_prices(model, leaves, self._sized_session, config, depth, self.step.excluded)
         self._record(f"grow node {node_number_text(number)}", fitted=fitted)

@@ -124,7 +124,7 @@ def grow_at_best_prices(
         priced = session.at_prices_of(grown[-1].model if grown else model)
         if grown and priced is session:
             break
-        growing = replace(priced, config=config)
+        growing = replace(priced, config=replace(config, min_samples_leaf=session.config.min_samples_leaf))
         grown.append(grow_from_leaves(model, leaves, growing, None, {"max_depth": depth}, excluded))
     if len(grown) == 1:
         return grown[0]
