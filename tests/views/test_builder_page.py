@@ -188,7 +188,9 @@ def test_the_widget_edits_the_model_in_jupyterlab(lab, page):
     expect(page.get_by_text("| Idle")).to_be_visible()
     page.locator(".jp-Cell .cm-content").first.press("Shift+Enter")
     page.get_by_label("Cut", exact=True).fill("60")
-    page.get_by_role("button", name="Split", exact=True).click()
+    page.keyboard.press("Enter")
+    expect(page.locator(".verdict")).to_contain_text("debt <= 60")
+    page.get_by_role("button", name="Split", exact=True).press("Enter")
     card(page, 3).press("a")  # outside the widget, this key adds a cell
     card(page, 3).press("Enter")
     expect(page.locator(".node h2")).to_have_text("Leaf 3")

@@ -27,7 +27,7 @@ export class Stage {
     this.columnWidth = cardSize.width + GAP.x;
     const lines = [];
     for (const { depth, outcome = "" } of nodes) {
-      lines[depth] = Math.max(lines[depth] ?? 1, Math.ceil((outcome.length * LABEL.letterWidth) / cardSize.width));
+      lines[depth] = Math.max(lines[depth] ?? 1, Math.ceil(((outcome.length + 3) * LABEL.letterWidth) / cardSize.width));
     }
     for (const node of nodes) {
       node.y = node.parent ? node.parent.y + cardSize.height + GAP.y + LABEL.lineHeight * lines[node.depth] : 0;

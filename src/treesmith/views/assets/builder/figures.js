@@ -42,7 +42,7 @@ export function figureTable(state, records, heading) {
   const cells = (cell) => records.flatMap((record) => sets.map(([key, title]) => cell(record[key], key, title)));
   const line = (figure, k) =>
     element("tr", element("th", { title: figure.name }, shortName(figure, state)), cells((values, key) => figureCell(values?.[k], figure, key)));
-  return element("table.figures", element("col"), cells(() => element("col.values")), heading, element("tr", element("td"), cells((_, __, title) => element("th", title))), state.figures.map(line));
+  return element("table.figures", element("col"), cells(() => element(sets.length > 1 ? "col.values" : "col.values.alone")), heading, element("tr", element("td"), cells((_, __, title) => element("th", title))), state.figures.map(line));
 }
 
 export function builderCardSize(state) {

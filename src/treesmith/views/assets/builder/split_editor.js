@@ -47,7 +47,7 @@ export class SplitEditor {
     const missingLabel = element("label", `Missing (${count(column.missing.rows)}) go `, missing);
     if (column.categories) return refill(this.controls, categoryPicker(column, this.split.categories, (categories) => change({ categories })), missingLabel);
     this.chart = new CutChart(column, (threshold) => change({ threshold }), () => this.apply());
-    this.field = element("input.cut", { name: "cut", ariaLabel: "Cut", onchange: () => this.readField() });
+    this.field = element(`input.cut.${column.kind}`, { name: "cut", ariaLabel: "Cut", onchange: () => this.readField() });
     this.field.addEventListener("keydown", ({ key }) => key === "Enter" && !this.isFieldEdited() && this.apply());
     const round = button("Round", () => change({ snap: true }), { name: "round", title: "Snap the cut to a round number" });
     refill(this.controls, this.chart.root, element("div.controls", element("label", "≤ ", this.field), round, element("span.spacer"), missingLabel));

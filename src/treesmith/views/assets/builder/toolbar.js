@@ -9,7 +9,8 @@ export class Toolbar {
     this.builder = builder;
     this.root = element("header.toolbar");
     this.dialogBody = element("div.dialog-body");
-    this.dialog = element("dialog", this.dialogBody, element("div.controls.end", button("Close", () => this.dialog.close())));
+    this.closeButton = button("Close", () => this.dialog.close());
+    this.dialog = element("dialog", this.dialogBody, element("div.controls.end", this.closeButton));
     this.bar = element("div.controls");
     this.root.append(this.bar, this.dialog);
   }
@@ -108,6 +109,8 @@ export class Toolbar {
   async save(overwrite) {
     this.dialog.close();
     const { ask } = await this.builder.edit({ op: "save", overwrite });
-    if (ask) this.open(() => [element("p", ask), button("Replace it", () => this.save(true), { name: "replace" })]);
+    if (!ask) return;
+    this.open(() => [element("p", ask), button("Replace it", () => this.save(true), { name: "replace" })]);
+    this.closeButton.focus(); // so that a second Enter replaces nothing
   }
 }

@@ -15,6 +15,8 @@ function render({ model, el }) {
     });
   const host = element("div", { style: "height: 760px; border: 1px solid #c9d0d9; resize: vertical; overflow: hidden" });
   host.dataset.lmSuppressShortcuts = true; // or JupyterLab would take typed letters for its commands
+  // JupyterLab cancels a plain Enter that reaches it, which would then press no button and confirm no field.
+  host.addEventListener("keydown", (event) => event.ctrlKey || event.metaKey || event.stopPropagation());
   el.append(host);
   const builder = new Builder(host, send, true);
   const receive = ({ id, reply }) => {
