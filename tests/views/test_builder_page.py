@@ -135,7 +135,7 @@ def test_the_viewer_and_the_builder_work_in_firefox(address, tmp_path):
         found(driver, ".result", "Leaf 3")
 
         driver.navigate(address)
-        chart = found(driver, ".chart")
+        chart = found(driver, ".node:not(.stale) .chart")
         drag = driver.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
         drag.pointer_move(50, 0, origin=chart).pointer_down().pointer_move(-100, 0, origin=chart)
         drag.pointer_up().perform()
