@@ -143,3 +143,17 @@ def test_monotone_columns_order_the_medians():
     model = fitted(absolute_metric(), X, y, max_depth=4, monotonic_cst=[-1])
     steps = np.diff(model.predict(np.sort(X, axis=0)))
     assert model.metric_compiled_ and steps.max() <= 0 < -steps.min()
+
+
+@pytest.mark.parametrize("most_days", [12, 500])
+def test_a_sum_over_distinct_times_leaves_out_those_that_a_node_lacks(most_days):
+    def excess_deaths(split, d):
+        times, deaths = np.unique(d[d[:, 4] == 1, 3], return_counts=True)
+        at_risk, on_right = (len(x) - np.searchsorted(np.sort(x), times) for x in (d[:, 3], d[split, 3]))
+        return abs(d[split, 4].sum() - np.sum(deaths * on_right / at_risk))
+
+    X, data = table(150)
+    data[:, 3] = np.ceil(data[:, 3] * most_days / data[:, 3].max())
+    model = tree_of(excess_deaths, X, data)
+    assert model.metric_compiled_, model.explain_metric()
+    assert_has_the_best_splits(model, X, data)

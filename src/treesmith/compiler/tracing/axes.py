@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
 
-from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling, Untraceable
+from treesmith.compiler.ir.graph import CLASS, POSITIVE, ROW, Expr, NeedsUnrolling, Untraceable, reachable
 from treesmith.compiler.statistics.classes import vanishes_with
 from treesmith.compiler.statistics.folds import AS_GIVEN, Order
 from treesmith.runtime.lazy import cached_property
@@ -43,9 +43,15 @@ class TracedAxis:
 
     def masks_for(self, cells: list[Expr]) -> list[Expr]:
         """Masks under which absent cells count as 0: none, if they are 0 anyway."""
-        if self.blanks is not None and all(map(vanishes_with, cells, self.blanks)):
-            return [cell.graph.true for cell in cells]
-        return self.masks
+        if self.blanks is None or not all(map(vanishes_with, cells, self.blanks)):
+            return self.masks
+        # If the cells have divisors of their own, an absent one may be 0 times an infinity.
+        divisors = {
+            step.args[1] for step in reachable(cells if len(cells) > 1 else []) if step.op == "divide"
+        }
+        if sum(divisor.sign != POSITIVE for divisor in divisors) > 1:
+            return self.masks
+        return [cell.graph.true for cell in cells]
 
     def filtered(self, flags: list[Expr]) -> "TracedAxis":
         masks = tuple(mask & flag for mask, flag in zip(self.masks_for(flags), flags, strict=True))
