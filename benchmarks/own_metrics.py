@@ -207,17 +207,17 @@ def intervals():
             "covered": f"{np.mean((ends[:, 0] <= y_new) & (y_new <= ends[:, 1])):.1%}",
         }
 
-    for name, metric, size in [
-        ("splits on variance", Interval, "auto"),
-        ("splits on variance, leaves of 20", Interval, 20),
-        ("splits on pinball loss", PinballInterval, "auto"),
+    smaller = {"min_samples_leaf": 25, "max_features": 0.5}
+    for name, metric, settings in [
+        ("splits on variance", Interval, {}),
+        ("the same, leaves of 25, half the columns", Interval, smaller),
+        ("splits on pinball loss", PinballInterval, {}),
     ]:
-        forest = CustomRandomForestRegressor(metric=metric, min_samples_leaf=size, random_state=0)
+        forest = CustomRandomForestRegressor(metric=metric, random_state=0, **settings)
         yield measure(f"treesmith, {name}", forest)
     for name, settings in [
         ("defaults", {}),
-        ("leaves of 20", {"min_samples_leaf": 20, "max_samples_leaf": None}),
-        ("leaves of 70", {"min_samples_leaf": 70, "max_samples_leaf": None}),
+        ("leaves of 25, half the columns", smaller | {"max_samples_leaf": None}),
     ]:
         peer = RandomForestQuantileRegressor(default_quantiles=LEVELS, n_jobs=-1, random_state=0, **settings)
         yield measure(f"quantile-forest, {name}", peer)
