@@ -58,9 +58,9 @@ class Quantile(MetricBase):
         return np.array([_quantile(metric_data[:, 0], level) for level in self.levels_])
 
     def compute_row_losses(self, answers: np.ndarray, metric_data: np.ndarray) -> np.ndarray:
-        errors = metric_data - answers.reshape(len(answers), -1)
         if answers.size != len(answers) * len(self.levels_):
             raise ValueError(f"{self!r} judges a prediction for each quantile, but the model has others.")
+        errors = metric_data - answers.reshape(len(answers), -1)
         return _pinball(errors, np.array(self.levels_)).mean(axis=1)
 
     def _levels(self) -> list[float]:
