@@ -5,8 +5,15 @@ import ctypes
 import numpy as np
 from scipy.special import xlogy
 
+from tests.compiler.brute_force import metric_of
+from treesmith.compiler.checks.samples import SampleSplits
 from treesmith.compiler.compiled import compile_metric
+from treesmith.compiler.formulas import PREDICTION, TracedMetric
+from treesmith.compiler.ir.graph import ExprGraph
 from treesmith.compiler.program import ALARM, BLOCK
+from treesmith.compiler.statistics.by_node import NodeRows
+from treesmith.compiler.statistics.columns import MetricTable
+from treesmith.metrics.calls import MetricCalls
 from treesmith.metrics.resolved import resolve_metric
 
 
@@ -15,6 +22,23 @@ def compile_for(metric, y, data=None, task="classification", **options):
     return compile_metric(
         resolve_metric(metric), data, y, int(y.max()) + 1 if task == "classification" else 0, **options
     )
+
+
+def unchecked_results(statistic, data, groups, weights):
+    """Each group with the traced formula's result, but for those that the formula would leave to Python."""
+    metric = resolve_metric(metric_of(compute_delta=lambda split, data: 0, compute_prediction=statistic))
+    table = MetricTable(ExprGraph(), data, np.zeros(len(data)))
+    traced = TracedMetric(MetricCalls(metric, np.ones_like(data)), table, 0, None)
+    if PREDICTION in traced.reasons:
+        return []
+    samples, coverage = (
+        SampleSplits.of([(rows, rows[:0]) for rows in groups], weights),
+        traced.coverage[PREDICTION],
+    )
+    sums = traced.by_node.add_up(traced.by_node.load(table), NodeRows(*samples))
+    results = traced.formulas[PREDICTION](sums, samples.splits)[:, 0]
+    fails = coverage.reached([branch for branch in coverage.routes if branch.failure], sums, samples.splits)
+    return [(groups[i], results[i]) for i in np.flatnonzero(~fails.any(axis=0))]
 
 
 def on_grid(values):

@@ -1,12 +1,18 @@
 """Random metrics on awkward tables: compiled or not, each gives the tree that its Python describes."""
 
+import contextlib
 import importlib.util
 import os
+import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from tests.compiler.brute_force import assert_has_the_best_splits, fitted
+from tests.compiler.brute_force import assert_has_the_best_splits, fitted, metric_of
+from tests.compiler.random_order_metrics import random_order_source, random_order_table
+from tests.compiler.running import unchecked_results
+from tests.fallback import uncompiled
 
 N_SEEDS = int(os.environ.get("TREESMITH_TEST_SEEDS", "40"))
 FIRST_SEED = int(os.environ.get("TREESMITH_TEST_FIRST_SEED", "0"))
@@ -154,24 +160,100 @@ def random_table(rng, n=300):
     return X, classes, (data * [1, 1, 20]).astype(kind) if kind.startswith("int") else data
 
 
-def is_compiled_and_right(seed, folder):
+@contextlib.contextmanager
+def random_module(make_source, seed, folder):
+    """The module, and the generator that made it. An error comes with the seed and the source."""
     rng = np.random.default_rng(seed)
     path = folder / f"metric_{seed}.py"
-    path.write_text(random_source(rng))
+    path.write_text(make_source(rng))
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    X, y, data = random_table(rng)
     try:
+        with warnings.catch_warnings(action="ignore"):
+            yield module, rng
+    except Exception as error:
+        error.add_note(f"Seed {seed}:\n{path.read_text()}")
+        raise
+
+
+def is_compiled_and_right(seed, folder):
+    with random_module(random_source, seed, folder) as (module, rng):
+        X, y, data = random_table(rng)
         model = fitted(module.Mine(), X, y, data, max_depth=3)
         assert_has_the_best_splits(model, X, data)
         assert 0 < next(module.TRACED_CALLS) < MAX_TRACED_CALLS
-    except Exception as error:
-        error.add_note(f"Seed {seed}, on {data.dtype}:\n{path.read_text()}")
-        raise
     return model.metric_compiled_
 
 
 @pytest.mark.parametrize("first", range(FIRST_SEED, FIRST_SEED + N_SEEDS, 20))
 def test_a_random_metric_gives_brute_forces_tree_and_most_compile(first, tmp_path):
     assert sum(is_compiled_and_right(seed, tmp_path) for seed in range(first, first + 20)) >= 10
+
+
+def has_the_right_formula(seed, folder):
+    """The formula is tried as it was traced, so a fault shows even if a fit's own check would catch it."""
+    with random_module(random_order_source, seed, folder) as (module, rng):
+        data = random_order_table(rng, 100)
+        groups = [np.sort(rng.choice(100, size, replace=False)) for size in [*range(1, 8), 11, 16, 31] * 5]
+        weights = rng.integers(1, 4 if seed % 3 == 0 else 2, 100)
+        results = unchecked_results(module.statistic, data, groups, weights)
+        for rows, found in results:
+            with contextlib.suppress(IndexError):
+                expected = module.statistic(data[rows.repeat(weights[rows])])
+                np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
+    return bool(results)
+
+
+@pytest.mark.parametrize("first", range(FIRST_SEED, FIRST_SEED + 2 * N_SEEDS, 40))
+def test_a_random_statistic_of_order_has_pythons_value_on_every_group(first, tmp_path):
+    assert sum(has_the_right_formula(seed, tmp_path) for seed in range(first, first + 40)) >= 10
+
+
+def random_fit(rng, data):
+    """The arguments and the settings of a fit, with gaps and categories in X."""
+    n = len(data)
+    X = pd.DataFrame({"few": rng.integers(5, size=n), "kind": rng.choice(list("abc"), n)})
+    X["many"] = np.where(rng.random(n) < 0.2, np.nan, rng.integers(30, size=n))
+    y = [1.0 * data[:, 0], rng.integers(2, size=n), rng.integers(12, size=n)][rng.integers(3)]
+    weights = rng.integers(4, size=n) if rng.random() < 0.4 else None
+    settings = {"min_samples_leaf": int(rng.choice([1, 1, 4])), "search": "greedy"}
+    if y.dtype.kind == "f" and rng.random() < 0.3:
+        settings["monotonic_cst"] = {"many": 1}
+    return (X, y, data if np.isfinite(data).all() else np.where(np.isinf(data), 9, data), weights), settings
+
+
+def has_pythons_splits(seed, folder):
+    with random_module(random_order_source, seed, folder) as (module, rng):
+
+        def value(rows):
+            if len(rows) < 3:
+                return 0.0
+            try:
+                result = 1.0 * module.statistic(rows)
+            except (IndexError, ValueError):
+                return 0.0
+            return np.where(np.isfinite(result), result, 0.0)
+
+        def delta(split, rows):
+            return abs(value(rows[split]) - 0.5 * value(rows[~split]) + 0.25 * value(rows) - 0.1)
+
+        in_python = metric_of(compute_delta=lambda split, rows: delta(split, uncompiled(rows)))
+        arguments, settings = random_fit(rng, random_order_table(rng, 50))
+        model = fitted(metric_of(compute_delta=delta), *arguments, **settings)
+        assert "where Python gave" not in model.explain_metric()
+        for node in list(model.get_node().walk())[:2] if model.metric_compiled_ else ():
+            ours, pythons = (
+                model.alternative_splits(node.number, *arguments, metric=metric)
+                .groupby("feature")
+                .delta.max()
+                for metric in (model.metric, in_python)
+            )
+            pd.testing.assert_series_equal(ours, pythons, rtol=1e-8)
+            assert node.is_leaf or node.delta == pytest.approx(pythons.max())
+    return model.metric_compiled_
+
+
+@pytest.mark.parametrize("first", range(FIRST_SEED, FIRST_SEED + N_SEEDS // 8, 5))
+def test_a_random_metric_of_order_has_pythons_best_split_in_every_column(first, tmp_path):
+    assert sum(has_pythons_splits(seed, tmp_path) for seed in range(first, first + 5)) >= (first == 0)

@@ -22,6 +22,7 @@ from treesmith.compiler.checks.samples import (
     probe_plans,
     real_splits,
 )
+from treesmith.compiler.checks.stable_sorts import TIES_ADVICE, sorting_stably
 from treesmith.compiler.codegen.template import ProgramTemplate
 from treesmith.compiler.formulas import DELTA, GROUP_WEIGHT, METRIC, PREDICTION, VECTOR_METHODS, TracedMetric
 from treesmith.compiler.ir.graph import ExprGraph, Untraceable
@@ -63,6 +64,8 @@ class Compilation:
         self.traced = TracedMetric(calls, table, n_classes, review.refusal)
         self.formulas = self.traced.formulas
         self.has_users_code = self.traced.tracer.has_users_code
+        self.leaves_ties_open = self.traced.tracer.leaves_ties_open
+        self._checked_data = sorting_stably(self.data) if self.leaves_ties_open else self.data
         self._check(table)
         for method in self.traced.reasons:
             self.formulas.pop(method, None)
@@ -127,9 +130,10 @@ class Compilation:
 
     def _in_python(self, method: str, samples: SampleSplits, nodes: np.ndarray) -> np.ndarray:
         """The user's own results, a row for each node."""
+        data = self._checked_data
         if method == DELTA:
-            return np.array([[self.calls.number(DELTA, *samples.split(node, self.data))] for node in nodes])
-        return np.array([self.call(method, samples.group(node, self.data)) for node in nodes])
+            return np.array([[self.calls.number(DELTA, *samples.split(node, data))] for node in nodes])
+        return np.array([self.call(method, samples.group(node, data)) for node in nodes])
 
     def _check_on(self, method: str, samples: SampleSplits, sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
         """Flags the nodes on which the formula agrees with Python, and marks their branches as checked.
@@ -172,12 +176,13 @@ class Compilation:
             is_tie = formula.has_near_tie(sums, nodes[row])[0]
             if is_tie and not self.has_users_code:
                 continue
-            *split, data = samples.split(node, self.data) if is_delta else [samples.group(node, self.data)]
+            table = self._checked_data
+            *split, data = samples.split(node, table) if is_delta else [samples.group(node, table)]
             rounding = sensitivity(partial(self.calls.vector, method, *split), data, expected[t])
             is_chance = is_tie and (rounding > NOTICEABLE * magnitude(expected[row])).any()
             slack = np.minimum(4 * rounding, NOTICEABLE * scale) + is_tie * 1e-9 * scale
             if not is_chance and not agreement(found[row], expected[row], slack, is_delta)[0]:
-                raise disagreement(found[t], expected[t])
+                raise disagreement(found[t], expected[t], TIES_ADVICE if self.leaves_ties_open else "")
         return agrees
 
     def _check_group_method(self, method: str, samples: SampleSplits, sums: NodeSums) -> None:

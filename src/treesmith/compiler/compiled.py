@@ -108,7 +108,9 @@ class CompiledMetric:
         self.has_users_code = parts.has_users_code
         self.additivity = parts.additivity
         self.is_symmetric = parts.is_symmetric
-        self.explanation = Explanation(metric.name, parts.template, parts.traced.reasons)
+        self.explanation = Explanation(
+            metric.name, parts.template, parts.traced.reasons, parts.leaves_ties_open
+        )
         self._parts = parts
         self._calls = parts.calls
         self._original = weakref.proxy(original or self)  # a cycle would keep the table after the fit

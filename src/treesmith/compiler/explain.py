@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from treesmith.compiler.checks.stable_sorts import TIES_IN_ORDER
 from treesmith.compiler.codegen.template import ProgramTemplate, class_counts_in
 from treesmith.compiler.ir.graph import Expr, reachable
 from treesmith.compiler.ir.operations import FOLDS, OPERATIONS, OVER_CLASSES
@@ -22,10 +23,13 @@ SOME_CUTS = (
 class Explanation:
     """How a metric runs. It holds no rows, is written only when printed, and is pickled as plain text."""
 
-    def __init__(self, name: str, template: ProgramTemplate | None, reasons: dict[str, str]) -> None:
+    def __init__(
+        self, name: str, template: ProgramTemplate | None, reasons: dict[str, str], leaves_ties_open: bool
+    ) -> None:
         self._name = name
         self._template = template
         self._reasons = reasons
+        self._leaves_ties_open = leaves_ties_open
 
     def __str__(self) -> str:
         if self._template is None:
@@ -33,6 +37,8 @@ class Explanation:
             text = f"{self._name} runs as Python, which is much slower, because {why}."
             return f"{text} {advice_for(why)}".rstrip()
         lines = [f"{self._name} is compiled.", _formula_text(self._template)]
+        if self._leaves_ties_open:
+            lines.append(TIES_IN_ORDER)
         for method, why in self._reasons.items():
             lines.append(f"{method} runs as Python, once for each node, because {why}.")
         return "\n".join(lines)

@@ -64,8 +64,8 @@ class TracedMetric:
         self.coverage[method] = Coverage(trace, self.by_node)
 
     def repeats_rows(self) -> bool:
-        """Whether some formula must be given each row as often as its weight."""
-        return any(
+        """Whether some formula must be given each row as often as its weight, or counts the rows so."""
+        return self.tracer.indexes_sorted_rows or any(
             formula.repeats_rows or self.coverage[name].repeats_rows
             for name, formula in self.formulas.items()
         )

@@ -77,7 +77,7 @@ class NamedColumns:
             return data
         if form == "array" and data.ndim == 1:
             return self.decode(np.asarray(data), 0).view(type(data))
-        table = NamedTable(np.asarray(data).reshape(len(data), len(self.dtypes)), self)
+        table = NamedTable(data if data.ndim == 2 else np.asarray(data)[:, np.newaxis], self)
         if form in ("array", "table"):
             return table
         import pandas as pd

@@ -18,9 +18,9 @@ def agreement(found: np.ndarray, expected: np.ndarray, slack: np.ndarray, is_del
     return np.logical_and.reduce(np.where(np.isfinite(found), is_close, is_same), axis=1)
 
 
-def disagreement(found: np.ndarray, expected: np.ndarray) -> Untraceable:
+def disagreement(found: np.ndarray, expected: np.ndarray, advice: str = "") -> Untraceable:
     found, expected = found.squeeze(), expected.squeeze()
-    return Untraceable(f"its formula gave {found} on sample rows where Python gave {expected}")
+    return Untraceable(f"its formula gave {found} on sample rows where Python gave {expected}{advice}")
 
 
 def magnitude(results: np.ndarray) -> np.ndarray:

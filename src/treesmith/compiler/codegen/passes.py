@@ -59,7 +59,7 @@ class PassWriter:
         of_groups = [
             x for x in self.steps if not (x.varies & (PER_ROW | CLASS) or (x.op in FOLDS and x.args))
         ]
-        for now in range(max(self._rounds.values()) + 1):
+        for now in range(max(self._rounds.values(), default=0) + 1):
             emitter.emit_all([step for step in of_groups if self._rounds[step] == now])
             for (its_round, order), folds in self._passes.items():
                 if its_round == now:

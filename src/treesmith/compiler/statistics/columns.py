@@ -120,7 +120,7 @@ class MetricTable:
     @_remembered
     def without_gaps(self, expr: Expr) -> Expr | None:
         """If some values are NaN and the others are finite: the column with a usual value in the gaps."""
-        if not np.isnan(self.limits(expr)[0]):
+        if not self.has_gaps(expr):
             return None
         values = self.values(expr)
         known = values[~np.isnan(values)]
@@ -128,6 +128,9 @@ class MetricTable:
             return None
         usual = np.partition(known, len(known) // 2)[len(known) // 2]
         return self.graph.where(self.graph.apply("equal", expr, expr), expr, usual)
+
+    def has_gaps(self, expr: Expr) -> bool:
+        return bool(np.isnan(self.limits(expr)[0]))
 
     def is_never_negative(self, expr: Expr) -> bool:
         return self.limits(expr)[0] >= 0

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import IN_PASS, PER_ROW, ROW, SIDE, Expr, FoldDetail, reachable
+from treesmith.compiler.ir.graph import CUT_SUMS, IN_PASS, PER_ROW, ROW, SIDE, Expr, FoldDetail, reachable
+from treesmith.compiler.ir.operations import COMPARISONS
 from treesmith.compiler.program import AT_LOWER, BELOW_LOWER, LOWER, UPPER
 from treesmith.compiler.statistics.columns import LEFT, RIGHT, MetricTable, SumColumn
 from treesmith.compiler.statistics.folds import FoldBuilder, Order
@@ -56,12 +57,12 @@ class QuantileBuilder:
         self.graph = table.graph
         self._folds = folds
         self._split = split
-        self._thresholds: dict[Expr, Quantile] = {}  # each is its lower value, or lies short of its upper one
+        self._thresholds: dict[Expr, Quantile] = {}  # each is its lower value, its upper one, or between them
 
     def between(
         self, value: Expr, mask: Expr, lower: Place, upper: Place, blend: Callable[[Expr, Expr], Expr]
     ) -> Expr:
-        """`blend` of the values at two places, which must be less than the second unless they are equal."""
+        """`blend` of the values at two places, which must lie from the first to the second."""
         if value.varies != ROW or self._folds.has_extra_row(mask):
             graph, folds = self.graph, self._folds
             least = folds.ranked(value, mask, *lower)
@@ -116,7 +117,16 @@ class QuantileBuilder:
             graph.apply("greater", threshold, least), sum_of(below, level), sum_of(at, level)
         )
         beyond = graph.apply("snap", sum_of(above, side) - sum_of(above, under) - sum_of(above, level))
-        return graph.apply("snap", sum_of(below, under) + on_level + beyond)
+        total = sum_of(below, under) + on_level + beyond
+        may_jump = any(step.op in COMPARISONS and step.varies & CUT_SUMS for step in steps)
+        if may_jump and quantile.upper != quantile.lower:
+            # Rounding can carry a threshold onto the upper value, whose rows then are not above it.
+            upper = quantile._replace(lower=quantile.upper)
+            greatest = self._value(quantile.key, mask, upper.lower, upper.upper, LOWER, upper)
+            is_there = graph.apply("equal", threshold, greatest) & graph.apply("greater", greatest, least)
+            top = Band(upper, AT_LOWER)
+            total += graph.where(is_there, sum_of(at, top) - sum_of(above, top), 0)
+        return graph.apply("snap", total)
 
     def _is_zero_outside(self, term: Expr, members: Expr) -> bool:
         graph = self.graph

@@ -121,7 +121,9 @@ class SumBuilder:
             self.graph.spend(0)  # unless the budget has run out
         if term.varies & OTHER_ROW:
             return sum_over_pairs(
-                term, lambda form, part: self._side_sum(form, _Beyond(side, *part) if part else side)
+                self.table,
+                term,
+                lambda form, part: self._side_sum(form, _Beyond(side, *part) if part else side),
             )
         with suppress(Untraceable):
             if (

@@ -6,6 +6,7 @@ import numpy as np
 
 from treesmith.compiler.ir.graph import NODE_SUMS, OTHER_ROW, PER_ROW, ROW, Expr, PairsRows, reachable
 from treesmith.compiler.ir.operations import COMPARISONS, OPERATIONS
+from treesmith.compiler.statistics.columns import MetricTable
 
 
 def of_other_row(expr: Expr) -> Expr:
@@ -36,7 +37,9 @@ def rows_swapped(expr: Expr) -> Expr:
     return expr.graph.substitute([expr], swaps | {leaf: leaf.detail for leaf in _other_rows(expr)})[0]
 
 
-def sum_over_pairs(term: Expr, sum_of: Callable[[Expr, tuple[Expr, bool] | None], Expr]) -> Expr:
+def sum_over_pairs(
+    table: MetricTable, term: Expr, sum_of: Callable[[Expr, tuple[Expr, bool] | None], Expr]
+) -> Expr:
     """The sum of a term that has one form below the other row's key, one at it, and one above.
 
     `sum_of(term, (key, above))` sums over the rows beyond that key, and `sum_of(term, None)` over them all.
@@ -47,12 +50,19 @@ def sum_over_pairs(term: Expr, sum_of: Callable[[Expr, tuple[Expr, bool] | None]
     if len(keys) != 1:
         raise PairsRows
     [key] = keys
-    below, at, above = (on_one_side(term, key, of_other_row(key), sign) for sign in (-1, 0, 1))
-    total = sum_of(at, None)
+    graph, other = term.graph, of_other_row(key)
+    is_known = graph.apply("equal", key, key) if table.has_gaps(key) else graph.true
+    below, at, above = (on_one_side(term, key, other, sign) for sign in (-1, 0, 1))
+    total = sum_of(graph.where(is_known, at, 0), None)
     for form, is_above in ((below, False), (above, True)):
         if form is not at:
-            total += sum_of(form - at, (key, is_above))
-    return total
+            total += sum_of(graph.where(is_known, form - at, 0), (key, is_above))
+    if is_known is graph.true:
+        return total
+    # NaN is neither below, at nor above any key.
+    own_gap, other_gap = (graph.substitute([term], {x: graph.constant(np.nan)})[0] for x in (key, other))
+    total += sum_of(graph.where(is_known, 0, own_gap), None)
+    return graph.where(graph.apply("equal", other, other), total, sum_of(other_gap, None))
 
 
 def on_one_side(term: Expr, key: Expr, threshold: Expr, sign: int) -> Expr:

@@ -153,10 +153,13 @@ class LoopRunner:
         if axis.over in self.tracer.open_axes:
             raise axis.refusal("its loop over the rows keeps more than numbers")
         self.tracer.open_axes.append(axis.over)
+        outer = self.tracer.loop_axis
+        self.tracer.loop_axis = axis if axis.over == ROW else outer
         try:
             outcome = explore(self.tracer, one_pass)
         finally:
             self.tracer.open_axes.pop()
+            self.tracer.loop_axis = outer
         if isinstance(outcome, Fork | Raised):
             raise axis.refusal("its loop over the rows keeps more than numbers")
         return outcome

@@ -38,9 +38,16 @@ def rows_ahead(tracer: Tracer, index: Expr, axis: TracedAxis) -> int | None:
     return offset - own_offset if base is own else None
 
 
+def least_index(index: Expr, rows: TracedAxis | None) -> int:
+    """The least value on these rows of an index that is a position plus a constant."""
+    position, offset = plus_constant(index)
+    mask, n_dropped = _counted(rows) if rows else (None, 0)
+    return offset + (n_dropped if rows and position.detail == (mask, rows.order) else 0)
+
+
 def shifted(tracer: Tracer, cell: Expr, axis: TracedAxis, n_ahead: int, beyond: Expr | None = None) -> Expr:
     """The value so many rows further along the axis; past its ends that is `beyond`, or NaN."""
-    folds, mask = tracer.sums.folds, _counted(axis)[0]
+    folds, mask = tracer.sums.folds, _counted(axis)[0] if beyond is None else axis.masks[0]
     if beyond is None and (not cell.varies & PER_ROW or rows_ahead(tracer, cell, axis) is not None):
         return cell + n_ahead if cell.varies & PER_ROW else cell
     if abs(n_ahead) > MAX_LAG or (n_ahead > 0 and folds.has_extra_row(mask)):

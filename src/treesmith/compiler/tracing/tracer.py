@@ -81,9 +81,12 @@ class Tracer(ABC):
         self.texts: list[Any] = []  # by code: the table's text and dates, and then any that the code names
         self.codes: dict[Any, int] = {}
         self.open_axes: list[int] = []  # the kinds of axis whose one cell a loop is now running on
+        self.loop_axis: TracedAxis | None = None  # the rows that a loop is now running on
         # What has been seen in any of the functions that have run so far.
         self.has_users_code = False
         self.pairs_rows = False  # two axes of rows have met, perhaps by an accident of broadcasting
+        self.leaves_ties_open = False  # a sort that NumPy need not make stable
+        self.indexes_sorted_rows = False  # which makes sense only with whole weights
         self.has_handlers = False  # an `except`, a `finally` or a `with` of the user's
         self.catches_errors = False
         self.tests_identity = False

@@ -306,7 +306,7 @@ class Frame(Labelled):
 
     def sort_values(self, by: Hashable, ascending: bool = True, kind: str = "quicksort") -> "Frame":
         values = self[by[0] if isinstance(by, list) and len(by) == 1 else by].array
-        order = self.tracer.call("argsort", values if ascending else -values, kind="stable")
+        order = self.tracer.call("argsort", values if ascending else -values, kind=kind)
         return self.with_rows(lambda column: column[order], None)
 
     def head(self, n: Any = 5) -> "Frame":
@@ -316,10 +316,10 @@ class Frame(Labelled):
         return self.iloc[-n:]
 
     def nlargest(self, n: Any, columns: Hashable) -> "Frame":
-        return self.sort_values(columns, ascending=False).head(n)
+        return self.sort_values(columns, ascending=False, kind="stable").head(n)
 
     def nsmallest(self, n: Any, columns: Hashable) -> "Frame":
-        return self.sort_values(columns).head(n)
+        return self.sort_values(columns, kind="stable").head(n)
 
     def corr(self, method: str = "pearson") -> "Frame":
         return self.apply(lambda a: self.apply(lambda b: a.corr(b, method)))

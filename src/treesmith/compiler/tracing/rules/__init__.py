@@ -16,6 +16,7 @@ from . import (  # noqa: F401
     primitives,
     products,
     python,
+    quantiles,
     reductions,
     running,
     shapes,

@@ -1,19 +1,17 @@
-"""Functions of the items' order by size: sorting, quantiles, and places among sorted values."""
+"""Functions of the items' order by size: sorting, and places among sorted values."""
 
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, NeedsUnrolling, Untraceable
+from treesmith.compiler.ir.graph import CLASS, PER_ROW, POSITIVE, ROW, Expr, NeedsUnrolling, Untraceable
 from treesmith.compiler.statistics.folds import Order
-from treesmith.compiler.statistics.quantiles import Place
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows
 from treesmith.compiler.tracing.dtypes import INTEGER, index_type, same_type
-from treesmith.compiler.tracing.positions import position_along
-from treesmith.compiler.tracing.rules.reductions import reduce_lines
+from treesmith.compiler.tracing.positions import position_along, shifted
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import Array, Scalar, aligned, as_array, cells_of, expr_of
+from treesmith.compiler.tracing.values import Array, aligned, as_array, cells_of, expr_of
 
 
 def _sort_key(cell: Expr) -> Expr:
@@ -27,9 +25,8 @@ def _sort_key(cell: Expr) -> Expr:
         is_first = cell.args[0] is of_rows[0]
         if cell.op == "negative" or (cell.op == "subtract" and not is_first):
             return -_sort_key(of_rows[0])
-        if cell.op in ("add", "subtract") or (
-            other.sign and (cell.op == "multiply" or (cell.op == "divide" and is_first))
-        ):
+        is_scaled = cell.op == "multiply" and other.sign == POSITIVE  # a factor of 0 would make them all tie
+        if cell.op in ("add", "subtract") or is_scaled or (cell.op == "divide" and is_first and other.sign):
             return _sort_key(of_rows[0])
     raise Untraceable("it sorts values that depend on the other rows")
 
@@ -101,6 +98,8 @@ def argsort(
 ) -> Array:
     array = _vector(tracer, a, axis)
     cells, [along] = array.cells.tolist(), array.axes
+    is_inverse = is_of_rows(along) and cells[0].op == "position" and cells[0].detail[0] is along.masks[0]
+    tracer.leaves_ties_open |= not (stable or kind in ("stable", "mergesort") or is_inverse)
     if not is_of_rows(along):
         return _sorted_few(
             tracer,
@@ -110,7 +109,7 @@ def argsort(
             cells,
             along,
         )
-    is_inverse = cells[0].op == "position" and cells[0].detail[0] is along.masks[0]  # of another argsort
+    # To sort the result of another argsort is to undo it.
     rows = TracedAxis.of_rows(*cells[0].detail) if is_inverse else sorted_axis(tracer, along, cells)
     return Array(tracer, cells_of([position_along(tracer, along)]), (rows,))
 
@@ -124,106 +123,63 @@ def lexsort(tracer: Tracer, keys: Any) -> Array:
     return Array(tracer, cells_of([position_along(tracer, along)]), (rows,))
 
 
-# A sorted array is one of the results that these may give.
-rule("partition", dtype=same_type)(lambda tracer, a, kth, axis=-1: sort(tracer, a, axis))
-rule("argpartition", dtype=index_type, is_method=True)(
-    lambda tracer, a, kth, axis=-1: argsort(tracer, a, axis)
-)
+@rule("partition", dtype=same_type)
+def partition(tracer: Tracer, a: Any, kth: Any, axis: int | None = -1) -> Array:
+    """A sorted array is one of the results that it may give."""
+    _require_inside(tracer, a, kth, axis)
+    return sort(tracer, a, axis)
 
 
-def _quantile_line(
-    q: Expr, method: str, skips_gaps: bool, tracer: Tracer, line: list[Expr], axis: TracedAxis | None
-) -> Expr:
-    """NumPy's arithmetic, step for step, so that the same rows are picked."""
-    graph, line = tracer.graph, list(map(tracer.graph.number, line))
-    values = Array(tracer, cells_of(line), (axis,))
-    if skips_gaps:
-        values = values[~np.isnan(values)]
-    count = expr_of(tracer, values.size)
-    index = (count - 1) * q
-    floor = graph.apply("floor", index)
-    fraction = index - floor
-
-    def halfway(a: Expr, b: Expr) -> Expr:
-        return (a + b) / 2
-
-    def linear(a: Expr, b: Expr) -> Expr:
-        return graph.where(
-            graph.apply("less", fraction, 0.5), a + (b - a) * fraction, b - (b - a) * (1 - fraction)
-        )
-
-    ceiling = graph.apply("ceil", index)
-    picks = {
-        "lower": floor,
-        "higher": ceiling,
-        "nearest": graph.apply("rint", index),
-        "inverted_cdf": graph.apply("maximum", graph.apply("ceil", count * q) - 1, 0),
-    }
-    blends = {"linear": (floor + 1, linear), "midpoint": (ceiling, halfway), "median": (ceiling, halfway)}
-    if method not in picks | blends:
-        raise Untraceable(f"it takes a quantile by the method {method!r}")
-    lower, (upper, blend) = picks.get(method, floor), blends.get(method) or (picks[method], lambda a, _: a)
-    if not is_of_rows(rows := values.axes[0]):
-        ordered = sort(tracer, values)
-        result = blend(
-            *(ordered[Scalar(tracer, graph.apply("minimum", i, count - 1))].expr for i in (lower, upper))
-        )
-        return graph.where(expr_of(tracer, np.isnan(values).any()) | ~graph.truth(count), np.nan, result)
-    # These two methods can be put so that they do not depend on the scale of the weights.
-    scale_free = {
-        "median": [Place(count * 0.5), Place(count * 0.5, False)],
-        "inverted_cdf": [Place(count * q)] * 2,
-    }
-    places = scale_free.get(method, [Place(lower, False), Place(upper, False)])
-    result = tracer.sums.quantiles.between(line[0], rows.masks[0], places[0], places[1], blend)
-    if skips_gaps or line[0].varies != ROW or tracer.table.is_finite(line[0]):
-        return result
-    return graph.where(expr_of(tracer, np.isnan(values).any()), np.nan, result)
+@rule("argpartition", dtype=index_type, is_method=True)
+def argpartition(tracer: Tracer, a: Any, kth: Any, axis: int | None = -1) -> Array:
+    _require_inside(tracer, a, kth, axis)
+    return argsort(tracer, a, axis)
 
 
-def _quantile(
-    scale: int,
-    skips_gaps: bool,
-    tracer: Tracer,
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    *,
-    method: str = "linear",
-    keepdims: bool = False,
-) -> Any:
-    array, levels = as_array(tracer, a), as_array(tracer, q)
-    if levels.cells.ndim:
-        return np.stack(
-            [
-                _quantile(scale, skips_gaps, tracer, a, x, axis, method=method, keepdims=keepdims)
-                for x in levels
-            ]
-        )
-    if axis is None and array.cells.ndim > 1:
-        array = array.ravel()
-    line_rule = partial(_quantile_line, levels.cells.item() / scale, method, skips_gaps)
-    return reduce_lines(tracer, line_rule, array, axis, keepdims)
-
-
-def _median(skips_gaps: bool, tracer: Tracer, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _quantile(1, skips_gaps, tracer, a, 0.5, axis, method="median", keepdims=keepdims)
-
-
-for _prefix in ("", "nan"):
-    rule(_prefix + "quantile")(partial(_quantile, 1, bool(_prefix)))
-    rule(_prefix + "percentile")(partial(_quantile, 100, bool(_prefix)))
-    rule(_prefix + "median")(partial(_median, bool(_prefix)))
+def _require_inside(tracer: Tracer, a: Any, kth: Any, axis: int | None) -> None:
+    graph, size = tracer.graph, expr_of(tracer, _vector(tracer, a, axis).size)
+    for place in as_array(tracer, kth).cells.flat:
+        is_outside = graph.apply("greater_equal", place, size) | graph.apply("less", place, -size)
+        tracer.raise_where([graph.truth(size), is_outside], ValueError("kth is out of bounds"))
 
 
 @rule("searchsorted", dtype=index_type, is_method=True)
 def search_sorted(tracer: Tracer, a: Any, v: Any, side: str = "left") -> Any:
-    """A value's place among sorted ones is how many of them are smaller."""
-    ordered, values = as_array(tracer, a), as_array(tracer, v)[..., None]
+    """A value's place among sorted ones is how many of them are smaller. NaN is the largest of all."""
+    ordered, values = as_array(tracer, a), as_array(tracer, v)
+    tracer.note_failure([_is_unsorted(tracer, ordered)], "it searches an array that is not sorted")
     with_rows = tracer.pairs_rows  # these pairs are no accident of broadcasting
-    places = (ordered < values if side == "left" else ordered <= values).sum(axis=-1)
+    places = (ordered < values[..., None] if side == "left" else ordered <= values[..., None]).sum(axis=-1)
     tracer.pairs_rows = with_rows
-    return places
+    if not any(may_be_nan(tracer, cell) for cell in values.cells.flat):
+        return places
+    return np.where(np.isnan(values), (~np.isnan(ordered)).sum() if side == "left" else ordered.size, places)
+
+
+def _is_unsorted(tracer: Tracer, array: Array) -> Expr:
+    graph, cells, [axis] = tracer.graph, array.cells.tolist(), array.axes
+
+    def falls(earlier: Expr, later: Expr) -> Expr:
+        return graph.apply("equal", later, later) & ~graph.apply("less_equal", earlier, later)
+
+    if is_of_rows(axis):
+        if axis.order.keys[:1] == (cells[0],) and not axis.order.is_backwards:
+            return graph.false
+        earlier = shifted(tracer, cells[0], axis, -1, graph.constant(-np.inf))
+        return graph.truth(tracer.sums.sum(falls(earlier, cells[0]), axis.masks[0]))
+    if axis is not None and axis.over == CLASS:
+        raise NeedsUnrolling
+    result, earlier = graph.false, graph.constant(-np.inf)
+    for cell, is_present in zip(cells, axis.masks if axis else [graph.true] * len(cells), strict=True):
+        result |= is_present & falls(earlier, cell)
+        earlier = graph.where(is_present, cell, earlier)
+    return result
+
+
+def may_be_nan(tracer: Tracer, cell: Expr) -> bool:
+    if cell.is_bool or not cell.varies:
+        return cell.detail != cell.detail
+    return cell.varies != ROW or tracer.table.has_gaps(cell)
 
 
 def distinct_rows(tracer: Tracer, values: Array, return_counts: bool) -> Any:

@@ -17,7 +17,7 @@ from treesmith.compiler.tracing.ledgers import Ledger, Sparse, finished, plain_k
 from treesmith.compiler.tracing.loops import LoopRunner, Zipped, traced_axis
 from treesmith.compiler.tracing.positions import position_along, trimmed
 from treesmith.compiler.tracing.proxies import unwrap
-from treesmith.compiler.tracing.rules.order import sorted_axis
+from treesmith.compiler.tracing.rules.order import may_be_nan, sorted_axis
 from treesmith.compiler.tracing.rules.reductions import MAX_LEVELS, length, places_among
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import (
@@ -255,10 +255,19 @@ def _test_all(name: str, tracer: Tracer, items: Any) -> Any:
     return getattr(builtins, name)(items)
 
 
+def _require_numbers(tracer: Tracer, name: str, cell: Expr, axis: TracedAxis) -> None:
+    """What Python's own comparisons make of a NaN depends on where it lies."""
+    if may_be_nan(tracer, cell):
+        n_gaps = tracer.sums.sum(~_is_number(cell), axis.masks[0])
+        tracer.note_failure([tracer.graph.truth(n_gaps)], f"it gives NaN to Python's `{name}`")
+
+
 def _extreme(name: str, tracer: Tracer, *values: Any, **options: Any) -> Any:
     if len(values) == 1 and _has_unknown_length(values[0]) and "key" not in options:
         if "default" in options and not tracer.call("python.len", values[0]):
             return options["default"]
+        if is_of_rows(axis := values[0].axes[0]):
+            _require_numbers(tracer, name, values[0].cells.flat[0], axis)
         return tracer.call(name, values[0])
     items = list(values[0] if len(values) == 1 else values)
     if "key" in options or not holds_traced(items) or isinstance(items[0], tuple | list):
@@ -299,6 +308,8 @@ def _sorted_rows(
     """Python's sort keeps ties in their order, even in reverse."""
     keys = items.part(0) if key is None else key(items.part(0))
     cells = [tracer.graph.number(expr_of(tracer, x)) for x in (keys if isinstance(keys, tuple) else [keys])]
+    for cell in cells:
+        _require_numbers(tracer, "sorted", cell, axis)
     axis = sorted_axis(tracer, axis, [-cell if reverse else cell for cell in cells])
     arrays = [
         Array(tracer, x.cells, (axis, *x.axes[1:]), x.integer, list)

@@ -7,11 +7,12 @@ import numpy as np
 
 from treesmith.compiler.ir.graph import PER_ROW, Expr, Untraceable
 from treesmith.compiler.statistics.quantiles import Place
-from treesmith.compiler.tracing.axes import TracedAxis
+from treesmith.compiler.tracing.axes import TracedAxis, is_of_rows
 from treesmith.compiler.tracing.positions import (
     MAX_LAG,
     at_positions,
     between,
+    least_index,
     position_along,
     rows_ahead,
     shifted,
@@ -48,7 +49,8 @@ def pick_rows(tracer: Tracer, array: Array, i: int, part: Any) -> Array:
         )
         return Array(tracer, cells.copy(), with_axes((axes[i] or axis).filtered([masks.flat[0]])))
     lines = np.moveaxis(array.cells, i, 0)[0, ...]
-    picked = [_at(tracer, list(lines.flat), axis, place) for place in index.cells.flat]
+    readers = next(filter(is_of_rows, index.axes), tracer.loop_axis)
+    picked = [_at(tracer, list(lines.flat), axis, place, readers) for place in index.cells.flat]
     cells = cells_of((cell for cells in picked for cell in cells), (*index.cells.shape, *lines.shape))
     return Array(
         tracer,
@@ -115,29 +117,41 @@ def _sliced(tracer: Tracer, axis: TracedAxis, part: slice) -> tuple[TracedAxis, 
     ), lambda cell: cell
 
 
-def _at(tracer: Tracer, cells: list[Expr], axis: TracedAxis, index: Expr) -> list[Expr]:
-    """The cells' values at one position, which may be another for each row."""
-    graph, sums, mask = tracer.graph, tracer.sums, axis.masks[0]
+def _at(
+    tracer: Tracer, cells: list[Expr], axis: TracedAxis, index: Expr, readers: TracedAxis | None
+) -> list[Expr]:
+    """The cells' values at one position, which may be another for each row of `readers`."""
+    graph = tracer.graph
+    if index.varies & PER_ROW and (n_ahead := rows_ahead(tracer, index, axis)) is not None:
+        values = [shifted(tracer, cell, axis, n_ahead) for cell in cells]
+        for from_end in map(graph.constant, range(least_index(index, readers), 0)):
+            wraps = graph.apply("equal", index, from_end)
+            values = [
+                graph.where(wraps, _value_at(tracer, cell, axis, from_end), value)
+                for cell, value in zip(cells, values, strict=True)
+            ]
+        return values
+    place = _from_start(tracer, axis, index)
     if index.varies & PER_ROW:
-        if (n_ahead := rows_ahead(tracer, index, axis)) is not None:
-            return [shifted(tracer, cell, axis, n_ahead) for cell in cells]
-        if (looked_up := at_positions(tracer, cells, axis, index)) is None:
+        if (looked_up := at_positions(tracer, cells, axis, place)) is None:
             raise Untraceable("it looks up another row for each row")
         return looked_up
-    place, count = _from_start(tracer, axis, index), sums.count(mask)
-    is_outside = graph.apply("greater_equal", place, count) | (
+    is_outside = graph.apply("greater_equal", place, tracer.sums.count(axis.masks[0])) | (
         graph.false if index.sign else graph.apply("less", place, 0)
     )
     tracer.raise_where([is_outside], IndexError("index is out of bounds"))
+    return [_value_at(tracer, cell, axis, index) for cell in cells]
 
-    def value(cell: Expr) -> Expr:
-        key = next(iter(axis.order.keys), None)
-        if key and (key in (cell, -cell) or cell is -key):  # an order statistic
-            rank = place if (key is cell) != axis.order.is_backwards else count - 1 - place
-            return sums.quantiles.at(cell, mask, Place(rank, is_strict=False))
-        is_last = index.op == "constant" and index.detail == -1
-        rows = mask if is_last else mask & graph.apply("equal", position_along(tracer, axis), place)
-        picked = sums.folds.latest(cell, rows, axis.order).final()
-        return graph.truth(picked) if cell.is_bool else picked
 
-    return list(map(value, cells))
+def _value_at(tracer: Tracer, cell: Expr, axis: TracedAxis, index: Expr) -> Expr:
+    graph, sums, mask = tracer.graph, tracer.sums, axis.masks[0]
+    place, key = _from_start(tracer, axis, index), next(iter(axis.order.keys), None)
+    # NaN comes last both in a sort by a value and in one by its negative, so those are then no mirror images.
+    if key is cell or (key and (key is -cell or cell is -key) and tracer.table.is_finite(key)):
+        tracer.indexes_sorted_rows = True
+        rank = place if (key is cell) != axis.order.is_backwards else sums.count(mask) - 1 - place
+        return sums.quantiles.at(cell, mask, Place(rank, is_strict=False))
+    is_last = index.op == "constant" and index.detail == -1
+    rows = mask if is_last else mask & graph.apply("equal", position_along(tracer, axis), place)
+    picked = sums.folds.latest(cell, rows, axis.order).final()
+    return graph.truth(picked) if cell.is_bool else picked

@@ -81,6 +81,7 @@ def trapezoid(tracer: Tracer, y: Any, x: Any = None, dx: Any = 1.0) -> Any:
 def roll(tracer: Tracer, a: Any, shift: int) -> Any:
     array = as_array(tracer, tracer.call("ravel", a))
     if not is_of_rows(axis := array.axes[0]) or abs(shift) != 1:
+        shift = shift if axis else shift % len(array)
         return tracer.call("concatenate", [array[-shift:], array[:-shift]])
     return array.with_cells(lambda cell: shifted(tracer, cell, axis, -shift, array[-(shift > 0)].expr))
 
@@ -113,7 +114,8 @@ def _with_one_more(tracer: Tracer, rows: Array, new: Expr, is_first: bool) -> Ar
     longer = trimmed(tracer, axis, -1)
     has_extra_row = tracer.sums.folds.has_extra_row(longer.masks[0])
     if not has_extra_row:  # a row that had been dropped holds the new number, so there must be one
-        tracer.note_test(graph.truth(tracer.sums.count(longer.masks[0])))
+        is_empty = ~graph.truth(tracer.sums.count(longer.masks[0]))
+        tracer.note_failure([is_empty], "it puts a number beside a slice of too few rows", in_library=True)
     is_start = (
         tracer.sums.folds.is_extra_row
         if has_extra_row
