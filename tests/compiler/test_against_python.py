@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import itertools
 import os
 import warnings
 
@@ -254,6 +255,7 @@ def has_pythons_splits(seed, folder):
     return model.metric_compiled_
 
 
-@pytest.mark.parametrize("first", range(FIRST_SEED, FIRST_SEED + N_SEEDS // 8, 5))
+@pytest.mark.parametrize("first", range(FIRST_SEED, FIRST_SEED + N_SEEDS // 2, 20))
 def test_a_random_metric_of_order_has_pythons_best_split_in_every_column(first, tmp_path):
-    assert sum(has_pythons_splits(seed, tmp_path) for seed in range(first, first + 5)) >= (first == 0)
+    compiled = (seed for seed in range(first, first + 20) if has_pythons_splits(seed, tmp_path))
+    assert len(list(itertools.islice(compiled, 2))) == 2
