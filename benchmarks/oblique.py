@@ -26,6 +26,13 @@ def read(name):
     return read_task(name)
 
 
+def coded(column):
+    """A level so rare that a fold may lack it joins the commonest."""
+    codes = column.factorize(use_na_sentinel=False)[0]
+    counts = np.bincount(codes)
+    return np.unique(np.where(counts[codes] < 5, counts.argmax(), codes), return_inverse=True)[1]
+
+
 class Task:
     """A data set, as treesmith likes it, and as obliquetree does: coded, filled in and standardised."""
 
@@ -43,10 +50,7 @@ class Task:
             self.folds = [(np.flatnonzero(is_training), np.flatnonzero(~is_training))]
         numbers = self.X.select_dtypes("number")
         numbers = (numbers.fillna(numbers.median()) - numbers.mean()) / numbers.std().replace(0, 1)
-        codes = [
-            column.factorize(use_na_sentinel=False)[0]
-            for _, column in self.X.drop(columns=numbers.columns).items()
-        ]
+        codes = [coded(column) for _, column in self.X.drop(columns=numbers.columns).items()]
         self.matrix = np.ascontiguousarray(np.column_stack([numbers, *codes]))
         self.n_numbers = numbers.shape[1]
         text = dict.fromkeys(self.X.columns.difference(numbers.columns), "category")
@@ -76,6 +80,8 @@ class Task:
         return self.measure(model, self.X, repeats, range(1 if len(self.folds) > 1 else 5))
 
     def theirs(self, n_terms, repeats=3):
+        if (self.name, n_terms) == ("diabetes", "all"):  # obliquetree 1.1.1 corrupts its memory, and aborts
+            return np.full(3, np.nan)
         estimator = obliquetree.Regressor if self.is_regression else obliquetree.Classifier
         model = estimator(
             max_depth=self.depth,
@@ -109,7 +115,7 @@ def trees(tasks, n_terms, repeats):
             }
         )
     means = {
-        name: geometric_mean([row[name] for row in rows])
+        name: geometric_mean([row[name] for row in rows if np.isfinite(row[name])])
         for name in rows[0]
         if "ratio" in name or "-up" in name
     }
