@@ -13,12 +13,13 @@ import numpy as np
 
 from treesmith.runtime.jit import kernel, uint32, uint64
 from treesmith.runtime.threads import ThreadPool
-from treesmith.splitting.columns.ranking import MAX_EXHAUSTIVE_CATEGORIES, VALUES_PER_THREAD, RankedTable
+from treesmith.splitting.columns.ranking import MAX_EXHAUSTIVE_CATEGORIES, RankedTable
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, PRESORTED
 
 # The kinds of chain. The first chain of a node is `ALL_ROWS`, and has no cuts.
 ALL_ROWS, ORDERED, FEW_LEVELS, MANY_LEVELS = 0, 1, 2, 3
 
+MIN_SHARED_ROWS = 50_000  # with fewer, threads would mostly wait for the interpreter
 KEPT = 2  # flags the place of a row that goes into the smaller node
 
 
@@ -63,7 +64,7 @@ class Chains(NamedTuple):
 
 def table_chains(table: RankedTable, threads: ThreadPool) -> list[Chain]:
     """The chains of all the rows."""
-    if table.X.size < VALUES_PER_THREAD * threads.size:
+    if len(table.X) < MIN_SHARED_ROWS:
         threads = threads.alone()
     by_feature = threads.map(lambda feature, _: _column_chains(table, feature), range(table.X.shape[1]))
     all_rows = Chain(ALL_ROWS, -1, np.arange(len(table.X), dtype=np.uint32) << ENTRY_SHIFT)
@@ -105,9 +106,14 @@ def _column_chains(table: RankedTable, feature: int) -> list[Chain]:
         return [Chain(kind, feature, _sorted_entries(codes))]
     if columns.layouts[feature] == PRESORTED:
         entries = columns.ranks[feature, :n_rows]
+    elif (n_bins := columns.n_bins[feature]) == 3 and table.bins(feature).max() == 1:  # two values need no sort
+        is_high = table.bins(feature) == 1
+        rarer = np.flatnonzero(is_high if 2 * np.count_nonzero(is_high) < n_rows else ~is_high)
+        entries = rarer.astype(np.uint32) << ENTRY_SHIFT
+        entries[0] |= CUT_BEFORE
+        return [Chain(ORDERED, feature, entries)]
     else:
-        bins = table.bins(feature)
-        entries = _sorted_entries(bins.astype(np.min_scalar_type(columns.n_bins[feature] - 1), copy=False))
+        entries = _sorted_entries(table.bins(feature).astype(np.min_scalar_type(n_bins - 1), copy=False))
     values = table.X[:, feature]
     n_missing = int(np.isnan(values).sum()) if np.isnan(values[entries[-1] >> ENTRY_SHIFT]) else 0
     return list(_ordered_chains(feature, entries, n_missing))

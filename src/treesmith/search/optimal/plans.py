@@ -36,7 +36,7 @@ def branch_of(tree: Tree, node: int = 0) -> Branch | None:
 def goes_left(split: SplitRule, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """For some rows of X. A split on one feature reads only that column."""
     if isinstance(split, AxisCut | CategorySet):
-        return replace(split, feature=0).goes_left(X[:, split.feature].take(rows)[:, np.newaxis])
+        return replace(split, feature=0).goes_left(X[:, split.feature][rows, np.newaxis])
     return split.goes_left(X[rows])
 
 
@@ -62,7 +62,7 @@ def tree_of(
         left.append(-1 if node is None else len(nodes))
         part = rows[start:stop]
         saw_no_missing.append(
-            node is not None and not np.isnan(X[:, node.split.features[0]].take(part)).any()
+            node is not None and not np.isnan(X[:, node.split.features[0]][part]).any()
         )
         if node is not None:
             is_left = goes_left(node.split, X, part)
@@ -78,7 +78,7 @@ def split_of(
     table: RankedTable, feature: int, rows: np.ndarray, is_near: np.ndarray
 ) -> tuple[SplitRule, bool]:
     """The split that parts the marked rows from the others, and whether it sends them left."""
-    column, values = table.schema.columns[feature], table.X[:, feature].take(rows)
+    column, values = table.schema.columns[feature], table.X[:, feature][rows]
     near, far = np.fmin.reduce(values.compress(is_near)), np.fmin.reduce(values.compress(~is_near))
     is_left = bool(near < far or np.isnan(far))
     return split_between(feature, column, values, is_near != is_left), is_left
@@ -122,7 +122,7 @@ class PlanReader(NamedTuple):
         costs, kind = self.costs, self.chains.kinds[chain]
         rows, groups = _groups_inside(self.chains, chain, is_inside)
         firsts = np.flatnonzero(np.diff(groups, prepend=-1))
-        tallies, total = np.add.reduceat(self._tallies(rows), firsts, axis=1), self._tallies(is_inside).sum(1)
+        tallies, total = np.add.reduceat(self._tallies(rows), firsts, axis=1), self._tallies(np.flatnonzero(is_inside)).sum(axis=1)
         if kind == ORDERED:
             sides = tallies.cumsum(axis=1)
         else:
@@ -138,7 +138,7 @@ class PlanReader(NamedTuple):
 
     def _tallies(self, rows: np.ndarray) -> np.ndarray:
         """Each row's gains, a count of 1, and its weight."""
-        costs, rows = self.costs, np.flatnonzero(rows) if rows.dtype == bool else rows
+        costs = self.costs
         ones = np.ones(len(rows), costs.gains.dtype)
         return np.vstack(
             [costs.gains.take(rows, axis=1), ones, costs.weights[rows] if costs.leaf_weight else ones]

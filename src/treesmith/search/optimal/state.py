@@ -4,6 +4,7 @@ A *plan* is a tree as rows of (chain, place) in preorder, with room for a full t
 the number of the chain's rows that go left or, for categories, a bit for each group that does.
 """
 
+from itertools import pairwise
 from typing import Annotated, NamedTuple
 
 import numba
@@ -119,8 +120,8 @@ class Capacity(NamedTuple):
 
     @classmethod
     def of(cls, chains: Chains) -> "Capacity":
-        spans = zip(chains.starts[:-1].tolist(), chains.starts[1:].tolist(), strict=True)
-        n_groups = np.array([np.count_nonzero(chains.entries[a:b] & CUT_BEFORE) for a, b in spans])
+        begins = chains.entries.astype(np.uint8) & CUT_BEFORE
+        n_groups = np.array([np.count_nonzero(begins[a:b]) for a, b in pairwise(chains.starts.tolist())])
         n_cuts = (n_groups[chains.kinds == ORDERED] + 2).sum() + (
             2 ** n_groups[chains.kinds == FEW_LEVELS]
         ).sum()

@@ -16,6 +16,7 @@ from treesmith.splitting.workspace import Workspace
 from treesmith.tree.tree import Tree
 
 MAX_PROBES = 32
+MAX_PROBED_CLASSES = 64
 SAME_GRADIENT = 1e-5  # relative
 
 
@@ -109,7 +110,11 @@ class FormulaGradients:
         nodes and single rows from across the range of y.
         """
         sums = node_sums(self.terms, tree, leaves, weights)
-        rows = np.argsort(y, kind="stable")[np.linspace(0, len(y) - 1, MAX_PROBES // 2).astype(int)]
+        order = np.argsort(y, kind="stable")
+        places = np.linspace(0, len(y) - 1, MAX_PROBES // 2).astype(int)
+        if len(self.terms.classes):  # each class may be a decision
+            places = np.union1d(places, np.flatnonzero(np.diff(y[order]))[:MAX_PROBED_CLASSES] + 1)
+        rows = order[places]
         groups = np.vstack([sums[: MAX_PROBES // 2], self._terms_of(rows) * sums[0, 0] / 8])
         nudged = groups + 1e-3 * groups[:, :1] / sums[0, 0] * (sums[0] + groups[-1] - groups[-len(rows)])
         nudged[0] = groups[0]
@@ -120,7 +125,7 @@ class FormulaGradients:
             return None
         decisions: list[np.ndarray] = []
         for gradient in gradients[is_steady]:
-            if all(abs((gradient - other) * self.sizes).max() > tolerance for other in decisions):
+            if not decisions or abs((gradient - decisions) * self.sizes).max(axis=1).min() > tolerance:
                 decisions.append(gradient)
         table = np.empty((len(y), len(decisions)))
         _fill_table(Payoffs(self.terms, np.array(decisions)), table)

@@ -11,11 +11,13 @@ from treesmith.metrics.resolved import resolve_metric
 from treesmith.search.finalize import finalize_tree
 from treesmith.search.greedy import Advance, Grower, Scheduler
 from treesmith.search.node_statistics import refit
+from treesmith.search.optimal.plans import branch_of, tree_of
 from treesmith.search.refine.alternating import AlternatingPass, SubtreeRaising
 from treesmith.search.refine.evidence import Evidence
 from treesmith.search.refine.payoffs import FormulaGradients, Payoffs, TableGradients, node_sums
 from treesmith.search.refine.softening import soften
 from treesmith.search.refine.surrogates import advantages, preference_program, smooth_payoff_program
+from treesmith.search.refine.two_levels import TwoLevels
 from treesmith.search.rounding import rounded_draft
 from treesmith.splitting.criterion import Criterion
 from treesmith.splitting.settings import NO_LIMIT, GrowthSettings, TreeJob
@@ -23,11 +25,13 @@ from treesmith.splitting.splitter import Splitter
 from treesmith.tree.monotone import clipped, is_monotone
 from treesmith.tree.predict import Predictor
 from treesmith.tree.prune import effective_alphas, keep_splits
+from treesmith.tree.shape import sum_up
 from treesmith.tree.tree import Tree
 
 MAX_PASSES = 10
 MAX_RAISED_LEVELS = 6
 MAX_SOFTENINGS = 3
+MAX_SOLVED_DEPTH = 6
 MIN_PASS_RISE = 0.01  # a pass that adds less than this share to the tree's gain is the last
 SMOOTH_LEAF_FACTOR = 3  # many splits of the smooth start change no decision, so it may have more leaves
 
@@ -77,7 +81,10 @@ class _Refiner:
             for stage in itertools.product((cautious, job), (False, True)):
                 tree = self._climb(self._softened(self._alternate(tree, *stage)), *stage)
                 if self._objective(tree) >= self._objective(greedy):
-                    return tree
+                    return self._solved_in_pairs(tree, stakes, cautious)
+            if not self.table.oblique:
+                tree = self._climb(self._raised(self._balanced_start(greedy)), job, True)
+                return self._solved_in_pairs(tree, stakes, cautious)
         if self.table.oblique:
             return self._refine_oblique(greedy, axis, job.settings.needs_evidence and payoffs is None)
         return self._climb(self._raised(self._balanced_start(greedy)), job, True)
@@ -93,6 +100,19 @@ class _Refiner:
         if not needs_evidence:
             return tree
         return Evidence(self.table.X, self.job.weights, self.gradients).choose(axis, greedy, tree)
+
+    def _solved_in_pairs(self, tree: Tree, stakes: np.ndarray, cautious: TreeJob) -> Tree:
+        """The optimal search knows neither sums of columns, nor drawn ones, nor monotone ones."""
+        table, settings = self.table, self.job.settings
+        is_plain = not (table.oblique or settings.monotone.any()) and settings.max_features == table.X.shape[1]
+        if not (is_plain and 2 <= settings.max_depth <= MAX_SOLVED_DEPTH):
+            return tree
+        two_levels = TwoLevels(table, self.job, stakes, cautious.settings.min_leaf_rows)
+        if (branch := two_levels.improve(old := branch_of(tree))) == old:
+            return tree
+        new = tree_of(branch, table.X, self.grower.compiled, self.job.weights)
+        new = self._within_size(keep_splits(new, sum_up(new.left, new.gain != 0) > 0), settings)
+        return self._better(tree, self._climb(new, cautious, False) if two_levels.is_sampled else new)
 
     def _criterion(self, program: Program) -> Criterion:
         """The sides of its cuts may be swapped only if the true metric allows that."""
