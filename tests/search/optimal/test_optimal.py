@@ -91,7 +91,9 @@ def test_a_search_that_is_stopped_gives_a_true_bound(depth, metric, n_rounds, mo
     best = best_tree(depth, metric).fit(*given)
     solve, rounds = Solver.solve, iter(range(n_rounds))
 
-    def stopping(solver, cap):
+    def stopping(solver, *arguments):
+        if threading.current_thread() is threading.main_thread():  # refinement, which has no clock
+            return solve(solver, *arguments)
         solve_trials = solver._solve_trials
 
         def counted(n_trials):
@@ -99,11 +101,11 @@ def test_a_search_that_is_stopped_gives_a_true_bound(depth, metric, n_rounds, mo
             solve_trials(n_trials)
 
         solver._solve_trials = counted
-        return solve(solver, cap)
+        return solve(solver, *arguments)
 
     monkeypatch.setattr(Solver, "solve", stopping)
     with pytest.warns(ConvergenceWarning, match="Not proved"):
-        stopped = best_tree(depth, metric).fit(*given)
+        stopped = best_tree(depth, metric, n_jobs=1).fit(*given)
     gain = stopped.tree_.gain.sum()
     assert Tree(depth, metric, search="refine").fit(*given).tree_.gain.sum() <= gain + 1e-9
     assert gain - 1e-9 <= best.tree_.gain.sum() <= gain + stopped.optimality_gap_ * len(y) + 1e-9
@@ -128,7 +130,7 @@ def test_ctrl_c_gives_the_best_tree_so_far(monkeypatch):
 
     monkeypatch.setattr(Solver, "solve", interrupted)
     with pytest.warns(ConvergenceWarning, match="interrupted"):
-        model = best_tree(6, LOAN_COST, time_limit=None).fit(*loans(3000))
+        model = best_tree(6, LOAN_COST, time_limit=None, n_jobs=1).fit(*loans(3000))
     assert model.optimality_gap_ > 0
     assert model.get_n_leaves() > 1
 

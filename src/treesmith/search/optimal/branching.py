@@ -103,7 +103,7 @@ def _search(worker: Worker, node: Node, floor: int, cap: int) -> int:
     steps, status = worker.task.steps, node.status[0]
     call(steps.open_node, (worker, node, cap, 0))
     while status.best > floor and not worker.task.stop[0]:
-        call(steps.choose_trials, (worker, node, len(node.trials), 0))
+        call(steps.choose_trials, (worker, node, len(node.trials), len(node.trials)))
         if not status.n_trials:
             return max(floor, status.floor)
         if node.depth == 2:

@@ -106,7 +106,9 @@ def _column_chains(table: RankedTable, feature: int) -> list[Chain]:
         return [Chain(kind, feature, _sorted_entries(codes))]
     if columns.layouts[feature] == PRESORTED:
         entries = columns.ranks[feature, :n_rows]
-    elif (n_bins := columns.n_bins[feature]) == 3 and table.bins(feature).max() == 1:  # two values need no sort
+    elif (n_bins := columns.n_bins[feature]) == 3 and table.bins(
+        feature
+    ).max() == 1:  # two values need no sort
         is_high = table.bins(feature) == 1
         rarer = np.flatnonzero(is_high if 2 * np.count_nonzero(is_high) < n_rows else ~is_high)
         entries = rarer.astype(np.uint32) << ENTRY_SHIFT

@@ -66,8 +66,11 @@ def _open_sets(node: Node, chain: int, n_movable: int) -> int:
     return first + (1 << n_movable)
 
 
-def choose_trials(worker: Worker, node: Node, most: int, _: int) -> None:
-    """Take a cut from each of the intervals with the lowest bounds. The very first trial is `NO_CUT`."""
+def choose_trials(worker: Worker, node: Node, most: int, at_once: int) -> None:
+    """Take a cut from each of the intervals with the lowest bounds. The very first trial is `NO_CUT`.
+
+    Trials are solved `at_once` for the price of one, so where few intervals are left, each gives several.
+    """
     task, status, queue = worker.task, node.status[0], node.queue
     status.n_trials = 0
     if not status.has_begun:
@@ -83,28 +86,34 @@ def choose_trials(worker: Worker, node: Node, most: int, _: int) -> None:
         if known < bound and status.n_queued and queue[0, BOUND] < bound:
             _push(node, bound, chain, before, after)
             continue
-        cut, slack = (before, 0) if before == after else _middle_cut(task, node, before, after)
-        if cut < 0:
-            continue
-        trial = node.trials[status.n_trials]
-        trial.chain, trial.cut, trial.before, trial.after, trial.slack = chain, cut, before, after, slack
-        stakes, lefts, rights = node.stakes, node.left_floors, node.right_floors
-        trial.left = max(lefts[before], lefts[after] - (stakes[after] - stakes[cut]))
-        trial.right = max(rights[after], rights[before] - (stakes[cut] - stakes[before]))
-        status.n_trials += 1
+        n_spare = min(at_once - status.n_trials % at_once, most - status.n_trials)
+        _take_cuts(task, node, chain, before, after, max(n_spare // (status.n_queued + 1), 1))
 
 
 @inline_kernel
-def _middle_cut(task: Task, node: Node, before: int, after: int) -> tuple[int, int]:
-    """Of the interval's cuts that may cost less than the cap: the middle one, or -1; and half their span."""
-    stakes, lefts, rights = node.stakes, node.left_floors, node.right_floors
-    room = node.status[0].cap - task.price
-    low = _first_above(node, before + 1, after, stakes[before] + lefts[before] + rights[before] - room)
-    stop = _first_above(node, low, after, stakes[after] - lefts[after] - rights[after] + room - 1)
-    if low == stop:
-        return -1, 0
-    half = (stakes[stop - 1] - stakes[low]) // 2
-    return (_first_above(node, low, stop, stakes[low] + half - 1) if half else (low + stop) // 2), half
+def _take_cuts(task: Task, node: Node, chain: int, before: int, after: int, count: int) -> None:
+    """Make up to so many trials, evenly spaced by stake, of the interval's cuts that may beat the cap."""
+    status, stakes, lefts, rights = node.status[0], node.stakes, node.left_floors, node.right_floors
+    low, stop, room = before, before + 1, status.cap - task.price
+    if before < after:
+        low = _first_above(node, before + 1, after, stakes[before] + lefts[before] + rights[before] - room)
+        stop = _first_above(node, low, after, stakes[after] - lefts[after] - rights[after] + room - 1)
+    previous = before
+    for n_left in range(min(count, stop - low), 0, -1):
+        step = (stakes[stop - 1] - stakes[low]) // (n_left + 1)
+        cut = (
+            _first_above(node, low, stop, stakes[low] + step - 1)
+            if step
+            else low + (stop - low) // (n_left + 1)
+        )
+        cut = min(cut, stop - n_left)
+        trial = node.trials[status.n_trials]
+        trial.chain, trial.cut, trial.slack = chain, cut, step
+        trial.before, trial.after = previous, after if n_left == 1 else cut
+        trial.left = max(lefts[before], lefts[after] - (stakes[after] - stakes[cut]))
+        trial.right = max(rights[after], rights[before] - (stakes[cut] - stakes[before]))
+        status.n_trials += 1
+        previous, low = cut, cut + 1
 
 
 @kernel
@@ -141,6 +150,9 @@ def record_trials(worker: Worker, node: Node, _: int, __: int) -> None:
             _bound_sets(node, trial.chain, node.places[trial.cut], trial.left, trial.right)
         else:
             node.left_floors[trial.cut], node.right_floors[trial.cut] = trial.left, trial.right
+    for index in range(status.n_trials):
+        trial = node.trials[index]
+        if trial.chain != NO_CUT and task.kinds[trial.chain] == ORDERED:
             for before, after in ((trial.before, trial.cut), (trial.cut, trial.after)):
                 bound = _bound(task, node, before, after)
                 if after > before + 1 and bound < status.cap:

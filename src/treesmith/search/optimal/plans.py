@@ -61,9 +61,7 @@ def tree_of(
     for node, start, stop in nodes:  # the list grows as it is read
         left.append(-1 if node is None else len(nodes))
         part = rows[start:stop]
-        saw_no_missing.append(
-            node is not None and not np.isnan(X[:, node.split.features[0]][part]).any()
-        )
+        saw_no_missing.append(node is not None and not np.isnan(X[:, node.split.features[0]][part]).any())
         if node is not None:
             is_left = goes_left(node.split, X, part)
             part[:] = np.concatenate([part.compress(is_left), part.compress(~is_left)])
@@ -122,7 +120,10 @@ class PlanReader(NamedTuple):
         costs, kind = self.costs, self.chains.kinds[chain]
         rows, groups = _groups_inside(self.chains, chain, is_inside)
         firsts = np.flatnonzero(np.diff(groups, prepend=-1))
-        tallies, total = np.add.reduceat(self._tallies(rows), firsts, axis=1), self._tallies(np.flatnonzero(is_inside)).sum(axis=1)
+        tallies, total = (
+            np.add.reduceat(self._tallies(rows), firsts, axis=1),
+            self._tallies(np.flatnonzero(is_inside)).sum(axis=1),
+        )
         if kind == ORDERED:
             sides = tallies.cumsum(axis=1)
         else:

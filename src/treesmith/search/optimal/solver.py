@@ -60,9 +60,10 @@ class Solver:
         node, steps, status = self.node, self.steps, self.node.status[0]
         worker, size = self.thread_memory(0)[0], 1 if self.depth == 1 else CUTS_PER_PASS
         run(steps.open_node, worker, node, min(cap, NO_TREE))
+        at_once = CUTS_PER_PASS if self.depth == 2 and steps.solve_trials else 1
         bound, n_cuts = 0, max(int(node.first_cut[-1]), 1)
         while not self.is_finished and max_trials > 0:
-            run(steps.choose_trials, worker, node, min(size, max_trials))
+            run(steps.choose_trials, worker, node, min(size, max_trials), at_once)
             trials = node.trials[: status["n_trials"]]
             trials[:] = trials[np.argsort(trials["cut"])]  # so that a pass has the cuts of few chains
             self._solve_trials(len(trials))

@@ -17,6 +17,7 @@ from treesmith.search.optimal.lanes import N_LANES
 from treesmith.splitting.records import CUT_BEFORE
 
 CUTS_PER_PASS = N_LANES // 2  # each has a lane for either side
+ANSWERS_AT_ONCE = 4  # a table by row and answer is padded to a multiple of this
 CACHE_LINE = 64
 
 # In place of a plan's chain. `NO_CUT` sends every row right, which gives the best tree of one level less.
@@ -38,7 +39,7 @@ STATUS = np.dtype(
     ]
 )
 
-# A cut whose two sides are to be solved. It lies between the solved cuts `before` and `after`.
+# A cut whose two sides are to be solved, and the ends of the intervals that it will leave on either side.
 TRIAL = np.dtype(
     [
         ("chain", np.int64),
@@ -133,6 +134,8 @@ def new_task(steps: Steps, kinds: np.ndarray, costs: Costs, stop: np.ndarray) ->
     best, answers = gains.max(axis=0), np.empty(0, np.int32)
     if is_sparse := np.count_nonzero(gains) == np.count_nonzero(best):
         answers = (np.arange(len(gains), dtype=np.int32)[:, np.newaxis] * (gains > 0)).sum(0, dtype=np.int32)
+    else:  # an answer that gains nothing changes no result
+        gains = np.vstack([gains, np.zeros((-len(gains) % ANSWERS_AT_ONCE, len(best)), gains.dtype)])
     has_leads = len(gains) == 2 and not costs.leaf_weight
     return Task(
         steps=steps,

@@ -24,6 +24,7 @@ from treesmith.search.optimal.lanes import (
     where,
 )
 from treesmith.search.optimal.state import (
+    ANSWERS_AT_ONCE,
     FREE_GAIN,
     LEAF_GAIN,
     MAY_BE_LEAF,
@@ -36,6 +37,7 @@ from treesmith.search.optimal.state import (
 )
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT
 
+LONG_GROUP = 12  # rows
 TOTAL = N_RESULTS  # the first slot of the tally of all the rows
 
 
@@ -52,8 +54,10 @@ def _find_stumps(worker: Worker, node: Node, sums: np.ndarray) -> None:
     """Fill the worker's results, for the groups in its `lanes_of`."""
     task = worker.task
     _clear(task, sums, TOTAL)
-    for i in range(node.starts[1]):
-        _add_row(worker, sums, TOTAL, node.entries[i], True)
+    if len(task.leads):
+        _add_leads(worker, sums, node.entries[: node.starts[1]])
+    else:
+        _add_group(worker, sums, TOTAL, node.entries[: node.starts[1]], 0)
     leaf = zero = splat(sums, 0)
     for answer in range(task.n_answers):
         leaf = larger(leaf, load(sums, TOTAL + answer))
@@ -65,7 +69,8 @@ def _find_stumps(worker: Worker, node: Node, sums: np.ndarray) -> None:
         if task.kinds[chain] != ORDERED:
             any_gain, gain = _search_categories(worker, sums, entries, task.kinds[chain] == FEW_LEVELS)
         elif len(task.leads):
-            any_gain, gain = _search_leads(worker, sums, entries)
+            n_cuts = node.first_cut[chain + 1] - node.first_cut[chain]
+            any_gain, gain = _search_leads(worker, sums, entries, n_cuts * LONG_GROUP > len(entries))
         else:
             any_gain, gain = _search_in_order(worker, sums, entries)
         best_chain = where(exceeds(gain, best), splat(sums, chain), best_chain)
@@ -81,31 +86,50 @@ def _find_stumps(worker: Worker, node: Node, sums: np.ndarray) -> None:
 
 
 @inline_kernel
-def _search_leads(worker: Worker, sums: np.ndarray, entries: np.ndarray) -> tuple[Lanes, Lanes]:
-    """With two answers, the best cut is where the running lead of the second is highest or lowest."""
-    task, leads = worker.task, worker.task.leads.view(sums.dtype)
-    lead = high = low = allowed_high = allowed_low = n_rows = splat(sums, 0)
-    fewest, one = splat(sums, task.leaf_rows), splat(sums, 1)
+def _search_leads(
+    worker: Worker, sums: np.ndarray, entries: np.ndarray, has_short_groups: bool
+) -> tuple[Lanes, Lanes]:
+    """With two answers, the best cut is where the running lead of the second is highest or lowest.
+
+    Among short groups a branch at each cut would often be mispredicted, so every row is treated alike.
+    """
+    task, leads, lanes_of = worker.task, worker.task.leads.view(sums.dtype), worker.lanes_of
+    lead = high = low = splat(sums, 0)
+    if not task.has_leaf_limits:
+        for i in range(uint64(len(entries))):
+            row, at_cut = uint32(entries[i] >> ENTRY_SHIFT), -int64(entries[i] & CUT_BEFORE)
+            if at_cut | has_short_groups:
+                high, low = _extremes(at_cut, lead, high, low)
+            lead = _plus(lead, lanes_of[row], splat(sums, leads[row]))
+        gain = _gain_at(sums, larger(high, lead), smaller(low, lead))
+        return gain, gain
+    allowed_high = allowed_low = n_rows = lead
+    fewest = splat(sums, task.leaf_rows)
     most = subtract(load(sums, TOTAL + 2), fewest)
     for i in range(uint64(len(entries) + 1)):
         is_last = i == uint64(len(entries))
-        at_cut = uint32(-int64(CUT_BEFORE if is_last else entries[i] & CUT_BEFORE))
-        high, low = where(at_cut, larger(high, lead), high), where(at_cut, smaller(low, lead), low)
-        if task.has_leaf_limits:
-            allowed = at_cut & ~(exceeds(fewest, n_rows) | exceeds(n_rows, most))
-            allowed_high = where(allowed, larger(allowed_high, lead), allowed_high)
-            allowed_low = where(allowed, smaller(allowed_low, lead), allowed_low)
+        at_cut = -int64(CUT_BEFORE if is_last else entries[i] & CUT_BEFORE)
+        if at_cut | has_short_groups:
+            high, low = _extremes(at_cut, lead, high, low)
+            allowed = at_cut & ~int64(exceeds(fewest, n_rows) | exceeds(n_rows, most))
+            allowed_high, allowed_low = _extremes(allowed, lead, allowed_high, allowed_low)
         if is_last:
             break
         row = uint32(entries[i] >> ENTRY_SHIFT)
-        lead = where(worker.lanes_of[row], add(lead, splat(sums, leads[row])), lead)
-        if task.has_leaf_limits:
-            n_rows = where(worker.lanes_of[row], add(n_rows, one), n_rows)
-    first, second = load(sums, TOTAL), load(sums, TOTAL + 1)
-    free = larger(add(first, high), subtract(second, low))
-    if task.has_leaf_limits:
-        return free, larger(add(first, allowed_high), subtract(second, allowed_low))
-    return free, free
+        lead = _plus(lead, lanes_of[row], splat(sums, leads[row]))
+        n_rows = _plus(n_rows, lanes_of[row], splat(sums, 1))
+    return _gain_at(sums, high, low), _gain_at(sums, allowed_high, allowed_low)
+
+
+@inline_kernel
+def _extremes(lanes: int, lead: Lanes, high: Lanes, low: Lanes) -> tuple[Lanes, Lanes]:
+    return where(lanes, larger(high, lead), high), where(lanes, smaller(low, lead), low)
+
+
+@inline_kernel
+def _gain_at(sums: np.ndarray, high: Lanes, low: Lanes) -> Lanes:
+    """The rows up to the highest lead get the second answer, or those up to the lowest get the first."""
+    return larger(add(load(sums, TOTAL), high), subtract(load(sums, TOTAL + 1), low))
 
 
 @inline_kernel
@@ -113,11 +137,11 @@ def _search_in_order(worker: Worker, sums: np.ndarray, entries: np.ndarray) -> t
     task, side = worker.task, TOTAL + worker.task.n_answers + 2
     free = best = splat(sums, 0)
     _clear(task, sums, side)
-    for i in range(uint64(len(entries))):
-        _add_row(worker, sums, side, entries[i], task.has_leaf_limits != 0)
-        if i + uint64(1) == uint64(len(entries)) or entries[i + uint64(1)] & CUT_BEFORE:
-            gain, refused = _judge_cut(task, sums, side)
-            free, best = larger(free, gain), where(refused, best, larger(best, gain))
+    first = 0
+    while first < len(entries):
+        first = _add_group(worker, sums, side, entries, first)
+        gain, refused = _judge_cut(task, sums, side)
+        free, best = larger(free, gain), where(refused, best, larger(best, gain))
     return free, best
 
 
@@ -131,11 +155,11 @@ def _search_categories(
     """
     task, width = worker.task, worker.task.n_answers + 2
     side = last = TOTAL + width
-    for entry in entries:
-        if entry & CUT_BEFORE:
-            last += width
-            _clear(task, sums, last)
-        _add_row(worker, sums, last, entry, task.has_leaf_limits != 0)
+    first = 0
+    while first < len(entries):
+        last += width
+        _clear(task, sums, last)
+        first = _add_group(worker, sums, last, entries, first)
     free = best = zero = splat(sums, 0)
     for a in range(task.n_answers):
         for b in range(a):
@@ -143,8 +167,8 @@ def _search_categories(
             for level in range(side + width, last + 1, width):
                 by_a, by_b = load(sums, level + a), load(sums, level + b)
                 gain, to_a = add(gain, larger(by_a, by_b)), exceeds(by_a, by_b)
-                n_rows = where(to_a, add(n_rows, load(sums, level + width - 2)), n_rows)
-                weight = where(to_a, add(weight, load(sums, level + width - 1)), weight)
+                n_rows = _plus(n_rows, to_a, load(sums, level + width - 2))
+                weight = _plus(weight, to_a, load(sums, level + width - 1))
             free = larger(free, gain)
             best = where(_refused(task, sums, n_rows, weight), best, larger(best, gain))
     if are_few and exceeds(free, best):
@@ -190,23 +214,71 @@ def _too_small(task: Task, sums: np.ndarray, n_rows: Lanes, weight: Lanes) -> in
 
 
 @inline_kernel
-def _add_row(worker: Worker, sums: np.ndarray, tally: int, entry: int, with_size: bool) -> None:
-    task, row = worker.task, uint32(entry >> ENTRY_SHIFT)
-    lanes, gains = worker.lanes_of[row], task.gains.view(sums.dtype)
-    if len(task.answers):
-        _add_to(sums, tally + task.answers[row], lanes, gains[row])
-    else:
-        for answer in range(task.n_answers):
-            _add_to(sums, tally + answer, lanes, gains[uint64(row * task.n_answers + answer)])
-    if with_size:
-        _add_to(sums, tally + task.n_answers, lanes, 1)
-        if len(task.weights):
-            _add_to(sums, tally + task.n_answers + 1, lanes, task.weights.view(sums.dtype)[row])
+def _add_group(worker: Worker, sums: np.ndarray, tally: int, entries: np.ndarray, first: int) -> int:
+    """Add the group that begins at this entry to a tally, and return where the next begins.
+
+    As far as they can, the sums stay in registers: adding to the same memory row after row is several times
+    slower.
+    """
+    task, gains, lanes_of = worker.task, worker.task.gains.view(sums.dtype), worker.lanes_of
+    n_rows = zero = splat(sums, 0)
+    stop = uint64(first)
+    while True:
+        row = uint32(entries[stop] >> ENTRY_SHIFT)
+        n_rows = _plus(n_rows, lanes_of[row], splat(sums, 1))
+        if len(task.answers):
+            slot = tally + task.answers[row]
+            store(sums, slot, _plus(load(sums, slot), lanes_of[row], splat(sums, gains[row])))
+        stop += uint64(1)
+        if stop == uint64(len(entries)) or entries[stop] & CUT_BEFORE:
+            break
+    _add_to(sums, tally + task.n_answers, n_rows)
+    for answer in range(0, 0 if len(task.answers) else task.n_answers, ANSWERS_AT_ONCE):
+        a = b = c = d = zero
+        for i in range(uint64(first), stop):
+            row = uint32(entries[i] >> ENTRY_SHIFT)
+            lanes, own = lanes_of[row], gains[uint64(row * task.n_answers + answer) :]
+            a, b = _plus(a, lanes, splat(sums, own[0])), _plus(b, lanes, splat(sums, own[1]))
+            c, d = _plus(c, lanes, splat(sums, own[2])), _plus(d, lanes, splat(sums, own[3]))
+        _add_to(sums, tally + answer, a)
+        _add_to(sums, tally + answer + 1, b)
+        _add_to(sums, tally + answer + 2, c)
+        _add_to(sums, tally + answer + 3, d)
+    if len(task.weights):
+        weight, weights = zero, task.weights.view(sums.dtype)
+        for i in range(uint64(first), stop):
+            row = uint32(entries[i] >> ENTRY_SHIFT)
+            weight = _plus(weight, lanes_of[row], splat(sums, weights[row]))
+        _add_to(sums, tally + task.n_answers + 1, weight)
+    return int64(stop)
 
 
 @inline_kernel
-def _add_to(sums: np.ndarray, slot: int, lanes: int, amount: int) -> None:
-    store(sums, slot, add(load(sums, slot), where(lanes, splat(sums, amount), splat(sums, 0))))
+def _add_leads(worker: Worker, sums: np.ndarray, entries: np.ndarray) -> None:
+    """The tally of all the rows, where there are two answers."""
+    leads, first = worker.task.leads.view(sums.dtype), splat(sums, 0)
+    second = n_rows = first
+    for i in range(uint64(len(entries))):
+        row = uint32(entries[i] >> ENTRY_SHIFT)
+        lanes, gain = worker.lanes_of[row], max(leads[row], 0)
+        first, second = (
+            _plus(first, lanes, splat(sums, gain - leads[row])),
+            _plus(second, lanes, splat(sums, gain)),
+        )
+        n_rows = _plus(n_rows, lanes, splat(sums, 1))
+    store(sums, TOTAL, first)
+    store(sums, TOTAL + 1, second)
+    store(sums, TOTAL + 2, n_rows)
+
+
+@inline_kernel
+def _plus(total: Lanes, lanes: int, amount: Lanes) -> Lanes:
+    return where(lanes, add(total, amount), total)
+
+
+@inline_kernel
+def _add_to(sums: np.ndarray, slot: int, amount: Lanes) -> None:
+    store(sums, slot, add(load(sums, slot), amount))
 
 
 @kernel

@@ -104,7 +104,9 @@ class _Refiner:
     def _solved_in_pairs(self, tree: Tree, stakes: np.ndarray, cautious: TreeJob) -> Tree:
         """The optimal search knows neither sums of columns, nor drawn ones, nor monotone ones."""
         table, settings = self.table, self.job.settings
-        is_plain = not (table.oblique or settings.monotone.any()) and settings.max_features == table.X.shape[1]
+        is_plain = (
+            not (table.oblique or settings.monotone.any()) and settings.max_features == table.X.shape[1]
+        )
         if not (is_plain and 2 <= settings.max_depth <= MAX_SOLVED_DEPTH):
             return tree
         two_levels = TwoLevels(table, self.job, stakes, cautious.settings.min_leaf_rows)

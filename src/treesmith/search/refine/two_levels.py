@@ -1,7 +1,8 @@
 """Improve a tree for a table of payoffs by solving two of its levels at a time, with the optimal search.
 
-At the bottom of the tree, the leaves choose among the answers. Higher up, the subtrees below the two levels are
-kept with their answers, and take the answers' place: what each row would lose in each of them is again a table.
+At the bottom of the tree, the leaves choose among the answers. Higher up, the subtrees below the two levels
+are kept with their answers, and take the answers' place: what each row would lose in each of them is again a
+table.
 """
 
 import math
@@ -32,7 +33,9 @@ class _Node(NamedTuple):
     chains: Chains
 
     def take(self, is_kept: np.ndarray) -> "_Node":
-        return _Node(self.rows.compress(is_kept), self.losses.compress(is_kept, axis=1), self.chains.take(is_kept))
+        return _Node(
+            self.rows.compress(is_kept), self.losses.compress(is_kept, axis=1), self.chains.take(is_kept)
+        )
 
 
 class TwoLevels:
@@ -43,7 +46,9 @@ class TwoLevels:
         self.table = table
         self.job = job
         self.rows = np.arange(len(table.X)) if job.weights is None else np.flatnonzero(job.weights)
-        self.limits = SizeLimits.of(job.settings, len(self.rows) if job.weights is None else job.weights.sum())
+        self.limits = SizeLimits.of(
+            job.settings, len(self.rows) if job.weights is None else job.weights.sum()
+        )
         self.new_limits = self.limits._replace(leaf_rows=new_leaf_rows)
         self.is_sampled = len(self.rows) > MAX_ROWS
         if self.is_sampled:
@@ -64,7 +69,9 @@ class TwoLevels:
         depth = self.job.settings.max_depth
         for _ in range(MAX_PASSES if depth > 2 else 1):
             old = branch
-            branch = self._improved(branch, _Node(self.rows, self.losses, self.chains), depth, self.job.threads)
+            branch = self._improved(
+                branch, _Node(self.rows, self.losses, self.chains), depth, self.job.threads
+            )
             if branch == old:
                 break
         return branch
@@ -87,7 +94,9 @@ class TwoLevels:
             self._settled.add((new, *key[1:]))
         return new
 
-    def _with_best_top(self, branch: Branch | None, node: _Node, depth: int, threads: ThreadPool) -> Branch | None:
+    def _with_best_top(
+        self, branch: Branch | None, node: _Node, depth: int, threads: ThreadPool
+    ) -> Branch | None:
         """The branch with the best two levels at its top, if those are clearly better than its own."""
         rows, X = node.rows, self.table.X
         if branch is None or depth == 2:
@@ -95,13 +104,18 @@ class TwoLevels:
             losses, now = node.losses, self._losses_in(branch, rows, node.losses)
         else:
             children = branch.left, branch.right
-            subtrees = [below for child in children for below in ((child.left, child.right) if child else [None])]
+            subtrees = [
+                below for child in children for below in ((child.left, child.right) if child else [None])
+            ]
             top = Branch(branch.split, *(child and Branch(child.split, None, None) for child in children))
             subtree_of = np.empty(len(rows), np.intp)
             for index, own in enumerate(leaf_rows(top, X, rows)):
                 subtree_of[own] = index
             losses = np.array(
-                [self._losses_in(below, rows, node.losses, subtree_of == i) for i, below in enumerate(subtrees)]
+                [
+                    self._losses_in(below, rows, node.losses, subtree_of == i)
+                    for i, below in enumerate(subtrees)
+                ]
             )
             now = losses[subtree_of, np.arange(len(rows))]
             distinct = list({line.tobytes(): index for index, line in enumerate(losses)}.values())
@@ -152,4 +166,6 @@ class TwoLevels:
         lighter = min(len(side) if weights is None else weights[side].sum() for side in (left, right))
         if min(len(left), len(right)) < self.limits.leaf_rows or lighter < self.limits.leaf_weight:
             return self._within_limits(branch.left if len(left) > len(right) else branch.right, rows)
-        return Branch(branch.split, self._within_limits(branch.left, left), self._within_limits(branch.right, right))
+        return Branch(
+            branch.split, self._within_limits(branch.left, left), self._within_limits(branch.right, right)
+        )
