@@ -167,6 +167,22 @@ class Spread(MetricBase):
         return abs(metric_data[split].mean() - metric_data[~split].mean())
 
 
+class DistanceToMedian(MetricBase):
+    """It adds up over leaves, but is no formula over sums, so its best split is not known exactly."""
+
+    greater_is_better = False
+
+    def compute_metric(self, metric_data):
+        return np.abs(metric_data - np.median(metric_data)).cumsum().max()
+
+
+@pytest.mark.filterwarnings("ignore::treesmith.MetricNotCompiledWarning")
+def test_a_metric_that_is_no_formula_over_sums_is_refused():
+    X, y, stakes = loans(200)
+    with pytest.raises(ValueError, match="search='optimal' needs"):
+        best_tree(2, DistanceToMedian).fit(X, y, stakes["loss"])
+
+
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [

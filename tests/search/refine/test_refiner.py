@@ -6,7 +6,7 @@ from sklearn.metrics import log_loss
 from tests.payoff_cases import LOAN_COST, OwnProfit, cost_of, gains, loans
 from treesmith import CustomDecisionTreeClassifier as Tree
 from treesmith import CustomDecisionTreeRegressor, CustomRandomForestClassifier
-from treesmith.metrics import Cost, Entropy, Gini, MetricBase
+from treesmith.metrics import Cost, Entropy, Gini, MetricBase, MisclassificationError
 from treesmith.tree.shape import sum_up
 from treesmith.tree.tree import OBLIQUE
 
@@ -93,6 +93,23 @@ def test_a_cost_matrix_of_many_classes_is_refined():
         Cost(matrix=abs(np.subtract.outer(range(4), range(4))) * [[1], [5], [1], [5]]),
     )
     assert Tree(4, costs).fit(X, y).score(X, y) > Tree(4, costs, search="greedy").fit(X, y).score(X, y)
+
+
+@pytest.mark.parametrize("n_rows", [600, 26_000])
+def test_two_cuts_that_pay_only_together_are_found(n_rows):
+    X = np.random.default_rng(0).uniform(-1, 1, size=(n_rows, 6)).round(2)
+    y = np.where(X[:, 2] + X[:, 3] > 1.4, True, (X[:, 0] > 0) != (X[:, 1] > 0))
+    refined, greedy = (Tree(2, MisclassificationError, search=it).fit(X, y) for it in ("refine", "greedy"))
+    assert refined.score(X, y) > 0.95 > 0.6 > greedy.score(X, y)
+
+
+def test_refinement_closes_most_of_the_gap_to_the_best_tree():
+    X, y = load_digits(n_class=8, return_X_y=True)
+    greedy, refined, best = (
+        Tree(3, MisclassificationError, search=it).fit(X[:, 18:38], y).score(X[:, 18:38], y)
+        for it in ("greedy", "refine", "optimal")
+    )
+    assert 0 <= best - refined < (best - greedy) / 4
 
 
 def test_a_weight_of_zero_is_the_row_absent_and_threads_change_nothing():

@@ -97,9 +97,9 @@ def _search_leads(
     lead = high = low = splat(sums, 0)
     if not task.has_leaf_limits:
         for i in range(uint64(len(entries))):
-            row, at_cut = uint32(entries[i] >> ENTRY_SHIFT), -int64(entries[i] & CUT_BEFORE)
+            row, at_cut = uint32(entries[i] >> ENTRY_SHIFT), int64(entries[i] & CUT_BEFORE)
             if at_cut | has_short_groups:
-                high, low = _extremes(at_cut, lead, high, low)
+                high, low = _extremes(exceeds(splat(sums, at_cut), splat(sums, 0)), lead, high, low)
             lead = _plus(lead, lanes_of[row], splat(sums, leads[row]))
         gain = _gain_at(sums, larger(high, lead), smaller(low, lead))
         return gain, gain
