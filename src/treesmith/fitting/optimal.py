@@ -135,7 +135,9 @@ class OptimalFit:
         """The first table that gives the metric's gains on the sampled splits, and the gain of its unit."""
         for table in self._likely_tables(fitter):
             if table is not None and (unit := self.splits.payoff_unit(table)) is not None:
-                whole = table if self.problem.metric.is_payoff else np.rint(table)
+                if self.problem.metric.is_payoff or table.dtype.kind == "i":
+                    return table, unit
+                whole = np.rint(table)
                 is_whole = np.abs(table - whole).max() <= WHOLE_PAYOFF * min(np.abs(table).max(), 1.0)
                 return whole if is_whole else table, unit
         return None, 1.0
@@ -144,7 +146,11 @@ class OptimalFit:
         problem = self.problem
         yield problem.payoffs
         if problem.n_classes:  # a count of right answers
-            yield np.eye(problem.n_classes)[problem.y]
+            yield (
+                (np.arange(problem.n_classes, dtype=problem.y.dtype)[:, np.newaxis] == problem.y)
+                .view(np.int8)
+                .T
+            )
         tree = fitter.grower.grow(self.job)
         leaves = Predictor([tree]).leaves(problem.X)[:, 0]
         yield FormulaGradients(fitter.grower).payoff_table(tree, leaves, problem.y, problem.weights)
@@ -155,7 +161,8 @@ class OptimalFit:
         if self.payoffs is None or self.problem.metric.is_builtin:
             return tree
         leaves = Predictor([tree]).leaves(self.problem.X)[:, 0]
-        earned = node_sums(TableGradients(self.payoffs).terms, tree, leaves, self.job.weights).max(axis=1)
+        terms = TableGradients(self.payoffs.astype(np.float64)).terms
+        earned = node_sums(terms, tree, leaves, self.job.weights).max(axis=1)
         rise, at_stake = earned[tree.left < 0].sum() - earned[0], np.abs(self.payoffs).max() * tree.weight[0]
         if not abs(tree.gain.sum() / self.unit - rise) <= TOLERANCE * at_stake:
             raise ValueError(

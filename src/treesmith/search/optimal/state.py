@@ -132,8 +132,9 @@ class Capacity(NamedTuple):
 def new_task(steps: Steps, kinds: np.ndarray, costs: Costs, stop: np.ndarray) -> Task:
     gains, limits = costs.gains, costs.limits
     best, answers = gains.max(axis=0), np.empty(0, np.int32)
-    if is_sparse := np.count_nonzero(gains) == np.count_nonzero(best):
-        answers = (np.arange(len(gains), dtype=np.int32)[:, np.newaxis] * (gains > 0)).sum(0, dtype=np.int32)
+    if is_sparse := np.count_nonzero(gains > 0) == np.count_nonzero(best):
+        numbers = np.arange(len(gains), dtype=np.min_scalar_type(len(gains)))
+        answers = (numbers[:, np.newaxis] * (gains > 0)).max(axis=0).astype(np.int32)
     else:  # an answer that gains nothing changes no result
         gains = np.vstack([gains, np.zeros((-len(gains) % ANSWERS_AT_ONCE, len(best)), gains.dtype)])
     has_leads = len(gains) == 2 and not costs.leaf_weight

@@ -25,7 +25,6 @@ from treesmith.splitting.splitter import Splitter
 from treesmith.tree.monotone import clipped, is_monotone
 from treesmith.tree.predict import Predictor
 from treesmith.tree.prune import effective_alphas, keep_splits
-from treesmith.tree.shape import sum_up
 from treesmith.tree.tree import Tree
 
 MAX_PASSES = 10
@@ -113,7 +112,7 @@ class _Refiner:
         if (branch := two_levels.improve(old := branch_of(tree))) == old:
             return tree
         new = tree_of(branch, table.X, self.grower.compiled, self.job.weights)
-        new = self._within_size(keep_splits(new, sum_up(new.left, new.gain != 0) > 0), settings)
+        new = self._within_size(new, settings)
         return self._better(tree, self._climb(new, cautious, False) if two_levels.is_sampled else new)
 
     def _criterion(self, program: Program) -> Criterion:

@@ -22,7 +22,7 @@ MAX_ROWS = 25_000  # a larger table is sampled
 MAX_PASSES = 2
 MIN_TRIALS = 112  # cuts tried at the upper level; on noise, a proof would take thousands
 TRIALS_TIMES_ENTRIES = 20_000_000  # a small table may have more
-MIN_STANDARD_ERRORS = 1.0  # by which a change must lower the loss
+MIN_STANDARD_ERRORS = 2.0  # by which a change must lower the loss
 
 
 class _Node(NamedTuple):
