@@ -27,7 +27,9 @@ class RandomForest(TreeEstimator):
         """The trees, each as a fitted estimator."""
         model = self._fitted_model()
         member = CustomDecisionTreeRegressor if model.schema.classes is None else CustomDecisionTreeClassifier
-        shared = {name: getattr(self, name) for name in member().get_params(deep=False) if name != "cv"}
+        shared = {
+            name: getattr(self, name) for name in member().get_params(deep=False) if hasattr(self, name)
+        }
         if self.min_samples_leaf == "auto":  # a tree on its own would choose larger leaves than a forest's
             shared["min_samples_leaf"] = vars(self).get("min_samples_leaf_", "auto")
         members: list[DecisionTree] = [member(**shared) for _ in model.trees]
