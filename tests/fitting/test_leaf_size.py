@@ -159,6 +159,41 @@ def test_a_forests_intervals_cover_what_they_say(name, n_rows):
     assert 0.85 < np.mean((low <= y) & (y <= high)) < 0.95
 
 
+class Line(MetricBase):
+    greater_is_better = False
+
+    def __init__(self, degree=1, fewest=0, read=lambda data: data):
+        self.degree, self.fewest, self.read = degree, fewest, read
+
+    def compute_metric(self, metric_data):
+        if len(metric_data) < self.fewest:
+            return np.inf
+        x, y = self.read(metric_data).T
+        return np.mean((y - np.polyval(self.compute_prediction(metric_data), x)) ** 2)
+
+    def compute_prediction(self, metric_data):
+        return np.polyfit(*metric_data.T, self.degree)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CustomRandomForestRegressor(5, metric=Line, random_state=0),
+        CustomDecisionTreeRegressor(None, Line),
+        CustomDecisionTreeRegressor(None, Line(degree=2)),
+        CustomDecisionTreeRegressor(None, Line(fewest=3)),
+        CustomDecisionTreeRegressor(1, Line(read=uncompiled)),
+    ],
+)
+def test_a_model_in_each_leaf_gets_enough_rows_for_its_parameters(model):
+    rng = np.random.default_rng(0)
+    X, x = rng.integers(50, size=(1600, 2)), rng.normal(size=1600)
+    y = np.where(X[:, 0] > 25, 2 * x, -x) + rng.normal(0, 0.5, 1600)
+    coefficients = model.fit(X[:600], y[:600], np.column_stack([x, y])[:600]).predict(X[600:])
+    assert model.min_samples_leaf_ > 20
+    assert np.mean((np.polyval(coefficients.T, x[600:]) - y[600:]) ** 2) < 0.35  # the noise is 0.25
+
+
 WEIGHTS = {
     "a few heavy rows": lambda rng: np.where(rng.random(3000) < 0.02, 200, 1),
     "lognormal": lambda rng: rng.lognormal(0, 2, 3000),

@@ -158,6 +158,11 @@ class CompiledMetric:
         with _checking():
             return self._parts.trial_deltas(groups, n_left)
 
+    def trial_metrics(self, groups: np.ndarray) -> np.ndarray:
+        """`compute_metric` for each line of row numbers. NaN where it raises."""
+        with _checking():
+            return self.on_groups([METRIC], groups, np.ones(groups.shape))[0][:, 0]
+
     def trial_predictions(self, groups: np.ndarray) -> np.ndarray:
         """`compute_prediction` for each line of row numbers. NaN where it raises."""
         with _checking():

@@ -73,20 +73,24 @@ def read_numbers(values: Any, name: str, n_rows: int) -> np.ndarray:
     return finite_floats(_vector(values, name, n_rows), name)
 
 
-def read_outcomes(y: Any, n_rows: int) -> np.ndarray:
+def read_outcomes(
+    y: Any,
+    n_rows: int,
+    name: str = "y",
+    advice: str = "Pass numbers, or True for the outcome that you want, as in y == 'bought'.",
+) -> np.ndarray:
     """Amounts; or yes and no, in their usual spellings, as 1 and 0."""
-    y = _vector(y, "y", n_rows)
+    y = _vector(y, name, n_rows)
     if y.dtype.kind not in "OUT":
-        return finite_floats(y, "y")
+        return finite_floats(y, name)
     outcomes = y.tolist()
     numbers = {text: _outcome(text) for text in dict.fromkeys(o for o in outcomes if isinstance(o, str))}
     if unknown := [text for text, number in numbers.items() if number is None]:
         row = next(row for row, text in enumerate(outcomes) if isinstance(text, str) and text == unknown[0])
         raise ValueError(
-            f"y must hold amounts, or yes and no, but is {unknown[0]!r} in row {row}. "
-            "Pass numbers, or True for the outcome that you want, as in y == 'bought'."
+            f"{name} must hold amounts, or yes and no, but is {unknown[0]!r} in row {row}. {advice}"
         )
-    return finite_floats(np.array([numbers[o] if isinstance(o, str) else o for o in outcomes], object), "y")
+    return finite_floats(np.array([numbers[o] if isinstance(o, str) else o for o in outcomes], object), name)
 
 
 def _outcome(text: str) -> float | None:

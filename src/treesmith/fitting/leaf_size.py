@@ -5,13 +5,14 @@ The trials draw from a fixed seed and count each row once, so a metric and a tab
 
 import math
 from functools import cache, lru_cache, partial
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import exprel, ndtri
 
 from treesmith.compiler.compiled import Additivity, CompiledMetric
 from treesmith.fitting.problem import Problem
-from treesmith.objective.groups import Groups, GroupTotals
+from treesmith.objective.groups import Groups, GroupTotals, as_table
 
 MIN_ROWS = 20  # a smaller table has no room for larger leaves
 N_TRIAL_ROWS = 256
@@ -31,6 +32,11 @@ MAX_BIAS = 0.09  # otherwise, leaves must come this close to groups of four time
 MIN_BIAS_FALL = 0.9  # or stop gaining, as a maximum does, or a quantile of whole numbers
 MIN_ROWS_FOR_BIAS = 12  # ddof=1 passes the trial with fewer, but corrects too little for a bootstrap's copies
 
+FITTED_SIZES = GROUP_SIZES[:11]  # of the groups that a metric is asked to fit exactly
+N_FITTED_GROUPS = 24
+EXACT_FIT = 1e-6  # a loss of this share of a larger group's is rounding
+ROWS_PER_PARAMETER = 3
+
 MIN_EVENTS = 10  # rows above 0 that a forest's leaf should expect, where it estimates a rate
 ZERO_COPIES = (16, 256, 4096)
 
@@ -49,6 +55,9 @@ def auto_leaf_rows(
     is_erratic = needs_probabilities or (not _is_impurity(compiled) and _favours_small_sides(compiled))
     has_own_numbers = problem.schema.classes is None and problem.metric.has_prediction
     needed = _rows_for_prediction(compiled, problem.y) if has_own_numbers else 1
+    may_be_loss = problem.metric.score_sign < 0 or not is_erratic  # a ratio may be set to 0 on small groups
+    if may_be_loss and not problem.is_payoff and (n_parameters := _n_parameters(problem, compiled)) > 1:
+        needed = max(needed, ROWS_PER_PARAMETER * n_parameters)
     per_event = _rows_per_event(problem, compiled) if has_own_numbers else 0.0
     if (not is_erratic and needed == 1 and not per_event) or problem.is_payoff:
         return 1
@@ -103,6 +112,46 @@ def _rows_per_event(problem: Problem, compiled: CompiledMetric) -> float:
     if not (second > first / 2 and second > 0.01 * abs(costs[-1])):
         return 0.0
     return 1 / float(np.average(y > 0, weights=problem.counts))
+
+
+@np.errstate(all="ignore")
+def _n_parameters(problem: Problem, compiled: CompiledMetric) -> int:
+    """How many unlike rows the metric fits without any loss: 1 for a variance, and 2 for a line's error.
+
+    A search would cut off such groups, whose fits are wild. A loss that gives small groups no value, and
+    predicts several numbers, is taken to be guarding against just that.
+    """
+    if compiled.additivity is Additivity.NONE:
+        return 1
+    rows, y = _trial_rows(len(problem.y)), problem.y
+    table = as_table(compiled.data[rows])
+    rows = rows[np.sort(np.unique(table, axis=0, return_index=True)[1])]
+    [whole] = compiled.trial_metrics(rows[np.newaxis])
+    if len(rows) < 3 or not abs(whole) > 0:
+        return 1
+    is_guarded = problem.metric.has_prediction and problem.metric.score_sign < 0
+    is_guarded = (
+        is_guarded and not problem.n_classes and compiled.trial_predictions(rows[np.newaxis]).size > 1
+    )
+
+    @cache
+    def loss(size: int) -> float:
+        """The lower quartile, as rows that share an x have no exact fit. NaN if the metric is no loss."""
+        groups = _rotations(rows, 1, size)
+        if size > 1 and np.ptp(y):  # rows of one y are fitted by a mean too
+            groups = groups[np.ptp(y[groups], axis=1) > 0]
+        shares = compiled.trial_metrics(groups[:N_FITTED_GROUPS]) / whole if len(groups) else np.empty(0)
+        shares = np.nan_to_num(shares, posinf=0) if is_guarded else shares[np.isfinite(shares)]
+        if not len(shares):
+            return 0.0 if size == 1 else math.nan
+        return float(np.quantile(np.abs(shares), 0.25)) if shares.min() > -EXACT_FIT else math.nan
+
+    if not (loss(2) <= EXACT_FIT and loss(1) <= EXACT_FIT):
+        return 1
+    for size, larger in pairwise(size for size in FITTED_SIZES[1:] if size <= len(rows)):
+        if not loss(larger) <= EXACT_FIT:  # the loss of a variance with outliers rises too, but by degrees
+            return size if loss(size) <= EXACT_FIT * loss(larger) else 1
+    return 1
 
 
 def _payoff_leaf_rows(n_rows: int) -> int:

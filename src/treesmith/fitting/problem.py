@@ -156,7 +156,10 @@ def new_problem(
     if weights is not None and not weights.any():
         raise ValueError(NO_WEIGHT)
     check_metric_data_length(metric_data, len(X))
-    metric, data = metric.prepare(y, schema.classes, metric_data, weights, labels, schema.answers, X)
+    grown_with = weights
+    if schema.classes is not None and class_weight == "balanced_subsample" and not metric.is_payoff:
+        grown_with = balanced_weights(y, weights) * (1.0 if weights is None else weights)  # about each tree's
+    metric, data = metric.prepare(y, schema.classes, metric_data, grown_with, labels, schema.answers, X)
     if metric.calibration and metric.calibration.budget < 1 and class_weight is not None:
         raise ValueError(f"class_weight would change how many rows {metric.name} may flag; leave it out.")
     data_names = () if metric.is_default else text_names(metric_data)

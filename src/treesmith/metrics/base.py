@@ -1,12 +1,14 @@
 """The methods of a metric, and their defaults."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice
 from typing import Any, Self
 
 import numpy as np
 
 N_TELLING_GROUPS = 4  # that must behave as a total, or as an average, for the probing to stop
 MIN_TOTAL_GROWTH = 1.7  # as the rows double, a total's steps grow by 2, and a t-score's by 1.4
+MIN_RUN_ROWS, MAX_RUN_ROWS = 64, 512  # in a group that is run through again and again
 
 
 class MetricBase:
@@ -142,6 +144,11 @@ def adds_up_over_rows(
     A total's steps double, whatever fixed fee it holds. An average stays put or settles. Given the metric's
     `name`, this refuses one that is mostly an average, plus a term for the group's size.
     """
+    groups = iter(groups)
+    first = list(islice(groups, 2))
+    groups = chain(first, groups)
+    if any(_reads_order(compute_metric, group) for group in first):
+        return _adds_up_over_runs(compute_metric, groups)
 
     def by_copies(group: np.ndarray) -> np.ndarray:
         return np.array([compute_metric(np.repeat(group, copies, axis=0)) for copies in (1, 2, 4, 8)], float)
@@ -177,6 +184,37 @@ def adds_up_over_rows(
             "sides or average them. Set is_total = True or False on the metric."
         )
     return bool(slopes) or len(doubled) > 1
+
+
+def _reads_order(compute_metric: Callable[[np.ndarray], float], group: np.ndarray) -> bool:
+    shuffled = np.take(group, np.random.default_rng(0).permutation(len(group)), axis=0)
+    one, other = compute_metric(group), compute_metric(shuffled)
+    return bool(np.isfinite([one, other]).all() and abs(one - other) > 1e-6 * max(abs(one), abs(other)))
+
+
+def _adds_up_over_runs(compute_metric: Callable[[np.ndarray], float], groups: Iterable[np.ndarray]) -> bool:
+    """Whether a metric of the rows' order is a total, from how it moves as each group is run again.
+
+    Repeating each row in place would lengthen every streak, and add no turnover. A drawdown still grows on a
+    group that loses overall, but it settles on others, and a total never does.
+    """
+    grows = False
+    settled: set[float] = set()
+    for group in groups:
+        if len(group) > MAX_RUN_ROWS and (grows or settled):
+            continue
+        run = np.tile(np.arange(len(group)), MIN_RUN_ROWS // len(group) + 1)
+        runs = [np.take(group, np.tile(run, copies), axis=0) for copies in (1, 2, 4)]
+        if not _reads_order(compute_metric, runs[0]):
+            continue
+        once, twice, last = map(compute_metric, runs)
+        if abs(twice - once) > 1e-9 * abs(once) and (last - twice) / (twice - once) > MIN_TOTAL_GROWTH:
+            grows = True
+        elif last and np.isfinite(last):
+            settled.add(last)
+        if len(settled) > 1:  # a single value may be a fixed fee
+            return False
+    return grows
 
 
 def _doubling(values: np.ndarray, scale: float) -> float:

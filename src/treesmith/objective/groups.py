@@ -18,6 +18,7 @@ Compile = Callable[..., CompiledMetric]  # `compile_metric`, which still needs t
 GROUP_COPIES = 1024  # the weight of a probe, which passes any least size that the metric may ask of a group
 MAX_GROUPS_AT_ONCE = 50_000
 MAX_SORTED_ROWS = 50_000
+N_USUAL_ROWS = 16
 N_ROWS_BY_TARGET = 48  # shared equally among the classes, so that a rare one is probed too
 PROBES_BY_SIZE = {2: 96, 4: 32, 16: 16}  # how many mixtures of so many rows are tried
 
@@ -72,6 +73,16 @@ class GroupTotals:
         by_chunk = [self.compiled.on_groups(factors + others, *chunk) for chunk in chunks]
         results = [np.concatenate(parts) for parts in zip(*by_chunk, strict=True)]
         return [np.hstack(results[: len(factors)]).prod(axis=1), *results[len(factors) :]]
+
+
+def have_no_effect(compiled: CompiledMetric, usual: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Whether each of the rows changes neither the value nor the prediction of a group of `usual` rows."""
+    some = usual[:: len(usual) // N_USUAL_ROWS + 1][np.newaxis]
+    group = Groups(some, np.full(some.shape, 4.0))
+    before = np.hstack(compiled.on_groups([METRIC, PREDICTION], *group))
+    chunks = np.array_split(rows, len(rows) // MAX_GROUPS_AT_ONCE + 1)
+    after = [np.hstack(compiled.on_groups([METRIC, PREDICTION], *group.joined_by(part))) for part in chunks]
+    return np.isclose(np.vstack(after), before, rtol=1e-9, atol=0).all(axis=1)
 
 
 def probed_rows(data: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,13 +1,21 @@
 """How a model's answers are judged on a metric. Scores, reports and cross-validation all ask here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from treesmith.compiler.compiled import GROUP_WEIGHT, METRIC, PREDICTION, Additivity, CompiledMetric
 from treesmith.metrics.resolved import ResolvedMetric
-from treesmith.objective.groups import Compile, Groups, GroupTotals, probed_rows, probes
+from treesmith.objective.groups import (
+    Compile,
+    Groups,
+    GroupTotals,
+    as_table,
+    have_no_effect,
+    probed_rows,
+    probes,
+)
 from treesmith.objective.payoffs import PayoffTable, derive_payoffs, derive_with_invented_rows
 from treesmith.objective.regression import Loss, find_loss, row_tangents
 from treesmith.runtime.lazy import cached_property
@@ -93,14 +101,37 @@ class Objective:
                 return self._sized(table.values[np.arange(len(answers)), answers], table.sign, table.is_total)
         elif self._loss:
             sign, is_total, is_target, _ = self._loss
-            if (values := row_tangents(self.compile, self.data, is_target, answers)) is not None:
-                return self._sized(sign * values, sign, is_total)
+            values, counted = np.zeros(len(answers)), ~self._is_skipped
+            found = row_tangents(self.compile, self.data[counted], is_target, answers[counted])
+            if found is not None:
+                values[counted] = sign * found
+                return self._sized(values, sign, is_total)
         raise self._no_score()
 
     def constant_answers(self) -> list[int]:
         """For a classifier: the answers that can be judged."""
         table = None if self.metric.has_score else self._table_with(np.empty(0, int))
         return [] if table is None else np.flatnonzero(~np.isnan(table.values[0])).tolist()
+
+    def constant_predictions(self, trained: np.ndarray, weights: np.ndarray | None) -> list[np.ndarray]:
+        """A regressor's rivals, each on every row: the training rows' answer and, unless the score is a loss
+        of each row, that of these rows. A score of the whole model may turn on the constant's mere sign.
+        """
+        constants = [trained]
+        if self.metric.has_score and self.metric.score_needs_all_rows:
+            own = self._whole_prediction(weights)
+            constants += [own] if own.shape == trained.shape and np.isfinite(own).all() else []
+        shape = (len(self.y), len(trained)) if len(trained) > 1 else len(self.y)
+        return [np.full(shape, constant) for constant in constants]
+
+    def _whole_prediction(self, weights: np.ndarray | None) -> np.ndarray:
+        """What a single leaf of all these rows would predict."""
+        if not self.metric.has_prediction:
+            return np.array([np.average(self.y, weights=weights)])
+        rows = np.arange(len(self.y)) if weights is None else np.flatnonzero(weights)
+        is_weighted = weights is not None and self._compiled.has_formula(PREDICTION)
+        copies = np.asarray(weights)[rows] if is_weighted else np.ones(len(rows))
+        return self._compiled.on_groups([PREDICTION], rows[np.newaxis], copies[np.newaxis])[0][0]
 
     def require_score(self) -> None:
         """Refuse before a fit whose last step would need a score that the metric cannot give."""
@@ -114,11 +145,18 @@ class Objective:
             return RowValues(values, sign, True)
         alone = np.arange(len(values))[:, np.newaxis]
         [sizes] = self._compiled.on_groups([GROUP_WEIGHT], alone, np.ones(alone.shape))
+        if not self.is_classifier:
+            sizes[self._is_skipped] = 0
         return RowValues(values, sign, False, None if (sizes == 1).all() else sizes[:, 0])
 
     def _no_score(self) -> NoScore:
         hook = "compute_score(answers, metric_data, sample_weight), which returns how good the answers are"
-        if np.isnan(self._compiled.on_groups([METRIC], *self._mixtures)[0]).all():
+        unskipped = self._has_gap & ~self._is_skipped if self.metric.has_prediction else None
+        if unskipped is not None and unskipped.any() and self._scores_without_gaps():
+            advice = f"metric_data has a missing value in row {unskipped.argmax()}, and that row still moves "
+            advice += "compute_metric or compute_prediction. Leave such rows out of both, fill the gaps, or "
+            advice += f"add {hook}"
+        elif np.isnan(self._compiled.on_groups([METRIC], *self._mixtures)[0]).all():
             advice = (
                 f"it has no compute_metric that gives a value. Add that and compute_prediction, or {hook}"
             )
@@ -132,7 +170,15 @@ class Objective:
             advice = "compute_metric is not the sum of what compute_prediction's answer achieves on each of "
             advice += "these rows. It may be a ratio, be rounded, hold a fee for the group, or be a weighted "
             advice += f"average that lacks compute_weight. Add {hook}"
-        return NoScore(f"{self.metric.name} gives no score on held-out rows, as {advice}.")
+        gaps = " Every row of metric_data has a missing value." if self._has_gap.all() else ""
+        return NoScore(f"{self.metric.name} gives no score on held-out rows, as {advice}.{gaps}")
+
+    def _scores_without_gaps(self) -> bool:
+        """Whether the rows that have no missing value would have a score."""
+        if self._has_gap.all():
+            return False
+        complete = replace(self, data=self.data[~self._has_gap], y=self.y[~self._has_gap])
+        return bool(complete.constant_answers() if self.is_classifier else complete._loss)
 
     def _table_with(self, answers: np.ndarray) -> PayoffTable | None:
         """The payoffs, if they are known for these answers."""
@@ -171,7 +217,24 @@ class Objective:
     def _loss(self) -> Loss | None:
         if not self.metric.has_prediction:
             return None
-        return find_loss(self.compile, self.data[self._rows], self.y[self._rows])
+        rows = self._rows
+        if self._is_skipped.any():
+            counted = np.flatnonzero(~self._is_skipped)
+            rows = counted[probed_rows(self.data[counted], self.y[counted])]
+        return find_loss(self.compile, self.data[rows], self.y[rows])
+
+    @cached_property
+    def _has_gap(self) -> np.ndarray:
+        return np.isnan(as_table(self.data)).any(axis=1)
+
+    @cached_property
+    def _is_skipped(self) -> np.ndarray:
+        """The rows that the metric leaves out for a missing value, as `np.nanmean` does."""
+        is_skipped = np.zeros(len(self.y), bool)
+        if self._has_gap.any() and not self._has_gap.all():
+            complete, gaps = np.flatnonzero(~self._has_gap), np.flatnonzero(self._has_gap)
+            is_skipped[gaps] = have_no_effect(self._compiled, complete, gaps)
+        return is_skipped
 
     def _leaves_answers_alone(self) -> bool:
         """Whether `compute_prediction` gives the majority class, or the mean of y."""

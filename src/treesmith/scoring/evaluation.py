@@ -67,7 +67,7 @@ def _constants(model: Model, rows: Problem) -> list[tuple[object, np.ndarray]]:
             (label, np.full(len(rows.X), k)) for k, label in enumerate(labels.tolist()) if k not in barred
         ]
     root = np.mean([tree.scores[0] for tree in model.trees], axis=0)
-    return [("the same", np.tile(root, (len(rows.X), 1)) if len(root) > 1 else np.full(len(rows.X), root[0]))]
+    return [("the same", answers) for answers in rows.objective.constant_predictions(root, rows.weights)]
 
 
 def _whole_total(model: Model, rows: Problem, answers: np.ndarray) -> Total:

@@ -52,6 +52,19 @@ def test_a_whole_weight_repeats_its_row(option):
 
 
 @pytest.mark.parametrize("option", CASES)
+@pytest.mark.parametrize("weights", [np.ones(N), 1.0 + X.a % 3, np.sqrt(TABLE.years)])
+def test_the_scale_of_the_weights_does_not_matter(option, weights):
+    model, rows = case(option, table=TABLE.assign(claims=TABLE.claims * (X.a > 4)), min_samples_leaf=10)
+    first, *others = (model.fit(**rows, sample_weight=weights * scale).tree_ for scale in (1, 1 / N, 1000))
+    for tree in others:
+        if not option.startswith(("mae", "quantile")):  # rounding chooses between equally good quantiles
+            np.testing.assert_allclose(tree.scores, first.scores)
+        np.testing.assert_allclose(
+            tree.delta * first.delta[0] / tree.delta[0], first.delta, rtol=1e-6, atol=1e-12
+        )
+
+
+@pytest.mark.parametrize("option", CASES)
 def test_a_weighted_forest_is_compiled_and_scores_the_same_after_loading(option, tmp_path):
     forest, rows = case(option, "RandomForest", n_estimators=3)
     assert forest.fit(**rows, sample_weight=TABLE.years).metric_compiled_
@@ -73,6 +86,34 @@ def test_the_command_line_gives_the_same_model(option, tmp_path, monkeypatch, ca
     assert model.fit(**rows).evaluate(**rows).summary() in capsys.readouterr().out
 
 
+def test_an_event_may_be_yes_or_no(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    TABLE.assign(died=np.where(TABLE.died, "Yes", "no")).to_csv("rows.csv", index=False)
+    fit = "fit rows.csv --target amount --features a,b --metric logrank:event=died --max-depth 2 -o m.json"
+    assert main(fit.split()) == main(["evaluate", "m.json", "rows.csv"]) == 0
+    model, rows = case("logrank:event=died")
+    assert model.fit(**rows).evaluate(**rows).summary() in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("metric", ["ks", "median.py:Median"])
+def test_an_error_about_guessed_classes_suggests_a_regression(metric, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    TABLE.to_csv("rows.csv", index=False)
+    (tmp_path / "median.py").write_text(
+        "import numpy as np\n"
+        "class Median:\n"
+        "    greater_is_better = False\n"
+        "    def compute_metric(self, y): return np.abs(y - np.median(y)).sum()\n"
+        "    def compute_prediction(self, y): return np.median(y)\n"
+    )
+    fit = f"fit rows.csv --target claims --features a,b --metric {metric} --max-depth 1 --cv 2".split()
+    assert main(fit) == 1
+    assert "give --task regress" in capsys.readouterr().err
+    assert main([*fit, "--task", "classify"]) == 1
+    assert "--task regress" not in capsys.readouterr().err
+    assert main([*fit, "--task", "regress"]) == 0
+
+
 @pytest.mark.parametrize(
     ("model", "y", "data", "message"),
     [
@@ -88,6 +129,7 @@ def test_the_command_line_gives_the_same_model(option, tmp_path, monkeypatch, ca
         (Regressor(1, metrics.Tweedie(2)), TABLE.claims, None, "a y above 0"),
         (Regressor(1, metrics.LogRank), TABLE.amount, None, "needs metric_data"),
         (Regressor(1, metrics.LogRank), TABLE.amount, TABLE.died + 1, "an event of 1.*has 2"),
+        (Regressor(1, metrics.LogRank), TABLE.amount, X.b, "Write 1 or yes where the event happened"),
         (Regressor(1, metrics.LogRank), TABLE.amount, np.zeros(N), "every row is censored"),
     ],
 )

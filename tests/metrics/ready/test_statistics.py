@@ -100,6 +100,31 @@ def test_information_value_keeps_both_classes_in_every_leaf(scale):
     assert counts.min(axis=None) in (7, 8)
 
 
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 1, 1: 30}])
+@pytest.mark.parametrize("weights", [None, np.random.default_rng(0).lognormal(size=N)])
+def test_information_value_counts_rows_whatever_they_weigh(class_weight, weights):
+    rare = BAD * (np.arange(N) % 3 == 0)
+    model = Classifier(None, InformationValue(7), min_samples_leaf=1, class_weight=class_weight)
+    assert pd.crosstab(model.fit(X, rare, sample_weight=weights).apply(X), rare).min(axis=None) in (7, 8)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample"])
+def test_a_balanced_forest_keeps_rare_rows_together(class_weight):
+    rare = (np.arange(N) % 15 == 0).astype(int)
+    forest = CustomRandomForestClassifier(
+        5, metric=InformationValue(7), min_samples_leaf=1, class_weight=class_weight, random_state=0
+    )
+    assert 1 < max(tree.get_n_leaves() for tree in forest.fit(X, rare).estimators_) <= rare.sum() / 5
+
+
+def test_the_constant_position_is_on_the_better_side_of_these_rows():
+    returns = RETURNS - RETURNS.mean() + 0.001 * RETURNS.std()
+    for seed in range(4):
+        forest = CustomRandomForestRegressor(2, metric=Sharpe, max_depth=1, random_state=seed).fit(X, returns)
+        for new in (returns, -returns):
+            assert forest.evaluate(X, new).constant == pytest.approx(0.001)
+
+
 def test_concordance_is_that_of_all_pairs():
     model = Regressor(4, LogRank, min_samples_leaf=10).fit(X, TIME, EVENT)
     risk = model.predict(X)

@@ -37,7 +37,7 @@ def run(options: Namespace) -> None:
         tell(f"warning: {doubt}")
     folds = plan_folds(data, options)
     with metric.blamed():
-        estimator = fit_rows(_estimator(options, data), data.rows)
+        estimator = _fitted(options, data)
         model = data.record.added_to(estimator.model_)
         estimator.model_ = replace(model, schema=replace(model.schema, target=data.target or None))
         if options.output is not None:  # before the cross-validation, which the user may not wait for
@@ -47,6 +47,21 @@ def run(options: Namespace) -> None:
         if folds is not None and not (optimality and optimality.cause == INTERRUPTED):
             cross_validate(estimator, data, folds)
     print("\nNot saved; give -o FILE to keep it." if options.output is None else f"\nSaved {options.output}")
+
+
+def _fitted(options: Namespace, data: TrainingFile) -> TreeEstimator:
+    """An error about classes may come of a wrong guess that the target's whole numbers are classes."""
+    estimator, y = _estimator(options, data), data.rows.y
+    try:
+        return fit_rows(estimator, data.rows)
+    except ValueError as error:
+        is_guess = not (options.task or data.metric.task) and y is not None and y.dtype.kind == "i"
+        if not (is_guess and data.is_classifier and "class" in str(error)):
+            raise
+        raise ValueError(
+            f"{error} The whole numbers of {data.target!r} were read as classes; if they are amounts, give "
+            "--task regress."
+        ) from error
 
 
 def _estimator(options: Namespace, data: TrainingFile) -> TreeEstimator:

@@ -9,6 +9,7 @@ from scipy.special import xlogy
 from treesmith.metrics.base import MetricBase
 from treesmith.metrics.columns import read_only_or_named
 from treesmith.metrics.ready.checks import column_setting, require_regressor, require_rows
+from treesmith.metrics.ready.weights import unit_weight
 
 
 class Tweedie(MetricBase):
@@ -45,8 +46,8 @@ class Tweedie(MetricBase):
             require_rows(self, y > 0, y, "a y above 0 where its power is 2 or more")
         mean, mean_exposure, zeros = np.average([y, exposure, y == 0], axis=1, weights=sample_weight)
         self.rate_ = float(mean / mean_exposure)
-        # Claims per unit of exposure, by the Poisson chance of having none. It needs no count of claims.
-        self.frequency_ = float(-np.log(zeros) / mean_exposure) if zeros else 0.0
+        # Claims per unit of weighted exposure, by the Poisson chance of having none. It needs no claim count.
+        self.frequency_ = float(-np.log(zeros) / mean_exposure) / unit_weight(sample_weight) if zeros else 0.0
         return np.column_stack([y, exposure])
 
     def compute_metric(self, metric_data: np.ndarray) -> float:

@@ -9,13 +9,16 @@ import numpy as np
 
 from treesmith.metrics.base import MetricBase
 from treesmith.metrics.ready.checks import require_classifier, require_two_classes
+from treesmith.metrics.ready.weights import observations
+
+ROUNDING = 1e-7  # relative, in a count of rows that is a sum of weights over weights
 
 
 class InformationValue(MetricBase):
     """The information value of two classes over a tree's leaves.
 
     A leaf needs `min_per_class` rows of each class, as its weight of evidence is unreliable with fewer, and
-    infinite with none. A row counts by its weight, scaled up where its class's weights average under 1.
+    infinite with none. A row counts once, unless the weights within its class are numbers of copies.
     """
 
     greater_is_better = True
@@ -35,9 +38,10 @@ class InformationValue(MetricBase):
     ) -> np.ndarray:
         require_two_classes(self)
         self.totals_ = _both_classes(self, y, sample_weight)
-        n_rows = np.bincount(y if sample_weight is None else y[sample_weight > 0])
-        self.least_ = self.min_per_class * np.minimum(self.totals_ / n_rows, 1)
-        return y
+        weights, rows_per_weight = _weights(y, sample_weight), np.zeros(len(y))
+        for is_class in ((y == k) & (weights > 0) for k in (0, 1)):  # so that a class's own factor cancels
+            rows_per_weight[is_class] = observations(weights[is_class]) / weights[is_class]
+        return np.column_stack([y, rows_per_weight])
 
     def compute_metric(self, metric_data: np.ndarray) -> float:
         """What the group adds to the information value."""
@@ -46,7 +50,7 @@ class InformationValue(MetricBase):
 
     def compute_delta(self, split: np.ndarray, metric_data: np.ndarray) -> float:
         left, right = metric_data[~split], metric_data[split]
-        if (np.minimum(_two_counts(left), _two_counts(right)) < self.least_).any():
+        if (np.minimum(_two_sizes(left), _two_sizes(right)) < self.min_per_class * (1 - ROUNDING)).any():
             return np.nan
         return self.compute_metric(left) + self.compute_metric(right) - self.compute_metric(metric_data)
 
@@ -142,6 +146,11 @@ class ChiSquare(MetricBase):
 
 def _two_counts(metric_data: np.ndarray) -> np.ndarray:
     return np.bincount(metric_data[:, 0].astype(np.intp), minlength=2)
+
+
+def _two_sizes(metric_data: np.ndarray) -> np.ndarray:
+    """The rows of each class. The second column undoes the weight that every sum gives a row."""
+    return np.bincount(metric_data[:, 0].astype(np.intp), metric_data[:, 1], minlength=2)
 
 
 def _share_up_to(sample: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -4,9 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from treesmith.data.targets import read_outcomes
 from treesmith.metrics.base import MetricBase
-from treesmith.metrics.columns import read_only_or_named
+from treesmith.metrics.columns import only_or_named
 from treesmith.metrics.ready.checks import column_setting, require_regressor, require_rows
+from treesmith.metrics.ready.weights import unit_weight
 
 # The columns of the prepared table.
 TIME = 0
@@ -22,8 +24,8 @@ class LogRank(MetricBase):
     Parameters
     ----------
     event : str, optional
-        The column of `metric_data` that is 1 or True where the event happened, and 0 or False where the row
-        was censored. Not needed if that is its only column.
+        The column of `metric_data` that is 1, True or "yes" where the event happened, and 0, False or "no"
+        where the row was censored. Not needed if that is its only column.
     """
 
     def __init__(self, event: str | None = None) -> None:
@@ -31,12 +33,18 @@ class LogRank(MetricBase):
 
     def prepare(self, y: np.ndarray, metric_data: Any, sample_weight: np.ndarray | None = None) -> np.ndarray:
         require_regressor(self, "a relative risk from times")
-        event = read_only_or_named(self, metric_data, "event", len(y))
+        event = read_outcomes(
+            only_or_named(self, metric_data, self.event, "event"),
+            len(y),
+            f"metric_data column {self.event or 'event'!r}",
+            "Write 1 or yes where the event happened, and 0 or no where the row was censored.",
+        )
         require_rows(self, (event == 0) | (event == 1), event, "an event of 1, or 0 for a censored row")
         require_rows(self, y >= 0, y, "times of 0 or more in y")
         weights = np.ones(len(y)) if sample_weight is None else sample_weight
         if not weights @ event:
             raise ValueError("LogRank needs some events, but every row is censored.")
+        self.unit_ = unit_weight(sample_weight)
         rank = np.unique(y, return_inverse=True)[1]
         at_risk = np.bincount(rank, weights)[::-1].cumsum()[::-1]
         hazard = np.bincount(rank, weights * event) / np.where(at_risk > 0, at_risk, 1)  # Nelson and Aalen's
@@ -57,7 +65,8 @@ class LogRank(MetricBase):
         at_risk = _n_from(times, events)
         share = _n_from(times[split], events) / at_risk
         tied = _n_from(events, events) - _n_from(events, events, side="right")
-        variances = share * (1 - share) * (1 - np.maximum(tied - 1, 0) / np.maximum(at_risk - 1, 1))
+        others_tied = np.maximum(tied - self.unit_, 0) / np.maximum(at_risk - self.unit_, self.unit_)
+        variances = share * (1 - share) * (1 - others_tied)
         return (metric_data[split, EVENT].sum() - share.sum()) ** 2 / variances.sum() / len(times)
 
     def compute_score(
