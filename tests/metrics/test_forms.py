@@ -154,3 +154,32 @@ def test_a_wrong_name_and_an_unskipped_gap_are_named():
         tree(metric_of(lambda d: d["amont"].var())).fit(X, Y, {"amount": EARNED})
     with pytest.raises(ValueError, match=r"column 'amount' contains NaN.* skip them as np.nanmean"):
         tree(metric_of(lambda d: d["amount"].var())).fit(X, Y, {"amount": AMOUNT})
+
+
+@pytest.mark.parametrize("holder", [np.array, lambda text: text[:, None].astype(object), pd.DataFrame])
+def test_numbers_held_as_text_reach_a_metric_on_a_plain_array_as_floats(holder):
+    class Positive(MetricBase):
+        greater_is_better = False
+
+        def compute_metric(self, d):
+            return np.var(np.maximum(d[:, 0], 0) + (d[:, 0] == -7))
+
+    earned = EARNED.round()
+    parsed, plain = (
+        CustomDecisionTreeRegressor(2, Positive).fit(X, Y, metric_data=data)
+        for data in (holder(earned.astype(str)), earned)
+    )
+    assert parsed.metric_compiled_ and len(plain.tree_.delta) > 1
+    np.testing.assert_array_equal(parsed.tree_.delta, plain.tree_.delta)
+
+
+def test_digits_stay_text_for_a_metric_that_reads_its_columns_by_name():
+    class Zones(MetricBase):
+        greater_is_better = False
+
+        def compute_metric(self, d):
+            return np.var(d["zone"] == "01")
+
+    zones = pd.DataFrame({"zone": np.where(X.a > 2, "01", "1")})
+    model = CustomDecisionTreeRegressor(1, Zones).fit(X, Y, metric_data=zones)
+    assert model.tree_.delta[0] == pytest.approx(np.var(X.a > 2))

@@ -1,8 +1,8 @@
 """A group's rows, laid out for the passes of a formula that is more than sums.
 
 A pass function takes, after a formula's four arguments, the seven that `call_passes` adds. It follows a
-*lane* for each of several cuts at once. The group's rows are numbered from 1. Row 0 is the *extra row*, which
-a pass visits only where the metric has put a number in front of its rows, as in `np.r_[1, wealth]`.
+*lane* for each of several cuts at once. The group's rows are numbered from 1. Rows 0, -1 and so on are the
+*extra rows*, which a pass visits only where the metric has put numbers beside its rows: `np.r_[0, rates, 1]`.
 """
 
 import numpy as np
@@ -23,6 +23,7 @@ from treesmith.runtime.structs import (
 )
 
 PASS_LANES = 16  # the cuts that one pass follows
+MAX_EXTRA_ROWS = 4
 MAX_MEAN_REPEATS = 16  # where a weight repeats its row, weights may average this much
 MAX_REPEATED_VALUES = 2**25  # and whatever they average, repeating may make so many numbers
 
@@ -57,7 +58,7 @@ class Lanes(Struct):
 def new_arrangement(table: RowTable, most_rows: int) -> Arrangement:
     return Arrangement(
         n_rows=np.zeros(1, np.int64),
-        records=np.ones((most_rows + 1, table.inputs.shape[1] + 1)),
+        records=_from_row_zero(np.ones((most_rows + MAX_EXTRA_ROWS, table.inputs.shape[1] + 1))),
         sequences=np.zeros((len(table.ranks), most_rows + 1), np.int32),
         places=np.zeros(most_rows + 1, np.int32),
         words=np.empty(2 * most_rows + RADIX_ROOM, np.uint64),
@@ -65,7 +66,16 @@ def new_arrangement(table: RowTable, most_rows: int) -> Arrangement:
 
 
 def new_lanes(n_stored: int, most_rows: int) -> Lanes:
-    return Lanes(sides=np.zeros(most_rows + 1, np.uint16), stored=np.zeros(n_stored * (most_rows + 1)))
+    n_rows = most_rows + MAX_EXTRA_ROWS
+    return Lanes(
+        sides=_from_row_zero(np.zeros(n_rows, np.uint16)),
+        stored=_from_row_zero(np.zeros((n_rows, n_stored))).ravel(),
+    )
+
+
+def _from_row_zero(memory: np.ndarray) -> np.ndarray:
+    """A view before whose start lie the extra rows with negative numbers, which only machine code reads."""
+    return memory[MAX_EXTRA_ROWS - 1 :]
 
 
 @kernel

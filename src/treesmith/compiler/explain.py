@@ -121,9 +121,8 @@ def _row_leaf_text(leaf: Expr) -> str:
         return (f"rows by {keys}" if keys else "rows in order") + ", backwards" * leaf.detail.is_backwards
     if leaf.op == "row":
         return _row_text(leaf.detail)
-    return (
-        f"state{leaf.detail or ''}" if leaf.op == "state" else {"extra": "is_extra_row"}.get(leaf.op, leaf.op)
-    )
+    name = "is_extra_row" if leaf.op == "extra" else leaf.op
+    return f"{name}{leaf.detail or ''}" if leaf.op in ("state", "extra") else name
 
 
 def _row_text(root: Expr) -> str:

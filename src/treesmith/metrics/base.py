@@ -221,3 +221,10 @@ def _doubling(values: np.ndarray, scale: float) -> float:
     """The first of the values that the next one doubles; 0 if there is none."""
     doubles = (np.abs(values[:-1]) > 1e-7 * scale) & (np.abs(values[1:] - 2 * values[:-1]) < 1e-13 * scale)
     return float(values[doubles.argmax()]) if doubles.any() else 0.0
+
+
+def defines(metric: Any, name: str) -> bool:
+    """Whether the method is the user's own, not the placeholder of our base class or of another's."""
+    method = getattr(metric, name, None)
+    is_default = getattr(method, "__func__", None) is getattr(MetricBase, name)
+    return callable(method) and not is_default and not getattr(method, "__isabstractmethod__", False)

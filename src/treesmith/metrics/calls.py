@@ -11,12 +11,11 @@ import numpy as np
 
 from treesmith.data.metric_data import Vector, refuse_gaps
 from treesmith.data.named_columns import Form
-from treesmith.metrics.base import MetricBase, adds_up_over_rows, no_delta_error
-from treesmith.metrics.forms import asks_for_names, call_in_form, named_form, runs
+from treesmith.metrics.base import MetricBase, adds_up_over_rows, defines, no_delta_error
+from treesmith.metrics.forms import MAX_PROBED_ROWS, asks_for_names, call_in_form, named_form, runs
 from treesmith.metrics.resolved import ResolvedMetric, with_attributes
 from treesmith.metrics.sampling import MAX_COLUMNS_SAMPLED, sample_rows
 
-MAX_PROBED_ROWS = 2000  # that a trial call receives
 N_RANDOM_GROUPS = 120  # the last resort in telling a total from an average
 MAX_PAIRED_ROWS = 200  # fewer, for a call that may pair every row with every other
 _NUMBERS = (float, numbers.Real, np.bool_)  # the commonest first, as the abstract check is slow
@@ -31,8 +30,8 @@ class MetricCalls(MetricBase):
         self.n_actions = len(resolved.actions or ())
         self.greater_is_better = getattr(metric, "greater_is_better", None)
         self.is_total = getattr(metric, "is_total", None)
-        has_value = _defines(metric, "compute_metric")
-        if not has_value and not _defines(metric, "compute_delta"):
+        has_value = defines(metric, "compute_metric")
+        if not has_value and not defines(metric, "compute_delta"):
             raise TypeError(
                 f"The metric {self.name} must define compute_metric(metric_data), "
                 "compute_delta(split, metric_data), or both."
@@ -43,7 +42,7 @@ class MetricCalls(MetricBase):
                 "Rename it compute_delta(split, metric_data), with split for mask, and return the gain "
                 "alone, without the dict."
             )
-        if self.greater_is_better is None and not _defines(metric, "compute_delta"):
+        if self.greater_is_better is None and not defines(metric, "compute_delta"):
             raise no_delta_error(self.name)
         self._adopt(metric)
         self.columns = resolved.columns and resolved.columns.holding(data)
@@ -51,11 +50,11 @@ class MetricCalls(MetricBase):
         self.data = data
         self._choose_form()
         if has_value and self.is_total is None and self.greater_is_better is not None:
-            name = None if _defines(metric, "compute_delta") else self.name  # its own delta may never ask
+            name = None if defines(metric, "compute_delta") else self.name  # its own delta may never ask
             self.is_total = adds_up_over_rows(self._value_or_nan, _groups(self.data), len(data), name)
             if isinstance(metric, MetricBase):
                 self._adopt(with_attributes(metric, is_total=self.is_total))
-        self.adds_its_sides = bool(self.is_total) and not _defines(metric, "compute_delta")
+        self.adds_its_sides = bool(self.is_total) and not defines(metric, "compute_delta")
         if data.dtype.kind == "f" and np.isnan(data.min()):
             self._refuse_unhandled_nan()
 
@@ -67,7 +66,7 @@ class MetricCalls(MetricBase):
             return np.nan
 
     def _adopt(self, metric: Any) -> None:
-        self.compute_metric = metric.compute_metric if _defines(metric, "compute_metric") else _no_value
+        self.compute_metric = metric.compute_metric if defines(metric, "compute_metric") else _no_value
         for name in ("compute_delta", "compute_weight"):
             if hasattr(metric, name):
                 setattr(self, name, getattr(metric, name))
@@ -92,7 +91,7 @@ class MetricCalls(MetricBase):
     @np.errstate(all="ignore")
     def _run_all(self, table: Any) -> None:
         """Call each method on a table. Raises if one does, or if it gives a result of the wrong kind."""
-        has_delta = _defines(self, "compute_delta")
+        has_delta = defines(self, "compute_delta")
         calls = {"compute_delta": [np.arange(len(table)) % 2 == 0]} if has_delta else {}
         for method in ("compute_metric", "compute_weight", *calls):
             self._as_number(method, getattr(self, method)(*calls.get(method, ()), copy.deepcopy(table)))
@@ -178,13 +177,6 @@ class MetricCalls(MetricBase):
 def _no_value(metric_data: np.ndarray) -> float:
     """A criterion that only compares two sides has no value for one group. To a tree, NaN means unknown."""
     return np.nan
-
-
-def _defines(metric: Any, name: str) -> bool:
-    """Whether the method is the user's own, not the placeholder of our base class or of another's."""
-    method = getattr(metric, name, None)
-    is_default = getattr(method, "__func__", None) is getattr(MetricBase, name)
-    return callable(method) and not is_default and not getattr(method, "__isabstractmethod__", False)
 
 
 def _needs_mask(method: Callable[..., Any]) -> bool:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.data.metric_data import Vector
+from treesmith.data.metric_data import Vector, finite_numbers
 from treesmith.data.named_columns import Form, NamedColumns
+from treesmith.metrics.base import defines
 
+MAX_PROBED_ROWS = 2000  # that a trial call receives
 Reader = Callable[[Any], Any]  # calls some of a metric's methods on a table
 
 
@@ -52,6 +54,27 @@ def call_in_form(read: Reader, data: np.ndarray, columns: NamedColumns, form: Fo
         if other is None:
             raise
     return read(columns.present(data, other))
+
+
+def with_text_parsed(
+    metric: Any, data: np.ndarray, columns: NamedColumns
+) -> tuple[np.ndarray, NamedColumns | None]:
+    """The table as floats, if all its text spells numbers and the metric reads it as a plain array."""
+
+    @np.errstate(all="ignore")
+    def read(table: Any) -> None:
+        if defines(metric, "compute_delta"):
+            metric.compute_delta(np.arange(len(table)) % 2 == 0, table.copy())
+        else:
+            metric.compute_metric(table.copy())
+
+    try:
+        numbers = finite_numbers(data, columns)
+    except (TypeError, ValueError):
+        return data, columns
+    rows = numbers[:MAX_PROBED_ROWS]
+    reads_array = runs(read, rows) or runs(read, np.asarray(rows).reshape(len(rows), -1))
+    return (numbers, None) if reads_array and not asks_for_names(read, rows, columns) else (data, columns)
 
 
 def runs(read: Reader, table: Any) -> bool:

@@ -17,7 +17,7 @@ from treesmith.metrics.base import MetricBase
 from treesmith.metrics.budget import Budget, Cap, Priced
 from treesmith.metrics.builtin import is_builtin
 from treesmith.metrics.flags import Capture, FlagMetric
-from treesmith.metrics.forms import Reader, call_in_form
+from treesmith.metrics.forms import Reader, call_in_form, with_text_parsed
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 from treesmith.metrics.payoff import Cost, PayoffMetric
 from treesmith.metrics.policy import Policy
@@ -126,6 +126,8 @@ class ResolvedMetric:
         )
         if self.is_builtin or self.is_payoff:
             data, columns = finite_numbers(data, columns), None
+        elif columns is not None and columns.has_text:
+            data, columns = with_text_parsed(instance, data, columns)
         if self.calibration:
             instance.begin(data, weights)
         described = _describe(instance, self.is_default)

@@ -13,6 +13,7 @@ from treesmith.compiler.statistics.columns import LEFT, RIGHT, WHOLE
 
 MAX_INLINE_LOGARITHMS = 6
 MAX_OPTIMISED_BOUND = 150  # steps; beside a longer delta at every cut, one error bound takes no time
+MAX_WRITTEN_TWICE = 1000  # steps; a longer formula is slow to compile, and gets no version for exact sums
 SUMMARY_ROUNDING = 16 * EPSILON  # a summary is updated entry by entry, through a block of cuts
 
 
@@ -37,7 +38,8 @@ class _CutEmitter(Emitter):
             self.optimisation = 0
         noisy = Lowered(shape, noisy=True)
         # Exact sums need no tests for near ties. A wide sum is never exact, as adding its parts rounds.
-        if noisy.near_ties and not is_error_bound and not self.is_wide:
+        may_be_exact = not is_error_bound and not self.is_wide
+        if noisy.near_ties and may_be_exact and len(shape.steps) <= MAX_WRITTEN_TWICE:
             with self.builder.if_then(self._sums_are_exact(noisy.outputs)):
                 self._write(Lowered(shape, noisy=False))
         self._write(noisy)

@@ -97,12 +97,12 @@ class PassSlots:
         if not orders:
             return folds, []
         graph = folds[0].graph
-        sees_extra_row = any(step.op == "extra" for step in reachable(folds))
+        n_extra_rows = max((step.detail + 1 for step in reachable(folds) if step.op == "extra"), default=0)
         kept = [
             graph.fold(
                 "kept",
                 (order_leaf(graph, order), graph.number(part)),
-                FoldDetail(self.inputs.input_of(graph.number(part)), sees_extra_row=sees_extra_row),
+                FoldDetail(self.inputs.input_of(graph.number(part)), n_extra_rows=n_extra_rows),
             )
             for part, order in orders.items()
         ]

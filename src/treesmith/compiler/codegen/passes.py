@@ -103,11 +103,11 @@ class PassWriter:
         )
         own = [x for x in per_row if x.op == "carried" and x.args[0] is order]
         recurrences = {fold.args: fold.detail for fold in [*folds, *own] if fold.op in ("carried", "final")}
-        sees_extra_row = any(fold.detail.sees_extra_row for fold in [*folds, *own])
+        n_extra_rows = max(fold.detail.n_extra_rows for fold in [*folds, *own])
         firsts = [values[start] for args in recurrences for start in args[1 : len(args) // 2 + 1]]
 
         def visit(count: Value, states: list[Value]) -> list[Value]:
-            row, pending = self._row(order, count, sees_extra_row), iter(states)
+            row, pending = self._row(order, count, n_extra_rows), iter(states)
             before = {args: [next(pending) for _ in range(len(args) // 2)] for args in recurrences}
             emitter.logarithms_to_write_out = MAX_INLINE_LOGARITHMS
             for expr in (expr for expr in per_row if not expr.varies & STATE and expr.op != "order"):
@@ -126,15 +126,15 @@ class PassWriter:
             after = []
             for args, detail in recurrences.items():
                 updated = self._updated(args, before[args])
-                if sees_extra_row and not detail.sees_extra_row:
-                    is_extra = builder.icmp_signed("==", row, INDEX(0))
+                if detail.n_extra_rows < n_extra_rows:
+                    is_skipped = builder.icmp_signed("<=", row, INDEX(-detail.n_extra_rows))
                     updated = [
-                        builder.select(is_extra, *pair) for pair in zip(before[args], updated, strict=True)
+                        builder.select(is_skipped, *pair) for pair in zip(before[args], updated, strict=True)
                     ]
                 after += updated
             return after + (step(list(pending)) if step else [])
 
-        stop = builder.add(self.n_rows, INDEX(int(sees_extra_row)))
+        stop = builder.add(self.n_rows, INDEX(n_extra_rows))
         lasts = iter(
             emitter.repeat([*firsts, *starts], visit, lambda count, _: builder.icmp_signed("<", count, stop))
         )
@@ -182,17 +182,19 @@ class PassWriter:
         low, high = emitter.repeat([values[least], values[greatest]], halve, is_open)
         values[fold] = builder.select(compare("==", low, high), low, emitter.doubles(float("nan")))
 
-    def _row(self, order: Expr, count: Value, sees_extra_row: bool) -> Value:
-        """The row that a pass visits after so many others."""
+    def _row(self, order: Expr, count: Value, n_extra_rows: int) -> Value:
+        """The row that a pass visits after so many others. The extra rows come first in every order."""
         builder, (sequence, is_backwards) = self.builder, order.detail
-        place = builder.add(count, INDEX(int(not sees_extra_row)))
-        if is_backwards:  # the extra row still comes first
-            mirrored = builder.sub(builder.add(self.n_rows, INDEX(1)), place)
-            place = builder.select(builder.icmp_signed("==", place, INDEX(0)), place, mirrored)
-        if sequence == 0:
-            return place
-        place = builder.add(builder.mul(self.stride, INDEX(sequence)), place)
-        return builder.zext(builder.load(builder.gep(self.sequences, [place])), INDEX)
+        row = number = builder.add(count, INDEX(1 - n_extra_rows))
+        is_extra = builder.icmp_signed("<=", number, INDEX(0)) if n_extra_rows else FLAG(False)
+        if is_backwards:
+            row = builder.sub(builder.add(self.n_rows, INDEX(1)), number)
+        if sequence > 0:
+            place = builder.add(
+                builder.mul(self.stride, INDEX(sequence)), builder.select(is_extra, INDEX(0), row)
+            )
+            row = builder.zext(builder.load(builder.gep(self.sequences, [place])), INDEX)
+        return builder.select(is_extra, number, row)
 
     def _leaf(self, leaf: Expr, row: Value) -> Value:
         emitter, builder = self.emitter, self.builder
@@ -200,7 +202,9 @@ class PassWriter:
             bits = builder.trunc(builder.load(builder.gep(self.sides, [row])), ir.IntType(emitter.n_lanes))
             return builder.bitcast(bits, ir.VectorType(FLAG, emitter.n_lanes))
         if leaf.op == "extra":
-            return emitter.compare("==", emitter.spread(builder.sitofp(row, DOUBLE)), emitter.doubles(0))
+            return emitter.compare(
+                "==", emitter.spread(builder.sitofp(row, DOUBLE)), emitter.doubles(-leaf.detail)
+            )
         return emitter.spread(builder.load(self._input_at(leaf.detail if leaf.op == "row" else 0, row)))
 
     def _input_at(self, place: int, row: Value) -> Value:

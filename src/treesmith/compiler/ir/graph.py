@@ -55,7 +55,7 @@ class FoldDetail(NamedTuple):
     state: int = 0  # which of the fold's states it gives; or the input, if any, in which it is kept
     is_exact: bool = False  # it picks or counts, and so does not round
     repeats_rows: bool = False  # a row of weight 2 must be passed twice
-    sees_extra_row: bool = False
+    n_extra_rows: int = 0  # that it visits before the group's own
     meaning: Any = None  # what the fold stands for, if the search has a quicker way to find that
 
 

@@ -6,6 +6,7 @@ operation "carried" gives a state as it is before each row, and "final" gives it
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,6 @@ class FoldBuilder:
         self.graph = graph = table.graph
         self.state = graph.leaf("state", 0, _IN_PASS | STATE)
         self.weight = graph.leaf("weight", None, _IN_PASS)
-        self.is_extra_row = graph.leaf("extra", None, _IN_PASS, is_bool=True)
 
     def position(self, mask: Expr, order: Order) -> Expr:
         """How many of the rows come before each one. It stays a leaf until a fold needs its value."""
@@ -109,33 +109,35 @@ class FoldBuilder:
         bound = [graph.leaf("state", i, _IN_PASS | STATE) for i in range(len(states))]
         updates = graph.substitute(updates, dict(zip(states, bound, strict=True)))
         kept = [graph.where(mask, graph.number(new), old) for new, old in zip(updates, bound, strict=True)]
-        args, sees_extra = self._arguments(order, [*starts, *kept]), self.has_extra_row(mask)
-        return [Fold(args, FoldDetail(i, False, True, sees_extra)) for i in range(len(states))]
+        args = self._arguments(order, [*starts, *kept])
+        detail = FoldDetail(repeats_rows=True, n_extra_rows=count_extra_rows(mask))
+        return [Fold(args, detail._replace(state=i)) for i in range(len(states))]
 
     def ranked(self, value: Expr, mask: Expr, place: Expr, is_strict: bool) -> Expr:
         """The largest value with less weight below it than `place`; or no more, unless `is_strict`."""
-        graph, detail = self.graph, FoldDetail(int(is_strict), True, False, self.has_extra_row(mask))
+        graph = self.graph
+        detail = FoldDetail(state=int(is_strict), is_exact=True, n_extra_rows=count_extra_rows(mask))
         extremes = [self.reduced(op, value, mask) for op in ("minimum", "maximum")]
         weight = graph.where(mask, self.weight, 0)
         return graph.fold(
             "ranked", self._arguments(order_of(value, mask), [value, weight, place, *extremes]), detail
         )
 
-    def with_extra_row(self, mask: Expr) -> Expr:
-        graph = self.graph
-        return (graph.apply("greater", self.weight, 0) if mask is graph.true else mask) | self.is_extra_row
+    def is_extra_row(self, i: int) -> Expr:
+        """Flags one of the extra rows. Number 0 lies just before the group's rows, and number 1 before it."""
+        return self.graph.leaf("extra", i, _IN_PASS, is_bool=True)
 
-    def has_extra_row(self, mask: Expr) -> bool:
-        """Whether the mask is from `with_extra_row`, or a selection from such a one."""
-        parts = reachable([mask], lambda step: step.op in ("logical_and", "logical_or"))
-        return any(step.op == "logical_or" and self.is_extra_row in step.args for step in parts)
+    def with_extra_rows(self, mask: Expr, n_extra_rows: int) -> Expr:
+        if mask is self.graph.true:  # which would absorb the flags that `count_extra_rows` looks for
+            mask = self.graph.apply("greater", self.weight, 0)
+        return reduce(Expr.__or__, map(self.is_extra_row, range(n_extra_rows)), mask)
 
     def of_one_state(
         self, order: Order | None, start: Expr, update: Expr, mask: Expr, detail: FoldDetail
     ) -> Fold:
         update = self.graph.where(mask, self.graph.number(update), self.state)
         args = self._arguments(order, [start, update])
-        return Fold(args, detail._replace(sees_extra_row=self.has_extra_row(mask)))
+        return Fold(args, detail._replace(n_extra_rows=count_extra_rows(mask)))
 
     def _sum(self, value: Expr, mask: Expr, order: Order | None) -> Fold:
         term = self.weight if value is self.graph.one else value * self.weight
@@ -164,6 +166,13 @@ class FoldBuilder:
                 mask, its_order = step.detail
                 new[step] = self._accumulated("add", graph.one, mask, its_order, True).carried()
         return order_leaf(graph, order), *graph.substitute(exprs, new, ROW)
+
+
+def count_extra_rows(mask: Expr) -> int:
+    """How many there are, if the mask is from `with_extra_rows` or is a selection from such a one."""
+    parts = reachable([mask], lambda step: step.op in ("logical_and", "logical_or"))
+    alternatives = (arg for step in parts if step.op == "logical_or" for arg in step.args)
+    return max((flag.detail + 1 for flag in alternatives if flag.op == "extra"), default=0)
 
 
 def order_of(*exprs: Expr) -> Order | None:

@@ -13,7 +13,7 @@ from treesmith.compiler.ir.graph import CUT_SUMS, IN_PASS, PER_ROW, ROW, SIDE, E
 from treesmith.compiler.ir.operations import COMPARISONS
 from treesmith.compiler.program import AT_LOWER, BELOW_LOWER, LOWER, UPPER
 from treesmith.compiler.statistics.columns import LEFT, RIGHT, MetricTable, SumColumn
-from treesmith.compiler.statistics.folds import FoldBuilder, Order
+from treesmith.compiler.statistics.folds import FoldBuilder, Order, count_extra_rows
 from treesmith.compiler.statistics.thresholds import on_one_side
 
 
@@ -63,7 +63,7 @@ class QuantileBuilder:
         self, value: Expr, mask: Expr, lower: Place, upper: Place, blend: Callable[[Expr, Expr], Expr]
     ) -> Expr:
         """`blend` of the values at two places, which must lie from the first to the second."""
-        if value.varies != ROW or self._folds.has_extra_row(mask):
+        if value.varies != ROW or count_extra_rows(mask):
             graph, folds = self.graph, self._folds
             least = folds.ranked(value, mask, *lower)
             is_higher = graph.apply("greater", value, least)

@@ -29,7 +29,7 @@ from treesmith.compiler.statistics.columns import (
 )
 from treesmith.compiler.statistics.folds import FoldBuilder
 from treesmith.compiler.statistics.quantiles import Band, QuantileBuilder
-from treesmith.compiler.statistics.terms import ALONE, CENTRED, TermFactoriser
+from treesmith.compiler.statistics.terms import ALONE, CENTRED, TermFactoriser, addends_of, has_squares
 from treesmith.compiler.statistics.thresholds import of_other_row, of_own_row, sum_over_pairs
 
 _VARIES = {WHOLE: NODE_SUMS, LEFT: NODE_SUMS | CUT_SUMS, RIGHT: NODE_SUMS | CUT_SUMS}
@@ -137,9 +137,12 @@ class SumBuilder:
 
     def _side_sum(self, term: Expr, side: Rows, place: int = ALONE) -> Expr:
         graph = self.graph
+        if place == ALONE and len(addends := addends_of(term)) > 1 and has_squares(term):
+            # The rounding of a sum of squares over a tiny variance must not swallow the addends beside it.
+            return graph.apply("snap", reduce(Expr.__add__, (self._side_sum(x, side) for x in addends)))
         by_mask: dict[Expr, Expr] = {}
         unsafe: dict[Expr, None] = {}  # in order, so that each trace gives the same formula
-        cancels = False
+        cancels = has_squares(term)
         for (column, test), coefficient in self._factoriser.terms(term, place).items():
             column = self._canonical(column)
             leaf = self._term_sum(side, column) if test is None else self._class_sum(side, column, test)

@@ -10,6 +10,7 @@ MAX_CASES = 8  # a row value with so few levels may meet a statistic in any oper
 MAX_COMPARED_LEVELS = 64
 MAX_PRODUCT_TERMS = 2000
 _FACTORED = ("multiply", "divide", "add", "subtract", "negative", "absolute", "sqrt", "power")
+_LINEAR_IN = {"negative": (0,), "divide": (0,), "multiply": (0, 1), "where": (1, 2)}  # these arguments
 
 # Where an expression stands. A sum that is multiplied by another row value, as in a variance, would cancel
 # unless its parts are centred.
@@ -187,7 +188,7 @@ def factors_of(expr: Expr) -> tuple[Expr, Expr] | None:
     graph = expr.graph
     if expr.varies == ROW or not expr.varies & PER_ROW:
         return (expr, graph.one) if expr.varies == ROW else (graph.one, expr)
-    if expr.op == "exp" and (addends := _addends(expr.args[0])):
+    if expr.op == "exp" and (addends := _offset_parts(expr.args[0])):
         return graph.apply("exp", addends[0]), graph.apply("exp", addends[1])
     if expr.op not in _FACTORED or not (a := factors_of(expr.args[0])):
         return None
@@ -202,7 +203,33 @@ def factors_of(expr: Expr) -> tuple[Expr, Expr] | None:
     return (a[0], graph.apply(expr.op, a[1], b[1])) if a[0] is b[0] else None  # as in n - n * p
 
 
-def _addends(expr: Expr) -> tuple[Expr, Expr] | None:
+def _is_mixed(expr: Expr) -> bool:
+    """Whether a value depends both on the row and on statistics of its group."""
+    return bool(expr.varies & PER_ROW) and expr.varies != ROW
+
+
+def has_squares(expr: Expr) -> bool:
+    """Whether it multiplies two values such as `y - mean`, which gives sums that cancel."""
+    products = (step for step in reachable([expr], _is_mixed) if step.op == "multiply")
+    return any(all(map(_is_mixed, step.args)) for step in products)
+
+
+def addends_of(expr: Expr) -> list[Expr]:
+    """Parts that add up to a value that mixes rows and statistics. A mask or a factor goes with each."""
+    graph, args = expr.graph, expr.args
+    mixed = [i for i, arg in enumerate(args) if _is_mixed(arg)]
+    if not _is_mixed(expr):
+        return [expr]
+    if expr.op in ("add", "subtract"):
+        return [args[0], args[1] if expr.op == "add" else -args[1]]
+    if expr.op == "where" and graph.zero not in args[1:]:
+        return [graph.where(args[0], args[1], 0), graph.where(args[0], 0, args[2])]
+    if len(mixed) != 1 or (i := mixed[0]) not in _LINEAR_IN.get(expr.op, ()):
+        return [expr]
+    return [graph.apply(expr.op, *args[:i], part, *args[i + 1 :]) for part in addends_of(args[i])]
+
+
+def _offset_parts(expr: Expr) -> tuple[Expr, Expr] | None:
     """`expr` as a logarithm of a row value plus a statistic, as in a model with an offset."""
     if expr.op != "add":
         return None

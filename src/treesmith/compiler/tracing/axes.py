@@ -26,7 +26,7 @@ class TracedAxis:
     blanks: list[Expr] | None = None  # for each cell, a count that is 0 wherever the cell is absent
     n_classes: int = 0
     order: Order = AS_GIVEN  # of the rows
-    # If set, the rows are those of this mask, less so many at the start; or, for -1, after the extra row.
+    # If set, the rows are those of this mask, less so many at the start; if negative, after extra rows.
     trimmed: tuple[Expr, int] | None = None
 
     @classmethod

@@ -10,7 +10,7 @@ from treesmith.compiler.ir.operations import OPERATIONS
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
 from treesmith.compiler.tracing.dtypes import common_type, native, with_type
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, as_array, cells_of, expr_of, holds_traced
+from treesmith.compiler.tracing.values import NUMBERS, Array, as_array, cells_of, expr_of, holds_traced
 from treesmith.data.named_columns import TEXT
 
 SET_OPERATIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
@@ -28,6 +28,8 @@ def operate_on_container(tracer: Tracer, name: str, *operands: Any) -> Any:
     are_sets = all(isinstance(x, set | frozenset) or getattr(x, "container", None) is set for x in operands)
     if name in SET_OPERATIONS and are_sets:
         return combined_labels(tracer, SET_OPERATIONS[name], items, other).held_in(set)
+    if name == "multiply" and isinstance(items, list) and len(items) == 1 and isinstance(items[0], NUMBERS):
+        return tracer.call("full", other, items[0]).held_in(list)
     is_with_set = getattr(items, "container", None) is set and isinstance(other, set | frozenset)
     if is_with_set and not holds_traced(list(other)):
         n_shared = sum(tracer.call("any", tracer.call("equal", items, value)) for value in other)

@@ -143,6 +143,10 @@ class LoopRunner:
             raise self.tracer.remember(axis.refusal("it makes a dict with an entry for each row"))
         return self.tracer.call("python.dict", self.collect(items, body))
 
+    def collect_set(self, items: Any, body: Callable[[Any], list]) -> Any:
+        found = self.collect(items, body)
+        return self.tracer.call("python.set", found) if isinstance(found, Array) else set(found)
+
     def _items(self, items: Any) -> Iterator[tuple[Any, Expr]]:
         axis = traced_axis(items)
         if axis is None:

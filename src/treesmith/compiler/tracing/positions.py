@@ -5,9 +5,12 @@ value of the row before it; then the two line up, as they must in `x[1:] - x[:-1
 """
 
 from dataclasses import replace
+from functools import reduce
 
+from treesmith.compiler.arrangement import MAX_EXTRA_ROWS
 from treesmith.compiler.ir.graph import PER_ROW, Expr, Untraceable, reachable
 from treesmith.compiler.ir.operations import OPERATIONS
+from treesmith.compiler.statistics.folds import FoldBuilder, Order, count_extra_rows
 from treesmith.compiler.tracing.axes import TracedAxis
 from treesmith.compiler.tracing.tracer import Tracer
 
@@ -22,6 +25,12 @@ def _counted(axis: TracedAxis) -> tuple[Expr, int]:
 def position_along(tracer: Tracer, axis: TracedAxis) -> Expr:
     mask, n_dropped = _counted(axis)
     return tracer.sums.folds.position(mask, axis.order) - n_dropped
+
+
+def is_first_row(tracer: Tracer, axis: TracedAxis) -> Expr:
+    if axis.trimmed and axis.trimmed[1] < 0:
+        return tracer.sums.folds.is_extra_row(-axis.trimmed[1] - 1)
+    return tracer.graph.apply("equal", position_along(tracer, axis), 0)
 
 
 def plus_constant(expr: Expr) -> tuple[Expr, int]:
@@ -50,14 +59,27 @@ def shifted(tracer: Tracer, cell: Expr, axis: TracedAxis, n_ahead: int, beyond: 
     folds, mask = tracer.sums.folds, _counted(axis)[0] if beyond is None else axis.masks[0]
     if beyond is None and (not cell.varies & PER_ROW or rows_ahead(tracer, cell, axis) is not None):
         return cell + n_ahead if cell.varies & PER_ROW else cell
-    if abs(n_ahead) > MAX_LAG or (n_ahead > 0 and folds.has_extra_row(mask)):
+    if abs(n_ahead) > MAX_LAG:
         raise Untraceable(f"it shifts the rows by {abs(n_ahead)} places")
     moved = cell
     for _ in range(abs(n_ahead)):
-        moved = folds.latest(
-            moved, mask, axis.order.reversed() if n_ahead > 0 else axis.order, beyond
-        ).carried()
+        if n_ahead > 0:
+            moved = _following(folds, moved, mask, axis.order, beyond)
+        else:
+            moved = folds.latest(moved, mask, axis.order, beyond).carried()
     return tracer.graph.truth(moved) if cell.is_bool and (beyond is None or beyond.is_bool) else moved
+
+
+def _following(folds: FoldBuilder, cell: Expr, mask: Expr, order: Order, beyond: Expr | None) -> Expr:
+    """The next row's value. A backward pass gives it, except to the extra rows, which that visits first."""
+    extra_rows = [folds.is_extra_row(i) for i in range(count_extra_rows(mask))]
+    own_rows = reduce(Expr.__and__, (~flag for flag in extra_rows), mask)
+    backwards = folds.latest(cell, own_rows, order.reversed(), beyond)
+    result, next_value = backwards.carried(), backwards.final()
+    for flag in extra_rows:
+        result = folds.graph.where(flag, next_value, result)
+        next_value = folds.latest(cell, mask & flag, order, next_value).final()
+    return result
 
 
 def trimmed(tracer: Tracer, axis: TracedAxis, n_dropped: int) -> TracedAxis:
@@ -65,9 +87,9 @@ def trimmed(tracer: Tracer, axis: TracedAxis, n_dropped: int) -> TracedAxis:
     sums, graph = tracer.sums, tracer.graph
     whole, n_before = axis.trimmed or (axis.masks[0], 0)
     n_dropped += n_before
-    if n_dropped < -1 or (n_dropped < 0 and sums.folds.has_extra_row(whole)):
-        raise Untraceable("it puts more than one number beside the rows")
-    mask = sums.folds.with_extra_row(whole) if n_dropped < 0 else whole
+    if n_dropped < -MAX_EXTRA_ROWS or (n_dropped < 0 and count_extra_rows(whole)):
+        raise Untraceable("it puts too many numbers beside the rows")
+    mask = sums.folds.with_extra_rows(whole, -n_dropped) if n_dropped < 0 else whole
     if n_dropped > 0:
         mask &= graph.apply("greater_equal", sums.folds.position(whole, axis.order), n_dropped)
     count = sums.count(whole) - n_dropped
@@ -91,7 +113,7 @@ def between(tracer: Tracer, axis: TracedAxis, start: Expr, stop: Expr) -> Traced
 def axis_of_size(tracer: Tracer, size: Expr) -> TracedAxis | None:
     """Some rows that are so many, if the size is a count of rows, give or take a constant."""
     for count, offset in ((size, 0), plus_constant(size)):
-        if (mask := tracer.sums.masks_of_counts.get(count)) is not None and offset <= 1:
+        if (mask := tracer.sums.masks_of_counts.get(count)) is not None and offset <= MAX_EXTRA_ROWS:
             axis = TracedAxis.of_rows(mask)
             return trimmed(tracer, axis, -offset) if offset else axis
     return None

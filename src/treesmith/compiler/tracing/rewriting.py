@@ -13,7 +13,7 @@ from typing import Any
 
 from treesmith.compiler.tracing.inspection import codes_in, has_loop
 
-_CONSUMERS = {"sum", "fsum", "max", "min", "any", "all", "list", "dict"}
+_CONSUMERS = {"sum", "fsum", "max", "min", "any", "all", "list", "dict", "set"}
 _PLAIN_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.If, ast.For, ast.Continue, ast.Pass)
 
 
@@ -191,6 +191,13 @@ class _Rewriter(ast.NodeTransformer):
             node.key, node.value = pairs.elt.elts  # type: ignore[attr-defined]
             return node
         call.func.attr = "collect_dict"  # type: ignore[attr-defined]
+        return call
+
+    def visit_SetComp(self, node: ast.SetComp) -> ast.AST:
+        call = self.visit_ListComp(ast.copy_location(ast.ListComp(node.elt, node.generators), node))
+        if not isinstance(call, ast.Call):
+            return ast.copy_location(ast.SetComp(call.elt, call.generators), node)  # type: ignore[attr-defined]
+        call.func.attr = "collect_set"  # type: ignore[attr-defined]
         return call
 
     def visit_Continue(self, node: ast.Continue) -> Any:

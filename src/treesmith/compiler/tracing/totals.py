@@ -43,16 +43,8 @@ class RunningTotals:
     def after_loop(self, values: list[Any]) -> list[Any]:
         before = [self._opened(fresh(self.tracer, value)) for value in values]
         first = later = self.one_pass(before)
-        if self.axis.over == ROW and all(x is UNKNOWN or isinstance(x, Scalar) for x in before):
-            pairs = {
-                i: (x.expr, expr_of(self.tracer, later[i])) for i, x in enumerate(before) if x is not UNKNOWN
-            }
-            read = set(
-                reachable(new for _, new in pairs.values())
-            )  # the other variables are only overwritten
-            pairs = {i: pair for i, pair in pairs.items() if pair[0] in read}
-            if not all(self._step(total, new) for total, new in pairs.values()):
-                return self._in_turn(values, later, pairs)
+        if self.axis.over == ROW and (updates := self._recurrence(before, later)):
+            return self._in_turn(before, later, updates)
         if any(isinstance(value, Ledger) for value in before):  # a key's first row takes another path
             before = list(map(self._with_new_keys, before, first))
             later = self.one_pass(before)
@@ -61,19 +53,43 @@ class RunningTotals:
         )
         return list(map(finished, results))
 
-    def _in_turn(self, values: list[Any], later: list[Any], pairs: dict[int, tuple[Expr, Expr]]) -> list[Any]:
-        """Numbers that do more than add up take a pass over the rows, as states and their updates."""
-        tracer = self.tracer
-        results: list[Any] = [UNKNOWN] * len(values)
-        states, updates = map(list, zip(*pairs.values(), strict=True))
-        starts = [expr_of(tracer, values[i]) for i in pairs]
-        folds = tracer.sums.folds.recurrence(self.axis.order, states, starts, updates, self.axis.masks[0])
-        for i, fold in zip(pairs, folds, strict=True):
-            is_pythons = is_native(values[i]) and is_native(later[i])
-            results[i] = Scalar(
-                tracer, fold.final(), is_pythons, integer_or_none(common_type(values[i], later[i]))
-            )
-        return results
+    def _recurrence(self, before: list[Any], later: list[Any]) -> dict[Expr, Expr]:
+        """Each variable's update, if the loop does more than add up, or keeps its running values."""
+        updates: dict[Expr, Expr] = {}
+        kept: list[Expr] = []
+        for old, new in zip(before, later, strict=True):
+            if isinstance(old, Scalar):
+                updates[old.expr] = expr_of(self.tracer, new)
+            elif old is not UNKNOWN and not _collects_rows(old, new):
+                return {}
+            elif old is not UNKNOWN:
+                kept += _exprs_in(self.tracer, new)
+        read = set(reachable([*updates.values(), *kept]))  # the other variables are only overwritten
+        updates = {total: new for total, new in updates.items() if total in read}
+        are_sums = all(self._step(total, new) for total, new in updates.items())
+        return {} if are_sums and updates.keys().isdisjoint(reachable(kept)) else updates
+
+    def _in_turn(self, before: list[Any], later: list[Any], updates: dict[Expr, Expr]) -> list[Any]:
+        """The values after a pass over the rows, whose states are the variables."""
+        tracer, axis, totals = self.tracer, self.axis, list(updates)
+        starts = [expr_of(tracer, self._starts[total]) for total in totals]
+        found = tracer.sums.folds.recurrence(axis.order, totals, starts, [*updates.values()], axis.masks[0])
+        folds = dict(zip(totals, found, strict=True))
+
+        def at_each_row(expr: Expr) -> Expr:
+            return self.graph.substitute([expr], {total: fold.carried() for total, fold in folds.items()})[0]
+
+        def after(old: Any, new: Any) -> Any:
+            if isinstance(old, Array):
+                return new.with_cells(at_each_row)
+            if isinstance(old, Sparse):
+                return self._list_of_rows(*map(at_each_row, _exprs_in(tracer, new)), common_type(*new.items))
+            if old is UNKNOWN or old.expr not in folds:
+                return UNKNOWN
+            is_pythons = old.native and is_native(new)
+            return Scalar(tracer, folds[old.expr].final(), is_pythons, integer_or_none(common_type(old, new)))
+
+        return list(map(after, before, later))
 
     def _step(self, total: Expr, new: Expr) -> Expr | None:
         """What a pass adds to a total, if that is all it does and no total affects it."""
@@ -192,8 +208,11 @@ class RunningTotals:
         is_always = len(first.items) == 1 and self._are_equal(first.masks[0] & is_set, mask)
         if not is_always or not self._starts.keys().isdisjoint(reachable([cell, mask])):
             raise self._refuse()
+        return self._list_of_rows(cell, mask, common_type(item))
+
+    def _list_of_rows(self, cell: Expr, mask: Expr, dtype: np.dtype) -> Array:
         axis = self.axis if mask is self.graph.true else self.axis.filtered([mask])
-        return Array(self.tracer, cells_of([cell]), (axis,), integer_or_none(common_type(item)), list)
+        return Array(self.tracer, cells_of([cell]), (axis,), integer_or_none(dtype), list)
 
     def _closed_dict(self, before: Ledger, first: Ledger, later: Ledger, is_set: Expr) -> Ledger:
         tracer, entries = self.tracer, {}
@@ -214,6 +233,20 @@ class RunningTotals:
         result = Ledger(tracer, entries, before)
         result.is_filling = False
         return result
+
+
+def _collects_rows(before: Any, later: Any) -> bool:
+    """Whether a pass writes to an array over the rows, or appends a number to a list that starts empty."""
+    if isinstance(before, Sparse) and isinstance(later, Sparse):
+        return not before.items and len(later.items) == 1 and isinstance(later.items[0], NUMBERS)
+    return type(before) is type(later) is Array and is_of_rows(before.axes[0])
+
+
+def _exprs_in(tracer: Tracer, collected: Array | Sparse) -> list[Expr]:
+    """An array's cells; or a list's one item, and where it is appended."""
+    if isinstance(collected, Array):
+        return list(collected.cells.flat)
+    return [expr_of(tracer, collected.items[0]), collected.masks[0]]
 
 
 def _increment(expr: Expr, total: Expr) -> Expr | None:

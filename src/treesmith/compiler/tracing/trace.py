@@ -49,7 +49,7 @@ from treesmith.compiler.tracing.values import (
 from treesmith.data.named_columns import MISSING_TEXT, TEXT, Form, NamedColumns
 
 _DIVISIONS = ("divide", "floor_divide", "remainder")
-_OPERANDS = (Array, Wrapping, complex, str, date, Bin, np.ndarray, list, tuple, *NUMBERS)
+_OPERANDS = (Array, Wrapping, complex, str, date, np.datetime64, Bin, np.ndarray, list, tuple, *NUMBERS)
 STEPS_PER_CALL = 15
 
 

@@ -16,6 +16,7 @@ from treesmith.compiler.tracing.frames.labelled import (
     is_mask,
     labels_in,
     presence,
+    repeats_of,
     vector_of,
 )
 from treesmith.compiler.tracing.frames.query import evaluated
@@ -279,8 +280,17 @@ class Frame(Labelled):
         return result
 
     def dropna(self, *, subset: Any = None) -> "Frame":
-        names = self.arrays if subset is None else subset if isinstance(subset, list) else [subset]
-        return self[reduce(lambda a, b: a & b, (self.column(name).notna() for name in names))]
+        return self[reduce(lambda a, b: a & b, (column.notna() for column in self._subset(subset)))]
+
+    def duplicated(self, subset: Any = None, keep: str = "first") -> Series:
+        return Series(repeats_of([column.array for column in self._subset(subset)], keep), self.labels)
+
+    def drop_duplicates(self, subset: Any = None, *, keep: str = "first") -> "Frame":
+        return self[~self.duplicated(subset, keep)]
+
+    def _subset(self, names: Any) -> list[Series]:
+        names = list(self.arrays) if names is None else names
+        return list(map(self.column, names if isinstance(names, list) else [names]))
 
     def reindex(self, index: Any = None, *, columns: Any = None, fill_value: Any = np.nan) -> "Frame":
         result = self if index is None else super().reindex(index, fill_value=fill_value)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import Expr, Untraceable
+from treesmith.compiler.ir.graph import ROW, Expr, Untraceable
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows
 from treesmith.compiler.tracing.dtypes import common_type, type_of, with_type
 from treesmith.compiler.tracing.positions import shifted
 from treesmith.compiler.tracing.rules.elements import CELL_RULES
+from treesmith.compiler.tracing.rules.order import sorted_axis
 from treesmith.compiler.tracing.tracer import Tracer
 from treesmith.compiler.tracing.values import Array, Wrapping, as_array, cells_of, expr_of
 from treesmith.data.named_columns import TEXT
@@ -81,6 +82,23 @@ def relabelled(
 
 def filled(values: Array, fill: Any) -> Array:
     return values.tracer.call("where", values.tracer.call("notna", values), values, fill)
+
+
+def repeats_of(columns: list[Array], keep: str) -> Array:
+    """Flags each row that equals an earlier one in all the columns; or a later one, to keep the last."""
+    tracer, axis = columns[0].tracer, columns[0].axes[0]
+    graph, cells = tracer.graph, [tracer.graph.number(column.cells[0]) for column in columns]
+    are_complete = all(cell.varies == ROW and tracer.table.is_finite(cell) for cell in cells)
+    if not is_of_rows(axis) or not are_complete or keep not in ("first", "last"):
+        raise Untraceable("this search for duplicates is not compiled")
+    order = sorted_axis(tracer, axis, cells).order
+    order = order if keep == "first" else order.reversed()
+    is_repeat = graph.true
+    for cell in cells:
+        is_repeat &= graph.apply(
+            "equal", cell, tracer.sums.folds.latest(cell, axis.masks[0], order).carried()
+        )
+    return Array(tracer, cells_of([is_repeat]), (axis,))
 
 
 class Labelled(Wrapping):

@@ -16,10 +16,11 @@ from treesmith.compiler.tracing.frames.labelled import (
     filled,
     is_mask,
     presence,
+    repeats_of,
     vector_of,
 )
 from treesmith.compiler.tracing.frames.statistics import STATISTICS, count, known
-from treesmith.compiler.tracing.frames.windows import Windows
+from treesmith.compiler.tracing.frames.windows import ExponentialWindows, Windows
 from treesmith.compiler.tracing.ledgers import Ledger, Sparse, plain_key
 from treesmith.compiler.tracing.loops import LoopRunner
 from treesmith.compiler.tracing.rules.counting import counts_by_level, levels_of
@@ -88,6 +89,14 @@ class Series(Labelled):
     @property
     def index(self) -> Any:
         return index_of(self.labels, self.array)
+
+    @property
+    def values(self) -> Array:
+        return (
+            _ByCount(self.tracer, self.array.cells, self.array.axes, self.array.integer)
+            if self.is_by_count
+            else self.array
+        )
 
     @property
     def dtype(self) -> np.dtype:
@@ -293,6 +302,15 @@ class Series(Labelled):
     def expanding(self, min_periods: int = 1) -> Windows:
         return Windows(self, None, min_periods)
 
+    def ewm(self, *args: Any, **options: Any) -> ExponentialWindows:
+        return ExponentialWindows(self, *args, **options)
+
+    def duplicated(self, keep: str = "first") -> "Series":
+        return Series(repeats_of([self.array], keep), self.labels, self.name)
+
+    def drop_duplicates(self, *, keep: str = "first") -> "Series":
+        return self[~self.duplicated(keep)]
+
     def groupby(self, by: Any = None, **options: Any) -> Any:
         return self.tracer.call("pandas.groupby", self, by, **options)
 
@@ -325,6 +343,14 @@ class _Accessor:
             if callable(member)
             else by_row(member)
         )
+
+
+class _ByCount(Array):
+    """The values of `value_counts`, which are put in pandas' order only when they are read by position."""
+
+    def __getitem__(self, key: Any) -> Any:
+        counts = self.held_in(None)
+        return (self.tracer.call("sort", counts)[::-1] if isinstance(key, int | slice) else counts)[key]
 
 
 class _Modes(Series):

@@ -21,6 +21,7 @@ from treesmith.compiler.tracing.dtypes import (
     with_type,
 )
 from treesmith.compiler.tracing.proxies import unwrap
+from treesmith.compiler.tracing.rules.text import compare_text
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array, elementwise
 from treesmith.data.named_columns import MISSING_TEXT, TEXT
@@ -138,30 +139,6 @@ def _guarded_maximum(tracer: Tracer, g: ExprGraph, a: Expr, floor: Expr) -> Expr
     return g.where(lifts_all, floor, a)
 
 
-def _texts_in(tracer: Tracer, value: Any) -> list[Any]:
-    """Some of what the codes stand for, which shows their kind."""
-    cell = as_array(tracer, value).cells.flat[0]
-    code = tracer.table.limits(cell)[1] if cell.varies in (0, ROW) else MISSING_TEXT
-    return [] if code == MISSING_TEXT else [tracer.texts[int(code)]]
-
-
-def _compare_text(name: str, tracer: Tracer, *operands: Any) -> Any:
-    if name not in ("equal", "not_equal") or any(type_of(x) is not TEXT for x in operands):
-        raise Untraceable(f"it takes `{name}` of text or dates")
-
-    is_name = [isinstance(x, str) for x in operands]
-    if any(is_name) and not all(isinstance(text, str) for text in _texts_in(tracer, operands[is_name[0]])):
-        raise Untraceable("it compares dates or bins with text")
-
-    def compare(a: Expr, b: Expr) -> Expr:
-        is_same = tracer.graph.apply("equal", a, b)
-        if a.varies and b.varies and CLASS not in (a.varies, b.varies):  # a missing value equals nothing
-            is_same &= tracer.graph.apply("not_equal", a, MISSING_TEXT)
-        return is_same if name == "equal" else ~is_same
-
-    return elementwise(tracer, compare, *operands)
-
-
 def _apply(
     name: str, tracer: Tracer, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None
 ) -> Any:
@@ -169,7 +146,7 @@ def _apply(
         operands = tuple(as_type(tracer, operand, dtype) for operand in operands)
     kinds = list(map(type_of, operands))
     if any(kind is TEXT for kind in kinds):
-        return _compare_text(name, tracer, *operands)
+        return compare_text(name, tracer, *operands)
     kind = ufunc_type(name, *kinds)
     if kind.kind == "f" and kind != FLOAT:
         raise Untraceable(f"it computes in {kind}")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.ir.graph import CLASS, PER_ROW, POSITIVE, ROW, Expr, NeedsUnrolling, Untraceable
-from treesmith.compiler.statistics.folds import Order
+from treesmith.compiler.statistics.folds import Order, count_extra_rows
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows
 from treesmith.compiler.tracing.dtypes import INTEGER, index_type, same_type
 from treesmith.compiler.tracing.positions import position_along, shifted
@@ -34,7 +34,7 @@ def _sort_key(cell: Expr) -> Expr:
 def sorted_axis(tracer: Tracer, axis: TracedAxis, cells: list[Expr]) -> TracedAxis:
     """The same rows in a stable order by the cells, of which the first counts most."""
     mask, keys = axis.masks[0], tuple(map(_sort_key, cells))
-    if tracer.sums.folds.has_extra_row(mask):
+    if count_extra_rows(mask):
         raise Untraceable("it sorts rows that it has put a number beside")
     if not axis.order.is_backwards:
         return TracedAxis.of_rows(mask, Order(tuple(dict.fromkeys(keys + axis.order.keys))))

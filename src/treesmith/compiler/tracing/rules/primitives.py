@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.ir.graph import ROW, Expr, Untraceable
+from treesmith.compiler.tracing.dtypes import type_of
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Scalar, as_array, elementwise, expr_of
+from treesmith.data.named_columns import MISSING_TEXT, TEXT
 
 MAX_LABELS = 64
 
@@ -19,6 +21,10 @@ def possible_labels(tracer: Tracer, *arrays: Any) -> np.ndarray:
     labels = np.array(sorted(set().union(*(values or () for values in found))))
     if not len(labels) or (labels != np.trunc(labels)).any():
         raise Untraceable("its labels are not a few whole numbers")
+    if any(type_of(array) is TEXT for array in arrays):
+        if None in found or MISSING_TEXT in labels:
+            raise Untraceable("its labels are text that is missing or worked out")
+        return np.array(sorted(tracer.texts[int(code)] for code in labels), TEXT)
     # A label that is worked out from the group, such as a rounded mean, is taken to be one of the others.
     if None in found:
         for array in arrays:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.ir.graph import PER_ROW, Expr, Untraceable
+from treesmith.compiler.statistics.folds import count_extra_rows
 from treesmith.compiler.statistics.quantiles import Place
 from treesmith.compiler.tracing.axes import TracedAxis, is_of_rows
 from treesmith.compiler.tracing.positions import (
@@ -81,40 +82,59 @@ def _from_start(tracer: Tracer, axis: TracedAxis, index: Expr) -> Expr:
 
 def _sliced(tracer: Tracer, axis: TracedAxis, part: slice) -> tuple[TracedAxis, Callable[[Expr], Expr]]:
     """The slice's axis, and what becomes of each cell."""
-    graph, (start, stop, step) = (
-        tracer.graph,
-        (part.start, part.stop, int(1 if part.step is None else part.step)),
-    )
+    graph, step = tracer.graph, 1 if part.step is None else int(part.step)
     if step < 0:
-        if tracer.sums.folds.has_extra_row(axis.masks[0]):
+        if count_extra_rows(axis.masks[0]):
             raise Untraceable("it reverses rows that it has put a number beside")
-        start, stop = (None if limit is None else -1 - limit for limit in (start, stop))
-        return _sliced(
-            tracer, TracedAxis.of_rows(axis.masks[0], axis.order.reversed()), slice(start, stop, -step)
-        )
+        start, stop = (None if limit is None else -1 - limit for limit in (part.start, part.stop))
+        backwards = TracedAxis.of_rows(axis.masks[0], axis.order.reversed())
+        return _sliced(tracer, backwards, slice(start, stop, -step))
+    start, stop = (None if limit is None else expr_of(tracer, limit) for limit in (part.start, part.stop))
+    rows, change = _stretch(tracer, axis, start, stop)
     if step > 1:
-        axis, change = _sliced(tracer, axis, slice(start, stop))
-        return axis.filtered(
-            [graph.apply("equal", graph.apply("fmod", position_along(tracer, axis), step), 0)]
-        ), change
-    first, last = (None if limit is None else expr_of(tracer, limit) for limit in (start, stop))
-    if any(limit is not None and limit.varies & PER_ROW for limit in (first, last)):
+        remainder = graph.apply("fmod", position_along(tracer, rows), step)
+        rows = rows.filtered([graph.apply("equal", remainder, 0)])
+    return rows, change
+
+
+def _stretch(
+    tracer: Tracer, axis: TracedAxis, start: Expr | None, stop: Expr | None
+) -> tuple[TracedAxis, Callable[[Expr], Expr]]:
+    """The same for a slice with a step of 1."""
+    graph, limits = tracer.graph, [limit for limit in (start, stop) if limit is not None]
+    if any(limit.varies & PER_ROW for limit in limits):
         raise Untraceable("it takes another slice of the rows for each row")
     is_pair = len(masks := axis.joined_masks) == 2 and axis.masks[0] is masks[0] | masks[1]
-    if is_pair and {first, last} == {None, tracer.sums.count(masks[0])}:  # one of two groups that were joined
-        return TracedAxis.of_rows(masks[last is None]), lambda cell: cell
-    n_first = int(first.detail) if first and first.op == "constant" else -1 if first else 0
-    n_last = -int(last.detail) or -1 if last and last.op == "constant" else -1 if last else 0
-    if n_first >= 0 and 0 <= n_last <= MAX_LAG:
-        return trimmed(tracer, axis, n_first + n_last), lambda cell: shifted(tracer, cell, axis, -n_last)
+    if is_pair and limits == [tracer.sums.count(masks[0])]:  # one of two groups that were joined
+        return TracedAxis.of_rows(masks[0] if start is None else masks[1]), lambda cell: cell
+    if all(limit.op == "constant" for limit in limits):
+        n_first = 0 if start is None else int(start.detail)
+        n_last = 0 if stop is None else -int(stop.detail)
+        if n_first >= 0 and (stop is None or 0 < n_last <= MAX_LAG):
+            return _without_ends(tracer, axis, n_first, n_last)
     count = tracer.sums.count(axis.masks[0])
 
     def inside(limit: Expr) -> Expr:
         return graph.apply("minimum", graph.apply("maximum", _from_start(tracer, axis, limit), 0), count)
 
-    return between(
-        tracer, axis, inside(first) if first else graph.zero, inside(last) if last else count
-    ), lambda cell: cell
+    start = graph.zero if start is None else inside(start)
+    stop = count if stop is None else inside(stop)
+    return between(tracer, axis, start, stop), lambda cell: cell
+
+
+def _without_ends(
+    tracer: Tracer, axis: TracedAxis, n_first: int, n_last: int
+) -> tuple[TracedAxis, Callable[[Expr], Expr]]:
+    rows = trimmed(tracer, axis, n_first + n_last)
+
+    def change(cell: Expr) -> Expr:
+        if count_extra_rows(axis.masks[0]):  # positions are counted afresh once an extra row is dropped
+            moved = at_positions(tracer, [cell], axis, position_along(tracer, rows) + n_first)
+            if moved is not None:
+                return moved[0]
+        return shifted(tracer, cell, axis, -n_last)
+
+    return rows, change
 
 
 def _at(

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.ir.graph import CLASS, Expr, NeedsUnrolling, Untraceable
-from treesmith.compiler.statistics.folds import IDENTITIES
+from treesmith.compiler.statistics.folds import IDENTITIES, count_extra_rows
 from treesmith.compiler.tracing.axes import is_of_rows
 from treesmith.compiler.tracing.dtypes import BOOL, same_type, sum_type, type_of
-from treesmith.compiler.tracing.positions import position_along, shifted, trimmed
+from treesmith.compiler.tracing.positions import is_first_row, shifted, trimmed
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array, cells_of
 
@@ -112,19 +112,11 @@ def _with_one_more(tracer: Tracer, rows: Array, new: Expr, is_first: bool) -> Ar
     graph, [cell], [axis] = tracer.graph, rows.cells, rows.axes
     assert axis is not None
     longer = trimmed(tracer, axis, -1)
-    has_extra_row = tracer.sums.folds.has_extra_row(longer.masks[0])
-    if not has_extra_row:  # a row that had been dropped holds the new number, so there must be one
+    if count_extra_rows(longer.masks[0]) == 0:  # a dropped row holds the new number, so there must be one
         is_empty = ~graph.truth(tracer.sums.count(longer.masks[0]))
         tracer.note_failure([is_empty], "it puts a number beside a slice of too few rows", in_library=True)
-    is_start = (
-        tracer.sums.folds.is_extra_row
-        if has_extra_row
-        else graph.apply("equal", position_along(tracer, longer), 0)
-    )
     if is_first:
-        return Array(tracer, cells_of([graph.where(is_start, new, cell)]), (longer,))
-    following = shifted(tracer, cell, axis, 1, new)
-    if has_extra_row:
-        first = tracer.sums.folds.latest(cell, axis.masks[0], axis.order.reversed(), new).final()
-        following = graph.where(is_start, graph.truth(first) if following.is_bool else first, following)
-    return Array(tracer, cells_of([following]), (longer,))
+        cell = graph.where(is_first_row(tracer, longer), new, cell)
+    else:
+        cell = shifted(tracer, cell, longer, 1, new)
+    return Array(tracer, cells_of([cell]), (longer,))
