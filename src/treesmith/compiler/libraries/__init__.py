@@ -8,9 +8,11 @@ each stand-in with the real function.
 
 from . import (  # noqa: F401
     linear_algebra,
+    numpy_joining,
     scipy_distributions,
     scipy_ranks,
     scipy_stats,
+    scipy_tables,
     sklearn_labels,
     sklearn_models,
     sklearn_ranking,

@@ -1,4 +1,4 @@
-"""Stand-ins for `numpy.linalg`, `scipy.linalg` NumPy's polynomials, and its ways to build a matrix.
+"""Stand-ins for `numpy.linalg`, `scipy.linalg`, NumPy's polynomials, and its ways to build a matrix.
 
 No step branches on a value. A pivot that is 0 but for rounding is skipped with `np.where`, so that one
 formula serves the groups of full rank and those with too few distinct rows.
@@ -168,21 +168,6 @@ def log_determinant(a: np.ndarray) -> Any:
     triangle, sign = _eliminate(np.asarray(a))
     pivots = np.array([row[0] for row in triangle])
     return result({"sign": sign * np.prod(np.sign(pivots)), "logabsdet": np.sum(np.log(np.abs(pivots)))})
-
-
-@stand_in("numpy.c_.__getitem__")
-def side_by_side(key: Any) -> np.ndarray:
-    return np.column_stack(key if isinstance(key, tuple) else [key])
-
-
-@stand_in("numpy.r_.__getitem__")
-def end_to_end(key: Any) -> np.ndarray:
-    return np.concatenate([x if np.ndim(x) else [x] for x in (key if isinstance(key, tuple) else [key])])
-
-
-@stand_in("numpy.hstack")
-def horizontal_stack(tup: Any) -> np.ndarray:
-    return np.concatenate(tup, 1) if np.ndim(tup[0]) > 1 else end_to_end(tuple(tup))
 
 
 @stand_in("numpy.diag")

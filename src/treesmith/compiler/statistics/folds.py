@@ -6,7 +6,6 @@ operation "carried" gives a state as it is before each row, and "final" gives it
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -130,7 +129,9 @@ class FoldBuilder:
     def with_extra_rows(self, mask: Expr, n_extra_rows: int) -> Expr:
         if mask is self.graph.true:  # which would absorb the flags that `count_extra_rows` looks for
             mask = self.graph.apply("greater", self.weight, 0)
-        return reduce(Expr.__or__, map(self.is_extra_row, range(n_extra_rows)), mask)
+        for i in range(n_extra_rows):
+            mask |= self.is_extra_row(i)
+        return mask
 
     def of_one_state(
         self, order: Order | None, start: Expr, update: Expr, mask: Expr, detail: FoldDetail

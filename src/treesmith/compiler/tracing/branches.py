@@ -8,6 +8,7 @@ import numpy as np
 
 from treesmith.compiler.ir.graph import Expr
 from treesmith.compiler.tracing.axes import same_length
+from treesmith.compiler.tracing.broadcasting import elementwise
 from treesmith.compiler.tracing.dtypes import common_type, integer_or_none, type_of, with_type
 from treesmith.compiler.tracing.tracer import Tracer, Unreachable, as_decision
 from treesmith.compiler.tracing.values import (
@@ -17,7 +18,6 @@ from treesmith.compiler.tracing.values import (
     Traced,
     Wrapping,
     as_array,
-    elementwise,
     expr_of,
     is_native,
 )

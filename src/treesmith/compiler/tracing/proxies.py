@@ -20,8 +20,8 @@ from treesmith.compiler.ir.graph import Untraceable
 from treesmith.compiler.libraries import primitives, registry
 from treesmith.compiler.tracing import inspection
 from treesmith.compiler.tracing.branches import explore, resolve
-from treesmith.compiler.tracing.loops import LoopRunner, Zipped
-from treesmith.compiler.tracing.rewriting import with_traceable_loops
+from treesmith.compiler.tracing.loops.rewriting import with_traceable_loops
+from treesmith.compiler.tracing.loops.runner import LoopRunner, Zipped
 from treesmith.compiler.tracing.tracer import RULES, Tracer
 from treesmith.compiler.tracing.values import Traced, Wrapping, as_array, holds_traced
 

@@ -23,6 +23,7 @@ from treesmith.compiler.statistics.columns import MetricTable
 from treesmith.compiler.statistics.terms import deciding_test
 from treesmith.compiler.tracing.axes import TracedAxis
 from treesmith.compiler.tracing.branches import Fork, Raised, explore
+from treesmith.compiler.tracing.broadcasting import aligned
 from treesmith.compiler.tracing.containers import are_equivalent, operate_on_container
 from treesmith.compiler.tracing.dtypes import BOOL, INTEGER, native, type_of, with_type
 from treesmith.compiler.tracing.frames.functions import presented
@@ -221,6 +222,10 @@ class MethodTracer(Tracer):
         is_fraction = name == "divide" or (name == "power" and not exprs[1].sign)
         is_integer = not is_fraction and all(np.dtype(type_of(x)) in (BOOL, INTEGER) for x in operands)
         return native(self, CELL_RULES[name](graph, *exprs), is_integer)
+
+    def stacked(self, items: Any) -> Array:
+        parts, axes = aligned(self, items)
+        return Array(self, np.stack(parts), (None, *axes))
 
     def real(self, value: Traced) -> np.ndarray:
         array = as_array(self, value)

@@ -108,6 +108,10 @@ class Tracer(ABC):
         """Apply an operator, which on Python's own numbers differs a little from NumPy's function."""
 
     @abstractmethod
+    def stacked(self, items: Any) -> Any:
+        """The array that NumPy would make of a list that holds stand-ins."""
+
+    @abstractmethod
     def real(self, value: Any) -> np.ndarray:
         """The real numbers behind a stand-in, by branching if they are a choice among constants."""
 

@@ -9,23 +9,29 @@ import numpy as np
 from treesmith.compiler.ir.graph import Expr, Untraceable
 from treesmith.compiler.tracing.dtypes import common_type, with_type
 from treesmith.compiler.tracing.frames.index import Index, Indexer, index_of
-from treesmith.compiler.tracing.frames.labelled import (
-    Labelled,
+from treesmith.compiler.tracing.frames.labelled import Labelled
+from treesmith.compiler.tracing.frames.labels import (
     Labels,
     few_cells,
     is_mask,
     labels_in,
     presence,
-    repeats_of,
     vector_of,
 )
+from treesmith.compiler.tracing.frames.locating import (
+    by_label,
+    by_position,
+    set_by_label,
+    set_by_position,
+)
 from treesmith.compiler.tracing.frames.query import evaluated
+from treesmith.compiler.tracing.frames.records import Records
 from treesmith.compiler.tracing.frames.series import Series, as_series, is_real_series
-from treesmith.compiler.tracing.frames.statistics import STATISTICS
-from treesmith.compiler.tracing.ledgers import Sparse, plain_key
-from treesmith.compiler.tracing.loops import LoopRunner, Zipped
+from treesmith.compiler.tracing.frames.statistics import STATISTICS, repeats_of
+from treesmith.compiler.tracing.loops.ledgers import Sparse, plain_key
+from treesmith.compiler.tracing.loops.runner import LoopRunner
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, Scalar, Wrapping, as_array
+from treesmith.compiler.tracing.values import Array, Scalar, as_array
 
 _ALONG_ROWS = (0, "index", "rows")
 
@@ -55,7 +61,7 @@ class Frame(Labelled):
         series = [x for x in items.values() if isinstance(x, Series)]
         vectors = (as_series(tracer, x) for x in items.values() if as_array(tracer, x).axes)
         model = reduce(lambda a, b: a.align(b)[0], series) if series else next(vectors)
-        return cls(tracer, {name: _spread(model, x) for name, x in items.items()}, model.labels, masks)
+        return cls(tracer, {name: as_column(model, x) for name, x in items.items()}, model.labels, masks)
 
     @classmethod
     def of_table(cls, table: Array, columns: Any, labels: Labels | None = None) -> "Frame":
@@ -77,11 +83,10 @@ class Frame(Labelled):
 
     def intercept(self, name: str, args: tuple, options: dict[str, Any]) -> Any:
         if name in ("python.len", "shape", "size"):
-            shape = (
-                self.tracer.call("python.len", self._first),
-                self.tracer.call("python.len", self.iterated()),
-            )
-            return {"python.len": shape[0], "shape": shape}[name] if name != "size" else shape[0] * shape[1]
+            n_rows, n_columns = (self.tracer.call("python.len", x) for x in (self._first, self.iterated()))
+            if name == "size":
+                return n_rows * n_columns
+            return (n_rows, n_columns) if name == "shape" else n_rows
         return super().intercept(name, args, options)
 
     @property
@@ -135,7 +140,9 @@ class Frame(Labelled):
     def apply(self, func: Callable[..., Any], axis: Any = 0) -> Any:
         tracer, rows = self.tracer, self._first.array.axes[0]
         if axis not in _ALONG_ROWS and rows is not None and rows.is_symbolic:
-            results = LoopRunner(tracer).collect(_Records(self, is_numbered=False), lambda row: [func(row)])
+            results = LoopRunner(tracer).collect(
+                Records(self.arrays, is_numbered=False), lambda row: [func(row)]
+            )
             return Series(tracer.call("array", results))
         if axis not in _ALONG_ROWS:
             results = self.T.apply(func)
@@ -152,13 +159,13 @@ class Frame(Labelled):
 
     aggregate = agg
 
-    def itertuples(self, index: bool = True) -> "_Records":
-        return _Records(self, is_numbered=False, is_by_name_only=index)
+    def itertuples(self, index: bool = True) -> "Records":
+        return Records(self.arrays, is_numbered=False, is_by_name_only=index)
 
     def iterrows(self) -> Any:
         if self._first.array.axes[0] is None or self.labels is not None:
             return self.T.items()
-        return _Records(self, is_numbered=True)
+        return Records(self.arrays, is_numbered=True)
 
     def items(self) -> Sparse:
         return Sparse(
@@ -210,52 +217,18 @@ class Frame(Labelled):
         return self.column(name)
 
     def __setitem__(self, name: Hashable, value: Any) -> None:
-        self.arrays = self.arrays | {name: _spread(self._first, value)}
+        self.arrays = self.arrays | {name: as_column(self._first, value)}
         self.masks = self.masks | {name: self.tracer.graph.true}
 
     @property
     def loc(self) -> Indexer:
-        return Indexer(self._by_label, self._set_by_label)
+        return Indexer(partial(by_label, self), partial(set_by_label, self))
 
     at = loc
 
     @property
     def iloc(self) -> Indexer:
-        return Indexer(self._by_position, self._set_by_position)
-
-    def _by_label(self, key: Any) -> Any:
-        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
-        rows = rows(self) if callable(rows) else rows
-        chosen = self if isinstance(columns, slice) and columns == slice(None) else self[columns]
-        if isinstance(chosen, Series):
-            return chosen[rows]
-        if isinstance(rows, Wrapping | Array | np.ndarray | list | slice):
-            return chosen.each_column(lambda column: column[rows])
-        return chosen.T[rows]
-
-    def _set_by_label(self, key: Any, value: Any) -> None:
-        rows, name = key
-        column = (
-            self.column(name) if name in self.arrays else Series(_spread(self._first, np.nan), self.labels)
-        )
-        column[rows] = value
-        self[name] = column
-
-    def _by_position(self, key: Any) -> Any:
-        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
-        if isinstance(columns, int):
-            return Series(self._column_at(columns), self.labels).iloc[rows]
-        if isinstance(rows, int | Scalar):
-            return Series(self.unwrapped()[rows], Labels(tuple(self.arrays))).iloc[columns]
-        chosen = self if columns == slice(None) else self[np.array(list(self), object)[columns].tolist()]
-        return chosen.each_column(lambda column: column.iloc[rows])
-
-    def _column_at(self, j: int) -> Array:
-        is_fixed = few_cells(list(self.masks.values())) is None
-        return list(self.arrays.values())[j] if is_fixed else self.unwrapped()[:, j]
-
-    def _set_by_position(self, key: Any, value: Any) -> None:
-        self._set_by_label((key[0], list(self)[key[1]]), value)
+        return Indexer(partial(by_position, self), partial(set_by_position, self))
 
     def eval(self, expr: str) -> Any:
         return evaluated(expr, self.__getitem__)
@@ -286,7 +259,7 @@ class Frame(Labelled):
         return Series(repeats_of([column.array for column in self._subset(subset)], keep), self.labels)
 
     def drop_duplicates(self, subset: Any = None, *, keep: str = "first") -> "Frame":
-        return self[~self.duplicated(subset, keep)]
+        return self[self.duplicated(subset, keep).eq(False)]
 
     def _subset(self, names: Any) -> list[Series]:
         names = list(self.arrays) if names is None else names
@@ -296,10 +269,8 @@ class Frame(Labelled):
         result = self if index is None else super().reindex(index, fill_value=fill_value)
         if columns is None:
             return result
-        masks, blank = (
-            dict(zip(*labels_in(self.tracer, columns), strict=True)),
-            _spread(result._first, fill_value),
-        )
+        masks = dict(zip(*labels_in(self.tracer, columns), strict=True))
+        blank = as_column(result._first, fill_value)
         arrays = dict.fromkeys(masks, blank)
         for name in masks.keys() & self.arrays.keys():
             is_there = Scalar(self.tracer, self.masks[name])
@@ -319,12 +290,6 @@ class Frame(Labelled):
         order = self.tracer.call("argsort", values if ascending else -values, kind=kind)
         return self.with_rows(lambda column: column[order], None)
 
-    def head(self, n: Any = 5) -> "Frame":
-        return self.iloc[:n]
-
-    def tail(self, n: Any = 5) -> "Frame":
-        return self.iloc[-n:]
-
     def nlargest(self, n: Any, columns: Hashable) -> "Frame":
         return self.sort_values(columns, ascending=False, kind="stable").head(n)
 
@@ -336,9 +301,6 @@ class Frame(Labelled):
 
     def cov(self, ddof: int = 1) -> "Frame":
         return self.apply(lambda a: self.apply(lambda b: a.cov(b, ddof)))
-
-    def groupby(self, by: Any = None, **options: Any) -> Any:
-        return self.tracer.call("pandas.groupby", self, by, **options)
 
     def value_counts(self, normalize: bool = False) -> Series:
         *keys, last = self.arrays
@@ -356,43 +318,7 @@ class Frame(Labelled):
         return self.groupby([index, columns])[values].agg(aggfunc).dropna().unstack(fill_value)
 
 
-class _Record:
-    """One of the rows, whose values are read by name."""
-
-    def __init__(self, values: dict[Hashable, Any], is_by_name_only: bool) -> None:
-        self._values = values
-        self._is_by_name_only = is_by_name_only
-
-    def __getitem__(self, name: Hashable) -> Any:
-        return self._values[name]
-
-    def __getattr__(self, name: str) -> Any:
-        if name in self._values:
-            return self._values[name]
-        tracer = next(iter(self._values.values())).tracer
-        return getattr(as_series(tracer, self._values), name)
-
-    def __iter__(self) -> Any:
-        if self._is_by_name_only:
-            raise Untraceable("it uses the labels of the rows")
-        return iter(self._values.values())
-
-
-class _Records(Zipped):
-    """A DataFrame's rows, for a loop."""
-
-    def __init__(self, frame: Frame, is_numbered: bool, is_by_name_only: bool = False) -> None:
-        super().__init__(tuple(frame.arrays.values()))
-        self._names = list(frame.arrays)
-        self._is_numbered = is_numbered
-        self._is_by_name_only = is_by_name_only
-
-    def part(self, i: int) -> Any:
-        record = _Record(dict(zip(self._names, super().part(i), strict=True)), self._is_by_name_only)
-        return (object(), record) if self._is_numbered else record
-
-
-def _spread(model: Series, value: Any) -> Array:
+def as_column(model: Series, value: Any) -> Array:
     """A Series, an array or one value, as a column beside the model."""
     tracer = model.tracer
     if (

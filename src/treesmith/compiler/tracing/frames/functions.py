@@ -10,8 +10,10 @@ from treesmith.compiler.tracing.dtypes import with_type
 from treesmith.compiler.tracing.frames.frame import Frame
 from treesmith.compiler.tracing.frames.groups import Groups, grouped, unstacked
 from treesmith.compiler.tracing.frames.index import RowIndex
-from treesmith.compiler.tracing.frames.labelled import Labelled, Labels, labels_in
-from treesmith.compiler.tracing.frames.series import Series, as_series, labels_of_levels
+from treesmith.compiler.tracing.frames.labelled import Labelled
+from treesmith.compiler.tracing.frames.labels import Labels, labels_in
+from treesmith.compiler.tracing.frames.levels import labels_of_levels
+from treesmith.compiler.tracing.frames.series import Series, as_series
 from treesmith.compiler.tracing.frames.table import TracedTable
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Bin, as_array

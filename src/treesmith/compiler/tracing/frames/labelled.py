@@ -1,19 +1,17 @@
 """What a traced Series and a traced DataFrame share: labels, operators, and work on each element."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import ROW, Expr, Untraceable
-from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows
-from treesmith.compiler.tracing.dtypes import common_type, type_of, with_type
+from treesmith.compiler.ir.graph import Untraceable
+from treesmith.compiler.tracing.axes import is_of_rows
+from treesmith.compiler.tracing.dtypes import type_of
+from treesmith.compiler.tracing.frames.labels import Labels, few_cells, labels_in, presence, relabelled
 from treesmith.compiler.tracing.positions import shifted
 from treesmith.compiler.tracing.rules.elements import CELL_RULES
-from treesmith.compiler.tracing.rules.order import sorted_axis
-from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, Wrapping, as_array, cells_of, expr_of
+from treesmith.compiler.tracing.values import Array, Wrapping, cells_of, expr_of
 from treesmith.data.named_columns import TEXT
 
 # The NumPy functions that call a pandas object's method of the same name, with these arguments.
@@ -43,62 +41,8 @@ _NAMED_OPERATORS = {
 }
 
 
-@dataclass(frozen=True)
-class Labels:
-    """An index with a label for each cell. The values' axis says which of them a group has."""
-
-    items: tuple[Hashable, ...]
-    names: tuple[Hashable, ...] = (None,)  # with several, each label is a tuple
-
-
-def presence(array: Array, i: int = 0) -> list[Expr]:
-    """For each cell along a dimension, whether it is there."""
-    axis = array.axes[i]
-    return [array.tracer.graph.true] * array.cells.shape[i] if axis is None else axis.masks
-
-
-def few_cells(masks: Sequence[Expr]) -> TracedAxis | None:
-    return None if all(mask is mask.graph.true for mask in masks) else TracedAxis(FEW_CELLS, tuple(masks))
-
-
-def vector_of(tracer: Tracer, items: Sequence[Any], masks: Sequence[Expr]) -> Array:
-    """Numbers or text, each of which is there where its mask holds."""
-    kind = common_type(*items)
-    exprs = (expr_of(tracer, item) for item in items)
-    cells = cells_of(exprs if kind.kind == "b" else map(tracer.graph.number, exprs))
-    return with_type(Array(tracer, cells, (few_cells(masks),)), kind)
-
-
-def relabelled(
-    values: Array, old: Labels, new: Sequence[Hashable], fill: Any, masks: Sequence[Expr]
-) -> Array:
-    """The values under other labels, with `fill` where they have none."""
-    tracer = values.tracer
-    found = dict(zip(old.items, zip(presence(values), values.cells, strict=True), strict=True))
-    blank = expr_of(tracer, fill)
-    cells = (tracer.graph.where(*found[label], blank) if label in found else blank for label in new)
-    return with_type(Array(tracer, cells_of(cells), (few_cells(masks),)), common_type(values, fill))
-
-
 def filled(values: Array, fill: Any) -> Array:
     return values.tracer.call("where", values.tracer.call("notna", values), values, fill)
-
-
-def repeats_of(columns: list[Array], keep: str) -> Array:
-    """Flags each row that equals an earlier one in all the columns; or a later one, to keep the last."""
-    tracer, axis = columns[0].tracer, columns[0].axes[0]
-    graph, cells = tracer.graph, [tracer.graph.number(column.cells[0]) for column in columns]
-    are_complete = all(cell.varies == ROW and tracer.table.is_finite(cell) for cell in cells)
-    if not is_of_rows(axis) or not are_complete or keep not in ("first", "last"):
-        raise Untraceable("this search for duplicates is not compiled")
-    order = sorted_axis(tracer, axis, cells).order
-    order = order if keep == "first" else order.reversed()
-    is_repeat = graph.true
-    for cell in cells:
-        is_repeat &= graph.apply(
-            "equal", cell, tracer.sums.folds.latest(cell, axis.masks[0], order).carried()
-        )
-    return Array(tracer, cells_of([is_repeat]), (axis,))
 
 
 class Labelled(Wrapping):
@@ -163,6 +107,15 @@ class Labelled(Wrapping):
 
     def copy(self, deep: bool = True) -> Any:
         return self._each("copy")
+
+    def head(self, n: Any = 5) -> Any:
+        return self.iloc[:n]
+
+    def tail(self, n: Any = 5) -> Any:
+        return self.iloc[-n:]
+
+    def groupby(self, by: Any = None, **options: Any) -> Any:
+        return self.tracer.call("pandas.groupby", self, by, **options)
 
     def pipe(self, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
         return function(self, *args, **options)
@@ -288,21 +241,3 @@ class Labelled(Wrapping):
         if values.axes[0] is not None:
             raise self.tracer.refusal("it looks rows up by their labels")
         return Labels(tuple(range(len(values.cells))))
-
-
-def labels_in(tracer: Tracer, index: Any) -> tuple[tuple[Hashable, ...], list[Expr]]:
-    """The labels that a list, an index or an array of distinct values may hold, and where it holds each."""
-    if hasattr(type(index), "entries"):
-        entries = index.entries()
-        return tuple(entries), list(entries.values())
-    if not isinstance(index, Array | Wrapping):
-        labels = tuple(index)
-        return labels, [tracer.graph.true] * len(labels)
-    array = as_array(tracer, index)
-    if array.axes[0] is not None and array.axes[0].is_symbolic:
-        raise array.axes[0].refusal("it uses the rows as labels")
-    return tuple(tracer.real(Array(tracer, array.cells, integer=array.integer)).tolist()), presence(array)
-
-
-def is_mask(key: Any) -> bool:
-    return isinstance(key, Array | Wrapping | np.ndarray | list) and np.dtype(type_of(key)).kind == "b"

@@ -6,26 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import ROW, Untraceable
-from treesmith.compiler.libraries.registry import imported
+from treesmith.compiler.ir.graph import Untraceable
 from treesmith.compiler.tracing.dtypes import type_of
 from treesmith.compiler.tracing.frames.index import Index, Indexer, RowIndex, index_of
-from treesmith.compiler.tracing.frames.labelled import (
-    Labelled,
-    Labels,
-    filled,
-    is_mask,
-    presence,
-    repeats_of,
-    vector_of,
-)
-from treesmith.compiler.tracing.frames.statistics import STATISTICS, count, known
+from treesmith.compiler.tracing.frames.labelled import Labelled, filled
+from treesmith.compiler.tracing.frames.labels import Labels, is_mask, presence, vector_of
+from treesmith.compiler.tracing.frames.levels import Accessor, ValuesByCount, bins_of, labels_of_levels
+from treesmith.compiler.tracing.frames.statistics import STATISTICS, count, known, ranks_of, repeats_of
 from treesmith.compiler.tracing.frames.windows import ExponentialWindows, Windows
-from treesmith.compiler.tracing.ledgers import Ledger, Sparse, plain_key
-from treesmith.compiler.tracing.loops import LoopRunner
-from treesmith.compiler.tracing.rules.counting import counts_by_level, levels_of
+from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse
+from treesmith.compiler.tracing.loops.runner import LoopRunner
+from treesmith.compiler.tracing.rules.counting import counts_by_level
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, Bin, Scalar, Wrapping, as_array
+from treesmith.compiler.tracing.values import Array, Wrapping, as_array
 
 
 class Series(Labelled):
@@ -68,7 +61,7 @@ class Series(Labelled):
 
     def __getattr__(self, name: str) -> Any:
         if name in ("str", "dt"):
-            return _Accessor(self, name)
+            return Accessor(self, name)
         return partial(self.statistic, name) if name in STATISTICS else super().__getattr__(name)
 
     def statistic(self, name: str, *args: Any, axis: Any = 0, skipna: bool = True, **options: Any) -> Any:
@@ -92,10 +85,9 @@ class Series(Labelled):
 
     @property
     def values(self) -> Array:
+        array = self.array
         return (
-            _ByCount(self.tracer, self.array.cells, self.array.axes, self.array.integer)
-            if self.is_by_count
-            else self.array
+            ValuesByCount(self.tracer, array.cells, array.axes, array.integer) if self.is_by_count else array
         )
 
     @property
@@ -263,32 +255,15 @@ class Series(Labelled):
         return self.tracer.call("corrcoef", *arrays)[0, 1]
 
     def rank(self, method: str = "average", ascending: bool = True, pct: bool = False) -> "Series":
-        call, values = self.tracer.call, self.array if ascending else self._each("negative").array
-        if known(values) is not values or method == "dense":
-            raise Untraceable("this use of `rank` is not compiled")
-        if method == "first":
-            ranks = call("argsort", call("argsort", values, kind="stable")) + 1.0
-        else:
-            below, up_to = (
-                call("searchsorted", call("sort", values), values, side) for side in ("left", "right")
-            )
-            ranks = {"min": below + 1.0, "max": up_to * 1.0, "average": (below + up_to + 1) / 2}[method]
+        ranks = ranks_of(self.array if ascending else self._each("negative").array, method)
         return Series(ranks / count(self.array) if pct else ranks, self.labels, self.name)
 
     def sort_values(self, ascending: bool = True) -> "Series":
         """The labels are dropped, so code that reads them goes to Python."""
         call = self.tracer.call
-        if not ascending and known(self.array) is not self.array:
-            return Series(
-                -call("sort", call("negative", self.array)), None, self.name
-            )  # the missing values stay last
+        if not ascending and known(self.array) is not self.array:  # the missing values stay last
+            return Series(-call("sort", call("negative", self.array)), None, self.name)
         return Series(call("sort", self.array)[:: 1 if ascending else -1], None, self.name)
-
-    def head(self, n: Any = 5) -> "Series":
-        return self.iloc[:n]
-
-    def tail(self, n: Any = 5) -> "Series":
-        return self.iloc[-n:]
 
     def nlargest(self, n: Any = 5) -> "Series":
         return self.sort_values(ascending=False).head(n)
@@ -309,10 +284,7 @@ class Series(Labelled):
         return Series(repeats_of([self.array], keep), self.labels, self.name)
 
     def drop_duplicates(self, *, keep: str = "first") -> "Series":
-        return self[~self.duplicated(keep)]
-
-    def groupby(self, by: Any = None, **options: Any) -> Any:
-        return self.tracer.call("pandas.groupby", self, by, **options)
+        return self[self.duplicated(keep).eq(False)]
 
     def unstack(self, fill_value: Any = np.nan) -> Any:
         return self.tracer.call("pandas.unstack", self, fill_value)
@@ -321,60 +293,11 @@ class Series(Labelled):
         return self.tracer.call("pandas.DataFrame", {name or self.name or 0: self})
 
 
-class _Accessor:
-    """`.str` or `.dt`, of a column without gaps. The real method runs on each of the column's levels."""
-
-    def __init__(self, series: Series, kind: str) -> None:
-        self._series = series
-        self._kind = kind
-
-    def __getattr__(self, name: str) -> Any:
-        series, kind = self._series, self._kind
-        if name == "cat" or known(series.array) is not series.array:
-            raise series.tracer.refusal(f"this use of `.{kind}.{name}` is not compiled")
-        levels = labels_of_levels(series.array)
-
-        def by_row(results: Any) -> Series:
-            return series.map(dict(zip(levels, results, strict=True)))
-
-        member = getattr(getattr(imported("pandas.Series")(levels), kind), name)
-        return (
-            (lambda *args, **options: by_row(member(*args, **options)))
-            if callable(member)
-            else by_row(member)
-        )
-
-
-class _ByCount(Array):
-    """The values of `value_counts`, which are put in pandas' order only when they are read by position."""
-
-    def __getitem__(self, key: Any) -> Any:
-        counts = self.held_in(None)
-        return (self.tracer.call("sort", counts)[::-1] if isinstance(key, int | slice) else counts)[key]
-
-
 class _Modes(Series):
     """The commonest values, whose labels are their positions."""
 
     def __getitem__(self, key: Any) -> Any:
         return self.array[key] if isinstance(key, int) else super().__getitem__(key)
-
-
-def labels_of_levels(values: Array) -> tuple[Hashable, ...]:
-    """The values that a column of the rows takes anywhere in the table, in order, but for missing ones."""
-    tracer, axis = values.tracer, values.axes[0]
-    if axis is None or axis.over != ROW:
-        raise Untraceable("it counts labels that are not a column of the rows")
-    exprs = map(tracer.graph.constant, levels_of(tracer, values))
-    levels = (Scalar(tracer, expr, integer=values.integer) for expr in exprs)
-    is_flag = values.cells[0].is_bool
-    return tuple(bool(plain_key(x)) if is_flag else plain_key(x) for x in levels)
-
-
-def bins_of(labels: tuple[Hashable, ...]) -> list[Bin]:
-    """All the bins, if the labels are some of them."""
-    first = labels[0]
-    return [Bin(place, first.n_bins) for place in range(first.n_bins)] if isinstance(first, Bin) else []
 
 
 def series_of(tracer: Tracer, items: Any, name: Hashable = None) -> Series:

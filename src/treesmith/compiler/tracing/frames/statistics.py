@@ -1,12 +1,15 @@
-"""pandas' statistics of one column. Each takes the values that are not missing."""
+"""What pandas computes of a column's values. The STATISTICS take those that are not missing."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from treesmith.compiler.ir.graph import ROW, Untraceable
+from treesmith.compiler.tracing.axes import is_of_rows
 from treesmith.compiler.tracing.branches import explore, resolve
-from treesmith.compiler.tracing.values import Array
+from treesmith.compiler.tracing.rules.order import sorted_axis
+from treesmith.compiler.tracing.values import Array, cells_of
 
 
 def known(values: Array) -> Array:
@@ -86,3 +89,30 @@ STATISTICS: dict[str, Callable[..., Any]] = {
     "quantile": _quantile,
     "nunique": lambda values: values.tracer.call("python.len", values.tracer.call("unique", values)),
 }
+
+
+def repeats_of(columns: list[Array], keep: str) -> Array:
+    """Flags each row that equals an earlier one in all the columns; or a later one, to keep the last."""
+    tracer, axis = columns[0].tracer, columns[0].axes[0]
+    graph, cells = tracer.graph, [tracer.graph.number(column.cells[0]) for column in columns]
+    are_complete = all(cell.varies == ROW and tracer.table.is_finite(cell) for cell in cells)
+    if not is_of_rows(axis) or not are_complete or keep not in ("first", "last"):
+        raise Untraceable("this search for duplicates is not compiled")
+    order = sorted_axis(tracer, axis, cells).order
+    order = order if keep == "first" else order.reversed()
+    is_repeat = graph.true
+    for cell in cells:
+        is_repeat &= graph.apply(
+            "equal", cell, tracer.sums.folds.latest(cell, axis.masks[0], order).carried()
+        )
+    return Array(tracer, cells_of([is_repeat]), (axis,))
+
+
+def ranks_of(values: Array, method: str) -> Any:
+    call = values.tracer.call
+    if known(values) is not values or method == "dense":
+        raise Untraceable("this use of `rank` is not compiled")
+    if method == "first":
+        return call("argsort", call("argsort", values, kind="stable")) + 1.0
+    below, up_to = (call("searchsorted", call("sort", values), values, side) for side in ("left", "right"))
+    return {"min": below + 1.0, "max": up_to * 1.0, "average": (below + up_to + 1) / 2}[method]

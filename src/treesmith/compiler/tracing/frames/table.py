@@ -3,7 +3,7 @@
 from typing import Any
 
 from treesmith.compiler.tracing.dtypes import with_type
-from treesmith.compiler.tracing.loops import Zipped
+from treesmith.compiler.tracing.loops.runner import Zipped
 from treesmith.compiler.tracing.values import Array, Wrapping
 from treesmith.data.named_columns import TEXT, NamedColumns, NamedTable
 

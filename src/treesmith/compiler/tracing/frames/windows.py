@@ -72,7 +72,7 @@ class ExponentialWindows:
             weights[0] = 1 / self._alpha
         return self._decaying_total(filled(values, 0.0) * weights) / self._decaying_total(weights)
 
-    def _decaying_total(self, values: Array) -> Array:
+    def _decaying_total(self, values: Array) -> Any:
         folds, [axis], decay = values.tracer.sums.folds, values.axes, 1 - self._alpha
         assert axis is not None
         update = folds.state * decay + values.cells[0]

@@ -10,21 +10,14 @@ import numpy as np
 from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling, Untraceable, reachable
 from treesmith.compiler.statistics.classes import MAX_PLAIN_CLASSES
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
+from treesmith.compiler.tracing.broadcasting import aligned, elementwise
 from treesmith.compiler.tracing.containers import SET_OPERATIONS, combined_labels
 from treesmith.compiler.tracing.dtypes import INTEGER, type_of, with_type
 from treesmith.compiler.tracing.rules.indexing import flags_at
 from treesmith.compiler.tracing.rules.order import distinct_rows
 from treesmith.compiler.tracing.rules.reductions import MAX_LEVELS, extreme_line, places_among
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import (
-    Array,
-    aligned,
-    as_array,
-    cells_of,
-    elementwise,
-    expr_of,
-    holds_traced,
-)
+from treesmith.compiler.tracing.values import Array, as_array, cells_of, expr_of, holds_traced
 from treesmith.data.named_columns import MISSING_TEXT, TEXT
 
 MAX_LISTED_CLASSES = 600  # with a column for each

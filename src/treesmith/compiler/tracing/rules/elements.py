@@ -10,6 +10,7 @@ import numpy as np
 from treesmith.compiler.ir.graph import CLASS, IN_PASS, PER_ROW, ROW, Expr, ExprGraph, Untraceable
 from treesmith.compiler.ir.operations import OPERATIONS
 from treesmith.compiler.statistics.terms import factors_of
+from treesmith.compiler.tracing.broadcasting import elementwise
 from treesmith.compiler.tracing.dtypes import (
     FLOAT,
     check_range,
@@ -23,7 +24,7 @@ from treesmith.compiler.tracing.dtypes import (
 from treesmith.compiler.tracing.proxies import unwrap
 from treesmith.compiler.tracing.rules.text import compare_text
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import Array, as_array, elementwise
+from treesmith.compiler.tracing.values import Array, as_array
 from treesmith.data.named_columns import MISSING_TEXT, TEXT
 
 MAX_GUARD = 1e-8  # a floor no larger than this is there only to keep a logarithm or a divisor off 0

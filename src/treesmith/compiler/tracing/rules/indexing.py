@@ -6,6 +6,7 @@ import numpy as np
 
 from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling, Untraceable
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows, same_length
+from treesmith.compiler.tracing.broadcasting import aligned, elementwise
 from treesmith.compiler.tracing.dtypes import FLOAT, index_type, same_type, type_of
 from treesmith.compiler.tracing.positions import position_along, rows_ahead
 from treesmith.compiler.tracing.rules.reductions import length, places_among
@@ -16,10 +17,8 @@ from treesmith.compiler.tracing.values import (
     Array,
     Scalar,
     Traced,
-    aligned,
     as_array,
     cells_of,
-    elementwise,
     expr_of,
     pack,
 )

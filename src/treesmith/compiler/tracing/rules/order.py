@@ -8,10 +8,11 @@ import numpy as np
 from treesmith.compiler.ir.graph import CLASS, PER_ROW, POSITIVE, ROW, Expr, NeedsUnrolling, Untraceable
 from treesmith.compiler.statistics.folds import Order, count_extra_rows
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows
+from treesmith.compiler.tracing.broadcasting import aligned
 from treesmith.compiler.tracing.dtypes import INTEGER, index_type, same_type
 from treesmith.compiler.tracing.positions import position_along, shifted
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import Array, aligned, as_array, cells_of, expr_of
+from treesmith.compiler.tracing.values import Array, as_array, cells_of, expr_of
 
 
 def _sort_key(cell: Expr) -> Expr:

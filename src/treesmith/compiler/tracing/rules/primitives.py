@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.ir.graph import ROW, Expr, Untraceable
+from treesmith.compiler.tracing.broadcasting import elementwise
 from treesmith.compiler.tracing.dtypes import type_of
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import Scalar, as_array, elementwise, expr_of
+from treesmith.compiler.tracing.values import Scalar, as_array, expr_of
 from treesmith.data.named_columns import MISSING_TEXT, TEXT
 
 MAX_LABELS = 64

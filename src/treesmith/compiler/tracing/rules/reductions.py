@@ -10,10 +10,11 @@ from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, NeedsUnrollin
 from treesmith.compiler.statistics.classes import sum_over_classes
 from treesmith.compiler.statistics.thresholds import rows_swapped
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows
+from treesmith.compiler.tracing.broadcasting import elementwise
 from treesmith.compiler.tracing.dtypes import INTEGER, index_type, same_type, sum_type
 from treesmith.compiler.tracing.positions import position_along
 from treesmith.compiler.tracing.tracer import RULES, Tracer, rule
-from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of, elementwise, pack
+from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of, pack
 
 MAX_LEVELS = 64  # the largest of a group's values is found from a count of each level
 

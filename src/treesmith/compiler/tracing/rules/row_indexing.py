@@ -9,6 +9,7 @@ from treesmith.compiler.ir.graph import PER_ROW, Expr, Untraceable
 from treesmith.compiler.statistics.folds import count_extra_rows
 from treesmith.compiler.statistics.quantiles import Place
 from treesmith.compiler.tracing.axes import TracedAxis, is_of_rows
+from treesmith.compiler.tracing.broadcasting import aligned
 from treesmith.compiler.tracing.positions import (
     MAX_LAG,
     at_positions,
@@ -20,7 +21,7 @@ from treesmith.compiler.tracing.positions import (
     trimmed,
 )
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, Axes, aligned, as_array, cells_of, expr_of
+from treesmith.compiler.tracing.values import Array, Axes, as_array, cells_of, expr_of
 
 
 def pick_rows(tracer: Tracer, array: Array, i: int, part: Any) -> Array:

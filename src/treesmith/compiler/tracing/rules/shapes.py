@@ -9,6 +9,7 @@ from treesmith.compiler.ir.graph import CLASS, Expr, NeedsUnrolling, Untraceable
 from treesmith.compiler.statistics.terms import deciding_test
 from treesmith.compiler.statistics.thresholds import rows_swapped
 from treesmith.compiler.tracing.axes import TracedAxis, is_of_rows
+from treesmith.compiler.tracing.broadcasting import elementwise
 from treesmith.compiler.tracing.dtypes import common_type, native, same_type, type_of, with_type
 from treesmith.compiler.tracing.positions import axis_of_size, first_rows, plus_constant, position_along
 from treesmith.compiler.tracing.proxies import unwrap
@@ -16,7 +17,7 @@ from treesmith.compiler.tracing.rules.joining import rejoined
 from treesmith.compiler.tracing.rules.reductions import length, places_among
 from treesmith.compiler.tracing.rules.running import padded
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of, elementwise, expr_of, pack
+from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of, expr_of, pack
 
 
 @rule("asarray", "asanyarray", "ascontiguousarray")

@@ -8,9 +8,10 @@ import numpy as np
 
 from treesmith.compiler.ir.graph import CLASS, ROW, Expr, Untraceable
 from treesmith.compiler.ir.operations import COMPARISONS
+from treesmith.compiler.tracing.broadcasting import elementwise
 from treesmith.compiler.tracing.dtypes import type_of
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Traced, as_array, elementwise
+from treesmith.compiler.tracing.values import Traced, as_array
 from treesmith.data.named_columns import MISSING_TEXT, TEXT
 
 _ORDERINGS = COMPARISONS - {"equal", "not_equal"}

@@ -12,7 +12,7 @@ import numpy as np
 from treesmith.compiler.ir.graph import CLASS, IN_PASS, NODE_SUMS, ROW, SIDE, STATE, Expr, reachable
 from treesmith.compiler.tracing.axes import TracedAxis, is_of_rows
 from treesmith.compiler.tracing.dtypes import common_type, integer_or_none
-from treesmith.compiler.tracing.ledgers import Ledger, Sparse, finished, fresh
+from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse, finished, fresh
 from treesmith.compiler.tracing.tracer import Tracer
 from treesmith.compiler.tracing.values import NUMBERS, Array, Scalar, cells_of, expr_of, is_native
 
@@ -83,7 +83,8 @@ class RunningTotals:
             if isinstance(old, Array):
                 return new.with_cells(at_each_row)
             if isinstance(old, Sparse):
-                return self._list_of_rows(*map(at_each_row, _exprs_in(tracer, new)), common_type(*new.items))
+                cell, mask = map(at_each_row, _exprs_in(tracer, new))
+                return self._list_of_rows(cell, mask, common_type(*new.items))
             if old is UNKNOWN or old.expr not in folds:
                 return UNKNOWN
             is_pythons = old.native and is_native(new)

@@ -10,8 +10,8 @@ from treesmith.compiler.ir.graph import IN_PASS, ROW, Expr
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
 from treesmith.compiler.tracing.branches import Fork, Raised, explore, explore_if, join, resolve
 from treesmith.compiler.tracing.dtypes import common_type, integer_or_none
-from treesmith.compiler.tracing.ledgers import Ledger, Sparse, finished, fresh, plain_key
-from treesmith.compiler.tracing.totals import UNKNOWN, RunningTotals
+from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse, finished, fresh, plain_key
+from treesmith.compiler.tracing.loops.totals import UNKNOWN, RunningTotals
 from treesmith.compiler.tracing.tracer import Tracer
 from treesmith.compiler.tracing.values import NUMBERS, Array, Scalar, cells_of, expr_of, iterated
 

@@ -8,9 +8,10 @@ import numpy as np
 from treesmith.compiler.ir.graph import Expr
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
 from treesmith.compiler.tracing.branches import Fork, join
+from treesmith.compiler.tracing.broadcasting import aligned
 from treesmith.compiler.tracing.dtypes import common_type, with_type
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import NUMBERS, Array, Scalar, Wrapping, aligned, as_array
+from treesmith.compiler.tracing.values import NUMBERS, Array, Scalar, Wrapping, as_array
 
 _READS_WHILE_FILLING = "its loop over the rows reads a list or a dict that it is filling"
 
