@@ -12,6 +12,7 @@ from treesmith.compiler.ir.operations import FOLDS
 from treesmith.compiler.program import LOWER, Formula, Layout, Passes, Quantiles
 from treesmith.compiler.statistics.columns import RIGHT, SumColumn
 from treesmith.compiler.statistics.folds import RowInputs, as_input, order_leaf, order_of, repeats_rows
+from treesmith.compiler.statistics.quantiles import Quantile, SideStatistic
 
 
 def is_of_node(fold: Expr) -> bool:
@@ -25,6 +26,21 @@ def _folds_read_by(roots: list[Expr]) -> list[Expr]:
     return list(dict.fromkeys(step for step in read if step.op in FOLDS))
 
 
+def _places_of(quantiles: list[Quantile]) -> list[Expr]:
+    return [place.weight for quantile in quantiles for place in (quantile.lower, quantile.upper)]
+
+
+def _followed_statistics(roots: list[Expr]) -> list[SideStatistic]:
+    """What the folds of a cut stand for, if all are quantiles of one column at places that sums give."""
+    statistics = [fold.detail.meaning for fold in _folds_read_by(roots) if not is_of_node(fold)]
+    if not all(statistics):
+        return []
+    quantiles = [statistic.quantile for statistic in statistics]
+    has_one_key = len({(quantile.key, quantile.members) for quantile in quantiles}) == 1
+    is_of_sums = all(map(is_of_node, _folds_read_by(_places_of(quantiles))))
+    return statistics if has_one_key and is_of_sums else []
+
+
 class PassSlots:
     """For the folds that some formulas read."""
 
@@ -33,27 +49,28 @@ class PassSlots:
         self.repeats_rows = repeats_rows(roots)
         self.of_cuts: dict[Expr, int] = {}  # each fold's slot
         self.of_node: dict[Expr, int] = {}  # each fold's place after the first centre
-        meanings = [fold.detail.meaning for fold in _folds_read_by(roots) if not is_of_node(fold)]
-        self.quantiles = list(dict.fromkeys(meaning.quantile for meaning in meanings if meaning))
-        self.band_columns: list[SumColumn] = [m.column for m in meanings if m and m.column]
-        self.places = [place.weight for q in self.quantiles for place in (q.lower, q.upper)]
-        has_one_key = len({(quantile.key, quantile.members) for quantile in self.quantiles}) == 1
-        is_of_sums = all(map(is_of_node, _folds_read_by(self.places)))
-        if not (all(meanings) and has_one_key and is_of_sums) or self.repeats_rows:
-            self.quantiles, self.band_columns, self.places = [], [], []
+        # What the scan keeps up to date at every cut. These are empty if it is left to passes.
+        followed = [] if self.repeats_rows else _followed_statistics(roots)
+        self.quantiles = list(dict.fromkeys(statistic.quantile for statistic in followed))
+        self.band_columns = [statistic.column for statistic in followed if statistic.column]
+        self.places = _places_of(self.quantiles)
 
     def slot_of(self, fold: Expr, columns: list[SumColumn]) -> int:
         slot = len(self.of_cuts)
         if self.quantiles:
             quantile, kind, column = fold.detail.meaning
             slot = self.quantiles.index(quantile) * self._width(columns) + kind
-            slot += 2 * columns.index(column) if column else 0
+            if column:
+                slot += 2 * columns.index(column)  # each has a sum below the lower value, and one at it
         return self.of_cuts.setdefault(fold, slot)
 
     def places_in_slots(self, places: list[Expr], columns: list[SumColumn]) -> list[Expr]:
-        """The places of the quantiles, with zeros in the slots between them."""
+        """The two places of each quantile, with zeros in the slots between one quantile and the next."""
         blanks = [places[0].graph.zero] * (self._width(columns) - LOWER)
-        return [x for i in range(0, len(places), 2) for x in (*places[i : i + 2], *blanks)][: -len(blanks)]
+        slots = places[:2]
+        for i in range(2, len(places), 2):
+            slots += blanks + places[i : i + 2]
+        return slots
 
     def passes(
         self,

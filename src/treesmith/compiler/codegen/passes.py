@@ -1,6 +1,6 @@
 """Writes the loops over a group's rows that a formula's folds need, for the rows of an `Arrangement`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -25,14 +25,33 @@ class _Pass(NamedTuple):
 
 
 def has_passes(outputs: list[Expr]) -> bool:
-    return any(step.op in FOLDS and step.args for step in reachable(outputs))
+    return any(map(_needs_pass, reachable(outputs)))
+
+
+def _needs_pass(step: Expr) -> bool:
+    """A fold without arguments has been computed elsewhere, and is read like a leaf."""
+    return step.op in FOLDS and bool(step.args)
+
+
+def _starts_of(args: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """A fold's arguments are its order, the start of each state, and the update of each."""
+    return args[1 : len(args) // 2 + 1]
+
+
+def _by_recurrence(
+    recurrences: Iterable[tuple[Expr, ...]], states: Iterator[Value]
+) -> dict[tuple, list[Value]]:
+    """Take as many of the states for each recurrence as it carries."""
+    return {args: [next(states) for _ in _starts_of(args)] for args in recurrences}
 
 
 def _is_foreign(step: Expr, order: Expr) -> bool:
+    """Whether a row's value comes from a pass in another order, and so must be stored."""
     return step.op in ROW_FOLDS and step.args[0] is not order
 
 
 def _is_input(step: Expr) -> bool:
+    """Whether a row's value is to be written to its record, for the passes of every cut to read."""
     return step.op == "kept" and step.detail.state > 0
 
 
@@ -43,10 +62,8 @@ class PassWriter:
         self.emitter = emitter
         self.builder = emitter.builder
         self.steps = reachable(outputs)
-        arguments = emitter.function.args[4:]
-        self.records, self.sequences, self.sides, self.stored, self.n_rows, self.width, self.stride = (
-            arguments
-        )
+        self.records, self.sequences, self.sides, self.stored = emitter.function.args[4:8]
+        self.n_rows, self.width, self.stride = emitter.function.args[8:]
         self._rounds: dict[Expr, int] = {}  # the first in which each value can be used
         self._places: dict[Expr, int] = {}  # of the carried values that a pass in another order reads
         self._passes: dict[_Pass, list[Expr]] = {}
@@ -55,23 +72,24 @@ class PassWriter:
         emitter.n_stored = len(self._places) * emitter.n_lanes
 
     def write(self) -> None:
-        emitter = self.emitter
-        of_groups = [
-            x for x in self.steps if not (x.varies & (PER_ROW | CLASS) or (x.op in FOLDS and x.args))
-        ]
-        for now in range(max(self._rounds.values(), default=0) + 1):
-            emitter.emit_all([step for step in of_groups if self._rounds[step] == now])
+        of_groups = [x for x in self.steps if not x.varies & (PER_ROW | CLASS) and not _needs_pass(x)]
+        for now in range(max(self._rounds.values()) + 1):
+            self.emitter.emit_all([step for step in of_groups if self._rounds[step] == now])
             for (its_round, order), folds in self._passes.items():
                 if its_round == now:
-                    if plain := [fold for fold in folds if fold.op != "ranked"]:
-                        self._loop(order, plain)
-                    for fold in (fold for fold in folds if fold.op == "ranked"):
-                        self._bisect(fold)
+                    self._write_pass(order, folds)
+
+    def _write_pass(self, order: Expr, folds: list[Expr]) -> None:
+        if plain := [fold for fold in folds if fold.op != "ranked"]:
+            self._loop(order, plain)
+        for fold in folds:
+            if fold.op == "ranked":
+                self._bisect(fold)
 
     def _schedule(self, step: Expr) -> None:
         rounds = self._rounds
         rounds[step] = max((rounds[arg] for arg in step.args), default=0)
-        if step.op not in FOLDS or not step.args:
+        if not _needs_pass(step):
             return
         order = step.args[0]
         for other in self._per_row(order, step.args):
@@ -88,9 +106,8 @@ class PassWriter:
     def _per_row(self, order: Expr, roots: tuple[Expr, ...] | list[Expr]) -> list[Expr]:
         """What a pass must compute for each row, or fetch from the passes in other orders."""
         own = reachable(roots, lambda step: step.varies & PER_ROW and not _is_foreign(step, order))
-        fetched = {
-            arg for arg in (*roots, *(arg for step in own for arg in step.args)) if _is_foreign(arg, order)
-        }
+        read = [*roots, *(arg for step in own for arg in step.args)]
+        fetched = {value for value in read if _is_foreign(value, order)}
         return sorted([*own, *fetched], key=lambda step: step.index)
 
     def _loop(
@@ -98,49 +115,58 @@ class PassWriter:
     ) -> list[Value]:
         """One pass for these folds. `step` carries further states, whose last values are returned."""
         emitter, builder, values = self.emitter, self.builder, self.emitter.values
-        per_row = self._per_row(
-            order, [x for fold in folds for x in ([fold] if fold.op in ROW_FOLDS else fold.args)]
-        )
-        own = [x for x in per_row if x.op == "carried" and x.args[0] is order]
-        recurrences = {fold.args: fold.detail for fold in [*folds, *own] if fold.op in ("carried", "final")}
-        n_extra_rows = max(fold.detail.n_extra_rows for fold in [*folds, *own])
-        firsts = [values[start] for args in recurrences for start in args[1 : len(args) // 2 + 1]]
+        wanted = [x for fold in folds for x in ([fold] if fold.op in ROW_FOLDS else fold.args)]
+        per_row = self._per_row(order, wanted)
+        all_folds = [*folds, *(x for x in per_row if x.op == "carried" and x.args[0] is order)]
+        recurrences = {fold.args: fold.detail for fold in all_folds if fold.op in ("carried", "final")}
+        n_extra_rows = max(fold.detail.n_extra_rows for fold in all_folds)
 
         def visit(count: Value, states: list[Value]) -> list[Value]:
             row, pending = self._row(order, count, n_extra_rows), iter(states)
-            before = {args: [next(pending) for _ in range(len(args) // 2)] for args in recurrences}
-            emitter.logarithms_to_write_out = MAX_INLINE_LOGARITHMS
-            for expr in (expr for expr in per_row if not expr.varies & STATE and expr.op != "order"):
-                if _is_foreign(expr, order):
-                    values[expr] = builder.load(self._stored_at(expr, row), align=8)
-                elif expr.op in ROW_FOLDS:
-                    values[expr] = (
-                        values[expr.args[1]] if expr.op == "kept" else before[expr.args][expr.detail.state]
-                    )
-                elif expr.args:
-                    emitter.emit_all([expr])
-                else:
-                    values[expr] = self._leaf(expr, row)
-            for fold in (fold for fold in folds if fold.op in ROW_FOLDS):
-                builder.store(values[fold], self._stored_at(fold, row), align=8)
+            before = _by_recurrence(recurrences, pending)
+            self._emit_row(order, row, per_row, before)
+            for fold in folds:
+                if fold.op in ROW_FOLDS:
+                    builder.store(values[fold], self._stored_at(fold, row), align=8)
             after = []
             for args, detail in recurrences.items():
                 updated = self._updated(args, before[args])
                 if detail.n_extra_rows < n_extra_rows:
                     is_skipped = builder.icmp_signed("<=", row, INDEX(-detail.n_extra_rows))
-                    updated = [
-                        builder.select(is_skipped, *pair) for pair in zip(before[args], updated, strict=True)
-                    ]
+                    pairs = zip(before[args], updated, strict=True)
+                    updated = [builder.select(is_skipped, old, new) for old, new in pairs]
                 after += updated
             return after + (step(list(pending)) if step else [])
 
-        stop = builder.add(self.n_rows, INDEX(n_extra_rows))
-        lasts = iter(
-            emitter.repeat([*firsts, *starts], visit, lambda count, _: builder.icmp_signed("<", count, stop))
-        )
-        results = {args: [next(lasts) for _ in range(len(args) // 2)] for args in recurrences}
+        def goes_on(count: Value, _: list[Value]) -> Value:
+            return builder.icmp_signed("<", count, n_visited)
+
+        n_visited = builder.add(self.n_rows, INDEX(n_extra_rows))
+        firsts = [values[start] for args in recurrences for start in _starts_of(args)]
+        lasts = iter(emitter.repeat([*firsts, *starts], visit, goes_on))
+        results = _by_recurrence(recurrences, lasts)
         values.update({fold: results[fold.args][fold.detail.state] for fold in folds if fold.op == "final"})
         return list(lasts)
+
+    def _emit_row(
+        self, order: Expr, row: Value, per_row: list[Expr], states: dict[tuple, list[Value]]
+    ) -> None:
+        """Emit a row's values, but for the updates of the states."""
+        emitter, values = self.emitter, self.emitter.values
+        emitter.logarithms_to_write_out = MAX_INLINE_LOGARITHMS
+        for expr in per_row:
+            if expr.varies & STATE or expr.op == "order":
+                continue
+            if _is_foreign(expr, order):
+                values[expr] = self.builder.load(self._stored_at(expr, row), align=8)
+            elif expr.op == "kept":
+                values[expr] = values[expr.args[1]]
+            elif expr.op == "carried":
+                values[expr] = states[expr.args][expr.detail.state]
+            elif expr.args:
+                emitter.emit_all([expr])
+            else:
+                values[expr] = self._leaf(expr, row)
 
     def _updated(self, args: tuple[Expr, ...], states: list[Value]) -> list[Value]:
         updates, values = args[len(states) + 1 :], self.emitter.values
@@ -190,9 +216,8 @@ class PassWriter:
         if is_backwards:
             row = builder.sub(builder.add(self.n_rows, INDEX(1)), number)
         if sequence > 0:
-            place = builder.add(
-                builder.mul(self.stride, INDEX(sequence)), builder.select(is_extra, INDEX(0), row)
-            )
+            first = builder.mul(self.stride, INDEX(sequence))
+            place = builder.add(first, builder.select(is_extra, INDEX(0), row))
             row = builder.zext(builder.load(builder.gep(self.sequences, [place])), INDEX)
         return builder.select(is_extra, number, row)
 
@@ -208,15 +233,13 @@ class PassWriter:
         return emitter.spread(builder.load(self._input_at(leaf.detail if leaf.op == "row" else 0, row)))
 
     def _input_at(self, place: int, row: Value) -> Value:
-        return self.builder.gep(
-            self.records, [self.builder.add(self.builder.mul(row, self.width), INDEX(place))]
-        )
+        first = self.builder.mul(row, self.width)
+        return self.builder.gep(self.records, [self.builder.add(first, INDEX(place))])
 
     def _stored_at(self, carried: Expr, row: Value) -> Value:
         builder, emitter = self.builder, self.emitter
         if _is_input(carried):
             return builder.bitcast(self._input_at(carried.detail.state, row), emitter.vector.as_pointer())
-        place = builder.add(
-            builder.mul(row, INDEX(emitter.n_stored)), INDEX(self._places[carried] * emitter.n_lanes)
-        )
+        first = builder.mul(row, INDEX(emitter.n_stored))
+        place = builder.add(first, INDEX(self._places[carried] * emitter.n_lanes))
         return builder.bitcast(builder.gep(self.stored, [place]), emitter.vector.as_pointer())

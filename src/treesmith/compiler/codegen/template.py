@@ -1,5 +1,6 @@
 """Lays traced formulas out as a `Program`, on as few columns as they need."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -69,82 +70,110 @@ def lay_out(
     folds = PassSlots(roots, inputs) if has_passes(roots) else None
     if folds:
         chooser.columns = list(dict.fromkeys([sums.unit, *folds.band_columns]))
-    (delta, alarm, size, *places), n_delta_columns = chooser.rewrite(
-        [delta, alarm, size, *(folds.places if folds else [])]
-    )
+    places = folds.places if folds else []
+    (delta, alarm, size, *places), n_delta_columns = chooser.rewrite([delta, alarm, size, *places])
     (tie_break,), n_tie_break_columns = chooser.rewrite([tie_break])
     predictions, n_prediction_columns = chooser.rewrite(predictions)
     columns = chooser.columns
     steps = reachable([delta, alarm, size, tie_break, *predictions, *places])
-    if (
-        folds and not folds.quantiles
-    ):  # the search puts many categories in order by their means of the columns
-        read = (SumColumn(graph.true, step.detail) for step in steps if step.op == "row")
-        columns += [c for c in read if c not in columns and sums.table.is_finite(c.value)][
-            :MAX_ORDERING_COLUMNS
-        ]
-    centred = [step.detail for step in steps if step.op == "centre"]
-    variables = list(dict.fromkeys([factor for column in columns for factor in column.factors] + centred))
-    slots = {column: slot for slot, column in enumerate(columns)}
-    n_classes, class_column = (len(counted.labels), slots[counted.column]) if counted else (0, 0)
-    layout = Layout.of(len(columns), n_classes, class_column, len(variables))
-    constants = [0.0]  # for IS_TOTAL
+    if folds and not folds.quantiles:
+        columns += _ordering_columns(sums.table, steps, columns)
+    writer = _FormulaWriter(columns, steps, counted, inputs, folds)
     is_total = graph.leaf("input", IS_TOTAL, NODE_SUMS)
-
-    # Passes read whatever any formula does. And as they have no gradient, the tie-break's stands in for it.
-    pass_class_use = sum({CLASS_USES.get(step.op, 0) for step in steps}) if folds else 0
-
-    def locate(leaf: Expr) -> object:
-        if leaf.op in ROW_LEAVES:
-            return inputs.locate(leaf)
-        if folds and leaf.op in FOLDS:
-            if not is_of_node(leaf):
-                return LEFT, folds.slot_of(leaf, columns)
-            if leaf not in folds.of_node:
-                folds.of_node[leaf] = len(variables) + len(constants)
-                constants.append(0.0)
-            return WHOLE, folds.of_node[leaf]
-        if leaf.op == "sum" or leaf.op in CLASS_USES:
-            return leaf.detail[0], slots[leaf.detail[1]] if leaf.op == "sum" else 0
-        if leaf.op in ("centre", "input"):
-            return variables.index(leaf.detail) if leaf.op == "centre" else len(variables) + leaf.detail
-        place = len(variables) + len(constants)
-        constants.extend({"labels": leaf.detail, "constant": [leaf.detail]}[leaf.op])
-        return place
-
-    def formula(outputs: list[Expr], n_columns: int, is_error_bound: bool = False) -> Formula:
-        shape = formula_shape(outputs, locate, lambda fold: True)
-        return Formula(
-            address=cut_code(shape, layout, is_error_bound),
-            n_columns=len(columns) if folds else n_columns,
-            class_use=pass_class_use | sum({CLASS_USES.get(op, 0) for op, *_ in shape.steps}),
-            wide_address=lambda: cut_code(shape, layout.widened(), is_error_bound),
-        )
-
-    factors = np.full((len(columns), max(len(column.factors) for column in columns)), -1, dtype=np.int32)
-    for slot, column in enumerate(columns):
-        factors[slot, : len(column.factors)] = [variables.index(factor) for factor in column.factors]
     # Among cuts that set off the alarm an even one scores most, or the tree might lose one row at each level.
     n_left, n_right, n = (sums.column_sum(side, sums.unit) for side in (LEFT, RIGHT, WHOLE))
     score = graph.where(alarm, (2 + n_left * n_right / (n * n)) * ALARM, delta)
     bounded = [graph.where(alarm, 0, delta), graph.where(alarm | is_total, 1, size)]
     blank = Program(
-        layout=layout,
+        layout=writer.layout,
         columns=(),
-        factors=factors,
+        factors=_factor_table(columns, writer.variables),
         variables=np.empty((0, 0)),
         class_codes=np.empty(0, np.int32),
-        delta=formula([score], n_delta_columns),
-        error_bound=formula(bounded, n_delta_columns, is_error_bound=True),
-        tie_break=formula([tie_break], n_tie_break_columns),
-        prediction=formula(predictions, n_prediction_columns) if predictions else None,
+        delta=writer.formula([score], n_delta_columns),
+        error_bound=writer.formula(bounded, n_delta_columns, is_error_bound=True),
+        tie_break=writer.formula([tie_break], n_tie_break_columns),
+        prediction=writer.formula(predictions, n_prediction_columns) if predictions else None,
         constants=np.empty(0),
     )
     if folds:
-        followed = formula(folds.places_in_slots(places, columns), 1) if places else None
-        blank = replace(blank, passes=folds.passes(locate, layout, columns, followed))
-    blank = replace(blank, constants=np.array(constants))
-    return ProgramTemplate(blank, columns, variables, counted, delta, alarm)
+        followed = writer.formula(folds.places_in_slots(places, columns), 1) if places else None
+        blank = replace(blank, passes=folds.passes(writer.locate, writer.layout, columns, followed))
+    blank = replace(blank, constants=np.array(writer.constants))
+    return ProgramTemplate(blank, columns, writer.variables, counted, delta, alarm)
+
+
+def _ordering_columns(table: MetricTable, steps: list[Expr], columns: list[SumColumn]) -> list[SumColumn]:
+    """More columns, from what the passes read. The search sorts many categories by their means of these."""
+    read = (SumColumn(table.graph.true, step.detail) for step in steps if step.op == "row")
+    new = [column for column in read if column not in columns and table.is_finite(column.value)]
+    return new[:MAX_ORDERING_COLUMNS]
+
+
+def _factor_table(columns: list[SumColumn], variables: list[Expr]) -> np.ndarray:
+    """For each column, the numbers of the variables whose deviations multiply it, and then -1."""
+    factors = np.full((len(columns), max(len(column.factors) for column in columns)), -1, dtype=np.int32)
+    for slot, column in enumerate(columns):
+        factors[slot, : len(column.factors)] = [variables.index(factor) for factor in column.factors]
+    return factors
+
+
+class _FormulaWriter:
+    """Gives each leaf of a program's formulas its place, and has their machine code made."""
+
+    def __init__(
+        self,
+        columns: list[SumColumn],
+        steps: list[Expr],
+        counted: ClassCounts | None,
+        inputs: RowInputs,
+        folds: PassSlots | None,
+    ) -> None:
+        self._columns = columns
+        self._inputs = inputs
+        self._folds = folds
+        self._slots = {column: slot for slot, column in enumerate(columns)}
+        factors = [factor for column in columns for factor in column.factors]
+        centred = [step.detail for step in steps if step.op == "centre"]
+        self.variables = list(dict.fromkeys(factors + centred))
+        n_classes, class_column = (len(counted.labels), self._slots[counted.column]) if counted else (0, 0)
+        self.layout = Layout.of(len(columns), n_classes, class_column, len(self.variables))
+        self.constants = [0.0]  # for IS_TOTAL
+        # Passes read whatever any formula does. They have no gradient, so the tie-break's stands in for it.
+        self._pass_class_use = sum({CLASS_USES.get(step.op, 0) for step in steps}) if folds else 0
+
+    def formula(self, outputs: list[Expr], n_columns: int, is_error_bound: bool = False) -> Formula:
+        shape, layout = formula_shape(outputs, self.locate, lambda fold: True), self.layout
+        return Formula(
+            address=cut_code(shape, layout, is_error_bound),
+            n_columns=len(self._columns) if self._folds else n_columns,
+            class_use=self._pass_class_use | sum({CLASS_USES.get(op, 0) for op, *_ in shape.steps}),
+            wide_address=lambda: cut_code(shape, layout.widened(), is_error_bound),
+        )
+
+    def locate(self, leaf: Expr) -> object:
+        """A statistic's side and slot; or, for any other leaf, its place after the first centre."""
+        if leaf.op in ROW_LEAVES:
+            return self._inputs.locate(leaf)
+        if self._folds and leaf.op in FOLDS:
+            if not is_of_node(leaf):
+                return LEFT, self._folds.slot_of(leaf, self._columns)
+            if leaf not in self._folds.of_node:
+                self._folds.of_node[leaf] = self._add_constants([0.0])  # the node's pass overwrites it
+            return WHOLE, self._folds.of_node[leaf]
+        if leaf.op == "sum" or leaf.op in CLASS_USES:
+            side, column = leaf.detail
+            return side, self._slots[column] if leaf.op == "sum" else 0
+        if leaf.op == "centre":
+            return self.variables.index(leaf.detail)
+        if leaf.op == "input":
+            return len(self.variables) + leaf.detail
+        return self._add_constants({"labels": leaf.detail, "constant": [leaf.detail]}[leaf.op])
+
+    def _add_constants(self, values: Sequence[float]) -> int:
+        place = len(self.variables) + len(self.constants)
+        self.constants.extend(values)
+        return place
 
 
 class _ColumnChooser:

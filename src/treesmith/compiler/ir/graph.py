@@ -85,6 +85,17 @@ class Expr:
     __neg__, __abs__ = _operator("negative"), _operator("absolute")
     __and__, __or__, __invert__ = _operator("logical_and"), _operator("logical_or"), _operator("logical_not")
 
+    def is_nan(self) -> "Expr":
+        return self.graph.apply("not_equal", self, self)
+
+    def is_number(self) -> "Expr":
+        return self.graph.apply("equal", self, self)
+
+
+def is_mixed(expr: Expr) -> bool:
+    """Whether a value differs from row to row, but is no fixed column: `y - mean`, for one."""
+    return bool(expr.varies & PER_ROW) and expr.varies != ROW
+
 
 class ExprGraph:
     """Makes expressions, and simplifies them only in ways that change no result."""

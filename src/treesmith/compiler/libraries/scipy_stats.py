@@ -22,13 +22,6 @@ def size(a: np.ndarray, axis: Axis = 0) -> np.ndarray:
     return np.float64(np.size(a) if axis is None else np.shape(a)[axis])  # type: ignore[return-value]
 
 
-def p_value(below: np.ndarray, above: np.ndarray, alternative: str) -> np.ndarray:
-    """From the chances of a statistic as low, and of one as high."""
-    return {"less": below, "greater": above, "two-sided": np.minimum(2 * np.minimum(below, above), 1)}[
-        alternative
-    ]
-
-
 def t_p_value(t: np.ndarray, df: np.ndarray, alternative: str) -> np.ndarray:
     if alternative == "two-sided":
         return 2 * special.stdtr(df, -np.abs(t))

@@ -127,7 +127,7 @@ class MetricTable:
         if not len(known) or not np.isfinite(known).all():
             return None
         usual = np.partition(known, len(known) // 2)[len(known) // 2]
-        return self.graph.where(self.graph.apply("equal", expr, expr), expr, usual)
+        return self.graph.where(expr.is_number(), expr, usual)
 
     def has_gaps(self, expr: Expr) -> bool:
         return bool(np.isnan(self.limits(expr)[0]))

@@ -82,7 +82,8 @@ class FoldBuilder:
 
     def running(self, op: str, value: Expr, mask: Expr, order: Order) -> Expr:
         """A running total, product or extreme, up to and including each row."""
-        return self.graph.apply(op, self._accumulated(op, value, mask, order, True).carried(), value)
+        before = self._accumulated(op, value, mask, order, repeats_rows=True).carried()
+        return self.graph.apply(op, before, value)
 
     def latest(self, value: Expr, mask: Expr, order: Order, start: Expr | None = None) -> Fold:
         """Carries the value of the last row so far."""
@@ -96,9 +97,8 @@ class FoldBuilder:
         last_key = self.of_one_state(order, unknown, key, graph.true, FoldDetail()).carried()
         is_new = graph.apply("not_equal", key, last_key)
         before_ties = self.of_one_state(order, graph.zero, so_far, is_new, FoldDetail()).carried()
-        return graph.fold(
-            "kept", self._arguments(order, [graph.where(is_new, so_far, before_ties)]), FoldDetail()
-        )
+        beyond = graph.where(is_new, so_far, before_ties)
+        return graph.fold("kept", self._arguments(order, [beyond]), FoldDetail())
 
     def recurrence(
         self, order: Order, states: list[Expr], starts: list[Expr], updates: list[Expr], mask: Expr
@@ -118,9 +118,8 @@ class FoldBuilder:
         detail = FoldDetail(state=int(is_strict), is_exact=True, n_extra_rows=count_extra_rows(mask))
         extremes = [self.reduced(op, value, mask) for op in ("minimum", "maximum")]
         weight = graph.where(mask, self.weight, 0)
-        return graph.fold(
-            "ranked", self._arguments(order_of(value, mask), [value, weight, place, *extremes]), detail
-        )
+        args = self._arguments(order_of(value, mask), [value, weight, place, *extremes])
+        return graph.fold("ranked", args, detail)
 
     def is_extra_row(self, i: int) -> Expr:
         """Flags one of the extra rows. Number 0 lies just before the group's rows, and number 1 before it."""
@@ -149,23 +148,24 @@ class FoldBuilder:
         if (value.varies | mask.varies) & STATE:
             raise Untraceable("its loop over the rows goes through them again at each step")
         detail = FoldDetail(is_exact=op in ("maximum", "minimum"), repeats_rows=repeats_rows)
-        return self.of_one_state(
-            order, graph.constant(IDENTITIES[op]), graph.apply(op, self.state, value), mask, detail
-        )
+        start, update = graph.constant(IDENTITIES[op]), graph.apply(op, self.state, value)
+        return self.of_one_state(order, start, update, mask, detail)
 
     def _arguments(self, order: Order | None, exprs: Sequence[Expr]) -> tuple[Expr, ...]:
         """Whatever depends on the row alone becomes an input, which NumPy computes once for the table."""
         graph, exprs = self.graph, list(map(self.graph.number, exprs))
-        mixed = reachable(
-            exprs, lambda step: step.varies & ROW and step.varies != ROW and step.op not in ROW_FOLDS
-        )
+
+        def needs_inputs(step: Expr) -> bool:
+            return bool(step.varies & ROW) and step.varies != ROW and step.op not in ROW_FOLDS
+
+        mixed = reachable(exprs, needs_inputs)
         new: dict[Expr, Expr] = {}
         for step in [*exprs, *(arg for part in mixed for arg in part.args)]:
             if step.varies == ROW:
                 new[step] = as_input(step)
             elif step.op == "position":
                 mask, its_order = step.detail
-                new[step] = self._accumulated("add", graph.one, mask, its_order, True).carried()
+                new[step] = self._accumulated("add", graph.one, mask, its_order, repeats_rows=True).carried()
         return order_leaf(graph, order), *graph.substitute(exprs, new, ROW)
 
 

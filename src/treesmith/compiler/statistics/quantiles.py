@@ -64,22 +64,22 @@ class QuantileBuilder:
     ) -> Expr:
         """`blend` of the values at two places, which must lie from the first to the second."""
         if value.varies != ROW or count_extra_rows(mask):
-            graph, folds = self.graph, self._folds
-            least = folds.ranked(value, mask, *lower)
-            is_higher = graph.apply("greater", value, least)
-            following = folds.reduced("minimum", value, mask & is_higher)
-            moves_on = _is_reached(folds.total(graph.one, mask & ~is_higher), upper)
-            return blend(
-                least,
-                graph.where(
-                    moves_on & graph.truth(folds.total(graph.one, mask & is_higher)), following, least
-                ),
-            )
+            return blend(*self._by_bisection(value, mask, lower, upper))
         quantile = self._of_side(value, mask, lower, upper)
         result = blend(*(self._value(value, mask, lower, upper, kind, quantile) for kind in (LOWER, UPPER)))
         if quantile is not None:
             self._thresholds[result] = quantile
         return result
+
+    def _by_bisection(self, value: Expr, mask: Expr, lower: Place, upper: Place) -> tuple[Expr, Expr]:
+        """The lower and the upper value, where no sorted order of the table gives them."""
+        graph, folds = self.graph, self._folds
+        least = folds.ranked(value, mask, *lower)
+        is_higher = graph.apply("greater", value, least)
+        following = folds.reduced("minimum", value, mask & is_higher)
+        moves_on = _is_reached(folds.total(graph.one, mask & ~is_higher), upper)
+        has_higher = graph.truth(folds.total(graph.one, mask & is_higher))
+        return least, graph.where(moves_on & has_higher, following, least)
 
     def at(self, value: Expr, mask: Expr, place: Place) -> Expr:
         return self.between(value, mask, place, place, lambda lower, _: lower)
@@ -92,9 +92,8 @@ class QuantileBuilder:
 
     def band_sum(self, band: Band, column: SumColumn, term: Expr) -> Expr:
         """The sum over a band of a column, whose value on each row is `term`."""
-        graph, (side, members, key, lower, upper) = self.graph, band.quantile
-        mask = members & (self._split if side == RIGHT else ~self._split)
-        least = self._value(key, mask, lower, upper, LOWER, band.quantile)
+        graph, key, mask = self.graph, band.quantile.key, self._mask_of(band.quantile)
+        least = self._lower_value(band.quantile)
         in_band = graph.apply("less" if band.kind == BELOW_LOWER else "equal", key, least)
         return self._folds.total(term, mask & in_band, SideStatistic(*band, column))
 
@@ -111,8 +110,7 @@ class QuantileBuilder:
             return None
         below, at, above = (on_one_side(term, quantile.key, threshold, sign) for sign in (-1, 0, 1))
         under, level = Band(quantile, BELOW_LOWER), Band(quantile, AT_LOWER)
-        mask = quantile.members & (self._split if side == RIGHT else ~self._split)
-        least = self._value(quantile.key, mask, quantile.lower, quantile.upper, LOWER, quantile)
+        least = self._lower_value(quantile)
         on_level = graph.where(
             graph.apply("greater", threshold, least), sum_of(below, level), sum_of(at, level)
         )
@@ -122,11 +120,19 @@ class QuantileBuilder:
         if may_jump and quantile.upper != quantile.lower:
             # Rounding can carry a threshold onto the upper value, whose rows then are not above it.
             upper = quantile._replace(lower=quantile.upper)
-            greatest = self._value(quantile.key, mask, upper.lower, upper.upper, LOWER, upper)
+            greatest = self._lower_value(upper)
             is_there = graph.apply("equal", threshold, greatest) & graph.apply("greater", greatest, least)
             top = Band(upper, AT_LOWER)
             total += graph.where(is_there, sum_of(at, top) - sum_of(above, top), 0)
         return graph.apply("snap", total)
+
+    def _mask_of(self, quantile: Quantile) -> Expr:
+        return quantile.members & (self._split if quantile.side == RIGHT else ~self._split)
+
+    def _lower_value(self, quantile: Quantile) -> Expr:
+        return self._value(
+            quantile.key, self._mask_of(quantile), quantile.lower, quantile.upper, LOWER, quantile
+        )
 
     def _is_zero_outside(self, term: Expr, members: Expr) -> bool:
         graph = self.graph

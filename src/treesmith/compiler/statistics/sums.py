@@ -126,9 +126,8 @@ class SumBuilder:
                 lambda form, part: self._side_sum(form, _Beyond(side, *part) if part else side),
             )
         with suppress(Untraceable):
-            if (
-                total := self.quantiles.sum_in_bands(term, side, partial(self._side_sum, place=CENTRED))
-            ) is not None:
+            total = self.quantiles.sum_in_bands(term, side, partial(self._side_sum, place=CENTRED))
+            if total is not None:
                 return total
         return self.folds.total(term, self._mask_of(side))
 

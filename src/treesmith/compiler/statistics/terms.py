@@ -2,7 +2,16 @@
 
 from collections.abc import Callable
 
-from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, NeedsUnrolling, Untraceable, reachable
+from treesmith.compiler.ir.graph import (
+    CLASS,
+    PER_ROW,
+    ROW,
+    Expr,
+    NeedsUnrolling,
+    Untraceable,
+    is_mixed,
+    reachable,
+)
 from treesmith.compiler.ir.operations import COMPARISONS
 from treesmith.compiler.statistics.columns import MetricTable, SumColumn, centre_of
 
@@ -83,7 +92,7 @@ class TermFactoriser:
             return {(deviation, None): graph.one, (self.unit, None): centre_of(expr)}
         if place == CENTRED and (filled := self.table.without_gaps(expr)) is not None:
             # The second term is 0 on the rows that have a value, so it drops out of a sum over only those.
-            gaps = SumColumn(graph.true, graph.where(graph.apply("equal", expr, expr), 0, expr))
+            gaps = SumColumn(graph.true, graph.where(expr.is_number(), 0, expr))
             return {**self._row_terms(filled, CENTRED), (gaps, None): graph.one}
         a, b = expr.args if expr.op == "multiply" else (graph.one, expr)
         if a.op == "number" or b.op == "number":  # a flag is a mask, which other columns may share
@@ -203,22 +212,17 @@ def factors_of(expr: Expr) -> tuple[Expr, Expr] | None:
     return (a[0], graph.apply(expr.op, a[1], b[1])) if a[0] is b[0] else None  # as in n - n * p
 
 
-def _is_mixed(expr: Expr) -> bool:
-    """Whether a value depends both on the row and on statistics of its group."""
-    return bool(expr.varies & PER_ROW) and expr.varies != ROW
-
-
 def has_squares(expr: Expr) -> bool:
     """Whether it multiplies two values such as `y - mean`, which gives sums that cancel."""
-    products = (step for step in reachable([expr], _is_mixed) if step.op == "multiply")
-    return any(all(map(_is_mixed, step.args)) for step in products)
+    products = (step for step in reachable([expr], is_mixed) if step.op == "multiply")
+    return any(all(map(is_mixed, step.args)) for step in products)
 
 
 def addends_of(expr: Expr) -> list[Expr]:
     """Parts that add up to a value that mixes rows and statistics. A mask or a factor goes with each."""
     graph, args = expr.graph, expr.args
-    mixed = [i for i, arg in enumerate(args) if _is_mixed(arg)]
-    if not _is_mixed(expr):
+    mixed = [i for i, arg in enumerate(args) if is_mixed(arg)]
+    if not is_mixed(expr):
         return [expr]
     if expr.op in ("add", "subtract"):
         return [args[0], args[1] if expr.op == "add" else -args[1]]

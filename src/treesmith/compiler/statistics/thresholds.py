@@ -4,7 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import NODE_SUMS, OTHER_ROW, PER_ROW, ROW, Expr, PairsRows, reachable
+from treesmith.compiler.ir.graph import (
+    NODE_SUMS,
+    OTHER_ROW,
+    PER_ROW,
+    ROW,
+    Expr,
+    PairsRows,
+    is_mixed,
+    reachable,
+)
 from treesmith.compiler.ir.operations import COMPARISONS, OPERATIONS
 from treesmith.compiler.statistics.columns import MetricTable
 
@@ -51,7 +60,7 @@ def sum_over_pairs(
         raise PairsRows
     [key] = keys
     graph, other = term.graph, of_other_row(key)
-    is_known = graph.apply("equal", key, key) if table.has_gaps(key) else graph.true
+    is_known = key.is_number() if table.has_gaps(key) else graph.true
     below, at, above = (on_one_side(term, key, other, sign) for sign in (-1, 0, 1))
     total = sum_of(graph.where(is_known, at, 0), None)
     for form, is_above in ((below, False), (above, True)):
@@ -62,7 +71,7 @@ def sum_over_pairs(
     # NaN is neither below, at nor above any key.
     own_gap, other_gap = (graph.substitute([term], {x: graph.constant(np.nan)})[0] for x in (key, other))
     total += sum_of(graph.where(is_known, 0, own_gap), None)
-    return graph.where(graph.apply("equal", other, other), total, sum_of(other_gap, None))
+    return graph.where(other.is_number(), total, sum_of(other_gap, None))
 
 
 def on_one_side(term: Expr, key: Expr, threshold: Expr, sign: int) -> Expr:
@@ -72,33 +81,33 @@ def on_one_side(term: Expr, key: Expr, threshold: Expr, sign: int) -> Expr:
     new: dict[Expr, Expr] = {}
 
     def sign_of(expr: Expr) -> int | None:
-        return (
-            int(np.sign(expr.detail))
-            if expr.op == "constant" and expr.detail == expr.detail
-            else signs.get(expr)
-        )
+        if expr.op == "constant" and not np.isnan(expr.detail):
+            return int(np.sign(expr.detail))
+        return signs.get(expr)
 
     def order_of(a: Expr, b: Expr) -> int | None:
         """The sign of a - b."""
         if {a, b} == {key, threshold}:
             return sign if a is key else -sign
         first, second = sign_of(a), sign_of(b)
-        is_known = first is not None and second is not None and (first != second or first == 0)
-        return int(np.sign(first - second)) if is_known else None  # type: ignore[operator]
+        if first is None or second is None or first == second != 0:
+            return None
+        return int(np.sign(first - second))
 
-    for step in reachable([term], lambda step: step.varies & PER_ROW and step.varies != ROW):
+    for step in reachable([term], is_mixed):
         args = [new.get(arg, arg) for arg in step.args]
         result = graph.rebuild(step, args)
         if len(args) == 2 and (gap := order_of(*args)) is not None:
             if step.op in COMPARISONS:
                 result = graph.constant(bool(OPERATIONS[step.op].evaluate(gap, 0)))
             elif step.op in ("maximum", "max", "minimum", "min"):
-                result = args[(gap < 0) == step.op.startswith("max")]
+                smaller, larger = args if gap < 0 else args[::-1]
+                result = larger if step.op.startswith("max") else smaller
         known = [x for x in map(sign_of, args) if x is not None]
         if len(known) == len(args) and step.op in ("multiply", "negative", "absolute"):
             signs[result] = int(OPERATIONS[step.op].evaluate(*known))
             if step.op == "absolute":
-                result = (-args[0], graph.zero, args[0])[known[0] + 1]
+                result = {-1: -args[0], 0: graph.zero, 1: args[0]}[known[0]]
                 signs[result] = abs(known[0])
         new[step] = result
     return new.get(term, term)

@@ -56,7 +56,8 @@ def least_index(index: Expr, rows: TracedAxis | None) -> int:
 
 def shifted(tracer: Tracer, cell: Expr, axis: TracedAxis, n_ahead: int, beyond: Expr | None = None) -> Expr:
     """The value so many rows further along the axis; past its ends that is `beyond`, or NaN."""
-    folds, mask = tracer.sums.folds, _counted(axis)[0] if beyond is None else axis.masks[0]
+    folds = tracer.sums.folds
+    mask = _counted(axis)[0] if beyond is None else axis.masks[0]
     if beyond is None and (not cell.varies & PER_ROW or rows_ahead(tracer, cell, axis) is not None):
         return cell + n_ahead if cell.varies & PER_ROW else cell
     if abs(n_ahead) > MAX_LAG:
@@ -100,12 +101,12 @@ def trimmed(tracer: Tracer, axis: TracedAxis, n_dropped: int) -> TracedAxis:
 def between(tracer: Tracer, axis: TracedAxis, start: Expr, stop: Expr) -> TracedAxis:
     """The rows from one position up to another, both of which lie from 0 to the axis's length."""
     graph, position = tracer.graph, position_along(tracer, axis)
-    is_inside = (
-        graph.true if stop is tracer.sums.count(axis.masks[0]) else graph.apply("less", position, stop)
-    )
-    part = axis.filtered(
-        [is_inside if start is graph.zero else is_inside & graph.apply("greater_equal", position, start)]
-    )
+    is_inside = graph.true
+    if stop is not tracer.sums.count(axis.masks[0]):
+        is_inside &= graph.apply("less", position, stop)
+    if start is not graph.zero:
+        is_inside &= graph.apply("greater_equal", position, start)
+    part = axis.filtered([is_inside])
     tracer.sums.know_count(part.masks[0], graph.apply("maximum", stop - start, 0))
     return part
 

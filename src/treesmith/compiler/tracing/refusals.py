@@ -66,7 +66,8 @@ def _last_step_of_metric(error: BaseException) -> TracebackType | None:
 def _library_function_entered(step: TracebackType) -> str | None:
     """The library function that this step ran as it is, having no rule or stand-in for it."""
     inner = step.tb_next
-    while inner is not None and inner.tb_frame.f_globals.get("__name__") == f"{__package__}.proxies":
+    go_betweens = f"{__package__}.proxies", "numpy.lib.mixins"  # the second passes on an operator
+    while inner is not None and inner.tb_frame.f_globals.get("__name__") in go_betweens:
         inner = inner.tb_next
     library = inner and str(inner.tb_frame.f_globals.get("__name__")).partition(".")[0]
     if inner is None or library not in LIBRARIES:

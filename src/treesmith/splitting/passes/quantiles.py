@@ -13,7 +13,7 @@ from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, EPSILON
 from treesmith.splitting.state import NodeSearch, PackedProgram, PassScratch, Scratch, TreeState
 
 IS_RIGHT, LOWER_IS_STRICT, UPPER_IS_STRICT = range(3)  # the columns of `Quantiles.flags`
-TINY = 1e-300
+TINY = 1e-300  # the least place, which the lowest level that the side holds reaches
 
 
 @kernel
@@ -65,11 +65,8 @@ def follow_quantiles(
 @merged_kernel
 def _start_over(program: PackedProgram, search: NodeSearch, work: PassScratch, quantile: int) -> None:
     """Put every row on the right."""
-    n_levels, totals, is_right = (
-        search.passes.n_levels[0],
-        search.passes.totals,
-        program.passes.flags[quantile, IS_RIGHT],
-    )
+    n_levels, totals = search.passes.n_levels[0], search.passes.totals
+    is_right = program.passes.flags[quantile, IS_RIGHT]
     work.occupied[quantile, : n_levels // 64 + 1] = ~uint64(0) * uint64(is_right)
     work.pointers[quantile] = 0
     work.below[quantile] = 0j
@@ -98,17 +95,13 @@ def _follow(
     passes, keys, values = state.program.passes, search.passes.keys, state.values
     flags, occupied, levels = passes.flags[quantile], work.occupied[quantile], work.block_levels
     all_sums, all_below = work.level_sums[quantile * n_pairs :], work.below[quantile]
-    sums, below, total, level = (
-        all_sums[0],
-        all_below[0],
-        work.side_sums[quantile],
-        uint64(work.pointers[quantile]),
-    )
-    sign, cut = 1.0 - 2.0 * flags[IS_RIGHT], uint64(0)
-    lower_scale, upper_scale = (
-        1 + EPSILON * (1 - flags[LOWER_IS_STRICT]),
-        1 + EPSILON * (1 - flags[UPPER_IS_STRICT]),
-    )
+    sums, below = all_sums[0], all_below[0]
+    total, level = work.side_sums[quantile], uint64(work.pointers[quantile])
+    sign = 1.0 - 2.0 * flags[IS_RIGHT]  # a row that moves joins the left side, and leaves the right
+    # A place that is not strict is moved up by its last bit, so that one comparison serves both kinds.
+    lower_scale = 1 + EPSILON * (1 - flags[LOWER_IS_STRICT])
+    upper_scale = 1 + EPSILON * (1 - flags[UPPER_IS_STRICT])
+    cut = uint64(0)
     for i in range(uint64(len(block))):
         prefetch(sums, max(levels[i], 0))
     for i in range(uint64(len(block))):

@@ -58,16 +58,12 @@ def _scipy_x_log_y(g: ExprGraph, x: Expr, y: Expr) -> Expr:
     if x is y or y.varies & CLASS or (parts := factors_of(y)) is None:
         return _x_log_y(g, x, y)
     row, statistic = parts
-    at_zero = g.where(row, g.where(_is_nan(g, statistic), statistic, 0), statistic * 0)
+    at_zero = g.where(row, g.where(statistic.is_nan(), statistic, 0), statistic * 0)
     return g.where(x, x * g.apply("log", y), at_zero)
 
 
 def _log_add_exp(g: ExprGraph, a: Expr, b: Expr) -> Expr:
     return g.apply("maximum", a, b) + g.apply("log1p", g.apply("exp", -abs(a - b)))
-
-
-def _is_nan(g: ExprGraph, a: Expr) -> Expr:
-    return g.apply("not_equal", a, a)
 
 
 # Each takes the graph, and one cell of each operand.
@@ -91,9 +87,9 @@ CELL_RULES: dict[str, Callable[..., Expr]] = {
     "sign": lambda g, a: g.where(g.apply("greater", a, 0), 1, g.where(g.apply("less", a, 0), -1, a)),
     "remainder": _remainder,
     "floor_divide": lambda g, a, b: g.apply("rint", (a - _remainder(g, a, b)) / b),
-    "fmax": lambda g, a, b: g.where(_is_nan(g, a), b, g.apply("max", a, b)),
-    "fmin": lambda g, a, b: g.where(_is_nan(g, a), b, g.apply("min", a, b)),
-    "isnan": _is_nan,
+    "fmax": lambda g, a, b: g.where(a.is_nan(), b, g.apply("max", a, b)),
+    "fmin": lambda g, a, b: g.where(a.is_nan(), b, g.apply("min", a, b)),
+    "isnan": lambda g, a: a.is_nan(),
     "isfinite": lambda g, a: g.apply("less", abs(a), np.inf),
     "isinf": lambda g, a: g.apply("equal", abs(a), np.inf),
     "expit": lambda g, a: 1 / (1 + g.apply("exp", -a)),
@@ -204,7 +200,7 @@ def is_present(tracer: Tracer, a: Any) -> Any:
                 return graph.where(cell.args[0], *map(test, cell.args[1:]))
             parts = (test(arg) for arg in cell.args if arg.varies & PER_ROW)
             return reduce(Expr.__and__, parts, graph.true)
-        return graph.apply("not_equal", cell, MISSING_TEXT) if is_text else ~_is_nan(graph, cell)
+        return graph.apply("not_equal", cell, MISSING_TEXT) if is_text else ~cell.is_nan()
 
     return elementwise(tracer, cache(test), a)
 

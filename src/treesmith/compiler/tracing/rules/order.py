@@ -1,6 +1,5 @@
 """Functions of the items' order by size: sorting, and places among sorted values."""
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,8 @@ def _sort_key(cell: Expr) -> Expr:
         return cell
     of_rows = [arg for arg in cell.args if arg.varies & PER_ROW]
     if len(of_rows) == 1:
-        other = cell.args[cell.args[0] is of_rows[0]] if len(cell.args) == 2 else cell
         is_first = cell.args[0] is of_rows[0]
+        other = cell.args[-1] if is_first else cell.args[0]
         if cell.op == "negative" or (cell.op == "subtract" and not is_first):
             return -_sort_key(of_rows[0])
         is_scaled = cell.op == "multiply" and other.sign == POSITIVE  # a factor of 0 would make them all tie
@@ -52,25 +51,26 @@ def _sorted_few(tracer: Tracer, values: list[Expr], keys: list[Expr], axis: Trac
     masks = axis.masks if axis else [graph.true] * len(keys)
 
     def comes_before(j: int, i: int) -> Expr:
-        is_gap = [graph.apply("not_equal", keys[k], keys[k]) for k in (i, j)]
+        """Ties keep their order, and NaN comes last."""
         is_less = graph.apply("less_equal" if j < i else "less", keys[j], keys[i])
-        return masks[j] & (is_less | (is_gap[0] & (graph.true if j < i else ~is_gap[1])))
+        is_before_gap = keys[i].is_nan() & (graph.true if j < i else ~keys[j].is_nan())
+        return masks[j] & (is_less | is_before_gap)
 
     places = range(len(keys))
     ranks = [sum((comes_before(j, i) for j in places if j != i), graph.zero) for i in places]
-    cells = (
-        reduce(
-            lambda rest, i: graph.where(masks[i] & graph.apply("equal", ranks[i], rank), values[i], rest),
-            places[1:],
-            values[0],
-        )
-        for rank in places
-    )
-    count = sum(masks, graph.zero)
+
+    def value_of_rank(rank: int) -> Expr:
+        value = values[0]
+        for i in places[1:]:
+            value = graph.where(masks[i] & graph.apply("equal", ranks[i], rank), values[i], value)
+        return value
+
+    cells = cells_of(map(value_of_rank, places))
+    if axis is None:
+        return Array(tracer, cells)
+    count = sum(masks, graph.zero)  # the values that are present come first
     return Array(
-        tracer,
-        cells_of(cells),
-        (axis and TracedAxis(FEW_CELLS, tuple(graph.apply("less", i, count) for i in places)),),
+        tracer, cells, (TracedAxis(FEW_CELLS, tuple(graph.apply("less", i, count) for i in places)),)
     )
 
 
@@ -102,14 +102,8 @@ def argsort(
     is_inverse = is_of_rows(along) and cells[0].op == "position" and cells[0].detail[0] is along.masks[0]
     tracer.leaves_ties_open |= not (stable or kind in ("stable", "mergesort") or is_inverse)
     if not is_of_rows(along):
-        return _sorted_few(
-            tracer,
-            tracer.call("arange", array.size).cells.tolist()
-            if along
-            else list(map(tracer.graph.constant, range(len(cells)))),
-            cells,
-            along,
-        )
+        places = tracer.call("arange", array.size) if along else as_array(tracer, np.arange(len(cells)))
+        return _sorted_few(tracer, places.cells.tolist(), cells, along)
     # To sort the result of another argsort is to undo it.
     rows = TracedAxis.of_rows(*cells[0].detail) if is_inverse else sorted_axis(tracer, along, cells)
     return Array(tracer, cells_of([position_along(tracer, along)]), (rows,))
@@ -161,7 +155,7 @@ def _is_unsorted(tracer: Tracer, array: Array) -> Expr:
     graph, cells, [axis] = tracer.graph, array.cells.tolist(), array.axes
 
     def falls(earlier: Expr, later: Expr) -> Expr:
-        return graph.apply("equal", later, later) & ~graph.apply("less_equal", earlier, later)
+        return later.is_number() & ~graph.apply("less_equal", earlier, later)
 
     if is_of_rows(axis):
         if axis.order.keys[:1] == (cells[0],) and not axis.order.is_backwards:

@@ -92,7 +92,7 @@ def _extreme_of_rows(op: str, tracer: Tracer, value: Expr, mask: Expr) -> Expr:
 def _place_of_extreme(op: str, tracer: Tracer, line: list[Expr], axis: TracedAxis | None) -> Expr:
     graph = tracer.graph
     best = extreme_line(op, tracer, line, axis)
-    wins = [graph.apply("equal", cell, best) | graph.apply("not_equal", cell, cell) for cell in line]
+    wins = [graph.apply("equal", cell, best) | cell.is_nan() for cell in line]
     if is_of_rows(axis):
         return tracer.sums.folds.reduced("minimum", position_along(tracer, axis), axis.masks[0] & wins[0])
     if axis is not None and axis.over == CLASS:

@@ -37,28 +37,28 @@ def pick_rows(tracer: Tracer, array: Array, i: int, part: Any) -> Array:
         return array.with_cells(change, with_axes(axis))
     index = as_array(tracer, part)
     if index.cells.flat[0].is_bool:
-        if index.cells.ndim != 1 or index.axes[0] is None:
-            raise Untraceable("it indexes the rows with a mask of another length")
-        flags = Array(
-            tracer,
-            index.cells.reshape((1,) * (array.cells.ndim - i)),
-            (*index.axes, *(None,) * (array.cells.ndim - i - 1)),
-        )
-        (cells, masks), axes = (
-            ((array.cells, index.cells), array.axes)
-            if axis.matches(index.axes[0])
-            else aligned(tracer, [array, flags])
-        )
-        return Array(tracer, cells.copy(), with_axes((axes[i] or axis).filtered([masks.flat[0]])))
+        cells, rows = _masked(tracer, array, i, axis, index)
+        return Array(tracer, cells.copy(), with_axes(rows))
     lines = np.moveaxis(array.cells, i, 0)[0, ...]
     readers = next(filter(is_of_rows, index.axes), tracer.loop_axis)
     picked = [_at(tracer, list(lines.flat), axis, place, readers) for place in index.cells.flat]
     cells = cells_of((cell for cells in picked for cell in cells), (*index.cells.shape, *lines.shape))
-    return Array(
-        tracer,
-        np.moveaxis(cells, range(index.cells.ndim), range(i, i + index.cells.ndim)),
-        with_axes(*index.axes),
-    )
+    n_new = index.cells.ndim
+    return Array(tracer, np.moveaxis(cells, range(n_new), range(i, i + n_new)), with_axes(*index.axes))
+
+
+def _masked(
+    tracer: Tracer, array: Array, i: int, axis: TracedAxis, mask: Array
+) -> tuple[np.ndarray, TracedAxis]:
+    """The array's cells, and the axis of the rows that the mask keeps along dimension `i`."""
+    if mask.cells.ndim != 1 or mask.axes[0] is None:
+        raise Untraceable("it indexes the rows with a mask of another length")
+    if axis.matches(mask.axes[0]):
+        return array.cells, axis.filtered([mask.cells[0]])
+    n_later = array.cells.ndim - i - 1
+    flags = Array(tracer, mask.cells.reshape((1,) * (1 + n_later)), mask.axes + (None,) * n_later)
+    (cells, masks), axes = aligned(tracer, [array, flags])
+    return cells, (axes[i] or axis).filtered([masks.flat[0]])
 
 
 def rows_written(tracer: Tracer, axis: TracedAxis, part: Any) -> Expr:
@@ -73,12 +73,11 @@ def rows_written(tracer: Tracer, axis: TracedAxis, part: Any) -> Expr:
 
 
 def _from_start(tracer: Tracer, axis: TracedAxis, index: Expr) -> Expr:
-    graph = tracer.graph
-    return (
-        index
-        if index.sign
-        else graph.where(graph.apply("less", index, 0), index + tracer.sums.count(axis.masks[0]), index)
-    )
+    """A negative index counts from the end."""
+    if index.sign:
+        return index
+    graph, count = tracer.graph, tracer.sums.count(axis.masks[0])
+    return graph.where(graph.apply("less", index, 0), index + count, index)
 
 
 def _sliced(tracer: Tracer, axis: TracedAxis, part: slice) -> tuple[TracedAxis, Callable[[Expr], Expr]]:
@@ -157,9 +156,9 @@ def _at(
         if (looked_up := at_positions(tracer, cells, axis, place)) is None:
             raise Untraceable("it looks up another row for each row")
         return looked_up
-    is_outside = graph.apply("greater_equal", place, tracer.sums.count(axis.masks[0])) | (
-        graph.false if index.sign else graph.apply("less", place, 0)
-    )
+    is_outside = graph.apply("greater_equal", place, tracer.sums.count(axis.masks[0]))
+    if not index.sign:
+        is_outside |= graph.apply("less", place, 0)
     tracer.raise_where([is_outside], IndexError("index is out of bounds"))
     return [_value_at(tracer, cell, axis, index) for cell in cells]
 

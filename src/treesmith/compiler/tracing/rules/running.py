@@ -29,25 +29,25 @@ def _accumulate(op: str, tracer: Tracer, a: Any, axis: int | None = 0, dtype: An
     masks = along.masks if along else [graph.true] * lines.shape[-1]
     cells: list[Expr] = []
     for line in lines.reshape(-1, len(masks)):
-        cells += accumulate(
-            map(partial(graph.where, if_false=IDENTITIES[op]), masks, line), partial(graph.apply, op)
-        )
+        present = (graph.where(mask, cell, IDENTITIES[op]) for mask, cell in zip(masks, line, strict=True))
+        cells += accumulate(present, partial(graph.apply, op))
     return Array(tracer, np.moveaxis(cells_of(cells, lines.shape), -1, axis or 0), array.axes)
 
 
+def _cumulative(op: str, tracer: Tracer, a: Any, axis: int | None = None, dtype: Any = None) -> Array:
+    return _accumulate(op, tracer, a, axis, dtype)
+
+
+def _cumulative_skipping_nan(op: str, tracer: Tracer, a: Any, axis: int | None = None) -> Array:
+    return _accumulate(op, tracer, np.where(np.isnan(a), IDENTITIES[op], a), axis)
+
+
 for _op in IDENTITIES:
-    rule(_op + ".accumulate", dtype=sum_type if _op in ("add", "multiply") else same_type)(
-        partial(_accumulate, _op)
-    )
+    _dtype = sum_type if _op in ("add", "multiply") else same_type
+    rule(_op + ".accumulate", dtype=_dtype)(partial(_accumulate, _op))
 for _name, _op in {"cumsum": "add", "cumprod": "multiply"}.items():
-    rule(_name, dtype=sum_type, is_method=True)(
-        lambda tracer, a, axis=None, dtype=None, *, op=_op: _accumulate(op, tracer, a, axis, dtype)
-    )
-    rule("nan" + _name, dtype=sum_type)(
-        lambda tracer, a, axis=None, *, op=_op: _accumulate(
-            op, tracer, np.where(np.isnan(a), IDENTITIES[op], a), axis
-        )
-    )
+    rule(_name, dtype=sum_type, is_method=True)(partial(_cumulative, _op))
+    rule("nan" + _name, dtype=sum_type)(partial(_cumulative_skipping_nan, _op))
 
 
 def _along(array: Array, axis: int, part: slice) -> Any:
@@ -66,15 +66,16 @@ def differences(
     return array
 
 
-rule("flip", "flipud", dtype=same_type)(
-    lambda tracer, m: as_array(tracer, tracer.call("atleast_1d", m))[::-1]
-)
+@rule("flip", "flipud", dtype=same_type)
+def flip(tracer: Tracer, m: Any) -> Any:
+    return as_array(tracer, tracer.call("atleast_1d", m))[::-1]
 
 
 @rule("trapezoid", "trapz")
 def trapezoid(tracer: Tracer, y: Any, x: Any = None, dx: Any = 1.0) -> Any:
     y = as_array(tracer, y)
-    return ((dx if x is None else differences(tracer, x)) * (y[..., 1:] + y[..., :-1]) / 2.0).sum(axis=-1)
+    widths = dx if x is None else differences(tracer, x)
+    return (widths * (y[..., 1:] + y[..., :-1]) / 2.0).sum(axis=-1)
 
 
 @rule("roll", dtype=same_type)
@@ -83,16 +84,16 @@ def roll(tracer: Tracer, a: Any, shift: int) -> Any:
     if not is_of_rows(axis := array.axes[0]) or abs(shift) != 1:
         shift = shift if axis else shift % len(array)
         return tracer.call("concatenate", [array[-shift:], array[:-shift]])
-    return array.with_cells(lambda cell: shifted(tracer, cell, axis, -shift, array[-(shift > 0)].expr))
+    wrapped = array[-1 if shift > 0 else 0].expr
+    return array.with_cells(lambda cell: shifted(tracer, cell, axis, -shift, wrapped))
 
 
 @rule("insert", dtype=same_type)
 def insert(tracer: Tracer, arr: Any, obj: int, values: Any) -> Any:
     if not isinstance(obj, int) or obj != 0:
         raise Untraceable("it inserts a number among the rows")
-    return tracer.call(
-        "concatenate", [tracer.call("atleast_1d", values).astype(type_of(arr)), tracer.call("ravel", arr)]
-    )
+    first = tracer.call("atleast_1d", values).astype(type_of(arr))
+    return tracer.call("concatenate", [first, tracer.call("ravel", arr)])
 
 
 def padded(tracer: Tracer, vectors: list[Array]) -> Array:

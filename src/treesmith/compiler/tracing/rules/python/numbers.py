@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import ROW, Expr, reachable
+from treesmith.compiler.ir.graph import ROW, reachable
 from treesmith.compiler.tracing.dtypes import native
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Scalar, expr_of, holds_traced
@@ -25,12 +25,8 @@ def _python_int(tracer: Tracer, value: Any) -> Any:
     if expr.varies != ROW and any(step.op not in _ALWAYS_FINITE for step in reachable([expr])):
         is_infinite = tracer.graph.apply("equal", abs(expr), np.inf)
         tracer.raise_where([is_infinite], OverflowError("cannot convert float infinity to integer"))
-        tracer.raise_where([~is_number(expr)], ValueError("cannot convert float NaN to integer"))
+        tracer.raise_where([~expr.is_number()], ValueError("cannot convert float NaN to integer"))
     return as_native(tracer, tracer.call("astype", value, int))
-
-
-def is_number(expr: Expr) -> Expr:
-    return expr.graph.apply("equal", expr, expr)
 
 
 @rule("python.round")
@@ -48,7 +44,7 @@ def _math(name: str, tracer: Tracer, *values: Any) -> Any:
     graph, values = tracer.graph, tuple(x.astype(float) if type(x) is Scalar else x for x in values)
     first, error = expr_of(tracer, values[0]), ValueError("math domain error")
     if domain := _DOMAINS.get(name):
-        tracer.raise_where([~graph.apply(domain, first, 0), is_number(first)], error)
+        tracer.raise_where([~graph.apply(domain, first, 0), first.is_number()], error)
     if name == "log" and len(values) == 2:
         log = np.log if holds_traced(values[1]) else math.log
         return as_native(tracer, tracer.call("log", values[0]) / log(values[1]))

@@ -15,7 +15,7 @@ from treesmith.compiler.tracing.rules.order import may_be_nan, sorted_axis
 from treesmith.compiler.tracing.rules.python.containers import (
     has_unknown_length,
 )
-from treesmith.compiler.tracing.rules.python.numbers import as_native, is_number
+from treesmith.compiler.tracing.rules.python.numbers import as_native
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import (
     Array,
@@ -42,7 +42,7 @@ def _test_all(name: str, tracer: Tracer, items: Any) -> Any:
 def _require_numbers(tracer: Tracer, name: str, cell: Expr, axis: TracedAxis) -> None:
     """What Python's own comparisons make of a NaN depends on where it lies."""
     if may_be_nan(tracer, cell):
-        n_gaps = tracer.sums.sum(~is_number(cell), axis.masks[0])
+        n_gaps = tracer.sums.sum(~cell.is_number(), axis.masks[0])
         tracer.note_failure([tracer.graph.truth(n_gaps)], f"it gives NaN to Python's `{name}`")
 
 
