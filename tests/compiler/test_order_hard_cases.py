@@ -20,6 +20,8 @@ STATISTICS = {
     "Python's max": lambda x: max(x),
     "midpoint of infinity": lambda x: np.quantile(x, 0.5, method="midpoint"),
     "number beside too short a slice": lambda x: len(np.r_[0, x[2:]]),
+    "numbers at both ends": lambda x: (np.diff(np.append(np.r_[4, 0, x[x < 5], 2], 1)) > 0).cumsum().sum(),
+    "numbers beside sorted rows": lambda x: np.argmax(np.r_[2, np.sort(x[x < 9])[::-1], 3, 4][1:] == 3),
 }
 
 

@@ -73,7 +73,7 @@ class PassWriter:
 
     def write(self) -> None:
         of_groups = [x for x in self.steps if not x.varies & (PER_ROW | CLASS) and not _needs_pass(x)]
-        for now in range(max(self._rounds.values()) + 1):
+        for now in range(max(self._rounds.values(), default=0) + 1):
             self.emitter.emit_all([step for step in of_groups if self._rounds[step] == now])
             for (its_round, order), folds in self._passes.items():
                 if its_round == now:
