@@ -108,7 +108,9 @@ class CompiledMetric:
         self.has_users_code = parts.has_users_code
         self.additivity = parts.additivity
         self.is_symmetric = parts.is_symmetric
-        self.explanation = Explanation(metric.name, parts.template, parts.traced.reasons)
+        self.explanation = Explanation(
+            metric.name, parts.template, parts.traced.reasons, parts.leaves_ties_open
+        )
         self._parts = parts
         self._calls = parts.calls
         self._original = weakref.proxy(original or self)  # a cycle would keep the table after the fit
@@ -155,6 +157,11 @@ class CompiledMetric:
         """The delta of each line of row numbers, whose first so many go left. NaN where the metric raises."""
         with _checking():
             return self._parts.trial_deltas(groups, n_left)
+
+    def trial_metrics(self, groups: np.ndarray) -> np.ndarray:
+        """`compute_metric` for each line of row numbers. NaN where it raises."""
+        with _checking():
+            return self.on_groups([METRIC], groups, np.ones(groups.shape))[0][:, 0]
 
     def trial_predictions(self, groups: np.ndarray) -> np.ndarray:
         """`compute_prediction` for each line of row numbers. NaN where it raises."""

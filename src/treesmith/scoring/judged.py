@@ -72,7 +72,7 @@ class JudgedRows:
             barred = {k for cap in budget.caps if cap.share < 1 for k in cap.answers} if budget else set()
             return [(label, np.full(n_rows, k)) for k, label in enumerate(labels.tolist()) if k not in barred]
         root = np.mean([tree.scores[0] for tree in model.trees], axis=0)
-        return [("the same", np.tile(root, (n_rows, 1)) if len(root) > 1 else np.full(n_rows, root[0]))]
+        return [("the same", answers) for answers in rows.objective.constant_predictions(root, rows.weights)]
 
 
 def judge_rows(

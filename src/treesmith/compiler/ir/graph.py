@@ -55,7 +55,7 @@ class FoldDetail(NamedTuple):
     state: int = 0  # which of the fold's states it gives; or the input, if any, in which it is kept
     is_exact: bool = False  # it picks or counts, and so does not round
     repeats_rows: bool = False  # a row of weight 2 must be passed twice
-    sees_extra_row: bool = False
+    n_extra_rows: int = 0  # that it visits before the group's own
     meaning: Any = None  # what the fold stands for, if the search has a quicker way to find that
 
 
@@ -84,6 +84,17 @@ class Expr:
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", is_reflected=True)
     __neg__, __abs__ = _operator("negative"), _operator("absolute")
     __and__, __or__, __invert__ = _operator("logical_and"), _operator("logical_or"), _operator("logical_not")
+
+    def is_nan(self) -> "Expr":
+        return self.graph.apply("not_equal", self, self)
+
+    def is_number(self) -> "Expr":
+        return self.graph.apply("equal", self, self)
+
+
+def is_mixed(expr: Expr) -> bool:
+    """Whether a value differs from row to row, but is no fixed column: `y - mean`, for one."""
+    return bool(expr.varies & PER_ROW) and expr.varies != ROW
 
 
 class ExprGraph:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
 
-from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling, Untraceable
+from treesmith.compiler.ir.graph import CLASS, POSITIVE, ROW, Expr, NeedsUnrolling, Untraceable, reachable
 from treesmith.compiler.statistics.classes import vanishes_with
 from treesmith.compiler.statistics.folds import AS_GIVEN, Order
 from treesmith.runtime.lazy import cached_property
@@ -26,7 +26,7 @@ class TracedAxis:
     blanks: list[Expr] | None = None  # for each cell, a count that is 0 wherever the cell is absent
     n_classes: int = 0
     order: Order = AS_GIVEN  # of the rows
-    # If set, the rows are those of this mask, less so many at the start; or, for -1, after the extra row.
+    # If set, the rows are those of this mask, less so many at the start; if negative, after extra rows.
     trimmed: tuple[Expr, int] | None = None
 
     @classmethod
@@ -43,9 +43,15 @@ class TracedAxis:
 
     def masks_for(self, cells: list[Expr]) -> list[Expr]:
         """Masks under which absent cells count as 0: none, if they are 0 anyway."""
-        if self.blanks is not None and all(map(vanishes_with, cells, self.blanks)):
-            return [cell.graph.true for cell in cells]
-        return self.masks
+        if self.blanks is None or not all(map(vanishes_with, cells, self.blanks)):
+            return self.masks
+        # If the cells have divisors of their own, an absent one may be 0 times an infinity.
+        divisors = {
+            step.args[1] for step in reachable(cells if len(cells) > 1 else []) if step.op == "divide"
+        }
+        if sum(divisor.sign != POSITIVE for divisor in divisors) > 1:
+            return self.masks
+        return [cell.graph.true for cell in cells]
 
     def filtered(self, flags: list[Expr]) -> "TracedAxis":
         masks = tuple(mask & flag for mask, flag in zip(self.masks_for(flags), flags, strict=True))

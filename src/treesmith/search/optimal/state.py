@@ -4,6 +4,7 @@ A *plan* is a tree as rows of (chain, place) in preorder, with room for a full t
 the number of the chain's rows that go left or, for categories, a bit for each group that does.
 """
 
+from itertools import pairwise
 from typing import Annotated, NamedTuple
 
 import numba
@@ -16,6 +17,7 @@ from treesmith.search.optimal.lanes import N_LANES
 from treesmith.splitting.records import CUT_BEFORE
 
 CUTS_PER_PASS = N_LANES // 2  # each has a lane for either side
+ANSWERS_AT_ONCE = 4  # a table by row and answer is padded to a multiple of this
 CACHE_LINE = 64
 
 # In place of a plan's chain. `NO_CUT` sends every row right, which gives the best tree of one level less.
@@ -37,7 +39,7 @@ STATUS = np.dtype(
     ]
 )
 
-# A cut whose two sides are to be solved. It lies between the solved cuts `before` and `after`.
+# A cut whose two sides are to be solved, and the ends of the intervals that it will leave on either side.
 TRIAL = np.dtype(
     [
         ("chain", np.int64),
@@ -119,8 +121,8 @@ class Capacity(NamedTuple):
 
     @classmethod
     def of(cls, chains: Chains) -> "Capacity":
-        spans = zip(chains.starts[:-1].tolist(), chains.starts[1:].tolist(), strict=True)
-        n_groups = np.array([np.count_nonzero(chains.entries[a:b] & CUT_BEFORE) for a, b in spans])
+        begins = chains.entries.astype(np.uint8) & CUT_BEFORE
+        n_groups = np.array([np.count_nonzero(begins[a:b]) for a, b in pairwise(chains.starts.tolist())])
         n_cuts = (n_groups[chains.kinds == ORDERED] + 2).sum() + (
             2 ** n_groups[chains.kinds == FEW_LEVELS]
         ).sum()
@@ -130,8 +132,11 @@ class Capacity(NamedTuple):
 def new_task(steps: Steps, kinds: np.ndarray, costs: Costs, stop: np.ndarray) -> Task:
     gains, limits = costs.gains, costs.limits
     best, answers = gains.max(axis=0), np.empty(0, np.int32)
-    if is_sparse := np.count_nonzero(gains) == np.count_nonzero(best):
-        answers = (np.arange(len(gains), dtype=np.int32)[:, np.newaxis] * (gains > 0)).sum(0, dtype=np.int32)
+    if is_sparse := np.count_nonzero(gains > 0) == np.count_nonzero(best):
+        numbers = np.arange(len(gains), dtype=np.min_scalar_type(len(gains)))
+        answers = (numbers[:, np.newaxis] * (gains > 0)).max(axis=0).astype(np.int32)
+    else:  # an answer that gains nothing changes no result
+        gains = np.vstack([gains, np.zeros((-len(gains) % ANSWERS_AT_ONCE, len(best)), gains.dtype)])
     has_leads = len(gains) == 2 and not costs.leaf_weight
     return Task(
         steps=steps,

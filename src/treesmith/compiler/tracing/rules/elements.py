@@ -10,6 +10,7 @@ import numpy as np
 from treesmith.compiler.ir.graph import CLASS, IN_PASS, PER_ROW, ROW, Expr, ExprGraph, Untraceable
 from treesmith.compiler.ir.operations import OPERATIONS
 from treesmith.compiler.statistics.terms import factors_of
+from treesmith.compiler.tracing.broadcasting import elementwise
 from treesmith.compiler.tracing.dtypes import (
     FLOAT,
     check_range,
@@ -21,8 +22,9 @@ from treesmith.compiler.tracing.dtypes import (
     with_type,
 )
 from treesmith.compiler.tracing.proxies import unwrap
+from treesmith.compiler.tracing.rules.text import compare_text
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import Array, as_array, elementwise
+from treesmith.compiler.tracing.values import Array, as_array
 from treesmith.data.named_columns import MISSING_TEXT, TEXT
 
 MAX_GUARD = 1e-8  # a floor no larger than this is there only to keep a logarithm or a divisor off 0
@@ -56,16 +58,12 @@ def _scipy_x_log_y(g: ExprGraph, x: Expr, y: Expr) -> Expr:
     if x is y or y.varies & CLASS or (parts := factors_of(y)) is None:
         return _x_log_y(g, x, y)
     row, statistic = parts
-    at_zero = g.where(row, g.where(_is_nan(g, statistic), statistic, 0), statistic * 0)
+    at_zero = g.where(row, g.where(statistic.is_nan(), statistic, 0), statistic * 0)
     return g.where(x, x * g.apply("log", y), at_zero)
 
 
 def _log_add_exp(g: ExprGraph, a: Expr, b: Expr) -> Expr:
     return g.apply("maximum", a, b) + g.apply("log1p", g.apply("exp", -abs(a - b)))
-
-
-def _is_nan(g: ExprGraph, a: Expr) -> Expr:
-    return g.apply("not_equal", a, a)
 
 
 # Each takes the graph, and one cell of each operand.
@@ -89,9 +87,9 @@ CELL_RULES: dict[str, Callable[..., Expr]] = {
     "sign": lambda g, a: g.where(g.apply("greater", a, 0), 1, g.where(g.apply("less", a, 0), -1, a)),
     "remainder": _remainder,
     "floor_divide": lambda g, a, b: g.apply("rint", (a - _remainder(g, a, b)) / b),
-    "fmax": lambda g, a, b: g.where(_is_nan(g, a), b, g.apply("max", a, b)),
-    "fmin": lambda g, a, b: g.where(_is_nan(g, a), b, g.apply("min", a, b)),
-    "isnan": _is_nan,
+    "fmax": lambda g, a, b: g.where(a.is_nan(), b, g.apply("max", a, b)),
+    "fmin": lambda g, a, b: g.where(a.is_nan(), b, g.apply("min", a, b)),
+    "isnan": lambda g, a: a.is_nan(),
     "isfinite": lambda g, a: g.apply("less", abs(a), np.inf),
     "isinf": lambda g, a: g.apply("equal", abs(a), np.inf),
     "expit": lambda g, a: 1 / (1 + g.apply("exp", -a)),
@@ -138,30 +136,6 @@ def _guarded_maximum(tracer: Tracer, g: ExprGraph, a: Expr, floor: Expr) -> Expr
     return g.where(lifts_all, floor, a)
 
 
-def _texts_in(tracer: Tracer, value: Any) -> list[Any]:
-    """Some of what the codes stand for, which shows their kind."""
-    cell = as_array(tracer, value).cells.flat[0]
-    code = tracer.table.limits(cell)[1] if cell.varies in (0, ROW) else MISSING_TEXT
-    return [] if code == MISSING_TEXT else [tracer.texts[int(code)]]
-
-
-def _compare_text(name: str, tracer: Tracer, *operands: Any) -> Any:
-    if name not in ("equal", "not_equal") or any(type_of(x) is not TEXT for x in operands):
-        raise Untraceable(f"it takes `{name}` of text or dates")
-
-    is_name = [isinstance(x, str) for x in operands]
-    if any(is_name) and not all(isinstance(text, str) for text in _texts_in(tracer, operands[is_name[0]])):
-        raise Untraceable("it compares dates or bins with text")
-
-    def compare(a: Expr, b: Expr) -> Expr:
-        is_same = tracer.graph.apply("equal", a, b)
-        if a.varies and b.varies and CLASS not in (a.varies, b.varies):  # a missing value equals nothing
-            is_same &= tracer.graph.apply("not_equal", a, MISSING_TEXT)
-        return is_same if name == "equal" else ~is_same
-
-    return elementwise(tracer, compare, *operands)
-
-
 def _apply(
     name: str, tracer: Tracer, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None
 ) -> Any:
@@ -169,7 +143,7 @@ def _apply(
         operands = tuple(as_type(tracer, operand, dtype) for operand in operands)
     kinds = list(map(type_of, operands))
     if any(kind is TEXT for kind in kinds):
-        return _compare_text(name, tracer, *operands)
+        return compare_text(name, tracer, *operands)
     kind = ufunc_type(name, *kinds)
     if kind.kind == "f" and kind != FLOAT:
         raise Untraceable(f"it computes in {kind}")
@@ -226,7 +200,7 @@ def is_present(tracer: Tracer, a: Any) -> Any:
                 return graph.where(cell.args[0], *map(test, cell.args[1:]))
             parts = (test(arg) for arg in cell.args if arg.varies & PER_ROW)
             return reduce(Expr.__and__, parts, graph.true)
-        return graph.apply("not_equal", cell, MISSING_TEXT) if is_text else ~_is_nan(graph, cell)
+        return graph.apply("not_equal", cell, MISSING_TEXT) if is_text else ~cell.is_nan()
 
     return elementwise(tracer, cache(test), a)
 

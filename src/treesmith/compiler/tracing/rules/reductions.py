@@ -10,10 +10,11 @@ from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, NeedsUnrollin
 from treesmith.compiler.statistics.classes import sum_over_classes
 from treesmith.compiler.statistics.thresholds import rows_swapped
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows
+from treesmith.compiler.tracing.broadcasting import elementwise
 from treesmith.compiler.tracing.dtypes import INTEGER, index_type, same_type, sum_type
 from treesmith.compiler.tracing.positions import position_along
 from treesmith.compiler.tracing.tracer import RULES, Tracer, rule
-from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of, elementwise, pack
+from treesmith.compiler.tracing.values import Array, Scalar, as_array, cells_of, pack
 
 MAX_LEVELS = 64  # the largest of a group's values is found from a count of each level
 
@@ -91,7 +92,7 @@ def _extreme_of_rows(op: str, tracer: Tracer, value: Expr, mask: Expr) -> Expr:
 def _place_of_extreme(op: str, tracer: Tracer, line: list[Expr], axis: TracedAxis | None) -> Expr:
     graph = tracer.graph
     best = extreme_line(op, tracer, line, axis)
-    wins = [graph.apply("equal", cell, best) | graph.apply("not_equal", cell, cell) for cell in line]
+    wins = [graph.apply("equal", cell, best) | cell.is_nan() for cell in line]
     if is_of_rows(axis):
         return tracer.sums.folds.reduced("minimum", position_along(tracer, axis), axis.masks[0] & wins[0])
     if axis is not None and axis.over == CLASS:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.ir.graph import CLASS, Expr, NeedsUnrolling, Untraceable
-from treesmith.compiler.statistics.folds import IDENTITIES
+from treesmith.compiler.statistics.folds import IDENTITIES, count_extra_rows
 from treesmith.compiler.tracing.axes import is_of_rows
 from treesmith.compiler.tracing.dtypes import BOOL, same_type, sum_type, type_of
-from treesmith.compiler.tracing.positions import position_along, shifted, trimmed
+from treesmith.compiler.tracing.positions import is_first_row, shifted, trimmed
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array, cells_of
 
@@ -29,25 +29,25 @@ def _accumulate(op: str, tracer: Tracer, a: Any, axis: int | None = 0, dtype: An
     masks = along.masks if along else [graph.true] * lines.shape[-1]
     cells: list[Expr] = []
     for line in lines.reshape(-1, len(masks)):
-        cells += accumulate(
-            map(partial(graph.where, if_false=IDENTITIES[op]), masks, line), partial(graph.apply, op)
-        )
+        present = (graph.where(mask, cell, IDENTITIES[op]) for mask, cell in zip(masks, line, strict=True))
+        cells += accumulate(present, partial(graph.apply, op))
     return Array(tracer, np.moveaxis(cells_of(cells, lines.shape), -1, axis or 0), array.axes)
 
 
+def _cumulative(op: str, tracer: Tracer, a: Any, axis: int | None = None, dtype: Any = None) -> Array:
+    return _accumulate(op, tracer, a, axis, dtype)
+
+
+def _cumulative_skipping_nan(op: str, tracer: Tracer, a: Any, axis: int | None = None) -> Array:
+    return _accumulate(op, tracer, np.where(np.isnan(a), IDENTITIES[op], a), axis)
+
+
 for _op in IDENTITIES:
-    rule(_op + ".accumulate", dtype=sum_type if _op in ("add", "multiply") else same_type)(
-        partial(_accumulate, _op)
-    )
+    _dtype = sum_type if _op in ("add", "multiply") else same_type
+    rule(_op + ".accumulate", dtype=_dtype)(partial(_accumulate, _op))
 for _name, _op in {"cumsum": "add", "cumprod": "multiply"}.items():
-    rule(_name, dtype=sum_type, is_method=True)(
-        lambda tracer, a, axis=None, dtype=None, *, op=_op: _accumulate(op, tracer, a, axis, dtype)
-    )
-    rule("nan" + _name, dtype=sum_type)(
-        lambda tracer, a, axis=None, *, op=_op: _accumulate(
-            op, tracer, np.where(np.isnan(a), IDENTITIES[op], a), axis
-        )
-    )
+    rule(_name, dtype=sum_type, is_method=True)(partial(_cumulative, _op))
+    rule("nan" + _name, dtype=sum_type)(partial(_cumulative_skipping_nan, _op))
 
 
 def _along(array: Array, axis: int, part: slice) -> Any:
@@ -66,32 +66,34 @@ def differences(
     return array
 
 
-rule("flip", "flipud", dtype=same_type)(
-    lambda tracer, m: as_array(tracer, tracer.call("atleast_1d", m))[::-1]
-)
+@rule("flip", "flipud", dtype=same_type)
+def flip(tracer: Tracer, m: Any) -> Any:
+    return as_array(tracer, tracer.call("atleast_1d", m))[::-1]
 
 
 @rule("trapezoid", "trapz")
 def trapezoid(tracer: Tracer, y: Any, x: Any = None, dx: Any = 1.0) -> Any:
     y = as_array(tracer, y)
-    return ((dx if x is None else differences(tracer, x)) * (y[..., 1:] + y[..., :-1]) / 2.0).sum(axis=-1)
+    widths = dx if x is None else differences(tracer, x)
+    return (widths * (y[..., 1:] + y[..., :-1]) / 2.0).sum(axis=-1)
 
 
 @rule("roll", dtype=same_type)
 def roll(tracer: Tracer, a: Any, shift: int) -> Any:
     array = as_array(tracer, tracer.call("ravel", a))
     if not is_of_rows(axis := array.axes[0]) or abs(shift) != 1:
+        shift = shift if axis else shift % len(array)
         return tracer.call("concatenate", [array[-shift:], array[:-shift]])
-    return array.with_cells(lambda cell: shifted(tracer, cell, axis, -shift, array[-(shift > 0)].expr))
+    wrapped = array[-1 if shift > 0 else 0].expr
+    return array.with_cells(lambda cell: shifted(tracer, cell, axis, -shift, wrapped))
 
 
 @rule("insert", dtype=same_type)
 def insert(tracer: Tracer, arr: Any, obj: int, values: Any) -> Any:
     if not isinstance(obj, int) or obj != 0:
         raise Untraceable("it inserts a number among the rows")
-    return tracer.call(
-        "concatenate", [tracer.call("atleast_1d", values).astype(type_of(arr)), tracer.call("ravel", arr)]
-    )
+    first = tracer.call("atleast_1d", values).astype(type_of(arr))
+    return tracer.call("concatenate", [first, tracer.call("ravel", arr)])
 
 
 def padded(tracer: Tracer, vectors: list[Array]) -> Array:
@@ -111,18 +113,11 @@ def _with_one_more(tracer: Tracer, rows: Array, new: Expr, is_first: bool) -> Ar
     graph, [cell], [axis] = tracer.graph, rows.cells, rows.axes
     assert axis is not None
     longer = trimmed(tracer, axis, -1)
-    has_extra_row = tracer.sums.folds.has_extra_row(longer.masks[0])
-    if not has_extra_row:  # a row that had been dropped holds the new number, so there must be one
-        tracer.note_test(graph.truth(tracer.sums.count(longer.masks[0])))
-    is_start = (
-        tracer.sums.folds.is_extra_row
-        if has_extra_row
-        else graph.apply("equal", position_along(tracer, longer), 0)
-    )
+    if count_extra_rows(longer.masks[0]) == 0:  # a dropped row holds the new number, so there must be one
+        is_empty = ~graph.truth(tracer.sums.count(longer.masks[0]))
+        tracer.note_failure([is_empty], "it puts a number beside a slice of too few rows", in_library=True)
     if is_first:
-        return Array(tracer, cells_of([graph.where(is_start, new, cell)]), (longer,))
-    following = shifted(tracer, cell, axis, 1, new)
-    if has_extra_row:
-        first = tracer.sums.folds.latest(cell, axis.masks[0], axis.order.reversed(), new).final()
-        following = graph.where(is_start, graph.truth(first) if following.is_bool else first, following)
-    return Array(tracer, cells_of([following]), (longer,))
+        cell = graph.where(is_first_row(tracer, longer), new, cell)
+    else:
+        cell = shifted(tracer, cell, longer, 1, new)
+    return Array(tracer, cells_of([cell]), (longer,))

@@ -10,8 +10,8 @@ from treesmith.compiler.ir.graph import IN_PASS, ROW, Expr
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
 from treesmith.compiler.tracing.branches import Fork, Raised, explore, explore_if, join, resolve
 from treesmith.compiler.tracing.dtypes import common_type, integer_or_none
-from treesmith.compiler.tracing.ledgers import Ledger, Sparse, finished, fresh, plain_key
-from treesmith.compiler.tracing.totals import UNKNOWN, RunningTotals
+from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse, finished, fresh, plain_key
+from treesmith.compiler.tracing.loops.totals import UNKNOWN, RunningTotals
 from treesmith.compiler.tracing.tracer import Tracer
 from treesmith.compiler.tracing.values import NUMBERS, Array, Scalar, cells_of, expr_of, iterated
 
@@ -143,6 +143,10 @@ class LoopRunner:
             raise self.tracer.remember(axis.refusal("it makes a dict with an entry for each row"))
         return self.tracer.call("python.dict", self.collect(items, body))
 
+    def collect_set(self, items: Any, body: Callable[[Any], list]) -> Any:
+        found = self.collect(items, body)
+        return self.tracer.call("python.set", found) if isinstance(found, Array) else set(found)
+
     def _items(self, items: Any) -> Iterator[tuple[Any, Expr]]:
         axis = traced_axis(items)
         if axis is None:
@@ -153,10 +157,13 @@ class LoopRunner:
         if axis.over in self.tracer.open_axes:
             raise axis.refusal("its loop over the rows keeps more than numbers")
         self.tracer.open_axes.append(axis.over)
+        outer = self.tracer.loop_axis
+        self.tracer.loop_axis = axis if axis.over == ROW else outer
         try:
             outcome = explore(self.tracer, one_pass)
         finally:
             self.tracer.open_axes.pop()
+            self.tracer.loop_axis = outer
         if isinstance(outcome, Fork | Raised):
             raise axis.refusal("its loop over the rows keeps more than numbers")
         return outcome

@@ -1,23 +1,22 @@
-"""Python's built-in functions and the `math` module."""
+"""Python's built-in functions that make or go through a list, a set or a dict."""
 
-import builtins
-import math
 from collections import Counter
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from treesmith.compiler.ir.graph import ROW, Expr, Untraceable, reachable
 from treesmith.compiler.libraries.registry import imported
-from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows, same_length
+from treesmith.compiler.tracing.axes import FEW_CELLS, is_of_rows, same_length
 from treesmith.compiler.tracing.containers import backwards
-from treesmith.compiler.tracing.dtypes import INTEGER, common_type, integer_or_none, native
-from treesmith.compiler.tracing.ledgers import Ledger, Sparse, finished, plain_key
-from treesmith.compiler.tracing.loops import LoopRunner, Zipped, traced_axis
+from treesmith.compiler.tracing.dtypes import INTEGER, native
+from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse, finished, plain_key
+from treesmith.compiler.tracing.loops.runner import LoopRunner, Zipped, traced_axis
 from treesmith.compiler.tracing.positions import position_along, trimmed
 from treesmith.compiler.tracing.proxies import unwrap
-from treesmith.compiler.tracing.rules.order import sorted_axis
+from treesmith.compiler.tracing.rules.python.numbers import (
+    as_native,
+)
 from treesmith.compiler.tracing.rules.reductions import MAX_LEVELS, length, places_among
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import (
@@ -25,44 +24,9 @@ from treesmith.compiler.tracing.values import (
     Scalar,
     Wrapping,
     cells_of,
-    elementwise,
     expr_of,
-    holds_traced,
-    is_native,
     iterated,
 )
-
-_ALWAYS_FINITE = {"sum", "constant", "centre", "add", "subtract", "multiply", "snap", "number", "where"}
-
-
-def _as_native(tracer: Tracer, value: Any) -> Any:
-    return native(tracer, expr_of(tracer, value), getattr(value, "integer", None) is not None)
-
-
-@rule("python.int")
-def _python_int(tracer: Tracer, value: Any) -> Any:
-    """Python's `int`, which has no upper limit, but no NaN or infinity either."""
-    expr = tracer.graph.number(expr_of(tracer, value))
-    if expr.varies != ROW and any(step.op not in _ALWAYS_FINITE for step in reachable([expr])):
-        is_infinite = tracer.graph.apply("equal", abs(expr), np.inf)
-        tracer.raise_where([is_infinite], OverflowError("cannot convert float infinity to integer"))
-        tracer.raise_where([~_is_number(expr)], ValueError("cannot convert float NaN to integer"))
-    return _as_native(tracer, tracer.call("astype", value, int))
-
-
-def _is_number(expr: Expr) -> Expr:
-    return expr.graph.apply("equal", expr, expr)
-
-
-@rule("python.round")
-def _round(tracer: Tracer, number: Any, ndigits: int | None = None) -> Any:
-    rounded = tracer.call("round", number, ndigits or 0)
-    return _python_int(tracer, rounded) if ndigits is None else _as_native(tracer, rounded)
-
-
-@rule("python.bool", takes_containers=True)
-def _bool(tracer: Tracer, value: Any) -> Any:
-    return native(tracer, tracer.graph.truth(value.expr)) if type(value) is Scalar else bool(value)
 
 
 @rule("python.list", takes_wrappings=True)
@@ -70,19 +34,18 @@ def _list(tracer: Tracer, items: Any) -> Any:
     items = iterated(items)
     if isinstance(items, Sparse):
         return finished(Sparse(tracer, items.items, items.masks))
-    return items.copy().held_in(list) if _has_unknown_length(items) else list(items)
+    return items.copy().held_in(list) if has_unknown_length(items) else list(items)
 
 
 @rule("python.set")
 def _set(tracer: Tracer, items: Any) -> Any:
-    if not _has_unknown_length(items):
+    if not has_unknown_length(items):
         return set(items)
     if items.axes[0].over == ROW:
         return _unordered_counts(tracer, items)[0].held_in(set)
     return tracer.call("unique", items).held_in(set)
 
 
-rule("python.float")(lambda tracer, value: _as_native(tracer, tracer.call("astype", value, float)))
 rule("python.len")(lambda tracer, a: length(tracer, a, 0) if isinstance(a, Array) else len(a))
 
 
@@ -95,7 +58,7 @@ def _unordered_counts(tracer: Tracer, items: Any) -> list[Array]:
     return backwards(labels, counts) if tracer.reverses_unordered_items else [labels, counts]
 
 
-def _has_unknown_length(items: Any) -> bool:
+def has_unknown_length(items: Any) -> bool:
     return isinstance(items, Array) and items.axes[0] is not None
 
 
@@ -196,7 +159,7 @@ class _Counts(Wrapping):
         self._labels, self._counts = _unordered_counts(tracer, items)
 
     def __getitem__(self, label: Any) -> Any:
-        return _as_native(self.tracer, (self._items == label).sum())
+        return as_native(self.tracer, (self._items == label).sum())
 
     def get(self, label: Any, default: Any = None) -> Any:
         count = self[label]
@@ -222,7 +185,7 @@ class _Counts(Wrapping):
     def most_common(self, n: int | None = None) -> Any:
         if n != 1:
             return sorted(self.items(), key=lambda pair: -pair[1])[:n]
-        return [(self._labels[self._counts.argmax()], _as_native(self.tracer, self._counts.max()))]
+        return [(self._labels[self._counts.argmax()], as_native(self.tracer, self._counts.max()))]
 
     def __bool__(self) -> bool:
         return bool(self.total())
@@ -241,98 +204,3 @@ def is_instance(tracer: Tracer, value: Any, kinds: Any) -> bool:
     if isinstance(value, Array):
         return issubclass(value.container or np.ndarray, unwrap(kinds))
     return isinstance(unwrap(value), unwrap(kinds))
-
-
-@rule("python.sum", "math.fsum", always=True)
-def add_up(tracer: Tracer, items: Any, start: Any = 0) -> Any:
-    return start + tracer.call("sum", items, 0) if isinstance(items, Array) else sum(items, start)
-
-
-def _test_all(name: str, tracer: Tracer, items: Any) -> Any:
-    items = items if isinstance(items, Array) else list(items)
-    if holds_traced(items):
-        return _as_native(tracer, tracer.call(name, items))
-    return getattr(builtins, name)(items)
-
-
-def _extreme(name: str, tracer: Tracer, *values: Any, **options: Any) -> Any:
-    if len(values) == 1 and _has_unknown_length(values[0]) and "key" not in options:
-        if "default" in options and not tracer.call("python.len", values[0]):
-            return options["default"]
-        return tracer.call(name, values[0])
-    items = list(values[0] if len(values) == 1 else values)
-    if "key" in options or not holds_traced(items) or isinstance(items[0], tuple | list):
-        return getattr(builtins, name)(items, **options)
-    best = reduce(partial(elementwise, tracer, partial(tracer.graph.apply, name)), items)
-    are_native = all(map(is_native, items))
-    return Scalar(tracer, expr_of(tracer, best), are_native, integer_or_none(common_type(*items)))
-
-
-for _name, _rule in {"any": _test_all, "all": _test_all, "max": _extreme, "min": _extreme}.items():
-    rule("python." + _name, always=True)(partial(_rule, _name))
-
-
-@rule("python.sorted", always=True, takes_wrappings=True)
-def in_order(tracer: Tracer, items: Any, **options: Any) -> Any:
-    items = iterated(items)
-    if isinstance(items, Sparse) and not options:
-        keys = [item[0] if isinstance(item, tuple) else item for item in items.items]
-        if not holds_traced(keys) and len(set(keys)) == len(keys):
-            order = sorted(range(len(keys)), key=keys.__getitem__)
-            return finished(Sparse(tracer, [items.items[i] for i in order], [items.masks[i] for i in order]))
-    if is_of_rows(axis := traced_axis(items)):
-        return _sorted_rows(tracer, items, axis, **options)
-    if _has_unknown_length(items) and not options:
-        labels = items.cells.tolist()
-        values = labels[0].detail if labels[0].op == "labels" else [label.detail for label in labels]
-        if all(label.op in ("labels", "constant") for label in labels):
-            if list(values) == sorted(values):
-                return items.held_in(list)
-            if list(values) == sorted(values, reverse=True) and items.axes[0].over == FEW_CELLS:
-                return backwards(items)[0].held_in(list)
-    return sorted(items, **options)
-
-
-def _sorted_rows(
-    tracer: Tracer, items: Array | Zipped, axis: TracedAxis, key: Any = None, reverse: bool = False
-) -> Any:
-    """Python's sort keeps ties in their order, even in reverse."""
-    keys = items.part(0) if key is None else key(items.part(0))
-    cells = [tracer.graph.number(expr_of(tracer, x)) for x in (keys if isinstance(keys, tuple) else [keys])]
-    axis = sorted_axis(tracer, axis, [-cell if reverse else cell for cell in cells])
-    arrays = [
-        Array(tracer, x.cells, (axis, *x.axes[1:]), x.integer, list)
-        for x in getattr(items, "arrays", [items])
-    ]
-    return Zipped(tuple(arrays)) if isinstance(items, Zipped) else arrays[0]
-
-
-rule("python.reversed")(lambda tracer, items: items[::-1])
-
-
-def _math(name: str, tracer: Tracer, *values: Any) -> Any:
-    graph, values = tracer.graph, tuple(x.astype(float) if type(x) is Scalar else x for x in values)
-    first, error = expr_of(tracer, values[0]), ValueError("math domain error")
-    if domain := _DOMAINS.get(name):
-        tracer.raise_where([~graph.apply(domain, first, 0), _is_number(first)], error)
-    if name == "log" and len(values) == 2:
-        log = np.log if holds_traced(values[1]) else math.log
-        return _as_native(tracer, tracer.call("log", values[0]) / log(values[1]))
-    result = tracer.call(name, *values)
-    if name in _MAY_FAIL:
-        is_finite = [tracer.call("isfinite", x).expr for x in (result, values[0])]
-        tracer.note_failure([~is_finite[0], is_finite[1]], f"`math` fails at `{name}` on some groups")
-    return _python_int(tracer, result) if name in ("floor", "ceil", "trunc") else _as_native(tracer, result)
-
-
-_MAY_FAIL = ("exp", "expm1", "log1p", "power", "gammaln", "arcsin")
-_DOMAINS = {"log": "greater", "log2": "greater", "log10": "greater", "sqrt": "greater_equal"}  # than 0
-_RENAMED = {"pow": "power", "lgamma": "gammaln", "atan": "arctan", "asin": "arcsin"}
-_SAME_NAME = "exp expm1 log1p sin cos tanh erf erfc floor ceil trunc fabs hypot isnan isinf isfinite"
-for _name in (*_DOMAINS, *_RENAMED, *_SAME_NAME.split()):
-    rule("math." + _name)(partial(_math, _RENAMED.get(_name, _name)))
-
-
-@rule("math.isclose")
-def is_close(tracer: Tracer, a: Any, b: Any, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
-    return abs(a - b) <= _extreme("max", tracer, rel_tol * abs(a), rel_tol * abs(b), abs_tol)
