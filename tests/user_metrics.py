@@ -59,12 +59,12 @@ def case(*makers, runs="over sums"):
     return register
 
 
-def figure(*makers, runs="over sums", greater_is_better=False):
+def figure(*makers, runs="over sums", greater_is_better=False, is_total=None):
     """Make a metric of a function that gives a group's figure."""
 
     def register(function):
         members = {"compute_metric": staticmethod(function), "greater_is_better": greater_is_better}
-        case(*makers, runs=runs)(type(function.__name__, (MetricBase,), members))
+        case(*makers, runs=runs)(type(function.__name__, (MetricBase,), members | {"is_total": is_total}))
         return function
 
     return register
@@ -449,7 +449,7 @@ def uncompiled_error(data):
     return absolute_error(uncompiled(data))
 
 
-@figure(returns, runs="in passes")
+@figure(returns, runs="in passes", is_total=False)
 def drawdown(data):
     wealth = np.cumsum(data[:, 0])
     return np.max(np.maximum.accumulate(wealth) - wealth)

@@ -1,5 +1,6 @@
 """Compares a compiled expression with the real libraries, on groups from one row up."""
 
+import statistics
 import warnings
 
 import numpy as np
@@ -34,6 +35,7 @@ TABLE = np.column_stack(list(COLUMNS.values()))
 NAMES = {
     "np": np,
     "pd": pd,
+    "statistics": statistics,
     "scipy": scipy,
     "stats": scipy.stats,
     "special": scipy.special,

@@ -9,6 +9,7 @@ each stand-in with the real function.
 from . import (  # noqa: F401
     linear_algebra,
     numpy_joining,
+    python_statistics,
     scipy_distributions,
     scipy_ranks,
     scipy_stats,

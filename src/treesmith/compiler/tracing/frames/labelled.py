@@ -55,6 +55,9 @@ class Labelled(Wrapping):
         """The function of each column and of the others, once they are lined up with it by their labels."""
         raise NotImplementedError
 
+    def __getitem__(self, key: Any) -> Any:
+        raise NotImplementedError
+
     def intercept(self, name: str, args: tuple, options: dict[str, Any]) -> Any:
         name = {"amin": "min", "amax": "max", "around": "round"}.get(name, name)
         if name in _DELEGATED and args[0] is self:
