@@ -19,7 +19,7 @@ from treesmith import CustomDecisionTreeClassifier
 from treesmith.metrics import MisclassificationError
 
 SETS = ("pendigits", "letter", "adult", "churn_tv", "bank_marketing", "credit_gmsc")
-PEER_SECONDS = 120  # at this limit, pycontree's time and our speed-up are lower bounds
+PEER_SECONDS = 60  # at this limit, pycontree's time and our speed-up are lower bounds
 
 tree = partial(CustomDecisionTreeClassifier, metric=MisclassificationError, search="optimal", time_limit=None)
 
