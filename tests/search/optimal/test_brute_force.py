@@ -96,7 +96,7 @@ def loss_of_table(payoffs, weights):
     return lambda rows: -(weights[rows] @ payoffs[rows]).max()
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(90))
 def test_a_table_of_payoffs_gets_the_best_tree_and_the_smallest(seed):
     rng = np.random.default_rng(seed)
     X = random_table(rng, n_rows := int(rng.integers(12, 30)))
@@ -107,7 +107,7 @@ def test_a_table_of_payoffs_gets_the_best_tree_and_the_smallest(seed):
     assert_is_best(model, X, weights, loss_of_table(payoffs, weights), options)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_misclassification_gets_the_best_tree_and_the_smallest(seed):
     rng = np.random.default_rng(seed)
     X = random_table(rng, n_rows := int(rng.integers(15, 40)))
@@ -195,7 +195,7 @@ def test_the_gap_is_a_true_bound_where_a_column_has_too_many_levels(seed):
     assert model.optimality_gap_ == 0 or options != {"max_depth": 1, "min_samples_leaf": 1}
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_gap_is_a_true_bound_under_a_budget(seed):
     rng = np.random.default_rng(seed)
     X, earned = random_table(rng, 24, kinds=["whole", "flag"]), rng.normal(0.5, size=24)

@@ -1,8 +1,9 @@
 """Run a search until it ends, its time is up, or the user presses Ctrl-C."""
 
 import math
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Protocol
 
 import numpy as np
@@ -34,18 +35,34 @@ class Clock:
 
     def run(self, search: Search) -> Found:
         """The search has a thread of its own, as Python notices Ctrl-C only between its kernels."""
-        began, shown = time.monotonic(), 0.0
-        with ThreadPoolExecutor(1) as pool, Progress("Searching for the best tree", self.verbose) as progress:
+        began, is_watched = time.monotonic(), threading.Event()
+
+        def when_watched() -> Found:
+            is_watched.wait()  # from then on, Ctrl-C cannot lose the result
+            return search.run()
+
+        with ThreadPoolExecutor(1) as pool:
+            is_done = False
             try:
-                running = pool.submit(search.run)
+                running = pool.submit(when_watched)
+                is_done = self._watch(running, search.solver, is_watched)
+            finally:
+                self.stop[0] |= not is_done
+                is_watched.set()
+        self.seconds_left -= time.monotonic() - began
+        return running.result()
+
+    def _watch(self, running: Future[Found], solver: Solver, is_watched: threading.Event) -> bool:
+        """Show the progress, and return whether the search ended by itself."""
+        began, shown = time.monotonic(), 0.0
+        with Progress("Searching for the best tree", self.verbose) as progress:
+            try:
+                is_watched.set()
                 while not running.done() and (spent := time.monotonic() - began) < self.seconds_left:
-                    done = max(search.solver.share_done, spent / self.seconds_left)
+                    done = max(solver.share_done, spent / self.seconds_left)
                     progress.advance(done - shown)
                     shown = done
                     wait([running], min(WATCH_SECONDS, self.seconds_left - spent))
             except KeyboardInterrupt:
                 self.was_interrupted = True
-            finally:
-                self.stop[0] |= self.was_interrupted or not running.done()
-        self.seconds_left -= time.monotonic() - began
-        return running.result()
+        return running.done() and not self.was_interrupted
