@@ -1,7 +1,17 @@
 """What the commands say on standard error, and the wording that their messages share."""
 
+import re
 import sys
 from collections.abc import Sequence
+
+_OPTIONS = {
+    "metric=MisclassificationError": "--metric error",
+    "max_depth": "--max-depth",
+    "max_leaf_nodes": "--max-leaves",
+    "ccp_alpha": "--ccp-alpha",
+    "oblique_features": "--oblique-features",
+    "monotonic_cst": "--increasing or --decreasing",
+}
 
 
 class MetricRaised(Exception):
@@ -16,6 +26,14 @@ def tell(message: str) -> None:
     """Print one line, whatever a file or a library put into the message."""
     line = " ".join(message.split())
     print("treesmith:", "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), file=sys.stderr)
+
+
+def with_option_names(message: str) -> str:
+    """An estimator's message about its search, with each parameter as the command line spells it."""
+    message = re.sub(r"\bsearch='(\w+)'", r"--search \1", message)
+    return re.sub(
+        rf"\b({'|'.join(_OPTIONS)})\b(=?)", lambda found: _OPTIONS[found[1]] + " " * len(found[2]), message
+    )
 
 
 def shortened(text: str) -> str:

@@ -6,7 +6,7 @@ multiplier is a price for each cap.
 """
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
@@ -55,7 +55,7 @@ def with_leaves_for_bar(fitter: TreeFitter, config: FitConfig, seed: int, thread
     problem, calibration = fitter.problem, fitter.problem.metric.calibration
     if config.min_samples_leaf != "auto" or not calibration or calibration.budget < 1:
         return fitter
-    _, tree, found = next(_rounds(replace(fitter, refines=False), seed, threads))
+    _, tree, found = next(multiplier_rounds(replace(fitter, refines=False), seed, threads))
     values, [bar] = problem.data[:, calibration.positive], found.problem.calibration.multipliers
     flags = problem.answers(Predictor([tree]), threads.size) == calibration.positive
     if not (bar > 0 and (flags & (values > 0)).any()):
@@ -68,11 +68,11 @@ def with_leaves_for_bar(fitter: TreeFitter, config: FitConfig, seed: int, thread
 
 def calibrated_tree(fitter: TreeFitter, seed: int, threads: ThreadPool) -> Calibrated:
     """The tree with the best training score among those grown for several multipliers."""
-    best = max(_rounds(replace(fitter, refines=False), seed, threads), key=attrgetter("score"))
+    best = max(multiplier_rounds(replace(fitter, refines=False), seed, threads), key=attrgetter("score"))
     if not fitter.refines:
         return best
     best = best._replace(fitter=replace(best.fitter, refines=True))
-    return max([*_rounds(best.fitter, seed, threads), best], key=attrgetter("score"))
+    return max([*multiplier_rounds(best.fitter, seed, threads), best], key=attrgetter("score"))
 
 
 def calibrated_path(fitter: TreeFitter, seed: int, threads: ThreadPool) -> tuple[np.ndarray, np.ndarray]:
@@ -270,13 +270,18 @@ def warn_unless_spent(trees: list[Tree], problem: Problem) -> None:
         )
 
 
-def _rounds(fitter: TreeFitter, seed: int, threads: ThreadPool) -> Iterator[Calibrated]:
-    """Follow each tree's own best multiplier, or bisect where that leads nowhere new."""
+def multiplier_rounds(
+    fitter: TreeFitter, seed: int, threads: ThreadPool, grow: Callable[[TreeFitter], Tree] | None = None
+) -> Iterator[Calibrated]:
+    """Follow each tree's own best multiplier, or bisect where that leads nowhere new.
+
+    `grow` finds the tree for a multiplier, in place of the fitter's own search.
+    """
     caps = fitter.problem.calibration.caps
     low, high = np.zeros(len(caps.caps)), np.full(len(caps.caps), np.inf)
     for _ in range(MAX_ROUNDS):
         calibration = fitter.problem.calibration
-        tree = fitter.fit(fitter.problem.weights, seed, threads)
+        tree = grow(fitter) if grow else fitter.fit(fitter.problem.weights, seed, threads)
         yield (found := calibrate(fitter, tree, seed, threads))
         tried, wanted = calibration.multipliers, found.fitter.problem.calibration.multipliers
         if not tried.any():

@@ -2,15 +2,17 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import compress
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from treesmith.fitting.calibration import (
-    calibrate,
     calibrated_tree,
     keeps_budget,
+    multiplier_rounds,
     priced_start,
     unpriced_tree,
 )
@@ -18,14 +20,16 @@ from treesmith.fitting.config import FitConfig
 from treesmith.fitting.fitter import TreeFitter
 from treesmith.objective.sampled_splits import TOLERANCE, SampledSplits
 from treesmith.runtime.threads import ThreadPool
+from treesmith.search.optimal import chains
 from treesmith.search.optimal.clock import Clock
 from treesmith.search.optimal.formula_search import FormulaSearch
 from treesmith.search.optimal.payoff_search import Found, PayoffSearch
-from treesmith.search.optimal.plans import Branch, branch_of, tree_of
+from treesmith.search.optimal.plans import Branch, branch_of, leaf_rows, tree_of
 from treesmith.search.refine.payoffs import FormulaGradients, TableGradients, node_sums
 from treesmith.splitting.settings import TreeJob
 from treesmith.tree.optimality import BUDGET, INTERRUPTED, MANY_LEVELS, TIME_LIMIT, Optimality
 from treesmith.tree.predict import Predictor
+from treesmith.tree.prune import merge_same_answers
 from treesmith.tree.tree import Tree
 
 MAX_DEPTH = 12
@@ -34,6 +38,13 @@ MAX_QUICK_VALUES = 5_000_000
 MAX_ROUNDINGS = 3
 MAX_PRICE = 1e300
 WHOLE_PAYOFF = 1e-9  # payoffs that were measured, and are all this close to whole numbers, are those
+
+
+class _Worth(NamedTuple):
+    """What a tree earns, or a bound on that. Rows are kept apart, so that equal payoffs cancel exactly."""
+
+    by_row: np.ndarray
+    besides: float
 
 
 class OptimalFit:
@@ -48,11 +59,14 @@ class OptimalFit:
         self.root_size = fitter.grower.root_size(self.problem.weights)
         self.splits = SampledSplits(fitter.compiled, self.problem.y)
         self.payoffs, self.unit = self._payoff_table(fitter)
-        if self.payoffs is None and (fitter.settings.max_depth > MAX_FORMULA_DEPTH or self.problem.budget):
+        name, depth = self.problem.metric.name, fitter.settings.max_depth
+        if self.payoffs is None and self.problem.budget:
+            raise ValueError(f"search='optimal' cannot keep a budget for {name}. Use search='refine'.")
+        if self.payoffs is None and depth > MAX_FORMULA_DEPTH:
+            deeper = "metric=MisclassificationError" if self.problem.n_classes else "search='refine'"
             raise ValueError(
-                f"search='optimal' takes no budget, and a max_depth of at most {MAX_FORMULA_DEPTH}, for "
-                f"{self.problem.metric.name}, as that is not the best of a few answers. Lower max_depth, "
-                "or use a metric that is, such as MisclassificationError, Cost or Profit."
+                f"search='optimal' goes to depth {MAX_FORMULA_DEPTH} for {name}, but max_depth is {depth}. "
+                f"Use max_depth={MAX_FORMULA_DEPTH}, or {deeper} for a deeper tree."
             )
 
     def quick_tree(self, fitter: TreeFitter) -> tuple[Tree, Optimality] | None:
@@ -61,13 +75,13 @@ class OptimalFit:
         if self.payoffs is None or problem.budget or not 0 < depth <= 2 or problem.X.size > MAX_QUICK_VALUES:
             return None
         found = self._search_table(fitter, None, self.payoffs, self._price(fitter))
-        return None if found.gap else (self._checked_tree(fitter, found), Optimality(depth, 0.0))
+        return None if found.gap else (self._checked_tree(fitter, found), self._optimality(fitter))
 
     def best_tree(self, fitter: TreeFitter, start: Tree, ordinary: Tree) -> tuple[Tree, Optimality]:
         """`start` ignores any budget; the `ordinary` tree is that of `search="refine"`, and keeps it."""
         job, price = self.job, self._price(fitter)
         if not job.settings.max_depth:
-            return ordinary, Optimality(0, 0.0)
+            return ordinary, self._optimality(fitter)
         if self.payoffs is None:
             is_impurity = self.splits.is_impurity()
             found = self.clock.run(
@@ -81,10 +95,25 @@ class OptimalFit:
             cause = BUDGET
         if self.clock.stop[0]:
             cause = INTERRUPTED if self.clock.was_interrupted else TIME_LIMIT
-        optimality = Optimality(job.settings.max_depth, gap / self.root_size, cause if gap else None)
+        optimality = self._optimality(fitter, gap, cause if gap else None)
         if gap and self.clock.stop[0]:
             warnings.warn(optimality.sentence(self.problem.metric.name), ConvergenceWarning, stacklevel=6)
         return tree, optimality
+
+    def _optimality(self, fitter: TreeFitter, gap: float = 0.0, cause: str | None = None) -> Optimality:
+        settings, label = self.job.settings, self.problem.schema.label
+        every = chains.table_chains(fitter.grower.table, self.job.threads) if cause == MANY_LEVELS else []
+        return Optimality(
+            settings.max_depth,
+            gap / self.root_size,
+            cause,
+            int(settings.min_leaf_rows),
+            int(settings.min_rows_to_split),
+            float(settings.min_leaf_share),
+            float(fitter.ccp_alpha),
+            self.problem.budget is not None,
+            tuple(label(chain.feature) for chain in every if chain.kind == chains.MANY_LEVELS),
+        )
 
     def _price(self, fitter: TreeFitter) -> float:
         """What a split must gain. A higher price than the limit would change nothing, but might overflow."""
@@ -110,26 +139,45 @@ class OptimalFit:
         one that pays a price for each capped answer, plus the price of the whole budget.
         """
         problem, payoffs, seed, threads = self.problem, self.payoffs, self.job.seed, self.job.threads
-        assert payoffs is not None
+        budget, rows = problem.budget, np.arange(len(problem.X))
+        assert payoffs is not None and budget is not None
+        weights = np.ones(len(rows)) if problem.weights is None else problem.weights
+        ceilings: list[_Worth] = []
 
-        def worth(tree: Tree, table: np.ndarray = payoffs) -> float:
-            earned = table[np.arange(len(table)), problem.answers(Predictor([tree]), threads.size)]
-            total = earned.sum() if problem.weights is None else earned @ problem.weights
-            return self.unit * float(total) - price * (tree.n_leaves - 1)
+        def worth(tree: Tree, beyond: float = 0.0) -> _Worth:
+            earned = payoffs[rows, problem.answers(Predictor([tree]), threads.size)]
+            return _Worth(earned.astype(np.float64), beyond - price * tree.n_leaves)
 
-        priced = priced_start(fitter, unlimited, seed, threads)
+        def lead(one: _Worth, other: _Worth) -> float:
+            return self.unit * float((one.by_row - other.by_row) @ weights) + (one.besides - other.besides)
+
+        def best_at_prices(priced: TreeFitter) -> Tree:
+            prices = priced.problem.calibration
+            net = payoffs + prices.offsets
+            for cap in compress(budget.caps, budget.shares == 0):  # no price is high enough for these
+                net[:, list(cap.answers)] = net[:, [budget.cap_of.argmin()]]
+            found = self._search_table(fitter, branch_of(rivals[-1]), net, price)
+            leaves, earned = leaf_rows(found.branch, problem.X, rows), np.empty(len(rows))
+            for leaf in leaves:
+                earned[leaf] = net[leaf, (weights[leaf] @ net[leaf]).argmax()]
+            allowance = self.unit * problem.total_weight * float(prices.multipliers @ budget.shares)
+            ceilings.append(_Worth(earned, found.gap + allowance - price * len(leaves)))
+            return tree_of(found.branch, problem.X, priced.compiled, problem.weights)
+
+        start = priced_start(fitter, unlimited, seed, threads)
+        rivals = [ordinary, start.tree]
         if not self.clock.stop[0]:
-            priced = max(calibrated_tree(priced.fitter, seed, threads), priced, key=attrgetter("score"))
-        prices = priced.fitter.problem.calibration
-        found = self._search_table(fitter, branch_of(priced.tree), payoffs + prices.offsets, price)
-        tree = tree_of(found.branch, problem.X, priced.fitter.compiled, problem.weights)
-        allowance = self.unit * problem.total_weight * float(prices.multipliers @ prices.caps.shares)
-        ceiling = min(worth(unlimited) + gap, worth(tree, payoffs + prices.offsets) + found.gap + allowance)
-        rivals = priced.tree, calibrate(priced.fitter, tree, seed, threads).tree
-        best = max(
-            [ordinary, *(unpriced_tree(rival, problem, fitter.compiled) for rival in rivals)], key=worth
-        )
-        return best, max(ceiling - worth(best), 0.0)
+            start = max(calibrated_tree(start.fitter, seed, threads), start, key=attrgetter("score"))
+            rivals.append(start.tree)
+        for found in multiplier_rounds(start.fitter, seed, threads, best_at_prices):
+            rivals.append(found.tree)
+            if self.clock.stop[0] or not budget.shares.any():
+                break
+        merged = (unpriced_tree(merge_same_answers(it, True), problem, fitter.compiled) for it in rivals)
+        base = worth(ordinary)
+        best = max(merged, key=lambda tree: (lead(worth(tree), base), -tree.n_leaves))
+        reached = worth(best)
+        return best, max(min(lead(it, reached) for it in [worth(unlimited, gap), *ceilings]), 0.0)
 
     def _payoff_table(self, fitter: TreeFitter) -> tuple[np.ndarray | None, float]:
         """The first table that gives the metric's gains on the sampled splits, and the gain of its unit."""

@@ -11,6 +11,7 @@ from treesmith.tree.shape import numbers
 from treesmith.tree.splits import split_at
 
 OPTIMALITY = "optimality"  # a key of `Model.settings`
+MAX_PROVED_CATEGORIES = 10  # of an unordered column: the search tries every set of so many
 
 # Why a gap is left, and the words for it. Files hold the keys.
 TIME_LIMIT, INTERRUPTED, MANY_LEVELS, BUDGET = "time_limit", "interrupted", "many_levels", "budget"
@@ -23,24 +24,48 @@ CAUSES = {
 
 
 class Optimality(NamedTuple):
-    """No tree of `max_depth` beats the model by more than the `gap`, per training row."""
+    """No tree of `max_depth` within these limits beats the model by more than the `gap`, per training row."""
 
     max_depth: int
     gap: float
     cause: str | None = None  # a key of CAUSES, if there is a gap
+    min_samples_leaf: int = 1
+    min_samples_split: int = 2
+    min_weight_fraction_leaf: float = 0.0
+    ccp_alpha: float = 0.0
+    has_budget: bool = False
+    columns: tuple[str, ...] = ()  # the labels of those with too many categories, if they are the cause
 
     def sentence(self, metric_name: str) -> str:
+        rival = f"tree of depth {self.max_depth}{self._limits()}"
+        price = f", once each leaf is charged a ccp_alpha of {self.ccp_alpha:.4g}" if self.ccp_alpha else ""
         if not self.gap:
-            return f"Proved optimal: no tree of depth {self.max_depth} does better on the training rows."
+            return f"Proved optimal: no {rival} does better on the training rows{price}."
         amount = f" by up to {self.gap:.4g} of {metric_name} per row" if self.gap < np.inf else ""
         cause = f", as {CAUSES[self.cause]}" if self.cause in CAUSES else ""
-        return f"Not proved optimal{cause}: a tree of depth {self.max_depth} may do better{amount}."
+        remedy = (
+            f" For a proof, drop {', '.join(self.columns)}, or merge categories until "
+            f"{'each' if len(self.columns) > 1 else 'it'} has at most {MAX_PROVED_CATEGORIES}."
+        )
+        return (
+            f"Not proved optimal{cause}: a {rival} may do better{amount}{price}.{remedy * bool(self.columns)}"
+        )
+
+    def _limits(self) -> str:
+        sizes = {
+            f"{self.min_samples_leaf:,} rows in each leaf": self.min_samples_leaf > 1,
+            f"{self.min_samples_split:,} rows at each split": self.min_samples_split
+            > 2 * self.min_samples_leaf,
+            f"{self.min_weight_fraction_leaf:.4g} of the weight in each leaf": self.min_weight_fraction_leaf
+            > 0,
+        }
+        least = " and ".join(filter(sizes.get, sizes))
+        return (" within the budget" if self.has_budget else "") + (least and f" with at least {least}")
 
 
 def with_optimality(model: Model, optimality: Optimality) -> Model:
-    return replace(
-        model, settings=model.settings | {OPTIMALITY: optimality._asdict() | {"of": _digest(model)}}
-    )
+    stored = optimality._asdict() | {"columns": list(optimality.columns), "of": _digest(model)}
+    return replace(model, settings=model.settings | {OPTIMALITY: stored})
 
 
 def optimality_of(model: Model) -> Optimality | None:
@@ -49,8 +74,14 @@ def optimality_of(model: Model) -> Optimality | None:
     if not isinstance(stored, dict) or stored.get("of") != _digest(model):
         return None
     try:
+        limits = {
+            name: type(default)(stored.get(name, default))
+            for name, default in Optimality._field_defaults.items()
+            if default is not None
+        }
+        limits["columns"] = tuple(map(str, limits["columns"]))
         return Optimality(
-            int(stored["max_depth"]), float(stored["gap"]), stored["cause"] and str(stored["cause"])
+            int(stored["max_depth"]), float(stored["gap"]), stored["cause"] and str(stored["cause"]), **limits
         )
     except (KeyError, TypeError, ValueError, OverflowError):
         return None

@@ -64,7 +64,7 @@ def tree_lines(model: Model, tree_index: int = 0, options: TextOptions | None = 
         if options.show_delta and delta and tree.kind[visit.node] != LEAF:
             yield f"{_INDENT * (visit.depth + 1)} Δ {metric_name} = {signed(delta)}"
     if optimality := optimality_of(model):
-        yield optimality.sentence(metric_name)
+        yield printable(optimality.sentence(model.metric_name))
 
 
 def _statistics(

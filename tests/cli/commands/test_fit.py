@@ -244,3 +244,11 @@ def test_evaluate_reads_the_target_as_in_training(loans, run):
     assert run("evaluate model.json new.csv --target outcome").out == clean
     run("evaluate model.json new.csv", error="every row needs a target")
     run("evaluate model.json new.csv --target home", error="but the model's classes are 0, 1")
+
+
+def test_the_optimal_search_speaks_of_options_and_names_its_conditions(loans, run):
+    command = "fit loans.csv --target bad --search optimal --cv 0"
+    run(command, error="--max-depth is 5. Use --max-depth 2, or --metric error for a deeper tree.")
+    note = "no tree of depth 2 with at least 20 rows in each leaf does better"
+    assert note in run(f"{command} --max-depth 2 --min-samples-leaf 20 -o model.json").out
+    assert note in run("show model.json").out

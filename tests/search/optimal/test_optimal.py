@@ -15,8 +15,9 @@ from tests.payoff_cases import LOAN_COST, loans
 from tests.shared_data import read_data
 from treesmith import CustomDecisionTreeClassifier as Tree
 from treesmith import CustomDecisionTreeRegressor, CustomRandomForestClassifier
-from treesmith.metrics import FBeta, Gini, MetricBase, MisclassificationError, Policy
+from treesmith.metrics import FBeta, Gini, MetricBase, MisclassificationError, Policy, Profit
 from treesmith.search.optimal.solver import Solver
+from treesmith.splitting.columns.ranking import MAX_EXHAUSTIVE_CATEGORIES
 
 
 def best_tree(max_depth, metric=MisclassificationError, **parameters):
@@ -64,7 +65,7 @@ def test_a_regression_tree_beats_the_refined_one():
     assert best.score(X, y) > refined.score(X, y)
 
 
-def test_a_policy_keeps_its_large_leaves():
+def test_a_policy_keeps_its_large_leaves(capsys):
     rng = np.random.default_rng(0)
     X, arm = rng.normal(size=(1500, 3)), rng.integers(2, size=1500)
     y = arm * np.sign(X[:, 0] * X[:, 1]) + rng.normal(size=1500)
@@ -73,6 +74,7 @@ def test_a_policy_keeps_its_large_leaves():
     assert best.tree_.n_rows.min() >= best.min_samples_leaf_ > 1
     assert best.tree_.gain.sum() >= refined.tree_.gain.sum()
     assert set(best.tree_.feature) == {-1, 0, 1}
+    assert f"at least {best.min_samples_leaf_} rows in each leaf" in last_line(best, capsys)
 
 
 def test_cross_validation_chooses_the_price_of_a_leaf():
@@ -148,6 +150,72 @@ def test_the_proof_is_saved_with_the_tree(name, metric, tmp_path, capsys):
         assert last_line(copy, capsys).startswith("Proved optimal: no tree of depth 2")
 
 
+@pytest.mark.parametrize(
+    ("parameters", "words"),
+    [
+        ({}, "depth 2 does better on the training rows."),
+        ({"ccp_alpha": 0.01}, "rows, once each leaf is charged a ccp_alpha of 0.01."),
+        ({"ccp_alpha": "cv"}, "once each leaf is charged a ccp_alpha of"),
+        ({"min_samples_leaf": 0.1}, "depth 2 with at least 20 rows in each leaf does"),
+        ({"min_samples_split": 50}, "with at least 50 rows at each split does"),
+        ({"min_weight_fraction_leaf": 0.1}, "with at least 0.1 of the weight in each leaf does"),
+        ({"budget": 0.05}, "depth 2 within the budget"),
+    ],
+)
+def test_the_note_names_its_conditions(parameters, words, tmp_path, capsys):
+    model = best_tree(2, LOAN_COST, **{"min_samples_leaf": 1} | parameters).fit(*loans(200))
+    assert words in (note := last_line(model, capsys))
+    for name in ("model.json", "model.npz"):
+        treesmith.save(model, tmp_path / name)
+        assert last_line(treesmith.load(tmp_path / name), capsys) == note
+
+
+def test_the_note_names_the_columns_of_too_many_categories(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    levels = {"shop": MAX_EXHAUSTIVE_CATEGORIES + 1, "kind": 3}
+    X = pd.DataFrame({name: rng.integers(n, size=200).astype(str) for name, n in levels.items()})
+    treesmith.save(best_tree(3).fit(X, rng.integers(2, size=200)), tmp_path / "model.json")
+    assert last_line(treesmith.load(tmp_path / "model.json"), capsys).endswith(
+        f"drop shop, or merge categories until it has at most {MAX_EXHAUSTIVE_CATEGORIES}."
+    )
+
+
+@pytest.mark.parametrize("search", ["refine", "optimal"])
+def test_the_scale_of_the_weights_changes_nothing(search):
+    X, y, _ = loans(300)
+    X = X.drop(columns="region")
+    model = Tree(3, MisclassificationError, search=search, min_weight_fraction_leaf=0.011)
+    expected = model.fit(X, y).predict(X)
+    for weight in (2.0**-1000, 2.0**-700, 2.0**700):
+        assert np.array_equal(model.fit(X, y, sample_weight=np.full(300, weight)).predict(X), expected)
+
+
+@pytest.mark.parametrize("weight", [1e-300, 1e300])
+def test_an_impurity_whose_total_cannot_be_scaled_is_refused(weight):
+    with pytest.raises(ValueError, match="brings them nearer to 1"):
+        best_tree(2, Gini).fit(*loans(100)[:2], sample_weight=np.full(100, weight))
+
+
+def test_a_budget_of_zero_leaves_one_leaf_and_no_gap():
+    model = best_tree(2, LOAN_COST, budget=0).fit(*loans(300))
+    assert (model.get_n_leaves(), model.optimality_gap_) == (1, 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_under_a_budget_every_split_changes_an_answer(seed):
+    rng = np.random.default_rng(seed)
+    X, payoffs = rng.integers(6, size=(60, 2)), np.outer(rng.integers(-5, 9, 60), [0, 1])
+    tree = best_tree(3, Profit, budget=0.1).fit(X, None, payoffs).tree_
+    firsts = tree.left[tree.left >= 0]
+    twins = firsts[(tree.left[firsts] < 0) & (tree.left[firsts + 1] < 0)]
+    assert len(twins) and (tree.decision[twins] != tree.decision[twins + 1]).all()
+
+
+def test_a_regressor_that_is_too_deep_is_offered_what_suits_it():
+    with pytest.raises(ValueError, match=r"max_depth is 5\. Use max_depth=2, or search='refine'"):
+        CustomDecisionTreeRegressor(search="optimal").fit(*loans(100)[:2])
+
+
 def test_the_proof_lapses_when_the_tree_or_its_rows_change(capsys):
     X, y, stakes = loans(300)
     model = best_tree(2, LOAN_COST).fit(X, y, stakes)
@@ -194,7 +262,7 @@ def test_a_metric_that_is_no_formula_over_sums_is_refused():
         ({"min_impurity_decrease": 0.01}, "cannot honour min_impurity_decrease"),
         ({"metric": FBeta()}, "FBeta judges the whole model"),
         ({"metric": Spread}, "Spread does not add up"),
-        ({"metric": Gini, "max_depth": 3}, "at most 2, for Gini"),
+        ({"metric": Gini, "max_depth": 3}, "for Gini, but max_depth is 3. Use max_depth=2, or metric=Mis"),
         ({"time_limit": -1}, "'time_limit' parameter"),
     ],
 )

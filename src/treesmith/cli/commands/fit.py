@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 import treesmith
-from treesmith.cli.messages import tell
+from treesmith.cli.messages import tell, with_option_names
 from treesmith.cli.metric_option import MetricChoice, choose_metric
 from treesmith.cli.output import check_output, print_table
 from treesmith.cli.training_file import TrainingFile, read_training_file
@@ -49,6 +49,8 @@ def _fitted(options: Namespace, data: TrainingFile) -> TreeEstimator:
     try:
         return fit_rows(estimator, data.rows)
     except ValueError as error:
+        if str(error).startswith("search="):
+            raise ValueError(with_option_names(str(error))) from error
         is_guess = not (options.task or data.metric.task) and y is not None and y.dtype.kind == "i"
         if not (is_guess and data.is_classifier and "class" in str(error)):
             raise

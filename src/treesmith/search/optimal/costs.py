@@ -77,9 +77,9 @@ def whole_costs(
     sizes, leaf_weight = np.empty(0, whole.dtype), 0
     if limits.leaf_weight:
         weights = np.ones(n_rows) if weights is None else weights
-        per_weight = 2.0 ** (TOTAL_BITS - math.frexp(max(weights.sum(), limits.leaf_weight))[1])
-        sizes = np.rint(weights * per_weight).astype(np.int64)
-        leaf_weight = max(int(limits.leaf_weight * per_weight) - rounding, 1)
+        shift = TOTAL_BITS - math.frexp(max(weights.sum(), limits.leaf_weight))[1]
+        sizes = np.rint(np.ldexp(weights, shift)).astype(np.int64)
+        leaf_weight = max(int(math.ldexp(limits.leaf_weight, shift)) - rounding, 1)
     return Costs(whole, unit, scale, whole_price, rounding, sizes, leaf_weight, limits)
 
 

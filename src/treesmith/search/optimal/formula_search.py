@@ -26,6 +26,7 @@ from treesmith.tree.splits import AxisCut
 from treesmith.tree.tree import Tree
 
 GAIN_ROUNDING = 1e-12  # relative: a tree must gain this much more than a smaller one
+MAX_TOTAL = 1e280  # beyond this or its inverse, totals cannot be scaled to whole numbers
 
 
 class _Outcome(NamedTuple):
@@ -47,6 +48,12 @@ class FormulaSearch(Solver):
         self.start = start
         table, n_rows = grower.table, len(grower.table.X)
         self.impurity = self._total(start.metric[0], grower.root_size(job.weights)) if is_impurity else 0.0
+        for total in (float(start.weight[0]), self.impurity or 1.0):
+            if not 1 / MAX_TOTAL < total < MAX_TOTAL:
+                raise ValueError(
+                    f"search='optimal' cannot compare trees where the weights or the metric add up to "
+                    f"{total:.0e}. Multiply them by a number that brings them nearer to 1."
+                )
         self.rounding = GAIN_ROUNDING * max(self.impurity, abs(float(start.gain.sum())))
         self.price = price
         n_splits = start.n_leaves - 1

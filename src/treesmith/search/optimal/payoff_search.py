@@ -1,5 +1,6 @@
 """The best tree of any depth for a table of payoffs."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,11 @@ class PayoffSearch:
         self.start = start
         self.rows = np.arange(len(table.X))
         losses, leaves = row_losses(payoffs, job.weights), leaf_rows(start, table.X, self.rows)
+        # Tiny losses are raised by a power of two, as no float could scale them to whole numbers.
+        self.exponent = min(math.frexp(losses.max())[1], 0)
+        if self.exponent:
+            losses = np.ldexp(losses, -self.exponent)
+            price = math.ldexp(min(price, math.ldexp(len(self.rows), self.exponent)), -self.exponent)
         known_cost = sum(losses.take(rows, axis=1).sum(axis=1).min() + price for rows in leaves)
         weight = len(table.X) if job.weights is None else job.weights.sum()
         self.costs = whole_costs(losses, price, job.weights, SizeLimits.of(job.settings, weight), known_cost)
@@ -68,7 +74,8 @@ class PayoffSearch:
             bound = min(bound, self._bound_for_all_sets())
         is_proved = cost - bound <= 2**depth * self.costs.rounding
         is_coarse = self.costs.rounding > 1 and int(self.costs.gains.max()) > MAX_STAKE_PER_COST * cost > 0
-        return Found(branch, 0.0 if is_proved else (cost - bound) / self.costs.scale, is_coarse)
+        gap = 0.0 if is_proved else math.ldexp((cost - bound) / self.costs.scale, self.exponent)
+        return Found(branch, gap, is_coarse)
 
     def _with_best_subtrees(
         self, branch: Branch | None, rows: np.ndarray, chains: Chains, level: int, height: int

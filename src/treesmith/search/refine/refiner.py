@@ -1,6 +1,7 @@
 """Find a better tree than greedy growth does: choose a start, and improve it while that pays."""
 
 import itertools
+import math
 
 import numpy as np
 
@@ -31,6 +32,7 @@ MAX_PASSES = 10
 MAX_RAISED_LEVELS = 6
 MAX_SOFTENINGS = 3
 MAX_SOLVED_DEPTH = 6
+MAX_STAKE_EXPONENT = 64
 MIN_PASS_RISE = 0.01  # a pass that adds less than this share to the tree's gain is the last
 SMOOTH_LEAF_FACTOR = 3  # many splits of the smooth start change no decision, so it may have more leaves
 
@@ -132,6 +134,10 @@ class _Refiner:
 
     def _smooth_start(self, stakes: np.ndarray, job: TreeJob) -> Tree:
         """A tree grown on a smooth surrogate for the payoffs, with the statistics of the true metric."""
+        # The surrogate squares its sums, so a power of two brings them near 1.
+        heaviest = 1.0 if job.weights is None else job.weights.max()
+        if abs(exponent := math.frexp(stakes.max() * heaviest)[1]) > MAX_STAKE_EXPONENT:
+            stakes = np.ldexp(stakes, -exponent)
         criterion = self._criterion(smooth_payoff_program(stakes, bool(job.settings.monotone.any())))
         job = job.with_settings(min_gain=0.0, requires_gain=True)
         max_leaves = min(SMOOTH_LEAF_FACTOR * job.settings.max_leaves, NO_LIMIT)
