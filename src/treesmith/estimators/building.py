@@ -26,7 +26,8 @@ from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecis
 from treesmith.fitting.arguments import Arguments, learn_features, read_problem, read_problem_for, target_name
 from treesmith.fitting.config import FitConfig
 from treesmith.formats.validation import validate_model
-from treesmith.metrics.resolved import Task, resolve_metric
+from treesmith.metrics.capabilities import Task
+from treesmith.metrics.resolved import resolve_metric
 from treesmith.tree.model import Model
 from treesmith.tree.wording import node_number_text
 

@@ -8,7 +8,8 @@ import numpy as np
 from treesmith.fitting.fitter import TreeFitter
 from treesmith.metrics.base import MetricBase
 from treesmith.metrics.budget import BUDGET_ROUNDING, Budget
-from treesmith.metrics.resolved import Calibration, resolve_metric
+from treesmith.metrics.capabilities import Calibration
+from treesmith.metrics.resolved import resolve_metric
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.node_statistics import refit, rows_by_node
 from treesmith.splitting.settings import TreeJob

@@ -13,7 +13,8 @@ from treesmith.data.schema import Schema, action_array
 from treesmith.data.targets import find_labels
 from treesmith.fitting.counts import are_counts
 from treesmith.metrics.budget import Budget
-from treesmith.metrics.resolved import Calibration, ResolvedMetric
+from treesmith.metrics.capabilities import Calibration
+from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.objective.objective import Objective
 from treesmith.runtime.lazy import cached_property
 from treesmith.tree.predict import Predictor
