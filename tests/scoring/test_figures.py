@@ -15,7 +15,7 @@ from treesmith import CustomDecisionTreeClassifier as Tree
 from treesmith import CustomDecisionTreeRegressor as Regressor
 from treesmith import CustomRandomForestClassifier as Forest
 from treesmith import Leaf, Split, build_tree
-from treesmith.metrics import Cost, FBeta, Policy, Quantile, Uplift
+from treesmith.metrics import AbsoluteError, Cost, FBeta, Policy, Quantile, Uplift
 from treesmith.scoring import estimates
 
 approx = pytest.approx
@@ -295,3 +295,65 @@ def test_a_pickled_result_prints_but_holds_no_rows(tree):
     assert len(stored) < 5000
     with pytest.raises(ValueError, match="holds no rows"):
         copy.to_html()
+
+
+@pytest.mark.parametrize("metric", [None, Quantile(0.8)])
+def test_a_number_that_was_set_by_hand_fails_where_the_rows_ask_for_another(metric):
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(4000, 1))
+    amounts = 10 * x[:, 0] + rng.normal(size=4000)
+    model = Regressor(1, metric).fit(x[:2000], amounts[:2000])
+
+    def leaf_with(change):
+        edited = model.set_answer(3, model.predict([[1]])[0] + change)
+        return edited.evaluate(x[2000:], amounts[2000:]).nodes.set_index("node").loc[3]
+
+    assert leaf_with(0).verdict != "failed"
+    assert (leaf_with(-0.3).verdict, leaf_with(-0.3).reason) == ("failed", "a higher answer does better")
+    assert leaf_with(0.3).reason == "a lower answer does better"
+
+
+def test_an_action_without_a_payoff_leaves_every_figure_but_the_metrics(tree):
+    whole = tree.evaluate(X, y, stakes, training=training)
+    edited = tree.set_answer(int(whole.leaves.leaf[0]), "refer", new_action=True)
+    report = edited.evaluate(X, y, stakes, training=training)
+    assert (report.auc, report.psi) == (whole.auc, whole.psi)
+    pd.testing.assert_frame_equal(report.stability, whole.stability)
+    pd.testing.assert_series_equal(report.nodes.rate, whole.nodes.rate)
+    assert "metric" not in report.nodes
+    assert report.answers.rows.tolist()[2] == whole.leaves.rows[0]
+    assert "so it has no total" in str(report)
+    assert "so it has no total" in report.to_html()
+    for figure in (lambda: report.total, lambda: edited.score(X, y, stakes)):
+        with pytest.raises(ValueError, match="judges the answers"):
+            figure()
+
+
+def test_a_policy_with_an_action_without_a_payoff_has_a_page_of_its_rows():
+    rng = np.random.default_rng(0)
+    x, arm = rng.normal(size=(600, 1)), rng.integers(2, size=600)
+    spent = arm * x[:, 0] + rng.normal(size=600)
+    edited = Tree(1, Policy()).fit(x, spent, arm).set_answer(2, "call", new_action=True)
+    report = edited.evaluate(x, spent, arm, training=(x, spent, arm))
+    assert report.answers.rows.sum() == 600
+    assert "so it has no total" in report.to_html()
+
+
+def test_a_regressors_constant_is_the_best_on_these_rows():
+    x, amounts = np.arange(201.0)[:, None], np.random.default_rng(0).gamma(2, size=201)
+    later = amounts + 5
+    assert Regressor(1).fit(x, amounts).evaluate(x, later).constant == approx(later.var())
+    report = Regressor(1, AbsoluteError()).fit(x, amounts).evaluate(x, later)
+    assert report.constant == approx(np.abs(later - np.median(later)).mean())
+
+
+def test_written_actions_that_a_cost_does_not_know_have_their_rates():
+    table = pd.DataFrame({"x": np.arange(90.0)})
+    bad = (table.x >= 45).astype(int)
+    root = Split(
+        "x", 29.5, left=Leaf("approve"), right=Split("x", 59.5, left=Leaf("refer"), right=Leaf("no"))
+    )
+    model = build_tree(root, table, bad, actions=["approve", "refer", "no"]).set_params(metric=Cost(fn=5))
+    report = model.evaluate(table, bad)
+    assert report.answers.rate.tolist() == approx([0, 0.5, 1])
+    assert "so it has no total" in report.to_html()

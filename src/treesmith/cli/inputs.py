@@ -16,9 +16,8 @@ from treesmith.cli.reading.data_file import DataFile, open_data
 from treesmith.cli.reading.header import numbered_names
 from treesmith.cli.reading.numbers import expected_marks
 from treesmith.data.schema import Schema
+from treesmith.fitting.record import COMMAND_LINE
 from treesmith.tree.model import Model
-
-SETTINGS_KEY = "command_line"  # where a model's settings hold its `ReadingRecord`
 
 
 @dataclass(frozen=True)
@@ -41,15 +40,15 @@ class ReadingRecord:
         from pydantic import TypeAdapter, ValidationError
 
         try:
-            return TypeAdapter(cls).validate_python(model.settings.get(SETTINGS_KEY, {}))
+            return TypeAdapter(cls).validate_python(model.settings.get(COMMAND_LINE, {}))
         except ValidationError as error:
             fault = error.errors()[0]
-            place = ".".join(map(str, ("settings", SETTINGS_KEY, *fault["loc"])))
+            place = ".".join(map(str, ("settings", COMMAND_LINE, *fault["loc"])))
             raise ValueError(f"{place}: {fault['msg']}") from None
 
     def added_to(self, model: Model) -> Model:
         record = {name: value for name, value in vars(self).items() if value}
-        return replace(model, settings=model.settings | {SETTINGS_KEY: record})
+        return replace(model, settings=model.settings | {COMMAND_LINE: record})
 
 
 class LabelledRows(NamedTuple):
@@ -103,6 +102,13 @@ class NewFile:
     def features(self, columns: Sequence[Cells]) -> list[Cells]:
         """Read the columns at `feature_positions` as the types that they have in the model."""
         return list(map(self.reader.read, columns, self._columns))
+
+    def all_features(self, columns: Sequence[Cells]) -> list[Cells]:
+        """Likewise, with the text columns that no split uses, which `features` leaves blank."""
+        return [
+            self.reader.text(cells, exact=False) if column.is_ignored else self.reader.read(cells, column)
+            for cells, column in zip(columns, self._columns, strict=True)
+        ]
 
     def table(self, features: Sequence[Cells]) -> pa.Table:
         return pa.table([cells.values for cells in features], [column.name for column in self._columns])

@@ -24,7 +24,7 @@ from treesmith.runtime.pickling import LOST, PortableCode
 from treesmith.runtime.threads import thread_count
 from treesmith.scoring.accuracy import accuracy
 from treesmith.scoring.evaluation import evaluate
-from treesmith.scoring.judged import judge_rows
+from treesmith.scoring.judged import judge_or_describe_rows
 from treesmith.scoring.report import Evaluation
 from treesmith.scoring.score import rows_for_metric
 from treesmith.scoring.standard_errors import standard_errors
@@ -137,7 +137,9 @@ class TreeEstimator(Displayable, BaseEstimator):
         is the one whose rate is shown.
         """
         model, given = self._fitted_model(), Arguments(X, y, metric_data, sample_weight)
-        judge = partial(judge_rows, model, self._metric(), self._config(), thread_count(self.n_jobs))
+        judge = partial(
+            judge_or_describe_rows, model, self._metric(), self._config(), thread_count(self.n_jobs)
+        )
         judged, has_class_weight = judge(given), self._config().class_weight is not None
         trained = None if training is None else read_training(model, training, given, judge)
         return evaluate(judged, trained, positive, has_class_weight, self._absent_score(metric_data))

@@ -12,10 +12,17 @@ from treesmith.data.encode import encode, learn_columns, new_categories
 from treesmith.data.metric_columns import MetricColumns, MissingMetricColumns
 from treesmith.data.metric_data import in_order
 from treesmith.data.schema import Column, Schema
-from treesmith.data.table import open_table
+from treesmith.data.table import FeatureTable, open_table
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem, new_problem, unlabelled_problem
-from treesmith.fitting.record import DATA_NAMES, HAD_DATA, as_trained, trained_labels, was_grown_on
+from treesmith.fitting.record import (
+    COMMAND_LINE,
+    DATA_NAMES,
+    HAD_DATA,
+    as_trained,
+    trained_labels,
+    was_grown_on,
+)
 from treesmith.metrics.columns import MissingMetricData
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.tree.model import Model
@@ -31,6 +38,12 @@ class Arguments(NamedTuple):
 
     def check_alignment(self) -> None:
         check_row_arguments(self.X, y=self.y, metric_data=self.metric_data, sample_weight=self.sample_weight)
+
+
+class UnpricedAnswers(ValueError):
+    """A model gives answers whose worth its metric does not know."""
+
+    rows: Problem  # as they were read, with the model's answers in their schema
 
 
 def read_problem(given: Arguments, metric: ResolvedMetric, config: FitConfig, is_classifier: bool) -> Problem:
@@ -126,11 +139,13 @@ def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, con
         given, model.schema, columns_read_by(metric, config.metric_columns)
     ).metric_data
     if was_grown_on(model, metric):
-        if data is None and metric.needs_metric_data and model.settings.get(HAD_DATA):
-            raise MissingMetricData(
-                f"{metric.name} was fitted with metric_data, but now receives none. Pass it, or keep it in X "
-                "and name it in metric_columns."
-            )
+        if data is None and metric.needs_metric_data:
+            data = _command_line_data(model, given.X)
+            if data is None and model.settings.get(HAD_DATA):
+                raise MissingMetricData(
+                    f"{metric.name} was fitted with metric_data, but now receives none. Pass it, or keep it "
+                    "in X and name it in metric_columns."
+                )
         data = in_order(data, model.settings.get(DATA_NAMES, []))
     metric, labels = as_trained(model, metric), trained_labels(model, metric)
     if model.schema.classes is not None and not metric.reads_classes(given.y):
@@ -140,6 +155,17 @@ def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, con
         )
     target = read_target(given.y, len(matrix), model.schema)
     return new_problem(matrix, target, model.schema, metric, data, weights, config.class_weight, labels)
+
+
+def _command_line_data(model: Model, table: FeatureTable) -> Any:
+    """The columns that `treesmith fit` gave the metric, as the dict that it got. None unless X has them."""
+    record, schema = model.settings.get(COMMAND_LINE), model.schema
+    names = record.get("metric_columns") if isinstance(record, dict) else None
+    # The command line gives a metric the target as class indices, which the column of X may not hold.
+    spare = [name for name in table.names or () if name != schema.target and name not in schema.names]
+    if not (isinstance(names, list) and names and all(name in spare for name in names)):
+        return None
+    return MetricColumns.of({name: name for name in names}).read(table, schema)
 
 
 def _amounts(y: Any, n_rows: int, metric: ResolvedMetric) -> np.ndarray:
@@ -165,6 +191,12 @@ def read_scored_rows(model: Model, given: Arguments, metric: ResolvedMetric, con
             f"{error} A search or a cross-validation passes metric_data on to score only after "
             "sklearn.set_config(enable_metadata_routing=True); metric_columns needs no routing."
         ) from None
+    except ValueError:
+        if not metric.y_is_amount or model.schema.actions is None:
+            raise
+        # An experiment's own arms are the model's classes. No row may have an arm that was added by hand.
+        of_arms = replace(model, schema=model.schema.with_answers(None))
+        rows = read_problem_for(of_arms, given, metric, config)
     return with_models_answers(rows, model)
 
 
@@ -180,15 +212,19 @@ def _with_ignored_columns(schema: Schema, X: Any) -> Schema:
 def with_models_answers(rows: Problem, model: Model) -> Problem:
     """The model's decisions must index the metric's answers, if the metric says what those are worth."""
     trained, priced = model.schema.answers, rows.schema.answers
+    as_models = replace(rows, schema=replace(rows.schema, actions=model.schema.actions))
     if trained is None or priced is None or not (rows.metric.has_prediction or rows.metric.has_score):
-        return replace(rows, schema=replace(rows.schema, actions=model.schema.actions))
+        return as_models
     # The last answers may be ones that were set by hand, and that no node gives any more.
     n_used = len(trained) if model.is_forest else max(model.trees[0].decision.max() + 1, len(priced))
     if (used := trained[:n_used].tolist()) != priced[: len(used)].tolist():
-        raise ValueError(
+        error = UnpricedAnswers(
             f"The model answers {trained.tolist()[:20]}, but {rows.metric.name} judges the answers "
-            f"{priced.tolist()[:20]}. Give it a metric, and metric_data, for all of the model's answers."
+            f"{priced.tolist()[:20]}, so it has no total. Give it a metric, and metric_data, for all of the "
+            "model's answers."
         )
+        error.rows = as_models
+        raise error
     return rows
 
 

@@ -114,13 +114,9 @@ class Objective:
         return [] if table is None else np.flatnonzero(~np.isnan(table.values[0])).tolist()
 
     def constant_predictions(self, trained: np.ndarray, weights: np.ndarray | None) -> list[np.ndarray]:
-        """A regressor's rivals, each on every row: the training rows' answer and, unless the score is a loss
-        of each row, that of these rows. A score of the whole model may turn on the constant's mere sign.
-        """
-        constants = [trained]
-        if self.metric.has_score and self.metric.score_needs_all_rows:
-            own = self._whole_prediction(weights)
-            constants += [own] if own.shape == trained.shape and np.isfinite(own).all() else []
+        """A regressor's rivals, each on every row: the training rows' answer, and that of these rows."""
+        own = self._whole_prediction(weights)
+        constants = [trained, own] if own.shape == trained.shape and np.isfinite(own).all() else [trained]
         shape = (len(self.y), len(trained)) if len(trained) > 1 else len(self.y)
         return [np.full(shape, constant) for constant in constants]
 

@@ -111,7 +111,7 @@ class _LeafTable:
             )
         elif metric.scores_probabilities and rows.n_classes == 2:
             figures["positives"] = shares[nodes, 1], self._means(rows.y == 1)
-        elif not is_scored and self.model.schema.actions is None:
+        elif not is_scored and self.judged.has_labels and self.model.schema.actions is None:
             given = self.tree.decision
             figures["accuracy"] = shares[nodes, given[nodes]], self._means(given[self.leaves] == rows.y)
         return figures

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treesmith.fitting.arguments import Arguments, read_scored_rows
+from treesmith.fitting.arguments import Arguments, UnpricedAnswers, read_scored_rows
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import budget_of
@@ -28,6 +28,7 @@ class JudgedRows:
     has_labels: bool  # `rows.y` holds observed classes, and neither numbers nor each row's best action
     n_threads: int
     with_errors: bool = True  # if not, the nodes' figures are quicker and lack their intervals
+    unpriced: str | None = None  # why nothing judges the answers, if the metric does not know them all
 
     @cached_property
     def answers(self) -> np.ndarray:
@@ -83,3 +84,14 @@ def judge_rows(
     rows = scored or read_scored_rows(model, given._replace(metric_data=None), plain, config)
     has_labels = is_classifier and rows.metric.reads_classes(given.y)
     return JudgedRows(model, rows.present(), bool(scored), has_labels, n_threads)
+
+
+def judge_or_describe_rows(
+    model: Model, metric: ResolvedMetric, config: FitConfig, n_threads: int, given: Arguments
+) -> JudgedRows:
+    """Where the metric lacks a payoff for some answer, the rows still have their counts, rates and curves."""
+    try:
+        return judge_rows(model, metric, config, n_threads, given)
+    except UnpricedAnswers as error:
+        rows, has_labels = error.rows.present(), error.rows.metric.reads_classes(given.y)
+        return JudgedRows(model, rows, False, has_labels, n_threads, unpriced=str(error))

@@ -32,6 +32,7 @@ class NodeMeasure(NamedTuple):
     train: Estimates
     found: Estimates
     sign: int = 0  # 1 if greater is better and -1 if lower is; 0 if it only describes the rows
+    score: int | None = None  # the column of a regressor's answers that aims at this figure
 
 
 class _Figure(NamedTuple):
@@ -45,6 +46,7 @@ class _Figure(NamedTuple):
     sign: int = 0
     stored_errors: np.ndarray | None = None
     is_prediction: bool = False  # the stored value is what the model answers, so no rows replace it
+    score: int | None = None
 
 
 def node_measures(
@@ -69,7 +71,9 @@ def node_measures(
         else:
             train = Estimates.of_mean(stored, errors, sizes)
         measures.append(
-            NodeMeasure(figure.name, figure.label, figure.is_rate, train, figure.found, figure.sign)
+            NodeMeasure(
+                figure.name, figure.label, figure.is_rate, train, figure.found, figure.sign, figure.score
+            )
         )
     return measures
 
@@ -108,7 +112,7 @@ def _figures(judged: JudgedRows, positive: int | None) -> Iterator[_Figure]:
         yield _Figure("accuracy", "accuracy", by_node.rate(is_right), stored, True, 1)
     elif is_regressor and not has_estimates:
         label = f"mean of {printable('y' if schema.target is None else schema.target)}"
-        yield _Figure("mean", label, by_node.mean(rows.y), shares[:, 0])
+        yield _Figure("mean", label, by_node.mean(rows.y), shares[:, 0], score=0)
     elif not is_regressor:
         for arm in arms_of(judged):
             stored = tree.scores[:, arm.score] - tree.scores[:, arm.baseline or 0]
@@ -162,6 +166,7 @@ def _remeasured(judged: JudgedRows, has_estimates: bool) -> Iterator[_Figure]:
             np.where(is_grown_on & ~tree.is_fixed, tree.scores[:, k], np.nan),
             stored_errors=None if tree.errors is None else tree.errors[:, k],
             is_prediction=True,
+            score=k,
         )
 
 

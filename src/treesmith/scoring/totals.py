@@ -28,6 +28,8 @@ class Total(NamedTuple):
 
 def totals_of(judged: JudgedRows) -> list[Total]:
     """Raises `NoScore` if the metric has none."""
+    if judged.unpriced:
+        raise NoScore(judged.unpriced)
     if not judged.is_scored:
         return _plain_totals(judged)
     return [_whole_total(judged) if judged.has_whole_score else _mean_total(judged)]

@@ -11,6 +11,7 @@ from treesmith.objective.objective import NoScore
 from treesmith.scoring.estimates import Columns
 from treesmith.scoring.judged import JudgedRows
 from treesmith.scoring.measures import NodeMeasure
+from treesmith.tree.tree import Tree
 from treesmith.tree.wording import printable
 
 HELD, FAILED, TOO_FEW, UNKNOWN = "held", "failed", "too few rows", "unknown"
@@ -25,6 +26,7 @@ def verdicts(judged: JudgedRows, measures: list[NodeMeasure]) -> Columns:
     """Each leaf's `verdict` and `reason`, by node index. All the tests share one false discovery rate."""
     tree = judged.model.trees[0]
     is_leaf, tests = tree.left < 0, [*map(_against_training, measures), *_against_other_answers(judged)]
+    tests += [_against_fixed_answer(tree, measure) for measure in measures if measure.score is not None]
     p_values = np.array([p for p, _ in tests]).reshape(len(tests), tree.n_nodes)
     is_tested = is_leaf & np.isfinite(p_values)
     is_failed = np.zeros_like(is_tested)
@@ -87,3 +89,20 @@ def _against_other_answers(judged: JudgedRows) -> Iterator[Test]:
             p_values = np.minimum(2 * stats.t.sf(lead.value / lead.error, lead.size - 1), 1.0)
             words = np.full(len(p_values), f"answering {printable(label)} does better", object)
             yield np.where(lead.size >= MIN_ROWS, p_values, np.nan), words
+
+
+@np.errstate(all="ignore")
+def _against_fixed_answer(tree: Tree, measure: NodeMeasure) -> Test:
+    """Whether a number that was set by hand misses the figure of a regressor's rows.
+
+    Any other leaf answers with its training figure, which `_against_training` tests.
+    """
+    train, found, answer = measure.train, measure.found, tree.scores[:, measure.score]
+    miss = found.value - answer
+    error = np.fmax(found.error, train.error * np.sqrt(train.size / found.size))
+    p_values = 2 * stats.t.sf(np.abs(miss) / error, found.size - 1)
+    is_inside = (found.low <= answer) & (answer <= found.high)
+    p_values[is_inside | (np.abs(miss) <= _ROUNDING * np.abs(answer))] = 1.0
+    words = np.array([f"a {how} answer does better" for how in ("lower", "higher")], object)
+    is_tested = tree.is_fixed & (found.size >= MIN_ROWS)
+    return np.where(is_tested, p_values, np.nan), words[(miss > 0).astype(int)]

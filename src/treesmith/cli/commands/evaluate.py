@@ -60,7 +60,7 @@ def read_rows(
     cells = dict(zip(others, columns, strict=False))
     targets = [_read_targets(cells[target], schema, new.reader)] if has_target else []
     y = targets[0].complete("a target") if has_target else None
-    features = new.features(columns[len(others) :])
+    features = new.all_features(columns[len(others) :])
     refuse_totals([*targets, *features] if schema.classes is None else features)
     new.tell_unseen()
 

@@ -57,9 +57,9 @@ class ColumnReader:
             return self._known_categories(self._levels(cells), column)
         return self._without_sentinels(self._read(cells, column))
 
-    def text(self, cells: Cells) -> Cells:
-        """Read a column as categories, exactly as they are written."""
-        return self._categories(self._levels(cells), exact=True)
+    def text(self, cells: Cells, exact: bool = True) -> Cells:
+        """Read a column as categories: exactly as they are written, or else with slips of spelling merged."""
+        return self._categories(self._levels(cells), exact)
 
     def _levels(self, cells: Cells) -> Levels:
         return Levels(cells, self._missing_words)
