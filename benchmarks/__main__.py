@@ -19,6 +19,7 @@ SECTIONS = [
     "oblique",
     "optimal",
     "builder",
+    "report",
     "cluster",
 ]
 PACKAGES = ["numpy", "numba", "scikit-learn", "obliquetree", "ydf", "lightgbm", "empulse", "causalml"]

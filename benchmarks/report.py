@@ -1,9 +1,10 @@
-"""The time of `evaluate` and of its report: python -m benchmarks.report"""
+"""Seconds for `evaluate` and for its page, on 20 columns."""
 
 import time
 
 import numpy as np
 
+from benchmarks.common import print_table
 from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, CustomRandomForestClassifier
 from treesmith.metrics import Cost, Uplift
 
@@ -24,7 +25,7 @@ def seconds(model, new, training, with_page):
     return time.perf_counter() - start
 
 
-def main():
+def main(sizes=(100_000, 1_000_000)):
     models = {
         "tree, `Cost`": (CustomDecisionTreeClassifier(5, Cost(fp=1, fn=5)), 2),
         "tree, `Uplift`": (CustomDecisionTreeRegressor(5, Uplift()), 3),
@@ -33,13 +34,18 @@ def main():
     for model, n_arguments in models.values():
         rows = table(N_FITTED_ROWS, 0)[:n_arguments]
         seconds(model.set_params(random_state=0).fit(*rows), rows, rows, True)  # which loads the kernels
-    print("| model | rows | `evaluate` | and the page | with as many training rows |\n|---|---|---|---|---|")
-    for n_rows in (100_000, 1_000_000):
+    lines = []
+    for n_rows in sizes:
         old, new = table(n_rows, 1), table(n_rows, 2)
         for name, (model, n) in models.items():
-            jobs = [(None, False), (None, True), (old[:n], True)]
-            cells = [f"{seconds(model, new[:n], *job):.2f} s" for job in jobs]
-            print(f"| {name} | {n_rows:,} | {' | '.join(cells)} |", flush=True)
+            jobs = {
+                "`evaluate`": (None, False),
+                "and the page": (None, True),
+                "with as many training rows": (old[:n], True),
+            }
+            times = {heading: seconds(model, new[:n], *job) for heading, job in jobs.items()}
+            lines.append({"model": name, "rows": f"{n_rows:,}"} | times)
+    print_table(lines)
 
 
 if __name__ == "__main__":
