@@ -60,6 +60,11 @@ class Cuts:
         column = self.problem.X[:, feature]
         return column.copy() if len(self.rows) == len(column) else column[self.rows]
 
+    def allows(self, rows_left: np.ndarray, share_left: np.ndarray) -> np.ndarray:
+        """For each cut, whether both sides are large enough for leaves."""
+        has_rows = np.minimum(rows_left, len(self.rows) - rows_left) >= self.settings.min_leaf_rows
+        return has_rows & (np.minimum(share_left, 1 - share_left) >= self.settings.min_leaf_share)
+
     def of_features(self, table: RankedTable, features: Sequence[int], threads: ThreadPool) -> list[Stump]:
         """The best cut of each of these features that has one. Each thread searches a share of them."""
 

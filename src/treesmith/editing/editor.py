@@ -156,7 +156,7 @@ class Editor:
         searches, index = self._searches, index_of(self.tree, number)
         if searches.cuts is None or searches.number != number:
             with at_node(int(number)):
-                searches.cuts = searches.session.cuts_at(self.tree, index)
+                searches.cuts = searches.session.cuts_in_budget_at(self.model, index)
             searches.number, searches.best = number, {}
         return searches.cuts
 

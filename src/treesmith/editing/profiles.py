@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.editing.budget_cuts import BudgetCuts
 from treesmith.editing.cuts import Cuts, runs_compiled
 from treesmith.splitting.columns.thresholds import DATE_UNITS, grain_of, readable_thresholds
 from treesmith.tree.splits import AxisCut
@@ -71,11 +72,11 @@ class ColumnProfile:
         weights = np.bincount(
             bins, None if cuts.weights is None else cuts.weights[cuts.rows], len(thresholds) + 1
         )
-        share_left = weights.cumsum()[:-1] / weights.sum()
-        is_allowed = np.minimum(rows_left, n_rows - rows_left) >= cuts.settings.min_leaf_rows
-        is_allowed &= np.minimum(share_left, 1 - share_left) >= cuts.settings.min_leaf_share
+        is_allowed = cuts.allows(rows_left, weights.cumsum()[:-1] / weights.sum())
         deltas = np.full(len(thresholds), np.nan)
-        if adds_up and len(thresholds):
+        if isinstance(cuts, BudgetCuts):
+            deltas = cuts.deltas_between(bins, len(thresholds))
+        elif adds_up and len(thresholds):
             deltas = _running_deltas(cuts, cuts.rows[np.argsort(bins, kind="stable")], rows_left)
         else:
             for k in np.flatnonzero(is_allowed).tolist():

@@ -1,6 +1,7 @@
 """Grow on from some leaves of a tree, leaving the rest as it is."""
 
 import itertools
+import warnings
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from operator import itemgetter
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.editing.changes import collapsed
 from treesmith.editing.from_nodes import at_node
 from treesmith.editing.session import EditSession
 from treesmith.fitting.config import FitConfig
@@ -17,6 +19,7 @@ from treesmith.fitting.optimal import OptimalFit
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import Fitted
 from treesmith.fitting.tree import fit_tree
+from treesmith.metrics.budget import Budget, Cap
 from treesmith.runtime.threads import ThreadPool, thread_count
 from treesmith.search.finalize import best_first
 from treesmith.search.node_statistics import rows_by_node
@@ -24,10 +27,12 @@ from treesmith.splitting.settings import NO_LIMIT
 from treesmith.tree.builder import graft_splits
 from treesmith.tree.model import Model
 from treesmith.tree.prune import keep_splits
-from treesmith.tree.shape import depths, index_of
+from treesmith.tree.shape import depths, index_of, numbers
+from treesmith.tree.tree import Tree
 
 VALUES_PER_FITTER = 100_000  # rows times features
 PRICE_ROUNDS = 3
+MAX_FITTED_BRANCHES = 4
 
 
 def chosen_leaves(model: Model, numbers: list[int] | None) -> list[int]:
@@ -114,11 +119,7 @@ def grow_at_best_prices(
     problem, tree = session.problem, model.trees[0]
     has_prices = bool(problem.budget or problem.metric.calibration)
     if has_prices and tree.n_nodes == 1:  # `fit` can also shape the leaves to use up the budget
-        config = replace(config, max_depth=depth, max_leaf_nodes=None, ccp_alpha=0.0)
-        whole = fit_tree(without_features(problem, excluded), config).model.trees[0]
-        return session.refit(
-            replace(model, trees=(graft_splits(tree, {0: whole}),)) if whole.n_nodes > 1 else model
-        )
+        return _with_fitted_branch(model, 0, session, without_features(problem, excluded), config, depth)
     grown: list[Fitted] = []
     for _ in range(PRICE_ROUNDS if has_prices and config.search != "optimal" else 1):
         priced = session.at_prices_of(grown[-1].model if grown else model)
@@ -126,9 +127,56 @@ def grow_at_best_prices(
             break
         growing = replace(priced, config=replace(config, min_samples_leaf=session.config.min_samples_leaf))
         grown.append(grow_from_leaves(model, leaves, growing, None, {"max_depth": depth}, excluded))
-    if len(grown) == 1:
-        return grown[0]
-    return max(grown, key=lambda fitted: problem.score(problem.answers(fitted.model.predictor)))
+
+    def score(fitted: Fitted) -> float:
+        return problem.score(problem.answers(fitted.model.predictor))
+
+    best = max(grown, key=score) if len(grown) > 1 else grown[0]
+    if not problem.budget or config.search == "optimal":
+        return best
+    # A price alone may give leaves that are too large for the budget, so `fit` tries the largest branches.
+    rows, starts, stops = rows_by_node(tree, problem.X, problem.weights)
+    levels, number_of = depth - depths(tree), numbers(tree)
+    growable = [leaf for leaf in leaves if levels[leaf] > 0 and stops[leaf] - starts[leaf] > 1]
+    for leaf in sorted(growable, key=(starts - stops).item)[:MAX_FITTED_BRANCHES]:
+        rest = collapsed(best.model, [number_of[leaf]])
+        index = index_of(rest.trees[0], number_of[leaf])
+        part = without_features(problem.take(np.sort(rows[starts[leaf] : stops[leaf]])), excluded)
+        part = replace(part, budget=_budget_left(problem.budget, rest.trees[0], index))
+        best = max(
+            best, _with_fitted_branch(rest, index, session, part, config, levels.item(leaf)), key=score
+        )
+    return best
+
+
+def _with_fitted_branch(
+    model: Model, leaf: int, session: EditSession, part: Problem, config: FitConfig, levels: int
+) -> Fitted:
+    """The model with the tree that `fit` grows on a leaf's rows, which are `part`, in that leaf's place."""
+    config = replace(config, max_depth=levels, max_leaf_nodes=None, ccp_alpha=0.0, budget=None)
+    with warnings.catch_warnings():
+        if leaf:  # the limits are those of the whole tree, and so is any word on its budget
+            share = part.total_weight / session.problem.total_weight
+            config = replace(
+                config,
+                min_samples_leaf=session.settings.min_leaf_rows,
+                min_samples_split=session.settings.min_rows_to_split,
+                min_weight_fraction_leaf=min(session.settings.min_leaf_share / share, 0.5),
+                min_impurity_decrease=config.min_impurity_decrease / share,
+            )
+            warnings.filterwarnings("ignore", "The model spends none")
+        branch = fit_tree(part, config).model.trees[0]
+    if branch.n_nodes > 1:
+        model = replace(model, trees=(graft_splits(model.trees[0], {leaf: branch}),))
+    return session.refit(model)
+
+
+def _budget_left(budget: Budget, tree: Tree, leaf: int) -> Budget:
+    """What the other leaves do not spend, as shares of this one's weight."""
+    others = np.where((tree.left < 0) & (np.arange(tree.n_nodes) != leaf), np.nan_to_num(tree.weight), 0.0)
+    spent = np.bincount(budget.cap_of[tree.decision] + 1, others, len(budget.caps) + 1)[1:]
+    shares = np.clip((budget.shares * tree.weight[0] - spent) / tree.weight[leaf], 0, 1).tolist()
+    return budget._replace(caps=tuple(map(Cap, shares, (cap.answers for cap in budget.caps))))
 
 
 def without_features(problem: Problem, features: Collection[int]) -> Problem:

@@ -14,6 +14,7 @@ from treesmith.data.schema import Schema
 from treesmith.data.table import open_table
 from treesmith.data.targets import read_classes
 from treesmith.editing.answers import reindexed, with_answers_of
+from treesmith.editing.budget_cuts import BudgetCuts
 from treesmith.editing.changes import OpenSplits, written_model
 from treesmith.editing.cuts import Cuts
 from treesmith.editing.from_nodes import at_node
@@ -144,6 +145,9 @@ class EditSession:
         return MetricRecord.of(problem, compiled).fitted(edited.schema, [measured], False, model.settings)
 
     def cuts_at(self, tree: Tree, index: int) -> Cuts:
+        return Cuts(self.problem, self.compiled, self.settings, self._rows_at(tree, index))
+
+    def _rows_at(self, tree: Tree, index: int) -> np.ndarray:
         is_inside = below(tree, index)
         is_inside[index] = True
         reaches = is_inside[Predictor([tree]).leaves(self.problem.X, thread_count(self.config.n_jobs))[:, 0]]
@@ -151,7 +155,17 @@ class EditSession:
             reaches &= self.roles.choosing > 0
         if not reaches.any():
             raise ValueError("No row reaches it, so no split can be chosen there.")
-        return Cuts(self.problem, self.compiled, self.settings, np.flatnonzero(reaches))
+        return np.flatnonzero(reaches)
+
+    def cuts_in_budget_at(self, model: Model, index: int) -> Cuts:
+        """As `cuts_at`; but if there is a budget, a cut gains only what the tree can earn within it."""
+        tree = reindexed(model.trees[0], model.schema, self.problem.schema)
+        problem = priced(self.problem) if self.problem.budget else self.problem
+        if not problem.metric.calibration or problem.calibration.budget == 1:
+            return self.cuts_at(tree, index)
+        return BudgetCuts(
+            self.problem, self.compiled, self.settings, self._rows_at(tree, index), problem, tree
+        )
 
 
 def warn_unless_monotone(tree: Tree, directions: np.ndarray) -> None:

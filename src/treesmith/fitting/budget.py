@@ -231,8 +231,13 @@ def _knapsack_choices(weights: np.ndarray, worth: np.ndarray, room: float) -> It
         yield _searched_knapsack(weights, worth, room, most / KNAPSACK_LEVELS)
 
 
-def _searched_knapsack(weights: np.ndarray, worth: np.ndarray, room: float, grain: float) -> np.ndarray:
-    """Add one item at a time to the choices that no lighter one matches (Nemhauser and Ullmann's method)."""
+def knapsack_frontier(
+    weights: np.ndarray, worth: np.ndarray, room: float, grain: float
+) -> tuple[np.ndarray, np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+    """The weight and worth of each choice that no lighter one matches, ascending; and the steps to them.
+
+    Items are added one at a time (Nemhauser and Ullmann's method).
+    """
     total_weight, total_worth = np.zeros((2, 1))
     steps = []
     for weight, value in zip(weights.tolist(), worth.tolist(), strict=True):
@@ -246,6 +251,11 @@ def _searched_knapsack(weights: np.ndarray, worth: np.ndarray, room: float, grai
         kept = order[np.append(True, levels[1:] > levels[:-1])]
         total_weight, total_worth = total_weight[kept], total_worth[kept]
         steps.append((sources[kept].astype(np.int32), has_item[kept]))
+    return total_weight, total_worth, steps
+
+
+def _searched_knapsack(weights: np.ndarray, worth: np.ndarray, room: float, grain: float) -> np.ndarray:
+    _, total_worth, steps = knapsack_frontier(weights, worth, room, grain)
     taken, choice = np.zeros(len(weights), bool), len(total_worth) - 1
     for item in reversed(range(len(weights))):
         sources, has_item = steps[item]
