@@ -24,6 +24,7 @@ def test_each_edit_is_saved_and_the_same_job_resumes(client, loans, path):
     again = client(Classifier(), *loans[:2], path=path)
     after = again("state")
     assert "Resumed" in after["notice"]
+    assert "unlock node 1 and collapse node 1" in after["notice"]
     assert all(after[key] == before[key] for key in ("nodes", "columns", "summaries", "saved"))
     assert again("split", node="2", split={"feature": 2})["saved"]
     assert list(path.parent.iterdir()) == [path]

@@ -193,7 +193,7 @@ def test_an_optimal_branch_is_the_optimal_tree_of_its_rows(client, loans):
 def test_growing_the_root_under_prices_does_as_well_as_fit(name, client, loans):
     estimator, X, y = job(name, loans)
     result = client(estimator, X, y)("grow", node="1", levels=3)["result"]
-    fitted = estimator.set_params(max_depth=3, search="greedy").fit(X, y).evaluate(X, y)
+    fitted = estimator.set_params(max_depth=3).fit(X, y).evaluate(X, y)
     assert result["model"] == pytest.approx(fitted.total)
 
 
@@ -227,9 +227,46 @@ def test_any_tree_can_be_the_start(client, loans):
 def test_an_action_that_the_metric_cannot_price_leaves_no_result(client, loans):
     ask = client(Classifier(2, metrics.Cost(fp=1, fn=3)).fit(*loans[:2]), *loans[:2])
     ask("collapse", node="2")
-    result = ask("answer", node="2", answer="refer", new=True)["result"]
-    assert result["model"] is None
-    assert ask("answer", node="2", answer=None)["result"]["model"] > 0
+    before = ask("state")["result"]
+    state = ask("answer", node="2", answer="refer", new=True)
+    assert "of answering refer" not in json.dumps(state["tree"])
+    for result in (state["result"], client(ask.model, *loans[:2])("state")["result"]):
+        assert (result["model"], result["greaterIsBetter"]) == (None, False)
+        assert result["constant"] == before["constant"]
+        assert "no payoff for “refer”" in result["note"]
+    ask("export", format="report", error="no payoff for “refer”")
+    assert ask("answer", node="2", answer=None)["result"] == before
+
+
+def test_an_edit_tells_what_became_of_fixed_answers(client, loans):
+    ask = client(Classifier(2).fit(*loans[:2]), *loans[:2])
+    same = ask("answer", node="5", answer="1")["nodes"]["2"]["split"]
+    for op, node, split, words in [
+        ("split", "5", {"feature": AGE}, "leaf 5 is dropped"),
+        ("split", "1", {"feature": AGE}, "leaf 5 stays, and now applies"),
+        ("collapse", "2", None, "leaf 5 is dropped"),
+        ("split", "3", {"feature": AGE}, None),
+        ("split", "2", same, None),
+    ]:
+        ask(op, node=node, **({"split": split} if split else {}))
+        assert words in ask.reply["warnings"][0] if words else "warnings" not in ask.reply
+        ask("undo")
+
+
+def test_numbers_may_be_typed_as_the_screen_prints_them(client, loans):
+    ask = client(Regressor(), loans[0], loans[2])
+    for text, number in {"7,500": 7500, "-1,234,567.5": -1234567.5, "1.25M": 1.25e6, "1e-5": 1e-5}.items():
+        ask("answer", node="1", answer=text)
+        assert ask.model.get_node().answer == number
+        assert (
+            ask("preview", node="1", split={"feature": AMOUNT, "threshold": text})["split"]["threshold"]
+            == number
+        )
+    for text in ("7,5", "0,500"):
+        ask("answer", node="1", answer=text, error="A comma groups thousands")
+    ask = client(*job("quantiles", loans))
+    assert ask("answer", node="1", answer="900, 7,500")["nodes"]["1"]["answer"] == "900, 7500"
+    ask("answer", node="1", answer="7,500", error="a comma and a space")
 
 
 @pytest.mark.parametrize(

@@ -197,3 +197,19 @@ def test_the_widget_edits_the_model_in_jupyterlab(lab, page):
     expect(page.locator(".jp-Cell")).to_have_count(2)
     page.locator(".jp-Cell .cm-content").last.press("Control+Enter")
     expect(page.locator(".jp-OutputArea").last).to_contain_text("debt <= 60")
+
+
+def test_a_leaf_that_is_not_drawn_is_edited_from_the_table(page, address, monkeypatch):
+    monkeypatch.setattr("treesmith.views.page.MAX_PAGE_LEAVES", 2)
+    page.goto(address)
+    page.get_by_role("button", name="Grow", exact=True).click()
+    page.get_by_text("Leaf table (4)").click()
+    page.get_by_role("button", name="#5", exact=True).click()
+    expect(page.locator(".node-head")).to_contain_text("Not drawn: it is below node 2")
+    expect(card(page, 2)).to_have_attribute("aria-current", "true")
+    page.get_by_label("Answer", exact=True).select_option("bad")
+    expect(page.locator(".leaves tr[aria-current=true]")).to_contain_text("bad set by hand")
+    expect(page.locator(".node:not(.stale)")).to_be_visible()
+    page.get_by_role("button", name="Split", exact=True).click()
+    expect(page.get_by_role("alert")).to_contain_text("leaf 5 is dropped")
+    expect(page.locator(".leaves tr.below")).to_have_count(2)

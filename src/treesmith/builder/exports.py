@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from treesmith.builder.python_code import python_code
-from treesmith.builder.state import Data
+from treesmith.builder.state import Data, no_payoff_text
 from treesmith.builder.workbench import Workbench
 from treesmith.estimators.display import visualize_tree
 from treesmith.estimators.exports import to_sql
@@ -39,6 +39,8 @@ def exported_file(bench: Workbench, format: Format, dialect: str) -> Data:
         if format == "json":
             save(estimator, path)
         elif format == "report":
+            if bench.training.is_unpriced(bench.editor.model):
+                raise ValueError(no_payoff_text(bench, bench.editor.model))
             X, y, metric_data, weights = (bench.held_out or bench.training).given
             training = tuple(bench.training.given) if bench.held_out else None
             estimator.evaluate(X, y, metric_data, sample_weight=weights, training=training).save(path)

@@ -14,10 +14,17 @@ from treesmith.builder.node_views import alternative_data, column_data, preview_
 from treesmith.builder.samples import Summary
 from treesmith.builder.splits import SplitRequest, checked_feature, requested_split
 from treesmith.builder.state import Data, label_texts, result_of, state_of
+from treesmith.builder.typed_numbers import typed_answer
 from treesmith.builder.workbench import Workbench
 from treesmith.editing.nodes import Side
+from treesmith.tree.edit import below
+from treesmith.tree.shape import index_of, numbers
+from treesmith.tree.splits import split_at
+from treesmith.tree.tree import Tree
+from treesmith.tree.wording import node_number_text
 
 MAX_LEVELS = 30
+MAX_NAMED_LEAVES = 8
 OPTIMAL_SECONDS = 10.0  # after which an optimal search gives its best branch so far
 STALE = "The tree was changed in another window, and is now shown as it is. Make the edit again."
 
@@ -84,6 +91,17 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _warn_of_fixed_answers(tree: Tree, node: int, fate: str) -> None:
+    """Say what an edit of this node did to the fixed answers that the tree had at or below it."""
+    index, number_of = index_of(tree, node), numbers(tree)
+    fixed = np.flatnonzero(tree.is_fixed & (below(tree, index) | (np.arange(tree.n_nodes) == index)))
+    names = [node_number_text(number_of[leaf]) for leaf in fixed[:MAX_NAMED_LEAVES]]
+    if names:
+        more = f" and {len(fixed) - len(names):,} more" if len(fixed) > len(names) else ""
+        leaves = f"{'leaf' if len(fixed) == 1 else 'each of leaves'} {', '.join(names)}{more}"
+        warnings.warn(f"The answer set by hand at {leaves} {fate}. Undo takes this back.", stacklevel=2)
+
+
 @_listed_in(_VIEWS)
 def _state(bench: Workbench) -> Data:
     return {"state": state_of(bench)}
@@ -132,12 +150,22 @@ def _save(bench: Workbench, overwrite: bool = False) -> Data:
 
 @_listed_in(_EDITS)
 def _split(bench: Workbench, node: int, split: SplitRequest) -> None:
+    before = bench.editor.tree
     bench.editor.split(node, requested_split(bench.editor, node, split))
+    after, index = bench.editor.tree, index_of(before, node)
+    if before.left[index] < 0:
+        _warn_of_fixed_answers(before, node, "is dropped, and the new leaves answer by the metric")
+    elif split_at(before, index) != split_at(after, index_of(after, node)):
+        _warn_of_fixed_answers(
+            before, node, "stays, and now applies to the rows that the new split sends there"
+        )
 
 
 @_listed_in(_EDITS)
 def _collapse(bench: Workbench, node: int) -> None:
+    before = bench.editor.tree
     bench.editor.collapse(node)
+    _warn_of_fixed_answers(before, node, "is dropped")
 
 
 @_listed_in(_EDITS)
@@ -145,7 +173,7 @@ def _grow(
     bench: Workbench,
     node: int,
     levels: Annotated[int, Field(ge=1, le=MAX_LEVELS)] = 1,
-    search: Literal["greedy", "refine", "optimal"] = "greedy",
+    search: Literal["auto", "greedy", "refine", "optimal"] = "auto",
     seconds: Annotated[FiniteFloat, Field(ge=0)] = OPTIMAL_SECONDS,
 ) -> None:
     bench.editor.regrow(node, levels, search, seconds)
@@ -169,7 +197,7 @@ def _answer(
     labels = bench.editor.model.schema.answers
     known = {} if labels is None else dict(zip(label_texts(labels) or (), labels.tolist(), strict=True))
     if isinstance(answer, str) and labels is None:
-        answer = [float(part) for part in answer.split(",")]
+        answer = typed_answer(answer, bench.editor.tree.scores.shape[1])
     if isinstance(answer, str) and answer in known:
         bench.editor.set_answer(node, known[answer])
     else:

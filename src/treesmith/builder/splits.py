@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat
 
+from treesmith.builder.typed_numbers import typed_number
 from treesmith.data.schema import Schema
 from treesmith.editing.editor import Editor
 from treesmith.editing.nodes import Node, Side, Split
@@ -78,10 +79,9 @@ def _written_rule(schema: Schema, request: SplitRequest) -> SplitRule:
 
 
 def _number(threshold: float | str | None) -> float:
-    try:
-        return ALL_VALUES if threshold is None else float(threshold)
-    except ValueError:
-        raise ValueError(f"The cut must be a number; got {threshold!r}.") from None
+    if isinstance(threshold, str):
+        return typed_number(threshold, "The cut")
+    return ALL_VALUES if threshold is None else threshold
 
 
 def _side(rule: SplitRule) -> Side:

@@ -21,8 +21,6 @@ from treesmith.views.rules import ruled_nodes
 
 Data = dict[str, Any]
 
-UNPRICED = "The metric does not know what an action that was added by hand earns, so there is no result."
-
 
 def state_of(bench: Workbench) -> Data:
     editor, file = bench.editor, bench.file
@@ -40,7 +38,7 @@ def state_of(bench: Workbench) -> Data:
         nodes[str(number)] = node | faces[index]
     return {
         "revision": bench.revision,
-        "tree": tree_data(model, complete=bench.complete_features),
+        "tree": _drawn_tree(bench),
         "metric": printable(model.metric_name),
         "target": None if schema.target is None else printable(schema.target),
         "answers": label_texts(schema.answers),
@@ -101,10 +99,11 @@ def result_of(bench: Workbench, model: Model) -> Data:
         "on": "held-out" if bench.held_out else "training",
         "rows": len(judged.rows.X),
         "leaves": model.trees[0].n_leaves,
-        "greaterIsBetter": True,
+        "greaterIsBetter": None,
     }
     if sample.is_unpriced(model):
-        return result | {"note": UNPRICED}
+        unknown = {"model": None, "interval": None, "leaves": result["leaves"]}
+        return result_of(bench, bench.one_leaf) | unknown | {"note": no_payoff_text(bench, model)}
     try:
         *others, total = totals_of(judged)
     except NoScore as reason:
@@ -123,6 +122,33 @@ def result_of(bench: Workbench, model: Model) -> Data:
         "greaterIsBetter": not is_lower_better(total, judged),
         "note": "; ".join(notes) or None,
     }
+
+
+def no_payoff_text(bench: Workbench, model: Model) -> str:
+    actions = " or ".join(f"“{action}”" for action in _added_actions(bench, model))
+    return (
+        f"{printable(model.metric_name)} has no payoff for {actions}, so this tree has no result. To give "
+        "one, start the builder with a metric that has the action: a cost matrix with an entry for it, or "
+        "profit with a column of that name."
+    )
+
+
+def _added_actions(bench: Workbench, model: Model) -> list[str]:
+    """The answers that the user added, and the metric lacks."""
+    own = label_texts(bench.one_leaf.schema.answers) or []
+    return [answer for answer in label_texts(model.schema.answers) or [] if answer not in own]
+
+
+def _drawn_tree(bench: Workbench) -> Data:
+    """An added action's score only keeps it from winning, so it is not shown."""
+    model = bench.editor.model
+    data = tree_data(model, complete=bench.complete_features)
+    if added := tuple(f" of answering {action}" for action in _added_actions(bench, model)):
+        for node in data["nodes"]:
+            node["answerScores"] = [
+                line for line in node.get("answerScores", []) if not line[0].endswith(added)
+            ]
+    return data
 
 
 def label_text(label: object) -> str | None:

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from treesmith.builder.autosave import Autosave, Notes, job_digest
 from treesmith.builder.samples import Sample, Summary
-from treesmith.editing.changes import written_model
+from treesmith.editing.changes import collapsed, with_answer, written_model
 from treesmith.editing.cuts import runs_compiled
 from treesmith.editing.editor import Editor
 from treesmith.editing.nodes import Leaf
@@ -23,6 +23,7 @@ from treesmith.runtime.files import FilePath
 from treesmith.scoring.ranking import positive_class
 from treesmith.tree.model import Model
 from treesmith.tree.shape import numbers
+from treesmith.tree.wording import node_number_text
 
 
 class Workbench:
@@ -53,19 +54,23 @@ class Workbench:
         self._template = clone(estimator)
         self._annotated = annotated
         start = estimator.model_ if estimator.__sklearn_is_fitted__() else None
-        self._open(start or self._one_leaf(given), given)
+        self._open(start or self._unfitted_leaf(given), given)
         if path is not None:
             job = job_digest(self.editor.session.problem, None if is_from_path else start)
             self.file = Autosave(path, job, is_from_path)
             if self.file.earlier and not (is_from_path and self.file.is_saved):
                 self._resume(*self.file.earlier, given)
-        self.training = Sample(self._template, self.editor.model, given)
+        # One leaf that answers by the metric, which can judge it whatever actions the user has added.
+        self.one_leaf = self.editor.session.refit(
+            with_answer(collapsed(self.editor.model, [1]), 1, None)
+        ).model
+        self.training = Sample(self._template, self.one_leaf, given)
         self.summaries = [summary for summary in self.summaries if summary.column in self.training.columns]
         self.positive = positive_class(self.training.judged(self.editor.model), None)
 
     def hold_out(self, given: Arguments) -> None:
         """Judge the tree on these rows too. No split or answer is ever chosen on them."""
-        self.held_out = Sample(self._template, self.editor.model, given)
+        self.held_out = Sample(self._template, self.one_leaf, given)
 
     @property
     def complete_features(self) -> frozenset[int]:
@@ -112,7 +117,7 @@ class Workbench:
         if self.file is not None:
             self.file.write(model_of(self.estimator(self.file.job)), overwrite)
 
-    def _one_leaf(self, given: Arguments) -> Model:
+    def _unfitted_leaf(self, given: Arguments) -> Model:
         template = self._template
         problem = read_problem(given, template._metric(), template._config(), template._is_classifier)
         return written_model(Leaf(), problem.schema)[0]
@@ -139,4 +144,7 @@ class Workbench:
         """A file lacks the categories of unused columns, which the rows then supply again."""
         schema = replace(earlier.schema, metric_columns=self.editor.model.schema.metric_columns)
         self._open(replace(earlier, schema=schema), given)
-        self.notice = f"Resumed the work in {place.name}. To start again, collapse node 1."
+        self.notice = f"Resumed the work in {place.name}."
+        if self.editor.tree.n_nodes > 1:
+            locked = ", ".join(f"node {node_number_text(node)}" for node in sorted(self.editor.step.locked))
+            self.notice += f" To start again, {f'unlock {locked} and ' if locked else ''}collapse node 1."

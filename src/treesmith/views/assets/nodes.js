@@ -12,6 +12,12 @@ export function linkNodes(records) {
   return nodes;
 }
 
+/** The first of a node's number and its ancestors' that passes a test, or else the root's. */
+export function nearestAbove(number, test) {
+  while (number !== "1" && !test(number)) number = String(BigInt(number) / 2n);
+  return number;
+}
+
 export function ancestry(node) {
   const line = [node];
   while (line.at(-1).parent) line.push(line.at(-1).parent);

@@ -1,6 +1,7 @@
 // The builder: its parts, the state that Python last sent, and the selected node. builder/protocol.py has the requests.
 
 import { button, element, mount, refill } from "../dom.js";
+import { nearestAbove } from "../nodes.js";
 import treeStyle from "../tree.css" with { type: "text" };
 import { TreeView } from "../tree_view.js";
 import builderStyle from "./builder.css" with { type: "text" };
@@ -63,7 +64,7 @@ export class Builder {
     if (!this.state) this.say("");
     const hadFocus = this.root.matches(":focus-within");
     this.state = state;
-    while (!(this.selected in state.nodes)) this.selected = String(BigInt(this.selected) / 2n);
+    this.selected = nearestAbove(this.selected, (number) => number in state.nodes);
     this.view.selected = this.selected;
     for (const part of [this.toolbar, this.scoreBar, this.leafTable]) part.draw();
     this.view.show(state.tree, builderCardSize(state), this.selected);
@@ -77,9 +78,14 @@ export class Builder {
     this.panel.drawHead();
   }
 
+  /** The selected node or, if the tree is too large to be drawn down to it, the card that stands for it. */
+  get drawn() {
+    return nearestAbove(this.selected, (number) => this.view.byNumber.has(number));
+  }
+
   select(number, movesFocus = false) {
     this.selected = number;
-    this.view.select(number);
+    this.view.select(this.drawn);
     this.leafTable.mark();
     this.panel.draw(movesFocus);
   }
@@ -93,8 +99,8 @@ export class Builder {
     const key = event.key.toLowerCase();
     const isTyping = event.target.matches("textarea, input:not([type=checkbox])");
     if (key === "escape" && this.panel.root.contains(event.target)) {
-      this.view.select(this.selected);
-      this.view.stage.focus(this.view.byNumber.get(this.selected));
+      this.view.select(this.drawn);
+      this.view.stage.focus(this.view.byNumber.get(this.drawn));
     }
     if (!(event.ctrlKey || event.metaKey) || isTyping || (key !== "z" && key !== "y")) return;
     event.preventDefault();

@@ -1,7 +1,7 @@
 // The leaves as a sortable table. A line selects its leaf, and the leaves below the selected node are marked.
 
 import { button, count, element, refill, scrollWithin } from "../dom.js";
-import { ancestry } from "../nodes.js";
+import { nearestAbove } from "../nodes.js";
 import { figureText, rowSets, shortName } from "./figures.js";
 
 export class LeafTable {
@@ -21,7 +21,7 @@ export class LeafTable {
     const sets = rowSets(state);
     const columns = [
       { name: "leaf", value: ({ number }) => Number(number), text: ({ number }) => button(`#${number}`, null, { name: `leaf ${number}` }) },
-      { name: "answer", value: ({ answer }) => (Number.isNaN(Number(answer)) ? answer : Number(answer)), text: ({ answer }) => answer },
+      { name: "answer", value: ({ answer }) => (Number.isNaN(Number(answer)) ? answer : Number(answer)), text: ({ answer, fixed }) => (fixed ? [`${answer} `, element("span.tag", "set by hand")] : answer) },
       ...state.figures.flatMap((figure, k) =>
         sets.map(([key, title]) => ({ name: `${figure.name}, ${title}`, title, key, value: (leaf) => leaf[key][k], text: (leaf) => figureText(leaf[key][k], figure) })),
       ),
@@ -51,12 +51,11 @@ export class LeafTable {
   }
 
   mark() {
-    const { selected, view } = this.builder;
+    const { selected } = this.builder;
     if (!this.root.open) return;
     for (const [number, line] of this.lines) {
-      const node = view.byNumber.get(number);
       line.ariaCurrent = number === selected;
-      line.classList.toggle("below", Boolean(node) && selected !== "1" && ancestry(node).some((above) => above.number === selected));
+      line.classList.toggle("below", selected !== "1" && nearestAbove(number, (above) => above === selected) === selected);
     }
     scrollWithin(this.scroller, this.lines.get(selected), this.scroller.querySelector("thead")?.offsetHeight);
   }

@@ -6,7 +6,7 @@ import { numberText } from "./figures.js";
 import { meterOf } from "./score_bar.js";
 import { SplitEditor } from "./split_editor.js";
 
-const SEARCHES = [["greedy", "greedy"], ["refine", "refined"], ["optimal", "optimal"]];
+const SEARCHES = [["auto", "as in fit"], ["greedy", "greedy"], ["refine", "refined"], ["optimal", "optimal"]];
 
 export class NodePanel {
   constructor(builder) {
@@ -15,7 +15,7 @@ export class NodePanel {
     this.ranking = element("div.ranking", { role: "listbox", ariaLabel: "Each column's best split", onkeydown: (event) => this.step(event) });
     this.editor = new SplitEditor(builder);
     this.levels = choice([1, 2, 3, 4, 5, 6].map((k) => [k, k === 1 ? "1 level" : `${k} levels`]), 2, { name: "levels", ariaLabel: "Levels to grow" });
-    this.search = choice(SEARCHES, "greedy", { name: "search", ariaLabel: "Search" });
+    this.search = choice(SEARCHES, "auto", { name: "search", ariaLabel: "Search" });
     const titles = element("div.ranking-titles.muted", element("span", "Each column's best split"), element("span", "gain"));
     this.root = element("aside.node", { ariaLabel: "Selected node" }, this.head, titles, this.ranking, this.editor.root);
   }
@@ -52,9 +52,9 @@ export class NodePanel {
         !record.isLeaf && button("Collapse", () => edit("collapse"), { name: "collapse", title: "Make this node a leaf" }),
         button(record.locked ? "Locked" : "Lock", () => edit("lock", { locked: !record.locked }), { name: "lock", ariaPressed: record.locked, title: "Keep this node as it is" }),
       ),
-      element("div.rule.muted", ruleOf(face).map((line) => element("div", line))),
+      element("div.rule.muted", (face ? ruleOf(face) : [record.rule, `Not drawn: it is below node ${builder.drawn}.`]).map((line) => element("div", line))),
       record.isLeaf && this.answerControls(record, (answer, isNew) => edit("answer", { answer, new: isNew })),
-      record.isLeaf && face.answerScores && element("div.scores.muted", face.answerScores.map((line) => line.join(": ")).join(" · ")),
+      record.isLeaf && face?.answerScores && element("div.scores.muted", face.answerScores.map((line) => line.join(": ")).join(" · ")),
       element("div.controls", button(record.isLeaf ? "Grow" : "Grow again", grow, { name: "grow" }), this.levels, this.search),
     );
   }

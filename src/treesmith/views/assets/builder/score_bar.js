@@ -30,7 +30,7 @@ export class ScoreBar {
     const { result, budget } = this.builder.state;
     const automatic = result.leaves > 1 ? this.automatic : null;
     const leaves = (number) => `${count(number)} ${number === 1 ? "leaf" : "leaves"}`;
-    const lead = (value) => ((value ?? result.constant) - result.constant) * (result.greaterIsBetter ? 1 : -1);
+    const lead = (value) => (result.constant === null ? 0 : ((value ?? result.constant) - result.constant) * (result.greaterIsBetter ? 1 : -1));
     const longest = Math.max(Math.abs(lead(result.model)), Math.abs(lead(automatic?.model)));
     const entry = (title, value, remark, meter) => element("div.entry", element("div.muted", title), element("div", element("b", value), " ", remark), meter);
     const against = (value) => {
@@ -39,10 +39,10 @@ export class ScoreBar {
     };
     const tree = (title, value, text) => entry(title, text, against(value), meterOf(Math.abs(lead(value)) / (longest || 1), lead(value) < 0));
     const interval = result.interval && ` · 95%: ${result.interval.map((end) => numberText(end)).join(" to ")}`;
-    const direction = `${result.greaterIsBetter ? "higher" : "lower"} is better`;
+    const direction = result.greaterIsBetter === null ? "" : `; ${result.greaterIsBetter ? "higher" : "lower"} is better`;
     refill(
       this.root,
-      element("div.entry.measure", element("b", result.measure), element("div.muted", `on ${count(result.rows)} ${result.on} rows; ${direction}`)),
+      element("div.entry.measure", element("b", result.measure), element("div.muted", `on ${count(result.rows)} ${result.on} rows${direction}`)),
       entry(["Constant answer", result.constantAnswer].filter(Boolean).join(": "), numberText(result.constant)),
       tree(`This tree, ${leaves(result.leaves)}${interval ?? ""}`, result.model, numberText(result.model)),
       result.leaves > 1 && tree(`Automatic tree, ${leaves(automatic?.leaves ?? result.leaves)}`, automatic?.model, automatic === undefined ? "…" : numberText(automatic?.model)),
