@@ -5,6 +5,7 @@ import pytest
 
 from treesmith import CustomDecisionTreeClassifier as Classifier
 from treesmith import metrics
+from treesmith.editing import budget_cuts
 
 AGE, OWNER = 1, 4
 
@@ -41,6 +42,25 @@ def test_the_offered_cut_is_the_best_that_fits(estimator, client, loans):
     best = max(leads[side].sum() for side in sides if side.mean() <= 0.1)
     assert offer["gain"] == pytest.approx(best / len(X))
     assert max(ask("column", node="1", feature=AGE)["cuts"]["gain"]) == pytest.approx(offer["gain"])
+
+
+@pytest.mark.parametrize("budget", [0.05, 0.2, 0.5])
+def test_skipping_blocks_of_cuts_loses_no_gain(budget, loans, monkeypatch):
+    X, bad, _ = loans
+    weights = np.random.default_rng(0).uniform(0.1, 3, len(X))
+    model = budgeted(budget, max_depth=2).fit(X, bad, sample_weight=weights)
+
+    def deltas(node, cuts_per_block):
+        monkeypatch.setattr(budget_cuts, "CUTS_PER_BLOCK", cuts_per_block)
+        return model.alternative_splits(node, X, bad, sample_weight=weights)["delta"].tolist()
+
+    for node in (1, 2, 3):
+        assert deltas(node, 1) == deltas(node, 16) == deltas(node, len(X))
+
+
+def test_a_column_of_one_value_has_no_cut(client, loans):
+    ask = client(budgeted(), loans[0].assign(age=40), loans[1])
+    ask("split", node="1", split={"feature": AGE}, error="No cut")
 
 
 def test_a_branch_does_as_well_as_fit_with_the_budget_that_is_left(client, loans):

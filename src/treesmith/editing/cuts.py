@@ -69,7 +69,7 @@ class Cuts:
         """The best cut of each of these features that has one. Each thread searches a share of them."""
 
         def search(share: Sequence[int], _: int) -> list[Stump]:
-            found = self._search(table, self.settings.monotone, share)
+            found = map(self._improved, self._search(table, self.settings.monotone, share))
             return [
                 self._stump(cut.split, cut.goes_right, cut.has_missing, True, cut.shrinkage) for cut in found
             ]
@@ -89,6 +89,10 @@ class Cuts:
         return self.compiled.node_statistics(
             *self._spans(goes_right), np.array(STUMP), self.problem.weights
         ).delta[0]
+
+    def _improved(self, found: FeatureSplit) -> FeatureSplit:
+        """Where a subclass can offer a better cut of the feature than the splitter's."""
+        return found
 
     def _stump(
         self,
