@@ -103,6 +103,74 @@ def test_a_branch_that_no_sample_split_takes_is_checked_when_the_search_reaches_
     assert_has_the_best_splits(model, X, data)
 
 
+RATES = np.array([1.0, 2.0, 3.0])
+
+
+def written_at(place, rows):
+    cells = np.ones(3)
+    cells[place] = 2
+    return cells.sum()
+
+
+def added_at(place, rows):
+    cells = np.zeros(3)
+    np.add.at(cells, rows.astype(int) * place, 1)
+    return cells[0] / len(rows)
+
+
+LOOKUPS = {
+    "read": lambda place, rows: RATES[place],
+    "from the end": lambda place, rows: RATES[-1 - place],
+    "for each row": lambda place, rows: RATES[rows.astype(int) * place].mean(),
+    "in pairs": lambda place, rows: np.eye(3)[[0, 1], np.array([0, 1]) * place].sum(),
+    "written": written_at,
+    "add.at": added_at,
+}
+
+
+@pytest.mark.parametrize("name", LOOKUPS)
+def test_an_index_that_is_out_of_bounds_at_one_cut_raises_as_in_python(name):
+    X, y, _ = table()
+    size = int(np.sum(X[:, 1] <= 8))
+
+    def score(a, b):
+        place = 3 * (len(a) // size) * (size // len(a))  # no comparison, which would be checked as a branch
+        return LOOKUPS[name](place, a) * gap(a, b)
+
+    def handled(a, b):
+        try:
+            return score(a, b)
+        except IndexError:
+            return 50.0
+
+    with pytest.raises(IndexError):
+        fitted(guarded(score, lambda a, b: True), X, y)
+    model = fitted(guarded(handled, lambda a, b: True), X, y, max_depth=1)
+    assert (model.tree_.n_rows[1], model.tree_.delta[0]) == (size, 50)
+
+
+@pytest.mark.parametrize(
+    ("term", "error"), [(lambda k: RATES[k], IndexError), (lambda k: 1 / float(3 - k), ZeroDivisionError)]
+)
+def test_a_loop_raises_on_one_row_of_a_large_table_unless_it_skips_that_row(term, error):
+    def looping(limit):
+        def impurity(data):
+            total = 0.0
+            for row in data:
+                if row[1] < limit:
+                    total += term(row[1])
+            return total * data[:, 0].var()
+
+        return metric_of(compute_metric=impurity, greater_is_better=False, is_total=True)
+
+    X, y, _ = table(20_000)
+    data = np.column_stack([y, np.arange(len(y)) % 3])
+    data[12_345, 1] = 3
+    with pytest.raises(error):
+        fitted(looping(4), X, y, data)
+    assert fitted(looping(3), X, y, data).metric_compiled_
+
+
 def test_a_forest_that_reaches_a_wrong_branch_warns_once_and_runs_as_python():
     X, y, _ = table(300)
     size = int(np.sum(X[:, 1] <= 8))

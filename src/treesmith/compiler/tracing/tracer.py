@@ -3,12 +3,13 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import reduce
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import CLASS, PER_ROW, Expr, NeedsUnrolling, Untraceable
+from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, NeedsUnrolling, Untraceable
 from treesmith.compiler.statistics.columns import MetricTable
 from treesmith.compiler.statistics.sums import SumBuilder
 from treesmith.compiler.tracing.axes import TracedAxis
@@ -180,7 +181,23 @@ class Tracer(ABC):
 
     def note_failure(self, conditions: list[Expr], failure: str, in_library: bool = False) -> None:
         """Python gives no proper result where all these conditions hold."""
-        self._note(list(map(as_decision, conditions)), True, failure, in_library)
+        self._note(list(map(as_decision, self._on_some_row(conditions))), True, failure, in_library)
+
+    def _on_some_row(self, conditions: list[Expr]) -> list[Expr]:
+        """In a loop over the rows, tests of a row's own data become a test that the group has such a row."""
+        if self.loop_axis is None or not any(condition.varies & PER_ROW for condition in conditions):
+            return conditions
+        tests = [test if outcome else ~test for test, outcome in self._decisions()] + conditions
+        of_row = [test for test in tests if test.varies & PER_ROW]
+        if any(test.varies != ROW for test in of_row):
+            return conditions
+        rows = self.table.mask(reduce(Expr.__and__, of_row))
+        count = self.sums.sum(self.graph.one, rows & self.loop_axis.masks[0])
+        return [*(test for test in conditions if not test.varies & PER_ROW), count]
+
+    def note_error(self, conditions: list[Expr], error: Exception, in_library: bool = False) -> None:
+        """The metric is left to Python if the search meets a group for which all these conditions hold."""
+        self.note_failure(conditions, f"it raises {error!r} on some groups", in_library)
 
     def note_gap(self, value: Expr, condition: Expr, reason: str) -> None:
         """The value has no formula where the condition holds, which is a failure only if it is used."""
@@ -189,7 +206,7 @@ class Tracer(ABC):
     def raise_where(self, conditions: list[Expr], error: Exception, in_library: bool = False) -> None:
         """Python raises the error where all these conditions hold. Only a handler needs a run for that."""
         if not self.catches_errors:
-            self.note_failure(conditions, f"it raises {error!r} on some groups", in_library)
+            self.note_error(conditions, error, in_library)
         elif all(map(self.decide, conditions)):
             self._deliberate.append(error)
             raise error
@@ -210,9 +227,12 @@ class Tracer(ABC):
         branch = CodeBranch(frame.f_code, frame.f_lasti, outcome, failure)
         self.routes.setdefault(branch, {})[self._route(tests)] = None
 
+    def _decisions(self) -> list[Decision]:
+        """All that holds where the current code runs."""
+        return [decision for _, taken in self.runs for decision in taken.items()] + self.assumed
+
     def _route(self, tests: list[Decision]) -> tuple[Decision, ...]:
-        earlier = [decision for _, taken in self.runs for decision in taken.items()]
-        route = dict.fromkeys([*earlier, *self.assumed, *tests])
+        route = dict.fromkeys([*self._decisions(), *tests])
         self.graph.spend(5 + len(route))
         return tuple(decision for decision in route if not decision[0].varies & (PER_ROW | CLASS))
 

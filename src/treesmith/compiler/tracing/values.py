@@ -251,6 +251,12 @@ def expr_of(tracer: Tracer, value: Any) -> Expr:
     return array.cells.item()
 
 
+def presence(array: Array, i: int = 0) -> list[Expr]:
+    """For each cell along a dimension, whether it is there."""
+    axis = array.axes[i]
+    return [array.tracer.graph.true] * array.cells.shape[i] if axis is None else axis.masks
+
+
 def pack(tracer: Tracer, cells: Any, axes: Axes, integer: np.dtype | None = None) -> Any:
     """An array, or a scalar if there are no axes."""
     if axes:

@@ -15,7 +15,6 @@ from treesmith.compiler.tracing.frames.labels import (
     few_cells,
     is_mask,
     labels_in,
-    presence,
     vector_of,
 )
 from treesmith.compiler.tracing.frames.locating import (
@@ -31,7 +30,7 @@ from treesmith.compiler.tracing.frames.statistics import STATISTICS, repeats_of
 from treesmith.compiler.tracing.loops.ledgers import Sparse, plain_key
 from treesmith.compiler.tracing.loops.runner import LoopRunner
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, Scalar, as_array
+from treesmith.compiler.tracing.values import Array, Scalar, as_array, presence
 
 _ALONG_ROWS = (0, "index", "rows")
 

@@ -112,8 +112,9 @@ def cut(
     if labels is False:
         places = tracer.call("where", is_inside, places, np.nan)
     else:
-        codes = as_array(tracer, [tracer.code_of(Bin(place, n_bins)).detail for place in range(n_bins)])
-        places = with_type(tracer.call("where", is_inside, codes[places], MISSING_TEXT), TEXT)
+        codes = [tracer.code_of(Bin(place, n_bins)).detail for place in range(n_bins)]
+        places = tracer.call("where", is_inside, places, n_bins)
+        places = with_type(as_array(tracer, [*codes, MISSING_TEXT])[places], TEXT)
     return Series(places, x.labels, x.name) if isinstance(x, Series) else places
 
 

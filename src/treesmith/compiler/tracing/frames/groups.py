@@ -10,14 +10,14 @@ import numpy as np
 
 from treesmith.compiler.ir.graph import Untraceable
 from treesmith.compiler.tracing.frames.frame import Frame
-from treesmith.compiler.tracing.frames.labels import Labels, presence, vector_of
+from treesmith.compiler.tracing.frames.labels import Labels, vector_of
 from treesmith.compiler.tracing.frames.levels import bins_of, labels_of_levels
 from treesmith.compiler.tracing.frames.series import Series, as_series
 from treesmith.compiler.tracing.frames.statistics import STATISTICS, count, known
 from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse
 from treesmith.compiler.tracing.loops.runner import LoopRunner
 from treesmith.compiler.tracing.rules.counting import MAX_LISTED_CLASSES
-from treesmith.compiler.tracing.values import Array, Wrapping
+from treesmith.compiler.tracing.values import Array, Wrapping, presence
 
 
 class Groups(Wrapping):

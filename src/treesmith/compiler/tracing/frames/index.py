@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from treesmith.compiler.ir.graph import Expr
-from treesmith.compiler.tracing.frames.labels import Labels, few_cells, labels_in, presence, vector_of
+from treesmith.compiler.tracing.frames.labels import Labels, few_cells, labels_in, vector_of
 from treesmith.compiler.tracing.loops.ledgers import Sparse
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, Scalar, Wrapping, cells_of
+from treesmith.compiler.tracing.values import Array, Scalar, Wrapping, cells_of, presence
 
 
 class Index(Wrapping):

@@ -8,10 +8,10 @@ import numpy as np
 from treesmith.compiler.ir.graph import Untraceable
 from treesmith.compiler.tracing.axes import is_of_rows
 from treesmith.compiler.tracing.dtypes import type_of
-from treesmith.compiler.tracing.frames.labels import Labels, few_cells, labels_in, presence, relabelled
+from treesmith.compiler.tracing.frames.labels import Labels, few_cells, labels_in, relabelled
 from treesmith.compiler.tracing.positions import shifted
 from treesmith.compiler.tracing.rules.elements import CELL_RULES
-from treesmith.compiler.tracing.values import Array, Wrapping, cells_of, expr_of
+from treesmith.compiler.tracing.values import Array, Wrapping, cells_of, expr_of, presence
 from treesmith.data.named_columns import TEXT
 
 # The NumPy functions that call a pandas object's method of the same name, with these arguments.

@@ -10,7 +10,7 @@ from treesmith.compiler.ir.graph import Expr
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
 from treesmith.compiler.tracing.dtypes import common_type, type_of, with_type
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, Wrapping, as_array, cells_of, expr_of
+from treesmith.compiler.tracing.values import Array, Wrapping, as_array, cells_of, expr_of, presence
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,6 @@ class Labels:
 
     items: tuple[Hashable, ...]
     names: tuple[Hashable, ...] = (None,)  # with several, each label is a tuple
-
-
-def presence(array: Array, i: int = 0) -> list[Expr]:
-    """For each cell along a dimension, whether it is there."""
-    axis = array.axes[i]
-    return [array.tracer.graph.true] * array.cells.shape[i] if axis is None else axis.masks
 
 
 def few_cells(masks: Sequence[Expr]) -> TracedAxis | None:

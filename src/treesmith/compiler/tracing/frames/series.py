@@ -10,7 +10,7 @@ from treesmith.compiler.ir.graph import Untraceable
 from treesmith.compiler.tracing.dtypes import type_of
 from treesmith.compiler.tracing.frames.index import Index, Indexer, RowIndex, index_of
 from treesmith.compiler.tracing.frames.labelled import Labelled, filled
-from treesmith.compiler.tracing.frames.labels import Labels, is_mask, presence, vector_of
+from treesmith.compiler.tracing.frames.labels import Labels, is_mask, vector_of
 from treesmith.compiler.tracing.frames.levels import Accessor, ValuesByCount, bins_of, labels_of_levels
 from treesmith.compiler.tracing.frames.statistics import STATISTICS, count, known, ranks_of, repeats_of
 from treesmith.compiler.tracing.frames.windows import ExponentialWindows, Windows
@@ -18,7 +18,7 @@ from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse
 from treesmith.compiler.tracing.loops.runner import LoopRunner
 from treesmith.compiler.tracing.rules.counting import counts_by_level
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, Wrapping, as_array
+from treesmith.compiler.tracing.values import Array, Wrapping, as_array, presence
 
 
 class Series(Labelled):

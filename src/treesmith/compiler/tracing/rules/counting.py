@@ -13,11 +13,11 @@ from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
 from treesmith.compiler.tracing.broadcasting import aligned, elementwise
 from treesmith.compiler.tracing.containers import SET_OPERATIONS, combined_labels
 from treesmith.compiler.tracing.dtypes import INTEGER, type_of, with_type
-from treesmith.compiler.tracing.rules.indexing import flags_at
+from treesmith.compiler.tracing.rules.indexing import check_bounds, flags_at
 from treesmith.compiler.tracing.rules.order import distinct_rows
 from treesmith.compiler.tracing.rules.reductions import MAX_LEVELS, extreme_line, places_among
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import Array, as_array, cells_of, expr_of, holds_traced
+from treesmith.compiler.tracing.values import Array, as_array, cells_of, expr_of, holds_traced, presence
 from treesmith.data.named_columns import MISSING_TEXT, TEXT
 
 MAX_LISTED_CLASSES = 600  # with a column for each
@@ -162,8 +162,9 @@ def add_at(tracer: Tracer, a: Array, indices: Any, b: Any) -> None:
     if rows is None or rows.over != ROW or any(axis and axis.is_symbolic for axis in a.axes):
         raise NeedsUnrolling("this use of `add.at` is not a sum over rows")
     flags = []
-    for place, axis, size in zip(places, a.axes, a.cells.shape, strict=True):
-        flags.append(flags_at(tracer, graph.number(place[0]), axis.masks if axis else [graph.true] * size))
+    for i, part, place in zip(range(a.ndim), parts, places, strict=True):
+        check_bounds(tracer, part, presence(a, i))
+        flags.append(flags_at(tracer, graph.number(place[0]), presence(a, i)))
     sums = (tracer.sums.sum(value[0], reduce(Expr.__and__, cell, rows.masks[0])) for cell in product(*flags))
     a[...] = tracer.call("add", a, Array(tracer, cells_of(sums, a.cells.shape), a.axes))
 

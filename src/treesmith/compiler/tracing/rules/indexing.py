@@ -1,15 +1,17 @@
 """Reading and writing parts of a traced array."""
 
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import CLASS, ROW, Expr, NeedsUnrolling, Untraceable
+from treesmith.compiler.ir.graph import CLASS, PER_ROW, ROW, Expr, NeedsUnrolling, Untraceable
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows, same_length
 from treesmith.compiler.tracing.broadcasting import aligned, elementwise
 from treesmith.compiler.tracing.dtypes import FLOAT, index_type, same_type, type_of
 from treesmith.compiler.tracing.positions import position_along, rows_ahead
-from treesmith.compiler.tracing.rules.reductions import length, places_among
+from treesmith.compiler.tracing.rules.reductions import length, places_among, reduce_lines, sum_line
 from treesmith.compiler.tracing.rules.row_indexing import pick_rows, rows_written
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import (
@@ -21,6 +23,7 @@ from treesmith.compiler.tracing.values import (
     cells_of,
     expr_of,
     pack,
+    presence,
 )
 from treesmith.data.metric_data import names_a_column
 
@@ -107,17 +110,31 @@ def _get_pairs(tracer: Tracer, array: Array, parts: list[Any]) -> Any:
         raise Untraceable("it indexes with several arrays at once")
     rows, columns = parts
     choices = [array[rows, j] for j in range(array.cells.shape[1])]
-    return elementwise(tracer, lambda index, *cells: _chosen(tracer, index, list(cells)), columns, *choices)
+    return _chosen(tracer, columns, choices, presence(array, 1))
 
 
-def _chosen(tracer: Tracer, index: Expr, cells: list[Expr], masks: list[Expr] | None = None) -> Expr:
-    """The cell at a traced place among those that are present."""
-    graph = index.graph
-    masks = masks or [graph.true] * len(cells)
-    result = cells[-1]
-    for cell, flag in list(zip(cells, flags_at(tracer, index, masks), strict=True))[-2::-1]:
-        result = graph.where(flag, cell, result)
-    return result
+def _chosen(tracer: Tracer, index: Any, choices: list[Any], masks: list[Expr]) -> Any:
+    """For each traced place, the choice there among those that are present."""
+
+    def cell_at(place: Expr, *cells: Expr) -> Expr:
+        result = cells[-1]
+        for cell, flag in list(zip(cells, flags_at(tracer, place, masks), strict=True))[-2::-1]:
+            result = tracer.graph.where(flag, cell, result)
+        return result
+
+    check_bounds(tracer, index, masks)
+    return elementwise(tracer, cell_at, index, *choices)
+
+
+def check_bounds(tracer: Tracer, index: Any, masks: list[Expr]) -> None:
+    """Python raises an error on a group for which any of these places holds no cell."""
+    misses = elementwise(tracer, lambda place: ~reduce(or_, flags_at(tracer, place, masks)), index)
+    any_miss = tracer.graph.truth(expr_of(tracer, reduce_lines(tracer, sum_line, misses)))
+    error = IndexError("index is out of bounds")
+    if any_miss.varies & PER_ROW:  # in a loop over the rows
+        tracer.raise_where([any_miss], error)
+    else:  # most indexes cannot miss, so a run for a handler would seldom repay its time
+        tracer.note_error([any_miss], error)
 
 
 def flags_at(tracer: Tracer, index: Expr, masks: list[Expr]) -> list[Expr]:
@@ -168,11 +185,7 @@ def _pick(tracer: Tracer, array: Array, i: int, part: Any) -> Array:
         cells = array.cells[(EVERYTHING,) * i + (j,) + (None,) * index.cells.ndim + (...,)]
         choices.append(Array(tracer, cells, axes))
     index = Array(tracer, index.cells[(...,) + (None,) * n_after], index.axes + (None,) * n_after)
-    masks = None if axis is None else axis.masks
-    picked = elementwise(
-        tracer, lambda place, *cells: _chosen(tracer, place, list(cells), masks), index, *choices
-    )
-    return as_array(tracer, picked)
+    return as_array(tracer, _chosen(tracer, index, choices, presence(array, i)))
 
 
 @rule("setitem")
@@ -214,9 +227,8 @@ def _set_at_places(tracer: Tracer, array: Array, parts: list[Any], values: np.nd
             continue
         if (axis is not None and axis.is_symbolic) or not isinstance(part, NUMBERS):
             raise NeedsUnrolling("it writes to a position among the rows")
-        masks = [graph.true] * array.cells.shape[i] if axis is None else axis.masks
-        shape = (-1,) + (1,) * (len(parts) - i - 1)
-        chosen = chosen & cells_of(flags_at(tracer, graph.number(expr_of(tracer, part)), masks), shape)
+        flags = flags_at(tracer, graph.number(expr_of(tracer, part)), presence(array, i))
+        chosen = chosen & cells_of(flags, (-1,) + (1,) * (len(parts) - i - 1))
     values = values[tuple(EVERYTHING if _is_everything(part) else None for part in parts)]
     array.cells[...] = np.frompyfunc(graph.where, 3, 1)(chosen, values, array.cells)
 
