@@ -7,7 +7,7 @@ from llvmlite import ir
 from llvmlite.ir import Value
 
 from treesmith.compiler.codegen.llvm import DOUBLE, FLAG, INDEX, LANE, Emitter
-from treesmith.compiler.ir.graph import CLASS, PER_ROW, STATE, Expr, reachable
+from treesmith.compiler.ir.graph import CLASS, PER_ROW, STATE, Expr, FoldDetail, reachable
 from treesmith.compiler.ir.operations import FOLDS, ROW_FOLDS
 
 SIDES = ir.IntType(16)
@@ -130,13 +130,18 @@ class PassWriter:
                     builder.store(values[fold], self._stored_at(fold, row), align=8)
             after = []
             for args, detail in recurrences.items():
-                updated = self._updated(args, before[args])
-                if detail.n_extra_rows < n_extra_rows:
-                    is_skipped = builder.icmp_signed("<=", row, INDEX(-detail.n_extra_rows))
-                    pairs = zip(before[args], updated, strict=True)
-                    updated = [builder.select(is_skipped, old, new) for old, new in pairs]
-                after += updated
-            return after + (step(list(pending)) if step else [])
+                after += on_own_rows(detail, row, before[args], self._updated(args, before[args]))
+            if step:
+                further = list(pending)
+                after += on_own_rows(folds[0].detail, row, further, step(further))
+            return after
+
+        def on_own_rows(detail: FoldDetail, row: Value, olds: list[Value], news: list[Value]) -> list[Value]:
+            """A fold's states stay as they are on the extra rows that only other folds visit."""
+            if detail.n_extra_rows == n_extra_rows:
+                return news
+            is_skipped = builder.icmp_signed("<=", row, INDEX(-detail.n_extra_rows))
+            return [builder.select(is_skipped, old, new) for old, new in zip(olds, news, strict=True)]
 
         def goes_on(count: Value, _: list[Value]) -> Value:
             return builder.icmp_signed("<", count, n_visited)
