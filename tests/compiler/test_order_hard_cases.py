@@ -22,6 +22,7 @@ STATISTICS = {
     "number beside too short a slice": lambda x: len(np.r_[0, x[2:]]),
     "numbers at both ends": lambda x: (np.diff(np.append(np.r_[4, 0, x[x < 5], 2], 1)) > 0).cumsum().sum(),
     "numbers beside sorted rows": lambda x: np.argmax(np.r_[2, np.sort(x[x < 9])[::-1], 3, 4][1:] == 3),
+    "product of 0 and NaN": lambda x: np.prod(np.sign(x)),
     "median of rolled steps": lambda x: np.median(np.roll(np.diff(x[np.abs(x) < 9], prepend=0), 1)),
 }
 

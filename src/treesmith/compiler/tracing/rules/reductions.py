@@ -122,9 +122,11 @@ def _product_of_rows(tracer: Tracer, value: Expr, mask: Expr) -> Expr:
     if value.is_bool:
         return graph.number(~graph.truth(total(~value)))
     is_zero = ~graph.truth(value)
-    size = graph.apply("exp", total(graph.where(is_zero, 0, graph.apply("log", abs(value)))))
+    log_size = total(graph.where(is_zero, 0, graph.apply("log", abs(value))))
+    size = graph.apply("exp", log_size)
     is_odd = graph.apply("fmod", total(graph.apply("less", value, 0)), 2)
-    return graph.where(total(is_zero), 0, graph.where(is_odd, -size, size))
+    with_a_zero = log_size - log_size  # 0, or NaN if another value is NaN or infinite
+    return graph.where(total(is_zero), with_a_zero, graph.where(is_odd, -size, size))
 
 
 def _product_line(tracer: Tracer, line: list[Expr], axis: TracedAxis | None) -> Expr:
