@@ -14,6 +14,8 @@ Name = str | int
 Kind = Literal["number", "boolean", "date", "category"]
 CategoryType = Literal["text", "numbers"]
 
+MAX_EXHAUSTIVE_CATEGORIES = 10  # of an unordered column: a search tries every set of so many
+
 
 @dataclass(frozen=True)
 class Column:

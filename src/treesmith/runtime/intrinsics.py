@@ -15,6 +15,12 @@ def pointer_to(context: Any, builder: Any, kind: Any, array: Any, index: Any = N
     return builder.gep(context.make_array(kind)(context, builder, array).data, [index or _WORD(0)])
 
 
+def in_every_lane(builder: ir.IRBuilder, value: ir.Value, n_lanes: int) -> ir.Value:
+    """Generate a vector that holds the value in each of its lanes."""
+    first = builder.insert_element(ir.VectorType(value.type, n_lanes)(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), n_lanes)(None))
+
+
 @intrinsic
 def call(typing: Any, address: Any, arguments: Any) -> Any:
     """Call the C function at an address, with a tuple of arrays, bundles and 64-bit integers.

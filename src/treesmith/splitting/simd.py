@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from treesmith.runtime.intrinsics import intrinsic, pointer_to
+from treesmith.runtime.intrinsics import in_every_lane, intrinsic, pointer_to
 from treesmith.splitting.records import ENTRY_SHIFT, MISSING
 
 LANES = 8
@@ -129,8 +129,7 @@ def _store(builder: ir.IRBuilder, lanes: ir.Value, place: ir.Value) -> None:
 
 
 def _splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _I32(0))
-    return builder.shuffle_vector(first, first, _INTS(None))
+    return in_every_lane(builder, value, LANES)
 
 
 def _as_bits(builder: ir.IRBuilder, flags: ir.Value) -> ir.Value:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.data.schema import MAX_EXHAUSTIVE_CATEGORIES
 from treesmith.tree.model import Model
 from treesmith.tree.shape import numbers
 from treesmith.tree.splits import split_at
 
 OPTIMALITY = "optimality"  # a key of `Model.settings`
-MAX_PROVED_CATEGORIES = 10  # of an unordered column: the search tries every set of so many
 
 # Why a gap is left, and the words for it. Files hold the keys.
 TIME_LIMIT, INTERRUPTED, MANY_LEVELS, BUDGET = "time_limit", "interrupted", "many_levels", "budget"
@@ -45,7 +45,7 @@ class Optimality(NamedTuple):
         cause = f", as {CAUSES[self.cause]}" if self.cause in CAUSES else ""
         remedy = (
             f" For a proof, drop {', '.join(self.columns)}, or merge categories until "
-            f"{'each' if len(self.columns) > 1 else 'it'} has at most {MAX_PROVED_CATEGORIES}."
+            f"{'each' if len(self.columns) > 1 else 'it'} has at most {MAX_EXHAUSTIVE_CATEGORIES}."
         )
         return (
             f"Not proved optimal{cause}: a {rival} may do better{amount}{price}.{remedy * bool(self.columns)}"

@@ -15,9 +15,9 @@ from tests.payoff_cases import LOAN_COST, loans
 from tests.shared_data import read_data
 from treesmith import CustomDecisionTreeClassifier as Tree
 from treesmith import CustomDecisionTreeRegressor, CustomRandomForestClassifier
+from treesmith.data.schema import MAX_EXHAUSTIVE_CATEGORIES
 from treesmith.metrics import FBeta, Gini, MetricBase, MisclassificationError, Policy, Profit
 from treesmith.search.optimal.solver import Solver
-from treesmith.splitting.columns.ranking import MAX_EXHAUSTIVE_CATEGORIES
 
 
 def best_tree(max_depth, metric=MisclassificationError, **parameters):

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.data.schema import MAX_EXHAUSTIVE_CATEGORIES
 from treesmith.runtime.jit import kernel, uint32, uint64
 from treesmith.runtime.threads import ThreadPool
-from treesmith.splitting.columns.ranking import MAX_EXHAUSTIVE_CATEGORIES, RankedTable
+from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, PRESORTED
 
 # The kinds of chain. The first chain of a node is `ALL_ROWS`, and has no cuts.
@@ -75,7 +76,7 @@ def level_orders(table: RankedTable, chains: Sequence[Chain], keys: np.ndarray) 
     """A column of many levels has too many sets, so it is cut in the order of its levels' mean keys."""
     orders = []
     for feature in (chain.feature for chain in chains if chain.kind == MANY_LEVELS):
-        codes = _level_codes(table, feature)
+        codes = table.category_codes(feature)
         for key in keys:
             means = np.bincount(codes, key) / np.maximum(np.bincount(codes), 1)
             orders += _chains_in_order(
@@ -89,16 +90,10 @@ def _chains_in_order(feature: int, keys: np.ndarray) -> list[Chain]:
     return list(_ordered_chains(feature, _sorted_entries(keys), 0))
 
 
-def _level_codes(table: RankedTable, feature: int) -> np.ndarray:
-    """Each row's category. Missing values are a last one."""
-    n_levels = len(table.schema.columns[feature].categories)
-    return np.fmin(table.X[:, feature], n_levels).astype(np.min_scalar_type(n_levels))
-
-
 def _column_chains(table: RankedTable, feature: int) -> list[Chain]:
     column, columns, n_rows = table.schema.columns[feature], table.columns, len(table.X)
     if column.kind == "category" and not column.is_ordered:
-        codes = _level_codes(table, feature)
+        codes = table.category_codes(feature)
         counts = np.bincount(codes, minlength=len(column.categories) + 1)
         if np.count_nonzero(counts) <= 2:
             return _chains_in_order(feature, codes)

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from treesmith.runtime.intrinsics import intrinsic, pointer_to
+from treesmith.runtime.intrinsics import in_every_lane, intrinsic, pointer_to
 
 N_LANES = 32
 ALL_LANES = 2**N_LANES - 1
@@ -56,8 +56,7 @@ def splat(typing: Any, array: Any, number: Any) -> Any:
     kind = Lanes(array.dtype)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        first = builder.insert_element(kind.vector(None), values[1], _BITS(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), N_LANES)(None))
+        return in_every_lane(builder, values[1], N_LANES)
 
     return kind(array, array.dtype), generate
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from treesmith.compiler.program import Program
-from treesmith.data.schema import Schema
+from treesmith.data.schema import MAX_EXHAUSTIVE_CATEGORIES, Schema
 from treesmith.runtime.threads import ThreadPool
 from treesmith.splitting.columns import sorting
 from treesmith.splitting.columns.histogram import MAX_CELLS
@@ -15,7 +15,6 @@ from treesmith.splitting.state import RankedColumns
 from treesmith.tree.predict import flat_rows
 
 MAX_TREE_ROWS = 2**30 - 1  # a position and two flags fit in 32 bits
-MAX_EXHAUSTIVE_CATEGORIES = 10
 VALUES_PER_THREAD = 20_000  # a smaller table does not repay starting a thread
 
 # Keeping a column sorted costs a little at every node; a histogram costs more, but only when it is searched.
@@ -68,6 +67,11 @@ class RankedTable:
         ranks, is_in_bytes = self.columns.ranks[feature], self.columns.n_bins[feature] <= MAX_BYTE_BINS
         return (ranks.view(np.uint8) if is_in_bytes else ranks)[: len(self.X)]
 
+    def category_codes(self, feature: int, dtype: type | None = None) -> np.ndarray:
+        """Each row's category, by default in the smallest type. Missing values are a last category."""
+        n_categories = len(self.schema.columns[feature].categories)
+        return np.fmin(self.X[:, feature], n_categories).astype(dtype or np.min_scalar_type(n_categories))
+
     def _rank_numbers(self, features: np.ndarray, max_bins: int, threads: ThreadPool) -> None:
         rows, n_rows = flat_rows(self.X), len(self.X)
         # Neighbouring columns share cache lines, so they are read together, as far as memory allows.
@@ -104,7 +108,7 @@ class RankedTable:
     def _bin_categories(self, feature: int) -> None:
         """Among many categories, one seen only once says nothing about new rows, so those share a bin."""
         n_categories = len(self.schema.columns[feature].categories)
-        codes = np.fmin(self.X[:, feature], n_categories).astype(np.intp)  # NaN becomes n_categories
+        codes = self.category_codes(feature, np.intp)
         counts = np.bincount(codes, minlength=n_categories + 1)[:-1]
         has_many = np.count_nonzero(counts) > MAX_EXHAUSTIVE_CATEGORIES
         kept = counts > (1 if has_many else 0)
