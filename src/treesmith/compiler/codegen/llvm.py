@@ -20,6 +20,7 @@ from treesmith.compiler.codegen.special import special_function_address
 from treesmith.compiler.ir.graph import CLASS, Expr, reachable
 from treesmith.compiler.ir.operations import OPERATIONS, OVER_CLASSES
 from treesmith.compiler.program import BLOCK
+from treesmith.runtime.intrinsics import in_every_lane
 from treesmith.runtime.threads import fork_safe_lock
 
 N_LANES = 4
@@ -82,7 +83,7 @@ def _compile(emitter: "Emitter", arguments: tuple) -> MachineCode:
 
 
 @lru_cache(maxsize=512)  # a constant remembers its text, which is slow to make
-def _in_every_lane(kind: ir.Type, n_lanes: int, value: float) -> ir.Constant:
+def _constant_vector(kind: ir.Type, n_lanes: int, value: float) -> ir.Constant:
     return ir.Constant(ir.VectorType(kind, n_lanes), [value] * n_lanes)
 
 
@@ -115,10 +116,10 @@ class Emitter(ABC):
         """The lanes of a value that the function is given."""
 
     def doubles(self, value: float) -> ir.Constant:
-        return _in_every_lane(DOUBLE, self.n_lanes, float(value))
+        return _constant_vector(DOUBLE, self.n_lanes, float(value))
 
     def _integers(self, value: int) -> ir.Constant:
-        return _in_every_lane(INDEX, self.n_lanes, value)
+        return _constant_vector(INDEX, self.n_lanes, value)
 
     def emit_all(self, steps: list[Expr]) -> None:
         for expr in steps:
@@ -129,7 +130,7 @@ class Emitter(ABC):
             elif expr.op != "constant":
                 self.values[expr] = self.leaf(expr)
             elif expr.is_bool:
-                self.values[expr] = _in_every_lane(FLAG, self.n_lanes, int(expr.detail))
+                self.values[expr] = _constant_vector(FLAG, self.n_lanes, int(expr.detail))
             else:
                 self.values[expr] = self.doubles(expr.detail)
 
@@ -195,8 +196,7 @@ class Emitter(ABC):
         return self.spread(self.builder.load(self.builder.gep(self.node, [place])))
 
     def spread(self, value: Value) -> Value:
-        first = self.builder.insert_element(ir.Constant(self.vector, ir.Undefined), value, LANE(0))
-        return self.builder.shuffle_vector(first, first, _in_every_lane(LANE, self.n_lanes, 0))
+        return in_every_lane(self.builder, value, self.n_lanes)
 
     def _call(self, name: str, kind: ir.Type, arguments: Sequence[Value]) -> Value:
         if name not in self.module.globals:

@@ -10,7 +10,15 @@ from treesmith.compiler.ir.operations import OPERATIONS
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
 from treesmith.compiler.tracing.dtypes import common_type, native, with_type
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import NUMBERS, Array, as_array, cells_of, expr_of, holds_traced
+from treesmith.compiler.tracing.values import (
+    NUMBERS,
+    Array,
+    as_array,
+    cells_of,
+    expr_of,
+    holds_traced,
+    presence,
+)
 from treesmith.data.named_columns import TEXT
 
 SET_OPERATIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
@@ -48,13 +56,11 @@ def combined_labels(tracer: Tracer, combine: Callable[[Expr, Expr], Expr], *oper
     found: list[dict[Expr, Expr]] = []
     arrays = [as_array(tracer, list(x) if isinstance(x, set | frozenset) else x) for x in operands]
     for array in arrays:
-        axis, labels = array.axes[0], list(map(graph.number, array.cells))
+        labels = list(map(graph.number, array.cells))
         if any(label.op != "constant" for label in labels):
             raise NeedsUnrolling("it combines sets of values that are not labels")
         found.append({})
-        for label, mask in zip(
-            labels, [graph.true] * len(labels) if axis is None else axis.masks, strict=True
-        ):
+        for label, mask in zip(labels, presence(array), strict=True):
             found[-1][label] = found[-1].get(label, graph.false) | mask
     kind = common_type(*arrays)
     labels = sorted(

@@ -12,7 +12,7 @@ from treesmith.compiler.tracing.axes import is_of_rows
 from treesmith.compiler.tracing.dtypes import BOOL, same_type, sum_type, type_of
 from treesmith.compiler.tracing.positions import is_first_row, shifted, trimmed
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import Array, as_array, cells_of
+from treesmith.compiler.tracing.values import Array, as_array, cells_of, presence
 
 EVERYTHING = slice(None)
 
@@ -26,7 +26,7 @@ def _accumulate(op: str, tracer: Tracer, a: Any, axis: int | None = 0, dtype: An
     if along is not None and along.over == CLASS:
         raise NeedsUnrolling
     lines = np.moveaxis(array.cells, axis or 0, -1)
-    masks = along.masks if along else [graph.true] * lines.shape[-1]
+    masks = presence(array, axis or 0)
     cells: list[Expr] = []
     for line in lines.reshape(-1, len(masks)):
         present = (graph.where(mask, cell, IDENTITIES[op]) for mask, cell in zip(masks, line, strict=True))
