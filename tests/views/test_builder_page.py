@@ -119,6 +119,7 @@ def test_a_tree_is_built_by_keyboard_and_a_bad_cut_is_explained(page, address, t
     expect(page.locator(".ranking :focus")).to_contain_text("region")
     page.keyboard.press("Enter")
     expect(page.locator(".card")).to_have_count(5)
+    expect(page.locator(".ranking")).to_contain_text("in use")  # drawn anew, without the line that had focus
     page.keyboard.press("Control+z")
     expect(page.locator(".card")).to_have_count(3)
     assert list(saved_rules(tmp_path).index) == [2, 3]

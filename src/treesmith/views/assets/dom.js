@@ -33,12 +33,17 @@ export function clamp(value, low, high) {
   return Math.max(low, Math.min(value, high));
 }
 
-/** Replace an element's children. The keyboard's focus passes to the new control of the same `name`. */
+/**
+ * Replace an element's children. The keyboard's focus passes to the new control of the same `name` or, if there is
+ * none, to the nearest element around that can hold it, so that shortcuts still work.
+ */
 export function refill(parent, ...children) {
   const active = parent.getRootNode().activeElement;
-  const name = parent.contains(active) && active.name;
+  const hadFocus = parent.contains(active);
   parent.replaceChildren(...children.flat().filter(Boolean));
-  if (name) parent.querySelector(`[name="${CSS.escape(name)}"]`)?.focus({ preventScroll: true });
+  if (!hadFocus) return;
+  const namesake = active.name && parent.querySelector(`[name="${CSS.escape(active.name)}"]`);
+  (namesake || parent.closest("[tabindex]"))?.focus({ preventScroll: true });
 }
 
 /** `choices` are pairs of a value and its label. */
