@@ -10,6 +10,11 @@ intrinsic: Any = extending.intrinsic  # Numba supplies the first argument, `typi
 _WORD = ir.IntType(64)
 
 
+def has_feature(context: Any, name: str) -> bool:
+    """Whether the processor that the code is for has some instructions, such as "avx2" or "avx512f"."""
+    return f"+{name}" in context.codegen().magic_tuple()[2].split(",")
+
+
 def pointer_to(context: Any, builder: Any, kind: Any, array: Any, index: Any = None) -> Any:
     """Generate the address of an item of a contiguous array, by default the first."""
     return builder.gep(context.make_array(kind)(context, builder, array).data, [index or _WORD(0)])

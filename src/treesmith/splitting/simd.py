@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from treesmith.runtime.intrinsics import in_every_lane, intrinsic, pointer_to
+from treesmith.runtime.intrinsics import has_feature, in_every_lane, intrinsic, pointer_to
 from treesmith.splitting.records import ENTRY_SHIFT, MISSING
 
 LANES = 8
@@ -109,7 +109,7 @@ def store_sides(typing: Any, moved: Any, first: Any, cuts: Any, left: Any, right
 
 def _pick(context: Any, builder: ir.IRBuilder, lanes: ir.Value, picks: ir.Value) -> ir.Value:
     """lanes[picks]. LLVM has no portable name for this, so it is told of x86's one instruction."""
-    if "+avx2" in context.codegen().magic_tuple()[2].split(","):
+    if has_feature(context, "avx2"):
         signature = ir.FunctionType(_INTS, [_INTS, _INTS])
         shuffle = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx2.permd")
         return builder.call(shuffle, [lanes, picks])
