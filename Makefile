@@ -6,15 +6,14 @@ BIN = .venv/bin
 demo: .venv/installed-demo
 	$(BIN)/python examples/profit.py
 
-# A kernel that is called by address cannot raise, and only reports a bad index; -W makes that a failure.
 test: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m treesmith.runtime.build
 	$(BIN)/pytest -n auto
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -W error::pytest.PytestUnraisableExceptionWarning \
-		tests/bounds_checks.py tests/splitting tests/search
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto tests/bounds_checks.py tests/splitting tests/search
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks

@@ -3,9 +3,6 @@
 That run alone names this file. Each short array is a view of a long one, so unchecked code does no harm.
 """
 
-import sys
-import warnings
-
 import numpy as np
 import pytest
 
@@ -26,20 +23,7 @@ def fit_with_one_item_in(monkeypatch, name):
     CustomDecisionTreeRegressor(1, n_jobs=1).fit(x[:, None], x)
 
 
-def test_a_kernel_that_is_called_by_name_raises(monkeypatch):
+@pytest.mark.parametrize("name", ["spare", "running"], ids=["called by name", "called by address"])
+def test_a_kernel_with_a_bad_index_raises(monkeypatch, name):
     with pytest.raises(IndexError, match="out of bounds"):
-        fit_with_one_item_in(monkeypatch, "spare")
-
-
-def test_a_kernel_that_is_called_by_address_reports_what_it_cannot_raise(monkeypatch):
-    reports = []
-    monkeypatch.setattr(sys, "unraisablehook", reports.append)
-    fit_with_one_item_in(monkeypatch, "running")
-    assert {report.exc_type for report in reports} == {IndexError}
-
-
-def test_such_a_report_fails_a_test():
-    with pytest.raises(pytest.PytestUnraisableExceptionWarning):
-        warnings.warn(
-            "pytest turns each report into this", pytest.PytestUnraisableExceptionWarning, stacklevel=1
-        )
+        fit_with_one_item_in(monkeypatch, name)

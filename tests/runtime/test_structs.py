@@ -1,9 +1,9 @@
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import pytest
 
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.structs import Floats, Struct
 
 
@@ -18,10 +18,15 @@ class Window(Struct):
     values: Floats
 
 
+@entry_point
+def total(window: Window) -> float:
+    result = 0.0
+    for value in window.values[window.span.start : window.span.stop]:
+        result += window.scale * value
+    return result
+
+
 def test_a_kernel_reads_the_fields_before_within_and_after_a_named_tuple():
-    total = numba.njit(
-        lambda window: window.scale * window.values[window.span.start : window.span.stop].sum()
-    )
     assert total(Window(scale=0.5, span=Range(2, 5), values=np.arange(9.0))) == 4.5
 
 

@@ -3,16 +3,27 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
 
-intrinsic: Any = extending.intrinsic  # Numba supplies the first argument, `typing`, so callers leave it out
+from treesmith.runtime.jit import intrinsic
+from treesmith.runtime.lazy import LazyModule
+
+# An intrinsic's body runs only when it is compiled, and nothing else should wait for Numba to be imported.
+types: Any = LazyModule("numba.types")
+cgutils: Any = LazyModule("numba.core.cgutils")
+_values: Any = LazyModule("treesmith.runtime.backend.values")
+_translation: Any = LazyModule("treesmith.runtime.backend.translation")
+
 _WORD = ir.IntType(64)
 
 
-def has_feature(context: Any, name: str) -> bool:
+def has_feature(name: str) -> bool:
     """Whether the processor that the code is for has some instructions, such as "avx2" or "avx512f"."""
-    return f"+{name}" in context.codegen().magic_tuple()[2].split(",")
+    return name in _translation.Translator.current.processor.features
+
+
+def vector_type(item: Any, n_lanes: int) -> Any:
+    """Numba's type for a vector of such items, which kernels may hold. Its `vector` is LLVM's type."""
+    return _values.Vector(item, n_lanes)
 
 
 def pointer_to(context: Any, builder: Any, kind: Any, array: Any, index: Any = None) -> Any:
@@ -28,10 +39,7 @@ def in_every_lane(builder: ir.IRBuilder, value: ir.Value, n_lanes: int) -> ir.Va
 
 @intrinsic
 def call(typing: Any, address: Any, arguments: Any) -> Any:
-    """Call the C function at an address, with a tuple of arrays, bundles and 64-bit integers.
-
-    Passing the function itself would tie the kernel to it, and the kernel could not be cached.
-    """
+    """Call the C function at an address, such as a formula, with a tuple of arrays and 64-bit integers."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         words = [builder.extract_value(values[1], i) for i in range(len(arguments))]
@@ -42,6 +50,27 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
         builder.call(builder.inttoptr(values[0], function.as_pointer()), words)
 
     return types.void(types.int64, arguments), generate
+
+
+@intrinsic
+def enter(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call the entry point at an address, with a tuple of structs, records and 64-bit integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        words = builder.ptrtoint(cgutils.alloca_once(builder, ir.ArrayType(_WORD, len(arguments))), _WORD)
+        _values.store_words(builder, words, cgutils.unpack_tuple(builder, values[1]))
+        function = ir.FunctionType(cgutils.int32_t, [_WORD])
+        status = builder.call(builder.inttoptr(values[0], function.as_pointer()), [words])
+        with cgutils.if_unlikely(builder, cgutils.is_true(builder, status)):
+            context.call_conv.return_exc(builder)
+
+    return types.void(types.int64, arguments), generate
+
+
+@intrinsic
+def struct_at(typing: Any, like: Any, address: Any) -> Any:
+    """The struct at an address, which is of the same class as `like`."""
+    return like(like, types.int64), lambda context, builder, signature, values: values[1]
 
 
 @intrinsic

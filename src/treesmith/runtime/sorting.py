@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treesmith.runtime.jit import kernel, merged_kernel, uint32, uint64
+from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 
 MAX_COUNTED = 48  # words that are sorted by counting the smaller ones
 RADIX_ROOM = 128  # `spare` needs so many more words than there are to sort, and twice MAX_COUNTED
@@ -31,7 +31,7 @@ def sort_by_key(words: np.ndarray, spare: np.ndarray, largest_key: int) -> None:
         words[i] = source[i]
 
 
-@merged_kernel
+@inline_kernel
 def _radix_pass(
     source: np.ndarray, target: np.ndarray, n_words: int, shift: int, largest: int, places: np.ndarray
 ) -> None:

@@ -1,142 +1,153 @@
-"""Named groups of arrays that kernels pass around as one pointer.
+"""How values reach machine code: as 64-bit words in a block of memory, laid out by their annotations.
 
-Numba spreads a named tuple over seven machine words for each array in it, at every call. With dozens of
-arrays that costs more than searching a small node. A struct is declared and read like a named tuple, but its
-fields lie in a block of memory that Python fills once.
+A number or a record's address takes one word, and an array its address, its shape and any strides. A named tuple's
+fields lie within the block. A `Struct` has a block of its own, which Python fills once, so kernels pass it on
+as one pointer however many arrays it holds.
 """
 
+from collections.abc import Mapping
+from ctypes import c_int64
 from functools import cache
 from struct import Struct as Packing
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, NamedTuple, get_type_hints
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import NativeValue, infer_getattr, lower_getattr_generic, models, register_model, unbox
-from numba.np.arrayobj import populate_array
+from numpy.typing import DTypeLike
 
-from treesmith.runtime.intrinsics import intrinsic
 
-Floats = Annotated[np.ndarray, numba.float64[::1]]
-FloatTable = Annotated[np.ndarray, numba.float64[:, ::1]]
-Ints = Annotated[np.ndarray, numba.int32[::1]]
-IntTable = Annotated[np.ndarray, numba.int32[:, ::1]]
-Longs = Annotated[np.ndarray, numba.int64[::1]]
-Bytes = Annotated[np.ndarray, numba.uint8[::1]]
-Shorts = Annotated[np.ndarray, numba.uint16[::1]]
-Words = Annotated[np.ndarray, numba.uint32[::1]]
-WordTable = Annotated[np.ndarray, numba.uint32[:, ::1]]
-Bits = Annotated[np.ndarray, numba.uint64[::1]]
+class ArrayOf:
+    """Annotates an array, which is C-contiguous unless it `has_strides`.
 
-_WORD = ir.IntType(64)
+    An entry point is compiled for each of the dtypes. A struct allows only one.
+    """
+
+    def __init__(self, *dtypes: DTypeLike, ndim: int = 1, has_strides: bool = False) -> None:
+        self.dtypes = tuple(map(np.dtype, dtypes))
+        self.ndim = ndim
+        self.has_strides = has_strides
+        self.n_words = 1 + ndim * (1 + has_strides)
+
+    def words(self, array: np.ndarray) -> tuple[int, ...] | None:
+        """None if machine code would misread the array."""
+        if not (isinstance(array, np.ndarray) and array.dtype in self.dtypes and array.ndim == self.ndim):
+            return None
+        if self.has_strides:
+            return _address_of(array), *array.shape, *array.strides
+        return (_address_of(array), *array.shape) if array.flags.c_contiguous else None
+
+    def __str__(self) -> str:
+        order = "" if self.has_strides else "C-contiguous "
+        return f"{order}{self.ndim}-D array of {' or '.join(map(str, self.dtypes))}"
+
+
+class RecordOf(NamedTuple):
+    """Annotates one item of a structured array, which a kernel changes in place."""
+
+    dtype: np.dtype
+
+
+Floats = Annotated[np.ndarray, ArrayOf(np.float64)]
+StridedFloats = Annotated[np.ndarray, ArrayOf(np.float64, has_strides=True)]
+FloatTable = Annotated[np.ndarray, ArrayOf(np.float64, ndim=2)]
+Ints = Annotated[np.ndarray, ArrayOf(np.int32)]
+IntTable = Annotated[np.ndarray, ArrayOf(np.int32, ndim=2)]
+Longs = Annotated[np.ndarray, ArrayOf(np.int64)]
+LongTable = Annotated[np.ndarray, ArrayOf(np.int64, ndim=2)]
+Flags = Annotated[np.ndarray, ArrayOf(np.bool_)]
+Bytes = Annotated[np.ndarray, ArrayOf(np.uint8)]
+Shorts = Annotated[np.ndarray, ArrayOf(np.uint16)]
+Words = Annotated[np.ndarray, ArrayOf(np.uint32)]
+WordTable = Annotated[np.ndarray, ArrayOf(np.uint32, ndim=2)]
+Bits = Annotated[np.ndarray, ArrayOf(np.uint64)]
+BitTable = Annotated[np.ndarray, ArrayOf(np.uint64, ndim=2)]
+
+NUMBER_CODES = {int: "q", float: "d", bool: "?7x"}  # one word each, in the format of the `struct` module
+
+# NumPy's C interface fixes the address of an array's data as the first field after Python's own header.
+_DATA_OFFSET = object.__basicsize__
+
+
+class Field(NamedTuple):
+    """`kind` is int, float, bool, an `ArrayOf`, a `RecordOf`, a `Block` or a subclass of `Struct`."""
+
+    name: str
+    kind: Any
+    first_word: int
+
+
+class Block:
+    """The layout of some named values."""
+
+    def __init__(self, name: str, annotations: Mapping[str, Any]) -> None:
+        self.name = name
+        self.fields: list[Field] = []
+        self.choices: list[tuple[np.dtype, ...]] = []  # for each array that allows several dtypes
+        self.codes: list[str] = []
+        for field_name, annotation in annotations.items():
+            kind = _kind_of(annotation)
+            self.fields.append(Field(field_name, kind, len(self.codes)))
+            if isinstance(kind, Block):
+                self.codes += kind.codes
+                self.choices += kind.choices
+            elif isinstance(kind, ArrayOf):
+                self.codes += "q" * kind.n_words
+                self.choices += [kind.dtypes] if len(kind.dtypes) > 1 else []
+            else:
+                self.codes.append(NUMBER_CODES.get(kind, "q"))
+        self.packing = Packing("=" + "".join(self.codes))
+
+    def spread(self, values: Any, words: list, dtypes: list[np.dtype]) -> None:
+        """Append the values' words, and the dtype of each array that had a choice."""
+        for (name, kind, _), value in zip(self.fields, values, strict=True):
+            if type(kind) is ArrayOf:
+                if (array_words := kind.words(value)) is None:
+                    raise TypeError(f"{self.name}.{name} must be a {kind}.")
+                words += array_words
+                if len(kind.dtypes) > 1:
+                    dtypes.append(value.dtype)
+            elif type(kind) is Block:
+                kind.spread(value, words, dtypes)
+            elif type(kind) is RecordOf:
+                words.append(_address_of(np.frombuffer(value, kind.dtype)))
+            elif kind in NUMBER_CODES:
+                words.append(value)
+            elif type(value) is kind:
+                words.append(value.address)
+            else:
+                raise TypeError(f"{self.name}.{name} must be a {kind.__name__}.")
 
 
 class Struct:
-    """Subclasses annotate their fields: int, float, a struct, a NamedTuple of ints, or an array as above."""
+    """Subclasses annotate their fields, and are read like named tuples in Python and in kernels."""
 
     def __init__(self, **values: Any) -> None:
-        self._numba_type_, packing, dtypes = _describe(self.__class__)  # type: ignore[arg-type]
-        words: list[float] = []
-        for name, dtype in dtypes.items():
-            value = values[name]
-            if isinstance(value, tuple):
-                words += value
-            elif dtype is None:
-                words.append(value.address if isinstance(value, Struct) else value)
-            elif (value.dtype, value.ndim) == dtype and value.flags.c_contiguous:
-                words += value.ctypes.data, *value.shape
-            else:
-                raise TypeError(f"{type(self).__name__}.{name} must be a C-contiguous array of {dtype}.")
+        block = block_of(self.__class__)  # type: ignore[arg-type]
+        words: list = []
+        block.spread([values[field.name] for field in block.fields], words, [])
         vars(self).update(values)
-        self._memory = np.frombuffer(packing.pack(*words), np.int64)
-        self.address: int = self._memory.ctypes.data
-
-
-class StructType(numba.types.Type):
-    """To Numba, a struct is the address of its memory. A named tuple lies within its struct's memory."""
-
-    def __init__(self, cls: type, fields: dict[str, tuple[int, numba.types.Type]]) -> None:
-        self.fields = fields  # name: (first word, Numba type)
-        self.is_inline = issubclass(cls, tuple)
-        super().__init__(f"Struct({cls.__name__})")
-
-
-def numba_type(cls: type) -> StructType:
-    return _describe(cls)[0]
-
-
-@intrinsic
-def struct_at(typing: Any, like: Any, address: Any) -> Any:
-    """In a kernel: the struct at an address, which is of the same class as `like`."""
-    return like(like, numba.int64), lambda context, builder, signature, values: values[1]
+        self._memory = np.frombuffer(block.packing.pack(*words), np.int64)
+        self.address: int = _address_of(self._memory)
 
 
 @cache
-def _describe(cls: type) -> tuple[StructType, Packing, dict[str, Any]]:
-    dtypes: dict[str, Any] = {}
-    fields, packing = {}, ""
-    for name, hint in get_type_hints(cls, include_extras=True).items():
-        if hasattr(hint, "__metadata__"):
-            kind = hint.__metadata__[0]
-            dtypes[name] = numba.np.numpy_support.as_dtype(kind.dtype), kind.ndim
-            code = "q" * (1 + kind.ndim)
-        else:
-            kind = {int: numba.int64, float: numba.float64}.get(hint) or numba_type(hint)
-            dtypes[name] = None
-            code = "d" if hint is float else "q" * (len(hint._fields) if issubclass(hint, tuple) else 1)
-        fields[name] = len(packing), kind
-        packing += code
-    return StructType(cls, fields), Packing(packing), dtypes
+def block_of(cls: Any) -> Block:
+    """The layout of a struct or a named tuple."""
+    block = Block(f"{cls.__module__}.{cls.__name__}", get_type_hints(cls, include_extras=True))
+    if block.choices and issubclass(cls, Struct):
+        raise TypeError(f"An array in the struct {block.name} allows several dtypes.")
+    return block
 
 
-@register_model(StructType)
-class _StructModel(models.PrimitiveModel):
-    """Machine code holds a struct as one word."""
-
-    def __init__(self, manager: Any, kind: StructType) -> None:
-        super().__init__(manager, kind, _WORD)
-
-
-@unbox(StructType)
-def _unbox_struct(kind: StructType, struct: Struct, boxing: Any) -> NativeValue:
-    address = boxing.pyapi.object_getattr_string(struct, "address")
-    value = boxing.pyapi.long_as_longlong(address)
-    boxing.pyapi.decref(address)
-    return NativeValue(value)
+def _kind_of(annotation: Any) -> Any:
+    if hasattr(annotation, "__metadata__"):
+        return annotation.__metadata__[0]
+    if hasattr(annotation, "_fields"):
+        return block_of(annotation)
+    if annotation in NUMBER_CODES or Struct in getattr(annotation, "__mro__", ()):
+        return annotation
+    raise TypeError(f"Machine code cannot be given a {annotation}.")
 
 
-@infer_getattr
-class _FieldTypes(AttributeTemplate):
-    """Tells Numba the type of each field."""
-
-    key = StructType
-
-    def generic_resolve(self, kind: StructType, name: str) -> Any:  # type: ignore[override]
-        return kind.fields[name][1] if name in kind.fields else None
-
-
-@lower_getattr_generic(StructType)
-def _load_field(
-    context: Any, builder: ir.IRBuilder, kind: StructType, address: ir.Value, name: str
-) -> ir.Value:
-    first, field = kind.fields[name]
-
-    def load(word: int, as_type: ir.Type = _WORD) -> ir.Value:
-        place = builder.gep(builder.inttoptr(address, as_type.as_pointer()), [_WORD(first + word)])
-        value = builder.load(place)
-        value.set_metadata("invariant.load", builder.module.add_metadata([]))  # so it leaves loops
-        return value
-
-    if isinstance(field, StructType) and field.is_inline:
-        return builder.add(address, _WORD(8 * first))
-    if not isinstance(field, numba.types.Array):
-        return load(0, context.get_value_type(field))
-    array = context.make_array(field)(context, builder)
-    shape = [load(1 + axis) for axis in range(field.ndim)]
-    item_size = _WORD(context.get_abi_sizeof(context.get_data_type(field.dtype)))
-    strides = [item_size]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    populate_array(array, builder.inttoptr(load(0), array.data.type), shape, strides, item_size, meminfo=None)
-    return array._getvalue()
+def _address_of(array: np.ndarray) -> int:
+    """What `array.ctypes.data` gives, several times as fast."""
+    return c_int64.from_address(id(array) + _DATA_OFFSET).value

@@ -9,7 +9,6 @@ from functools import cache
 from typing import Any, Self, TypeVar
 
 import joblib
-import numba
 
 JobT = TypeVar("JobT")
 ResultT = TypeVar("ResultT")
@@ -39,7 +38,7 @@ def fork_safe_lock() -> AbstractContextManager:
 @cache
 def _core_count() -> int:
     # joblib lowers Numba's setting in its worker processes, so a parallel grid search is not oversubscribed.
-    return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return min(joblib.cpu_count(), int(os.environ.get("NUMBA_NUM_THREADS") or joblib.cpu_count()))
 
 
 class ThreadPool:

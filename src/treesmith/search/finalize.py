@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
-from treesmith.runtime.jit import kernel
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.structs import Ints, Longs
 from treesmith.search.node_statistics import tree_with_statistics
 from treesmith.search.rounding import with_short_sums
 from treesmith.splitting.columns.thresholds import middles, readable_thresholds
-from treesmith.splitting.records import GIVEN, MISSING_GO_LEFT, NONE_MISSING, SPLIT
+from treesmith.splitting.records import GIVEN, MISSING_GO_LEFT, NONE_MISSING, SPLIT, Nodes
 from treesmith.splitting.settings import NO_LIMIT
 from treesmith.splitting.splitter import Splitter
 from treesmith.tree.builder import Terms, kept_nodes, replace_splits, run_indices, structure_from_arrays
@@ -126,10 +127,8 @@ class _FoundSplits:
         return Terms(np.repeat(at, counts), state.terms[sources], state.term_weights[sources])
 
 
-@kernel
-def _distinct_on_left(
-    rows: np.ndarray, X: Rows, nodes: np.ndarray, at: np.ndarray, last_seen_at: np.ndarray, words: np.ndarray
-) -> int:
+@entry_point
+def _distinct_on_left(rows: Ints, X: Rows, nodes: Nodes, at: Longs, last_seen_at: Longs, words: Longs) -> int:
     """Write a word for each node and category on its left, with the node in the high half; count them."""
     n_words = 0
     for index in at:

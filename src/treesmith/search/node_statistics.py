@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
-from treesmith.runtime.jit import kernel
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.structs import Ints, Longs
 from treesmith.runtime.threads import ThreadPool
 from treesmith.tree.predict import Predictor
 from treesmith.tree.shape import sum_up
@@ -61,15 +62,15 @@ def rows_by_node(
     return arranged, starts, starts + sizes
 
 
-@kernel
+@entry_point
 def _arrange(
-    left: np.ndarray,
-    sizes: np.ndarray,
-    rows: np.ndarray,
-    leaves: np.ndarray,
-    starts: np.ndarray,
-    filled: np.ndarray,
-    arranged: np.ndarray,
+    left: Ints,
+    sizes: Ints,
+    rows: Longs,
+    leaves: Longs,
+    starts: Ints,
+    filled: Ints,
+    arranged: Ints,
 ) -> None:
     for node, child in enumerate(left):
         if child >= 0:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
+from treesmith.runtime.structs import Floats, FloatTable, Ints, Longs
 from treesmith.search.node_statistics import rows_by_node
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.columns.thresholds import EXACT_POWERS, middles, readable_thresholds
@@ -21,14 +23,14 @@ MIN_GAP = 1e-11  # relative to the terms: well above rounding, so a database's s
 class _ObliqueSplits(NamedTuple):
     """Split i sends `rows[starts[i]:middles[i]]` left, and the rows from there to `stops[i]` right."""
 
-    rows: np.ndarray
-    starts: np.ndarray
-    middles: np.ndarray
-    stops: np.ndarray
-    term_starts: np.ndarray
-    term_stops: np.ndarray
-    terms: np.ndarray
-    weights: np.ndarray
+    rows: Ints
+    starts: Ints
+    middles: Ints
+    stops: Ints
+    term_starts: Longs
+    term_stops: Longs
+    terms: Ints
+    weights: Floats
 
 
 def rounded_draft(draft: Tree, table: RankedTable, weights: np.ndarray | None) -> Tree:
@@ -68,9 +70,9 @@ def with_short_sums(
     return keep_terms(replace(tree, threshold=threshold, term_weights=weights), is_kept)
 
 
-@kernel
+@entry_point
 def _shorten_all(
-    X: Rows, splits: _ObliqueSplits, originals: np.ndarray, work: np.ndarray, is_draft: bool, gaps: np.ndarray
+    X: Rows, splits: _ObliqueSplits, originals: Floats, work: FloatTable, is_draft: bool, gaps: FloatTable
 ) -> None:
     for split in range(len(splits.starts)):
         rows = splits.rows[splits.starts[split] : splits.stops[split]]

@@ -1,6 +1,6 @@
 """Grow below one node in one thread, by the compiled backend's steps, without returning to Python."""
 
-from treesmith.runtime.jit import kernel
+from treesmith.runtime.entry_points import entry_point
 from treesmith.splitting.node_search import begin_search, end_search, search_features
 from treesmith.splitting.partition import split_columns, split_rows
 from treesmith.splitting.records import READY
@@ -9,7 +9,7 @@ from treesmith.splitting.state import NodeSearch, Scratch, TreeState
 VALUES_PER_CALL = 20_000_000  # about a tenth of a second, after which Python may notice Ctrl-C
 
 
-@kernel
+@entry_point
 def grow_stacked(state: TreeState, search: NodeSearch, scratch: Scratch, cutoff: float, effort: int) -> None:
     """For a while, split the stacked nodes, and those of their descendants that gain at least `cutoff`."""
     stack, nodes, n_features = scratch.stack, state.nodes, len(search.features)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.intrinsics import lowest_bit
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.runtime.sorting import sort_by_key
@@ -31,6 +32,7 @@ GRADIENT_ROUNDS = 3
 OUTLIER_NODES = 16  # a row is an outlier if it outweighs so many nodes full of typical rows
 
 
+@entry_point
 def search_categories(
     state: TreeState, search: NodeSearch, scratch: Scratch, place: int, length: int
 ) -> None:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.arrangement import PASS_LANES
-from treesmith.runtime.intrinsics import call
-from treesmith.runtime.jit import inline_kernel, int64, merged_kernel, uint64
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.intrinsics import enter
+from treesmith.runtime.jit import inline_kernel, int64, uint64
 from treesmith.splitting.columns.histogram import (
     CELLS_PER_ROW,
     build_histogram,
@@ -31,6 +32,7 @@ from treesmith.splitting.scan import clear_cut, restart, scan
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
 
 
+@entry_point
 def search_columns(state: TreeState, search: NodeSearch, scratch: Scratch, first: int, stop: int) -> None:
     """Find the best cut of each of these drawn features, unless it cannot beat an earlier one's.
 
@@ -56,7 +58,7 @@ def search_columns(state: TreeState, search: NodeSearch, scratch: Scratch, first
         if columns.layouts[feature] == CATEGORICAL:
             is_by_row = has_cell_per_row(state, search, feature)
             n_entries = n_rows if is_by_row else build_histogram(state, search, scratch, feature)
-            call(state.kernels.categories, (state, search, scratch, place, int64(n_entries)))
+            enter(state.kernels.categories, (state, search, scratch, place, int64(n_entries)))
             clear_histogram(search, scratch, scratch.listed[:n_entries])
         else:
             cut.score = to_beat
@@ -65,7 +67,7 @@ def search_columns(state: TreeState, search: NodeSearch, scratch: Scratch, first
             to_beat = max(to_beat, cut.score)
 
 
-@merged_kernel
+@inline_kernel
 def _search_numbers(state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, cut: Any) -> None:
     node, columns = state.nodes[search.context[0].node], state.columns
     n_rows, width = node.stop - node.start, cells_per_bin(state, search)
@@ -89,7 +91,7 @@ def _search_numbers(state: TreeState, search: NodeSearch, scratch: Scratch, feat
         cut.index = int64(scratch.sort_words[cut.index] >> uint64(32))
 
 
-@merged_kernel
+@inline_kernel
 def search_ordered(
     state: TreeState,
     search: NodeSearch,

@@ -3,8 +3,10 @@
 import numpy as np
 
 from treesmith.compiler.program import ALARM, BLOCK, COUNTS, ENTROPY, SQUARES
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.intrinsics import call
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
+from treesmith.runtime.structs import Floats, FloatTable
 from treesmith.splitting.scan import aim_at_delta
 from treesmith.splitting.state import NodeSearch, PackedProgram, Scratch, TreeState
 from treesmith.splitting.statistics.classes import class_counts, class_values, summarise
@@ -35,14 +37,14 @@ def measure_gradient(program: PackedProgram, search: NodeSearch, scratch: Scratc
         _spread_summaries(program, search, scratch, n_rows)
 
 
-@kernel
+@entry_point
 def gradients_of_groups(
     program: PackedProgram,
     search: NodeSearch,
     scratch: Scratch,
-    sums: np.ndarray,
-    row_sizes: np.ndarray,
-    out: np.ndarray,
+    sums: FloatTable,
+    row_sizes: Floats,
+    out: FloatTable,
 ) -> None:
     """The gradient of the metric's total at each group's sums (columns, then classes), less the first's.
 

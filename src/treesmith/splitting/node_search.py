@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.runtime.intrinsics import call
-from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.intrinsics import enter
+from treesmith.runtime.jit import inline_kernel, int64, uint32, uint64
 from treesmith.splitting.partition import mark_sides
-from treesmith.splitting.records import FOUND, NO_FEATURE, READY
+from treesmith.splitting.records import FOUND, NO_FEATURE, READY, NodeRecord
 from treesmith.splitting.scan import aim_at_delta, tie_margin, worth
 from treesmith.splitting.shrinkage import is_doubtful
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
@@ -16,12 +17,12 @@ from treesmith.splitting.statistics.sums import load_node
 TIE_TOLERANCE = 1e-14  # relative
 
 
-@inline_kernel
-def may_split(state: TreeState, node: Any) -> bool:
+@entry_point
+def may_split(state: TreeState, node: NodeRecord) -> bool:
     return node.depth < state.limits.max_depth and node.stop - node.start >= state.limits.min_rows_to_split
 
 
-@kernel
+@entry_point
 def begin_search(state: TreeState, search: NodeSearch, scratch: Scratch, index: int) -> bool:
     """Load a node and draw its features. Returns whether it is worth searching."""
     node, context, program = state.nodes[index], search.context[0], state.program
@@ -43,13 +44,13 @@ def begin_search(state: TreeState, search: NodeSearch, scratch: Scratch, index: 
     return True
 
 
-@inline_kernel
+@entry_point
 def search_features(state: TreeState, search: NodeSearch, scratch: Scratch, first: int, stop: int) -> None:
     """Find the best cut of each of these drawn features."""
-    call(state.kernels.features, (state, search, scratch, int64(first), int64(stop)))
+    enter(state.kernels.features, (state, search, scratch, int64(first), int64(stop)))
 
 
-@kernel
+@entry_point
 def end_search(state: TreeState, search: NodeSearch, scratch: Scratch) -> None:
     """Choose among the features' cuts, and make the node ready to split if one is worth taking."""
     node, limits = state.nodes[search.context[0].node], state.limits
@@ -76,7 +77,7 @@ def end_search(state: TreeState, search: NodeSearch, scratch: Scratch) -> None:
             return
     mark_sides(state, search, scratch, search.features[best], search.cuts[best])
     if tries_oblique:
-        call(state.kernels.oblique, (state, search, scratch, scratch.oblique_scratch, int64(best)))
+        enter(state.kernels.oblique, (state, search, scratch, scratch.oblique_scratch, int64(best)))
     if node.gain * (1 + TIE_TOLERANCE) >= limits.min_gain and (node.gain > 0 or limits.takes_zero_gain):
         node.status = READY
 
@@ -104,7 +105,7 @@ def _is_sound(state: TreeState, node: Any, cut: Any) -> bool:
     return cut.found == FOUND and not is_doubtful(cut.shrinkage, n_rows, state.limits.min_leaf_rows)
 
 
-@merged_kernel
+@inline_kernel
 def _start_tie_break(state: TreeState, search: NodeSearch, n_drawn: int) -> bool:
     """No cut gains, though two in a row may. Unless y is pure, let its impurity choose the first."""
     program, context = state.program, search.context[0]
@@ -123,7 +124,7 @@ def _start_tie_break(state: TreeState, search: NodeSearch, n_drawn: int) -> bool
     return low < high
 
 
-@merged_kernel
+@inline_kernel
 def _gains_by_size_alone(state: TreeState, search: NodeSearch, scratch: Scratch) -> bool:
     """All rows are alike to the metric, so one scan in any order shows whether a cut can gain.
 

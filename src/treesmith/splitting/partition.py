@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.intrinsics import claim, copy_words, count_bits
-from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
+from treesmith.runtime.jit import inline_kernel, int64, uint32, uint64
+from treesmith.runtime.structs import Words
 from treesmith.splitting.columns.histogram import read_bins
 from treesmith.splitting.records import (
     CATEGORICAL,
@@ -17,6 +19,7 @@ from treesmith.splitting.records import (
     PADDING,
     PRESORTED,
     SPLIT,
+    CutRecord,
 )
 from treesmith.splitting.simd import LANES, LANES_FIRST, look_up, store_sides
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
@@ -25,8 +28,8 @@ from treesmith.tree.tree import AXIS, CATEGORY
 ENTRY_BATCH = 256
 
 
-@kernel
-def mark_sides(state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, cut: Any) -> None:
+@entry_point
+def mark_sides(state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, cut: CutRecord) -> None:
     """Record a feature's cut in the node, and which of its rows go right."""
     node, layout = state.nodes[search.context[0].node], state.columns.layouts[feature]
     node.feature, node.missing, node.middle = feature, cut.missing, cut.middle
@@ -46,7 +49,7 @@ def mark_sides(state: TreeState, search: NodeSearch, scratch: Scratch, feature: 
         _mark_bins(node, rows, goes_right, bins, state.columns.n_bins[feature] - 1, cut)
 
 
-@merged_kernel
+@inline_kernel
 def _mark_entries(state: TreeState, node: Any, entries: np.ndarray, cut: Any) -> None:
     state.goes_right[node.start : node.stop] = 0
     stays_left = MISSING if cut.missing == MISSING_GO_LEFT else 0
@@ -57,7 +60,7 @@ def _mark_entries(state: TreeState, node: Any, entries: np.ndarray, cut: Any) ->
     node.row_above = -1 if above & MISSING else state.rows[above >> ENTRY_SHIFT]
 
 
-@merged_kernel
+@inline_kernel
 def _mark_bins(
     node: Any, rows: np.ndarray, goes_right: np.ndarray, bins: np.ndarray, missing_bin: int, cut: Any
 ) -> None:
@@ -79,7 +82,7 @@ def _place_of(bins: np.ndarray, bin_index: int) -> int:
     return place
 
 
-@kernel
+@entry_point
 def split_rows(state: TreeState, scratch: Scratch, index: int) -> None:
     """Move a node's rows apart by `goes_right`, keeping their order, and make its children."""
     node = state.nodes[index]
@@ -101,7 +104,7 @@ def split_rows(state: TreeState, scratch: Scratch, index: int) -> None:
     _make_children(state, node)
 
 
-@merged_kernel
+@inline_kernel
 def _make_children(state: TreeState, node: Any) -> None:
     node.left = claim(state.n_nodes, 2)
     node.status = SPLIT
@@ -116,7 +119,7 @@ def _make_children(state: TreeState, node: Any) -> None:
         child.high = node.middle if direction == 1 - 2 * side else node.high
 
 
-@kernel
+@entry_point
 def split_columns(state: TreeState, index: int, scratch: Scratch, first: int, stop: int) -> None:
     """Follow `split_rows` in the presorted ones among these features."""
     node, left, right = state.nodes[index], scratch.spare, scratch.spare[len(scratch.spare) // 2 :]
@@ -132,8 +135,8 @@ def split_columns(state: TreeState, index: int, scratch: Scratch, first: int, st
             copy_words(right, entries[node.n_left :], len(entries) - node.n_left)
 
 
-@kernel
-def sample_columns(state: TreeState, moved_to: np.ndarray, scratch: Scratch, first: int, stop: int) -> None:
+@entry_point
+def sample_columns(state: TreeState, moved_to: Words, scratch: Scratch, first: int, stop: int) -> None:
     """Copy the entries of a tree's own rows: a split whose right side, the rows left out, is thrown away."""
     n_all, middle = len(moved_to), uint32(len(state.rows) << ENTRY_SHIFT)
     for feature in range(first, stop):
@@ -143,7 +146,7 @@ def sample_columns(state: TreeState, moved_to: np.ndarray, scratch: Scratch, fir
             out[len(state.rows) :] = 0
 
 
-@merged_kernel
+@inline_kernel
 def _split_entries(
     entries: np.ndarray, moved_to: np.ndarray, middle: int, left: np.ndarray, right: np.ndarray, work: Scratch
 ) -> None:

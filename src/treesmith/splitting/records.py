@@ -3,8 +3,11 @@
 The scan reads *entries*. An entry is the index of a row or of a histogram cell, shifted past two flags.
 """
 
+from typing import Annotated, Any
+
 import numpy as np
 
+from treesmith.runtime.structs import ArrayOf, RecordOf
 from treesmith.tree.tree import LEAF
 
 EPSILON = 2.0**-52
@@ -107,3 +110,8 @@ GROUP = np.dtype(
         ("shrinkage", np.float64),
     ]
 )
+
+Nodes = Annotated[np.ndarray, ArrayOf(NODE)]
+Groups = Annotated[np.ndarray, ArrayOf(GROUP)]
+NodeRecord = Annotated[Any, RecordOf(NODE)]
+CutRecord = Annotated[Any, RecordOf(CUT)]

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from treesmith.compiler.program import BLOCK
-from treesmith.runtime.intrinsics import call, copy_words, lowest_bit, prefetch
-from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, uint64
+from treesmith.runtime.intrinsics import call, copy_words, enter, lowest_bit, prefetch
+from treesmith.runtime.jit import inline_kernel, int64, kernel, uint64
 from treesmith.splitting.records import (
     CACHED_ROWS,
     CUT_BEFORE,
@@ -90,7 +90,7 @@ def scan(
     to_beat = cut.score
     copy_words(entries, scratch.passes.entries, len(entries))
     request = int64(is_histogram), len(entries), int64(first), int64(direction), cut
-    call(state.kernels.scan_by_passes, (state, search, scratch, *request))
+    enter(state.kernels.scan_by_passes, (state, search, scratch, *request))
     return cut.score > to_beat
 
 
@@ -126,10 +126,10 @@ def scan_sums(
         if context.class_use:  # after the pairs, as an odd last column spills into the first summary
             if not by_pattern:
                 copy_words(block, scratch.block, len(block))
-            call(state.kernels.add_up_classes, (state, search, scratch, source, len(block)))
+            enter(state.kernels.add_up_classes, (state, search, scratch, source, len(block)))
         if program.passes.places and not is_histogram:
             copy_words(block, scratch.block, len(block))
-            call(
+            enter(
                 state.kernels.follow_quantiles,
                 (state, search, scratch, len(block), n_cuts * (start >= first)),
             )
@@ -143,7 +143,7 @@ def scan_sums(
     return improved
 
 
-@merged_kernel
+@inline_kernel
 def _to_patterns(patterns: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
     for i in range(uint64(len(block))):
         out[i] = patterns[block[i] >> ENTRY_SHIFT] << ENTRY_SHIFT | block[i] & CUT_BEFORE

@@ -7,7 +7,10 @@ shrunken means. `groups` has a GROUP record for each category of the node.
 
 import numpy as np
 
-from treesmith.runtime.jit import inline_kernel, kernel, uint32
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.jit import inline_kernel, uint32
+from treesmith.runtime.structs import Bits
+from treesmith.splitting.records import Groups
 
 MIN_SHRINKAGE = 1e-3
 MOSTLY_NOISE = 0.25  # a cut with a smaller factor than this
@@ -19,7 +22,7 @@ UNRELATED_PAIRS = 40  # imagined pairs of rows that share only a category; a few
 DOUBT = 1.0  # the standard errors that are taken off the variance of the effects, which noise shows too
 
 
-@inline_kernel
+@entry_point
 def is_doubtful(shrinkage: float, n_rows: int, min_leaf_rows: int) -> bool:
     """Whether another feature should be drawn, lest a cut of noise win only for want of a rival.
 
@@ -29,8 +32,8 @@ def is_doubtful(shrinkage: float, n_rows: int, min_leaf_rows: int) -> bool:
     return shrinkage < MOSTLY_NOISE and n_rows > MAX_TWIG_ROWS and min_leaf_rows > 1
 
 
-@kernel
-def fit_prior(groups: np.ndarray) -> tuple[float, float]:
+@entry_point
+def fit_prior(groups: Groups) -> tuple[float, float]:
     """The centre of the groups' `deviation` per row, and the number of rows that it counts for in each group.
 
     That number is the variance within groups over the variance of their effects. The latter is the covariance
@@ -80,8 +83,8 @@ def _variances(groups: np.ndarray, prior: float, variance: float) -> tuple[float
     )
 
 
-@kernel
-def rate_cuts(groups: np.ndarray, order: np.ndarray, min_rows: int) -> int:
+@entry_point
+def rate_cuts(groups: Groups, order: Bits, min_rows: int) -> int:
     """Set each group's `shrinkage`: the factor on the gain of the cut just before it in the order.
 
     The low halves of `order` are the groups' indices. Returns the rank of the group before which the shrunken

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
-from treesmith.runtime.intrinsics import has_feature, in_every_lane, intrinsic, pointer_to
+from treesmith.runtime.intrinsics import cgutils, has_feature, in_every_lane, intrinsic, pointer_to, types
 from treesmith.splitting.records import ENTRY_SHIFT, MISSING
 
 LANES = 8
@@ -100,16 +98,16 @@ def store_sides(typing: Any, moved: Any, first: Any, cuts: Any, left: Any, right
             order, out, place = cgutils.unpack_tuple(builder, side)
             picks = _load(builder, pointer_to(context, builder, kinds[0], order), _INTS)
             address = pointer_to(context, builder, kinds[1], out, place)
-            stores.append((_pick(context, builder, lanes, picks), address))
+            stores.append((_pick(builder, lanes, picks), address))
         for result, address in stores:
             _store(builder, result, address)
 
     return types.void(moved, types.int64, types.int64, left, right), generate
 
 
-def _pick(context: Any, builder: ir.IRBuilder, lanes: ir.Value, picks: ir.Value) -> ir.Value:
+def _pick(builder: ir.IRBuilder, lanes: ir.Value, picks: ir.Value) -> ir.Value:
     """lanes[picks]. LLVM has no portable name for this, so it is told of x86's one instruction."""
-    if has_feature(context, "avx2"):
+    if has_feature("avx2"):
         signature = ir.FunctionType(_INTS, [_INTS, _INTS])
         shuffle = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx2.permd")
         return builder.call(shuffle, [lanes, picks])

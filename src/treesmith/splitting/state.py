@@ -8,13 +8,14 @@ A `PairTable` keeps the program's columns two at a time, as complex numbers, so 
 
 from typing import Annotated
 
-import numba
 import numpy as np
 
 from treesmith.compiler.arrangement import Arrangement, Lanes, RowTable
 from treesmith.compiler.program import Layout
 from treesmith.runtime.structs import (
+    ArrayOf,
     Bits,
+    BitTable,
     Bytes,
     Floats,
     FloatTable,
@@ -26,9 +27,9 @@ from treesmith.runtime.structs import (
     Words,
     WordTable,
 )
-from treesmith.splitting.records import CONTEXT, CUT, GROUP, NODE
+from treesmith.splitting.records import CONTEXT, CUT, Groups, Nodes
 
-PairTable = Annotated[np.ndarray, numba.complex128[:, ::1]]
+PairTable = Annotated[np.ndarray, ArrayOf(np.complex128, ndim=2)]
 
 
 class RankedColumns(Struct):
@@ -134,7 +135,7 @@ class TreeState(Struct):
     moved_to: Words  # the row's position after the split, shifted like an entry
     entries: WordTable
     entries_of: Longs  # each presorted feature's row in `entries`; -1 for the others
-    nodes: Annotated[np.ndarray, numba.from_dtype(NODE)[::1]]
+    nodes: Nodes
     n_nodes: Longs
     terms: Ints  # of all the oblique splits
     term_weights: Floats
@@ -167,8 +168,8 @@ class PassScratch(Struct):
     block_levels: Ints
     # The rest is for each quantile, and of its own side.
     level_sums: PairTable  # (quantiles * pairs, levels)
-    occupied: Annotated[np.ndarray, numba.uint64[:, ::1]]  # a bit for each level that has any weight
-    side_sums: Annotated[np.ndarray, numba.complex128[::1]]  # of the first pair
+    occupied: BitTable  # a bit for each level that has any weight
+    side_sums: Annotated[np.ndarray, ArrayOf(np.complex128)]  # of the first pair
     pointers: Longs  # the level of the lower value
     below: PairTable  # (quantiles, pairs): the sums of the levels before that one
 
@@ -176,11 +177,11 @@ class PassScratch(Struct):
 class NodeSearch(Struct):
     """The search of one node, which several threads may share."""
 
-    context: Annotated[np.ndarray, numba.from_dtype(CONTEXT)[::1]]  # one record: a struct's fields are fixed
+    context: Annotated[np.ndarray, ArrayOf(CONTEXT)]  # one record: a struct's fields are fixed
     sums: Floats  # the `node` argument of the formulas
     sizes: Floats  # each column's sum of magnitudes
     features: Ints  # those that compete, in the order drawn
-    cuts: Annotated[np.ndarray, numba.from_dtype(CUT)[::1]]  # the best of each, and then an oblique one
+    cuts: Annotated[np.ndarray, ArrayOf(CUT)]  # the best of each, and then an oblique one
     side_start: Longs  # where each categorical feature's part of `category_sides` begins
     category_sides: Bytes  # 1 for each bin that the feature's best cut sends right
     passes: PassRows
@@ -205,7 +206,7 @@ class Scratch(Struct):
     rows_before: Ints  # the number of rows before each of those entries
     group_start: Ints  # for each category of the node: its first entry, its bin and its sums
     group_bin: Ints
-    groups: Annotated[np.ndarray, numba.from_dtype(GROUP)[::1]]
+    groups: Groups
     group_of_bin: Ints
     sort_words: Bits
     sequence: Words  # the categories' entries in the order in which to scan them

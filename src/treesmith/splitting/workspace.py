@@ -1,24 +1,20 @@
 """Allocate the memory that the kernels work on."""
 
 import math
-from collections.abc import Callable
 from functools import cache
 
-import numba
 import numpy as np
 from numpy.typing import DTypeLike
 
 from treesmith.compiler.program import BLOCK
-from treesmith.runtime.jit import c_function, int64
 from treesmith.runtime.lazy import cached_property
 from treesmith.runtime.sorting import RADIX_ROOM
-from treesmith.runtime.structs import numba_type
 from treesmith.splitting.categorical import GRAY_CODE_BATCH, search_categories
 from treesmith.splitting.column_search import search_columns
 from treesmith.splitting.columns.histogram import CELLS_PER_ROW, COPIES, MAX_CELLS, MAX_COPIED
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.oblique.search import search_oblique
-from treesmith.splitting.oblique.state import ObliqueScratch, new_oblique_scratch
+from treesmith.splitting.oblique.state import new_oblique_scratch
 from treesmith.splitting.partition import ENTRY_BATCH
 from treesmith.splitting.passes.memory import new_pass_rows, new_pass_scratch
 from treesmith.splitting.passes.quantiles import follow_quantiles
@@ -203,20 +199,12 @@ def _kernels(
 ) -> Kernels:
     add_up = add_up_wide_classes if is_wide else add_up_classes
     return Kernels(
-        features=_compiled(search_columns).address,
-        categories=_compiled(search_categories).address if has_categories else 0,
-        oblique=_compiled(search_oblique, (numba_type(ObliqueScratch), int64)).address if has_oblique else 0,
-        load_classes=_compiled(load_classes).address if has_classes else 0,
-        add_up_classes=_compiled(add_up).address if has_classes else 0,
-        load_passes=_compiled(load_passes).address if has_passes else 0,
-        scan_by_passes=_compiled(scan_by_passes, (*[int64] * 4, numba.from_dtype(CUT))).address
-        if has_passes
-        else 0,
-        follow_quantiles=_compiled(follow_quantiles).address if has_quantiles else 0,
+        features=search_columns.address,
+        categories=search_categories.address if has_categories else 0,
+        oblique=search_oblique.address if has_oblique else 0,
+        load_classes=load_classes.address if has_classes else 0,
+        add_up_classes=add_up.address if has_classes else 0,
+        load_passes=load_passes.address if has_passes else 0,
+        scan_by_passes=scan_by_passes.address if has_passes else 0,
+        follow_quantiles=follow_quantiles.address if has_quantiles else 0,
     )
-
-
-@cache
-def _compiled(function: Callable[..., None], others: tuple = (int64, int64)) -> numba.core.ccallback.CFunc:
-    """The cache also keeps the machine code alive."""
-    return c_function(function, *map(numba_type, (TreeState, NodeSearch, Scratch)), *others)

@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from treesmith.runtime.jit import kernel
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.structs import Flags, Ints
 from treesmith.tree.splits import NodeEntries, SplitRule
 from treesmith.tree.tree import Structure, Tree
 
@@ -208,10 +209,8 @@ def _take_structure(tree: Structure, order: np.ndarray, left: np.ndarray) -> Str
     return Structure(left=left, term_start=run_starts(n_terms), terms=terms, term_weights=weights, **arrays)
 
 
-@kernel
-def _renumber(
-    left: np.ndarray, keep: np.ndarray, order: np.ndarray, new_left: np.ndarray, stack: np.ndarray
-) -> int:
+@entry_point
+def _renumber(left: Ints, keep: Flags, order: Ints, new_left: Ints, stack: Ints) -> int:
     n_kept = n_stacked = 1
     while n_stacked:
         n_stacked -= 1

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from treesmith.runtime.jit import kernel
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.structs import Ints, Longs
 from treesmith.tree.shape import depths, parents
 from treesmith.tree.splits import summed_features
 from treesmith.tree.tree import Tree
@@ -21,8 +22,8 @@ def path_matrix(tree: Tree, leaves: np.ndarray) -> sparse.csr_matrix:
     )
 
 
-@kernel
-def _trace_paths(parent: np.ndarray, leaves: np.ndarray, starts: np.ndarray, nodes: np.ndarray) -> None:
+@entry_point
+def _trace_paths(parent: Ints, leaves: Longs, starts: Longs, nodes: Ints) -> None:
     for row, node in enumerate(leaves):
         for place in range(starts[row + 1] - 1, starts[row] - 1, -1):
             nodes[place], node = node, parent[node]

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from treesmith.runtime.jit import kernel
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.structs import Floats, FloatTable, Ints, Longs
 from treesmith.tree.splits import orders_its_sides
 from treesmith.tree.tree import Tree
 
@@ -109,15 +110,15 @@ def _levels(tree: Tree) -> np.ndarray:
 
 
 def _bounded(tree: Tree, directions: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    direction = split_directions(tree, directions)
+    direction = split_directions(tree, directions).astype(np.int64)
     columns = np.array(levels.T, order="C")
     for column in columns:
         _clip(tree.left, direction, column, np.empty((4, tree.n_nodes)))
     return np.ascontiguousarray(columns.T)
 
 
-@kernel
-def _clip(left: np.ndarray, direction: np.ndarray, values: np.ndarray, room: np.ndarray) -> None:
+@entry_point
+def _clip(left: Ints, direction: Longs, values: Floats, room: FloatTable) -> None:
     least, most = room[0], room[1]  # the range of the values of the leaves below each node
     low, high = room[2], room[3]  # the range that the splits above allow it
     for node in range(len(left) - 1, -1, -1):

@@ -108,7 +108,6 @@ def flat_rows(X: np.ndarray) -> Rows:
     """View a matrix as a flat array and two strides."""
     by_column = X.flags.f_contiguous and not X.flags.c_contiguous
     values = X.ravel("F" if by_column else "C")
-    values.flags.writeable = False  # or Numba would compile a second kernel for writable arrays
     return Rows(values, 1, len(X)) if by_column else Rows(values, X.shape[1], 1)
 
 
@@ -125,9 +124,8 @@ def _pack_routes(trees: Sequence[Structure]) -> Routes:
     # About a balanced tree's depth, so that a shallow tree needs one sweep.
     depth = max(tree.n_nodes for tree in trees).bit_length()
     steps_per_sweep = min(max(depth // 2 * 2, 2), MAX_STEPS_PER_SWEEP)
-    # Copies, as a tree's own arrays may be read-only, for which Numba would compile the kernels again.
-    kinds, terms, weights = nodes.kind.copy(), nodes.terms.copy(), nodes.term_weights.copy()
-    term_start = np.zeros(1, np.int64) if axis_only else nodes.term_start.copy()
+    kinds, terms, weights = nodes.kind, nodes.terms, nodes.term_weights
+    term_start = np.zeros(1, np.int64) if axis_only else nodes.term_start
     roots = root_indices(trees)
     return Routes(steps, roots, kinds, term_start, terms, weights, words, axis_only, steps_per_sweep)
 

@@ -1,11 +1,24 @@
 """The kernels that send rows down trees."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.intrinsics import prefetch
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
+from treesmith.runtime.structs import (
+    ArrayOf,
+    Bits,
+    BitTable,
+    Bytes,
+    Floats,
+    FloatTable,
+    Ints,
+    Longs,
+    LongTable,
+    Words,
+)
 from treesmith.tree.splits import ByKind
 from treesmith.tree.tree import AXIS, CATEGORY, OBLIQUE
 
@@ -36,13 +49,13 @@ MAX_CHECKED_WIDTH = 32  # searching a wider row for missing values costs more th
 class Routes(NamedTuple):
     """The splits of all the trees, end to end."""
 
-    steps: np.ndarray
-    roots: np.ndarray
-    kinds: np.ndarray
-    term_start: np.ndarray
-    terms: np.ndarray
-    term_weights: np.ndarray
-    words: np.ndarray  # uint64 bit sets of categories, after one word of zeros
+    steps: Annotated[np.ndarray, ArrayOf(ROUTE_STEP)]
+    roots: Longs
+    kinds: Bytes
+    term_start: Longs
+    terms: Ints
+    term_weights: Floats
+    words: Bits  # uint64 bit sets of categories, after one word of zeros
     axis_only: bool
     steps_per_sweep: int  # even: how often the rows that have reached a leaf are dropped from a tile
 
@@ -50,7 +63,7 @@ class Routes(NamedTuple):
 class Rows(NamedTuple):
     """A matrix in either memory order, so that one compiled kernel serves both."""
 
-    values: np.ndarray
+    values: Annotated[np.ndarray, ArrayOf(np.float64, np.float32)]
     row_stride: int
     column_stride: int
 
@@ -58,9 +71,9 @@ class Rows(NamedTuple):
 class LeafValues(NamedTuple):
     """What each leaf adds to a row's result: a dense row, or with many classes only the nonzero entries."""
 
-    values: np.ndarray
-    start: np.ndarray  # empty if dense
-    column: np.ndarray
+    values: Floats
+    start: Bits  # empty if dense
+    column: Words
 
 
 @inline_kernel
@@ -178,15 +191,15 @@ def _walk_tile(
         n_walking = kept
 
 
-@kernel
+@entry_point
 def find_leaves(
     routes: Routes,
     rows: Rows,
-    labels: np.ndarray,
+    labels: Longs,
     start: int,
     stop: int,
-    scratch: np.ndarray,
-    out: np.ndarray,
+    scratch: BitTable,
+    out: LongTable,
 ) -> None:
     """Write the label of each row's leaf in each tree."""
     for tree in range(len(routes.roots)):
@@ -198,9 +211,9 @@ def find_leaves(
                 tile[i, uint64(tree)] = labels[scratch[0, i]]
 
 
-@kernel
+@entry_point
 def average_leaves(
-    routes: Routes, rows: Rows, table: LeafValues, start: int, stop: int, scratch: np.ndarray, out: np.ndarray
+    routes: Routes, rows: Rows, table: LeafValues, start: int, stop: int, scratch: BitTable, out: FloatTable
 ) -> None:
     """Write the mean of each row's leaf values, added in the order of the trees."""
     width = uint64(out.shape[1])

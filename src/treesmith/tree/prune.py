@@ -1,14 +1,17 @@
 """Make a tree smaller."""
 
-import heapq
 from dataclasses import replace
 
 import numpy as np
 
-from treesmith.runtime.jit import allocating_kernel
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.jit import inline_kernel, kernel
+from treesmith.runtime.structs import Floats, FloatTable, Ints
 from treesmith.tree.builder import kept_nodes, take_nodes
 from treesmith.tree.shape import parents, sum_up
 from treesmith.tree.tree import Tree
+
+ALPHA, NODE = range(2)  # the columns of the heap of splits
 
 
 def keep_splits(tree: Tree, keep: np.ndarray) -> Tree:
@@ -20,27 +23,32 @@ def effective_alphas(tree: Tree) -> np.ndarray:
     """For each split, the least cost of a leaf at which cost-complexity pruning removes it; 0 at leaves."""
     is_split = tree.left >= 0
     gains = np.where(is_split, np.nan_to_num(tree.gain), 0.0)
-    return _weakest_links(tree.left, parents(tree), sum_up(tree.left, gains), sum_up(tree.left, is_split))
+    gain, n_splits = sum_up(tree.left, gains), sum_up(tree.left, is_split)
+    splits = np.flatnonzero(is_split)
+    heap = np.column_stack([gain[splits] / n_splits[splits], splits])
+    heap = heap[np.argsort(heap[:, ALPHA], kind="stable")]  # rows in order are a heap
+    alphas, stack = np.where(is_split, np.inf, 0.0), np.empty(tree.n_nodes, np.int32)
+    _weakest_links(tree.left, parents(tree), gain, n_splits, heap, stack, alphas)
+    return alphas
 
 
-@allocating_kernel
+@entry_point
 def _weakest_links(
-    left: np.ndarray, parent: np.ndarray, gain: np.ndarray, n_splits: np.ndarray
-) -> np.ndarray:
+    left: Ints, parent: Ints, gain: Floats, n_splits: Floats, heap: FloatTable, stack: Ints, alphas: Floats
+) -> None:
     """Collapse the subtree with the least gain per split, again and again.
 
     That only raises its ancestors' gain per split, so a stale heap entry is renewed when it comes to the top.
     """
-    alphas = np.where(left >= 0, np.inf, 0.0)
-    heap = [(gain[node] / n_splits[node], node) for node in range(len(left)) if left[node] >= 0]
-    heapq.heapify(heap)
-    highest = 0.0
-    while heap:
-        alpha, node = heapq.heappop(heap)
-        if alphas[node] < np.inf:
+    highest, size = 0.0, len(heap)
+    while size:
+        alpha, node = heap[0, ALPHA], int(heap[0, NODE])
+        if alphas[node] == np.inf and alpha != gain[node] / n_splits[node]:
+            _replace_top(heap[:size], gain[node] / n_splits[node], float(node))
             continue
-        if alpha != gain[node] / n_splits[node]:
-            heapq.heappush(heap, (gain[node] / n_splits[node], node))
+        size -= 1
+        _replace_top(heap[: size + 1], heap[size, ALPHA], heap[size, NODE])
+        if alphas[node] < np.inf:
             continue
         highest = max(highest, alpha)
         above = parent[node]
@@ -48,14 +56,32 @@ def _weakest_links(
             gain[above] -= gain[node]
             n_splits[above] -= n_splits[node]
             above = parent[above]
-        below = [node]
-        while below:
-            node = below.pop()
+        stack[0], n_stacked = node, 1
+        while n_stacked:
+            n_stacked -= 1
+            node = stack[n_stacked]
             if alphas[node] == np.inf:
                 alphas[node] = highest
-                below.append(left[node])
-                below.append(left[node] + 1)
-    return alphas
+                stack[n_stacked], stack[n_stacked + 1] = left[node], left[node] + 1
+                n_stacked += 2
+
+
+@kernel
+def _replace_top(heap: np.ndarray, alpha: float, node: float) -> None:
+    place = 0
+    while 2 * place + 1 < len(heap):
+        child = 2 * place + 1
+        if child + 1 < len(heap):
+            child += _precedes(heap[child + 1], heap[child, ALPHA], heap[child, NODE])
+        if not _precedes(heap[child], alpha, node):
+            break
+        heap[place, ALPHA], heap[place, NODE], place = heap[child, ALPHA], heap[child, NODE], child
+    heap[place, ALPHA], heap[place, NODE] = alpha, node
+
+
+@inline_kernel
+def _precedes(entry: np.ndarray, alpha: float, node: float) -> bool:
+    return entry[ALPHA] < alpha or (entry[ALPHA] == alpha and entry[NODE] < node)
 
 
 def merge_same_answers(tree: Tree, is_classifier: bool) -> Tree:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from treesmith.runtime.jit import kernel
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.structs import Floats, Ints
 from treesmith.tree.tree import Tree
 
 
@@ -54,15 +55,15 @@ def sum_up(left: np.ndarray, values: np.ndarray) -> np.ndarray:
     return result
 
 
-@kernel
-def _sum_down(left: np.ndarray, values: np.ndarray, result: np.ndarray) -> None:
+@entry_point
+def _sum_down(left: Ints, values: Floats, result: Floats) -> None:
     for node in range(len(left)):
         if left[node] >= 0:
             result[left[node]] = result[left[node] + 1] = result[node] + values[node]
 
 
-@kernel
-def _sum_up(left: np.ndarray, result: np.ndarray) -> None:
+@entry_point
+def _sum_up(left: Ints, result: Floats) -> None:
     for node in range(len(left) - 1, -1, -1):
         if left[node] >= 0:
             result[node] += result[left[node]] + result[left[node] + 1]

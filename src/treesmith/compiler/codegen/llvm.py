@@ -4,12 +4,10 @@ Going through Numba's own front end would take ten times as long, and leave vect
 """
 
 import ctypes
-import gc
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache, lru_cache
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
@@ -21,7 +19,8 @@ from treesmith.compiler.ir.graph import CLASS, Expr, reachable
 from treesmith.compiler.ir.operations import OPERATIONS, OVER_CLASSES
 from treesmith.compiler.program import BLOCK
 from treesmith.runtime.intrinsics import in_every_lane
-from treesmith.runtime.threads import fork_safe_lock
+from treesmith.runtime.machine_code import collector_paused, lock
+from treesmith.runtime.processors import host
 
 N_LANES = 4
 DOUBLE, INDEX, LANE, FLAG = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
@@ -38,44 +37,22 @@ class MachineCode(NamedTuple):
 
 
 _compiled: dict[tuple, MachineCode] = {}
-_lock = fork_safe_lock()
 
 
 def machine_code(emitter_class: type["Emitter"], *arguments: Hashable) -> MachineCode:
     """The function that an emitter writes for these arguments, compiled at the first request."""
     key = (emitter_class, *arguments)
-    with _lock:
+    with lock:
         if (code := _compiled.get(key)) is None:
-            with _collector_paused():
+            with collector_paused():
                 code = _compiled[key] = _compile(emitter_class(), arguments)
     return code
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Instructions are many small objects, which would set off full collections of the user's heap."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@cache
-def _host() -> tuple[llvm.Target, str, str]:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-
-
 def _compile(emitter: "Emitter", arguments: tuple) -> MachineCode:
     n_results = emitter.write(*arguments)
-    target, cpu, features = _host()
-    emitter.module.triple = target.triple
-    machine = target.create_target_machine(cpu=cpu, features=features, opt=emitter.optimisation, jit=True)
+    machine = host().machine(emitter.optimisation)
+    emitter.module.triple = machine.triple
     module = llvm.parse_assembly(str(emitter.module), llvm.create_context())
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()

@@ -1,5 +1,7 @@
 """A formula evaluated on many nodes at once, from each node's row of sums."""
 
+from typing import NamedTuple
+
 import numpy as np
 from llvmlite.ir import Value
 
@@ -21,8 +23,10 @@ from treesmith.compiler.program import BLOCK
 from treesmith.compiler.statistics.by_node import CLASS_SLOTS, PARENTS_CENTRES, NodeRows, NodeSums, SumsByNode
 from treesmith.compiler.statistics.columns import LEFT, RIGHT, WHOLE, SumColumn
 from treesmith.compiler.statistics.folds import ROW_LEAVES, repeats_rows
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.intrinsics import call
-from treesmith.runtime.jit import kernel, merged_kernel, uint64
+from treesmith.runtime.jit import inline_kernel, uint64
+from treesmith.runtime.structs import Floats, FloatTable, Ints, Longs, LongTable
 
 MIN_SHARED_ROWS = 20_000  # over all the nodes; threads do not share the passes over fewer
 VALUES, WITH_BOUND, NEAR_TIES = range(3)  # what the machine code gives
@@ -31,6 +35,16 @@ _CHILD_STEPS = {
     LEFT: 0,
     RIGHT: 1,
 }  # what to add to the node's left child; -1 means the node itself
+
+
+class _Inputs(NamedTuple):
+    reads: LongTable  # the child and the slot of each argument
+    constants: Floats
+
+
+class _Sums(NamedTuple):
+    values: FloatTable
+    left: Ints
 
 
 class NodeFormula:
@@ -70,7 +84,7 @@ class NodeFormula:
         # Each of these is 0 where one of the formula's variables is constant.
         spreads = (SumColumn(v.graph.true, v.graph.one, (v,)) for v in variables)
         self._spread_slots = [by_node.column_slot(spread, absolute=True) for spread in spreads]
-        self._inputs = np.array(reads, np.int64).reshape(-1, 2), np.array(constants, np.float64)
+        self._inputs = _Inputs(np.array(reads, np.int64).reshape(-1, 2), np.array(constants, np.float64))
         self.has_passes = has_passes(outputs)
         self.repeats_rows = self.has_passes and repeats_rows(outputs)
         self._emitter = _NodePassEmitter if self.has_passes else _NodeEmitter
@@ -86,9 +100,10 @@ class NodeFormula:
         return ties.any(axis=1) | (sums.values[nodes][:, self._spread_slots] == 0).any(axis=1)
 
     def _run(self, code: MachineCode, sums: NodeSums, nodes: np.ndarray) -> np.ndarray:
+        nodes = np.ascontiguousarray(nodes, np.int64)
         results = np.empty((len(nodes), code.n_results))
-        buffer_shape = len(self._inputs[0]) + code.n_results, BLOCK
-        formula = code.address, self._inputs, (sums.values, sums.left)
+        buffer_shape = len(self._inputs.reads) + code.n_results, BLOCK
+        formula = code.address, self._inputs, _Sums(sums.values, sums.left)
         if not self.has_passes:
             _evaluate(*formula, nodes, np.empty(buffer_shape), results)
             return results
@@ -178,11 +193,11 @@ def _width(output: Expr) -> int:
     return max((step.detail[1] for step in steps if not step.args), default=1)
 
 
-@kernel
+@entry_point
 def _evaluate(
-    address: int, inputs: tuple, sums: tuple, nodes: np.ndarray, buffer: np.ndarray, results: np.ndarray
+    address: int, inputs: _Inputs, sums: _Sums, nodes: Longs, buffer: FloatTable, results: FloatTable
 ) -> None:
-    reads, constants = inputs
+    reads, constants = inputs.reads, inputs.constants
     out = buffer[len(reads) :]
     for start in range(0, len(nodes), BLOCK):
         count = min(BLOCK, len(nodes) - start)
@@ -194,9 +209,9 @@ def _evaluate(
                 column[i] = out[place, i]
 
 
-@merged_kernel
-def _read_sums(reads: np.ndarray, sums: tuple, nodes: np.ndarray, buffer: np.ndarray) -> None:
-    (values, left), count = sums, len(nodes)
+@inline_kernel
+def _read_sums(reads: np.ndarray, sums: _Sums, nodes: np.ndarray, buffer: np.ndarray) -> None:
+    values, left, count = sums.values, sums.left, len(nodes)
     for place in range(len(reads)):
         child, slot, arguments = reads[place, 0], uint64(reads[place, 1]), buffer[place]
         for i in range(count):
@@ -205,22 +220,23 @@ def _read_sums(reads: np.ndarray, sums: tuple, nodes: np.ndarray, buffer: np.nda
         arguments[count : count + -count % N_LANES] = 1.0  # or the spare lanes might hold slow denormals
 
 
-@kernel
+@entry_point
 def _evaluate_by_passes(
     address: int,
-    inputs: tuple,
-    sums: tuple,
-    nodes: np.ndarray,
-    buffer: np.ndarray,
-    results: np.ndarray,
+    inputs: _Inputs,
+    sums: _Sums,
+    nodes: Longs,
+    buffer: FloatTable,
+    results: FloatTable,
     rows: NodeRows,
     table: RowTable,
     repeats: bool,
     arranged: Arrangement,
     lanes: Lanes,
 ) -> None:
-    reads, constants = inputs
-    out, (starts, stops, left) = buffer[len(reads) :], rows.spans
+    reads, constants = inputs.reads, inputs.constants
+    starts, stops, left = rows.spans.starts, rows.spans.stops, rows.spans.left
+    out = buffer[len(reads) :]
     for i, node in enumerate(nodes):
         start, stop = starts[node], stops[node]
         arrange(table, rows.order[start:stop], rows.copies[start:stop], False, repeats, arranged)

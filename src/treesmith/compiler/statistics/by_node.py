@@ -11,7 +11,9 @@ from treesmith.compiler.arrangement import RowTable
 from treesmith.compiler.ir.graph import Expr
 from treesmith.compiler.statistics.columns import ClassCounts, MetricTable, SumColumn
 from treesmith.compiler.statistics.folds import RowInputs
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
+from treesmith.runtime.structs import Floats, FloatTable, Ints, Longs, LongTable
 from treesmith.runtime.threads import ThreadPool
 
 ONES = -1  # in place of an input that is 1 on every row
@@ -26,16 +28,16 @@ CLASS_SLOTS = {"squares": SQUARES_SLOT, "entropy": ENTROPY_SLOT, "count": COUNTS
 class Spans(NamedTuple):
     """Node i holds positions starts[i] to stops[i]; its children, if any, are left[i] and left[i] + 1."""
 
-    starts: np.ndarray
-    stops: np.ndarray
-    left: np.ndarray
+    starts: Ints
+    stops: Ints
+    left: Ints
 
 
 class NodeRows(NamedTuple):
     """The rows in each node of a tree. Position i stands for `copies[i]` copies of the row `order[i]`."""
 
-    order: np.ndarray
-    copies: np.ndarray
+    order: Ints
+    copies: Floats
     spans: Spans
 
 
@@ -52,9 +54,9 @@ class NodeSums(NamedTuple):
 class SumInputs(NamedTuple):
     """All that the kernels read to fill the slots, kept without the rest of the table."""
 
-    values: np.ndarray  # (inputs, rows)
-    centres: np.ndarray  # the slot and the input of each variable
-    steps: np.ndarray  # the columns, each as `SumsByNode.column_slot` lists it
+    values: FloatTable  # (inputs, rows)
+    centres: LongTable  # the slot and the input of each variable
+    steps: Longs  # the columns, each as `SumsByNode.column_slot` lists it
 
 
 class LoadedTable(NamedTuple):
@@ -143,11 +145,11 @@ class SumsByNode:
         return self._inputs.setdefault(SumColumn(mask, value), len(self._inputs))
 
 
-@kernel
-def _add_up(inputs: SumInputs, rows: NodeRows, work: np.ndarray, sums: np.ndarray) -> None:
+@entry_point
+def _add_up(inputs: SumInputs, rows: NodeRows, work: FloatTable, sums: FloatTable) -> None:
     """`work` has a row for each variable, and one for the terms."""
-    values, centres, steps = inputs
-    order, copies, spans = rows
+    values, centres, steps = inputs.values, inputs.centres, inputs.steps
+    order, copies, spans = rows.order, rows.copies, rows.spans
     terms, at = work[-1], 0
     for v in range(len(centres)):
         _gather(values[centres[v, 1]], order, work[v])
@@ -184,7 +186,7 @@ def _centre(variable: np.ndarray, start: int, stop: int) -> float:
 
 @kernel
 def _centre_in_leaves(variable: np.ndarray, spans: Spans, terms: np.ndarray) -> None:
-    starts, stops, left = spans
+    starts, stops, left = spans.starts, spans.stops, spans.left
     for node in range(len(left)):
         if left[node] < 0:
             centre = _centre(variable, starts[node], stops[node])
@@ -194,7 +196,7 @@ def _centre_in_leaves(variable: np.ndarray, spans: Spans, terms: np.ndarray) -> 
 
 @kernel
 def _add_up_leaves(terms: np.ndarray, absolute: int, spans: Spans, slot: int, sums: np.ndarray) -> None:
-    starts, stops, left = spans
+    starts, stops, left = spans.starts, spans.stops, spans.left
     for node in range(len(left)):
         if left[node] < 0:
             total = lost = 0.0  # what each addition loses is kept, so a large leaf is as exact as a small one
@@ -230,17 +232,18 @@ def _add_up_splits(
         sums[node, uint64(slot)] = total
 
 
-@kernel
+@entry_point
 def _add_up_classes(
-    values: np.ndarray,
+    values: FloatTable,
     base: int,
-    codes: np.ndarray,
+    codes: Ints,
     rows: NodeRows,
     first: int,
     n_classes: int,
-    sums: np.ndarray,
+    sums: FloatTable,
 ) -> None:
-    order, copies, (starts, stops, left) = rows
+    order, copies, spans = rows.order, rows.copies, rows.spans
+    starts, stops, left = spans.starts, spans.stops, spans.left
     for node in range(len(left) - 1, -1, -1):
         counts, child = sums[node, first : first + n_classes], left[node]
         if child >= 0:
@@ -253,8 +256,8 @@ def _add_up_classes(
                 counts[uint32(codes[row])] += copies[i] if base == ONES else copies[i] * values[base, row]
 
 
-@kernel
-def _summarise(first: int, n_classes: int, with_entropy: bool, sums: np.ndarray) -> None:
+@entry_point
+def _summarise(first: int, n_classes: int, with_entropy: bool, sums: FloatTable) -> None:
     for node in range(len(sums)):
         squares = entropy = 0.0
         for count in sums[node, first + COUNTS_SLOT : first + COUNTS_SLOT + n_classes]:

@@ -1,14 +1,10 @@
 """Solve the two sides of a node's trial cuts: 16 cuts in one pass at depth 2, and by recursion above that."""
 
-import ctypes
-from collections.abc import Callable
 from functools import cache
 
-import numba
-
-from treesmith.runtime.intrinsics import call
-from treesmith.runtime.jit import c_function, inline_kernel, int64, kernel, uint32, uint64
-from treesmith.runtime.structs import numba_type, struct_at
+from treesmith.runtime.entry_points import EntryPoint, entry_point
+from treesmith.runtime.intrinsics import enter, struct_at
+from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.search.optimal.chains import FEW_LEVELS, KEPT, keep_entries
 from treesmith.search.optimal.costs import NO_TREE
 from treesmith.search.optimal.frontier import choose_trials, open_node, record_trials
@@ -34,14 +30,13 @@ from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT
 ALL_RIGHT = (2**CUTS_PER_PASS - 1) << CUTS_PER_PASS
 BOTH_SIDES = 1 + (1 << CUTS_PER_PASS)
 
-_STEP = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)
 
-
+@entry_point
 def solve_trials(worker: Worker, node: Node, first: int, stop: int) -> None:
     """At depth 2: fill in the floors, costs and plans of up to `CUTS_PER_PASS` trials."""
     task = worker.task
     mark_sides(worker, node, first, stop)
-    call(task.steps.find_stumps, (worker, node, 0, 0))
+    enter(task.steps.find_stumps, (worker, node))
     for index in range(first, stop):
         trial, lane = node.trials[index], index - first
         stake = 0 if trial.chain == NO_CUT else node.stakes[trial.cut]
@@ -65,6 +60,7 @@ def _stump_of(worker: Worker, lane: int, stake: int) -> tuple[int, int, int]:
     return floor, as_leaf if results[MAY_BE_LEAF * N_LANES] else NO_TREE, LEAF
 
 
+@entry_point
 def solve_node(worker: Worker, node: Node, index: int, below: int) -> None:
     """Above depth 2: fill in one trial, by searching each side in the node at the address `below`.
 
@@ -101,16 +97,16 @@ def _search(worker: Worker, node: Node, floor: int, cap: int) -> int:
     Once the search has been stopped, floors mean nothing, but plans still cost no more than they say.
     """
     steps, status = worker.task.steps, node.status[0]
-    call(steps.open_node, (worker, node, cap, 0))
+    enter(steps.open_node, (worker, node, cap))
     while status.best > floor and not worker.task.stop[0]:
-        call(steps.choose_trials, (worker, node, len(node.trials), len(node.trials)))
+        enter(steps.choose_trials, (worker, node, len(node.trials), len(node.trials)))
         if not status.n_trials:
             return max(floor, status.floor)
         if node.depth == 2:
-            call(steps.solve_trials, (worker, node, 0, status.n_trials))
+            enter(steps.solve_trials, (worker, node, 0, status.n_trials))
         else:
-            call(steps.solve_node, (worker, node, 0, node.below))
-        call(steps.record_trials, (worker, node, 0, 0))
+            enter(steps.solve_node, (worker, node, 0, node.below))
+        enter(steps.record_trials, (worker, node))
     return floor
 
 
@@ -163,25 +159,14 @@ def compiled_steps(is_wide: bool | None, is_deep: bool) -> Steps:
     """Only the kernels that a search needs are compiled. With `is_wide` None, Python solves the trials."""
     solves = is_wide is not None
     return Steps(
-        open_node=_address(open_node),
-        choose_trials=_address(choose_trials),
-        record_trials=_address(record_trials),
-        solve_trials=_address(solve_trials) if solves else 0,
-        solve_node=_address(solve_node) if is_deep else 0,
-        find_stumps=_address(find_wide_stumps if is_wide else find_narrow_stumps) if solves else 0,
+        open_node=open_node.address,
+        choose_trials=choose_trials.address,
+        record_trials=record_trials.address,
+        solve_trials=solve_trials.address if solves else 0,
+        solve_node=solve_node.address if is_deep else 0,
+        find_stumps=stump_finder(is_wide).address if solves else 0,
     )
 
 
-def run(step: int, worker: Worker, node: Node, first: int = 0, second: int = 0) -> None:
-    """Call one of the `Steps` from Python. Other threads run meanwhile."""
-    _STEP(step)(worker.address, node.address, first, second)
-
-
-def _address(function: Callable[..., None]) -> int:
-    return _compiled(function).address or 0
-
-
-@cache
-def _compiled(function: Callable[..., None]) -> numba.core.ccallback.CFunc:
-    """The cache also keeps the machine code alive."""
-    return c_function(function, numba_type(Worker), numba_type(Node), int64, int64)
+def stump_finder(is_wide: bool | None) -> EntryPoint:
+    return find_wide_stumps if is_wide else find_narrow_stumps

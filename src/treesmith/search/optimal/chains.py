@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.data.schema import MAX_EXHAUSTIVE_CATEGORIES
-from treesmith.runtime.jit import kernel, uint32, uint64
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.jit import uint32, uint64
+from treesmith.runtime.structs import Longs, Words
 from treesmith.runtime.threads import ThreadPool
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, PRESORTED
@@ -143,10 +145,8 @@ def _ordered_chains(feature: int, entries: np.ndarray, n_missing: int) -> Iterat
     yield from (Chain(ORDERED, feature, chain) for chain in chains)
 
 
-@kernel
-def keep_entries(
-    starts: np.ndarray, entries: np.ndarray, places: np.ndarray, new_starts: np.ndarray, kept: np.ndarray
-) -> None:
+@entry_point
+def keep_entries(starts: Longs, entries: Words, places: Words, new_starts: Longs, kept: Words) -> None:
     """Copy the entries of the rows whose `places` are KEPT. A place also holds the row's new number."""
     count = uint64(0)
     for chain in range(len(starts) - 1):

@@ -8,6 +8,7 @@ kept for trees of any size, as *floors*.
 The cuts of an ordered chain wait in intervals between solved ones. Each set of categories waits on its own.
 """
 
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.search.optimal.chains import FEW_LEVELS, ORDERED
 from treesmith.search.optimal.costs import NO_TREE
@@ -17,7 +18,8 @@ from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT
 BOUND, CHAIN, BEFORE, AFTER = range(4)  # the columns of the queue
 
 
-def open_node(worker: Worker, node: Node, cap: int, _: int) -> None:
+@entry_point
+def open_node(worker: Worker, node: Node, cap: int) -> None:
     """List and queue the node's cuts. An ordered chain's lie between two with no rows on one side."""
     task, status = worker.task, node.status[0]
     status.best, status.cap, status.floor = NO_TREE, cap, cap
@@ -66,6 +68,7 @@ def _open_sets(node: Node, chain: int, n_movable: int) -> int:
     return first + (1 << n_movable)
 
 
+@entry_point
 def choose_trials(worker: Worker, node: Node, most: int, at_once: int) -> None:
     """Take a cut from each of the intervals with the lowest bounds. The very first trial is `NO_CUT`.
 
@@ -131,7 +134,8 @@ def _bound(task: Task, node: Node, before: int, after: int) -> int:
     return task.price + max(lefts[before] + rights[after], lefts[after] + rights[before] - between)
 
 
-def record_trials(worker: Worker, node: Node, _: int, __: int) -> None:
+@entry_point
+def record_trials(worker: Worker, node: Node) -> None:
     """Keep the best plan of the solved trials, and queue what is left of their intervals."""
     task, status = worker.task, node.status[0]
     for index in range(status.n_trials):

@@ -8,30 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import models, register_model
 
-from treesmith.runtime.intrinsics import in_every_lane, intrinsic, pointer_to
+from treesmith.runtime.intrinsics import in_every_lane, intrinsic, pointer_to, types, vector_type
 
 N_LANES = 32
 ALL_LANES = 2**N_LANES - 1
 
+Lanes = Any  # a vector, which exists only in machine code
+
 _WORD, _BITS, _FLAGS = ir.IntType(64), ir.IntType(N_LANES), ir.VectorType(ir.IntType(1), N_LANES)
-
-
-class Lanes(types.Type):
-    """To Numba, a value that LLVM keeps in as many vector registers as it needs."""
-
-    def __init__(self, item: types.Integer) -> None:
-        self.vector = ir.VectorType(ir.IntType(item.bitwidth), N_LANES)  # type: ignore[attr-defined]
-        self.item = item
-        super().__init__(f"Lanes({item})")
-
-
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(manager, kind, kind.vector)
 
 
 @intrinsic
@@ -39,7 +24,7 @@ def load(typing: Any, array: Any, slot: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         return builder.load(_slot_address(context, builder, array, *values), align=4)
 
-    return Lanes(array.dtype)(array, types.int64), generate
+    return vector_type(array.dtype, N_LANES)(array, types.int64), generate
 
 
 @intrinsic
@@ -53,7 +38,7 @@ def store(typing: Any, array: Any, slot: Any, lanes: Any) -> Any:
 @intrinsic
 def splat(typing: Any, array: Any, number: Any) -> Any:
     """The number in every lane, with the type of the array's items."""
-    kind = Lanes(array.dtype)
+    kind = vector_type(array.dtype, N_LANES)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         return in_every_lane(builder, values[1], N_LANES)
@@ -98,4 +83,4 @@ def _slot_address(
     context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value, slot: ir.Value
 ) -> ir.Value:
     first = pointer_to(context, builder, kind, array, builder.mul(slot, _WORD(N_LANES)))
-    return builder.bitcast(first, Lanes(kind.dtype).vector.as_pointer())
+    return builder.bitcast(first, vector_type(kind.dtype, N_LANES).vector.as_pointer())

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.search.optimal.branching import run
 from treesmith.search.optimal.chains import MANY_LEVELS, Chains, level_orders, table_chains
 from treesmith.search.optimal.costs import Costs, SizeLimits, row_losses, whole_costs
 from treesmith.search.optimal.lanes import N_LANES
@@ -117,7 +116,7 @@ class PayoffSearch:
             gain = 0
             for turn in range(groups[-1] // N_LANES + 1):
                 worker.lanes_of[rows] = (groups // N_LANES == turn) << groups % N_LANES
-                run(solver.steps.find_stumps, worker, solver.node)
+                solver.find_stumps(worker, solver.node)
                 gain += int(worker.results.reshape(-1, N_LANES)[FREE_GAIN].sum())
             bound = min(bound, int(status["stake"]) - gain * self.costs.unit + self.costs.price)
         return 0 if solver.stop[0] else bound

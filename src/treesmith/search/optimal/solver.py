@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.runtime.threads import ThreadPool
-from treesmith.search.optimal.branching import compiled_steps, run
+from treesmith.search.optimal.branching import compiled_steps, solve_node, solve_trials, stump_finder
 from treesmith.search.optimal.chains import Chains
 from treesmith.search.optimal.costs import NO_TREE, Costs
-from treesmith.search.optimal.frontier import AFTER, BEFORE, BOUND
+from treesmith.search.optimal.frontier import AFTER, BEFORE, BOUND, choose_trials, open_node, record_trials
 from treesmith.search.optimal.state import (
     CUTS_PER_PASS,
     Capacity,
@@ -48,6 +48,7 @@ class Solver:
         self.threads = threads if depth > 2 or len(chains.entries) > MIN_SHARED_ENTRIES else threads.alone()
         self.stop = np.zeros(1, np.int64) if stop is None else stop
         self.steps = compiled_steps(self._is_wide(costs), depth > 2)
+        self.find_stumps = stump_finder(self._is_wide(costs))
         self.task = new_task(self.steps, chains.kinds, costs, self.stop)
         self.capacity = Capacity.of(chains)
         self.node = new_node(max(depth, 2), chains, self.capacity, MAX_ROUND)
@@ -59,15 +60,15 @@ class Solver:
         """The best tree that costs less than the cap, unless the search is stopped or runs out of trials."""
         node, steps, status = self.node, self.steps, self.node.status[0]
         worker, size = self.thread_memory(0)[0], 1 if self.depth == 1 else CUTS_PER_PASS
-        run(steps.open_node, worker, node, min(cap, NO_TREE))
+        open_node(worker, node, min(cap, NO_TREE))
         at_once = CUTS_PER_PASS if self.depth == 2 and steps.solve_trials else 1
         bound, n_cuts = 0, max(int(node.first_cut[-1]), 1)
         while not self.is_finished and max_trials > 0:
-            run(steps.choose_trials, worker, node, min(size, max_trials), at_once)
+            choose_trials(worker, node, min(size, max_trials), at_once)
             trials = node.trials[: status["n_trials"]]
             trials[:] = trials[np.argsort(trials["cut"])]  # so that a pass has the cuts of few chains
             self._solve_trials(len(trials))
-            run(steps.record_trials, worker, node)
+            record_trials(worker, node)
             if self.stop[0]:  # the floors of this round mean nothing
                 break
             queue = node.queue[: status["n_queued"]]
@@ -86,11 +87,11 @@ class Solver:
     def _solve_trials(self, n_trials: int) -> None:
         def solve_pass(first: int, thread: int) -> None:
             worker, _ = self.thread_memory(thread)
-            run(self.steps.solve_trials, worker, self.node, first, min(first + CUTS_PER_PASS, n_trials))
+            solve_trials(worker, self.node, first, min(first + CUTS_PER_PASS, n_trials))
 
         def solve_sides(index: int, thread: int) -> None:
             worker, below = self.thread_memory(thread)
-            run(self.steps.solve_node, worker, self.node, index, below[-1].address)
+            solve_node(worker, self.node, index, below[-1].address)
 
         if self.depth > 2:
             self.threads.map(solve_sides, range(n_trials))

@@ -7,10 +7,9 @@ the number of the chain's rows that go left or, for categories, a bit for each g
 from itertools import pairwise
 from typing import Annotated, NamedTuple
 
-import numba
 import numpy as np
 
-from treesmith.runtime.structs import Bytes, Ints, IntTable, Longs, Struct, Words
+from treesmith.runtime.structs import ArrayOf, Bytes, Ints, IntTable, Longs, LongTable, Struct, Words
 from treesmith.search.optimal.chains import FEW_LEVELS, ORDERED, Chains
 from treesmith.search.optimal.costs import Costs
 from treesmith.search.optimal.lanes import N_LANES
@@ -55,7 +54,7 @@ TRIAL = np.dtype(
 
 
 class Steps(NamedTuple):
-    """The addresses of the kernels, each of which takes a worker, a node and two numbers."""
+    """The addresses of the kernels, which call each other."""
 
     open_node: int
     choose_trials: int
@@ -91,16 +90,16 @@ class Node(Struct):
     depth: int
     starts: Longs
     entries: Words
-    status: Annotated[np.ndarray, numba.from_dtype(STATUS)[::1]]
+    status: Annotated[np.ndarray, ArrayOf(STATUS)]
     plan: IntTable
     first_cut: Longs  # by chain
     places: Ints  # by cut, like the next three
     stakes: Longs  # of the rows on the left
     left_floors: Longs  # known only at the ends of intervals, and for sets of categories
     right_floors: Longs
-    queue: Annotated[np.ndarray, numba.int64[:, ::1]]  # a heap of intervals: bound, chain, before, after
-    trials: Annotated[np.ndarray, numba.from_dtype(TRIAL)[::1]]
-    trial_plans: Annotated[np.ndarray, numba.int32[:, :, ::1]]
+    queue: LongTable  # a heap of intervals: bound, chain, before, after
+    trials: Annotated[np.ndarray, ArrayOf(TRIAL)]
+    trial_plans: Annotated[np.ndarray, ArrayOf(np.int32, ndim=3)]
     below: int  # for a worker's own nodes: the address of the one that is a level less deep
 
 

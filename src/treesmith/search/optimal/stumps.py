@@ -8,6 +8,7 @@ does.
 
 import numpy as np
 
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.search.optimal.chains import FEW_LEVELS, ORDERED
 from treesmith.search.optimal.lanes import (
@@ -41,11 +42,13 @@ LONG_GROUP = 12  # rows
 TOTAL = N_RESULTS  # the first slot of the tally of all the rows
 
 
-def find_narrow_stumps(worker: Worker, node: Node, _: int, __: int) -> None:
+@entry_point
+def find_narrow_stumps(worker: Worker, node: Node) -> None:
     _find_stumps(worker, node, worker.sums)
 
 
-def find_wide_stumps(worker: Worker, node: Node, _: int, __: int) -> None:
+@entry_point
+def find_wide_stumps(worker: Worker, node: Node) -> None:
     _find_stumps(worker, node, worker.sums.view(np.int64))
 
 

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.runtime.jit import inline_kernel, kernel, summing_kernel, uint32, uint64
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.jit import inline_kernel, summing_kernel, uint32, uint64
+from treesmith.runtime.structs import Floats, FloatTable, Ints, Longs
 from treesmith.search.refine.payoffs import Payoffs, add_row, payoff
 from treesmith.tree.predict_kernels import Routes, Rows, next_node
 
@@ -17,15 +19,15 @@ MOMENTUM, SECOND_MOMENTUM = 0.9, 0.99  # Adam's beta1 and beta2
 class Gates(NamedTuple):
     """The soft splits. Node i owns the terms from `starts[i]` to `starts[i + 1]`; the last is a constant."""
 
-    starts: np.ndarray
-    features: np.ndarray
-    centres: np.ndarray
-    scales: np.ndarray
-    weights: np.ndarray
-    gradient: np.ndarray
-    velocity: np.ndarray
-    second_moment: np.ndarray  # for each node, a running mean of its squared gradient
-    bias_correction: np.ndarray  # one number: the weight in those means so far, as they start from 0
+    starts: Longs
+    features: Ints
+    centres: Floats
+    scales: Floats
+    weights: Floats
+    gradient: Floats
+    velocity: Floats
+    second_moment: Floats  # for each node, a running mean of its squared gradient
+    bias_correction: Floats  # one number: the weight in those means so far, as they start from 0
 
 
 class Pace(NamedTuple):
@@ -40,31 +42,31 @@ class Pace(NamedTuple):
 class Visits(NamedTuple):
     """The nodes that one row visits, parents first."""
 
-    nodes: np.ndarray
-    first_child: np.ndarray  # its place among the visits; -1 at a leaf
-    reach: np.ndarray  # the share of the row that arrives
-    to_right: np.ndarray  # the share of that which goes right
-    worth: np.ndarray
+    nodes: Longs
+    first_child: Longs  # its place among the visits; -1 at a leaf
+    reach: Floats  # the share of the row that arrives
+    to_right: Floats  # the share of that which goes right
+    worth: Floats
 
     @classmethod
     def empty(cls, n_nodes: int) -> "Visits":
         return cls(*np.empty((2, n_nodes), np.int64), *np.empty((3, n_nodes)))
 
 
-@kernel
+@entry_point
 def run_epoch(
     routes: Routes,
     X: Rows,
     payoffs: Payoffs,
     gates: Gates,
     visits: Visits,
-    rows: np.ndarray,
-    stakes: np.ndarray,
+    rows: Longs,
+    stakes: Floats,
     pace: Pace,
-    sums: np.ndarray,
+    sums: FloatTable,
 ) -> None:
     """Step after each batch of rows, and add each row's share to the `sums` of its leaves."""
-    regret, temperature, rate, decay = pace
+    regret, temperature, rate, decay = pace.regret, pace.temperature, pace.rate, pace.decay
     batch = min(max(len(rows) // BATCHES_PER_EPOCH, MIN_BATCH), MAX_BATCH)
     for first in range(0, len(rows), batch):
         for row in rows[first : first + batch]:

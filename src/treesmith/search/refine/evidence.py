@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.runtime.jit import kernel
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.structs import Floats, Longs
 from treesmith.search.refine.payoffs import FormulaGradients, Payoffs, TableGradients, node_sums, payoff
 from treesmith.tree.predict import Predictor
 from treesmith.tree.prune import keep_splits
@@ -61,7 +62,7 @@ class Evidence(NamedTuple):
         return earned
 
 
-@kernel
-def _fill_earnings(payoffs: Payoffs, leaves: np.ndarray, earned: np.ndarray) -> None:
+@entry_point
+def _fill_earnings(payoffs: Payoffs, leaves: Longs, earned: Floats) -> None:
     for row in range(len(leaves)):
         earned[row] = payoff(payoffs, row, leaves[row])

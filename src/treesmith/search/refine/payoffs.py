@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.jit import inline_kernel, uint32, uint64
+from treesmith.runtime.structs import Floats, FloatTable, Ints, Longs
 from treesmith.search.greedy import Grower
 from treesmith.splitting.gradients import gradients_of_groups
 from treesmith.splitting.workspace import Workspace
@@ -23,8 +25,8 @@ SAME_GRADIENT = 1e-5  # relative
 class RowTerms(NamedTuple):
     """What each row adds to a group's sums, per unit of weight: its `values`, and one item for its class."""
 
-    values: np.ndarray  # (rows, columns)
-    classes: np.ndarray  # empty if the metric counts none
+    values: FloatTable  # (rows, columns)
+    classes: Ints  # empty if the metric counts none
     class_column: int
     n_sums: int
 
@@ -33,7 +35,7 @@ class Payoffs(NamedTuple):
     """What `payoff` needs to tell what a row earns in a node, up to a constant for each row."""
 
     terms: RowTerms
-    gradients: np.ndarray  # (nodes, sums)
+    gradients: FloatTable  # (nodes, sums)
 
 
 @inline_kernel
@@ -139,10 +141,8 @@ class FormulaGradients:
         return terms
 
 
-@kernel
-def _add_up(
-    terms: RowTerms, leaves: np.ndarray, weights: np.ndarray, left: np.ndarray, sums: np.ndarray
-) -> None:
+@entry_point
+def _add_up(terms: RowTerms, leaves: Longs, weights: Floats, left: Ints, sums: FloatTable) -> None:
     for row in range(len(leaves)):
         add_row(terms, row, weights[row] if len(weights) else 1.0, sums[uint32(leaves[row])])
     for node in range(len(left) - 1, -1, -1):
@@ -150,8 +150,8 @@ def _add_up(
             sums[node, k] = sums[left[node], k] + sums[left[node] + 1, k]
 
 
-@kernel
-def _fill_table(payoffs: Payoffs, table: np.ndarray) -> None:
+@entry_point
+def _fill_table(payoffs: Payoffs, table: FloatTable) -> None:
     for row in range(len(table)):
         for decision in range(table.shape[1]):
             table[row, decision] = payoff(payoffs, row, decision)

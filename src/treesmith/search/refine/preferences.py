@@ -1,15 +1,15 @@
 """Kernels that send a node's rows down an old tree, and find which of its subtrees each row prefers."""
 
-import numpy as np
-
-from treesmith.runtime.jit import kernel, uint32, uint64
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.jit import uint32, uint64
+from treesmith.runtime.structs import Bytes, Floats, Ints, StridedFloats, Words, WordTable
 from treesmith.search.refine.payoffs import Payoffs, payoff
 from treesmith.tree.predict_kernels import TILE, Routes, Rows, next_node
 
 
-@kernel
+@entry_point
 def find_sides(
-    routes: Routes, X: Rows, rows: np.ndarray, weights: np.ndarray, node: int, sides: np.ndarray
+    routes: Routes, X: Rows, rows: Ints, weights: Floats, node: int, sides: Words
 ) -> tuple[int, float, float]:
     """Write 1 for the rows that go right. Returns their number and weight, and the weight of all."""
     descend(routes, X, rows, node, 1, sides)
@@ -23,8 +23,8 @@ def find_sides(
     return n_right, weight_right, total
 
 
-@kernel
-def descend(routes: Routes, X: Rows, rows: np.ndarray, node: int, n_steps: int, out: np.ndarray) -> None:
+@entry_point
+def descend(routes: Routes, X: Rows, rows: Ints, node: int, n_steps: int, out: Words) -> None:
     """Write the node that each row reaches in so many steps down from this one."""
     for first in range(0, len(rows), TILE):
         tile, places = rows[first : first + TILE], out[first : first + TILE]
@@ -35,9 +35,9 @@ def descend(routes: Routes, X: Rows, rows: np.ndarray, node: int, n_steps: int, 
                 places[i] = next_node(routes, X, places[i], uint64(tile[i] * X.row_stride))
 
 
-@kernel
+@entry_point
 def fill_preferences(
-    payoffs: Payoffs, rows: np.ndarray, weights: np.ndarray, places: np.ndarray, preferences: np.ndarray
+    payoffs: Payoffs, rows: Ints, weights: Floats, places: WordTable, preferences: StridedFloats
 ) -> tuple[float, float, float]:
     """`places` holds each row's side, its leaf on the left and its leaf on the right."""
     on_right = total = size = 0.0
@@ -52,10 +52,8 @@ def fill_preferences(
     return on_right, total, size
 
 
-@kernel
-def sum_right(
-    rows: np.ndarray, goes_right: np.ndarray, preferences: np.ndarray, weights: np.ndarray
-) -> float:
+@entry_point
+def sum_right(rows: Ints, goes_right: Bytes, preferences: StridedFloats, weights: Floats) -> float:
     total = 0.0
     for i in range(uint64(len(rows))):
         row = uint32(rows[i])

@@ -6,7 +6,7 @@ The histogram has a *cell* for each bin or, if the formulas count classes, for e
 import numpy as np
 
 from treesmith.runtime.intrinsics import add_pair, copy_words, lowest_bit
-from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
+from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.splitting.columns.node_sorting import sort_into_entries
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MAX_BYTE_BINS, MISSING
 from treesmith.splitting.state import NodeSearch, RankedColumns, Scratch, TreeState
@@ -138,7 +138,7 @@ def clear_histogram(search: NodeSearch, scratch: Scratch, entries: np.ndarray) -
             sums[uint32(entries[i] >> ENTRY_SHIFT)] = 0j
 
 
-@merged_kernel
+@inline_kernel
 def _list_by_counts(counts: np.ndarray, listed: np.ndarray) -> int:
     n_used = uint64(0)
     for cell in range(uint64(len(counts))):
@@ -147,7 +147,7 @@ def _list_by_counts(counts: np.ndarray, listed: np.ndarray) -> int:
     return n_used
 
 
-@merged_kernel
+@inline_kernel
 def _list_by_bits(cells: np.ndarray, n_cells: int, scratch: Scratch) -> int:
     """Find a few cells among many, in order: a bit marks each cell, and a second bit each word of those."""
     used_cells, used_words = scratch.used_cells, scratch.used_words
@@ -170,7 +170,7 @@ def _list_by_bits(cells: np.ndarray, n_cells: int, scratch: Scratch) -> int:
     return n_used
 
 
-@merged_kernel
+@inline_kernel
 def _flag_entries(scratch: Scratch, n_used: int, width: int, missing_bin: int) -> None:
     """Turn the listed cells into entries, and move their row counts into `rows_before`."""
     listed, counts = scratch.listed, scratch.cell_rows

@@ -80,15 +80,18 @@ class RankedTable:
 
         def rank_batch(batch: np.ndarray, worker: int) -> None:
             packed, all_keys = buffers[worker][0], buffers[worker][1:]
+            table = np.empty(sorting.HASH_ROOM, np.uint64)
             sorting.read_keys(rows, batch, all_keys)
             for j, keys in zip(batch.tolist(), all_keys, strict=False):
-                self._rank_column(j, keys, packed, max_bins)
+                self._rank_column(j, keys, packed, table, max_bins)
 
         threads.map(rank_batch, (features[i : i + batch_size] for i in range(0, len(features), batch_size)))
 
-    def _rank_column(self, feature: int, keys: np.ndarray, packed: np.ndarray, max_bins: int) -> None:
+    def _rank_column(
+        self, feature: int, keys: np.ndarray, packed: np.ndarray, table: np.ndarray, max_bins: int
+    ) -> None:
         ranks = self.columns.ranks[feature, : len(keys)]
-        n_bins, is_whole, infinite_row = sorting.bin_or_pack(keys, max_bins, ranks, packed)
+        n_bins, is_whole, infinite_row = sorting.bin_or_pack(keys, max_bins, ranks, packed, table)
         if infinite_row >= 0:
             label = self.schema.label(feature)
             raise ValueError(f"Column {label!r} is infinite in row {infinite_row}; use NaN for missing.")

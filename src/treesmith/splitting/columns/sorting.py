@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from treesmith.runtime.jit import allocating_kernel, inline_kernel, int64, kernel, uint32, uint64
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
+from treesmith.runtime.structs import Bits, BitTable, Longs, Words
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MISSING
 from treesmith.tree.predict_kernels import Rows
 
@@ -10,6 +12,7 @@ MISSING_KEY = np.uint64(2**64 - 1)
 SIGN_BIT = np.uint64(2**63)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 MAX_HASHED = 2048  # distinct values that are found without sorting
+HASH_ROOM = MAX_HASHED + (8 << MAX_HASHED.bit_length())
 MAX_INSERTION = 32
 
 
@@ -33,8 +36,8 @@ def _bit_length(word: int) -> int:
     return length
 
 
-@kernel
-def read_keys(rows: Rows, features: np.ndarray, keys: np.ndarray) -> None:
+@entry_point
+def read_keys(rows: Rows, features: Longs, keys: BitTable) -> None:
     n_rows = keys.shape[1]
     for first in range(0, n_rows, 256):
         for k, feature in enumerate(features):
@@ -43,11 +46,12 @@ def read_keys(rows: Rows, features: np.ndarray, keys: np.ndarray) -> None:
                 out[i] = key_of(np.float64(values[uint64((first + i) * rows.row_stride)]))
 
 
-@allocating_kernel
-def bin_or_pack(keys: np.ndarray, max_bins: int, bins: np.ndarray, packed: np.ndarray) -> tuple:
+@entry_point
+def bin_or_pack(keys: Bits, max_bins: int, bins: Words, packed: Bits, table: Bits) -> tuple[int, bool, int]:
     """Bin a column with few values, and count its bins; otherwise pack it for sorting, and return 0.
 
-    Also returns whether the values are whole, and a row where one is infinite, or -1.
+    Also returns whether the values are whole, and a row where one is infinite, or -1. `table` is
+    room for a hash table, of HASH_ROOM words.
     """
     low, high, is_whole = MISSING_KEY, uint64(0), True
     for i in range(len(keys)):
@@ -58,7 +62,7 @@ def bin_or_pack(keys: np.ndarray, max_bins: int, bins: np.ndarray, packed: np.nd
         for row in range(len(keys)):
             if np.isinf(_value_of(keys[row])):
                 return 0, False, row
-    n_bins = _bin_by_hash(keys, min(max_bins, MAX_HASHED), bins)
+    n_bins = _bin_by_hash(keys, min(max_bins, MAX_HASHED), bins, table)
     if not n_bins:
         row_bits = _bit_length(len(keys))
         dropped = uint64(max(int64(_bit_length(high - low) + row_bits) - 63, 0))
@@ -69,11 +73,12 @@ def bin_or_pack(keys: np.ndarray, max_bins: int, bins: np.ndarray, packed: np.nd
     return n_bins, is_whole, -1
 
 
-@allocating_kernel
-def _bin_by_hash(keys: np.ndarray, max_bins: int, bins: np.ndarray) -> int:
+@kernel
+def _bin_by_hash(keys: np.ndarray, max_bins: int, bins: np.ndarray, table: np.ndarray) -> int:
     slot_bits = _bit_length(max_bins) + uint64(3)
-    slots = np.zeros(1 << slot_bits, np.uint64)  # no value has the key 0
-    distinct = np.empty(max_bins, np.uint32)  # slots, kept in order of key
+    distinct = table[:MAX_HASHED].view(np.uint32)  # slots, kept in order of key
+    slots = table[MAX_HASHED : MAX_HASHED + (1 << slot_bits)]
+    slots[:] = 0  # no value has the key 0
     n_distinct = 0
     for row in range(len(keys)):
         key = keys[row]
@@ -99,8 +104,8 @@ def _bin_by_hash(keys: np.ndarray, max_bins: int, bins: np.ndarray) -> int:
     return n_distinct + 1 - has_missing
 
 
-@kernel
-def list_entries(keys: np.ndarray, packed: np.ndarray, entries: np.ndarray) -> int:
+@entry_point
+def list_entries(keys: Bits, packed: Bits, entries: Words) -> int:
     """Turn sorted words into entries, and count the distinct values; -1 if sorting must be redone.
 
     A word holds only a value's leading bits, so neighbours that agree in those are put in order here.
@@ -130,8 +135,8 @@ def list_entries(keys: np.ndarray, packed: np.ndarray, entries: np.ndarray) -> i
     return n_values - (last < len(entries) - 1)
 
 
-@kernel
-def entries_to_bins(ranks: np.ndarray, spare: np.ndarray) -> None:
+@entry_point
+def entries_to_bins(ranks: Words, spare: Bits) -> None:
     bin_index = -1
     for entry in ranks:
         bin_index += entry & CUT_BEFORE

@@ -3,7 +3,9 @@
 import numpy as np
 
 from treesmith.data.schema import Column
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import kernel
+from treesmith.runtime.structs import Floats, FloatTable
 from treesmith.tree.splits import AxisCut, CategorySet
 from treesmith.tree.tree import ALL_VALUES
 
@@ -68,8 +70,8 @@ def middles(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     return np.where((below <= middle) & (middle < above), middle, below)
 
 
-@kernel
-def _choose_all(gaps: np.ndarray, result: np.ndarray) -> bool:
+@entry_point
+def _choose_all(gaps: FloatTable, result: Floats) -> bool:
     """Fill `result`, and return whether any threshold needed a power of ten that is not exact."""
     is_inexact = False
     for i in range(len(result)):

@@ -6,6 +6,7 @@ then weighs them. Each row counts by how much it has at stake.
 
 import numpy as np
 
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, kernel, summing_kernel, uint32, uint64
 from treesmith.splitting.oblique.state import ObliqueScratch
 
@@ -15,7 +16,7 @@ RIDGE = 0.5
 TIE = 1e-9  # a smaller relative difference may be rounding, which varies with the columns' units
 
 
-@kernel
+@entry_point
 def fit_direction(work: ObliqueScratch, n_rows: int, n_kept: int, screen: bool) -> int:
     """Fill `terms`, `weights` and `offset` from `sample` and `preferences`, and count the terms.
 
@@ -50,7 +51,7 @@ def write_terms(work: ObliqueScratch, n_terms: int) -> int:
     return n_terms if np.isfinite(work.offset[0]) else 0
 
 
-@inline_kernel
+@entry_point
 def oblique_shrinkage(work: ObliqueScratch, n_sampled: int, n_rows: int, n_terms: int) -> float:
     """The share of a split's gain that its extra terms could not have found in noise."""
     chi_squared = work.strength[0] * n_rows / n_sampled

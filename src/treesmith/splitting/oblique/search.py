@@ -7,6 +7,7 @@ and the rows' projection on it is scanned like any column.
 
 import numpy as np
 
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.intrinsics import claim
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.splitting.column_search import search_ordered
@@ -24,6 +25,7 @@ from treesmith.tree.tree import OBLIQUE
 MIN_ROUND_RATIO = 1.01  # a round that multiplies the best delta by less is the last
 
 
+@entry_point
 def search_oblique(
     state: TreeState, search: NodeSearch, scratch: Scratch, work: ObliqueScratch, best_place: int
 ) -> None:

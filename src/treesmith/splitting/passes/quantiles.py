@@ -7,8 +7,9 @@ holds leads it past the others. All sums are exact, so it finds the same as if i
 import numpy as np
 
 from treesmith.compiler.program import AT_LOWER, BELOW_LOWER, LOWER, LOWER_PLACE, UPPER, UPPER_PLACE
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.intrinsics import call, highest_bit, lowest_bit, prefetch
-from treesmith.runtime.jit import inline_kernel, kernel, merged_kernel, uint32, uint64
+from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, EPSILON
 from treesmith.splitting.state import NodeSearch, PackedProgram, PassScratch, Scratch, TreeState
 
@@ -37,6 +38,7 @@ def list_levels(state: TreeState, search: NodeSearch, start: int, stop: int) -> 
     rows.n_levels[0] = level + 1
 
 
+@entry_point
 def follow_quantiles(
     state: TreeState, search: NodeSearch, scratch: Scratch, length: int, n_cuts: int
 ) -> None:
@@ -62,7 +64,7 @@ def follow_quantiles(
     work.has_moved[0] = True
 
 
-@merged_kernel
+@inline_kernel
 def _start_over(program: PackedProgram, search: NodeSearch, work: PassScratch, quantile: int) -> None:
     """Put every row on the right."""
     n_levels, totals = search.passes.n_levels[0], search.passes.totals

@@ -9,9 +9,10 @@ import numpy as np
 
 from treesmith.compiler.arrangement import PASS_LANES, arrange, call_passes
 from treesmith.compiler.program import MAX_PASS_CUTS
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.splitting.passes.quantiles import list_levels
-from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT
+from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, CutRecord
 from treesmith.splitting.scan import pick_cut, scan_sums, score_cuts
 from treesmith.splitting.state import NodeSearch, PassScratch, Scratch, TreeState
 
@@ -19,6 +20,7 @@ COARSE_CUTS, FINE_CUTS = 8 * PASS_LANES, 2 * PASS_LANES
 ALL_LANES = 2**PASS_LANES - 1
 
 
+@entry_point
 def load_passes(state: TreeState, search: NodeSearch, scratch: Scratch, start: int, stop: int) -> None:
     """Lay out a node's rows, and compute what is the same for all its cuts. Its sums must be loaded."""
     passes, arranged = state.program.passes, search.passes.arranged
@@ -29,6 +31,7 @@ def load_passes(state: TreeState, search: NodeSearch, scratch: Scratch, start: i
         list_levels(state, search, start, stop)
 
 
+@entry_point
 def scan_by_passes(
     state: TreeState,
     search: NodeSearch,
@@ -37,7 +40,7 @@ def scan_by_passes(
     length: int,
     first: int,
     direction: int,
-    cut: Any,
+    cut: CutRecord,
 ) -> None:
     """`scan`, for the entries that have been copied to `scratch.passes.entries`."""
     work, node, by_cell = scratch.passes, state.nodes[search.context[0].node], is_histogram != 0

@@ -7,11 +7,13 @@ and are compiled only for a metric that counts classes. Another kind of statisti
 import numpy as np
 
 from treesmith.compiler.program import BLOCK, COUNTS, ENTROPY
-from treesmith.runtime.jit import inline_kernel, int64, kernel, merged_kernel, uint32, uint64
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, EPSILON, FROM_HISTOGRAM, FROM_PATTERNS
 from treesmith.splitting.state import NodeSearch, PackedProgram, Scratch, TreeState
 
 
+@entry_point
 def load_classes(state: TreeState, search: NodeSearch, scratch: Scratch, start: int, stop: int) -> None:
     """Fill the classes at these positions, and their part of the search's sums."""
     program, layout = state.program, state.program.layout
@@ -38,6 +40,7 @@ def load_classes(state: TreeState, search: NodeSearch, scratch: Scratch, start: 
     search.context[0].classes_differ = differ
 
 
+@entry_point
 def add_up_classes(state: TreeState, search: NodeSearch, scratch: Scratch, source: int, length: int) -> None:
     """Write the classes' slots before each cut of the scratch's block of entries.
 
@@ -79,6 +82,7 @@ def add_up_classes(state: TreeState, search: NodeSearch, scratch: Scratch, sourc
         summarise(program, running, search.sums, use)
 
 
+@entry_point
 def add_up_wide_classes(
     state: TreeState, search: NodeSearch, scratch: Scratch, source: int, length: int
 ) -> None:
@@ -150,13 +154,13 @@ def x_log_x(program: PackedProgram, x: float) -> float:
     return x * np.log(x)
 
 
-@merged_kernel
+@inline_kernel
 def class_values(program: PackedProgram, pairs: np.ndarray) -> np.ndarray:
     """The column that is summed by class: item i of the pairs is at 2 * i."""
     return pairs[program.layout.class_column >> 1].view(np.float64)[program.layout.class_column & 1 :]
 
 
-@merged_kernel
+@inline_kernel
 def class_counts(program: PackedProgram, slots: np.ndarray) -> np.ndarray:
     """Each class's count; in a wide layout, all the high parts and then all the low parts."""
     return slots[program.layout.first_count : program.layout.n_slots]

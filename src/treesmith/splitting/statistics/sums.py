@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from treesmith.runtime.intrinsics import call
-from treesmith.runtime.jit import inline_kernel, kernel, merged_kernel, uint32, uint64
+from treesmith.runtime.intrinsics import enter
+from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.splitting.records import CACHED_ROWS, EPSILON
 from treesmith.splitting.state import NodeSearch, PackedProgram, Scratch, TreeState
 
@@ -48,10 +48,10 @@ def load_node(state: TreeState, search: NodeSearch, scratch: Scratch, start: int
         for i in range(uint64(len(rows))):
             state.patterns[uint64(start) + i] = program.patterns[uint32(rows[i])]
     if program.layout.n_classes:
-        call(state.kernels.load_classes, (state, search, scratch, start, stop))
+        enter(state.kernels.load_classes, (state, search, scratch, start, stop))
         differ |= search.context[0].classes_differ
     if program.passes.of_node:
-        call(state.kernels.load_passes, (state, search, scratch, start, stop))
+        enter(state.kernels.load_passes, (state, search, scratch, start, stop))
         differ |= search.context[0].inputs_differ
     return differ
 
@@ -86,7 +86,7 @@ def _gather(
     return differ, total, size
 
 
-@merged_kernel
+@inline_kernel
 def _apply_factor(
     variable: np.ndarray, centre: float, rows: np.ndarray, values: np.ndarray
 ) -> tuple[bool, float]:

@@ -7,7 +7,9 @@ takes about twice the time. The compiler's `Layout` describes the parts.
 
 import numpy as np
 
+from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import kernel, uint64
+from treesmith.runtime.structs import Floats, Longs
 from treesmith.splitting.records import EPSILON
 from treesmith.splitting.state import PackedProgram
 
@@ -32,10 +34,8 @@ def has_wide_range(program: PackedProgram, weights: np.ndarray | None) -> bool:
     return widest > MAX_ORDINARY_RANGE and 6 * EPSILON * n_rows**2 * widest > MAX_BLUR
 
 
-@kernel
-def _widest_range(
-    program: PackedProgram, weights: np.ndarray, centres: np.ndarray, by_exponent: np.ndarray
-) -> float:
+@entry_point
+def _widest_range(program: PackedProgram, weights: Floats, centres: Floats, by_exponent: Longs) -> float:
     """The largest ratio of a column's mean magnitude to its small values, among those that a delta reads."""
     widest, n_rows = 0.0, len(program.y)
     for column in range(0 if len(weights) else 1, max(program.delta_columns, 1)):

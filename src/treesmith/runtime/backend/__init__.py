@@ -1,0 +1,1 @@
+"""From a kernel to machine code, through Numba and LLVM. It is imported only when some code is missing."""
