@@ -1,8 +1,8 @@
 """How values reach machine code: as 64-bit words in a block of memory, laid out by their annotations.
 
-A number or a record's address takes one word, and an array its address, its shape and any strides. A named tuple's
-fields lie within the block. A `Struct` has a block of its own, which Python fills once, so kernels pass it on
-as one pointer however many arrays it holds.
+A number or a record's address takes one word, and an array its address, its shape and any strides. A named
+tuple's fields lie within the block. A `Struct` has a block of its own, which Python fills once, so kernels
+pass it on as one pointer however many arrays it holds.
 """
 
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ class ArrayOf:
     """
 
     def __init__(self, *dtypes: DTypeLike, ndim: int = 1, has_strides: bool = False) -> None:
-        self.dtypes = tuple(map(np.dtype, dtypes))
+        self.dtypes = tuple(np.dtype(dtype) for dtype in dtypes)
         self.ndim = ndim
         self.has_strides = has_strides
         self.n_words = 1 + ndim * (1 + has_strides)
