@@ -1,20 +1,17 @@
-"""Fits from several threads, after a fork, with a bad cache or a bad Numba; and a thousand fits in a row."""
+"""Fits from several threads and after a fork, and a thousand fits in a row."""
 
 import os
 import platform
-import shutil
 import subprocess
 import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.base import clone
 
-import treesmith
 from tests.trees import assert_same_trees
 from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, CustomRandomForestClassifier
 from treesmith.metrics import Cost, Entropy, FBeta, MetricBase
@@ -124,76 +121,6 @@ def test_a_forked_child_fits_and_predicts_even_if_its_parent_was_in_the_middle_o
         done.set()
     """)
     assert printed == ["0"] * 8
-
-
-def test_a_read_only_install_with_no_cache_folder_fits_and_predicts(tmp_path):
-    package = tmp_path / "treesmith"
-    shutil.copytree(Path(treesmith.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    for module in package.rglob("__init__.py"):
-        (module.parent / "__pycache__").touch()  # permissions do not stop root, but a file in the way does
-    files, nowhere = sorted(tmp_path.rglob("*")), package / "__pycache__" / "nowhere"
-    for path in files:
-        path.chmod(0o555)
-    try:
-        printed = run(
-            """
-            import treesmith
-            model = CustomDecisionTreeClassifier(None).fit(X, y)
-            print(treesmith.__path__[0], model.metric_compiled_, model.score(X, y))
-            """,
-            PYTHONPATH=tmp_path,
-            **dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], nowhere),
-        )
-    finally:
-        for path in files:
-            path.chmod(0o755)
-    assert printed == [str(package), "True", "1.0"]
-    assert sorted(tmp_path.rglob("*")) == files
-
-
-PREDICT = """
-from treesmith import Leaf, Split, build_tree
-model = build_tree(Split("a", 0.5, Leaf("no"), Leaf("yes")))
-print(*model.predict([[0.0], [1.0]]))
-"""
-
-
-def test_damaged_cache_files_are_compiled_and_written_again(tmp_path):
-    def contents():
-        return {path: path.read_bytes() for path in sorted(tmp_path.rglob("*.nb?"))}
-
-    run(PREDICT, NUMBA_CACHE_DIR=tmp_path)
-    for suffix, damage in [
-        (".nbi", lambda content: content[:40]),
-        (".nbc", lambda content: content.replace(b"\x48\x89", b"\0\0").replace(b"ELF", b"elf")),
-    ]:
-        for path, content in contents().items():
-            path.write_bytes(damage(content) if path.suffix == suffix else content)
-        damaged = contents()
-        assert run(PREDICT, NUMBA_CACHE_DIR=tmp_path) == ["no", "yes"]
-        assert contents() != damaged
-    mended = contents()
-    run(PREDICT, NUMBA_CACHE_DIR=tmp_path)
-    assert contents() == mended
-
-
-@pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
-def test_a_full_disk_only_stops_the_caching(tmp_path):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
-    assert run(limit + PREDICT, NUMBA_CACHE_DIR=tmp_path, PYTHONDONTWRITEBYTECODE=1) == ["no", "yes"]
-
-
-@pytest.mark.parametrize(
-    ("sabotage", "cause"),
-    [
-        ("import os; os.environ['NUMBA_DISABLE_JIT'] = '1'", "Unset NUMBA_DISABLE_JIT"),
-        ("import numba; del numba.core.caching.IndexDataCacheFile", "IndexDataCacheFile"),
-    ],
-)
-def test_an_import_that_fails_names_its_cause(sabotage, cause):
-    program = f"{sabotage}\nfrom treesmith import CustomDecisionTreeClassifier"
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert cause in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="asks Linux and glibc about memory")

@@ -4,7 +4,8 @@ Numba on its own would optimise each kernel, with a copy of all that it calls, a
 Here it only translates, once for each kernel and its argument types.
 """
 
-from functools import cache
+from copy import copy
+from functools import cache, partial
 from typing import Any
 
 from llvmlite import ir
@@ -24,6 +25,20 @@ TYPING = registry.cpu_target.typing_context
 TARGET = registry.cpu_target.target_context
 
 
+@cache
+def _remembering_typing() -> Any:
+    """Numba's typing, which would otherwise try every overload of `+` at each `+`, in each of its rounds."""
+    typing, resolve = copy(TYPING), cache(partial(TYPING.resolve_function_type, kws={}))
+
+    def resolve_function_type(function: Any, arguments: Any, keywords: Any) -> Any:
+        if keywords or isinstance(function, str | _CalleeType):  # a name may come with a slice
+            return TYPING.resolve_function_type(function, arguments, keywords)
+        return resolve(function, tuple(arguments))
+
+    typing.resolve_function_type = resolve_function_type
+    return typing
+
+
 class Translation:
     """One kernel's LLVM code, and what it calls. To Numba, it is the library that the code is added to."""
 
@@ -41,7 +56,7 @@ class Translation:
         flags.forceinline = kernel.is_inlined
         flags.fastmath = FastMathOptions({"reassoc", "contract"} if kernel.reorders_sums else False)
         result = compiler.compile_extra(
-            TYPING, TARGET, kernel.function, argument_types, None, flags, {}, self, _Pipeline
+            _remembering_typing(), TARGET, kernel.function, argument_types, None, flags, {}, self, _Pipeline
         )
         self.signature, self.description = result.signature, result.fndesc
 

@@ -12,6 +12,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_getattr_generic, models, register_model
 from numba.np.arrayobj import populate_array
+from numba.np.numpy_support import as_dtype
 
 from treesmith.runtime.structs import ArrayOf, Block, RecordOf, block_of
 
@@ -82,7 +83,7 @@ def load_field(
         return load(0, context.get_value_type(field))
     array = context.make_array(field)(context, builder)
     shape = [load(1 + axis) for axis in range(field.ndim)]
-    item_size = WORD(context.get_abi_sizeof(context.get_data_type(field.dtype)))
+    item_size = WORD(as_dtype(field.dtype).itemsize)
     if field.layout == "C":
         strides = [item_size]
         for length in shape[:0:-1]:
