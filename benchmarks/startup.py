@@ -1,4 +1,4 @@
-"""What starting costs: a tour of the features from a new wheel, again, and where the wheel's code is of no use."""
+"""What starting costs: a tour of the features from a new wheel, again, and with no code built."""
 
 import json
 import os

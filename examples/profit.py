@@ -34,7 +34,7 @@ X, y = bank.data, bank.target
 interest = np.maximum(X.balance * 0.25 * 0.02463333, 1)
 X["earned"] = y * interest - 1
 
-print("Growing the tree. The very first fit compiles the grower, which takes a quarter of a minute.\n")
+print("Growing the tree.\n")
 model = CustomDecisionTreeClassifier(DEPTH, Profit, metric_columns=["earned"]).fit(X, y)
 model.merge_splits().print_tree()
 print(f"\n{model.explain_metric()}\n")

@@ -13,8 +13,9 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from treesmith.runtime import machine_code, processors
-from treesmith.runtime.entry_points import EntryPoint, Variant
+from treesmith.runtime.entry_points import EntryPoint
 from treesmith.runtime.processors import Processor
+from treesmith.runtime.signatures import Variant
 from treesmith.runtime.sources import PACKAGE
 from treesmith.runtime.threads import thread_count
 
@@ -24,9 +25,10 @@ MAX_PROCESSES = 4  # each has to import Numba, and to translate the kernels that
 @cache
 def entry_points() -> dict[str, EntryPoint]:
     found: dict[str, EntryPoint] = {}
-    for path in sorted(PACKAGE.rglob("*.py")):
+    package = Path(str(PACKAGE))
+    for path in sorted(package.rglob("*.py")):
         if b"\n@entry_point" in path.read_bytes():
-            module = import_module(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts))
+            module = import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
             found |= {value.name: value for value in vars(module).values() if isinstance(value, EntryPoint)}
     return found
 

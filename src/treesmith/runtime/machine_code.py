@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import llvmlite.binding as llvm
 import platformdirs
@@ -19,11 +18,9 @@ import platformdirs
 from treesmith.runtime import processors
 from treesmith.runtime.files import replacing
 from treesmith.runtime.processors import Processor
+from treesmith.runtime.signatures import TypedKernel, Variant
 from treesmith.runtime.sources import PACKAGE
 from treesmith.runtime.threads import fork_safe_lock
-
-if TYPE_CHECKING:
-    from treesmith.runtime.entry_points import EntryPoint, Variant
 
 BUILT = PACKAGE / "built"
 CHECKS_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
@@ -38,7 +35,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TREESMITH_CACHE_DIR") or platformdirs.user_cache_dir("treesmith", False))
 
 
-def load(entry: "EntryPoint", variant: "Variant") -> int:
+def load(entry: TypedKernel, variant: Variant) -> int:
     """The address of the code, which stays for as long as the process runs."""
     processor = processors.chosen()
     with lock:
@@ -57,7 +54,7 @@ def load(entry: "EntryPoint", variant: "Variant") -> int:
         return engine.get_function_address("enter")
 
 
-def file_name(entry: "EntryPoint", variant: "Variant", processor: Processor) -> str:
+def file_name(entry: TypedKernel, variant: Variant, processor: Processor) -> str:
     """It differs wherever the code would: by the source, the processor, the dtypes and the bounds checks."""
     digest = hashlib.sha256(entry.source_digest + repr((variant, CHECKS_BOUNDS)).encode()).hexdigest()
     return f"{processor.folder}/{entry.name.removeprefix('treesmith.')}-{digest[:20]}.bin"
@@ -73,7 +70,7 @@ def find(name: str) -> bytes | None:
     return None
 
 
-def compile_code(entry: "EntryPoint", variant: "Variant", processor: Processor) -> bytes:
+def compile_code(entry: TypedKernel, variant: Variant, processor: Processor) -> bytes:
     with lock, collector_paused():
         from treesmith.runtime.backend.objects import object_code  # Numba is slow to import
 

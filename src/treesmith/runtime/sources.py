@@ -4,9 +4,11 @@ import hashlib
 import re
 import sys
 from functools import cache
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 
-PACKAGE = Path(__file__).parents[1]
+PACKAGE = files("treesmith")
 BACKEND = "treesmith.runtime.backend.objects"
 
 # The package imports its own modules only in this form, at the top of a file.
@@ -44,9 +46,9 @@ def _is_package(module: str) -> bool:
 
 
 @cache
-def _source_file(module: str) -> Path:
+def _source_file(module: str) -> Traversable:
     package, *parts = module.split(".")
     if package != "treesmith":
         return Path(str(sys.modules[module].__file__))
-    folder = PACKAGE.joinpath(*parts)
-    return folder / "__init__.py" if folder.is_dir() else folder.with_suffix(".py")
+    as_package = PACKAGE.joinpath(*parts, "__init__.py")
+    return as_package if as_package.is_file() else PACKAGE.joinpath("/".join(parts) + ".py")

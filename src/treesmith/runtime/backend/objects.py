@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING
 
 import llvmlite.binding as llvm
 from llvmlite import ir
@@ -13,9 +12,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from treesmith.runtime.backend.translation import TARGET, Translation, Translator
 from treesmith.runtime.backend.values import WORD, BlockType, load_field, store_words
 from treesmith.runtime.processors import Processor
-
-if TYPE_CHECKING:
-    from treesmith.runtime.entry_points import EntryPoint, Variant
+from treesmith.runtime.signatures import TypedKernel, Variant
 
 OPTIMISATION = 3
 
@@ -25,7 +22,7 @@ NOT_IN_C_LIBRARY = ("numba", "NRT_", "_ZN", "Py", "_Py", "__svml")
 _translator = cache(Translator)
 
 
-def object_code(entry: "EntryPoint", variant: "Variant", processor: Processor, checks_bounds: bool) -> bytes:
+def object_code(entry: TypedKernel, variant: Variant, processor: Processor, checks_bounds: bool) -> bytes:
     with global_compiler_lock:
         translator = Translator.current = _translator(processor, checks_bounds)
         arguments = BlockType(entry.arguments, variant)
@@ -51,7 +48,7 @@ def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     passes.getModulePassManager().run(module, passes)
 
 
-def _entrance(entry: "EntryPoint", arguments: BlockType, translation: Translation) -> ir.Module:
+def _entrance(entry: TypedKernel, arguments: BlockType, translation: Translation) -> ir.Module:
     """The function `enter`, which reads the arguments from their words and calls the kernel."""
     module = translation.create_ir_module("entrance")
     function = ir.Function(module, ir.FunctionType(cgutils.int32_t, [WORD]), "enter")
