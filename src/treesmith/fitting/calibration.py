@@ -174,7 +174,7 @@ def forest_keeps_budget(forest: BaggedTrees, problem: Problem, n_threads: int) -
         return True
     if _barring_prices(forest.trees, budget).any() or not keeps_budget(forest.trees, problem, n_threads):
         return False
-    return budget.allows(estimates_of(forest, n_threads).unseen.argmax(axis=1), problem.weights)
+    return budget.allows(estimates_of(forest, n_threads)[0].unseen.argmax(axis=1), problem.weights)
 
 
 def priced_forests(fitter: TreeFitter, forests: list[BaggedTrees], threads: ThreadPool) -> list[BaggedTrees]:

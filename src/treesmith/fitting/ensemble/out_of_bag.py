@@ -13,6 +13,9 @@ from treesmith.fitting.ensemble.bagging import Bagging
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import OutOfBag
 from treesmith.metrics.resolved import takes_sample_weight
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.jit import uint64
+from treesmith.runtime.structs import Floats, FloatTable, Longs
 from treesmith.tree.predict import Predictor
 from treesmith.tree.tree import Tree
 
@@ -38,6 +41,33 @@ def tree_votes(
         yield rows, table[Predictor([tree]).leaves(X, n_threads)[rows, 0]], vote[rows, np.newaxis]
 
 
+class VotedMean:
+    """Each row's entries in some trees' tables, averaged by the trees' votes on the row."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.n_votes = np.zeros(n_rows)
+        self._sums = np.zeros((n_rows, 0))
+
+    def add(self, leaves: np.ndarray, table: np.ndarray, votes: np.ndarray) -> None:
+        if not self._sums.size:
+            self._sums = np.zeros((len(leaves), table.shape[1]))
+        _add_entries(leaves, np.ascontiguousarray(table), votes, self._sums)
+        self.n_votes += votes
+
+    def means(self) -> np.ndarray:
+        """NaN for a row that has no vote."""
+        with np.errstate(invalid="ignore"):
+            return self._sums / self.n_votes[:, np.newaxis]
+
+
+@entry_point
+def _add_entries(leaves: Longs, table: FloatTable, votes: Floats, sums: FloatTable) -> None:
+    for row in range(uint64(len(leaves))):
+        if votes[row] > 0:
+            for k in range(uint64(table.shape[1])):
+                sums[row, k] += votes[row] * table[uint64(leaves[row]), k]
+
+
 def mean_over_trees(
     trees: list[Tree],
     tables: Iterable[np.ndarray],
@@ -45,14 +75,11 @@ def mean_over_trees(
     X: np.ndarray,
     n_threads: int,
 ) -> np.ndarray:
-    """Each row's entries in the trees' tables, averaged by the votes. NaN for a row that has no vote."""
-    sums, n_votes = np.zeros((len(X), 0)), np.zeros((len(X), 1))
-    for rows, entries, vote in tree_votes(trees, tables, votes, X, n_threads):
-        sums = sums if sums.size else np.zeros((len(X), entries.shape[1]))
-        sums[rows] += vote * entries
-        n_votes[rows] += vote
-    with np.errstate(invalid="ignore"):
-        return sums / n_votes
+    """The `VotedMean` of these trees."""
+    mean = VotedMean(len(X))
+    for tree, table, vote in zip(trees, tables, votes, strict=True):
+        mean.add(Predictor([tree]).leaves(X, n_threads)[:, 0], table, vote)
+    return mean.means()
 
 
 def out_of_bag(

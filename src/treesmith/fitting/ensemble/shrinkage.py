@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.fitting.ensemble.out_of_bag import BaggedTrees, mean_over_trees
+from treesmith.fitting.ensemble.out_of_bag import BaggedTrees, VotedMean
 from treesmith.metrics.budget import Budget
 from treesmith.tree.predict import Predictor
 from treesmith.tree.shape import parents, sum_down
@@ -42,39 +42,50 @@ def shrunk(tree: Tree, strength: float) -> Tree:
     return tree.with_scores(tree.scores[0] + above + steps)
 
 
-def estimates_of(forest: BaggedTrees, n_threads: int) -> Estimates:
+def estimates_of(
+    forest: BaggedTrees, n_threads: int, versions: Callable[[Tree], list[Tree]] = lambda tree: [tree]
+) -> list[Estimates]:
     """A row's out-of-bag trees stand for the forest on a new row. A row that has none counts as seen.
 
-    They are fewer than the forest's, and so noisier. The spread that this adds is taken out again.
+    `versions` gives a tree with several sets of scores. Each gets its estimates, from one walk of the rows.
     """
-    trees, bagging, problem = forest.trees, forest.bagging, forest.bagging.problem
-    seen = Predictor(trees).scores(problem.X, n_threads)
-    if bagging.bootstrap is None:
-        return Estimates(seen, seen)
-    sums = np.zeros((2, len(problem.X)))
+    bagging, X = forest.bagging, forest.bagging.problem.X
+    by_all, by_unseen, squared_votes = VotedMean(len(X)), VotedMean(len(X)), np.zeros(len(X))
+    for tree, sample_seed in zip(forest.trees, forest.sample_seeds, strict=True):
+        leaves = Predictor([tree]).leaves(X, n_threads)[:, 0]
+        scores = [version.scores for version in versions(tree)]
+        by_all.add(leaves, np.hstack(scores), np.ones(len(X)))
+        if bagging.bootstrap is not None:
+            votes, leads = bagging.out_of_bag(sample_seed), (table - table[:, :1] for table in scores)
+            by_unseen.add(leaves, np.hstack([lead**power for lead in leads for power in (1, 2)]), votes)
+            squared_votes += votes**2
+    all_seen = np.hsplit(by_all.means(), len(scores))
+    if not (judged := by_unseen.n_votes**2 > squared_votes * (1 + 1e-9)).any():  # a variance takes two trees
+        return [Estimates(seen, seen) for seen in all_seen]
+    n_trees, estimates = by_unseen.n_votes[judged] ** 2 / squared_votes[judged], []
+    for seen, moments in zip(all_seen, np.hsplit(by_unseen.means(), len(scores)), strict=True):
+        unseen = seen.copy()
+        unseen[judged] = _without_noise(seen[judged, :1], moments[judged], n_trees, forest, judged)
+        estimates.append(Estimates(seen, unseen))
+    return estimates
 
-    def votes(sample_seed: int) -> np.ndarray:
-        vote = bagging.out_of_bag(sample_seed)
-        sums[:] += vote, vote**2
-        return vote
 
-    leads = (tree.scores - tree.scores[:, :1] for tree in trees)
-    tables = (np.hstack([lead, lead**2]) for lead in leads)
-    found = mean_over_trees(trees, tables, map(votes, forest.sample_seeds), problem.X, n_threads)
-    if not (judged := sums[0] ** 2 > sums[1] * (1 + 1e-9)).any():  # a variance takes two trees
-        return Estimates(seen, seen)
-    (means, squares), n_trees = (
-        np.hsplit(found[judged], 2),
-        (sums[0, judged] ** 2 / sums[1, judged])[:, np.newaxis],
-    )
-    weights = None if problem.weights is None else problem.weights[judged]
+def _without_noise(
+    base: np.ndarray, moments: np.ndarray, n_trees: np.ndarray, forest: BaggedTrees, rows: np.ndarray
+) -> np.ndarray:
+    """Some rows' scores, from the means and mean squares of their leads over the first answer's, `base`.
+
+    A row's `n_trees` out of bag are fewer than the forest's, and so noisier. The spread that this adds is
+    taken out again.
+    """
+    (means, squares), n_trees = np.hsplit(moments, 2), n_trees[:, np.newaxis]
+    weights = forest.bagging.problem.weights
+    weights = None if weights is None else weights[rows]
     centre = np.average(means, axis=0, weights=weights)
     spread = np.average((means - centre) ** 2, axis=0, weights=weights)
-    noise = np.average((squares - means**2) * (1 - n_trees / len(trees)) / (n_trees - 1), 0, weights)
+    noise = np.average((squares - means**2) * (1 - n_trees / len(forest.trees)) / (n_trees - 1), 0, weights)
     stretch = np.sqrt(np.clip(1 - noise / np.where(spread > 0, spread, np.inf), 0, 1))
-    unseen = seen.copy()
-    unseen[judged] = seen[judged, :1] + centre + stretch * (means - centre)
-    return Estimates(seen, unseen)
+    return base + centre + stretch * (means - centre)
 
 
 def best_strength(
@@ -90,14 +101,9 @@ def best_strength(
     `restated` gives a tree whose scores are its earnings at a strength.
     """
     problem = forest.bagging.problem
-
-    def estimates_at(strength: float) -> Estimates:
-        trees = [restated(tree, strength) for tree in forest.trees]
-        return estimates_of(forest._replace(trees=trees), n_threads)
-
+    estimates = estimates_of(forest, n_threads, lambda tree: [restated(tree, s) for s in STRENGTHS])
     earned, spent = [], []
-    for strength in STRENGTHS:
-        found = estimates_at(strength)
+    for found in estimates:
         if found.unseen is found.seen:
             return 0.0, found
         charges = budget.charges(found.prices(budget, problem.weights))
@@ -108,5 +114,5 @@ def best_strength(
     lags = totals[totals.sum(axis=1).argmax()] - totals
     errors = np.sqrt((lags**2 / (1.0 if problem.counts is None else problem.counts)).sum(axis=1))
     usable = np.where(lags.sum(axis=1) <= errors, spent, -1.0)
-    strength = STRENGTHS[np.flatnonzero(usable >= NEARLY_ALL * usable.max())[-1]]
-    return strength, estimates_at(strength)
+    best = np.flatnonzero(usable >= NEARLY_ALL * usable.max())[-1]
+    return STRENGTHS[best], estimates[best]
