@@ -19,7 +19,7 @@ from treesmith.data.schema import (
     keeps_order,
     sorted_categories,
 )
-from treesmith.data.table import FeatureTable, FrameTable, open_table
+from treesmith.data.table import ArrayTable, FeatureTable, open_table
 from treesmith.data.text_columns import are_codes, reads_as_number, refuse_misread_text
 from treesmith.data.values import Values, used_levels, with_levels, without_levels
 
@@ -223,7 +223,7 @@ def _hides_numbers(values: Values, table: FeatureTable) -> bool:
     n_text = sum(isinstance(level, str) for level in levels)
     if 0 < n_text < len(levels):
         return any(isinstance(level, int | float | np.number) for level in levels)
-    if isinstance(table, FrameTable) or not all(map(reads_as_number, levels)):
+    if not isinstance(table, ArrayTable) or not all(map(reads_as_number, levels)):
         return False
     return not are_codes(levels)
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from sklearn.utils import check_array
 
 from treesmith.data.alignment import is_masked
+from treesmith.data.column_table import ColumnTable
 from treesmith.data.long_integers import has_long_numbers
 from treesmith.data.schema import Name
 from treesmith.data.values import Values, read_column, read_pandas_categorical, read_vector
@@ -106,7 +106,7 @@ class PandasTable(FrameTable):
         return super().column(position)
 
 
-FeatureTable = ArrayTable | FrameTable
+FeatureTable = ArrayTable | FrameTable | ColumnTable
 
 
 def open_table(X: Any) -> FeatureTable:
@@ -156,6 +156,8 @@ def _fields_of(X: Any) -> list[Name] | None:
 
 
 def _checked_array(X: Any) -> np.ndarray:
+    from sklearn.utils import check_array  # only here, as scikit-learn takes a second to import
+
     if is_masked(X):
         X = _with_missing_values(np.ma.array(X))
     array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, input_name="X")

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
 from treesmith.data.alignment import refuse_masked
 from treesmith.data.long_integers import has_long_numbers
@@ -122,6 +121,8 @@ def _vector(values: Any, name: str, n_rows: int) -> np.ndarray:
             raise ValueError(
                 f"{name} should be a 1d array, with one value per row; its shape is {array.shape}."
             )
+        from sklearn.utils import column_or_1d  # only here, as scikit-learn takes a second to import
+
         array = column_or_1d(array, warn=True)
     if len(array) != n_rows:
         raise ValueError(
