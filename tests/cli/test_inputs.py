@@ -1,6 +1,6 @@
 from treesmith import load
 from treesmith.cli.inputs import ReadingRecord
-from treesmith.fitting.record import COMMAND_LINE
+from treesmith.tree.model import COMMAND_LINE
 
 
 def test_a_model_keeps_just_what_is_set_in_its_reading_record(loans, run):

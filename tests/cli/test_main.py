@@ -1,9 +1,11 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import duckdb
 import onnxruntime
+import pandas as pd
 import pytest
 
 from treesmith import load, onnx_inputs, to_rules
@@ -16,6 +18,62 @@ def test_help_loads_no_heavy_library():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "argparse" in imported
     assert imported.isdisjoint({"numpy", "duckdb", "pyarrow", "numba", "sklearn"})
+
+
+WITHOUT_PACKAGES = """
+import json, sys
+
+class Absent:
+    def find_spec(name, *_):
+        if name in sys.argv[1].split():
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+sys.meta_path.insert(0, Absent)
+from treesmith.cli.main import main
+sys.exit(any(main(line.split()) for line in json.loads(sys.argv[2])))
+"""
+
+
+def run_without(packages, *lines):
+    command = [sys.executable, "-c", WITHOUT_PACKAGES, packages, json.dumps(lines)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_commands_need_no_dataframe_library(loans, run):
+    loans.astype({"home": pd.CategoricalDtype(["rent", "own"], ordered=True)}).to_parquet("loans.parquet")
+    loans.to_csv("local.csv.gz", sep=";", decimal=",", date_format="%d.%m.%Y", encoding="utf-16", index=False)
+    lines = [
+        "fit loans.parquet --target bad --increasing home --trees 3 --time opened --cv 2 -o forest.npz",
+        "fit local.csv.gz --encoding utf-16 --target bad --metric cost:fp=900,fn=amount -o model.json",
+        "predict model.json loans.csv --reasons --probabilities --copy opened",
+        "predict model.json loans.parquet --known-costs -o out.tsv.gz",
+        "predict forest.npz loans.parquet --copy opened,home -o out.parquet",
+        "evaluate model.json loans.csv --training loans.parquet -o report.html",
+        "show model.json",
+        "show model.json -o tree.html",
+        "export model.json --to sql",
+        "export model.json --to rules",
+    ]
+    printed = run_without("pyarrow pandas polars", *lines)
+    written = pd.read_parquet("out.parquet")
+    assert printed == "".join(run(line).out for line in lines)
+    assert written.equals(pd.read_parquet("out.parquet"))
+
+
+def test_using_a_model_does_not_wait_for_scikit_learn(loans, run):
+    run("fit loans.csv --target bad --cv 0 -o model.json")
+    exports = [f"export model.json --to {kind}" for kind in ("sql", "rules")]
+    run_without("sklearn", "predict model.json loans.csv --reasons", "show model.json", *exports)
+
+
+def test_ctrl_c_during_a_query_is_no_error(loans, run, monkeypatch):
+    def interrupted(*_):
+        raise RuntimeError("Query interrupted")
+
+    monkeypatch.setattr("treesmith.cli.reading.data_file.load_text", interrupted)
+    assert run("fit loans.csv --target bad", error="treesmith: interrupted").status == 130
 
 
 @pytest.mark.parametrize(

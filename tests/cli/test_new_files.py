@@ -121,6 +121,12 @@ def test_a_sum_by_chance_is_data(run, x):
     assert f"Read {len(x)} rows" in run(FIT).out
 
 
+def test_a_sum_in_one_of_hundreds_of_columns_is_chance(run):
+    others = {f"z{k}": AMOUNTS[:20] for k in range(150)}
+    write("train.csv", x=[*AMOUNTS[:19], AMOUNTS[:19].sum()], y=["a", "b"] * 10, **others)
+    assert "Read 20 rows" in run(FIT).out
+
+
 def test_na_is_a_class_only_when_asked(run):
     write("train.csv", x=AMOUNTS, y=["NA", *Y[1:]])
     run(FIT, error="has 'NA', but every row needs a target")

@@ -3,12 +3,10 @@
 import re
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from treesmith.cli.messages import shortened
-from treesmith.cli.reading.arrow import N_PROBED
-from treesmith.cli.reading.cells import Cells
+from treesmith.cli.reading.cells import N_PROBED, TypedCells
+from treesmith.cli.reading.texts import matches
 
 MIN_ID_ROWS = 10  # in a smaller table, any column may be all different by chance
 _ID_NAME = r"(?i:(^|[\W_])id$)|[a-z]I[Dd]$"
@@ -19,39 +17,42 @@ _KEY_NAME = re.compile(
 _DATE_OR_AMOUNT = r"\d[.,:]\d|(^|\D)(19|20)\d\d(\D|$)|^\d\d?[-/]\pL{3}"
 
 
-def identifier_reason(column: Cells) -> str | None:
+def identifier_reason(column: TypedCells) -> str | None:
     """Why a column is surely an identifier, if it is."""
     if column.kind == "category" or (_KEY_NAME.search(column.name) and _are_whole(column)):
-        n_present = pc.count(column.values).as_py()
-        n_distinct = pc.count_distinct(column.values).as_py()
+        n_present = len(column.present)
+        n_distinct = _count_distinct(column)
         is_mostly_new = n_distinct > max(50, len(column.values) / 2)  # as are tickets that a family shares
         if is_mostly_new or (n_present >= MIN_ID_ROWS and n_distinct >= 0.95 * n_present):
             return f"{n_distinct:,} different values in {n_present:,} cells"
     return None
 
 
-def unread_example(column: Cells) -> str | None:
+def unread_example(column: TypedCells) -> str | None:
     """One of a column's texts, if they may be dates or amounts in an unknown form, and so no identifiers."""
     if column.kind != "category" or _KEY_NAME.search(column.name):
         return None
-    texts = column.values.drop_null()[:N_PROBED]
-    are_alike = pc.all(pc.match_substring_regex(texts, _DATE_OR_AMOUNT)).as_py()
-    return shortened(texts[0].as_py()) if are_alike else None
+    texts = np.array([column.levels[code] for code in column.present[:N_PROBED]], object)
+    return shortened(texts[0]) if matches(texts, f"(?s).*(?:{_DATE_OR_AMOUNT}).*").all() else None
 
 
-def identifier_doubt(column: Cells) -> str | None:
+def identifier_doubt(column: TypedCells) -> str | None:
     """Why a column may be an identifier, though it may also be a year or an age."""
-    if _are_whole(column) and len(column.values) >= MIN_ID_ROWS:
-        values = column.values.to_numpy(zero_copy_only=False)
-        if (np.diff(values) > 0).all() or (np.ptp(values) < 2 * len(values) == 2 * len(np.unique(values))):
+    if _are_whole(column) and len(column.values) >= MIN_ID_ROWS and not column.is_missing.any():
+        values = column.values
+        is_dense = len(values) - 1 <= np.ptp(values) < 2 * len(values)
+        if (values[1:] > values[:-1]).all() or (is_dense and _count_distinct(column) == len(values)):
             return "it numbers the rows"
-    if re.search(_ID_NAME, column.name) and pc.count_distinct(column.values).as_py() > 2 * MIN_ID_ROWS:
+    if re.search(_ID_NAME, column.name) and _count_distinct(column) > 2 * MIN_ID_ROWS:
         return "it is named like one"
     return None
 
 
-def _are_whole(column: Cells) -> bool:
-    if pa.types.is_integer(column.values.type):
-        return True
-    parts = (column.values[:N_PROBED], column.values)
-    return column.kind == "number" and all(pc.all(pc.equal(pc.floor(part), part)).as_py() for part in parts)
+def _are_whole(column: TypedCells) -> bool:
+    if column.kind != "number" or column.values.dtype.kind != "f":
+        return column.kind == "number"
+    return all((np.floor(part) == part).all() for part in (column.present[:N_PROBED], column.present))
+
+
+def _count_distinct(column: TypedCells) -> int:
+    return len(np.unique(column.present))

@@ -1,23 +1,23 @@
 """From a file's columns to the arguments that the library takes."""
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
 from treesmith.cli.messages import listed, plural, tell
-from treesmith.cli.reading.cells import Cells
+from treesmith.cli.reading.cells import Cells, TypedCells
 from treesmith.cli.reading.columns import ColumnReader
 from treesmith.cli.reading.data_file import DataFile, open_data
 from treesmith.cli.reading.header import numbered_names
 from treesmith.cli.reading.numbers import expected_marks
+from treesmith.data.column_table import ColumnTable
 from treesmith.data.schema import Schema
-from treesmith.fitting.record import COMMAND_LINE
-from treesmith.tree.model import Model
+from treesmith.data.values import Values
+from treesmith.tree.model import COMMAND_LINE, Model
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class ReadingRecord:
 class LabelledRows(NamedTuple):
     """Rows with known targets, as the arguments of `fit` and `evaluate`."""
 
-    X: pa.Table
+    X: ColumnTable
     y: np.ndarray | None
     metric_data: dict[str, np.ndarray] | None
     sample_weight: np.ndarray | None
@@ -99,19 +99,32 @@ class NewFile:
             )
         return positions
 
-    def features(self, columns: Sequence[Cells]) -> list[Cells]:
-        """Read the columns at `feature_positions` as the types that they have in the model."""
-        return list(map(self.reader.read, columns, self._columns))
+    def worth_reading(self, model: Model, positions: Sequence[int]) -> list[int]:
+        """The features that a split uses, and any whose first cell has no digit, as in a row of units."""
+        assert model.input_schema.usage is not None
+        first_row = next((row for row in self.file.header.sample if "".join(row).strip()), [])
+        words = {k for k, cell in enumerate(first_row) if cell.strip() and not any(map(str.isdigit, cell))}
+        doubted = [j for j, k in enumerate(positions) if k in words and self._columns[j].kind != "category"]
+        return sorted({*model.input_schema.usage.features.tolist(), *doubted})
 
-    def all_features(self, columns: Sequence[Cells]) -> list[Cells]:
-        """Likewise, with the text columns that no split uses, which `features` leaves blank."""
+    def features(self, columns: Mapping[int, Cells], n_rows: int) -> ColumnTable:
+        """Read some features, by index, as the types that they have in the model. The rest are blank."""
+        typed = self.reader.read_all(list(columns.values()), [self._columns[j] for j in columns])
+        read = {j: cells.as_feature() for j, cells in zip(columns, typed, strict=True)}
+        blank = Values("number", np.full(n_rows, np.nan))
+        return ColumnTable({column.name: read.get(j, blank) for j, column in enumerate(self._columns)})
+
+    def all_features(self, columns: Sequence[Cells]) -> list[TypedCells]:
+        """Read the columns at `feature_positions`, even those of text that no split uses."""
+        typed = self.reader.read_all(columns, self._columns)
         return [
-            self.reader.text(cells, exact=False) if column.is_ignored else self.reader.read(cells, column)
-            for cells, column in zip(columns, self._columns, strict=True)
+            self.reader.text(cells, exact=False) if column.is_ignored else read
+            for cells, read, column in zip(columns, typed, self._columns, strict=True)
         ]
 
-    def table(self, features: Sequence[Cells]) -> pa.Table:
-        return pa.table([cells.values for cells in features], [column.name for column in self._columns])
+    def table(self, features: Sequence[TypedCells]) -> ColumnTable:
+        pairs = zip(self._columns, features, strict=True)
+        return ColumnTable({column.name: cells.as_feature() for column, cells in pairs})
 
     def tell_unseen(self) -> None:
         for column in self._columns:
@@ -145,14 +158,18 @@ def open_new_file(options: Namespace, schema: Schema, record: ReadingRecord, *al
 
 
 def metric_data(
-    columns: dict[str, Cells], target: str, classes: np.ndarray | None, y: np.ndarray | None, is_own: bool
+    columns: dict[str, TypedCells],
+    target: str,
+    classes: np.ndarray | None,
+    y: np.ndarray | None,
+    is_own: bool,
 ) -> dict[str, np.ndarray] | None:
     """The metric's typed columns as arrays. A target that is text is given as class indices.
 
     Only the user's own metric may be able to skip gaps.
     """
     data = {
-        name: cells.values.to_numpy(zero_copy_only=False) if is_own else cells.complete("one for the metric")
+        name: cells.as_array() if is_own else cells.complete("one for the metric")
         for name, cells in columns.items()
     }
     if classes is not None and y is not None and target in data and y.dtype.kind in "OU":

@@ -25,14 +25,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except KeyboardInterrupt:
-        tell("interrupted")
-        return 130
     except MetricRaised as error:
         traceback.print_exception(error.original)
         tell(f"error: {error}")
         return 1
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
+        if _is_interrupt(error):
+            tell("interrupted")
+            return 130
         if os.environ.get("TREESMITH_TRACEBACK"):
             raise
         tell(f"error: {_cause(error)}")
@@ -40,7 +40,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _cause(error: Exception) -> str:
+def _is_interrupt(error: BaseException) -> bool:
+    """DuckDB turns Ctrl-C during a query into an error of its own."""
+    return isinstance(error, KeyboardInterrupt) or (type(error), error.args) == (
+        RuntimeError,
+        ("Query interrupted",),
+    )
+
+
+def _cause(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
     if isinstance(error, ValueError | TypeError | OSError | ImportError):

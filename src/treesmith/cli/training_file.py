@@ -1,27 +1,26 @@
 """Read a training file: which column plays which role, and what type each has."""
 
+import re
 from argparse import Namespace
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from treesmith.cli.identifiers import identifier_doubt, identifier_reason, unread_example
 from treesmith.cli.inputs import LabelledRows, ReadingRecord, metric_data
 from treesmith.cli.messages import listed
 from treesmith.cli.metric_option import MetricChoice
 from treesmith.cli.reading.categories import yes_or_no
-from treesmith.cli.reading.cells import MISSING_WORDS, Cells
+from treesmith.cli.reading.cells import MISSING_WORDS, TypedCells
 from treesmith.cli.reading.columns import ColumnReader
 from treesmith.cli.reading.data_file import DataFile, open_data
 from treesmith.cli.reading.totals import refuse_totals
+from treesmith.data.column_table import ColumnTable
 from treesmith.tree.model import Model
 
 MAX_NUMBERED_CLASSES = 20
-_NO_CLASS = sorted({*MISSING_WORDS, "?", "."} - {"none"})  # "none" and "-" are often real classes
+_NO_CLASS = {*MISSING_WORDS, "?", "."} - {"none"}  # "none" and "-" are often real classes
 
 
 @dataclass
@@ -48,22 +47,8 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
     wanted = [] if options.target is None else [options.target]
     with open_data(options.data, wanted, options.encoding, options.header) as file:
         roles = _Roles(file, options, metric)
-        used = [name for name in file.names if name in roles.features or name in roles.special]
-        untyped = file.whole(file.positions(used))
-        declared = [order for order in file.declared_orders() if order.name in roles.features]
-    reader = ColumnReader(file.header, options.decimal, options.dates, options.missing)
-    orders = {order.name: pc.unique(reader.text(order).values).drop_null() for order in declared}
-
-    def learn(cells: Cells) -> Cells:
-        is_only_group = cells.name == roles.group and cells.name not in roles.features
-        is_text = cells.name in roles.text or cells.name in orders or is_only_group
-        column = reader.text(cells) if is_text else reader.learn(cells)
-        if column.kind == "number" and (row := pc.index(pc.is_inf(column.values), True).as_py()) >= 0:
-            raise column.error(row, "is infinite; correct it, or give --missing inf.")
-        return column
-
-    with ThreadPoolExecutor(4) as pool:
-        columns = dict(zip(used, pool.map(learn, untyped), strict=True))
+        reader = ColumnReader(file.header, options.decimal, options.dates, options.missing)
+        columns = _read_columns(file, reader, roles)
     refuse_totals(list(columns.values()))
     y, is_classifier = None, True
     if wanted:
@@ -76,7 +61,7 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
         np.unique(y) if y is not None and is_classifier and roles.target in roles.metric_columns else None
     )
     rows = LabelledRows(
-        pa.table({name: _feature(columns[name], orders.get(name)) for name in roles.features}),
+        ColumnTable({name: columns[name].as_feature() for name in roles.features}),
         y,
         metric_data(
             {name: columns[name] for name in roles.metric_columns},
@@ -90,7 +75,7 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
     )
     # A file without a comma in its numbers does not tell what 1,234 would have meant in it.
     knows_marks = options.decimal or reader.has_commas or "," in reader.marks.values()
-    told_orders = {name: options.dates for name in used if options.dates and columns[name].kind == "date"}
+    told_orders = {name: options.dates for name in columns if options.dates and columns[name].kind == "date"}
     record = ReadingRecord(
         missing=options.missing,
         units=dict(sorted(reader.units.items())),
@@ -106,11 +91,21 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
     return TrainingFile(rows, roles.target, is_classifier, roles.metric, roles.trends, record, report, doubts)
 
 
-def _feature(column: Cells, order: pa.Array | None) -> pa.Array:
-    """Text gets a categorical type, so that the library takes it for categories whatever it looks like."""
-    if order is not None:
-        return pa.DictionaryArray.from_arrays(pc.index_in(column.values, order), order, ordered=True)
-    return column.values.dictionary_encode() if column.kind == "category" else column.values
+def _read_columns(file: DataFile, reader: ColumnReader, roles: "_Roles") -> dict[str, TypedCells]:
+    """The columns that have a role, in the file's order."""
+    used = [name for name in file.names if name in roles.features or name in roles.special]
+    untyped = dict(zip(used, file.whole(file.positions(used)), strict=True))
+    orders = {name: order for name, order in file.declared_orders().items() if name in roles.features}
+    columns = {name: reader.ordered_text(untyped[name], order) for name, order in orders.items()}
+    for name in used:
+        is_only_group = name == roles.group and name not in roles.features
+        if name not in columns and (name in roles.text or is_only_group):
+            columns[name] = reader.text(untyped[name])
+    for column in reader.learn_all([untyped[name] for name in used if name not in columns]):
+        if column.values.dtype.kind == "f" and (is_infinite := np.isinf(column.values)).any():
+            raise column.error(is_infinite.argmax(), "is infinite; correct it, or give --missing inf.")
+        columns[column.name] = column
+    return {name: columns[name] for name in used}
 
 
 class _Roles:
@@ -146,12 +141,12 @@ class _Roles:
         self._unnamed = {name for name, cell in zip(file.names, file.header.names, strict=True) if not cell}
         self._empty: set[str] = set()
 
-    def leave_out_useless(self, columns: dict[str, Cells]) -> list[str]:
+    def leave_out_useless(self, columns: dict[str, TypedCells]) -> list[str]:
         """Drop empty columns and identifiers. Return a warning for each feature that may be one."""
         doubts = []
         for name in [name for name in self.features if name not in self.kept]:
             column = columns[name]
-            if column.values.null_count == len(column.values):
+            if column.is_missing.all():
                 self._empty.add(name)
                 self.left_out[name] = "empty"
             elif reason := identifier_reason(column):
@@ -169,7 +164,9 @@ class _Roles:
             raise ValueError(f"No column is left to learn from.{causes}")
         return doubts
 
-    def report(self, name: str, column: Cells | None, is_classifier: bool) -> tuple[str, str, str] | None:
+    def report(
+        self, name: str, column: TypedCells | None, is_classifier: bool
+    ) -> tuple[str, str, str] | None:
         """A column's name, role and description; None for one with neither a name nor values."""
         if name in self._unnamed and name in self._empty:
             return None
@@ -180,39 +177,40 @@ class _Roles:
             return name, ", ".join(filter(None, roles)), _describe(column)
         if not is_classifier:
             return name, "target", f"{_describe(column)} (--task classify reads classes)"
-        classes = sorted(pc.unique(column.values).to_pylist())
+        classes = (
+            sorted(column.levels) if column.kind == "category" else np.unique(column.as_array()).tolist()
+        )
         count = f"{len(classes):,} classes"
         if column.kind != "number":
             return name, "target", "; ".join([f"{count}: {listed(classes, 6)}", *column.notes])
         return name, "target", f"{count}: {listed(list(map(int, classes)), 6)} (--task regress reads amounts)"
 
 
-def _describe(column: Cells) -> str:
-    values = column.values
-    n_missing = pc.sum(values.is_null(nan_is_null=True)).as_py()
+def _describe(column: TypedCells) -> str:
+    n_missing = int(column.is_missing.sum())
     if column.kind == "category":
-        levels = pc.unique(values).drop_null()
+        levels = [column.levels[code] for code in np.unique(column.present).tolist()]
         more = ", ..." if len(levels) > 4 else ""
-        what = f"text, {len(levels):,} categories: {listed(levels[:4].to_pylist())}{more}"
-    elif column.kind == "boolean" or n_missing == len(values):
+        what = f"text, {len(levels):,} categories: {listed(levels[:4])}{more}"
+    elif column.kind == "boolean" or column.is_missing.all():
         what = "true or false" if column.kind == "boolean" else "empty"
     else:
-        ends = [end.as_py() for end in pc.min_max(values).values()]
-        low, high = (f"{end:.7g}" if column.kind == "number" else str(end.date()) for end in ends)
+        ends = column.present.min(), column.present.max()
+        low, high = (
+            f"{end:.7g}" if column.kind == "number" else np.datetime_as_string(end, "D") for end in ends
+        )
         what = f"{column.kind}, {low} to {high}"
     return "; ".join([f"{what}; {n_missing:,} missing" if n_missing else what, *column.notes])
 
 
-def _refuse_missing_words(target: Cells) -> None:
-    if target.kind == "category":
-        is_missing = pc.is_in(pc.ascii_lower(target.values), pa.array(_NO_CLASS))
-        if (row := pc.index(is_missing, True).as_py()) >= 0:
+def _refuse_missing_words(target: TypedCells) -> None:
+    for code, word in enumerate(target.levels):
+        if word.lower() in _NO_CLASS and (is_word := target.values == code).any():
             advice = f"remove such rows or, if that is a class, give --text {target.name}"
-            word = target.values[row].as_py()
-            raise target.error(row, f"has {word!r}, but every row needs a target; {advice}.")
+            raise target.error(is_word.argmax(), f"has {word!r}, but every row needs a target; {advice}.")
 
 
-def _read_target(column: Cells, task: str | None) -> tuple[np.ndarray, bool]:
+def _read_target(column: TypedCells, task: str | None) -> tuple[np.ndarray, bool]:
     """The target's values, and whether they are classes."""
     y = column.complete("a target")
     name = column.name
@@ -230,7 +228,7 @@ def _read_target(column: Cells, task: str | None) -> tuple[np.ndarray, bool]:
         return y, task != "regress"
     is_whole = (y == np.floor(y)) & (abs(y) < 2**63)
     if task is None:
-        n_values = pc.count_distinct(column.values).as_py() if is_whole.all() else np.inf
+        n_values = len(np.unique(y)) if is_whole.all() else np.inf
         task = "classify" if n_values <= max(2, min(MAX_NUMBERED_CLASSES, len(y) / 3)) else "regress"
     if task == "classify" and not is_whole.all():
         row = int(is_whole.argmin())
@@ -238,17 +236,19 @@ def _read_target(column: Cells, task: str | None) -> tuple[np.ndarray, bool]:
     return (y.astype(np.int64), True) if task == "classify" else (y, False)
 
 
-def _weights(column: Cells) -> np.ndarray:
+def _weights(column: TypedCells) -> np.ndarray:
     if column.kind != "number":
         raise ValueError(f"--weight needs numbers, but {column.name!r} holds {_describe(column)}.")
     return column.complete("a weight")
 
 
-def _fold_keys(column: Cells, is_time: bool) -> np.ndarray:
+def _fold_keys(column: TypedCells, is_time: bool) -> np.ndarray:
     column.complete("a time" if is_time else "a group")
     if is_time and column.kind == "category":
         # Only text that starts with the year and has one width, such as 2024-03 or 2024Q1, sorts by time.
-        sorts = pc.all(pc.match_substring_regex(column.values, r"^\d{4}\D*\d+$")).as_py()
-        if not sorts or pc.count_distinct(pc.binary_length(column.values)).as_py() > 1:
+        sorts = all(map(re.compile(r"\d{4}\D*\d+", re.ASCII).fullmatch, column.levels))
+        if not sorts or len(set(map(len, column.levels))) > 1:
             raise ValueError(f"--time needs dates or numbers, but {column.name!r} holds {_describe(column)}.")
-    return pc.rank(column.values, tiebreaker="dense").to_numpy()
+    if column.kind == "category":
+        return np.unique(np.array(column.levels, object), return_inverse=True)[1][column.values] + 1
+    return np.unique(column.values, return_inverse=True)[1] + 1

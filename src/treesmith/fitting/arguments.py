@@ -16,7 +16,6 @@ from treesmith.data.table import FeatureTable, open_table
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem, new_problem, unlabelled_problem
 from treesmith.fitting.record import (
-    COMMAND_LINE,
     DATA_NAMES,
     HAD_DATA,
     as_trained,
@@ -25,7 +24,7 @@ from treesmith.fitting.record import (
 )
 from treesmith.metrics.columns import MissingMetricData
 from treesmith.metrics.resolved import ResolvedMetric
-from treesmith.tree.model import Model
+from treesmith.tree.model import COMMAND_LINE, Model
 
 
 class Arguments(NamedTuple):

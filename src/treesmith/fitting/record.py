@@ -23,7 +23,6 @@ IS_SCORED = (
 )
 HAD_DATA = "had_metric_data"  # the metric read more than y, so y must never stand in for that
 DATA_NAMES = "metric_data_columns"
-COMMAND_LINE = "command_line"  # how `treesmith fit` read the training file
 LABELS = "metric_labels"  # the metric's `labels_`
 BUDGET = "budget"  # a cap or a list of caps: the largest "share" of the weight that may get the "class"
 PAIRED = "paired_sample_share"  # of a forest whose trees share samples in pairs: the draws per row

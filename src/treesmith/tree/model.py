@@ -12,6 +12,8 @@ from treesmith.tree.predict import Predictor
 from treesmith.tree.splits import summed_features
 from treesmith.tree.tree import ALL_VALUES, Tree
 
+COMMAND_LINE = "command_line"  # a key of `Model.settings`: how `treesmith fit` read the training file
+
 
 @dataclass(frozen=True, eq=False)
 class Model:

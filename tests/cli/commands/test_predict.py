@@ -79,7 +79,7 @@ def test_codes_that_lost_their_zeros_are_pointed_out(loans, model, run):
 def test_rows_keep_their_order_across_batches_and_a_late_fault_leaves_the_old_output(
     loans, model, run, monkeypatch
 ):
-    monkeypatch.setattr("treesmith.cli.reading.source.MAX_BATCH_ROWS", 2048)
+    monkeypatch.setattr("treesmith.cli.reading.data_file.MAX_BATCH_ROWS", 2048)
     many = loans.sample(7000, replace=True, random_state=0)
     many.to_csv("many.csv", index=False)
     run("predict model.json many.csv -o out.csv")
@@ -154,3 +154,44 @@ def test_the_columns_in_a_matrix_are_known_costs_and_no_features(loans, run, mat
     assert "amount" not in model.feature_names_in_
     answers = run("predict model.json loans.csv --known-costs").table()["prediction"].tolist()
     assert answers == model.predict(loans, loans[["amount"]]).tolist() != model.predict(loans).tolist()
+
+
+def test_only_the_columns_that_splits_use_are_read_but_a_row_of_units_is_still_refused(loans, run):
+    run("fit loans.csv --target bad --features income,amount --max-depth 1 --cv 0 -o model.json")
+    clean = run("predict model.json loans.csv").out
+    loans.assign(amount=[1, *["unknown"] * 299]).to_csv("new.csv", index=False)
+    assert run("predict model.json new.csv").out == clean
+    Path("new.csv").write_text(loans.to_csv(index=False).replace("\n", "\n,,,,,euros,\n", 1))
+    run("predict model.json new.csv", error="data row 1: column 'amount' has 'euros'")
+
+
+def test_a_tree_of_one_leaf_answers_every_row(loans, run):
+    run("fit loans.csv --target bad --ccp-alpha 1 --cv 0 -o model.json")
+    assert len(run("predict model.json loans.csv").table()) == len(loans)
+
+
+def test_parquet_output_keeps_the_names_types_and_order_of_copied_columns(loans, model, run, monkeypatch):
+    monkeypatch.setattr("treesmith.cli.reading.data_file.MAX_BATCH_ROWS", 128)
+    name = '=it\'s"{0}"'
+    rows = loans.assign(**{name: [[k, 2**60] for k in range(300)], "note": ["=1", None] * 150})
+    rows.to_parquet("new.parquet")
+    run(f"predict model.json new.parquet --copy LoanId,opened,note,{name} -o it's[1].parquet")
+    written = pd.read_parquet(io.BytesIO(Path("it's[1].parquet").read_bytes()))
+    assert written.pop("prediction").tolist() == model.predict(loans).tolist()
+    assert written.pop(name).map(list).tolist() == rows[name].tolist()
+    pd.testing.assert_frame_equal(written, rows[["LoanId", "opened", "note"]])
+
+
+@pytest.mark.parametrize(
+    ("labels", "texts"),
+    [
+        (np.array([False, True]), ["false", "true"]),
+        (np.array([1, 2], np.float32), ["1", "2"]),
+        (np.array([1, 2**63 + 1], np.uint64), ["1", str(2**63 + 1)]),
+        (np.array(["2024-01-01", "2024-02-01"], "datetime64[D]"), ["2024-01-01", "2024-02-01"]),
+    ],
+)
+def test_labels_of_any_type_are_written(loans, run, labels, texts):
+    save(CustomDecisionTreeClassifier().fit(pd.DataFrame({"x": [1, 2]}), labels), "model.npz")
+    Path("new.csv").write_text("x\n1\n2\n")
+    assert run("predict model.npz new.csv").out.split() == ["prediction", *texts]

@@ -4,7 +4,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from treesmith.cli.reading.cells import Cells
+from treesmith.cli.database import connect
+from treesmith.cli.reading.cells import Batch, Cells
 from treesmith.cli.reading.columns import ColumnReader
 from treesmith.cli.reading.header import TableHeader
 from treesmith.data.schema import Column
@@ -12,7 +13,18 @@ from treesmith.data.text_columns import refuse_misread_text
 
 
 def cells(values):
-    return Cells("data.csv", "x", pa.array(values))
+    database = connect()
+    database.register("given", pa.table({"c0": pa.array(values)}))
+    database.execute("CREATE TABLE cells AS FROM given")
+    return Cells(Batch(database, "data.csv", 0, len(values)), "x", "c0", database.table("cells").types[0].id)
+
+
+def listed(typed):
+    values = zip(typed.as_array().tolist(), typed.is_missing, strict=True)
+    return [
+        None if is_missing else value.replace(tzinfo=UTC) if typed.has_zone else value
+        for value, is_missing in values
+    ]
 
 
 def reader_of(texts, separator=",", beside="", decimal=None, dates=None, missing=()):
@@ -22,11 +34,11 @@ def reader_of(texts, separator=",", beside="", decimal=None, dates=None, missing
 
 def learn(texts, **options):
     typed = reader_of(texts, **options).learn(cells(texts))
-    return typed.kind, typed.values.to_pylist()
+    return typed.kind, listed(typed)
 
 
 def read(texts, column, **options):
-    return reader_of(texts, **options).read(cells(texts), column).values.to_pylist()
+    return listed(reader_of(texts, **options).read(cells(texts), column))
 
 
 NUMBERS = [
@@ -49,6 +61,7 @@ NUMBERS = [
     (["1", "-999.0"], {"missing": ["-999"]}, [1, None]),
     (["12,50 €", "3 €"], {"separator": ";"}, [12.5, 3]),
     (["7.1%", "0", "100 %"], {}, [0.071, 0, 1]),
+    (["+1.5", "1e16", "2 "], {}, [1.5, 1e16, 2]),
     (["0.5", "0", "00.25"], {}, [0.5, 0, 0.25]),
 ]
 
@@ -67,6 +80,8 @@ DATES = [
     (["1/13/24", "2/1/24"], {}, [JANUARY, FEBRUARY]),
     (["13.01.2024", "2024/2/1"], {}, [JANUARY, FEBRUARY]),
     (["13-Jan-24", "February 1, 2024"], {}, [JANUARY, FEBRUARY]),
+    (["2024-01-13T00", "2024-02-01 00:00"], {}, [JANUARY, FEBRUARY]),
+    (["13/1/2024 0:00:00.0", "1/2/2024 12:00:00 am"], {}, [JANUARY, FEBRUARY]),
     (["01/02/2024"], {"dates": "dmy"}, [FEBRUARY]),
     (["24-02-01"], {"dates": "ymd"}, [FEBRUARY]),
     (["1/13/2024 1:05 PM", "2/1/2024 0:00"], {}, [datetime(2024, 1, 13, 13, 5), FEBRUARY]),
@@ -101,6 +116,8 @@ def test_dates_are_read_however_they_are_written(texts, options, expected):
         ["1.2.10", "1.3.11"],
         ["a", "A", "A", "A", "A", "A", "A"],
         ["mW", "MW"],
+        ["1_000", "2_000"],
+        ["it's", "{0}"],
     ],
 )
 def test_codes_and_words_stay_as_they_are_written(texts):
@@ -114,7 +131,7 @@ def test_a_code_stays_text_after_a_space():
 def test_slips_of_spelling_join_their_category_and_are_reported():
     texts = ["male"] * 9 + ["Male", " male ", "café", "cafe\u0301"]
     typed = reader_of(texts).learn(cells(texts))
-    assert typed.values.to_pylist() == ["male"] * 11 + ["café"] * 2
+    assert listed(typed) == ["male"] * 11 + ["café"] * 2
     assert typed.notes == ["'Male' read as 'male'"]
 
 
@@ -163,24 +180,27 @@ def test_new_rows_take_the_type_that_the_column_had_in_training():
 def test_percentages_and_date_orders_are_held_to_those_of_training():
     reader = reader_of([])
     reader.learn(cells(["5%"]))
-    assert reader.read(cells(["12%"]), Column("x")).values.to_pylist() == [0.12]
+    assert listed(reader.read(cells(["12%"]), Column("x"))) == [0.12]
     with pytest.raises(ValueError, match="'12', but in training it had the sign %"):
         reader.read(cells(["12"]), Column("x"))
     with pytest.raises(ValueError, match="'12%', but in training it had no sign"):
         read(["12%"], Column("x"))
     reader.learn(cells(["13/01/2024"]))
-    assert reader.read(cells(["01/02/2024"]), Column("x", "date")).values.to_pylist() == [FEBRUARY]
+    assert listed(reader.read(cells(["01/02/2024"]), Column("x", "date"))) == [FEBRUARY]
 
 
 def test_parquet_types_are_kept():
     reader = reader_of([], separator="")
-    assert reader.learn(cells([Decimal("0.10"), Decimal("1234567.89")])).values.to_pylist() == [
+    assert listed(reader.learn(cells([Decimal("0.10"), Decimal("1234567.89")]))) == [
         0.1,
         1234567.89,
     ]
-    assert reader.learn(cells([JANUARY.date()])).values.to_pylist() == [JANUARY]
+    assert listed(reader.learn(cells([JANUARY.date()]))) == [JANUARY]
+    moment = pa.array([JANUARY], pa.timestamp("ns", "Europe/Paris"))
+    assert listed(reader.learn(cells(moment))) == [JANUARY.replace(tzinfo=UTC)]
+    assert listed(reader.learn(cells([2**60 + 1, None]))) == [2**60 + 1, None]
     assert reader.learn(cells(["1", "2"])).kind == "category"
-    assert reader.learn(cells(["1,5", None])).values.to_pylist() == [1.5, None]
+    assert listed(reader.learn(cells(["1,5", None]))) == [1.5, None]
     with pytest.raises(ValueError, match="column 'x' holds list"):
         reader.learn(cells([[1]]))
 
@@ -208,3 +228,12 @@ def test_the_library_refuses_as_text_what_the_command_line_converts(form):
     assert learn(texts)[0] in ("number", "date")
     with pytest.raises(ValueError, match="as text"):
         refuse_misread_text(texts, "x")
+
+
+@pytest.mark.parametrize("n_repeats", [1, 10_000])
+def test_a_long_column_is_read_as_a_short_one(n_repeats):
+    reader = reader_of([], missing=["it's"])
+    words = reader.learn(cells(["b", "it's", "", "a"] * n_repeats + ["c", "a"]))
+    assert (words.levels, listed(words)) == (["b", "a", "c"], ["b", None, None, "a"] * n_repeats + ["c", "a"])
+    amounts = reader.learn(cells(["1", "it's", "2"] * n_repeats + ["$3"]))
+    assert listed(amounts) == [1, None, 2] * n_repeats + [3]

@@ -1,12 +1,13 @@
 import gzip
 import io
+import sys
 
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from treesmith.cli.database import connect
 from treesmith.cli.reading.data_file import open_data
-from treesmith.cli.reading.source import connect
 
 CLEAN = 'size,name,y\n1,"Doe, Jo",a\n2,#two,b\n3,,a\n'
 CELLS = {"size": ["1", "2", "3"], "name": ["Doe, Jo", "#two", ""], "y": ["a", "b", "a"]}
@@ -15,7 +16,7 @@ CELLS = {"size": ["1", "2", "3"], "name": ["Doe, Jo", "#two", ""], "y": ["a", "b
 def read(path, names=("size", "name", "y"), encoding="utf-8"):
     with open_data(str(path), ["y"], encoding, None) as file:
         columns = file.whole(file.positions(names))
-    return {name: cells.values.to_pylist() for name, cells in zip(names, columns, strict=True)}
+        return {name: cells.select(cells.text).tolist() for name, cells in zip(names, columns, strict=True)}
 
 
 @pytest.fixture
@@ -59,6 +60,13 @@ def test_gzip_other_encodings_and_parquet_give_the_same_table(saved, tmp_path):
     assert read(tmp_path / "data.parquet") == CELLS
 
 
+def test_zstandard_is_read_in_any_encoding(saved):
+    assert read(saved(pa.compress(CLEAN.encode(), "zstd", asbytes=True), "data.csv.zst")) == CELLS
+    pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    packed = pa.compress(CLEAN.encode("utf-16"), "zstd", asbytes=True)
+    assert read(saved(packed, "data.csv.zst"), encoding="utf-16") == CELLS
+
+
 def test_standard_input_is_read(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
     assert read("-") == CELLS
@@ -91,6 +99,14 @@ def test_what_changes_late_in_a_long_file_is_still_read(saved):
     table = read(saved("size,name,y\n" + "1,plain,a\n" * 150_000 + '2,"quoted, ""late""",b\r\n3,last,a\n'))
     assert len(table["name"]) == 150_002
     assert table["name"][-3:] == ["plain", 'quoted, "late"', "last"]
+
+
+@pytest.mark.parametrize("name", ["plain", "two\n0,lines,a"])
+def test_rows_keep_their_order_in_a_file_that_threads_could_share(saved, monkeypatch, name):
+    monkeypatch.setattr("treesmith.cli.reading.source.MAX_ROW_BYTES", 3000)
+    names = ["plain"] * 3000 + [name] * 3000
+    table = read(saved("size,name,y\n" + "".join(f'{k},"{text}",a\n' for k, text in enumerate(names))))
+    assert (table["size"], table["name"]) == (list(map(str, range(6000))), names)
 
 
 def test_thousands_of_columns_are_read(saved):

@@ -115,7 +115,7 @@ def _restarted(start: DecisionTree, options: Namespace, data: TrainingFile) -> D
     start.set_params(metric_columns=None, **given_parameters(options, data))
     model = start.model_
     schema = replace(model.schema, metric_columns=())
-    if schema.has_names and set(map(str, schema.names)) != set(data.rows.X.column_names):
+    if schema.has_names and set(map(str, schema.names)) != set(data.rows.X.names):
         model = replace(model, settings=model.settings | {NO_TABLE: True})
     start.model_ = replace(model, schema=schema)
     return start

@@ -7,7 +7,7 @@ from treesmith.cli.inputs import LabelledRows, ReadingRecord, metric_data, open_
 from treesmith.cli.messages import listed, tell
 from treesmith.cli.metric_option import MetricChoice, choose_metric, stored_metric
 from treesmith.cli.output import check_output
-from treesmith.cli.reading.cells import Cells
+from treesmith.cli.reading.cells import Cells, TypedCells
 from treesmith.cli.reading.columns import ColumnReader
 from treesmith.cli.reading.totals import refuse_totals
 from treesmith.data.schema import Column, Schema
@@ -57,36 +57,36 @@ def read_rows(
         others = list(dict.fromkeys(filter(None, [target, *names, weight])))
         positions = new.file.positions(others)
         columns = new.file.whole(positions + new.feature_positions(positions))
-    cells = dict(zip(others, columns, strict=False))
-    targets = [_read_targets(cells[target], schema, new.reader)] if has_target else []
-    y = targets[0].complete("a target") if has_target else None
-    features = new.all_features(columns[len(others) :])
-    refuse_totals([*targets, *features] if schema.classes is None else features)
-    new.tell_unseen()
+        cells = dict(zip(others, columns, strict=False))
+        targets = [_read_targets(cells[target], schema, new.reader)] if has_target else []
+        y = targets[0].complete("a target") if has_target else None
+        features = new.all_features(columns[len(others) :])
+        refuse_totals([*targets, *features] if schema.classes is None else features)
+        new.tell_unseen()
 
-    def read_for_metric(name: str) -> Cells:
-        if name == target:
-            return targets[0]
-        if name in record.text_columns:
-            return new.reader.text(cells[name])
-        if name in new.reader.units:
-            return new.reader.read(cells[name], Column(name))
-        return new.reader.learn(cells[name]._replace(name=name))
+        def read_for_metric(name: str) -> TypedCells:
+            if name == target:
+                return targets[0]
+            if name in record.text_columns:
+                return new.reader.text(cells[name])
+            if name in new.reader.units:
+                return new.reader.read(cells[name], Column(name))
+            return new.reader.learn(cells[name]._replace(name=name))
 
-    data = metric_data(
-        {name: read_for_metric(name) for name in names}, target, schema.classes, y, bool(metric.file)
-    )
-    weights = new.reader.read(cells[weight], Column(weight)).complete("a weight") if weight else None
-    return LabelledRows(new.table(features), y, data, weights)
+        data = metric_data(
+            {name: read_for_metric(name) for name in names}, target, schema.classes, y, bool(metric.file)
+        )
+        weights = new.reader.read(cells[weight], Column(weight)).complete("a weight") if weight else None
+        return LabelledRows(new.table(features), y, data, weights)
 
 
-def _read_targets(cells: Cells, schema: Schema, reader: ColumnReader) -> Cells:
+def _read_targets(cells: Cells, schema: Schema, reader: ColumnReader) -> TypedCells:
     if schema.classes is None:
         return reader.read(cells, Column(cells.name))
     labels = reader.read(cells, Column(cells.name, "category", tuple(schema.classes.tolist())))
     if unknown := reader.unseen.get(cells.name):
         raise ValueError(
-            f"{cells.file}: column {cells.name!r} has {listed(list(unknown)[:3])}, but the model's "
+            f"{cells.batch.file}: column {cells.name!r} has {listed(list(unknown)[:3])}, but the model's "
             f"classes are {listed(schema.classes.tolist())}."
         )
     return labels

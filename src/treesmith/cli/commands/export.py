@@ -1,37 +1,50 @@
-"""`treesmith export`."""
+"""`treesmith export`. Each format imports its own writer, as some are slow to load."""
 
 import sys
 from argparse import Namespace
+from dataclasses import replace
 
-import pyarrow as pa
+import treesmith
+from treesmith.cli.model_file import check_tree, open_model
+from treesmith.cli.output import binary_output, check_output
 
-from treesmith.cli.output import binary_output, check_output, write_tables
-from treesmith.estimators.exports import to_onnx, to_sql
-from treesmith.estimators.storage import load
-from treesmith.views.rules import rule_columns
-
-_SQL_FLAGS = {"dialect": "dialect", "output": "value", "label": "label", "tree_index": "tree"}  # by parameter
+_SQL_FLAGS = ("dialect", "value", "label", "tree")
 
 
 def run(options: Namespace) -> None:
     check_output(options.output, options.model)
-    sql = {name: value for name, flag in _SQL_FLAGS.items() if (value := getattr(options, flag)) is not None}
-    if sql and options.to != "sql":
+    if options.to != "sql" and any(getattr(options, flag) is not None for flag in _SQL_FLAGS):
         raise ValueError("--dialect, --value, --label and --tree go with --to sql.")
-    if options.to == "onnx" and options.output is None and sys.stdout.isatty():
-        raise ValueError("ONNX is not text; give -o model.onnx.")
-    estimator = load(options.model)
-    if options.to == "rules":
-        columns = rule_columns(estimator.model_)
-        if columns["leaf"].dtype == object:  # too large for 64 bits
-            columns["leaf"] = columns["leaf"].astype(str)
-        table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
-        write_tables([table], options.output)
-        return
-    writers = {
-        "onnx": lambda: to_onnx(estimator).SerializeToString(),
-        "sql": lambda: f"{to_sql(estimator, **sql)}\n".encode(),
+    {"rules": _export_rules, "sql": _export_sql, "onnx": _export_onnx}[options.to](options)
+
+
+def _export_rules(options: Namespace) -> None:
+    from treesmith.cli.database import connect
+    from treesmith.cli.table_output import OutputBatch, output_column, write_table
+    from treesmith.views.rules import rule_columns
+
+    columns = {
+        name: output_column(values) for name, values in rule_columns(open_model(options.model)).items()
     }
-    content = writers[options.to]()
+    with connect() as database:
+        write_table(database, [OutputBatch(columns)], options.output)
+
+
+def _export_sql(options: Namespace) -> None:
+    from treesmith.formats.sql.writer import write_sql
+
+    model = open_model(options.model).without_unused_categories()
+    if options.tree is not None:
+        check_tree(model, options.tree)
+        model = replace(model, trees=(model.trees[options.tree],))
+    expression = write_sql(model, options.dialect or "duckdb", options.value or "predict", options.label, {})
+    with binary_output(options.output) as file:
+        file.write(f"{expression}\n".encode())
+
+
+def _export_onnx(options: Namespace) -> None:
+    if options.output is None and sys.stdout.isatty():
+        raise ValueError("ONNX is not text; give -o model.onnx.")
+    content = treesmith.to_onnx(treesmith.load(options.model)).SerializeToString()
     with binary_output(options.output) as file:
         file.write(content)

@@ -3,9 +3,6 @@
 import unicodedata
 from collections import Counter
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from treesmith.cli.reading.cells import Levels
 from treesmith.data.scalars import Category
 from treesmith.data.schema import Column
@@ -24,13 +21,18 @@ def word_key(text: str) -> str:
     return text if text.isascii() else text.translate(_TYPOGRAPHY)
 
 
+def tidied(text: str) -> str:
+    """A category without spaces around it, and with each accented letter as one character."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def yes_or_no(text: str) -> bool | None:
     return YES_OR_NO.get(word_key(text))
 
 
-def learn_categories(levels: Levels, exact: bool) -> tuple[pa.Array, list[str]]:
+def learn_categories(levels: Levels, exact: bool) -> tuple[list[str | None], list[str]]:
     """Each level's category, and notes on the spellings that were merged. If `exact`, none are merged."""
-    texts = [unicodedata.normalize("NFC", text) for text in pc.utf8_trim_whitespace(levels.raw).to_pylist()]
+    texts = list(map(tidied, levels.raw.tolist()))
     respelt: dict[str, str] = {}
     if not exact and len(texts) <= MAX_LEVELS_COMPARED:
         counts = Counter[str]()
@@ -45,7 +47,7 @@ def learn_categories(levels: Levels, exact: bool) -> tuple[pa.Array, list[str]]:
     notes = [f"{text!r} read as {word!r}" for text, word in respelt.items()]
     if len(notes) > 3:
         notes[3:] = [f"{len(notes) - 3:,} more spellings merged"]
-    return pa.array([respelt.get(text, text) or None for text in texts], pa.string()), notes
+    return [respelt.get(text, text) or None for text in texts], notes
 
 
 class KnownCategories:

@@ -2,23 +2,32 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from treesmith.cli.reading import numbers
-from treesmith.cli.reading.arrow import N_PROBED, ArrowArray, any_contains, holds_numbers, matches, only
-from treesmith.cli.reading.categories import KnownCategories, learn_categories, yes_or_no
-from treesmith.cli.reading.cells import MISSING_SIGNS, MISSING_WORDS, Cells, Levels
-from treesmith.cli.reading.dates import DATE, iso_dates, read_dates
+from treesmith.cli.reading import numbers, plain
+from treesmith.cli.reading.categories import KnownCategories, learn_categories, tidied, yes_or_no
+from treesmith.cli.reading.cells import MISSING_SIGNS, MISSING_WORDS, N_PROBED, Cells, Levels, TypedCells
+from treesmith.cli.reading.dates import DATE, read_dates
 from treesmith.cli.reading.header import TableHeader
-from treesmith.data.schema import Column
+from treesmith.cli.reading.stored import floats_would_merge, read_stored
+from treesmith.cli.reading.texts import any_contains, matches
+from treesmith.data.long_integers import has_long_numbers
+from treesmith.data.schema import Category, Column
 from treesmith.data.text_columns import ADDRESS, MAX_NUMBER_DIGITS, MIN_ADDRESS_SHARE
 
 _SPREADSHEET_ERROR = r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|#+)"
 _TOO_LONG = rf"-?\d{{{MAX_NUMBER_DIGITS + 1},}}"  # as a float, it would lose its last digits
 _YES_OR_NO_WORD = "(?i)yes|no|true|false"
+_MAY_BE_NUMBER = re.compile(r"(?im)[0-9]|inf|^[-−]|[-−]$")  # or a date; a ledger writes zero as `$ -`
+_PLAIN_FORMS = {
+    None: plain.WITH_POINT,
+    ".": plain.WITH_POINT,
+    ",": plain.WITH_COMMA,
+    numbers.IN_DOUBT: plain.WITHOUT_MARK,
+}
 _ORDER_NOTES = {"dmy": ["day first"], "mdy": ["month first"]}
 
 
@@ -34,9 +43,9 @@ class ColumnReader:
         self._decimal = mark or numbers.decimal_mark_of(header.sample, header.separator)
         if self._decimal is None and header.separator == ";":
             self._decimal = numbers.IN_DOUBT
-        self._always_missing = ["", *missing]  # even among categories
+        self._given_missing = missing  # these are missing even among categories
         words = {spell(word) for word in MISSING_WORDS for spell in (str.lower, str.upper, str.title)}
-        self._missing_words = pa.array(["", "NaN", "NaT", *words, *MISSING_SIGNS, *missing])
+        self._missing_words = {"", "NaN", "NaT", *words, *MISSING_SIGNS, *missing}
         self._sentinels = [float(word) for word in missing if re.fullmatch(r"-?\d+(\.\d+)?", word)]
         self._known: dict[str, KnownCategories] = {}
         self.units: dict[str, str] = {}
@@ -45,78 +54,139 @@ class ColumnReader:
         self.has_commas = False  # whether a comma in some number was read as a mark
         self.unseen: dict[str, Counter[str]] = defaultdict(Counter)  # categories that the model lacks
 
-    def learn(self, cells: Cells) -> Cells:
-        """Read a column as the type that its cells suggest."""
-        return self._without_sentinels(self._learn(cells))
+    def learn(self, cells: Cells) -> TypedCells:
+        return self.learn_all([cells])[0]
 
-    def read(self, cells: Cells, column: Column) -> Cells:
-        """Read a column as the type that it has in a model."""
-        if column.is_ignored:
-            return cells.typed(pa.nulls(len(cells.values)), column.kind)
-        if column.kind == "category":
-            return self._known_categories(self._levels(cells), column)
-        return self._without_sentinels(self._read(cells, column))
+    def read(self, cells: Cells, column: Column) -> TypedCells:
+        return self.read_all([cells], [column])[0]
 
-    def text(self, cells: Cells, exact: bool = True) -> Cells:
+    def learn_all(self, columns: Sequence[Cells]) -> list[TypedCells]:
+        """Read some columns of one batch as the types that their cells suggest."""
+        stored = read_stored([cells for cells in columns if not cells.is_text])
+        texts = [cells for cells in columns if cells.is_text]
+        # Parquet has types, so digits that it stores as text may be meant as text.
+        found = self._plain_numbers({} if self._is_parquet else {cells: cells.name for cells in texts})
+        found |= self._plain_dates([cells for cells in texts if cells not in found])
+
+        def learn(cells: Cells) -> TypedCells:
+            if cells in stored:
+                is_code = floats_would_merge(stored[cells], cells)
+                return self._codes(self._levels(cells)) if is_code else stored[cells]
+            if cells not in found:
+                return self._learn(self._levels(cells))
+            typed, words, has_commas = found[cells]
+            notes = self._keep_mark(cells.name, has_commas) if typed.kind == "number" else []
+            return typed.noting([*_missing_notes(words), *notes])
+
+        return [self._without_sentinels(learn(cells)) for cells in columns]
+
+    def read_all(self, columns: Sequence[Cells], trained: Sequence[Column]) -> list[TypedCells]:
+        """Read some columns of one batch as the types that they have in a model."""
+        pairs = list(zip(columns, trained, strict=True))
+        usual = {
+            cells: column
+            for cells, column in pairs
+            if column.kind != "category" and not column.is_ignored and self.units.get(str(column.name)) != "%"
+        }
+        found = read_stored([cells for cells in usual if not cells.is_text])
+        texts = {cells: column for cells, column in usual.items() if cells.is_text}
+        names = {cells: str(column.name) for cells, column in texts.items() if column.kind == "number"}
+        dates = [cells for cells, column in texts.items() if column.kind == "date"]
+        for cells, converted in (self._plain_numbers(names) | self._plain_dates(dates)).items():
+            found[cells] = converted.typed
+
+        def read(cells: Cells, column: Column) -> TypedCells:
+            if column.is_ignored:
+                return cells.typed(np.full(cells.batch.n_rows, -1, np.int8), "category")
+            if column.kind == "category":
+                return self._known_categories(self._levels(cells), column)
+            typed = found[cells] if cells in found else self._read(self._levels(cells), column)
+            return self._without_sentinels(typed)
+
+        return [read(cells, column) for cells, column in pairs]
+
+    def text(self, cells: Cells, exact: bool = True) -> TypedCells:
         """Read a column as categories: exactly as they are written, or else with slips of spelling merged."""
         return self._categories(self._levels(cells), exact)
+
+    def ordered_text(self, cells: Cells, order: Sequence[Category]) -> TypedCells:
+        """Read a column as categories in a declared order, if that has them all."""
+        typed = self.text(cells)
+        declared = dict.fromkeys(tidied(str(category)) for category in order)
+        levels = [level for level in declared if level and level not in self._given_missing]
+        rank_of = {level: rank for rank, level in enumerate(levels)}
+        if not rank_of.keys() >= set(typed.levels):
+            return typed.noting(["in no order, as the file does not list all its categories"])
+        ranks = np.array([*(rank_of[level] for level in typed.levels), -1], np.int32)
+        return replace(typed, values=ranks[typed.values], levels=levels, is_ordered=True)
 
     def _levels(self, cells: Cells) -> Levels:
         return Levels(cells, self._missing_words)
 
-    def _learn(self, cells: Cells) -> Cells:
-        if not cells.is_text:
-            typed = _stored(cells)
-            return self._codes(cells) if numbers.floats_would_merge(typed.values, cells.values) else typed
-        texts, notes = self._without_missing(cells.values)
-        if _are_addresses(texts):
-            return self._codes(cells)
-        mark = self.marks.get(cells.name, self._decimal)
-        if (floats := numbers.plain_numbers(texts, mark)) is not None:
-            if self._are_codes(texts, floats):
-                return self._codes(cells)
-            if mark != numbers.IN_DOUBT:
-                self.marks[cells.name] = mark or "."
-            notes += self._mark_notes(texts, ",") if mark == "," else []
-            return cells.typed(floats, "number", notes)
-        if (dates := iso_dates(texts)) is not None:
-            return cells.typed(dates, "date", notes)
-        typed = self._learn_levels(self._levels(cells))
-        return typed if typed.kind == "category" else typed._replace(notes=[*notes, *typed.notes])
+    def _mark(self, name: str) -> str | None:
+        return self.marks.get(name, self._decimal)
 
-    def _codes(self, cells: Cells) -> Cells:
-        return self.text(cells)._replace(notes=["codes, kept as they are written"])
+    def _plain(self, forms: Mapping[Cells, plain.Form]) -> dict[Cells, plain.PlainColumn]:
+        return plain.read_plain(forms, sorted(self._missing_words), self._given_missing)
 
-    def _read(self, cells: Cells, column: Column) -> Cells:
+    def _plain_numbers(self, names: Mapping[Cells, str]) -> dict[Cells, plain.PlainColumn]:
+        return self._plain({cells: _PLAIN_FORMS[self._mark(name)] for cells, name in names.items()})
+
+    def _plain_dates(self, columns: Sequence[Cells]) -> dict[Cells, plain.PlainColumn]:
+        found: dict[Cells, plain.PlainColumn] = {}
+        for form in plain.ISO_DATES:
+            found |= self._plain({cells: form for cells in columns if cells not in found})
+        return found
+
+    def _keep_mark(self, name: str, has_commas: bool) -> list[str]:
+        """Record the decimal mark of a column of bare numbers, and return a note on any comma."""
+        if (mark := self._mark(name)) != numbers.IN_DOUBT:
+            self.marks[name] = mark or "."
+        self.has_commas |= has_commas
+        return ["decimal comma"] if has_commas else []
+
+    def _learn(self, levels: Levels) -> TypedCells:
+        if _are_addresses(levels):
+            return self._codes(levels)
+        name, notes = levels.cells.name, _missing_notes(levels.texts[~levels.is_present].tolist())
+        if (floats := numbers.bare_numbers(levels, self._mark(name))) is not None:
+            if self._are_codes(levels, floats):
+                return self._codes(levels)
+            has_commas = any_contains(levels.texts[levels.is_present], ",")
+            return levels.spread(floats, "number", [*notes, *self._keep_mark(name, has_commas)])
+        typed = self._learn_levels(levels)
+        return typed if typed.kind == "category" else typed.noting(notes)
+
+    def _codes(self, levels: Levels) -> TypedCells:
+        return self._categories(levels, exact=True).noting(["codes, kept as they are written"])
+
+    def _read(self, levels: Levels, column: Column) -> TypedCells:
         name = str(column.name)
-        is_percentage = self.units.get(name) == "%"
-        if not cells.is_text and not is_percentage:
-            return _stored(cells)
-        texts = self._without_missing(cells.values if cells.is_text else cells.values.cast(pa.string()))[0]
         if column.kind == "date":
-            if (dates := iso_dates(texts)) is not None:
-                return cells.typed(dates, "date")
-            return self._date_column(self._levels(cells), name)
-        if column.kind == "number" and not is_percentage:
-            floats = numbers.plain_numbers(texts, self.marks.get(name, self._decimal))
+            return self._date_column(levels, name)
+        if column.kind == "number" and self.units.get(name) != "%":
+            floats = numbers.bare_numbers(levels, self._mark(name))
             if floats is not None:
-                return cells.typed(numbers.keeping_digits(floats, texts), "number")
-        levels = self._levels(cells)
+                return levels.spread(numbers.keeping_digits(floats, levels), "number")
         if column.kind == "boolean" or levels.all_match(_YES_OR_NO_WORD):
             return _boolean_column(levels)
         return self._number_column(numbers.Numerals(levels), name, is_training=False)
 
-    def _learn_levels(self, levels: Levels) -> Cells:
+    def _learn_levels(self, levels: Levels) -> TypedCells:
         name = levels.cells.name
-        if not levels.is_present.any():
-            return levels.cells.typed(pa.nulls(len(levels.cells.values), pa.float64()), "number")
-        if levels.all_match("(?i)true|false"):
-            return _boolean_column(levels)
         if levels.all_match(_YES_OR_NO_WORD):
+            if levels.all_match("(?i)true|false"):
+                return _boolean_column(levels)
             categories, notes = learn_categories(levels, exact=False)
-            return levels.spread(only(levels.is_present, categories), "category", notes)
+            kept = [
+                text if is_kept else None for text, is_kept in zip(categories, levels.is_present, strict=True)
+            ]
+            return levels.spread_categories(kept, notes)
+        if not _MAY_BE_NUMBER.search("\n".join(levels.texts[levels.is_present])):
+            return self._categories(levels, exact=False)
         is_date = levels.matching(DATE)
-        has_seasons = (levels.matching(r"\d{4}[-/]\d\d") & ~is_date).any()  # 2012-13, so 2011-12 is no month
+        # Beside 2012-13, 2011-12 is no month.
+        has_seasons = is_date.any() and (levels.matching(r"\d{4}[-/]\d\d") & ~is_date).any()
         if _are_meant(levels, is_date) and not has_seasons:
             return self._date_column(levels, name, "; correct it, or give --missing WORD or --text COLUMN.")
         numerals = numbers.Numerals(levels)
@@ -128,14 +198,14 @@ class ColumnReader:
         numbers.refuse_units(levels)
         typed = self._categories(levels, exact=False)
         notes = [f"{levels.n_cells(is_number):,} cells are digits"] if is_number.any() else []
-        return typed._replace(notes=[*notes, *typed.notes])
+        return typed.noting(notes)
 
-    def _categories(self, levels: Levels, exact: bool) -> Cells:
+    def _categories(self, levels: Levels, exact: bool) -> TypedCells:
         categories, notes = learn_categories(levels, exact)
-        categories = only(pc.invert(pc.is_in(categories, pa.array(self._always_missing))), categories)
-        return levels.spread(categories, "category", notes)
+        kept = [None if category in self._given_missing else category for category in categories]
+        return levels.spread_categories(kept, notes)
 
-    def _number_column(self, numerals: numbers.Numerals, name: str, is_training: bool) -> Cells:
+    def _number_column(self, numerals: numbers.Numerals, name: str, is_training: bool) -> TypedCells:
         levels = numerals.levels
         present = levels.is_present
         ways = "--missing WORD or --text COLUMN" if is_training else "--missing WORD"
@@ -147,16 +217,16 @@ class ColumnReader:
         elif not is_training and unit != trained and ("%" in (unit, trained) or (unit and trained)):
             sign = f"the sign {trained}" if trained else "no sign"
             levels.refuse(present & ~levels.matching("0"), f"but in training it had {sign}.")
-        mark = numerals.decimal_mark(self.marks.get(name, self._decimal))
+        mark = numerals.decimal_mark(self._mark(name))
         notes = []
         if mark in (".", ","):
             self.marks[name] = mark
             notes = self._mark_notes(levels.texts, mark)
         if unit:
             notes.append("5% read as 0.05" if unit == "%" else f"in {unit}")
-        return levels.spread(only(present, numerals.values(mark, unit)), "number", notes)
+        return levels.spread(numerals.values(mark, unit), "number", notes)
 
-    def _mark_notes(self, texts: ArrowArray, mark: str) -> list[str]:
+    def _mark_notes(self, texts: np.ndarray, mark: str) -> list[str]:
         """Say what commas and points mean in numbers that have this decimal mark."""
         notes = []
         if any_contains(texts, ","):
@@ -166,94 +236,77 @@ class ColumnReader:
             notes.append("points group thousands")
         return notes
 
-    def _date_column(self, levels: Levels, name: str, advice: str = ".") -> Cells:
+    def _date_column(self, levels: Levels, name: str, advice: str = ".") -> TypedCells:
         levels.refuse(levels.is_present & ~levels.matching(DATE), f"where a date should be{advice}")
         dates, order = read_dates(levels, self._dates or self.date_orders.get(name))
         if order:
             self.date_orders[name] = order
-        notes = _ORDER_NOTES.get(order or "", [])
-        return levels.spread(only(levels.is_present, dates), "date", notes)
+        return dates.noting(_ORDER_NOTES.get(order or "", []))
 
-    def _known_categories(self, levels: Levels, column: Column) -> Cells:
+    def _known_categories(self, levels: Levels, column: Column) -> TypedCells:
         name = str(column.name)
         if name not in self._known:
             self._known[name] = KnownCategories(column)
-        texts = levels.raw.to_pylist()
-        blanks = set(self._always_missing) - column.codes.keys() | {""}
+        texts = levels.raw.tolist()
+        blanks = set(self._given_missing) - column.codes.keys() | {""}
         found = [None if text.strip() in blanks else self._known[name].find(text) for text in texts]
-        known_type = pa.array(column.categories[:1] or [""]).type
+        are_texts = all(isinstance(category, str) for category in column.categories[:1])
         for k in np.flatnonzero(levels.is_present):
             if found[k] is None:
                 unseen = self.unseen[name]
                 example = texts[k] if len(unseen) < 4 else next(reversed(unseen))  # a few examples are enough
                 unseen[example] += int(levels.counts[k])
-                if pa.types.is_string(known_type):  # so that the model does not call the column empty
+                if are_texts:  # so that the model does not call the column empty
                     found[k] = texts[k]
-        return levels.spread(pa.array(found, None if any(found) else known_type), "category")
+        return levels.spread_categories(found)
 
-    def _are_codes(self, texts: ArrowArray, floats: ArrowArray) -> bool:
+    def _are_codes(self, levels: Levels, floats: np.ndarray) -> bool:
         """Whether texts that all read as numbers would lose digits or leading zeros by it."""
-        if numbers.are_long(floats):
-            return bool(matches(texts.drop_null(), r"[+-]?\d+").all())
-        if not all(pc.all(pc.ascii_is_decimal(part)).as_py() for part in (texts[:N_PROBED], texts)):
-            return False
-        is_padded = pc.and_(pc.starts_with(texts, "0"), pc.greater(pc.binary_length(texts), 1))
+        if has_long_numbers(floats):
+            return levels.all_match(r"[+-]?\d+")
         # Parquet has types, so digits that it stores as text are meant as text.
-        return self._is_parquet or pc.any(is_padded).as_py()
+        return levels.all_match(r"\d+") and (
+            self._is_parquet or (levels.is_present & levels.matching(r"0\d+")).any()
+        )
 
-    def _without_sentinels(self, cells: Cells) -> Cells:
+    def _without_sentinels(self, typed: TypedCells) -> TypedCells:
         """`--missing -999` also means -999.0, and the number itself in a Parquet file."""
-        if not self._sentinels or not holds_numbers(cells.values):
-            return cells
-        is_sentinel = pc.is_in(cells.values.cast(pa.float64(), safe=False), pa.array(self._sentinels))
-        return cells._replace(values=only(pc.invert(is_sentinel), cells.values))
-
-    def _without_missing(self, texts: ArrowArray) -> tuple[ArrowArray, list[str]]:
-        """The texts with null for each missing word, and a note on each such word that was found."""
-        if pc.any(pc.match_substring_regex(texts[:N_PROBED], "^ | $")).as_py():  # as when ", " separates
-            texts = pc.ascii_trim_whitespace(texts)
-        is_missing = pc.is_in(texts, self._missing_words)
-        if not pc.any(is_missing).as_py():
-            return texts, []
-        words = sorted(set(pc.unique(texts.filter(is_missing)).to_pylist()) - {""})
-        return only(pc.invert(is_missing), texts), [f"{word!r} read as missing" for word in words]
+        if not self._sentinels or typed.kind != "number":
+            return typed
+        is_sentinel = np.isin(typed.values.astype(np.float64), self._sentinels)
+        if not is_sentinel.any():
+            return typed
+        values = typed.values if typed.values.dtype.kind == "f" else typed.values.astype(object)
+        return replace(typed, values=np.where(is_sentinel, np.nan, values))
 
 
-def _stored(cells: Cells) -> Cells:
-    """A Parquet column that has a type of its own."""
-    values = cells.values
-    stored = values.type
-    if pa.types.is_boolean(stored):
-        return cells.typed(values, "boolean")
-    if pa.types.is_decimal(stored):  # Arrow's direct cast does not give the nearest float
-        texts = values.cast(pa.string())
-        return cells.typed(numbers.keeping_digits(texts.cast(pa.float64()), texts), "number")
-    if holds_numbers(values) or pa.types.is_null(stored):
-        return cells.typed(numbers.keeping_digits(values.cast(pa.float64(), safe=False), values), "number")
-    if pa.types.is_date(stored) or pa.types.is_timestamp(stored):
-        return cells.typed(values.cast(pa.timestamp("us", getattr(stored, "tz", None)), safe=False), "date")
-    raise ValueError(f"{cells.file}: column {cells.name!r} holds {stored} values, which a tree cannot split.")
+def _missing_notes(words: list[str]) -> list[str]:
+    return [f"{word!r} read as missing" for word in sorted(set(words) - {""})]
 
 
-def _boolean_column(levels: Levels) -> Cells:
+def _boolean_column(levels: Levels) -> TypedCells:
     digits = {"0": False, "0.0": False, "1": True, "1.0": True}
-    flags = pa.array([digits.get(text, yes_or_no(text)) for text in levels.texts.to_pylist()], pa.bool_())
-    levels.refuse(levels.is_present & np.array(flags.is_null()), "where true or false should be.")
+    flags = np.array([digits.get(text, yes_or_no(text)) for text in levels.texts.tolist()], np.float64)
+    levels.refuse(levels.is_present & np.isnan(flags), "where true or false should be.")
     return levels.spread(flags, "boolean")
 
 
-def _are_addresses(texts: ArrowArray) -> bool:
-    present = texts.drop_null()
-    parts = (present[:N_PROBED], present)
-    return len(present) > 0 and all(matches(part, ADDRESS).mean() > MIN_ADDRESS_SHARE for part in parts)
+def _are_addresses(levels: Levels) -> bool:
+    present = np.flatnonzero(levels.is_present)
+    return len(present) > 0 and all(
+        np.average(matches(levels.texts[part], ADDRESS), weights=levels.counts[part]) > MIN_ADDRESS_SHARE
+        for part in (present[:N_PROBED], present)
+    )
 
 
 def _are_meant(levels: Levels, is_valid: np.ndarray) -> bool:
     """Whether a column is meant to hold the numbers or dates in it, so that any other value is a mistake."""
     is_valid = is_valid & levels.is_present
+    if not is_valid.any():
+        return False
     is_stray = levels.is_present & ~is_valid & ~levels.matching(_SPREADSHEET_ERROR)
     n_valid, n_stray = levels.n_cells(is_valid), levels.n_cells(is_stray)
     is_code = is_stray & levels.matching(r"[A-Z][^a-z]*\d[^a-z]*|\d+[A-Z]\d*")  # as among ticket numbers
     if is_code.sum() > 1 and levels.n_cells(is_code) > max(0.02 * n_valid, 0.5 * n_stray):
         return False
-    return bool(n_valid) and (n_valid >= n_stray or is_valid.sum() >= 5 * is_stray.sum())
+    return bool(n_valid >= n_stray or is_valid.sum() >= 5 * is_stray.sum())

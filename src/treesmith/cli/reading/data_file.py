@@ -1,25 +1,18 @@
 """A file as a table: named columns, and only the rows that are data."""
 
 import difflib
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from treesmith.cli.messages import listed, plural
-from treesmith.cli.reading.arrow import as_mask
-from treesmith.cli.reading.cells import Cells
+from treesmith.cli.reading.cells import Batch, Cells
 from treesmith.cli.reading.header import TableHeader, find_header, name_key
-from treesmith.cli.reading.source import Source, TextRow, open_source
-from treesmith.runtime.lazy import cached_property
+from treesmith.cli.reading.source import Source, open_source
+from treesmith.cli.reading.text_rows import load_text
+from treesmith.data.schema import Category
 
-_TOTAL_LABEL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|average)\s*:?\s*")
-_UNIT_CELL = re.compile(r"\s*(-*|\(.*\)|\[.*\])\s*")
-_BRACKETED_NUMBER = re.compile(r"[(\[][\d.,]+[)\]]")  # a ledger's negative amount, not a unit
+MAX_BATCH_CELLS = 5_000_000
+MAX_BATCH_ROWS = 250_000
 
 
 @contextmanager
@@ -38,9 +31,9 @@ class DataFile:
     def __init__(self, source: Source, header: TableHeader) -> None:
         self._source = source
         self.name = source.name
+        self.database = source.database
         self.header = header
         self.names = [name or f"unnamed {k + 1}" for k, name in enumerate(self.header.names)]
-        self._n_read = len(self.names) + 1  # one cell more than the header has, to catch too long a row
 
     def positions(self, names: Sequence[str]) -> list[int]:
         """Find columns by their exact names or else, where that leaves no doubt, by a looser spelling."""
@@ -74,108 +67,38 @@ class DataFile:
         groups = ([text] if text in self.names else filter(None, text.split(",")) for text in arguments)
         return [self.names[k] for k in self.positions([name for group in groups for name in group])]
 
-    def batches(self, positions: Sequence[int]) -> Iterator[dict[int, Cells]]:
-        """Some columns by position, a batch of rows at a time and in order. There is at least one batch."""
-        positions = sorted(set(positions))
-        if self._source.is_parquet:
-            batches = self._source.parquet_batches(positions)
-        else:
-            batches = (batch.select(positions) for batch in self._data_rows())
-        n_rows = 0
-        for batch in batches:
-            columns = zip(positions, batch.columns, strict=True)
-            yield {k: Cells(self.name, self.names[k], values, n_rows) for k, values in columns}
-            n_rows += len(batch)
+    def batches(self, positions: Sequence[int], n_columns: int) -> Iterator[dict[int, Cells]]:
+        """Some columns by position, a batch of rows at a time and in order. There is at least one batch.
+
+        `n_columns` is the width of what is made of each batch.
+        """
+        whole, columns = self._load(positions)
+        size = min(MAX_BATCH_ROWS, max(2048, MAX_BATCH_CELLS // n_columns))
+        for n_before in range(0, whole.n_rows or 1, size):
+            n_rows = min(size, whole.n_rows - n_before)
+            batch = whole._replace(start=whole.start + n_before, n_rows=n_rows, n_rows_before=n_before)
+            yield {position: cells._replace(batch=batch) for position, cells in columns.items()}
 
     def whole(self, positions: Sequence[int]) -> list[Cells]:
         """Some columns with all their rows."""
-        batches = list(self.batches(positions))
-        columns = [
-            batches[0][k]._replace(values=pa.chunked_array([batch[k].values for batch in batches]))
-            for k in positions
-        ]
-        if not len(columns[0].values):
+        batch, columns = self._load(positions)
+        if not batch.n_rows:
             raise ValueError(f"{self.name} has a header but no rows.")
-        return columns
+        return [columns[position] for position in positions]
 
-    def declared_orders(self) -> list[Cells]:
+    def declared_orders(self) -> dict[str, tuple[Category, ...]]:
         """The categories of each column whose type puts them in order, lowest first."""
-        orders = self._source.declared_orders() if self._source.is_parquet else {}
-        return [Cells(self.name, self.names[k], order) for k, order in orders.items()]
+        return {self.names[position]: order for position, order in self._source.declared_orders().items()}
 
-    def _data_rows(self) -> Iterator[pa.RecordBatch]:
-        batches = self._source.text_batches(self.header.separator, self._n_read, self.header.n_rows_above)
-        n_rows = 0
-        held = None
-        for batch in map(_without_blank_rows, batches):
-            self._check_quotes(batch, n_rows)
-            self._check_rows(batch, n_rows)
-            n_rows += len(batch)
-            if held is None or len(batch):  # the last rows are held back, as they may be a footer
-                if held is not None:
-                    yield held
-                held = batch
-        assert held is not None
-        self._check_footer(held, n_rows - len(held))
-        yield held
-
-    def _check_quotes(self, batch: pa.RecordBatch, n_before: int) -> None:
-        """Refuse a cell with line breaks and separators, if it is whole rows swallowed by an open quote."""
-        for column in batch.columns:
-            if len(batch) and b"\n" in column.buffers()[2].to_pybytes():
-                is_wide = pc.greater(pc.count_substring(column, self.header.separator), len(self.names) - 2)
-                swallows = as_mask(pc.and_(is_wide, pc.match_substring(column, "\n")))
-                if swallows.any() and not self._quotes_are_closed:
-                    self._refuse(batch, n_before, swallows, "or a later one has a quote that is not closed.")
-
-    @cached_property
-    def _quotes_are_closed(self) -> bool:
-        return self._source.quotes_are_closed(self.header.separator, self._n_read)
-
-    def _check_rows(self, batch: pa.RecordBatch, n_before: int) -> None:
-        refuse = partial(self._refuse, batch, n_before)
-        width = len(self.names)
-        last_named = max(k for k, name in enumerate(self.header.names) if name)
-        is_short = as_mask(batch.column(last_named).is_null())
-        refuse(is_short, f"has fewer cells than the header's {width}; is it a footer, or cut short?")
-        problem = f"has more cells than the header's {width}; a cell that holds the separator needs quotes."
-        refuse(as_mask(batch.column(width).is_valid()), problem)
-        if width > 1:
-            are_names = [pc.equal(batch[k], self.header.names[k]) for k in {0, last_named // 2, last_named}]
-            refuse(as_mask(reduce(pc.and_, are_names)), "repeats the header; remove it.")
-        if n_before == 0 and len(batch) and width > 2:
-            cells = _cells_of(batch, 0)
-            if all(map(_UNIT_CELL.fullmatch, cells)) and not _BRACKETED_NUMBER.search("".join(cells)):
-                refuse(np.array([True]), "looks like a row of units; remove it.")
-
-    def _check_footer(self, batch: pa.RecordBatch, n_before: int) -> None:
-        if len(batch) < 2 or len(self.names) < 2:
-            return
-        filled = [column for column in batch.columns if (column[-1].as_py() or "").strip()]
-        above, cell = filled[0][-2:].to_pylist()
-        is_new = pc.index(filled[0], cell).as_py() == len(batch) - 1
-        is_under_number = re.fullmatch(r"[\d.,+-]+", above or "")
-        is_note = len(filled) == 1 and (":" in cell or " " in cell.strip()) and is_under_number
-        if is_new and (is_note or _TOTAL_LABEL.fullmatch(cell)):
-            is_last = np.arange(len(batch)) == len(batch) - 1
-            self._refuse(batch, n_before, is_last, "looks like a total or a footer; remove it.")
-
-    def _refuse(self, batch: pa.RecordBatch, n_before: int, is_bad: np.ndarray, problem: str) -> None:
-        """Raise if any row is bad, quoting the first."""
-        if is_bad.any():
-            row = int(is_bad.argmax())
-            text = self.header.quoted(_cells_of(batch, row))
-            raise ValueError(f"{self.name}, data row {n_before + row + 1} ({text}) {problem}")
-
-
-def _cells_of(batch: pa.RecordBatch, row: int) -> TextRow:
-    return [column[row].as_py() for column in batch.columns if column[row].is_valid]
-
-
-def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
-    is_blank = np.ones(len(batch), bool)
-    for column in batch.columns:
-        is_blank &= ~as_mask(pc.not_equal(pc.ascii_trim_whitespace(column), ""))
-        if not is_blank.any():
-            return batch
-    return batch.filter(~is_blank)
+    def _load(self, positions: Sequence[int]) -> tuple[Batch, dict[int, Cells]]:
+        """Read the file, once. Its cells stay in the database for as long as the file is open."""
+        positions = sorted(set(positions))
+        if self._source.is_parquet:
+            self._source.load_parquet(positions)
+            start = 0
+        else:
+            start = load_text(self._source, self.header, positions)
+        [(n_rows,)] = self.database.execute("SELECT count(*) FROM cells").fetchall()
+        batch = Batch(self.database, self.name, start, n_rows - start)
+        types = zip(positions, self.database.table("cells").types, strict=False)
+        return batch, {k: Cells(batch, self.names[k], f"c{k}", stored.id) for k, stored in types}

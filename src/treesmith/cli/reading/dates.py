@@ -1,12 +1,12 @@
 """Dates as people write them. Whether the day, the month or the year comes first is never guessed."""
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from dataclasses import replace
 
-from treesmith.cli.reading.arrow import ArrowArray, as_mask, try_cast
-from treesmith.cli.reading.cells import Levels
-from treesmith.cli.reading.source import connect
+import numpy as np
+
+from treesmith.cli.reading.cells import Levels, TypedCells
+from treesmith.cli.reading.plain import as_dates
+from treesmith.cli.reading.texts import computed, matches, replaced
 from treesmith.data.text_columns import MONTHS, ORDINAL_ENDINGS, WEEKDAYS
 
 _LONG_MONTHS = "january|february|march|april|june|july|august|sept|september|october|november|december"
@@ -51,17 +51,20 @@ _RESPELLINGS = {
     r"(?i)(\d)([ap]m)": r"\1 \2",
     " ?(Z|UTC|GMT)$": "+00",
     "(?: ?UTC| ?GMT| )([+-])": r"\1",
+    "^ +| +$": "",
 }
-_CLOCK_FORMATS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%n", " %I:%M %p", " %I:%M:%S %p", " %I:%M:%S.%n %p")
+# Each failed format costs time, so a text's clock chooses among them: count its colons and its point, and add
+# 3 for AM or PM.
+_CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%n", " %I:%M %p", " %I:%M:%S %p", " %I:%M:%S.%n %p")
+_CLOCK_TEXT = "split_part(split_part(split_part(text, ' ', 4), '+', 1), '-', 1)"
+_CLOCK_INDEX = (
+    f"strlen({_CLOCK_TEXT}) - strlen(replace(replace({_CLOCK_TEXT}, ':', ''), '.', ''))"
+    " + if(regexp_matches(text, ' [AaPp][Mm]'), 3, 0)"
+)
 
 
-def iso_dates(texts: ArrowArray) -> ArrowArray | None:
-    """Read texts quickly if all are ISO dates or null. None if they need `read_dates`."""
-    return try_cast(texts, pa.timestamp("us"), pa.timestamp("us", "UTC"))
-
-
-def read_dates(levels: Levels, usual: str | None) -> tuple[pa.Array, str | None]:
-    """A timestamp for each level, and the order of day, month and year that it took, if that matters.
+def read_dates(levels: Levels, usual: str | None) -> tuple[TypedCells, str | None]:
+    """The column of dates, and the order of day, month and year that it took, if that matters.
 
     Every level that is present must match `DATE`. `usual` is the order that the user or the model expects.
     """
@@ -76,8 +79,10 @@ def read_dates(levels: Levels, usual: str | None) -> tuple[pa.Array, str | None]
             levels.refuse(is_short, f"which may end in a day or a year; {advice}.")
         usual = "dmy"
     orders = ("dmy", "mdy", "ymd") if usual == "ymd" else ("dmy", "mdy")
-    readings = {order: _parse(levels.texts, order, is_zoned) for order in orders}
-    failures = {order: present & as_mask(dates.is_null()) for order, dates in readings.items()}
+    texts = np.where(present, replaced(levels.texts, _RESPELLINGS), "")
+    [clocks] = computed(texts, _CLOCK_INDEX)
+    readings = {order: _parse(texts, clocks, order, is_zoned) for order in orders}
+    failures = {order: present & np.isnat(dates) for order, dates in readings.items()}
     fitting = [order for order in orders if not failures[order].any()]
     if not fitting:
         may_be_ymd = usual != "ymd" and _may_start_with_year(levels)
@@ -85,19 +90,20 @@ def read_dates(levels: Levels, usual: str | None) -> tuple[pa.Array, str | None]
         fewest = min(failures.values(), key=np.count_nonzero)
         levels.refuse(fewest, f"which is no date in the form of the column's other dates{advice}.")
     order = usual if usual in fitting else fitting[0]
-    differs = as_mask(pc.not_equal(readings[fitting[0]], readings[fitting[-1]]))
+    differs = present & (readings[fitting[0]] != readings[fitting[-1]])
     if usual not in fitting:
         if _may_start_with_year(levels):
-            year_first = _parse(levels.texts, "ymd", is_zoned)
-            if as_mask(year_first.is_valid())[present].all():
-                in_doubt = present & as_mask(pc.not_equal(year_first, readings[order]))
+            year_first = _parse(texts, clocks, "ymd", is_zoned)
+            if not np.isnat(year_first[present]).any():
+                in_doubt = present & (year_first != readings[order])
                 ways = " or ".join(f"--dates {way}" for way in [*fitting, "ymd"])
                 levels.refuse(in_doubt, f"where the year may come first or last; give {ways}.")
         levels.refuse(differs, "where the day or the month may come first; give --dates dmy or --dates mdy.")
     # Two digits stand for 1969 to 2068, which is wrong for the dates of birth of older people.
-    is_far = present & ~levels.matching(r".*\d{4}.*") & as_mask(pc.greater(pc.year(readings[order]), 2040))
+    is_far = present & ~levels.matching(r".*\d{4}.*") & (readings[order] >= np.datetime64("2041"))
     levels.refuse(is_far, "whose century is not clear; save the years with four digits.")
-    return readings[order], order if differs.any() or is_short.any() or len(fitting) < len(orders) else None
+    dates = replace(levels.spread(readings[order], "date"), has_zone=is_zoned)
+    return dates, order if differs.any() or is_short.any() or len(fitting) < len(orders) else None
 
 
 def _may_start_with_year(levels: Levels) -> bool:
@@ -106,11 +112,13 @@ def _may_start_with_year(levels: Levels) -> bool:
     Nearly any day is also a year from 2001 to 2031, so the first numbers are taken for days if they run
     through a whole month while the last do not.
     """
-    texts = levels.texts.filter(levels.is_present)
-    ends = pc.extract_regex(texts, r"^(?P<first>\d\d?)[-/.]\d\d?[-/.](?P<last>\d\d)(?:\D|$)").drop_null()
-    if not len(ends) or pc.min(pc.binary_length(ends.field("first"))).as_py() < 2:
+    form = r"^(\d\d?)[-/.]\d\d?[-/.](\d\d)(?:\D.*)?$"
+    texts = levels.texts[levels.is_present]
+    texts = texts[matches(texts, form)]
+    first, last = (replaced(texts, {form: group}) for group in (r"\1", r"\2"))
+    if not len(texts) or min(map(len, first)) < 2:
         return False
-    first, last = (numbers.cast(pa.int8()).to_numpy() for numbers in ends.flatten())
+    first, last = first.astype(int), last.astype(int)
     return not _span_a_month(first) or _span_a_month(last)
 
 
@@ -118,17 +126,17 @@ def _span_a_month(numbers: np.ndarray) -> bool:
     return bool(numbers.min() <= 5 and 28 <= numbers.max() <= 31)
 
 
-def _parse(texts: pa.Array, order: str, has_zone: bool) -> pa.Array:
-    """Timestamps, with null where a text is no date in this order. Dates that show their order fit any."""
-    for pattern, replacement in _RESPELLINGS.items():
-        texts = pc.replace_substring_regex(texts, pattern, replacement)
+def _parse(texts: np.ndarray, clocks: np.ndarray, order: str, has_zone: bool) -> np.ndarray:
+    """Respelt texts as dates, with NaT for any that is none in this order. Some dates fit any order."""
     days = [" ".join(f"%{part}" for part in order), "%d %b %y", "%b %d %y", "%d %B %y", "%B %d %y"]
     days += [*(day.replace("%y", "%Y") for day in days), "%Y %m %d", "%Y %b %d"]
-    zone = "%z" if has_zone else ""
-    formats = [day + clock + zone for clock in _CLOCK_FORMATS for day in days]
-    table = pa.table({"text": pc.utf8_trim_whitespace(texts)})
-    with connect() as connection:
-        connection.register("texts", table)
-        moment = f"CAST(try_strptime(text, $formats) AS {'TIMESTAMPTZ' if has_zone else 'TIMESTAMP'})"
-        query = f"SELECT if(year(moment) >= 100, moment, NULL) FROM (SELECT {moment} AS moment FROM texts)"
-        return connection.sql(query, params={"formats": formats}).to_arrow_table().column(0).combine_chunks()
+    days.sort(key=lambda day: "%m" not in day)  # numbers first, as they are the commonest
+    zone, stored_type = ("%z", "TIMESTAMPTZ") if has_zone else ("", "TIMESTAMP")
+    dates = np.full(len(texts), np.datetime64("NaT", "us"))
+    for clock in np.unique(clocks[clocks < len(_CLOCK_FORMATS)]).tolist():
+        formats = [day + _CLOCK_FORMATS[clock] + zone for day in days]
+        microseconds = computed(
+            texts[clocks == clock], f"epoch_us(CAST(try_strptime(text, {formats}) AS {stored_type}))"
+        )[0]
+        dates[clocks == clock] = as_dates(microseconds)
+    return np.where(dates >= np.datetime64("0100"), dates, np.datetime64("NaT", "us"))

@@ -5,17 +5,15 @@ from collections.abc import Mapping, Sequence
 from itertools import compress
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from treesmith.cli.reading.arrow import ArrowArray, any_contains, matches, only, try_cast
 from treesmith.cli.reading.cells import Levels
 from treesmith.cli.reading.header import TableHeader, name_key
 from treesmith.cli.reading.source import TextRow
-from treesmith.data.long_integers import merged_pair
-from treesmith.data.scalars import MAX_EXACT_INTEGER
+from treesmith.cli.reading.texts import any_contains, matches, replaced
+from treesmith.data.long_integers import has_long_numbers
 from treesmith.data.text_columns import ADDRESS, CURRENCY_CODES, UNITS
 
+MAX_AMOUNTS_AS_CATEGORIES = 12  # so few, such as 36 months and 60 months, work well as categories
 IN_DOUBT = "?"  # in place of a decimal mark: not even the point in 1.234 can be taken for one
 _SIGN = r"(?:[A-Z]{1,3}\$|\p{Sc})"  # of a currency
 # In these two templates, G stands for the mark that groups thousands and D for the decimal mark.
@@ -23,6 +21,16 @@ _THOUSANDS = r"[1-9]\d{0,2}(?:[G' ]\d{3})+|[1-9]\d?(?:G\d\d)+G\d{3}"  # the seco
 _TEMPLATE = rf"[+-]?(?:(?:(?:{_THOUSANDS}|\d+)(?:D\d*)?|D\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
 _WITH_POINT = _TEMPLATE.replace("G", ",").replace("D", r"\.")
 _WITH_COMMA = _TEMPLATE.replace("G", r"\.").replace("D", ",")
+_BARE = r"[+-]?(?:(?:\d+D?\d*|D\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity|nan))"
+# Replacements that leave just a sign, digits and marks.
+_RESPELLINGS = {
+    "−": "-",
+    "’": "'",
+    # Ledgers write zero as `$ -`, and a negative amount as `(12)` or `12-`.
+    rf"^{_SIGN} *-$|^- *{_SIGN}$": "0",
+    rf"^([(+-]?){_SIGN} *| *(?:{_SIGN}|%)(\)?)$": r"\1\2",
+    r"^\(([^()+-]+)\)$|^([\d.,]+)-$": r"-\1\2",
+}
 _WITH_UNIT = r"[+-]?\p{Sc}?\d[\d.,]* ?(?:[\pL°/]{1,8}\d?|\p{Ll}[\pL./ ]{1,20})|[A-Z]{2,3}\$? [+-]?\d[\d.,]*"
 _COMMON_UNITS = (
     f"(?i:{UNITS}|cg|µ[gm]|[kcmµ]?l|oz|in|k|sec|hrs?|d|days|mo|months|y|yrs?|years|k?wh?|hp|cc|mph|bpm|px"
@@ -55,11 +63,14 @@ def expected_marks(header: TableHeader, trained: Mapping[str, str]) -> Mapping[s
     return dict.fromkeys(trained, IN_DOUBT)  # only columns that the model does not know show the other mark
 
 
-def plain_numbers(texts: ArrowArray, mark: str | None) -> ArrowArray | None:
-    """Read texts quickly if all are bare numbers or null. None if they need `Numerals`."""
-    if mark in (",", IN_DOUBT) and any_contains(texts, "."):
+def bare_numbers(levels: Levels, mark: str | None) -> np.ndarray | None:
+    """Each level's float, if all are bare numbers or missing. None if they need `Numerals`."""
+    if mark == IN_DOUBT and any_contains(levels.texts[levels.is_present], "."):
         return None
-    return try_cast(pc.replace_substring(texts, ",", ".") if mark == "," else texts, pa.float64())
+    if levels.is_present.any() and not levels.all_match(_BARE.replace("D", "," if mark == "," else r"\.")):
+        return None
+    texts = np.where(levels.is_present, levels.texts, "nan")
+    return np.array([float(text.replace(",", ".")) for text in texts.tolist()], np.float64)
 
 
 class Numerals:
@@ -67,21 +78,17 @@ class Numerals:
 
     def __init__(self, levels: Levels) -> None:
         self.levels = levels
-        texts = pc.replace_substring(levels.texts, "−", "-")
-        self._units = pc.replace_substring_regex(texts, rf"({_SIGN}|%)|.", r"\1")
-        # Ledgers write zero as `$ -`, and a negative amount as `(12)` or `12-`.
-        texts = pc.replace_substring_regex(texts, rf"^{_SIGN} *-$|^- *{_SIGN}$", "0")
-        texts = pc.replace_substring_regex(texts, rf"^([(+-]?){_SIGN} *| *(?:{_SIGN}|%)(\)?)$", r"\1\2")
-        texts = pc.replace_substring_regex(texts, r"^\(([^()+-]+)\)$|^([\d.,]+)-$", r"-\1\2")
-        self._texts = pc.replace_substring(texts, "’", "'")
+        self._texts = replaced(levels.texts, _RESPELLINGS)
         self._fits_point = matches(self._texts, _WITH_POINT)
         self._fits_comma = matches(self._texts, _WITH_COMMA)
         self.is_number = self._fits_point | self._fits_comma
 
     def unit(self) -> str:
         """The percent sign or currency that the column carries, if any."""
-        units = np.array(self._units.to_pylist(), object)
-        has_unit = self.is_number & (units != "")
+        units = np.full(len(self._texts), "", object)
+        may_have_unit = self.is_number & (self._texts != self.levels.texts)
+        units[may_have_unit] = replaced(self.levels.texts[may_have_unit], {rf"({_SIGN}|%)|[\d.,]+|.": r"\1"})
+        has_unit = units != ""
         if not has_unit.any():
             return ""
         unit = units[has_unit.argmax()]
@@ -104,25 +111,30 @@ class Numerals:
             self.levels.refuse(in_doubt, f"whose mark may be for decimals or thousands; {advice}")
         return usual
 
-    def values(self, mark: str | None, unit: str) -> pa.Array:
-        texts = pc.replace_substring_regex(self._texts, "[' .]" if mark == "," else "[' ,]", "")
-        texts = only(self.is_number, pc.replace_substring(texts, ",", "."))
+    def values(self, mark: str | None, unit: str) -> np.ndarray:
+        """Each level's float, or NaN if it is missing."""
+        marks = {"[' .]" if mark == "," else "[' ,]": "", ",": "."}
+        texts = np.where(self.is_number & self.levels.is_present, replaced(self._texts, marks), "nan")
         if unit != "%":
-            return texts.cast(pa.float64())
+            return texts.astype(np.float64)
         # Moving the point gives the float that 0.071 is; dividing 7.1 by 100 may not.
-        moved = pc.replace_substring_regex(texts, r"^([-+.\d]+)$", r"\1e-2")
-        return pc.divide(moved.cast(pa.float64()), pc.if_else(pc.equal(moved, texts), 100.0, 1.0))
+        moved = replaced(texts, {r"^([-+.\d]+)$": r"\1e-2"})
+        return moved.astype(np.float64) / np.where(moved == texts, 100, 1)
 
 
 def refuse_units(levels: Levels) -> None:
     """Refuse many different amounts with a unit, as in `12.5 kg`, which would make poor categories."""
+    if len(levels.texts) <= MAX_AMOUNTS_AS_CATEGORIES:
+        return
     is_amount = levels.matching(_WITH_UNIT)
-    if is_amount.sum() > 12 and levels.n_cells(is_amount) > 0.9 * levels.n_cells(levels.is_present):
-        amounts = levels.texts.filter(is_amount)
-        units = pc.unique(pc.replace_substring_regex(amounts, r"[-+\d., ]", ""))
+    if is_amount.sum() > MAX_AMOUNTS_AS_CATEGORIES and levels.n_cells(is_amount) > 0.9 * levels.n_cells(
+        levels.is_present
+    ):
+        amounts = levels.texts[is_amount]
+        units = np.array(list(set(replaced(amounts, {r"[-+\d., ]+": ""}))), object)
         # Codes, such as the postcodes 100xx, have one length and no decimals. So may heights in cm.
         are_codes = (
-            pc.count_distinct(pc.utf8_length(amounts)).as_py() == 1
+            len(set(map(len, amounts))) == 1
             and matches(amounts, r"\d+\pL+|\pL+ \d+").all()
             and not matches(units, _COMMON_UNITS).any()
         )
@@ -130,22 +142,14 @@ def refuse_units(levels: Levels) -> None:
             levels.refuse(is_amount, "a number with a unit; remove the units, or give --text COLUMN.")
 
 
-def are_long(numbers: ArrowArray) -> bool:
-    """Whether some number is 2**53 or more in size, so that a float may lose its last digits."""
-    return any(abs(end.as_py() or 0) >= MAX_EXACT_INTEGER for end in pc.min_max(numbers).values())
-
-
-def keeping_digits(floats: ArrowArray, source: ArrowArray) -> ArrowArray:
-    """The floats or, if they are long and their source is whole, integers, which the library checks."""
-    if are_long(floats) and not pa.types.is_floating(source.type):
-        integers = try_cast(source, pa.int64(), pa.uint64())
-        return floats if integers is None else integers
+def keeping_digits(floats: np.ndarray, levels: Levels) -> np.ndarray:
+    """The levels' floats or, if those are long and whole, their integers, which the library checks."""
+    if not (has_long_numbers(floats) and levels.all_match(r"[+-]?\d{1,20}(?:\.0*)?")):
+        return floats
+    integers = [int(text.partition(".")[0]) for text in levels.texts[levels.is_present]]
+    for dtype in (np.int64, np.uint64):
+        if np.iinfo(dtype).min <= min(integers) and max(integers) <= np.iinfo(dtype).max:
+            exact = floats.astype(object)
+            exact[levels.is_present] = integers
+            return exact.astype(dtype) if levels.is_present.all() else exact
     return floats
-
-
-def floats_would_merge(numbers: ArrowArray, source: ArrowArray) -> bool:
-    """Whether a Parquet column has whole numbers that no threshold can tell apart."""
-    if pa.types.is_integer(numbers.type) and merged_pair(numbers.drop_null().to_numpy()):
-        return True
-    is_too_long = pa.types.is_decimal(source.type) and are_long(numbers)  # even for 64 bits
-    return is_too_long and pc.count_distinct(numbers) != pc.count_distinct(source)

@@ -4,25 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from treesmith.cli.reading.arrow import holds_numbers
-from treesmith.cli.reading.cells import Cells
+from treesmith.cli.reading.cells import TypedCells
 
 MIN_TERMS = 10  # a sum of fewer may be chance, unless the row's other numbers are sums too
 MIN_DIGITS = 5  # so many significant digits do not agree by chance
+MAX_CHANCE_SHARE = 0.01  # among hundreds of columns, one such sum may still be chance
 MAX_TOTAL_ERROR = 1e-3  # a total of rounded amounts may be this far from their sum, as a share of it
 
 
-def refuse_totals(columns: Sequence[Cells]) -> None:
-    """Refuse a last or first row that adds up the others. The columns must already be typed."""
-    numbers = [
-        (cells, cells.values.to_numpy(zero_copy_only=False).astype(float, copy=False))
-        for cells in columns
-        if holds_numbers(cells.values)
-    ]
+def refuse_totals(columns: Sequence[TypedCells]) -> None:
+    """Refuse a last or first row that adds up the others."""
+    numbers = [(cells, cells.values.astype(float, copy=False)) for cells in columns if cells.kind == "number"]
     for row, others in ((-1, slice(-1)), (0, slice(1, None))):
         filled = [(cells, values) for cells, values in numbers if np.isfinite(values[row])]
         counts = [_count_terms(values[row], values[others]) for _, values in filled]
-        if counts and (min(counts) > 2 or max(counts) >= MIN_TERMS):
+        n_long_sums = sum(count >= MIN_TERMS for count in counts)
+        if counts and (min(counts) > 2 or n_long_sums > MAX_CHANCE_SHARE * len(counts)):
             cells, values = filled[int(np.argmax(counts))]
             raise cells.error(
                 row % len(values),
