@@ -30,6 +30,7 @@ table = polars.read_csv(sys.argv[1])
 model = sklearn.tree.DecisionTreeClassifier(max_depth=6).fit(table.drop("y"), table["y"])
 pickle.dump(model, open(sys.argv[2], "wb"))
 """
+DUCKDB_SCRIPT = "import sys, duckdb; duckdb.read_csv(sys.argv[1]).write_csv(sys.argv[2])"
 
 
 class DescriptionLength(MetricBase):
@@ -157,8 +158,8 @@ def command_line(folder):
     yield (
         "command line: predict, 1M rows",
         python("-m", "treesmith", "predict", model, table, "-o", folder / "out.csv"),
-        "",
-        None,
+        "DuckDB copying the file",
+        python("-c", DUCKDB_SCRIPT, table, folder / "copy.csv"),
     )
 
 
