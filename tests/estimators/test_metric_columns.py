@@ -1,6 +1,7 @@
 """`metric_columns` gives the model that `metric_data` would, and travels with the rows of X."""
 
 import pickle
+import sys
 
 import duckdb
 import numpy as np
@@ -278,3 +279,14 @@ def test_other_meta_estimators_never_learn_from_them():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_one_named_column_of_an_array_needs_no_pyarrow(monkeypatch):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=200), "amount": random.lognormal(size=200)})
+    y = table.x + random.normal(size=200) > 1
+    model = CustomDecisionTreeClassifier(2, Cost(fn="amount"), metric_columns="amount")
+    expected = model.fit(table, y).predict(table), model.score(table, y)
+    rows = list(table.itertuples(index=False))
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    np.testing.assert_equal((model.fit(rows, y).predict(rows), model.score(rows, y)), expected)

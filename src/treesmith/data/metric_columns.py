@@ -7,6 +7,7 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 
+from treesmith.data.named_columns import NamedVector
 from treesmith.data.schema import MetricColumn, Name, Schema
 from treesmith.data.table import ArrayTable, FeatureTable
 
@@ -65,9 +66,11 @@ class MetricColumns:
                 return {name: table.native_column(j) for name, j in zip(names, positions, strict=True)}
             return table.native_columns(positions)
         column = table.native_column(positions[0])
-        if isinstance(names[0], str) and not hasattr(column, "name"):  # NumPy's and Arrow's vectors have none
-            return nw.new_series(names[0], column, backend="pyarrow")
-        return column
+        if not isinstance(names[0], str) or hasattr(column, "name"):  # NumPy's and Arrow's vectors have none
+            return column
+        if isinstance(column, np.ndarray):
+            return NamedVector(column, names[0])
+        return nw.new_series(names[0], column, backend="pyarrow")
 
 
 def _find(key: Name, table: FeatureTable, schema: Schema) -> tuple[int, Name | None]:

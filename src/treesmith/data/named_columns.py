@@ -88,6 +88,20 @@ class NamedColumns:
         return pd.DataFrame({name: table.column(j) for j, name in enumerate(names)}, copy=False)
 
 
+class NamedVector(np.ndarray):
+    """One column of an array that has names. It keeps its own, as a Series does."""
+
+    name: str | None = None
+
+    def __new__(cls, values: np.ndarray, name: str) -> Self:
+        vector = values.view(cls)
+        vector.name = name
+        return vector
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.name = getattr(source, "name", None)
+
+
 class NamedTable(NDArrayOperatorsMixin):
     """Rows that are read as a 2-D array, and also as `d["a"]`, `d.a` or `d.loc[mask, "a"]`.
 

@@ -6,6 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from treesmith.data.named_columns import NamedVector
 from treesmith.data.targets import read_numbers
 
 
@@ -72,6 +73,8 @@ def _named_columns(metric_data: Any, wanted: str | None = None) -> Mapping[Any, 
     """A DataFrame's columns are slow to fetch, so all but the wanted one are None."""
     if isinstance(metric_data, Mapping):
         return metric_data
+    if isinstance(metric_data, NamedVector):
+        return {metric_data.name: np.asarray(metric_data)}
     if isinstance(metric_data, np.ndarray):
         return {name: metric_data[name] for name in metric_data.dtype.names or ()}
     table = nw.from_native(metric_data, pass_through=True, allow_series=True)

@@ -1,6 +1,5 @@
 import gzip
 import io
-import sys
 
 import pyarrow as pa
 import pytest
@@ -62,7 +61,6 @@ def test_gzip_other_encodings_and_parquet_give_the_same_table(saved, tmp_path):
 
 def test_zstandard_is_read_in_any_encoding(saved):
     assert read(saved(pa.compress(CLEAN.encode(), "zstd", asbytes=True), "data.csv.zst")) == CELLS
-    pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
     packed = pa.compress(CLEAN.encode("utf-16"), "zstd", asbytes=True)
     assert read(saved(packed, "data.csv.zst"), encoding="utf-16") == CELLS
 

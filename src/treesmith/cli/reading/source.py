@@ -84,9 +84,8 @@ def open_source(name: str, encoding: str) -> Iterator["Source"]:
 
 def _unpacked(file: BinaryIO, suffix: str) -> Any:
     if suffix == ".zst":
-        return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd").open(
-            file
-        )
+        zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+        return zstd.open(file)
     return gzip.open(file) if suffix == ".gz" else file
 
 
