@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 
 def draw(races, path):
-    figure = Figure(figsize=(11, 2.4), layout="constrained")
+    figure = Figure(figsize=(12, 2.8), layout="constrained")
     for axes, (job, results) in zip(figure.subplots(1, len(races)), races.items(), strict=True):
         results = sorted(results, key=lambda result: -result.fit)
         colours = ["#1f6fb2" if result.library == "treesmith" else "#b9c0c8" for result in results]

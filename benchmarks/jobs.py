@@ -113,12 +113,24 @@ BREADTH = [
     Job("100k x 20, regression", synthetic(100_000, n_classes=0)),
     Job("100k x 20, regression, no limit", synthetic(100_000, n_classes=0), None),
     Job("20k x 20, regression forest of 20", synthetic(20_000, n_classes=0), None, 20),
-    Job("adult", real("adult")),
-    Job("adult, forest of 50", real("adult"), None, 50),
-    Job("credit_gmsc", real("credit_gmsc")),
-    Job("letter, no limit", real("letter"), None),
-    Job("letter, forest of 50", real("letter"), None, 50),
-    Job("diamonds", real("diamonds")),
-    Job("california_housing, no limit", real("california_housing"), None),
-    Job("flights (4,000 levels)", real("flights")),
+]
+REAL_TABLES = [
+    "adult",
+    "bank_marketing",
+    "california_housing",
+    "churn_tv",
+    "credit_gmsc",
+    "diamonds",
+    "flights",
+    "hillstrom",
+    "letter",
+    "pendigits",
+    "stock_smarket",
+    "stock_weekly",
+    "titanic",
+]
+REAL = [
+    job
+    for name in REAL_TABLES
+    for job in (Job(f"{name}, tree", real(name)), Job(f"{name}, forest of 20", real(name), None, 20))
 ]

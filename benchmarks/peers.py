@@ -1,20 +1,25 @@
 """Each library behind one interface: a function that trains, and returns a function that predicts.
 
 Each gets the table in the form that it likes best before the clock starts: text as pandas categories for
-treesmith, as codes for scikit-learn and obliquetree, and as bytes for YDF.
+treesmith, as bytes for YDF, and as codes for the others.
 """
 
 import os
 import warnings
 
+import biosphere
 import numpy as np
 import obliquetree
 import pandas as pd
+import sklearnex.ensemble
+import xgboost
 import ydf
 from sklearn import ensemble, tree
 
 import treesmith
 from benchmarks.jobs import UserGini, UserMulticlassGini, UserVariance
+
+UNREACHED_DEPTH = 100  # stands for no limit, where a library needs a number
 
 
 class Treesmith:
@@ -108,8 +113,65 @@ class Ydf:
         return lambda rows: classes[model.predict(rows).argmax(axis=1)]
 
 
-def peers_for(job):
-    return [ScikitLearn(), Ydf()] if job.n_trees else [ScikitLearn(), ObliqueTree(), Ydf()]
+class Biosphere:
+    """It knows only squared error, which on 0 and 1 is Gini, and takes neither categories nor gaps."""
+
+    name = "biosphere"
+
+    def prepare(self, X):
+        return _without_gaps(_numbers(X, np.float64))
+
+    def fit(self, job, X, y):
+        if job.n_trees:
+            n_drawn = None if y.dtype.kind == "f" else "sqrt"
+            model = biosphere.RandomForest(job.n_trees, job.depth, n_drawn, n_jobs=-1)
+        else:
+            model = biosphere.DecisionTree(job.depth, None)
+        model.fit(X, y.astype(np.float64))
+        return _answering(model.predict, y)
+
+
+class XgboostExact:
+    """One round of squared error without shrinkage is a tree, or a forest on samples without replacement."""
+
+    name = "XGBoost exact"
+
+    def prepare(self, X):
+        return _numbers(X, np.float32)
+
+    def fit(self, job, X, y):
+        settings = {"tree_method": "exact", "eta": 1, "lambda": 0, "max_depth": job.depth or UNREACHED_DEPTH}
+        if job.n_trees:
+            share = 1 if y.dtype.kind == "f" else X.shape[1] ** -0.5
+            settings |= {"num_parallel_tree": job.n_trees, "subsample": 0.632, "colsample_bylevel": share}
+        return _answering(xgboost.train(settings, xgboost.DMatrix(X, y), 1).inplace_predict, y)
+
+
+class IntelBinned:
+    """scikit-learn-intelex's forest, which is not exact: it cuts each column only between 256 bins.
+
+    It would hand a table with gaps back to scikit-learn.
+    """
+
+    name = "sklearnex (binned)"
+
+    def prepare(self, X):
+        return _without_gaps(_numbers(X, np.float32))
+
+    def fit(self, job, X, y):
+        forest = getattr(sklearnex.ensemble, f"RandomForest{_task(y)}")
+        return forest(n_jobs=-1, **_size(job)).fit(X, y).predict
+
+
+def exact_peers(job, y):
+    """Those that can do the job. For many classes biosphere has no criterion, and XGBoost no single tree."""
+    peers = [ScikitLearn(), Ydf()] if job.n_trees else [ScikitLearn(), ObliqueTree(), Ydf()]
+    return [*peers, Biosphere(), XgboostExact()] if y.dtype.kind == "f" or y.max() < 2 else peers
+
+
+def _answering(predict, y):
+    """Turn a regression on 0 and 1 into a classifier."""
+    return predict if y.dtype.kind == "f" else lambda rows: predict(rows) > 0.5
 
 
 def _task(y):
@@ -135,3 +197,12 @@ def _coded(X):
         for j, (_, column) in enumerate(X.items())
     )
     return np.column_stack(list(columns)).astype(np.float64)
+
+
+def _numbers(X, dtype):
+    return np.ascontiguousarray(_coded(X) if _text_columns(X) else X, dtype)
+
+
+def _without_gaps(X):
+    """A missing value becomes a number above all the others of its column."""
+    return np.where(np.isnan(X), np.nanmax(X, axis=0) + 1, X)
