@@ -125,7 +125,7 @@ def _n_parameters(problem: Problem, compiled: CompiledMetric) -> int:
         return 1
     rows, y = _trial_rows(len(problem.y)), problem.y
     table = as_table(compiled.data[rows])
-    rows = rows[np.sort(np.unique(table, axis=0, return_index=True)[1])]
+    rows = rows[_first_of_each(table)]
     [whole] = compiled.trial_metrics(rows[np.newaxis])
     if len(rows) < 3 or not abs(whole) > 0:
         return 1
@@ -209,6 +209,14 @@ def _favours_small_sides(compiled: CompiledMetric) -> bool:
     )
 
 
+def _first_of_each(table: np.ndarray) -> np.ndarray:
+    """The places of the rows that equal no earlier row."""
+    order = np.lexsort(table.T)
+    ordered = table[order]
+    return np.sort(order[np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))])
+
+
+@lru_cache(maxsize=32)
 def _trial_rows(n_rows: int) -> np.ndarray:
     return np.random.default_rng(0).choice(n_rows, min(n_rows, N_TRIAL_ROWS), replace=False)
 

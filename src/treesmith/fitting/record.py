@@ -58,10 +58,9 @@ class MetricRecord(NamedTuple):
     settings: dict[str, Any]
     is_compiled: bool
     explanation: object
-    gaps: list[int]
 
     @classmethod
-    def of(cls, problem: Problem, compiled: CompiledMetric) -> Self:
+    def of(cls, problem: Problem, compiled: CompiledMetric, is_forest: bool = False) -> Self:
         metric = problem.metric
         settings: dict[str, Any] = {}
         had_data = metric.needs_metric_data and not problem.reads_only_y
@@ -79,17 +78,15 @@ class MetricRecord(NamedTuple):
             settings[BUDGET] = _as_data(problem.budget)
         elif (calibration := metric.calibration) and calibration.budget < 1:
             settings[BUDGET] = _as_data(calibration.caps)
-        gaps = problem.features_with_gaps()
-        return cls(
-            metric.name, metric.score_names, settings, compiled.is_compiled, compiled.explanation, gaps
-        )
+        if not is_forest:
+            settings = {GAPS: problem.features_with_gaps()} | settings
+        return cls(metric.name, metric.score_names, settings, compiled.is_compiled, compiled.explanation)
 
     def fitted(
         self, schema: Schema, trees: Sequence[Tree], is_forest: bool, settings: Mapping[str, Any]
     ) -> Fitted:
         """The model of these trees. Whatever `settings` say of an earlier metric is dropped."""
         kept = {key: value for key, value in settings.items() if key not in _METRIC_KEYS}
-        kept |= {} if is_forest else {GAPS: self.gaps}
         model = Model(schema, tuple(trees), is_forest, self.name, self.score_names, kept | self.settings)
         return Fitted(model, self.is_compiled, self.explanation)
 

@@ -21,11 +21,11 @@ def read_arms(metric: object, metric_data: Any, treatment: str | None) -> tuple[
     )
     if (missing := values.array < 0).any():
         raise ValueError(f"The treatment is missing in row {missing.argmax()} ({missing.sum()} rows in all).")
-    used, codes = np.unique(values.array, return_inverse=True)  # a categorical type may list other levels
-    labels = [plain_category((values.levels or [])[code]) for code in used.tolist()]
+    is_used = np.bincount(values.array) > 0  # a categorical type may list other levels
+    labels = [plain_category((values.levels or [])[code]) for code in np.flatnonzero(is_used).tolist()]
     if len(labels) > MAX_ARMS:
         raise ValueError(
             f"The treatment has {len(labels)} values, but {type(metric).__name__} compares at most "
             f"{MAX_ARMS} arms."
         )
-    return labels, codes
+    return labels, (is_used.cumsum() - 1)[values.array]

@@ -98,7 +98,7 @@ class Capabilities:
             column_settings=_COLUMN_SETTINGS.get(type(instance), ()),
             needs_metric_data=bool(getattr(instance, "needs_metric_data", True)),
             has_prepare=getattr(type(instance), "prepare", MetricBase.prepare) is not MetricBase.prepare,
-            reads_features=hasattr(instance, "prepare") and prepare_takes(instance.prepare, "X"),
+            reads_features=hasattr(instance, "prepare") and "X" in further_parameters(instance.prepare),
             honest=bool(getattr(instance, "honest", False)),
             has_prediction=hasattr(instance, "compute_prediction"),
             has_standard_error=hasattr(instance, "compute_standard_error"),
@@ -118,9 +118,9 @@ class Capabilities:
         )
 
 
-def prepare_takes(prepare: Callable[..., Any], name: str) -> bool:
-    """The first two parameters are y and metric_data, whatever they are called."""
-    return name in list(inspect.signature(prepare).parameters)[2:]
+def further_parameters(prepare: Callable[..., Any]) -> list[str]:
+    """Those after y and metric_data, whatever these two are called."""
+    return list(inspect.signature(prepare).parameters)[2:]
 
 
 def _calibration(instance: object) -> Calibration | None:

@@ -14,7 +14,7 @@ from treesmith.data.named_columns import NamedColumns
 from treesmith.data.schema import Schema
 from treesmith.metrics.base import MetricBase
 from treesmith.metrics.budget import Priced
-from treesmith.metrics.capabilities import Capabilities, prepare_takes
+from treesmith.metrics.capabilities import Capabilities, further_parameters
 from treesmith.metrics.forms import Reader, call_in_form, with_text_parsed
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 from treesmith.metrics.payoff import PayoffMetric
@@ -51,7 +51,7 @@ class ResolvedMetric(Capabilities):
         prepare: Callable[..., Any] = getattr(instance, "prepare", MetricBase().prepare)
         y = _read_only(y)
         optional = {"sample_weight": weights, "X": X}
-        taken = {name: array for name, array in optional.items() if prepare_takes(prepare, name)}
+        taken = {name: optional[name] for name in further_parameters(prepare) if name in optional}
         prepared = prepare(
             y,
             metric_data,

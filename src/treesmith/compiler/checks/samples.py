@@ -82,18 +82,24 @@ class SampleSplits(NodeRows):
 
     def group(self, node: int, data: np.ndarray) -> np.ndarray:
         """A node's rows, in the table's order."""
-        return data.take(self.order[self._places(node)], axis=0)
+        return _rows_of(data, self.order[self._places(node)])
 
     def split(self, t: int, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The arguments of `compute_delta`."""
         places = self._places(t)
-        return places >= self.spans.stops[self.spans.left[t]], data.take(self.order[places], axis=0)
+        return places >= self.spans.stops[self.spans.left[t]], _rows_of(data, self.order[places])
 
     def _places(self, node: int) -> np.ndarray:
         start, stop = self.spans.starts[node], self.spans.stops[node]
         # Each row's number with its place in the low bits, as sorting is much faster than a stable argsort.
         places = np.sort(self.order[start:stop].astype(np.int64) << 32 | np.arange(start, stop)) & 0xFFFFFFFF
-        return places.repeat(self.copies[places].astype(np.intp))
+        copies = self.copies[start:stop]
+        return places if (copies == 1).all() else places.repeat(self.copies[places].astype(np.intp))
+
+
+def _rows_of(data: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`take` is the quicker, but would first copy the whole of a table that is not stored row by row."""
+    return data.take(rows, axis=0) if data.flags.c_contiguous else data[rows].copy()
 
 
 def _spans(side_sizes: np.ndarray) -> Spans:
