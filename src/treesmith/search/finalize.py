@@ -7,13 +7,16 @@ import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
 from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.jit import uint64
 from treesmith.runtime.structs import Ints, Longs
 from treesmith.search.node_statistics import tree_with_statistics
 from treesmith.search.rounding import with_short_sums
+from treesmith.splitting.columns.histogram import bin_of
 from treesmith.splitting.columns.thresholds import middles, readable_thresholds
 from treesmith.splitting.records import GIVEN, MISSING_GO_LEFT, NONE_MISSING, SPLIT, Nodes
 from treesmith.splitting.settings import NO_LIMIT
 from treesmith.splitting.splitter import Splitter
+from treesmith.splitting.state import RankedColumns
 from treesmith.tree.builder import Terms, kept_nodes, replace_splits, run_indices, structure_from_arrays
 from treesmith.tree.predict import flat_rows
 from treesmith.tree.predict_kernels import Rows
@@ -113,10 +116,11 @@ class _FoundSplits:
 
     def _category_sets(self, at: np.ndarray) -> Terms:
         """The categories of a split are those of the rows that it sent left."""
-        last_seen_at = np.full(max(len(column.categories) for column in self.table.schema.columns), -1)
-        words = np.empty(np.minimum(self.nodes["n_left"][at], len(last_seen_at)).sum() + 1, np.int64)
-        X, rows = flat_rows(self.table.X), self.splitter.state.rows
-        words = np.sort(words[: _distinct_on_left(rows, X, self.nodes, at, last_seen_at, words)])
+        columns, features, X = self.table.columns, self.feature[at], flat_rows(self.table.X)
+        n_categories = np.array([len(column.categories) for column in self.table.schema.columns])
+        words = np.empty(np.minimum(self.nodes["n_left"][at], n_categories[features]).sum() + 1, np.int64)
+        rows, last_seen_at = self.splitter.state.rows, np.full(columns.n_bins[features].max(), -1, np.int32)
+        words = np.sort(words[: _distinct_on_left(rows, columns, X, self.nodes, at, last_seen_at, words)])
         return Terms(words >> 32, words.astype(np.int32), np.zeros(len(words)))
 
     def _oblique_cuts(self, at: np.ndarray) -> Terms:
@@ -128,15 +132,24 @@ class _FoundSplits:
 
 
 @entry_point
-def _distinct_on_left(rows: Ints, X: Rows, nodes: Nodes, at: Longs, last_seen_at: Longs, words: Longs) -> int:
-    """Write a word for each node and category on its left, with the node in the high half; count them."""
+def _distinct_on_left(
+    rows: Ints, columns: RankedColumns, X: Rows, nodes: Nodes, at: Longs, last_seen_at: Ints, words: Longs
+) -> int:
+    """Write a word for each node and category on its left, with the node in the high half; count them.
+
+    The bins are far smaller than X, so they serve to find one row of each category. In the bin that the rare
+    categories share, every row has a category of its own.
+    """
     n_words = 0
     for index in at:
-        node = nodes[index]
+        node, first = nodes[index], n_words
+        feature, rare_bin = node.feature, columns.rare_bin[node.feature]
+        last_seen_at[columns.n_bins[feature] - 1] = index  # so that missing values are passed over
         for row in rows[node.start : node.start + node.n_left]:
-            value = X.values[row * X.row_stride + node.feature * X.column_stride]
-            if value == value:
-                words[n_words] = index << 32 | int(value)
-                n_words += last_seen_at[int(value)] != index
-                last_seen_at[int(value)] = index
+            bin_index = bin_of(columns, feature, row)
+            if last_seen_at[uint64(bin_index)] != index or bin_index == rare_bin:
+                words[n_words], last_seen_at[uint64(bin_index)] = row, index
+                n_words += 1
+        for i in range(first, n_words):
+            words[i] = index << 32 | int(X.values[words[i] * X.row_stride + feature * X.column_stride])
     return n_words

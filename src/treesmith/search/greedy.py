@@ -98,7 +98,7 @@ class Scheduler:
                 continue
             left = splitter.apply(node)
             self._advance(splitter.size(node) if self.nodes[node]["depth"] < self._likely_depth else 0)
-            for child in (left, left + 1):
+            for child in sorted((left + 1, left), key=splitter.size):  # as in `grow_stacked`
                 if splitter.find_best(child) and self.nodes[child]["gain"] >= cutoff:
                     waiting.append(child)
         largest_first = sorted(subtrees, key=splitter.size)[::-1]

@@ -1,6 +1,7 @@
 """Grow below one node in one thread, by the compiled backend's steps, without returning to Python."""
 
 from treesmith.runtime.entry_points import entry_point
+from treesmith.splitting.columns.subtraction import larger_child
 from treesmith.splitting.node_search import begin_search, end_search, search_features
 from treesmith.splitting.partition import split_columns, split_rows
 from treesmith.splitting.records import READY
@@ -20,9 +21,10 @@ def grow_stacked(state: TreeState, search: NodeSearch, scratch: Scratch, cutoff:
         node = nodes[index]
         n_values += (node.stop - node.start) * n_features * effort
         split_rows(state, scratch, index)
-        larger = node.left + (2 * node.n_left < node.stop - node.start)
+        larger = larger_child(node)
+        smaller = 2 * node.left + 1 - larger
         columns_are_split = False
-        for child in (larger, 2 * node.left + 1 - larger):  # the smaller child is stacked last
+        for child in (smaller, larger):  # the larger child's histograms may follow from the smaller's
             if not begin_search(state, search, scratch, child):
                 continue
             if not columns_are_split:
@@ -30,6 +32,7 @@ def grow_stacked(state: TreeState, search: NodeSearch, scratch: Scratch, cutoff:
                 columns_are_split = True
             search_features(state, search, scratch, 0, state.limits.max_features)
             end_search(state, search, scratch)
+        for child in (larger, smaller):
             if nodes[child].status == READY and nodes[child].gain >= cutoff:
                 stack[0] += 1
                 stack[stack[0]] = child

@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.compiler.program import BLOCK
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.intrinsics import lowest_bit
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.runtime.sorting import sort_by_key
 from treesmith.splitting.columns.histogram import (
+    COPIES,
     cells_per_bin,
     fill_cell_per_row,
     has_cell_per_row,
     read_bins,
 )
 from treesmith.splitting.columns.node_sorting import MISSING_SHORT_KEY, short_key_of
-from treesmith.splitting.gradients import measure_gradient, preference
+from treesmith.splitting.gradients import fill_preferences, measure_gradient, preference
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, FOUND, MISSING_GO_LEFT, MISSING_GO_RIGHT
 from treesmith.splitting.scan import restart, scan, tie_margin, worth
 from treesmith.splitting.shrinkage import fit_prior, rate_cuts
@@ -29,6 +31,7 @@ from treesmith.splitting.statistics.sums import first_sum
 GRAY_CODE_BATCH = 2**15  # the sequence through all subsets is listed and scanned so many entries at a time
 MAX_STARTS = 8  # orderings by the mean of a single column
 GRADIENT_ROUNDS = 3
+MIN_COPIED_ROWS = 512  # a larger node's squares are summed in several copies, as a histogram is
 OUTLIER_NODES = 16  # a row is an outlier if it outweighs so many nodes full of typical rows
 
 
@@ -57,7 +60,8 @@ def search_categories(
     if state.columns.rare_bin[feature] < 0:
         _try_every_subset(state, search, scratch, sides, n_groups, cut)
     else:
-        _find_rows_groups(state, search, scratch, feature, n_groups)
+        node = state.nodes[search.context[0].node]
+        read_bins(state.columns, feature, state.rows[node.start : node.stop], scratch.spare)
         _try_orderings(state, search, scratch, sides, n_groups, cut)
     if cut.found == FOUND:
         _orient(state, search, scratch, feature, n_groups, cut)
@@ -104,23 +108,13 @@ def _try_every_subset(
 
 
 @kernel
-def _find_rows_groups(
-    state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, n_groups: int
-) -> None:
-    """Leave the group of each of the node's rows in `scratch.spare`."""
-    node = state.nodes[search.context[0].node]
-    for group in range(n_groups):
-        scratch.group_of_bin[scratch.group_bin[group]] = group
-    read_bins(state.columns, feature, state.rows[node.start : node.stop], scratch.spare)
-    for i in range(uint64(node.stop - node.start)):
-        scratch.spare[i] = scratch.group_of_bin[scratch.spare[i]]
-
-
-@kernel
 def _try_orderings(
     state: TreeState, search: NodeSearch, scratch: Scratch, sides: np.ndarray, n_groups: int, cut: Any
 ) -> None:
-    """Order the groups by each column's mean, and a class's share; then by the gradient at the best cut."""
+    """Order the groups by each column's mean, and a class's share; then by the gradient at the best cut.
+
+    `scratch.spare` holds the bin of each of the node's rows.
+    """
     program, context, gradient = state.program, search.context[0], scratch.gradient
     n_parts = program.layout.n_parts
     n_columns = max(program.delta_columns, program.tie_break_columns if context.breaks_tie else 0) // n_parts
@@ -227,7 +221,6 @@ def _prior_within(
     max_weight: float,
 ) -> tuple[float, float]:
     """The mean preference to shrink towards, and its weight, by the rows and groups within the limits."""
-    node = state.nodes[search.context[0].node]
     n_rows = weight = total = 0.0
     for index, group in enumerate(groups):
         group.rows = group.squares = 0.0
@@ -239,16 +232,36 @@ def _prior_within(
     if not weight > 0:
         return 0.0, search.sums[0]
     mean = total / weight
-    for group in groups:
-        group.deviation = group.sum - mean * group.weight if group.rows else 0.0
-    for position in range(node.start, node.stop):
-        group = groups[scratch.spare[position - node.start]]
-        row_preference = preference(state, search, scratch, False, position)
-        row_weight = first_sum(state.program, state.values[0, position])
-        if group.rows and abs(row_preference) <= max_sum:
-            group.squares += (row_preference - mean * row_weight) ** 2
+    for index in range(len(groups)):
+        for copy in range(COPIES):
+            scratch.bin_squares[scratch.group_bin[index], copy] = 0.0
+    _add_up_squares(state, search, scratch, mean, max_sum)
+    for index, group in enumerate(groups):
+        group.deviation = 0.0
+        if group.rows:
+            group.deviation = group.sum - mean * group.weight
+            for copy in range(COPIES):
+                group.squares += scratch.bin_squares[scratch.group_bin[index], copy]
     centre, prior_rows = fit_prior(groups)
     return mean + centre * n_rows / weight, prior_rows * weight / n_rows
+
+
+@inline_kernel
+def _add_up_squares(
+    state: TreeState, search: NodeSearch, scratch: Scratch, mean: float, limit: float
+) -> None:
+    """Sum by bin the squared distances from the mean of the rows' preferences that are within the limit."""
+    node, terms, squares = state.nodes[search.context[0].node], scratch.scores, scratch.bin_squares
+    last_copy = uint64(COPIES - 1 if node.stop - node.start >= MIN_COPIED_ROWS else 0)
+    for start in range(node.start, node.stop, BLOCK):
+        count = uint64(min(BLOCK, node.stop - start))
+        pairs, bins = state.values[0, start:], scratch.spare[start - node.start :]
+        fill_preferences(state, search, scratch, start, terms[:count])
+        for i in range(count):
+            square = (terms[i] - mean * first_sum(state.program, pairs[i])) ** 2
+            terms[i] = square if abs(terms[i]) <= limit else 0.0
+        for i in range(count):
+            squares[bins[i], i & last_copy] += terms[i]
 
 
 @kernel

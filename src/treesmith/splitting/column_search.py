@@ -7,15 +7,18 @@ import numpy as np
 from treesmith.compiler.arrangement import PASS_LANES
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.intrinsics import enter
-from treesmith.runtime.jit import inline_kernel, int64, uint64
+from treesmith.runtime.jit import inline_kernel, int64
 from treesmith.splitting.columns.histogram import (
     CELLS_PER_ROW,
+    bin_of,
     build_histogram,
     cells_per_bin,
     clear_histogram,
     has_cell_per_row,
+    is_constant,
     sort_by_bin,
 )
+from treesmith.splitting.columns.subtraction import serves_sibling
 from treesmith.splitting.records import (
     CATEGORICAL,
     CUT_BEFORE,
@@ -30,6 +33,7 @@ from treesmith.splitting.records import (
 )
 from treesmith.splitting.scan import clear_cut, restart, scan
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
+from treesmith.splitting.words import WORD_LANES
 
 
 @entry_point
@@ -39,7 +43,7 @@ def search_columns(state: TreeState, search: NodeSearch, scratch: Scratch, first
     If `first` is NO_FEATURE, it scans the rows in the order in which they lie.
     """
     node, columns = state.nodes[search.context[0].node], state.columns
-    n_rows = node.stop - node.start
+    rows, n_rows = state.rows[node.start : node.stop], node.stop - node.start
     if first == NO_FEATURE:
         entries = scratch.spare[:n_rows]
         for i in range(len(entries)):
@@ -54,6 +58,9 @@ def search_columns(state: TreeState, search: NodeSearch, scratch: Scratch, first
         feature, cut = int64(search.features[place]), search.cuts[place]
         clear_cut(cut)
         if has_one_cut and to_beat > 0:
+            continue
+        is_needed = columns.layouts[feature] == PRESORTED or serves_sibling(state, search, feature)
+        if not is_needed and is_constant(columns, feature, rows):
             continue
         if columns.layouts[feature] == CATEGORICAL:
             is_by_row = has_cell_per_row(state, search, feature)
@@ -75,6 +82,10 @@ def _search_numbers(state: TreeState, search: NodeSearch, scratch: Scratch, feat
     is_histogram = not is_sorted and columns.n_bins[feature] * width <= CELLS_PER_ROW * n_rows
     if state.program.passes.places:  # quantiles follow rows, and a histogram's cuts each take a pass
         is_histogram &= columns.n_bins[feature] <= 2 * PASS_LANES
+    elif serves_sibling(state, search, feature):
+        is_histogram = True
+    elif n_rows <= WORD_LANES and not state.program.passes.of_cuts:
+        is_histogram = False
     if is_sorted:
         entries = state.entries[state.entries_of[feature], node.start : node.stop]
     elif is_histogram:
@@ -88,7 +99,7 @@ def _search_numbers(state: TreeState, search: NodeSearch, scratch: Scratch, feat
             cut.index = int64(entries[cut.index] >> ENTRY_SHIFT) // width
         clear_histogram(search, scratch, entries)
     elif cut.found == FOUND and not is_sorted:
-        cut.index = int64(scratch.sort_words[cut.index] >> uint64(32))
+        cut.index = bin_of(columns, feature, state.rows[entries[cut.index] >> ENTRY_SHIFT])
 
 
 @inline_kernel

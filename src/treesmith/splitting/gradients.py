@@ -130,3 +130,21 @@ def preference(
         if program.is_wide:
             total += slope * values[uint64(2 * index + 1)]
     return total
+
+
+@inline_kernel
+def fill_preferences(
+    state: TreeState, search: NodeSearch, scratch: Scratch, start: int, out: np.ndarray
+) -> None:
+    """The `preference` of the rows from a position on, a column at a time so that it vectorises."""
+    program, gradient = state.program, scratch.gradient
+    for pair in range(search.context[0].n_pairs):
+        pairs, first, second = state.values[pair, start:], gradient[2 * pair], gradient[2 * pair + 1]
+        for i in range(uint64(len(out))):
+            out[i] = (out[i] if pair else 0.0) + (first * pairs[i].real + second * pairs[i].imag)
+    if search.context[0].class_use:
+        slopes, classes = class_counts(program, gradient), state.classes[start:]
+        for part in range(program.layout.n_parts):
+            values = class_values(program, state.values)[2 * start + part :]
+            for i in range(uint64(len(out))):
+                out[i] += slopes[uint32(classes[i])] * values[uint64(2) * i]

@@ -5,24 +5,36 @@ from typing import Any
 import numpy as np
 
 from treesmith.runtime.entry_points import entry_point
-from treesmith.runtime.intrinsics import claim, copy_words, count_bits
-from treesmith.runtime.jit import inline_kernel, int64, uint32, uint64
+from treesmith.runtime.intrinsics import claim, copy_words, count_bits, prefetch
+from treesmith.runtime.jit import inline_kernel, uint32, uint64
 from treesmith.runtime.structs import Words
 from treesmith.splitting.columns.histogram import read_bins
+from treesmith.splitting.columns.subtraction import hand_down_slot
 from treesmith.splitting.records import (
     CATEGORICAL,
     CLOSED,
+    CUT_BEFORE,
     ENTRY_SHIFT,
     MISSING,
     MISSING_GO_LEFT,
     NO_CUT,
-    PADDING,
     PRESORTED,
     SPLIT,
     CutRecord,
 )
-from treesmith.splitting.simd import LANES, LANES_FIRST, look_up, store_sides
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
+from treesmith.splitting.words import (
+    ALL_WORDS,
+    WORD_LANES,
+    append_words,
+    destinations,
+    lanes_below,
+    lanes_with,
+    load_words,
+    look_up,
+    store_words,
+    with_flag,
+)
 from treesmith.tree.tree import AXIS, CATEGORY
 
 ENTRY_BATCH = 256
@@ -87,25 +99,30 @@ def split_rows(state: TreeState, scratch: Scratch, index: int) -> None:
     """Move a node's rows apart by `goes_right`, keeping their order, and make its children."""
     node = state.nodes[index]
     rows, goes_right = state.rows[node.start : node.stop], state.goes_right[node.start : node.stop]
-    moved_to, spare = state.moved_to[node.start :], scratch.spare
     n_right = 0
     for i in range(uint64(len(rows))):
         n_right += goes_right[i]
     node.n_left = len(rows) - n_right
-    start, middle, on_right = uint64(node.start), uint64(node.start + node.n_left), uint64(0)
-    for i in range(uint64(len(rows))):
-        side = uint64(goes_right[i])
-        on_left = start + i - on_right
-        moved_to[i] = (on_left + side * (middle + on_right - on_left)) << uint64(ENTRY_SHIFT)
-        on_right += side
-    for i in range(uint64(len(rows))):
-        spare[uint64(moved_to[i] >> ENTRY_SHIFT) - start] = rows[i]
-    copy_words(spare, rows, len(rows))
-    _make_children(state, node)
+    n_right = 0
+    for first in range(0, len(rows), WORD_LANES):
+        lanes, words = _lanes_before(len(rows) - first), load_words(rows, first)
+        to_right, n_left = lanes_with(load_words(goes_right, first), 1) & lanes, first - n_right
+        if len(state.entries):
+            places = destinations(to_right, node.start + n_left, node.start + node.n_left + n_right)
+            if lanes == ALL_WORDS:
+                store_words(state.moved_to, node.start + first, places, ALL_WORDS)
+            else:
+                store_words(state.moved_to, node.start + first, places, lanes)
+        append_words(rows, n_left, words, lanes ^ to_right, lanes == ALL_WORDS)
+        append_words(scratch.spare, n_right, words, to_right, True)
+        n_right += count_bits(to_right)
+    copy_words(scratch.spare, rows[node.n_left :], n_right)
+    _make_children(state, index)
 
 
 @inline_kernel
-def _make_children(state: TreeState, node: Any) -> None:
+def _make_children(state: TreeState, index: int) -> None:
+    node = state.nodes[index]
     node.left = claim(state.n_nodes, 2)
     node.status = SPLIT
     direction = state.limits.monotone[node.feature] if node.kind == AXIS else 0
@@ -113,26 +130,23 @@ def _make_children(state: TreeState, node: Any) -> None:
         child = state.nodes[node.left + side]
         child.start = node.start + node.n_left if side else node.start
         child.stop = node.stop if side else node.start + node.n_left
-        child.depth = node.depth + 1
+        child.parent, child.depth = index, node.depth + 1
         child.status, child.found, child.gain = CLOSED, NO_CUT, 0.0
         child.low = node.middle if direction == 2 * side - 1 else node.low
         child.high = node.middle if direction == 1 - 2 * side else node.high
+    hand_down_slot(state, node)
 
 
 @entry_point
 def split_columns(state: TreeState, index: int, scratch: Scratch, first: int, stop: int) -> None:
     """Follow `split_rows` in the presorted ones among these features."""
-    node, left, right = state.nodes[index], scratch.spare, scratch.spare[len(scratch.spare) // 2 :]
+    node = state.nodes[index]
     middle = uint32((node.start + node.n_left) << ENTRY_SHIFT)
     for feature in range(first, stop):
         if state.entries_of[feature] >= 0:
             entries = state.entries[state.entries_of[feature], node.start : node.stop]
-            # The left side may be written in place, unless its last lanes would spill into the next node.
-            in_place = len(entries) - node.n_left >= PADDING
-            _split_entries(entries, state.moved_to, middle, entries if in_place else left, right, scratch)
-            if not in_place:
-                copy_words(left, entries, node.n_left)
-            copy_words(right, entries[node.n_left :], len(entries) - node.n_left)
+            _split_entries(entries, state.moved_to, middle, entries, scratch, True)
+            copy_words(scratch.spare, entries[node.n_left :], len(entries) - node.n_left)
 
 
 @entry_point
@@ -142,36 +156,45 @@ def sample_columns(state: TreeState, moved_to: Words, scratch: Scratch, first: i
     for feature in range(first, stop):
         if state.entries_of[feature] >= 0:
             entries, out = state.columns.ranks[feature, :n_all], state.entries[state.entries_of[feature]]
-            _split_entries(entries, moved_to, middle, out, scratch.spare, scratch)
+            _split_entries(entries, moved_to, middle, out, scratch, False)
             out[len(state.rows) :] = 0
 
 
 @inline_kernel
 def _split_entries(
-    entries: np.ndarray, moved_to: np.ndarray, middle: int, left: np.ndarray, right: np.ndarray, work: Scratch
+    entries: np.ndarray, moved_to: np.ndarray, middle: int, left: np.ndarray, work: Scratch, keeps_right: bool
 ) -> None:
-    """Send entries to two sides, eight at a time and without a branch.
+    """Send entries to `left`, which may be `entries` itself, and to `work.spare`, sixteen at a time.
 
     An entry may be cut from the one before it on its side if any entry since that one had CUT_BEFORE. In a
-    byte with a bit for each lane, an addition carries each such flag past the lanes of the other side.
+    number with a bit for each lane, an addition carries each such flag past the lanes of the other side.
     """
-    n_right, left_carry, right_carry = 0, 1, 1
-    moved, flags = work.lanes[:ENTRY_BATCH], work.lanes[ENTRY_BATCH:]
-    for first in range(0, len(entries), ENTRY_BATCH):
-        n_groups = (min(len(entries) - first, ENTRY_BATCH) + LANES - 1) >> 3
+    n_left, left_carry, right_carry = 0, 1, 1
+    for batch in range(0, len(entries), ENTRY_BATCH):
+        stop = min(len(entries), batch + ENTRY_BATCH)
         # Looking up and storing are separate loops: many processors hold back every load until the addresses
         # of earlier stores are known, and those depend on the look-ups.
-        for group in range(n_groups):
-            done = LANES * group
-            flags[uint64(group)] = look_up(entries, first + done, moved_to, middle, moved, done)
-        for group in range(n_groups):
-            to_right, cuts = int64(flags[uint64(group)] & 255), int64(flags[uint64(group)] >> LANES)
-            to_left = to_right ^ 255
+        for first in range(batch, stop, WORD_LANES):
+            store_words(work.lanes, first - batch, look_up(entries, first, moved_to), ALL_WORDS)
+        for first in range(batch, stop, WORD_LANES):
+            prefetch(entries, first + 2 * ENTRY_BATCH)
+            old, new = load_words(entries, first), load_words(work.lanes, first - batch)
+            to_left, cuts = lanes_below(new, middle), lanes_with(old, CUT_BEFORE)
+            to_right = to_left ^ ALL_WORDS
             left_cuts = to_right + (cuts & to_right) + left_carry
             right_cuts = to_left + (cuts & to_left) + right_carry
-            left_carry, right_carry = left_cuts >> LANES, right_cuts >> LANES
-            cuts |= left_cuts & to_left | right_cuts & to_right
-            done = LANES * group
-            left_side = LANES_FIRST[uint64(to_left)], left, first + done - n_right
-            store_sides(moved, done, cuts, left_side, (LANES_FIRST[uint64(to_right)], right, n_right))
-            n_right += count_bits(to_right)
+            left_carry, right_carry = left_cuts >> WORD_LANES, right_cuts >> WORD_LANES
+            new = with_flag(new, CUT_BEFORE, cuts | left_cuts & to_left | right_cuts & to_right)
+            new = with_flag(new, MISSING, lanes_with(old, MISSING))
+            if keeps_right:
+                append_words(work.spare, first - n_left, new, to_right, True)
+            if stop - first >= WORD_LANES:
+                append_words(left, n_left, new, to_left, True)
+            else:  # what follows belongs to another node, and maybe to another thread
+                append_words(left, n_left, new, to_left & _lanes_before(stop - first), False)
+            n_left += count_bits(to_left)
+
+
+@inline_kernel
+def _lanes_before(count: int) -> int:
+    return (1 << min(count, WORD_LANES)) - 1

@@ -15,7 +15,7 @@ EPSILON = 2.0**-52
 CUT_BEFORE = 1  # flags an entry whose value differs from the one before, so that a cut may fall between them
 MISSING = 2  # flags the entries of missing values, which come last
 ENTRY_SHIFT = 2
-PADDING = 16  # entries are read and written eight at a time, so also past the last
+PADDING = 16  # entries are read and written sixteen at a time, so also past the last
 
 CACHED_ROWS = 50_000  # the values of a larger node do not fit in the cache
 MAX_BYTE_BINS = 256  # a column with no more bins keeps each row's bin in one byte
@@ -56,6 +56,8 @@ NODE = np.dtype(
         ("n_left", np.int32),
         ("depth", np.int32),
         ("left", np.int32),
+        ("parent", np.int32),
+        ("slot", np.int32),  # in which its histograms may be kept
         ("feature", np.int32),
         ("row_below", np.int32),  # the rows on either side of an axis cut; -1 above "missing or not"
         ("row_above", np.int32),

@@ -19,6 +19,7 @@ from treesmith.splitting.records import (
 )
 from treesmith.splitting.simd import LANES, lanes_within, largest_finite
 from treesmith.splitting.state import NodeSearch, PackedProgram, Scratch, TreeState
+from treesmith.splitting.statistics.pair_vectors import as_complex, load_pair, pair_of, plus
 from treesmith.splitting.statistics.sums import reads_patterns
 
 BALANCED_ROWS = 256  # above this, equally useless cuts are taken near the middle, to keep the tree shallow
@@ -155,17 +156,17 @@ def _add_up_pair(
 ) -> int:
     """Write two columns' sums before each cut. Where no cut may fall, the next entry overwrites them."""
     first, second = scratch.left[slot], scratch.left[slot + 1]
-    total = complex(scratch.running[slot], scratch.running[slot + 1])
+    total = pair_of(scratch.running[slot], scratch.running[slot + 1])
     n_cuts = uint64(0)
     for i in range(uint64(len(block))):
         if len(ahead) == BLOCK:
             prefetch(values, ahead[i] >> ENTRY_SHIFT)
-        entry = uint64(block[i])
-        first[n_cuts], second[n_cuts] = total.real, total.imag
+        entry, sums = uint64(block[i]), as_complex(total)
+        first[n_cuts], second[n_cuts] = sums.real, sums.imag
         n_cuts += entry & uint64(CUT_BEFORE)
-        total += values[entry >> uint64(ENTRY_SHIFT)]
+        total = plus(total, load_pair(values, entry >> uint64(ENTRY_SHIFT)))
     # An odd last column pairs with zeros, so the slot after it is unchanged.
-    scratch.running[slot], scratch.running[slot + 1] = total.real, total.imag
+    scratch.running[slot], scratch.running[slot + 1] = as_complex(total).real, as_complex(total).imag
     return int64(n_cuts)
 
 

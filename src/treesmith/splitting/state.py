@@ -89,6 +89,15 @@ class PackedProgram(Struct):
     largest_whole: float  # the largest magnitude in `values` if all are whole numbers, or infinity
 
 
+class KeptHistograms(Struct):
+    """The histograms of large nodes, from which their children's follow. See `columns/subtraction.py`."""
+
+    first_cell: Longs  # of each feature within a slot; -1 if its histograms are not kept
+    holders: IntTable  # (slots, features): the node whose histogram lies there, plus 1
+    counts: IntTable  # (slots, cells)
+    sums: Annotated[np.ndarray, ArrayOf(np.complex128, ndim=3)]  # (slots, pairs, cells)
+
+
 class Limits(Struct):
     """The `GrowthSettings` that a split must keep to, in the units of one tree's rows."""
 
@@ -124,6 +133,7 @@ class TreeState(Struct):
     kernels: Kernels
     seed: int
     is_exact: int  # the values are whole numbers, whose sums need no rounding
+    kept: KeptHistograms
     weights: Floats  # by row; empty if all are 1
     values: PairTable  # what each row adds to the sums. By position, like the next five
     classes: Ints
@@ -137,6 +147,7 @@ class TreeState(Struct):
     entries_of: Longs  # each presorted feature's row in `entries`; -1 for the others
     nodes: Nodes
     n_nodes: Longs
+    n_slots: Longs
     terms: Ints  # of all the oblique splits
     term_weights: Floats
     n_terms: Longs
@@ -194,7 +205,7 @@ class Scratch(Struct):
     running: Floats  # the slots of the rows that the scan has passed
     scores: Floats
     extra: Floats  # the output of a second formula
-    spare: Words  # twice as long as the padded rows
+    spare: Words  # longer than the padded rows
     lanes: Words
     block: Words
     histogram: PairTable  # by cell. All zero between uses, like the next three
@@ -207,7 +218,7 @@ class Scratch(Struct):
     group_start: Ints  # for each category of the node: its first entry, its bin and its sums
     group_bin: Ints
     groups: Groups
-    group_of_bin: Ints
+    bin_squares: FloatTable  # (bins, copies)
     sort_words: Bits
     sequence: Words  # the categories' entries in the order in which to scan them
     sequence_step: Ints

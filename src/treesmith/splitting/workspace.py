@@ -13,6 +13,7 @@ from treesmith.splitting.categorical import GRAY_CODE_BATCH, search_categories
 from treesmith.splitting.column_search import search_columns
 from treesmith.splitting.columns.histogram import CELLS_PER_ROW, COPIES, MAX_CELLS, MAX_COPIED
 from treesmith.splitting.columns.ranking import RankedTable
+from treesmith.splitting.columns.subtraction import NONE_KEPT, new_kept_histograms
 from treesmith.splitting.oblique.search import search_oblique
 from treesmith.splitting.oblique.state import new_oblique_scratch
 from treesmith.splitting.partition import ENTRY_BATCH
@@ -20,8 +21,16 @@ from treesmith.splitting.passes.memory import new_pass_rows, new_pass_scratch
 from treesmith.splitting.passes.quantiles import follow_quantiles
 from treesmith.splitting.passes.scan import load_passes, scan_by_passes
 from treesmith.splitting.records import CATEGORICAL, CONTEXT, CUT, GROUP, NODE, PADDING, PRESORTED
-from treesmith.splitting.settings import TreeJob
-from treesmith.splitting.state import Kernels, Limits, NodeSearch, PackedProgram, Scratch, TreeState
+from treesmith.splitting.settings import GrowthSettings, TreeJob
+from treesmith.splitting.state import (
+    KeptHistograms,
+    Kernels,
+    Limits,
+    NodeSearch,
+    PackedProgram,
+    Scratch,
+    TreeState,
+)
 from treesmith.splitting.statistics.classes import add_up_classes, add_up_wide_classes, load_classes
 from treesmith.splitting.statistics.packing import are_whole
 
@@ -46,10 +55,12 @@ class Workspace:
     def new_tree(self, job: TreeJob, in_place: bool) -> TreeArrays:
         """A lone root. If `in_place`, it takes over the table's entries; otherwise its own are not set."""
         columns, weights = self.columns, job.weights
-        rows = np.arange(columns.n_rows, dtype=np.int32) if weights is None else np.flatnonzero(weights > 0)
-        n_rows = len(rows)
+        present = np.arange(columns.n_rows) if weights is None else np.flatnonzero(weights > 0)
+        n_rows = len(present)
+        rows = np.empty(n_rows + PADDING, np.int32)[:n_rows]
+        rows[:] = present
         is_sorted = (columns.layouts == PRESORTED) & (self.program.layout.n_columns > 0)
-        if in_place:
+        if in_place and is_sorted.any():
             entries = columns.ranks
             entries_of = np.arange(len(is_sorted))
         else:
@@ -62,13 +73,14 @@ class Workspace:
         terms_per_split = self.oblique_scratch.oblique.max_terms if self.oblique_scratch else 0
         max_terms = 2 * min(n_rows, len(nodes)) * terms_per_split
         return {
-            "rows": rows.astype(np.int32, copy=False),
-            "goes_right": self._empty("goes_right", np.uint8, n_rows),
+            "rows": rows,
+            "goes_right": self._empty("goes_right", np.uint8, n_rows + PADDING)[:n_rows],
             "moved_to": self._empty("moved_to", np.uint32, n_rows),
             "entries": entries,
             "entries_of": np.where(is_sorted, entries_of, -1),
             "nodes": nodes,
             "n_nodes": np.ones(1, np.int64),
+            "n_slots": np.ones(1, np.int64),
             "terms": self._empty("terms", np.int32, max_terms),
             "term_weights": self._empty("term_weights", np.float64, max_terms),
             "n_terms": np.zeros(1, np.int64),
@@ -101,13 +113,15 @@ class Workspace:
                 bool(program.passes.of_node),
                 bool(program.passes.places),
             )
+        is_exact = program.largest_whole * total_weight < 2**52 and (weights is None or are_whole(weights))
         return TreeState(
             columns=self.columns,
             program=program,
             limits=limits,
             kernels=kernels,
             seed=seed,
-            is_exact=program.largest_whole * total_weight < 2**52 and (weights is None or are_whole(weights)),
+            is_exact=is_exact,
+            kept=self._kept_histograms(settings, n_rows) if is_exact else NONE_KEPT,
             weights=np.empty(0) if weights is None else weights,
             values=self._empty("values", np.complex128, len(program.values), n_rows),
             classes=self._empty("classes", np.int32, n_rows),
@@ -118,6 +132,14 @@ class Workspace:
     @cached_property
     def one_feature_search(self) -> NodeSearch:
         return self._new_search(1)
+
+    def _kept_histograms(self, settings: GrowthSettings, n_rows: int) -> KeptHistograms:
+        """None are kept where a node and its children search different features, or passes need the rows."""
+        program, n_bins = self.program, self.columns.n_bins
+        if settings.max_features < len(n_bins) or program.passes.of_node:
+            return NONE_KEPT
+        n_cells = n_bins * (program.layout.n_classes if program.delta_class_use else 1)
+        return new_kept_histograms(n_cells, len(program.values), n_rows, settings.max_depth)
 
     def _new_search(self, n_features: int) -> NodeSearch:
         """For a search in which so many features compete."""
@@ -145,9 +167,9 @@ class Workspace:
             running=np.zeros(n_slots),
             scores=np.zeros(BLOCK),
             extra=np.zeros(3 * BLOCK),
-            spare=np.empty(2 * (n_rows + PADDING), np.uint32),
+            spare=np.empty(n_rows + 2 * PADDING, np.uint32),
             block=np.empty(BLOCK, np.uint32),
-            lanes=np.empty(2 * ENTRY_BATCH, np.uint32),
+            lanes=np.empty(ENTRY_BATCH, np.uint32),
             histogram=np.zeros((len(self.program.values), n_cells + n_negated), np.complex128),
             cell_rows=np.zeros(n_cells, np.int32),
             used_cells=np.zeros(n_cells // 64 + 1, np.uint64),
@@ -158,7 +180,7 @@ class Workspace:
             group_start=np.empty(n_groups + 1, np.int32),
             group_bin=np.empty(n_groups, np.int32),
             groups=np.empty(n_groups, GROUP),
-            group_of_bin=np.empty(n_groups, np.int32),
+            bin_squares=np.empty((n_groups, COPIES)),
             sort_words=np.empty(2 * n_sorted + RADIX_ROOM, np.uint64),
             sequence=np.empty(n_sequenced, np.uint32),
             sequence_step=np.empty(n_sequenced, np.int32),

@@ -22,7 +22,7 @@ from treesmith.runtime.intrinsics import in_every_lane
 from treesmith.runtime.machine_code import collector_paused, lock
 from treesmith.runtime.processors import host
 
-N_LANES = 4
+N_LANES = 8 if "avx512f" in host().features else 4
 DOUBLE, INDEX, LANE, FLAG = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
 SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from treesmith.runtime.intrinsics import add_pair, copy_words, lowest_bit
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
-from treesmith.splitting.columns.node_sorting import sort_into_entries
+from treesmith.splitting.columns.node_sorting import MAX_RANKED, rank_into_entries, sort_into_entries
+from treesmith.splitting.columns.subtraction import fetch_histogram, keep_histogram, keeps_histograms
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MAX_BYTE_BINS, MISSING
 from treesmith.splitting.state import NodeSearch, RankedColumns, Scratch, TreeState
 
 COPIES = 4  # of a small histogram
-MAX_COPIED = 64  # cells
+MAX_COPIED = 256  # cells
 CELLS_PER_ROW = 2  # beyond this, most cells are empty and are not worth a look
 MAX_CELLS = 2**24
 
@@ -25,11 +26,30 @@ def cells_per_bin(state: TreeState, search: NodeSearch) -> int:
 @kernel
 def build_histogram(state: TreeState, search: NodeSearch, scratch: Scratch, feature: int) -> int:
     """List the cells in use, in order of bin, and count them. `clear_histogram` must follow."""
+    node, width = state.nodes[search.context[0].node], cells_per_bin(state, search)
+    n_rows, n_cells = node.stop - node.start, state.columns.n_bins[feature] * width
+    is_dense = n_cells <= CELLS_PER_ROW * n_rows
+    is_kept = keeps_histograms(state, search, feature)
+    if not (is_kept and is_dense and fetch_histogram(state, search, scratch, feature, n_cells)):
+        _fill_cells(state, search, scratch, feature, n_cells)
+        if is_kept:
+            keep_histogram(state, search, scratch, feature, n_cells)
+    if is_dense:
+        n_used = _list_by_counts(scratch.cell_rows[:n_cells], scratch.listed)
+    else:
+        n_used = _list_by_bits(scratch.spare[:n_rows], n_cells, scratch)
+    _flag_entries(scratch, n_used, uint32(width), state.columns.n_bins[feature] - 1)
+    return int64(n_used)
+
+
+@inline_kernel
+def _fill_cells(state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, n_cells: int) -> None:
+    """Add up the node's rows, and leave their cells in `scratch.spare`."""
     context = search.context[0]
     node = state.nodes[context.node]
     rows, classes = state.rows[node.start : node.stop], state.classes[node.start :]
     cells, n_rows, width = scratch.spare, uint64(len(rows)), uint32(cells_per_bin(state, search))
-    n_cells, counts = state.columns.n_bins[feature] * width, scratch.cell_rows
+    counts = scratch.cell_rows
     read_bins(state.columns, feature, rows, cells)
     for i in range(n_rows * uint64(width > 1)):
         cells[i] = cells[i] * width + uint32(classes[i])
@@ -45,12 +65,6 @@ def build_histogram(state: TreeState, search: NodeSearch, scratch: Scratch, feat
                 other = uint64(copy) + cell
                 sums[cell], sums[other] = sums[cell] + sums[other], 0j
                 counts[cell], counts[other] = counts[cell] + counts[other], 0
-    if n_cells <= CELLS_PER_ROW * len(rows):
-        n_used = _list_by_counts(counts[:n_cells], scratch.listed)
-    else:
-        n_used = _list_by_bits(cells[:n_rows], n_cells, scratch)
-    _flag_entries(scratch, n_used, width, state.columns.n_bins[feature] - 1)
-    return int64(n_used)
 
 
 @inline_kernel
@@ -75,20 +89,38 @@ def fill_cell_per_row(
         scratch.rows_before[cell] = cell
         if state.program.passes.of_cuts:
             scratch.passes.cell_of_row[position - start] = cell
-        scratch.spare[cell] = scratch.sort_words[cell] >> uint64(32)
+        scratch.spare[cell] = bin_of(state.columns, feature, state.rows[position])
         entries[cell] = cell << ENTRY_SHIFT | entries[cell] & (CUT_BEFORE | MISSING)
     scratch.rows_before[len(entries)] = len(entries)
 
 
 @inline_kernel
 def sort_by_bin(state: TreeState, scratch: Scratch, feature: int, start: int, entries: np.ndarray) -> None:
-    """Fill the entries of the positions from `start` on. Their bins are the keys of `scratch.sort_words`."""
+    """Fill the entries of the positions from `start` on, in order of bin."""
     n_rows, missing_bin = len(entries), uint32(state.columns.n_bins[feature] - 1)
-    words = scratch.sort_words[:n_rows]
     read_bins(state.columns, feature, state.rows[start : start + n_rows], entries)
+    if n_rows <= MAX_RANKED:
+        rank_into_entries(entries, scratch.lanes, start, missing_bin)
+        return
+    words = scratch.sort_words[:n_rows]
     for i in range(uint64(n_rows)):
         words[i] = uint64(entries[i]) << uint64(32) | uint64(start) + i
     sort_into_entries(words, scratch.sort_words[n_rows:], missing_bin, entries)
+
+
+@inline_kernel
+def bin_of(columns: RankedColumns, feature: int, row: int) -> int:
+    bins = columns.ranks[feature]
+    is_in_bytes = columns.n_bins[feature] <= MAX_BYTE_BINS
+    return int64(bins.view(np.uint8)[uint32(row)] if is_in_bytes else bins[uint32(row)])
+
+
+@inline_kernel
+def is_constant(columns: RankedColumns, feature: int, rows: np.ndarray) -> bool:
+    first, n_alike = bin_of(columns, feature, rows[0]), 1
+    while n_alike < len(rows) and bin_of(columns, feature, rows[uint64(n_alike)]) == first:
+        n_alike += 1
+    return n_alike == len(rows)
 
 
 @kernel

@@ -10,6 +10,7 @@ from treesmith.tree.splits import AxisCut, CategorySet
 from treesmith.tree.tree import ALL_VALUES
 
 EXACT_POWERS = 22  # 10 ** k is exact up to here, so one multiplication or division rounds correctly
+POWERS = np.array([float(10**k) for k in range(EXACT_POWERS + 1)])
 SMALLEST_FLOAT = 5e-324
 DATE_UNITS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1000, 1)  # a day down to a microsecond
 
@@ -92,5 +93,5 @@ def _choose_all(gaps: FloatTable, result: Floats) -> bool:
 
 @kernel
 def _round_to_power(value: float, exponent: float) -> float:
-    power = 10.0 ** abs(exponent)
+    power = POWERS[int(abs(exponent))] if abs(exponent) <= EXACT_POWERS else 10.0 ** abs(exponent)
     return np.rint(value * power) / power if exponent < 0 else np.rint(value / power) * power

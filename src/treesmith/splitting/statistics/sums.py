@@ -6,6 +6,16 @@ from treesmith.runtime.intrinsics import enter
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.splitting.records import CACHED_ROWS, EPSILON
 from treesmith.splitting.state import NodeSearch, PackedProgram, Scratch, TreeState
+from treesmith.splitting.statistics.pair_vectors import (
+    as_complex,
+    load_pair,
+    magnitudes,
+    minus,
+    pair_of,
+    plus,
+    store_pair,
+    times,
+)
 
 EXPONENT_BITS = np.uint64(0x7FF << 52)
 INPUT_ROUNDING = 16 * EPSILON  # in floats 0.1 + 0.2 - 0.3 is not 0, though it was meant to be
@@ -26,13 +36,12 @@ def load_node(state: TreeState, search: NodeSearch, scratch: Scratch, start: int
         pair_differs, total, size = _gather(program.values[pair], state.weights, rows, pairs)
         differ |= pair_differs
         error = 0j
-        for column in range(2 * pair, min(2 * pair + 2, program.layout.n_columns)):
-            values = pairs.view(np.float64)[column % 2 :]
-            for v in program.factors[column]:
-                if v >= 0:
-                    varies, magnitude = _apply_factor(program.variables[v], centres[v], rows, values)
-                    size = complex(size.real, magnitude) if column % 2 else complex(magnitude, size.imag)
-                    differ |= varies
+        for k in range(program.factors.shape[1]):
+            first = program.factors[2 * pair, k]
+            second = program.factors[2 * pair + 1, k] if 2 * pair + 1 < program.layout.n_columns else -1
+            if first >= 0 or second >= 0:
+                varies, size = _apply_factors(program.variables, centres, first, second, rows, pairs)
+                differ |= varies
         if program.is_wide:
             total, error = _split_in_parts(pairs, size.real)
             size = complex(size.real, size.real)
@@ -74,29 +83,39 @@ def _gather(
     values: np.ndarray, weights: np.ndarray, rows: np.ndarray, pairs: np.ndarray
 ) -> tuple[bool, complex, complex]:
     """Returns whether the values differ, their weighted sums, and the sums of their magnitudes."""
-    first, differ = values[rows[0]], False
-    total = size = 0j
+    first = load_pair(values, uint32(rows[0]))
+    total = size = spread = pair_of(0.0, 0.0)
     for i in range(uint64(len(rows))):
-        value = values[uint32(rows[i])]
-        weight = weights[uint32(rows[i])] if len(weights) else 1.0
-        differ |= (value.real != first.real) | (value.imag != first.imag)
-        pairs[i] = value = complex(value.real * weight, value.imag * weight)
-        total += value
-        size += complex(abs(value.real), abs(value.imag))
-    return differ, total, size
+        value = load_pair(values, uint32(rows[i]))
+        spread = plus(spread, magnitudes(minus(value, first)))
+        if len(weights):
+            weight = weights[uint32(rows[i])]
+            value = times(value, pair_of(weight, weight))
+        store_pair(pairs, i, value)
+        total, size = plus(total, value), plus(size, magnitudes(value))
+    return as_complex(spread) != 0, as_complex(total), as_complex(size)
 
 
 @inline_kernel
-def _apply_factor(
-    variable: np.ndarray, centre: float, rows: np.ndarray, values: np.ndarray
-) -> tuple[bool, float]:
-    differ, size = False, 0.0
+def _apply_factors(
+    variables: np.ndarray, centres: np.ndarray, first: int, second: int, rows: np.ndarray, pairs: np.ndarray
+) -> tuple[bool, complex]:
+    """Multiply each column by its variable's distance from the centre, unless that variable is -1.
+
+    Returns whether any distance is not 0, and the sums of the columns' magnitudes.
+    """
+    # A column without a variable reads the other's, times 0 and plus 1.
+    a, b = first if first >= 0 else second, second if second >= 0 else first
+    is_used = pair_of(first >= 0, second >= 0)
+    centre, unused = pair_of(centres[a], centres[b]), minus(pair_of(1.0, 1.0), is_used)
+    size = spread = pair_of(0.0, 0.0)
+    of_first, of_second = variables[a], variables[b]
     for i in range(uint64(len(rows))):
-        offset = variable[uint32(rows[i])] - centre
-        values[uint64(2) * i] *= offset
-        size += abs(values[uint64(2) * i])
-        differ |= offset != 0
-    return differ, size
+        offset = minus(pair_of(of_first[uint32(rows[i])], of_second[uint32(rows[i])]), centre)
+        value = times(load_pair(pairs, i), plus(times(offset, is_used), unused))
+        store_pair(pairs, i, value)
+        size, spread = plus(size, magnitudes(value)), plus(spread, magnitudes(offset))
+    return as_complex(spread) != 0, as_complex(size)
 
 
 @inline_kernel
@@ -107,16 +126,16 @@ def _round_to_grid(pairs: np.ndarray, size: complex) -> tuple[complex, complex]:
     nor the number of threads changes a bit. Returns the sums, and the grid (0 if nothing was rounded).
     """
     # Adding and then subtracting a number this large rounds to a multiple of its last bit.
-    shift = complex(6 * _power_of_two_below(size.real), 6 * _power_of_two_below(size.imag))
-    total = 0j
-    first_changed = second_changed = False
+    shift = pair_of(6 * _power_of_two_below(size.real), 6 * _power_of_two_below(size.imag))
+    total = moves = pair_of(0.0, 0.0)
     for i in range(uint64(len(pairs))):
-        rounded = (pairs[i] + shift) - shift
-        first_changed |= rounded.real != pairs[i].real
-        second_changed |= rounded.imag != pairs[i].imag
-        pairs[i] = rounded
-        total += rounded
-    return total, complex(shift.real * EPSILON * first_changed, shift.imag * EPSILON * second_changed)
+        value = load_pair(pairs, i)
+        rounded = minus(plus(value, shift), shift)
+        store_pair(pairs, i, rounded)
+        total, moves = plus(total, rounded), plus(moves, magnitudes(minus(rounded, value)))
+    moved = as_complex(moves)
+    grid = times(shift, pair_of(EPSILON * (moved.real != 0), EPSILON * (moved.imag != 0)))
+    return as_complex(total), as_complex(grid)
 
 
 @inline_kernel
