@@ -13,6 +13,9 @@ from treesmith.splitting.statistics import packing
 VALUES = {
     "normal": lambda rng, n: rng.normal(size=n),
     "few": lambda rng, n: rng.integers(-3, 3, n) * 1.0,
+    "sparse whole numbers": lambda rng, n: rng.integers(-900, 900, n) * 7.0,
+    "huge whole numbers": lambda rng, n: 2.0**60 + 256 * rng.integers(0, 9, n),
+    "many whole numbers": lambda rng, n: rng.integers(0, n, n) * 1.0,
     "signed zeros": lambda rng, n: rng.choice([0.0, -0.0, 1.0], n),
     "thousands of values": lambda rng, n: rng.integers(0, 1500, n) / 7,
     "half ties": lambda rng, n: np.where(rng.random(n) < 0.5, 0, rng.random(n)),
@@ -32,8 +35,9 @@ def test_ranks_are_those_of_numpy(name, n_rows, missing):
     x = VALUES[name](rng, n_rows)
     x[rng.random(n_rows) < missing] = np.nan
     settings = GrowthSettings(max_features=1, monotone=np.zeros(1, np.int64))
-    table = ranking.RankedTable(x[:, None], x, Schema((Column(),)), settings, None, ThreadPool())
+    table = ranking.RankedTable(x[:, None], x, Schema((Column(),)), settings, ThreadPool())
     columns = table.columns
+    assert columns.has_gaps[0] == np.isnan(x).any()
     ranks = entries = columns.ranks[0, :n_rows]
     if columns.layouts[0] == records.PRESORTED:
         ranks = np.empty(n_rows, int)

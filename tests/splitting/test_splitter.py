@@ -49,7 +49,7 @@ def compiled_for(metric, y):
 def splitter_for(metric, X, y, **limits):
     settings = GrowthSettings(max_features=4, monotone=np.zeros(4, np.int64), **limits)
     compiled, job = compiled_for(metric, y), TreeJob(settings, None, 0, ThreadPool())
-    ranked = RankedTable(X, y, SCHEMA, settings, compiled.program, job.threads)
+    ranked = RankedTable(X, y, SCHEMA, settings, job.threads)
     return Splitter(Criterion(ranked, compiled, True), job), compiled
 
 

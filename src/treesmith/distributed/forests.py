@@ -159,7 +159,7 @@ def _grow_tree(job: _Job, sample: Sample, seed: int) -> _Grown:
     n_drawn = min(job.table.n_rows, job.bootstrap.n_draws) if job.bootstrap else None
     fitter = new_fitter(replace(problem, weights=weights), job.config, ThreadPool(), n_drawn)
     tree = fitter.fit(weights, seed, ThreadPool())
-    record = MetricRecord.of(problem, fitter.compiled, is_forest=True)
+    record = MetricRecord.of(problem, fitter.compiled)
     record = record._replace(explanation=str(record.explanation))
     return _Grown(tree, record, fitter.settings.min_leaf_rows, problem.schema.classes, problem.schema.actions)
 

@@ -156,7 +156,7 @@ class Cuts:
         X, threads = np.full((len(self.problem.X), 1), np.nan), ThreadPool()
         X[self.rows, 0] = searched
         schema = Schema((searched_column,), self.problem.schema.classes)
-        table = ranked_table(replace(self.problem, X=X, schema=schema), self.compiled, self.settings, threads)
+        table = ranked_table(replace(self.problem, X=X, schema=schema), self.settings, threads)
         found = self._search(table, np.array([direction]), [0])
         if not found:
             raise ValueError(
@@ -195,12 +195,10 @@ def runs_compiled(compiled: CompiledMetric) -> bool:
     return compiled.is_compiled and all(map(compiled.has_formula, methods))
 
 
-def ranked_table(
-    problem: Problem, compiled: CompiledMetric, settings: GrowthSettings, threads: ThreadPool
-) -> RankedTable:
+def ranked_table(problem: Problem, settings: GrowthSettings, threads: ThreadPool) -> RankedTable:
     """The table, laid out for a search of all its columns."""
     settings = replace(settings, max_features=problem.X.shape[1], oblique_features=0)
-    return RankedTable(problem.X, problem.y, problem.schema, settings, compiled.program, threads)
+    return RankedTable(problem.X, problem.y, problem.schema, settings, threads)
 
 
 def _is_crossed(stump: Tree, children: tuple[Node, ...], written: np.ndarray) -> bool:

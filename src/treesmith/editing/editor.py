@@ -216,7 +216,7 @@ class Editor:
     def _table(self) -> RankedTable:
         session = self._searches.session
         with self._threads() as threads:
-            return ranked_table(session.problem, session.compiled, session.settings, threads)
+            return ranked_table(session.problem, session.settings, threads)
 
     def _threads(self) -> ThreadPool:
         """A metric with a part that runs as Python may keep state, so it gets one thread."""

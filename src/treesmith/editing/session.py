@@ -142,7 +142,8 @@ class EditSession:
             within = calibrate_given_splits(tree, priced(problem), directions, given)[0]
             measured = replace(unpriced_tree(within, problem, compiled), is_fixed=measured.is_fixed)
         warn_unless_monotone(measured, self.config.monotone_directions(edited.schema))
-        return MetricRecord.of(problem, compiled).fitted(edited.schema, [measured], False, model.settings)
+        record = MetricRecord.of(problem, compiled, problem.features_with_gaps())
+        return record.fitted(edited.schema, [measured], False, model.settings)
 
     def cuts_at(self, tree: Tree, index: int) -> Cuts:
         return Cuts(self.problem, self.compiled, self.settings, self._rows_at(tree, index))

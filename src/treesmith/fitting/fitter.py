@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -151,12 +152,14 @@ def new_fitter(
     `n_drawn` is the size of the sample that each tree is grown on, if that is not the problem's.
     """
     settings = config.growth_settings(problem.schema, len(problem.X))
-    compiled = problem.compile(with_prediction=bool(settings.monotone.any()))
+    # Compiling is Python, which only one thread can run, so the others rank the table meanwhile.
+    compile_once = cache(partial(problem.compile, with_prediction=bool(settings.monotone.any())))
+    ranked = RankedTable(problem.X, problem.y, problem.schema, settings, threads, meanwhile=compile_once)
+    compiled = compile_once()
     if config.min_samples_leaf == "auto":
         is_bagged = config.is_forest and config.bootstrap
         leaf_rows = auto_leaf_rows(problem, compiled, config.is_forest, n_drawn or len(problem.X), is_bagged)
         settings = replace(settings, min_leaf_rows=leaf_rows)
-    ranked = RankedTable(problem.X, problem.y, problem.schema, settings, compiled.program, threads)
     grower = Grower(ranked, compiled)
     fitter = TreeFitter(
         problem, settings, grower, 0.0 if config.ccp_alpha == "cv" else float(config.ccp_alpha)

@@ -85,7 +85,7 @@ def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None =
             out_of_bag(forests[-1], problem, config.oob_score, threads.size) if config.oob_score else None
         )
     warn_unless_any_flag(forests[0].trees, problem)
-    record = MetricRecord.of(problem, fitter.compiled, is_forest=True)
+    record = MetricRecord.of(problem, fitter.compiled)
     fitted = fitted_forest(record, problem.schema, forests[0].trees, bagging.bootstrap)
     return fitted._replace(min_leaf_rows=fitter.settings.min_leaf_rows, out_of_bag=judged)
 

@@ -60,9 +60,9 @@ class Problem:
 
     def features_with_gaps(self) -> list[int]:
         """The features that some row of positive weight lacks."""
-        if not np.isnan(self.X.min(initial=0)):  # one pass that makes no table of flags
-            return []
         is_missing = np.isnan(self.X)
+        if not is_missing.any():
+            return []
         counted = is_missing if self.weights is None else is_missing[self.weights > 0]
         return np.flatnonzero(counted.any(axis=0)).tolist()
 

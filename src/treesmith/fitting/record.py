@@ -60,9 +60,10 @@ class MetricRecord(NamedTuple):
     explanation: object
 
     @classmethod
-    def of(cls, problem: Problem, compiled: CompiledMetric, is_forest: bool = False) -> Self:
+    def of(cls, problem: Problem, compiled: CompiledMetric, gaps: list[int] | None = None) -> Self:
+        """Only a single tree records its `gaps`: the features that some row lacks."""
         metric = problem.metric
-        settings: dict[str, Any] = {}
+        settings: dict[str, Any] = {} if gaps is None else {GAPS: gaps}
         had_data = metric.needs_metric_data and not problem.reads_only_y
         if not metric.is_builtin:
             settings[IS_USERS] = True
@@ -78,8 +79,6 @@ class MetricRecord(NamedTuple):
             settings[BUDGET] = _as_data(problem.budget)
         elif (calibration := metric.calibration) and calibration.budget < 1:
             settings[BUDGET] = _as_data(calibration.caps)
-        if not is_forest:
-            settings = {GAPS: problem.features_with_gaps()} | settings
         return cls(metric.name, metric.score_names, settings, compiled.is_compiled, compiled.explanation)
 
     def fitted(

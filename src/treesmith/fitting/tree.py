@@ -37,6 +37,7 @@ def fit_tree(problem: Problem, config: FitConfig, groups: Any = None) -> Fitted:
     progress = Progress("Growing a tree", config.verbose)
     with ThreadPool(thread_count(config.n_jobs)) as threads, progress:
         fitter = new_fitter(problem.present(), config, threads)
+        gaps = np.flatnonzero(fitter.grower.table.columns.has_gaps).tolist()
         [seed] = config.draw_seeds(1)
         fitter = with_leaves_for_bar(fitter, config, seed, threads)
         optimal = OptimalFit(fitter, config, seed, threads) if config.search == "optimal" else None
@@ -50,7 +51,7 @@ def fit_tree(problem: Problem, config: FitConfig, groups: Any = None) -> Fitted:
             proved = optimal.best_tree(fitter, unlimited, tree) if optimal else None
     trees = [proved[0] if proved else tree]
     warn_unless_any_flag(trees, problem)
-    fitted = MetricRecord.of(problem, fitter.compiled).fitted(problem.schema, trees, False, {})
+    fitted = MetricRecord.of(problem, fitter.compiled, gaps).fitted(problem.schema, trees, False, {})
     if proved:
         fitted = fitted._replace(model=with_optimality(fitted.model, proved[1]))
     return fitted._replace(ccp_alpha=fitter.ccp_alpha, min_leaf_rows=fitter.settings.min_leaf_rows)

@@ -67,8 +67,16 @@ class ThreadPool:
         if self._stop.is_set():
             raise Stopped
 
-    def map(self, work: Callable[[JobT, int], ResultT], jobs: Iterable[JobT]) -> list[ResultT]:
-        """Call `work(job, worker)` for each job. `worker` numbers the thread, for picking its own buffers."""
+    def map(
+        self,
+        work: Callable[[JobT, int], ResultT],
+        jobs: Iterable[JobT],
+        first: Callable[[], object] | None = None,
+    ) -> list[ResultT]:
+        """Call `work(job, worker)` for each job. `worker` numbers the thread, for picking its own buffers.
+
+        The calling thread runs `first` before it joins the others.
+        """
         numbered = list(enumerate(jobs))
         results: list[Any] = [None] * len(numbered)
         waiting = iter(numbered)
@@ -76,6 +84,8 @@ class ThreadPool:
 
         def take_jobs(worker: int) -> None:
             try:
+                if first and not worker:
+                    first()
                 for place, job in waiting:
                     self.check()
                     results[place] = work(job, worker)

@@ -45,7 +45,7 @@ class Grower:
                 stacklevel=2,
             )
         if revised := revised_metric(splitter, self.compiled, is_thorough=is_last):
-            table = RankedTable(table.X, table.y, table.schema, settings, revised.program, job.threads)
+            table = RankedTable(table.X, table.y, table.schema, settings, job.threads)
             return Grower(table, revised).grow(job, is_last)
         return finalize_tree(splitter, self.compiled, settings.max_leaves)
 

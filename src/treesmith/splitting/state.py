@@ -17,6 +17,7 @@ from treesmith.runtime.structs import (
     Bits,
     BitTable,
     Bytes,
+    Flags,
     Floats,
     FloatTable,
     Ints,
@@ -40,6 +41,7 @@ class RankedColumns(Struct):
     ranks: WordTable  # for each feature its sorted entries, or each row's bin; then PADDING zeros
     n_bins: Longs  # the last bin is for missing values
     rare_bin: Longs  # in a column of many categories, the bin that the rare ones share; otherwise -1
+    has_gaps: Flags
     grain: Floats  # every value is a multiple of this; 0 if there is no such unit
 
 

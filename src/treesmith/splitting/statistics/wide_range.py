@@ -12,6 +12,7 @@ from treesmith.runtime.jit import kernel, uint64
 from treesmith.runtime.structs import Floats, Longs
 from treesmith.splitting.records import EPSILON
 from treesmith.splitting.state import PackedProgram
+from treesmith.splitting.statistics.packing import are_whole
 
 MAX_ORDINARY_RANGE = 2.0**8  # of a column's mean magnitude over its small values
 MAX_BLUR = 2.0**-14  # of the rounding of a column's sum over one of its small values
@@ -24,6 +25,9 @@ def has_wide_range(program: PackedProgram, weights: np.ndarray | None) -> bool:
     n_rows = len(program.y)
     if not program.layout.n_columns or (weights is None and program.largest_whole * n_rows < 2**26):
         return False  # the sums of such whole numbers are exact, and so are their squares
+    is_small = weights is not None and program.largest_whole * weights.mean() <= MAX_ORDINARY_RANGE
+    if weights is not None and is_small and are_whole(weights):
+        return False  # no value but 0 is below 1, so the range is at most the mean
     if (program.factors[: program.delta_columns] >= 0).sum(axis=1).max(initial=0) > 2:
         return True  # a third or higher moment of a few rows is tiny beside that of the node
     sample = np.sort(program.variables[:, :: n_rows // CENTRE_ROWS + 1])
