@@ -89,6 +89,7 @@ class PackedProgram(Struct):
     is_regression: int
     is_wide: int  # each pair is the high and the low part of one sum
     largest_whole: float  # the largest magnitude in `values` if all are whole numbers, or infinity
+    largest_of_delta: float  # likewise among the pairs that the delta reads
 
 
 class KeptHistograms(Struct):

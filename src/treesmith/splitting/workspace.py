@@ -113,15 +113,17 @@ class Workspace:
                 bool(program.passes.of_node),
                 bool(program.passes.places),
             )
-        is_exact = program.largest_whole * total_weight < 2**52 and (weights is None or are_whole(weights))
+        # Sums of whole numbers are exact, and far enough below 2**53 no node's grid rounds them.
+        are_whole_sums = program.largest_of_delta < np.inf and (weights is None or are_whole(weights))
+        may_subtract = are_whole_sums and program.largest_of_delta * total_weight < 2**48
         return TreeState(
             columns=self.columns,
             program=program,
             limits=limits,
             kernels=kernels,
             seed=seed,
-            is_exact=is_exact,
-            kept=self._kept_histograms(settings, n_rows) if is_exact else NONE_KEPT,
+            is_exact=are_whole_sums and program.largest_whole * total_weight < 2**52,
+            kept=self._kept_histograms(settings, n_rows) if may_subtract else NONE_KEPT,
             weights=np.empty(0) if weights is None else weights,
             values=self._empty("values", np.complex128, len(program.values), n_rows),
             classes=self._empty("classes", np.int32, n_rows),

@@ -12,7 +12,7 @@ from treesmith.compiler.ir.graph import Expr
 from treesmith.compiler.statistics.columns import ClassCounts, MetricTable, SumColumn
 from treesmith.compiler.statistics.folds import RowInputs
 from treesmith.runtime.entry_points import entry_point
-from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
+from treesmith.runtime.jit import inline_kernel, uint32, uint64
 from treesmith.runtime.structs import Floats, FloatTable, Ints, Longs, LongTable
 from treesmith.runtime.threads import ThreadPool
 
@@ -23,6 +23,9 @@ PARENTS_CENTRES = 1  # the offset of the second
 # Class counts have a slot for each of their two summaries, and then one for each class.
 SQUARES_SLOT, ENTROPY_SLOT, COUNTS_SLOT = 0, 1, 2
 CLASS_SLOTS = {"squares": SQUARES_SLOT, "entropy": ENTROPY_SLOT, "count": COUNTS_SLOT}
+# A column's *step* starts with these numbers. Then come its factors' variables, the slots of their centres,
+# and the slots of the column with each lesser subset of the factors, by the bits of its place.
+SLOT, BASE, ABSOLUTE, N_FACTORS, FIRST_VARIABLE = range(5)
 
 
 class Spans(NamedTuple):
@@ -56,7 +59,7 @@ class SumInputs(NamedTuple):
 
     values: FloatTable  # (inputs, rows)
     centres: LongTable  # the slot and the input of each variable
-    steps: Longs  # the columns, each as `SumsByNode.column_slot` lists it
+    steps: Longs  # of all the columns, one after another
 
 
 class LoadedTable(NamedTuple):
@@ -125,7 +128,7 @@ class SumsByNode:
     def add_up(self, loaded: LoadedTable, rows: NodeRows) -> NodeSums:
         inputs, class_codes, row_table = loaded
         sums = np.zeros((len(rows.spans.left), self._n_slots))
-        _add_up(inputs, rows, np.empty((len(self._centres) + 1, len(rows.order))), sums)
+        _add_up(inputs, rows, np.empty((len(self._centres), len(rows.order))), sums)
         for (counted, slot), codes in zip(self._counted.items(), class_codes, strict=True):
             first, n_classes = slot + COUNTS_SLOT, len(counted.labels)
             _add_up_classes(inputs.values, self._base(counted.column), codes, rows, first, n_classes, sums)
@@ -147,32 +150,27 @@ class SumsByNode:
 
 @entry_point
 def _add_up(inputs: SumInputs, rows: NodeRows, work: FloatTable, sums: FloatTable) -> None:
-    """`work` has a row for each variable, and one for the terms."""
+    """`work` has a row for each variable. Each node is finished in turn, so its sums stay in the cache."""
     values, centres, steps = inputs.values, inputs.centres, inputs.steps
-    order, copies, spans = rows.order, rows.copies, rows.spans
-    terms, at = work[-1], 0
+    starts, stops, left = rows.spans.starts, rows.spans.stops, rows.spans.left
     for v in range(len(centres)):
-        _gather(values[centres[v, 1]], order, work[v])
-        for node in range(len(sums)):
-            sums[node, centres[v, 0]] = _centre(work[v], spans.starts[node], spans.stops[node])
-    while at < len(steps):
-        slot, base, absolute, n_factors = steps[at], steps[at + 1], steps[at + 2], steps[at + 3]
-        variables, slots = steps[at + 4 : at + 4 + n_factors], steps[at + 4 + n_factors :]
-        if base != ONES:
-            _gather(values[base], order, terms)
-        for i in range(len(terms)):
-            terms[i] = copies[i] if base == ONES else copies[i] * terms[i]
-        for v in variables:
-            _centre_in_leaves(work[v], spans, terms)
-        _add_up_leaves(terms, absolute, spans, slot, sums)
-        _add_up_splits(spans.left, slot, slots[:n_factors], slots[n_factors:], absolute, sums)
-        at += 3 + 2 * n_factors + (1 << n_factors)
-
-
-@kernel
-def _gather(values: np.ndarray, order: np.ndarray, gathered: np.ndarray) -> None:
-    for i in range(len(order)):
-        gathered[i] = values[uint32(order[i])]
+        variable, gathered = values[centres[v, 1]], work[v]
+        for i in range(uint64(len(rows.order))):
+            gathered[i] = variable[uint32(rows.order[i])]
+    for node in range(len(left) - 1, -1, -1):
+        own = sums[node]
+        for v in range(uint64(len(centres))):
+            own[uint64(centres[v, 0])] = _centre(work[v], starts[node], stops[node])
+        step = steps
+        while len(step):
+            if left[node] < 0:
+                total = _sum_of_rows(step, values, work, rows, starts[node], stops[node], own)
+            else:
+                total = 0.0
+                for side in range(2):
+                    total += _shifted(step, sums[uint64(left[node] + side)], own)
+            own[uint64(step[SLOT])] = total
+            step = step[FIRST_VARIABLE - 1 + 2 * step[N_FACTORS] + (1 << step[N_FACTORS]) :]
 
 
 @inline_kernel
@@ -184,52 +182,46 @@ def _centre(variable: np.ndarray, start: int, stop: int) -> float:
     return middle if 0 < MAX_CENTRE_RATIO * max(abs(middle), abs(last)) < abs(first) else first
 
 
-@kernel
-def _centre_in_leaves(variable: np.ndarray, spans: Spans, terms: np.ndarray) -> None:
-    starts, stops, left = spans.starts, spans.stops, spans.left
-    for node in range(len(left)):
-        if left[node] < 0:
-            centre = _centre(variable, starts[node], stops[node])
-            for i in range(uint64(starts[node]), uint64(stops[node])):
-                terms[i] *= variable[i] - centre
+@inline_kernel
+def _sum_of_rows(
+    step: np.ndarray,
+    values: np.ndarray,
+    work: np.ndarray,
+    rows: NodeRows,
+    start: int,
+    stop: int,
+    own: np.ndarray,
+) -> float:
+    base, absolute, n_factors = step[BASE], step[ABSOLUTE], uint64(step[N_FACTORS])
+    variables = step[FIRST_VARIABLE:]
+    total = lost = 0.0  # what each addition loses is kept, so a large leaf is as exact as a small one
+    for i in range(uint64(start), uint64(stop)):
+        term = (
+            rows.copies[i] if base == ONES else rows.copies[i] * values[uint64(base), uint32(rows.order[i])]
+        )
+        for k in range(n_factors):
+            term *= work[uint64(variables[k]), i] - own[uint64(variables[n_factors + k])]
+        term = abs(term) if absolute else term
+        new_total = total + term
+        added = new_total - total
+        lost += (total - (new_total - added)) + (term - added)
+        total = new_total
+    return total + lost
 
 
-@kernel
-def _add_up_leaves(terms: np.ndarray, absolute: int, spans: Spans, slot: int, sums: np.ndarray) -> None:
-    starts, stops, left = spans.starts, spans.stops, spans.left
-    for node in range(len(left)):
-        if left[node] < 0:
-            total = lost = 0.0  # what each addition loses is kept, so a large leaf is as exact as a small one
-            for i in range(uint64(starts[node]), uint64(stops[node])):
-                term = abs(terms[i]) if absolute else terms[i]
-                new_total = total + term
-                added = new_total - total
-                lost += (total - (new_total - added)) + (term - added)
-                total = new_total
-            sums[node, uint64(slot)] = total + lost
-
-
-@kernel
-def _add_up_splits(
-    left: np.ndarray, slot: int, centres: np.ndarray, lesser: np.ndarray, absolute: int, sums: np.ndarray
-) -> None:
-    """`lesser[kept]` is the slot of the column with only the factors whose bits are set in `kept`."""
-    for place in range(len(left) - 1, -1, -1):
-        node = uint64(place)
-        if left[node] < 0:
-            continue
-        total = 0.0
-        for child in (uint64(left[node]), uint64(left[node] + 1)):
-            shift = 0.0
-            for kept in range((1 << len(centres)) - 1):
-                term = sums[child, uint64(lesser[kept])]
-                for k in range(len(centres)):
-                    if not kept >> k & 1:
-                        term *= sums[child, uint64(centres[k])] - sums[node, uint64(centres[k])]
-                shift += abs(term) if absolute else term
-            shifted = sums[child, uint64(slot + PARENTS_CENTRES)] = sums[child, uint64(slot)] + shift
-            total += shifted
-        sums[node, uint64(slot)] = total
+@inline_kernel
+def _shifted(step: np.ndarray, child: np.ndarray, parent: np.ndarray) -> float:
+    """Store and return a child's sum about its parent's centres."""
+    slot, n_factors, shift = uint64(step[SLOT]), step[N_FACTORS], 0.0
+    centres, lesser = step[FIRST_VARIABLE + n_factors :], step[FIRST_VARIABLE + 2 * n_factors :]
+    for kept in range(uint64((1 << n_factors) - 1)):
+        term = child[uint64(lesser[kept])]
+        for k in range(uint64(n_factors)):
+            if not kept >> k & uint64(1):
+                term *= child[uint64(centres[k])] - parent[uint64(centres[k])]
+        shift += abs(term) if step[ABSOLUTE] else term
+    shifted = child[slot + uint64(PARENTS_CENTRES)] = child[slot] + shift
+    return shifted
 
 
 @entry_point

@@ -24,7 +24,7 @@ def new_kept_histograms(n_cells: np.ndarray, n_pairs: int, n_rows: int, max_dept
     n_cells = np.where(n_cells * MIN_ROWS_PER_CELL <= n_rows, n_cells, 0)
     width = int(n_cells.sum())
     most_slots = MAX_KEPT_SUMS // (width * n_pairs) if width else 0
-    n_slots = min(n_rows // MIN_KEPT_ROWS, 2 ** min(max_depth, 30), most_slots)
+    n_slots = min(n_rows // MIN_KEPT_ROWS, 2 ** min(max_depth, 30) // 4, most_slots)
     return KeptHistograms(
         first_cell=np.where(n_cells, n_cells.cumsum() - n_cells, -1),
         holders=np.zeros((n_slots, len(n_cells)), np.int32),
@@ -46,7 +46,8 @@ def hand_down_slot(state: TreeState, node: Any) -> None:
     larger = larger_child(node)
     smaller = state.nodes[2 * node.left + 1 - larger]
     state.nodes[larger].slot = node.slot
-    smaller.slot = claim(state.n_slots, 1) if smaller.stop - smaller.start >= MIN_KEPT_ROWS else NO_SLOT
+    is_kept = smaller.stop - smaller.start >= MIN_KEPT_ROWS and smaller.depth + 1 < state.limits.max_depth
+    smaller.slot = claim(state.n_slots, 1) if is_kept else NO_SLOT
 
 
 @inline_kernel

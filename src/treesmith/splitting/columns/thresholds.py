@@ -78,7 +78,7 @@ def _choose_all(gaps: FloatTable, result: Floats) -> bool:
     for i in range(len(result)):
         below, above, grain = gaps[0, i], gaps[1, i], gaps[2, i]
         middle, reach = below / 2 + above / 2, above / 4 - below / 4
-        if grain != 0:
+        if grain != 0 or np.isnan(middle):
             threshold = np.floor(middle / grain) * grain
         else:
             # The range is narrower than the coarser step, so it holds at most one multiple of any coarser.

@@ -30,14 +30,16 @@ def pack_program(
         values = np.array(program.columns, np.complex128)
         factors = np.repeat(program.factors, 2, axis=0)
         factors[1::2] = -1
-        ranges = None
+        ranges = []
     else:
         layout = program.layout
         values = _in_pairs(program.columns, len(y))
         factors = program.factors
         ranges = _whole_ranges(program)
+    delta_columns = layout.n_parts * max(formula.n_columns for formula in readers)
+    is_whole = len(ranges) == layout.n_columns and not len(program.variables)
     patterns, pattern_values, pattern_classes = _patterns(
-        program, ranges if len(y) > CACHED_ROWS and not program.passes else None
+        program, ranges if is_whole and len(y) > CACHED_ROWS and not program.passes else None
     )
     return PackedProgram(
         layout=layout,
@@ -49,7 +51,7 @@ def pack_program(
         patterns=patterns,
         pattern_values=pattern_values,
         pattern_classes=pattern_classes,
-        delta_columns=layout.n_parts * max(formula.n_columns for formula in readers),
+        delta_columns=delta_columns,
         delta_class_use=readers[0].class_use | readers[1].class_use | readers[2].class_use,
         tie_break_columns=layout.n_parts * program.tie_break.n_columns,
         tie_break_class_use=program.tie_break.class_use,
@@ -59,7 +61,8 @@ def pack_program(
         is_symmetric=is_symmetric,
         is_regression=is_regression,
         is_wide=is_wide,
-        largest_whole=max(max(high, -low, 1.0) for low, high in ranges) if ranges else np.inf,
+        largest_whole=_largest(ranges, layout.n_columns) if is_whole else np.inf,
+        largest_of_delta=_largest(ranges, min(delta_columns + delta_columns % 2, layout.n_columns)),
         **{name: _address(formula, is_wide) for name, formula in formulas.items()},
     )
 
@@ -95,12 +98,22 @@ def _in_pairs(columns: Sequence[np.ndarray], length: int) -> np.ndarray:
     return pairs
 
 
-def _whole_ranges(program: Program) -> list[tuple[float, float]] | None:
-    """Each column's least and greatest value, if every row adds only whole numbers."""
-    distinct = [column[:1] if column.strides == (0,) else column for column in program.columns]
-    if len(program.variables) or not all(map(are_whole, distinct)):
-        return None
-    return [(float(column.min()), float(column.max())) for column in distinct]
+def _whole_ranges(program: Program) -> list[tuple[float, float]]:
+    """The least and greatest value of each column, up to the first to which some row may add a fraction."""
+    ranges = []
+    for column, factors in zip(program.columns, program.factors.tolist(), strict=True):
+        distinct = column[:1] if column.strides == (0,) else column
+        if max(factors, default=-1) >= 0 or not are_whole(distinct):
+            break
+        ranges.append((float(distinct.min()), float(distinct.max())))
+    return ranges
+
+
+def _largest(ranges: list[tuple[float, float]], n_columns: int) -> float:
+    """The largest magnitude in the first so many columns; infinity unless they are all whole."""
+    if not 0 < n_columns <= len(ranges):
+        return np.inf
+    return max(max(high, -low, 1.0) for low, high in ranges[:n_columns])
 
 
 def _patterns(program: Program, ranges: list[tuple[float, float]] | None) -> tuple[np.ndarray, ...]:

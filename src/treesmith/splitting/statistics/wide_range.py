@@ -25,8 +25,8 @@ def has_wide_range(program: PackedProgram, weights: np.ndarray | None) -> bool:
     n_rows = len(program.y)
     if not program.layout.n_columns or (weights is None and program.largest_whole * n_rows < 2**26):
         return False  # the sums of such whole numbers are exact, and so are their squares
-    is_small = weights is not None and program.largest_whole * weights.mean() <= MAX_ORDINARY_RANGE
-    if weights is not None and is_small and are_whole(weights):
+    largest_mean = program.largest_of_delta * (1.0 if weights is None else weights.mean())
+    if largest_mean <= MAX_ORDINARY_RANGE and (weights is None or are_whole(weights)):
         return False  # no value but 0 is below 1, so the range is at most the mean
     if (program.factors[: program.delta_columns] >= 0).sum(axis=1).max(initial=0) > 2:
         return True  # a third or higher moment of a few rows is tiny beside that of the node
