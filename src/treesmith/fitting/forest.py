@@ -28,6 +28,7 @@ from treesmith.runtime.threads import ThreadPool, thread_count
 from treesmith.splitting.settings import TreeJob
 from treesmith.tree.tree import Tree
 
+MIN_THREADED_VALUES = 8000  # a tree's rows times the features that a node searches
 N_PILOT_TREES = 12
 LEAF_SIZE_STEP = 3  # the factor between the leaf sizes that pilot forests try
 MIN_STANDARD_ERRORS = 2.0  # by which another leaf size must win
@@ -114,6 +115,8 @@ def fit_trees(
         weights = bagging.weights(seed.sample)
         return fitter.fit(weights, seed.tree, threads, advance=lambda share: advance(share / len(seeds)))
 
+    if _is_mostly_python(fitter, bagging):
+        threads = threads.alone()
     if len(seeds) < threads.size:
         return [fit(seed, threads) for seed in seeds]
     return threads.map(lambda seed, _: fit(seed, threads.alone()), seeds)
@@ -129,6 +132,13 @@ def fitted_forest(
 def _n_drawn(bagging: Bagging) -> int:
     n_rows = len(bagging.problem.X)
     return min(n_rows, bagging.bootstrap.n_draws) if bagging.bootstrap else n_rows
+
+
+def _is_mostly_python(fitter: TreeFitter, bagging: Bagging) -> bool:
+    """Whether the trees are so small that threads would only hand the GIL back and forth."""
+    settings = fitter.settings
+    is_plain = fitter.compiled.is_over_sums and not fitter.refines and settings.oblique_features < 2
+    return is_plain and _n_drawn(bagging) * settings.max_features < MIN_THREADED_VALUES
 
 
 def _has_pilots(fitter: TreeFitter) -> bool:

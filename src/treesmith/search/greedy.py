@@ -136,7 +136,7 @@ def revised_metric(splitter: Splitter, compiled: CompiledMetric, is_thorough: bo
     # Take some from the top, and ever fewer further down. The nodes are ordered by depth and position, as
     # their numbers vary with the threads.
     places = nodes["depth"][splits].astype(np.int64) << 32 | nodes["start"][splits]
-    spread = np.geomspace(1, len(splits), MAX_REVIEWED_SPLITS).round().astype(int) - 1
-    chosen = splits[np.argsort(places)[np.unique(spread)]]
+    spread = {round(len(splits) ** (k / (MAX_REVIEWED_SPLITS - 1))) - 1 for k in range(MAX_REVIEWED_SPLITS)}
+    chosen = splits[np.argsort(places)[sorted(spread)]]
     sides = [[splitter.rows(left), splitter.rows(left + 1)] for left in nodes["left"][chosen]]
     return compiled.revised(sides, splitter.job.weights, bool(is_alarm.any()))

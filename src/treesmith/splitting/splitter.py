@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from treesmith.runtime.threads import ThreadPool
+from treesmith.splitting.columns.subtraction import n_known_histograms
 from treesmith.splitting.columns.thresholds import split_between
 from treesmith.splitting.criterion import Criterion
 from treesmith.splitting.node_search import begin_search, end_search, may_split, search_features
@@ -18,7 +19,7 @@ from treesmith.splitting.state import Scratch, TreeState
 from treesmith.splitting.workspace import TreeArrays, Workspace
 from treesmith.tree.splits import AxisCut, CategorySet, SplitRule
 
-MIN_SHARED_VALUES = 60_000  # threads do not share a node with fewer rows times features
+MIN_SHARED_VALUES = 120_000  # fewer rows times features do not repay waking other threads
 QUANTILE_EFFORT, PASS_EFFORT = 8, 32
 
 
@@ -67,7 +68,6 @@ class Splitter:
         passes = criterion.program and criterion.program.passes
         # How many times the work of a sum it takes to search one value.
         self.effort = 1 if not passes else QUANTILE_EFFORT if passes.tries_every_cut else PASS_EFFORT
-        self._share = partial(_share_features, job.threads, self.workspace)
         memory = self.workspace()
         in_place = may_use_up_table and (job.weights is None or bool(job.weights.all()))
         self._tree: TreeArrays = same_tree_as._tree if same_tree_as else memory.new_tree(job, in_place)
@@ -112,8 +112,8 @@ class Splitter:
         elif record["status"] != READY:
             raise ValueError(f"No split has been found for node {node}.")
         split_rows(state, self.workspace().scratch, node)
-        if record["depth"] + 1 < state.limits.max_depth and state.entries_of.max() >= 0:
-            self._share(self.size(node), len(state.entries_of), partial(split_columns, state, node))
+        if record["depth"] + 1 < state.limits.max_depth and len(state.entries):
+            self._share_presorted(self.size(node), partial(split_columns, state, node))
         return int(record["left"])
 
     def rows(self, node: int) -> np.ndarray:
@@ -130,7 +130,12 @@ class Splitter:
         state, n_rows = self.state, len(self.state.rows)
         moved_to = np.full(state.columns.n_rows, n_rows << ENTRY_SHIFT, np.uint32)
         moved_to[state.rows] = np.arange(n_rows, dtype=np.uint32) << ENTRY_SHIFT
-        self._share(n_rows, len(state.entries_of), partial(sample_columns, state, moved_to))
+        self._share_presorted(n_rows, partial(sample_columns, state, moved_to))
+
+    def _share_presorted(self, n_rows: int, work: Callable[[Scratch, int, int], None]) -> None:
+        is_presorted = self.state.entries_of >= 0
+        n_values = n_rows * np.count_nonzero(is_presorted)
+        _share_features(self.job.threads, self.workspace, n_values, len(is_presorted), work)
 
 
 class CompiledBackend(NamedTuple):
@@ -144,11 +149,10 @@ class CompiledBackend(NamedTuple):
     def mark_best(self, node: int) -> None:
         state, memory, record = self.state, self.workspace(), self.state.nodes[node]
         if begin_search(state, memory.search, memory.scratch, node):
-            n_rows = int(record["stop"] - record["start"])
+            n_rows, n_features = int(record["stop"] - record["start"]), state.limits.max_features
+            n_values = n_rows * (n_features - n_known_histograms(state, node)) * self.effort
             work = partial(search_features, state, memory.search)
-            _share_features(
-                self.threads, self.workspace, n_rows * self.effort, state.limits.max_features, work
-            )
+            _share_features(self.threads, self.workspace, n_values, n_features, work)
             end_search(state, memory.search, memory.scratch)
 
     def mark_best_of(self, node: int, feature: int) -> tuple[float, float] | None:
@@ -169,15 +173,15 @@ class CompiledBackend(NamedTuple):
 def _share_features(
     threads: ThreadPool,
     workspace: Callable[[], Workspace],
-    n_rows: int,
+    n_values: int,
     n_features: int,
     work: Callable[[Scratch, int, int], None],
 ) -> None:
     """Call `work(scratch, first, stop)` on ranges of features; the more work there is, the more ranges."""
-    if not (n_shares := n_rows * n_features // MIN_SHARED_VALUES):
+    if not (n_shares := n_values // MIN_SHARED_VALUES):
         work(workspace().scratch, 0, n_features)
         return
-    n_ranges = threads.size * (1 + min(n_shares // 8, 15))
+    n_ranges = threads.size * (1 + min(n_shares // 4, 15))
     step = -(-n_features // n_ranges)
     threads.map(
         lambda first, _: work(workspace().scratch, first, min(first + step, n_features)),

@@ -36,6 +36,12 @@ def new_kept_histograms(n_cells: np.ndarray, n_pairs: int, n_rows: int, max_dept
 NONE_KEPT = new_kept_histograms(np.zeros(0, np.int64), 0, 0, 0)
 
 
+def n_known_histograms(state: TreeState, node: int) -> int:
+    """For how many features the search of a node will not read its rows."""
+    holders, slot = state.kept.holders, state.nodes[node]["slot"]
+    return int(np.count_nonzero(holders[slot] == node + 1)) if slot < len(holders) else 0
+
+
 @inline_kernel
 def larger_child(node: Any) -> int:
     return node.left + (2 * node.n_left < node.stop - node.start)
