@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 
@@ -71,3 +73,29 @@ def test_reading_rows_by_pattern_does_not_change_the_tree(monkeypatch, n_classes
     by_pattern = CustomDecisionTreeClassifier(3).fit(X, y)
     monkeypatch.setattr(packing, "MAX_PATTERNS", 0)
     assert_same_trees(by_pattern, CustomDecisionTreeClassifier(3).fit(X, y))
+
+
+@pytest.mark.parametrize("n_categories", [5, 300, 70_000])
+def test_only_among_many_categories_do_those_seen_once_share_a_bin(n_categories):
+    rng = np.random.default_rng(0)
+    x = rng.permutation(np.append(rng.integers(1, n_categories, 2 * n_categories), [0, np.nan]))
+    schema = Schema((Column(kind="category", categories=tuple(range(n_categories))),))
+    settings = GrowthSettings(max_features=1, monotone=np.zeros(1, np.int64))
+    table = ranking.RankedTable(x[:, None], x, schema, settings, ThreadPool())
+    codes, inverse, counts = np.unique(x, return_inverse=True, return_counts=True)
+    has_own_bin = ~np.isnan(codes) & ((counts > 1) | (n_categories == 5))
+    n_own = has_own_bin.sum()
+    expected = np.where(has_own_bin, has_own_bin.cumsum() - 1, n_own + np.isnan(codes))
+    np.testing.assert_array_equal(table.bins(0), expected[inverse])
+    assert table.columns.rare_bin[0] == (-1 if n_categories == 5 else n_own)
+
+
+def test_the_calling_thread_does_its_other_work_once_while_the_table_is_ranked():
+    X, callers = np.random.default_rng(0).normal(size=(10_000, 8)), []
+    settings = GrowthSettings(max_features=8, monotone=np.zeros(8, np.int64))
+    arguments = X, X[:, 0], Schema((Column(),) * 8), settings
+    with ThreadPool(3) as threads:
+        shared = ranking.RankedTable(*arguments, threads, lambda: callers.append(threading.current_thread()))
+    assert callers == [threading.current_thread()]
+    alone = ranking.RankedTable(*arguments, ThreadPool())
+    np.testing.assert_array_equal(shared.columns.ranks, alone.columns.ranks)

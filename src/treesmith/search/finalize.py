@@ -87,10 +87,8 @@ class _FoundSplits:
         self.X = flat_rows(splitter.table.X)
         self.order = order
         self.left = left
-        self.fields = _Fields(
-            *(np.empty(n_nodes, dtype) for dtype in (np.int32, np.int32, np.int32, np.uint8, bool, bool)),
-            gaps=np.empty((2, n_nodes)),
-        )
+        dtypes = np.int32, np.int32, np.int32, np.uint8, bool, bool
+        self.fields = _Fields._make([*(np.empty(n_nodes, dtype) for dtype in dtypes), np.empty((2, n_nodes))])
         _read_fields(splitter.nodes, order, left, self.X, self.fields)
         self.kind = self.fields.kind
         self.feature = self.fields.feature

@@ -33,7 +33,7 @@ from treesmith.splitting.words import (
     load_words,
     look_up,
     store_words,
-    with_flag,
+    with_flags,
 )
 from treesmith.tree.tree import AXIS, CATEGORY
 
@@ -184,8 +184,7 @@ def _split_entries(
             left_cuts = to_right + (cuts & to_right) + left_carry
             right_cuts = to_left + (cuts & to_left) + right_carry
             left_carry, right_carry = left_cuts >> WORD_LANES, right_cuts >> WORD_LANES
-            new = with_flag(new, CUT_BEFORE, cuts | left_cuts & to_left | right_cuts & to_right)
-            new = with_flag(new, MISSING, lanes_with(old, MISSING))
+            new = with_flags(new, old, cuts | left_cuts & to_left | right_cuts & to_right)
             if keeps_right:
                 append_words(work.spare, first - n_left, new, to_right, True)
             if stop - first >= WORD_LANES:

@@ -134,7 +134,7 @@ class Splitter:
 
     def _share_presorted(self, n_rows: int, work: Callable[[Scratch, int, int], None]) -> None:
         is_presorted = self.state.entries_of >= 0
-        n_values = n_rows * np.count_nonzero(is_presorted)
+        n_values = n_rows * int(np.count_nonzero(is_presorted))
         _share_features(self.job.threads, self.workspace, n_values, len(is_presorted), work)
 
 

@@ -18,7 +18,7 @@ from treesmith.runtime.intrinsics import (
     vector_type,
 )
 from treesmith.runtime.jit import inline_kernel
-from treesmith.splitting.records import ENTRY_SHIFT
+from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MISSING
 
 WORD_LANES = 16
 ALL_WORDS = 2**WORD_LANES - 1
@@ -76,14 +76,16 @@ def lanes_with(typing: Any, words: Any, flag: Any) -> Any:
 
 
 @intrinsic
-def with_flag(typing: Any, words: Any, flag: Any, lanes: Any) -> Any:
-    """The words, with the flag set in these lanes."""
+def with_flags(typing: Any, positions: Any, entries: Any, cut_lanes: Any) -> Any:
+    """Shifted positions as entries: MISSING where the old entries are, and CUT_BEFORE in these lanes."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        flagged = builder.or_(values[0], _splat(builder, values[1]))
-        return builder.select(_as_flags(builder, values[2]), flagged, values[0])
+        missing = builder.and_(values[1], _WORDS([MISSING] * WORD_LANES))
+        cuts = builder.lshr(_splat(builder, values[2]), _WORDS(list(range(WORD_LANES))))
+        flags = builder.or_(missing, builder.and_(cuts, _WORDS([CUT_BEFORE] * WORD_LANES)))
+        return builder.or_(values[0], flags)
 
-    return words(words, types.uint32, types.int64), generate
+    return positions(positions, entries, types.uint32), generate
 
 
 @intrinsic

@@ -23,7 +23,7 @@ PARENTS_CENTRES = 1  # the offset of the second
 # Class counts have a slot for each of their two summaries, and then one for each class.
 SQUARES_SLOT, ENTROPY_SLOT, COUNTS_SLOT = 0, 1, 2
 CLASS_SLOTS = {"squares": SQUARES_SLOT, "entropy": ENTROPY_SLOT, "count": COUNTS_SLOT}
-# A column's *step* starts with these numbers. Then come its factors' variables, the slots of their centres,
+# A column's *step* starts with these numbers. Then come its factors' inputs, the slots of their centres,
 # and the slots of the column with each lesser subset of the factors, by the bits of its place.
 SLOT, BASE, ABSOLUTE, N_FACTORS, FIRST_VARIABLE = range(5)
 
@@ -101,7 +101,7 @@ class SumsByNode:
             )
             lesser = [self.column_slot(column._replace(factors=subset), absolute) for subset in subsets]
             centres = list(map(self.centre_slot, factors))
-            variables = [list(self._centres).index(factor) for factor in factors]
+            variables = [self._inputs[factor] for factor in factors]
             slot = self._columns[column, absolute] = self._new_slots(2)
             self._steps += slot, self._base(column), absolute, len(factors), *variables, *centres, *lesser
         return self._columns[column, absolute]
@@ -128,7 +128,7 @@ class SumsByNode:
     def add_up(self, loaded: LoadedTable, rows: NodeRows) -> NodeSums:
         inputs, class_codes, row_table = loaded
         sums = np.zeros((len(rows.spans.left), self._n_slots))
-        _add_up(inputs, rows, np.empty((len(self._centres), len(rows.order))), sums)
+        _add_up(inputs, rows, np.empty((len(inputs.values), len(rows.order))), sums)
         for (counted, slot), codes in zip(self._counted.items(), class_codes, strict=True):
             first, n_classes = slot + COUNTS_SLOT, len(counted.labels)
             _add_up_classes(inputs.values, self._base(counted.column), codes, rows, first, n_classes, sums)
@@ -149,24 +149,23 @@ class SumsByNode:
 
 
 @entry_point
-def _add_up(inputs: SumInputs, rows: NodeRows, work: FloatTable, sums: FloatTable) -> None:
-    """`work` has a row for each variable. Each node is finished in turn, so its sums stay in the cache."""
-    values, centres, steps = inputs.values, inputs.centres, inputs.steps
-    starts, stops, left = rows.spans.starts, rows.spans.stops, rows.spans.left
-    for v in range(len(centres)):
-        variable, gathered = values[centres[v, 1]], work[v]
-        for i in range(uint64(len(rows.order))):
-            gathered[i] = variable[uint32(rows.order[i])]
+def _add_up(inputs: SumInputs, rows: NodeRows, gathered: FloatTable, sums: FloatTable) -> None:
+    """`gathered` is room for the inputs by position. Each node is finished in turn, while it is in cache."""
+    centres, starts, stops, left = inputs.centres, rows.spans.starts, rows.spans.stops, rows.spans.left
+    for k in range(len(gathered)):
+        by_row, by_position = inputs.values[k], gathered[k]
+        for i in range(uint64(len(by_position))):
+            by_position[i] = by_row[uint32(rows.order[i])]
     for node in range(len(left) - 1, -1, -1):
-        own = sums[node]
+        own, start, stop = sums[node], starts[node], stops[node]
         for v in range(uint64(len(centres))):
-            own[uint64(centres[v, 0])] = _centre(work[v], starts[node], stops[node])
-        step = steps
+            own[uint64(centres[v, 0])] = _centre(gathered[uint64(centres[v, 1])], start, stop)
+        step = inputs.steps
         while len(step):
+            total = 0.0
             if left[node] < 0:
-                total = _sum_of_rows(step, values, work, rows, starts[node], stops[node], own)
+                total = _sum_of_rows(step, gathered, rows.copies, start, stop, own)
             else:
-                total = 0.0
                 for side in range(2):
                     total += _shifted(step, sums[uint64(left[node] + side)], own)
             own[uint64(step[SLOT])] = total
@@ -184,23 +183,15 @@ def _centre(variable: np.ndarray, start: int, stop: int) -> float:
 
 @inline_kernel
 def _sum_of_rows(
-    step: np.ndarray,
-    values: np.ndarray,
-    work: np.ndarray,
-    rows: NodeRows,
-    start: int,
-    stop: int,
-    own: np.ndarray,
+    step: np.ndarray, gathered: np.ndarray, copies: np.ndarray, start: int, stop: int, own: np.ndarray
 ) -> float:
     base, absolute, n_factors = step[BASE], step[ABSOLUTE], uint64(step[N_FACTORS])
     variables = step[FIRST_VARIABLE:]
     total = lost = 0.0  # what each addition loses is kept, so a large leaf is as exact as a small one
     for i in range(uint64(start), uint64(stop)):
-        term = (
-            rows.copies[i] if base == ONES else rows.copies[i] * values[uint64(base), uint32(rows.order[i])]
-        )
+        term = copies[i] if base == ONES else copies[i] * gathered[uint64(base), i]
         for k in range(n_factors):
-            term *= work[uint64(variables[k]), i] - own[uint64(variables[n_factors + k])]
+            term *= gathered[uint64(variables[k]), i] - own[uint64(variables[n_factors + k])]
         term = abs(term) if absolute else term
         new_total = total + term
         added = new_total - total

@@ -33,7 +33,7 @@ def load_node(state: TreeState, search: NodeSearch, scratch: Scratch, start: int
         centres[v] = max(min(a, b), min(max(a, b), c))  # the median of the three
     for pair in range(len(program.values)):
         pairs = state.values[pair, start:stop]
-        pair_differs, total, size = _gather(program.values[pair], state.weights, rows, pairs)
+        pair_differs, total, size = _gather(program, pair, state.weights, rows, pairs)
         differ |= pair_differs
         error = 0j
         for k in range(program.factors.shape[1]):
@@ -80,16 +80,19 @@ def first_sum(program: PackedProgram, pair: complex) -> float:
 
 @inline_kernel
 def _gather(
-    values: np.ndarray, weights: np.ndarray, rows: np.ndarray, pairs: np.ndarray
+    program: PackedProgram, pair: int, weights: np.ndarray, rows: np.ndarray, pairs: np.ndarray
 ) -> tuple[bool, complex, complex]:
     """Returns whether the values differ, their weighted sums, and the sums of their magnitudes."""
-    first = load_pair(values, uint32(rows[0]))
+    patterns = program.patterns  # far smaller than the values, so more of them are in the cache
+    values = program.pattern_values[pair] if len(patterns) else program.values[pair]
+    first = load_pair(values, uint32(patterns[rows[0]] if len(patterns) else rows[0]))
     total = size = spread = pair_of(0.0, 0.0)
     for i in range(uint64(len(rows))):
-        value = load_pair(values, uint32(rows[i]))
+        row = uint32(rows[i])
+        value = load_pair(values, uint32(patterns[row]) if len(patterns) else row)
         spread = plus(spread, magnitudes(minus(value, first)))
         if len(weights):
-            weight = weights[uint32(rows[i])]
+            weight = weights[row]
             value = times(value, pair_of(weight, weight))
         store_pair(pairs, i, value)
         total, size = plus(total, value), plus(size, magnitudes(value))
