@@ -165,7 +165,9 @@ class IntelBinned:
 
 def exact_peers(job, y):
     """Those that can do the job. For many classes biosphere has no criterion, and XGBoost no single tree."""
-    peers = [ScikitLearn(), Ydf()] if job.n_trees else [ScikitLearn(), ObliqueTree(), Ydf()]
+    peers = [ScikitLearn()] if job.n_trees else [ScikitLearn(), ObliqueTree()]
+    if not (job.n_trees and job.name.startswith("flights")):  # a minute, or 15 times scikit-learn's time
+        peers.append(Ydf())
     return [*peers, Biosphere(), XgboostExact()] if y.dtype.kind == "f" or y.max() < 2 else peers
 
 

@@ -3,6 +3,7 @@
 A speed-up is against the fastest exact peer. Beside each forest stands the fastest binned one.
 """
 
+import gc
 import sys
 from typing import NamedTuple
 
@@ -90,6 +91,8 @@ def print_summaries(races):
 
 def main(only=""):
     """Returns the headline races, for the chart."""
+
+    gc.freeze()  # or each measure of memory would first wait for a collection through all the libraries
 
     def races_of(jobs):
         return {job: race(job) for job in jobs if only in job.name}
