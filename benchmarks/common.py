@@ -58,6 +58,8 @@ def geometric_mean(values):
 
 def print_table(rows):
     """Print dicts as a Markdown table."""
+    if not rows:
+        return
     names = list(dict.fromkeys(name for row in rows for name in row))
     lines = [names, ["---"] * len(names), *([_cell(row.get(name, "")) for name in names] for row in rows)]
     print("\n".join(f"| {' | '.join(line)} |" for line in lines) + "\n", flush=True)
