@@ -11,19 +11,21 @@ from treesmith.splitting.state import Scratch
 from treesmith.splitting.workspace import Workspace
 
 
-def fit_with_one_item_in(monkeypatch, name):
+def fit_with_short_array(monkeypatch, name, length):
     new_scratch = Workspace._new_scratch
 
     def shortened(*arguments):
         arrays = vars(new_scratch(*arguments))
-        return Scratch(**arrays | {name: arrays[name][:1]})
+        return Scratch(**arrays | {name: arrays[name][:length]})
 
     monkeypatch.setattr(Workspace, "_new_scratch", shortened)
     x = np.arange(20.0)
-    CustomDecisionTreeRegressor(1, n_jobs=1).fit(x[:, None], x)
+    CustomDecisionTreeRegressor(2, n_jobs=1).fit(x[:, None], x)
 
 
-@pytest.mark.parametrize("name", ["spare", "running"], ids=["called by name", "called by address"])
-def test_a_kernel_with_a_bad_index_raises(monkeypatch, name):
+@pytest.mark.parametrize(
+    ("name", "length"), [("stack", 2), ("running", 1)], ids=["called by name", "called by address"]
+)
+def test_a_kernel_with_a_bad_index_raises(monkeypatch, name, length):
     with pytest.raises(IndexError, match="out of bounds"):
-        fit_with_one_item_in(monkeypatch, name)
+        fit_with_short_array(monkeypatch, name, length)
