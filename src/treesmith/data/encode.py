@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.data.encoded import Encoded, EncodedColumn, EncodedTable, as_matrix
 from treesmith.data.long_integers import has_long_numbers, refuse_merged, refuse_ties
 from treesmith.data.scalars import is_period, plain_category
 from treesmith.data.schema import (
@@ -19,11 +20,12 @@ from treesmith.data.schema import (
     keeps_order,
     sorted_categories,
 )
-from treesmith.data.table import ArrayTable, FeatureTable, open_table
+from treesmith.data.table import ArrayTable, FeatureTable, FrameTable, open_table
 from treesmith.data.text_columns import are_codes, reads_as_number, refuse_misread_text
 from treesmith.data.values import Values, used_levels, with_levels, without_levels
 
 MIN_BATCH_ROWS = 10  # in fewer rows, a column may well be all missing or all new by chance
+ROWS_PER_COLUMN = 200  # a DataFrame with fewer is copied at once sooner than it is read column by column
 
 
 def learn_columns(
@@ -63,30 +65,41 @@ def learn_columns(
             elif values.levels is not None and not values.is_declared:
                 check_text(values.levels, label, values.array)
             columns[j] = _describe_column(name, values)
-            matrix[:, j] = _encode_column(values, columns[j], label)
-    return matrix, tuple(columns)
+            matrix[:, j] = _encode_column(values, columns[j], label).decoded()
+    return as_matrix(matrix), tuple(columns)
 
 
 def encode(X: Any, schema: Schema, model_name: str = "the model") -> np.ndarray:
     """Encode new rows as the training table was. A DataFrame's columns are found by name."""
+    return as_matrix(encode_in_place(X, schema, model_name))
+
+
+def encode_in_place(X: Any, schema: Schema, model_name: str = "the model") -> Encoded:
+    """Like `encode`, but it copies no more than it must."""
     table = open_table(X)
-    positions = _find_columns(table, schema, model_name)
-    usage = schema.usage
-    matrix = table.as_numbers(positions) if schema.is_numeric else None
-    if matrix is None or (_needs_digits(usage) and table.has_long_integers(matrix)):
-        matrix = np.empty((table.n_rows, len(schema.columns)), order="F")
-        for j, column in enumerate(schema.columns):
-            if column.is_ignored:
-                matrix[:, j] = np.nan
-            else:
-                position = j if positions is None else positions[j]
-                label = repr(position if column.name is None else column.name)
-                matrix[:, j] = _encode_column(table.column(position), column, label, usage)
-    if usage is not None and len(matrix) >= MIN_BATCH_ROWS:
-        for j in usage.features[np.isnan(matrix[0, usage.features])].tolist():
-            if np.isnan(matrix[:1000, j]).all() and np.isnan(matrix[:, j]).all():
-                _warn_of_blank(table.column(j if positions is None else positions[j]), schema, j)
-    return matrix
+    found = _find_columns(table, schema, model_name)
+    positions, usage = found or range(table.n_columns), schema.usage
+    is_long_frame = isinstance(table, FrameTable) and table.n_rows >= ROWS_PER_COLUMN * len(positions)
+    rows: Encoded | None = table.as_numbers(found) if schema.is_numeric and not is_long_frame else None
+    if rows is None or (_needs_digits(usage) and table.has_long_integers(rows)):  # type: ignore[arg-type]
+        rows = EncodedTable([], table.n_rows)
+        for column, position in zip(schema.columns, positions, strict=True):
+            label = repr(position if column.name is None else column.name)
+            rows.columns.append(
+                None if column.is_ignored else _encode_column(table.column(position), column, label, usage)
+            )
+    if usage is not None and table.n_rows >= MIN_BATCH_ROWS:
+        for j in _blank_features(rows, usage.features):
+            _warn_of_blank(table.column(positions[j]), schema, j)
+    return rows
+
+
+def _blank_features(rows: Encoded, features: np.ndarray) -> list[int]:
+    """Those of the features that are missing in every row."""
+    if isinstance(rows, EncodedTable):
+        return [j for j in features.tolist() if (column := rows.columns[j]) is None or column.is_blank()]
+    suspects = features[np.isnan(rows[0, features])].tolist()
+    return [j for j in suspects if EncodedColumn(rows[:, j]).is_blank()]
 
 
 def _warn_of_blank(values: Values, schema: Schema, feature: int) -> None:
@@ -170,11 +183,11 @@ def _are_in_place(fields: list[Name], names: list[Name | None]) -> bool:
     return len(fields) == len(names) and all(field == name for field, name in pairs if field in shared)
 
 
-def _encode_column(values: Values, column: Column, label: str, usage: Usage | None = None) -> np.ndarray:
+def _encode_column(values: Values, column: Column, label: str, usage: Usage | None = None) -> EncodedColumn:
     if column.kind == "category":
         values = with_levels(values)
-        # None becomes NaN, and the last entry serves code -1.
-        return np.array([*_codes_of(values, column, label), None], np.float64).take(values.array)
+        codes = [*_codes_of(values, column, label), None]
+        return EncodedColumn(values.array, np.array(codes, np.float64))  # None becomes NaN
     if values.levels is not None:
         values = without_levels(values, column.kind, label)
     dates_differ = (values.kind == "date") != (column.kind == "date")
@@ -182,12 +195,12 @@ def _encode_column(values: Values, column: Column, label: str, usage: Usage | No
     if (dates_differ or zones_differ) and (values.array == values.array).any():
         found, wanted = (_kind_text(side.kind, side.time_zone) for side in (values, column))
         raise ValueError(f"Column {label} holds {found}, but the model expects {wanted}.")
-    if values.array.dtype.kind != "f" and _needs_digits(usage) and has_long_numbers(values.array):
+    if _needs_digits(usage) and values.array.dtype.kind != "f" and has_long_numbers(values.array):
         if usage is None:
             refuse_merged(values.array, label)
         else:
             refuse_ties(values.array, usage.long_thresholds, label)
-    return values.array
+    return EncodedColumn(values.array)
 
 
 def _needs_digits(usage: Usage | None) -> bool:
@@ -202,13 +215,20 @@ def _codes_of(values: Values, column: Column, label: str) -> list[int | None]:
     codes = [code_of.get(level if type(level) is str else plain_category(level)) for level in levels]
     if levels and not isinstance(levels[0], str):
         column.spellings.check_digits(levels, label)
-    if None in codes and column.categories:
+    if None in codes and column.categories and not _are_plainly_new(values, codes, column):
         used = used_levels(values)
         for k in column.spellings.worth_finding({k: level for k, level in used.items() if codes[k] is None}):
             codes[k] = column.spellings.find(levels[k], label)
         if used and all(codes[k] is None for k in used):
             column.spellings.check_type(list(used.values()), label)
     return codes
+
+
+def _are_plainly_new(values: Values, codes: list[int | None], column: Column) -> bool:
+    """Whether no unknown level can be a misspelling or of the wrong type, without reading every row."""
+    unknown = {k: level for k, level in enumerate(values.levels or ()) if codes[k] is None}
+    has_known_row = any(k >= 0 and codes[k] is not None for k in values.array[:20].tolist())
+    return has_known_row and not list(column.spellings.worth_finding(unknown))
 
 
 def _kind_text(kind: Kind, time_zone: str | None) -> str:

@@ -9,8 +9,10 @@ import numpy as np
 from treesmith.data.alignment import is_masked
 from treesmith.data.column_table import ColumnTable
 from treesmith.data.long_integers import has_long_numbers
+from treesmith.data.polars_columns import polars_category_codes, read_polars_categories, read_polars_numbers
 from treesmith.data.schema import Name
 from treesmith.data.values import Values, read_column, read_pandas_categorical, read_vector
+from treesmith.runtime.lazy import cached_property
 
 
 class ArrayTable:
@@ -30,10 +32,10 @@ class ArrayTable:
         """Some or all columns at once, if the table holds only numbers."""
         if self._array.dtype.kind not in "iuf":
             return None
-        return _as_floats(self._array if positions is None else self._array[:, positions])
+        return self._array if positions is None else self._array[:, positions]
 
     def has_long_integers(self, numbers: np.ndarray) -> bool:
-        """Whether `as_numbers` may have rounded something to give these numbers."""
+        """Whether these numbers, from `as_numbers`, may be rounded as floats."""
         return self._array.dtype.kind in "iu" and has_long_numbers(self._array)
 
     def column(self, position: int) -> Values:
@@ -52,10 +54,18 @@ class FrameTable:
     fields = None
 
     def __init__(self, frame: nw.DataFrame) -> None:
-        self._frame = frame
-        self._labels = frame.columns
-        self.names = [_plain_name(name) for name in self._labels]
-        self.n_rows, self.n_columns = frame.shape
+        self._native: Any = frame
+        self._describe(frame.columns, len(frame))
+
+    def _describe(self, labels: list[Any], n_rows: int) -> None:
+        self._labels = labels
+        self.names = [_plain_name(name) for name in labels]
+        self.n_rows = n_rows
+        self.n_columns = len(labels)
+
+    @cached_property
+    def _frame(self) -> nw.DataFrame:
+        return nw.from_native(self._native, eager_only=True)
 
     def as_numbers(self, positions: Sequence[int] | None = None) -> np.ndarray | None:
         """Some or all columns at once, if they hold only numbers."""
@@ -63,10 +73,10 @@ class FrameTable:
         dtypes = frame.schema.values()
         is_numeric = all(dtype.is_integer() or dtype.is_float() for dtype in dtypes)
         fits_numpy = {nw.Int128, nw.UInt128}.isdisjoint(map(type, dtypes))
-        return _as_floats(frame.to_numpy()) if is_numeric and fits_numpy else None
+        return frame.to_numpy() if is_numeric and fits_numpy else None
 
     def has_long_integers(self, numbers: np.ndarray) -> bool:
-        """Whether `as_numbers` may have rounded something to give these numbers."""
+        """Whether these numbers, from `as_numbers`, may be rounded as floats."""
         return any(dtype.is_integer() for dtype in self._frame.schema.values()) and has_long_numbers(numbers)
 
     def column(self, position: int) -> Values:
@@ -83,27 +93,48 @@ class FrameTable:
 class PandasTable(FrameTable):
     """Reads the commonest columns directly, since going through narwhals takes longer than predicting."""
 
-    def __init__(self, frame: nw.DataFrame) -> None:
-        super().__init__(frame)
-        self._native = frame.to_native()
+    def __init__(self, native: Any) -> None:
+        self._native = native
+        self._describe(native.columns.tolist(), len(native))
 
     def as_numbers(self, positions: Sequence[int] | None = None) -> np.ndarray | None:
         frame = self._native if positions is None else self._native.take(positions, axis=1)
         dtypes = set(frame.dtypes.array)
         is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
-        return _as_floats(frame.to_numpy()) if is_numeric else None
+        return frame.to_numpy() if is_numeric else None
 
     def has_long_integers(self, numbers: np.ndarray) -> bool:
         dtypes = set(self._native.dtypes.array)
         return any(dtype.kind in "iu" for dtype in dtypes) and has_long_numbers(numbers)
 
     def column(self, position: int) -> Values:
-        series = self._native[self._labels[position]]
-        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
-            return read_vector(series.values, repr(self.names[position]))
-        if series.dtype.name == "category":
-            return read_pandas_categorical(series)
+        # The public way makes a Series, which takes 15 times as long.
+        get_array = getattr(self._native, "_get_column_array", None)
+        array = get_array(position) if get_array else self._native.iloc[:, position].values
+        if type(array) is np.ndarray and array.dtype.kind in "biuf":
+            return read_vector(array, repr(self.names[position]))
+        if isinstance(array, nw.dependencies.get_pandas().Categorical):
+            return read_pandas_categorical(array)
         return super().column(position)
+
+
+class PolarsTable(FrameTable):
+    """Reads numbers and the codes of categories directly, for the same reason."""
+
+    def __init__(self, native: Any) -> None:
+        self._native = native
+        self._describe(native.columns, len(native))
+
+    def column(self, position: int) -> Values:
+        series = self._native.to_series(position)
+        values = read_polars_numbers(series)
+        if values is None and position in self._category_codes:
+            values = read_polars_categories(series.dtype, self._category_codes[position])
+        return values or super().column(position)
+
+    @cached_property
+    def _category_codes(self) -> dict[int, np.ndarray]:
+        return polars_category_codes(self._native)
 
 
 FeatureTable = ArrayTable | FrameTable | ColumnTable
@@ -111,18 +142,27 @@ FeatureTable = ArrayTable | FrameTable | ColumnTable
 
 def open_table(X: Any) -> FeatureTable:
     """A table that is open stays so, which lets a stream or a lazy table be read only once."""
+    if type(X) is np.ndarray:
+        return ArrayTable(X)
     if isinstance(X, FeatureTable):
         return X
-    if type(X) is not np.ndarray and type(X).__module__.startswith("dask"):
+    if type(X).__module__.startswith("dask"):
         raise TypeError(
             "X is a Dask collection, which may not fit in memory, and this needs all its rows at once. Pass "
             "X.compute(), or a sample such as table.sample(frac=0.01, random_state=0).compute(). From a Dask "
             "DataFrame, a forest can fit, and any model can predict and score."
         )
+    # narwhals refuses columns of the same name.
+    if nw.dependencies.is_pandas_dataframe(X) and X.columns.is_unique:
+        return PandasTable(X)
+    if nw.dependencies.is_polars_dataframe(X):
+        return PolarsTable(X)
     frame = as_frame(X)
     if frame is None:
         return ArrayTable(X)
-    return PandasTable(frame) if frame.implementation.is_pandas() else FrameTable(frame)
+    if frame.implementation.is_pandas():
+        return PandasTable(frame.to_native())
+    return PolarsTable(frame.to_native()) if frame.implementation.is_polars() else FrameTable(frame)
 
 
 def as_frame(table: Any) -> nw.DataFrame | None:
@@ -170,11 +210,6 @@ def _with_missing_values(X: np.ma.MaskedArray) -> np.ndarray:
     if X.dtype.kind in "fMm":
         return X.filled(np.nan if X.dtype.kind == "f" else X.dtype.type("NaT"))
     return np.ma.filled(X.astype(object), np.nan)
-
-
-def _as_floats(array: np.ndarray) -> np.ndarray:
-    """float32 and float64 are used in place; the rest become the smaller of them that loses nothing."""
-    return array.astype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64, copy=False)
 
 
 def _plain_name(name: Any) -> Name:

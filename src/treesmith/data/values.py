@@ -30,7 +30,7 @@ def read_column(series: nw.Series, label: str) -> Values:
     native = series.to_native()
     if series.implementation.is_pandas_like():
         if native.dtype.name == "category":
-            return read_pandas_categorical(native)
+            return read_pandas_categorical(native.array)
         if hasattr(native.dtype, "pyarrow_dtype"):
             return _read_arrow(native.array.__arrow_array__(), label)
     elif series.implementation.is_pyarrow():
@@ -66,9 +66,9 @@ def read_column(series: nw.Series, label: str) -> Values:
     return Values("category", codes.to_numpy(), levels, is_declared=is_declared, is_ordered=dtype == nw.Enum)
 
 
-def read_pandas_categorical(series: Any) -> Values:
-    levels = series.dtype.categories.tolist()
-    return Values("category", series.array.codes, levels, is_declared=True, is_ordered=series.dtype.ordered)
+def read_pandas_categorical(array: Any) -> Values:
+    levels = array.dtype.categories.tolist()
+    return Values("category", array.codes, levels, is_declared=True, is_ordered=array.dtype.ordered)
 
 
 def _read_arrow(array: Any, label: str) -> Values:
@@ -157,15 +157,13 @@ def without_levels(values: Values, kind: Kind, label: str) -> Values:
     assert values.levels is not None
     table = np.full(len(values.levels) + 1, np.nan)  # the last entry serves code -1
     has_zone = set()
-    for code, level in enumerate(values.levels):
+    for code, level in used_levels(values).items():
         try:
             table[code], is_zoned = read_moment(level) if kind == "date" else (float(level), False)
             has_zone.add(is_zoned)
         except (TypeError, ValueError, OverflowError):
-            if len(rows := np.flatnonzero(values.array == code)):
-                raise ValueError(
-                    f"Column {label} should hold {kind}s, but row {rows[0]} has {level!r}."
-                ) from None
+            row = (values.array == code).argmax()
+            raise ValueError(f"Column {label} should hold {kind}s, but row {row} has {level!r}.") from None
     if len(has_zone) > 1:
         raise ValueError(f"Column {label} holds dates both with and without a time zone.")
     if kind == "number" and has_long_numbers(table):

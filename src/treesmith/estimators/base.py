@@ -9,7 +9,8 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from treesmith.data.alignment import check_row_arguments
-from treesmith.data.encode import encode
+from treesmith.data.encode import encode_in_place
+from treesmith.data.encoded import Encoded, as_matrix
 from treesmith.data.metric_columns import MetricColumns
 from treesmith.data.metric_data import check_metric_data_length
 from treesmith.estimators.display import Displayable
@@ -117,7 +118,7 @@ class TreeEstimator(Displayable, BaseEstimator):
         check_row_arguments(X, y=y, sample_weight=sample_weight)
         if model.schema.classes is None:
             return r2_score(y, self.predict(X), sample_weight=sample_weight)
-        return accuracy(model, self._prediction_inputs(X)[1], y, sample_weight, n_threads)
+        return accuracy(model, as_matrix(self._prediction_inputs(X)[1]), y, sample_weight, n_threads)
 
     @refusing_misplaced_weights
     def evaluate(
@@ -213,14 +214,15 @@ class TreeEstimator(Displayable, BaseEstimator):
         snapshot.__dict__.update(self.get_params(deep=False), n_jobs=1, model_=self._fitted_model())
         return snapshot
 
-    def _prediction_inputs(self, X: Any) -> tuple[Predictor, np.ndarray, int]:
+    def _prediction_inputs(self, X: Any) -> tuple[Predictor, Encoded, int]:
         """The predictor, the encoded rows and the number of threads."""
         model = self._fitted_model()
-        return model.predictor, encode(X, model.input_schema, type(self).__name__), thread_count(self.n_jobs)
+        rows = encode_in_place(X, model.input_schema, type(self).__name__)
+        return model.predictor, rows, thread_count(self.n_jobs)
 
     def _leaves(self, X: Any) -> np.ndarray:
-        predictor, matrix, n_threads = self._prediction_inputs(X)
-        return predictor.leaves(matrix, n_threads)
+        predictor, rows, n_threads = self._prediction_inputs(X)
+        return predictor.leaves(rows, n_threads)
 
     def _note_absent_metric(self) -> None:
         """After loading: `fit` must not put the default in the place of a metric that was not stored."""
@@ -308,14 +310,14 @@ class Classifier(ClassifierMixin, TreeEstimator):
                 earnings = metric.expected_payoffs(schema, probabilities, metric_data)
                 answers = answers_for_batch(budget, earnings, fixed)
             return self.actions_[answers]
-        predictor, matrix, n_threads = self._prediction_inputs(X)
-        return predictor.answers(matrix, self.actions_, n_threads)
+        predictor, rows, n_threads = self._prediction_inputs(X)
+        return predictor.answers(rows, self.actions_, n_threads)
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's class probabilities, in the order of `classes_`."""
-        predictor, matrix, n_threads = self._prediction_inputs(X)
-        return predictor.shares(matrix, n_threads)
+        predictor, rows, n_threads = self._prediction_inputs(X)
+        return predictor.shares(rows, n_threads)
 
     @lazy_on_dask
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -332,13 +334,13 @@ class Regressor(RegressorMixin, TreeEstimator):
     @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """Each row's number; or its vector, if that is what the metric predicts."""
-        predictor, matrix, n_threads = self._prediction_inputs(X)
-        scores = predictor.scores(matrix, n_threads)
+        predictor, rows, n_threads = self._prediction_inputs(X)
+        scores = predictor.scores(rows, n_threads)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @lazy_on_dask
     def predict_standard_error(self, X: Any) -> np.ndarray:
         """The standard error of each number of `predict(X)`, if the metric has `compute_standard_error`."""
-        _, matrix, n_threads = self._prediction_inputs(X)
-        errors = standard_errors(self.model_, matrix, n_threads)
+        _, rows, n_threads = self._prediction_inputs(X)
+        errors = standard_errors(self.model_, as_matrix(rows), n_threads)
         return errors[:, 0] if errors.shape[1] == 1 else errors

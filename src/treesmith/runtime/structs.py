@@ -32,8 +32,8 @@ class ArrayOf:
         if not (isinstance(array, np.ndarray) and array.dtype in self.dtypes and array.ndim == self.ndim):
             return None
         if self.has_strides:
-            return _address_of(array), *array.shape, *array.strides
-        return (_address_of(array), *array.shape) if array.flags.c_contiguous else None
+            return address_of(array), *array.shape, *array.strides
+        return (address_of(array), *array.shape) if array.flags.c_contiguous else None
 
     def __str__(self) -> str:
         order = "" if self.has_strides else "C-contiguous "
@@ -108,7 +108,7 @@ class Block:
             elif type(kind) is Block:
                 kind.spread(value, words, dtypes)
             elif type(kind) is RecordOf:
-                words.append(_address_of(np.frombuffer(value, kind.dtype)))
+                words.append(address_of(np.frombuffer(value, kind.dtype)))
             elif kind in NUMBER_CODES:
                 words.append(value)
             elif type(value) is kind:
@@ -126,7 +126,7 @@ class Struct:
         block.spread([values[field.name] for field in block.fields], words, [])
         vars(self).update(values)
         self._memory = np.frombuffer(block.packing.pack(*words), np.int64)
-        self.address: int = _address_of(self._memory)
+        self.address: int = address_of(self._memory)
 
 
 @cache
@@ -148,6 +148,6 @@ def _kind_of(annotation: Any) -> Any:
     raise TypeError(f"Machine code cannot be given a {annotation}.")
 
 
-def _address_of(array: np.ndarray) -> int:
+def address_of(array: np.ndarray) -> int:
     """What `array.ctypes.data` gives, several times as fast."""
     return c_int64.from_address(id(array) + _DATA_OFFSET).value

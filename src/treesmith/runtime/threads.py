@@ -1,5 +1,6 @@
 """Threads that share a list of jobs. Kernels release the GIL, so plain threads use every core."""
 
+import _thread
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -39,6 +40,37 @@ def fork_safe_lock() -> AbstractContextManager:
 def _core_count() -> int:
     # joblib lowers Numba's setting in its worker processes, so a parallel grid search is not oversubscribed.
     return min(joblib.cpu_count(), int(os.environ.get("NUMBA_NUM_THREADS") or joblib.cpu_count()))
+
+
+def run_with_helpers(work: Callable[[JobT], None], job: JobT, n_helpers: int) -> None:
+    """Call `work(job)` here and on new threads, where the calls share out the job and any one can finish it.
+
+    This suits jobs of under a millisecond: nobody waits for a helper to start, and a late one does nothing.
+    """
+    if not n_helpers:
+        work(job)
+        return
+    errors: list[BaseException] = []
+
+    def join_in(turn: threading.Lock) -> None:
+        if turn.acquire(blocking=False):
+            try:
+                work(job)
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                turn.release()
+
+    turns = [threading.Lock() for _ in range(n_helpers)]
+    try:
+        for turn in turns:
+            _thread.start_new_thread(join_in, (turn,))  # a `Thread` would wait until it runs
+        work(job)
+    finally:
+        for turn in turns:
+            turn.acquire()
+    if errors:
+        raise errors[0]
 
 
 class ThreadPool:

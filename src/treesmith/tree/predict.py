@@ -1,27 +1,44 @@
 """Prediction from trees packed for speed."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from treesmith.data.encoded import Encoded, as_matrix
 from treesmith.runtime.lazy import cached_property
-from treesmith.runtime.threads import ThreadPool
+from treesmith.runtime.threads import run_with_helpers
 from treesmith.tree import predict_kernels as kernels
 from treesmith.tree.builder import join_structures, root_indices, run_starts
-from treesmith.tree.predict_kernels import LeafValues, Routes, Rows
+from treesmith.tree.leaf_values import MEANS, LeafValues, pack_labels, pack_leaf_values
+from treesmith.tree.predict_kernels import Routes, Rows
+from treesmith.tree.tiles.layout import TILE
+from treesmith.tree.tiles.packing import Forest, pack_forest
+from treesmith.tree.tiles.reading import describe_columns
+from treesmith.tree.tiles.walking import Workspace, predict_tiles
 from treesmith.tree.tree import AXIS, CATEGORY, LEAF, Structure, Tree
 
-CHUNK_ROWS = 65_536  # rows that share the cost of fetching a tree into the cache
-WALKS_PER_CALL = 5_000_000  # so that Ctrl-C is heard
+WALKS_PER_CALL = 5_000_000  # on each thread, so that Ctrl-C is heard
+STEPS_PER_THREAD = 100_000  # fewer would not repay starting a thread
 MAX_STEPS_PER_SWEEP = 8
-STEPS_PER_THREAD = 200_000  # fewer would not repay starting a thread
-MAX_DENSE_WIDTH = 4  # with more classes, only a leaf's nonzero values are added
 MAX_SCORES_HELD = 4_000_000  # rows times classes, where only each row's best class is wanted
+
+# A span is the rows that share the cost of fetching a tree into the cache.
+MAX_SPAN = 65_536
+MAX_SPAN_VALUES = 2_000_000  # in its tiles
+CACHED_NODES = 30_000  # a model of up to so many stays in the cache
+NODES_PER_SPAN_ROW = 3
+MIN_CLAIM = 1024  # rows that a thread takes at once
+
+# Tiles repay their packing once the rows so far have taken so many steps, and so many more for each node.
+PACKING_STEPS, PACKING_STEPS_PER_NODE = 500_000, 50
+MIN_TILED_STEPS = 4000  # in one call
+MAX_SLOTS_PER_STEP = 4  # a matrix of which a model uses more columns, for each step of a row, is not copied
+
+Work = Callable[[np.ndarray], None]  # one thread's share of a batch
 
 
 class Predictor:
-    """Sends the rows of an encoded matrix down some trees."""
+    """Sends encoded rows down some trees, in place or in tiles. Both ways give the same bits."""
 
     def __init__(self, trees: Sequence[Tree]) -> None:
         self._trees = trees
@@ -30,78 +47,100 @@ class Predictor:
             for tree in trees
         )
         self.routes = _pack_routes(trees)
+        n_nodes = len(self.routes.steps)
+        self._steps_until_packing = PACKING_STEPS + PACKING_STEPS_PER_NODE * n_nodes
+        self._span = TILE + (n_nodes > CACHED_NODES) * int(n_nodes / len(trees) / NODES_PER_SPAN_ROW)
 
-    def leaves(self, X: np.ndarray, n_threads: int = 1) -> np.ndarray:
+    def leaves(self, X: Encoded, n_threads: int = 1) -> np.ndarray:
         """The index of each row's leaf in each tree."""
-        return self._leaf_labels(X, self._indices, n_threads)
+        return self._run(X, self._indices, n_threads)
 
-    def shares(self, X: np.ndarray, n_threads: int = 1) -> np.ndarray:
-        out = np.empty((len(X), self._trees[0].shares.shape[1]))
-        return self._run(kernels.average_leaves, X, self._shares, out, n_threads)
+    def shares(self, X: Encoded, n_threads: int = 1) -> np.ndarray:
+        return self._run(X, self._shares, n_threads)
 
-    def scores(self, X: np.ndarray, n_threads: int = 1) -> np.ndarray:
-        out = np.empty((len(X), self._trees[0].scores.shape[1]))
-        return self._run(kernels.average_leaves, X, self._scores, out, n_threads)
+    def scores(self, X: Encoded, n_threads: int = 1) -> np.ndarray:
+        return self._run(X, self._scores, n_threads)
 
-    def answers(self, X: np.ndarray, labels: np.ndarray, n_threads: int = 1) -> np.ndarray:
+    def answers(self, X: Encoded, labels: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """A tree's decision, or the label with a forest's largest mean score."""
-        if len(self._trees) == 1:
-            decision = self._trees[0].decision
-            if labels.dtype == decision.dtype and len(X) > len(decision):  # cheaper by node than by row
-                return self._leaf_labels(X, labels[decision], n_threads)[:, 0]
-            return labels.take(self._leaf_labels(X, decision, n_threads)[:, 0])
-        n_rows = max(MAX_SCORES_HELD // len(labels), 1)
-        blocks = (X[start : start + n_rows] for start in range(0, len(X) or 1, n_rows))
-        return labels.take(np.concatenate([self.scores(rows, n_threads).argmax(axis=1) for rows in blocks]))
-
-    def _leaf_labels(self, X: np.ndarray, labels: np.ndarray, n_threads: int) -> np.ndarray:
-        out = np.empty((len(X), len(self._trees)), np.intp)
-        return self._run(kernels.find_leaves, X, labels, out, n_threads)
+        if len(self._trees) == 1 and labels.dtype == np.int64 and len(X) > 1000 + self._trees[0].n_nodes:
+            by_node = pack_labels(labels[self._trees[0].decision])  # cheaper than by row
+            return self._run(X, by_node, n_threads)[:, 0]
+        return labels.take(self._run(X, self._decisions, n_threads)[:, 0])
 
     @cached_property
-    def _indices(self) -> np.ndarray:
-        return np.concatenate([np.arange(tree.n_nodes) for tree in self._trees])
+    def _indices(self) -> LeafValues:
+        return pack_labels(
+            np.concatenate([np.arange(tree.n_nodes) for tree in self._trees]), len(self._trees)
+        )
 
     @cached_property
     def _shares(self) -> LeafValues:
-        return _pack_leaf_values(self._trees, [tree.shares for tree in self._trees])
+        return pack_leaf_values(self._trees, [tree.shares for tree in self._trees])
 
     @cached_property
     def _scores(self) -> LeafValues:
         if not any(tree.has_own_scores for tree in self._trees):
             return self._shares
-        return _pack_leaf_values(self._trees, [tree.scores for tree in self._trees])
+        return pack_leaf_values(self._trees, [tree.scores for tree in self._trees])
 
-    def _run(
-        self,
-        kernel: Callable[..., None],
-        X: np.ndarray,
-        values: LeafValues | np.ndarray,
-        out: np.ndarray,
-        n_threads: int,
-    ) -> np.ndarray:
-        n_threads = min(n_threads, len(X) * self._steps_per_row // STEPS_PER_THREAD + 1)
-        longest = min(CHUNK_ROWS, max(WALKS_PER_CALL // len(self._trees), 2048))
-        chunk = math.ceil(len(X) / (n_threads * math.ceil(len(X) / (n_threads * longest)))) if len(X) else 0
-        # Where many trees read each row, it pays to put its values side by side first.
-        by_row = X.flags.c_contiguous or 4 * len(self._trees) >= X.shape[1] + 12
-        rows = None if by_row else flat_rows(X)
+    @cached_property
+    def _decisions(self) -> LeafValues:
+        return pack_labels(self._trees[0].decision) if len(self._trees) == 1 else self._scores.best()
 
-        def run_chunk(start: int, worker: int) -> None:
-            scratch = np.empty((6, CHUNK_ROWS // kernels.TILE), np.uint64)
-            stop = min(start + chunk, len(X))
-            if rows is None:
-                part = flat_rows(np.ascontiguousarray(X[start:stop]))
-                kernel(self.routes, part, values, 0, stop - start, scratch, out[start:stop])
-            else:
-                kernel(self.routes, rows, values, start, stop, scratch, out)
+    @cached_property
+    def _forest(self) -> Forest | None:
+        return pack_forest(join_structures(self._trees), self.routes.roots)
 
-        if len(X) <= chunk:
-            run_chunk(0, 0)
+    def _run(self, X: Encoded, table: LeafValues, n_threads: int) -> np.ndarray:
+        n_rows, n_trees = len(X), len(self._trees)
+        out = np.empty((n_rows, table.n_results))
+        n_threads = min(n_threads, n_rows * self._steps_per_row // STEPS_PER_THREAD + 1)
+        forest = self._forest_for(X)
+        longest = min(MAX_SPAN, MAX_SCORES_HELD // table.width + 1, WALKS_PER_CALL // n_trees + TILE)
+        if forest is None:
+            claim = _equal_part(n_rows, n_threads, longest)
+            work = self._in_place(as_matrix(X), table, claim, out.ravel())
         else:
-            with ThreadPool(n_threads) as threads:
-                threads.map(run_chunk, range(0, len(X), chunk))
-        return out
+            span = min(longest, self._span, MAX_SPAN_VALUES // (forest.slots.total + 1))
+            span = max(span // TILE, 1) * TILE
+            claim = _equal_part(n_rows, n_threads, span * max(MIN_CLAIM // span, 1))
+            work = _in_tiles(forest, X, table, min(span, claim), out.ravel())
+        rows_per_call = n_threads * claim * max(WALKS_PER_CALL // (n_trees * claim), 1)
+        for start in range(0, n_rows, rows_per_call):
+            run_with_helpers(
+                work, np.array([start, claim, min(start + rows_per_call, n_rows)]), n_threads - 1
+            )
+        return out if table.result == MEANS else out.view(np.int64)
+
+    def _forest_for(self, X: Encoded) -> Forest | None:
+        """The trees packed for tiles, if tiles are the faster way for these rows."""
+        n_steps = len(X) * self._steps_per_row
+        if n_steps < MIN_TILED_STEPS or len(X) < 16:
+            return None
+        self._steps_until_packing -= n_steps
+        if self._steps_until_packing > 0 or (forest := self._forest) is None:
+            return None
+        is_wide = len(forest.features) > MAX_SLOTS_PER_STEP * self._steps_per_row
+        return None if is_wide and isinstance(X, np.ndarray) and X.dtype.kind == "f" else forest
+
+    def _in_place(self, X: np.ndarray, table: LeafValues, span: int, out: np.ndarray) -> Work:
+        rows, n_words = flat_rows(X), kernels.SCRATCH + span * table.width
+        return lambda batch: kernels.predict_in_place(self.routes, rows, table, batch, np.empty(n_words), out)
+
+
+def _in_tiles(forest: Forest, X: Encoded, table: LeafValues, span: int, out: np.ndarray) -> Work:
+    columns = describe_columns(X, forest.features)
+    return lambda batch: predict_tiles(
+        forest, columns.places, table, batch, Workspace.empty(forest, span, table.width), out
+    )
+
+
+def _equal_part(n_rows: int, n_threads: int, longest: int) -> int:
+    """The size of equal parts, of which each thread can take as many. It is whole tiles where that fits."""
+    n_parts = n_threads * (n_rows // (n_threads * longest) + 1)
+    size = n_rows // n_parts + 1
+    return size if size < TILE else min(-(-size // TILE) * TILE, longest)
 
 
 def flat_rows(X: np.ndarray) -> Rows:
@@ -124,10 +163,18 @@ def _pack_routes(trees: Sequence[Structure]) -> Routes:
     # About a balanced tree's depth, so that a shallow tree needs one sweep.
     depth = max(tree.n_nodes for tree in trees).bit_length()
     steps_per_sweep = min(max(depth // 2 * 2, 2), MAX_STEPS_PER_SWEEP)
-    kinds, terms, weights = nodes.kind, nodes.terms, nodes.term_weights
     term_start = np.zeros(1, np.int64) if axis_only else nodes.term_start
-    roots = root_indices(trees)
-    return Routes(steps, roots, kinds, term_start, terms, weights, words, axis_only, steps_per_sweep)
+    return Routes(
+        steps=steps,
+        roots=root_indices(trees),
+        kinds=nodes.kind,
+        term_start=term_start,
+        terms=nodes.terms,
+        term_weights=nodes.term_weights,
+        words=words,
+        axis_only=axis_only,
+        steps_per_sweep=steps_per_sweep,
+    )
 
 
 def _pack_terms(steps: np.ndarray, nodes: Structure, flags_by_kind: dict[int, int]) -> np.ndarray:
@@ -148,16 +195,3 @@ def _pack_terms(steps: np.ndarray, nodes: Structure, flags_by_kind: dict[int, in
     places = np.repeat(word_start[:-1], n_terms[sets]) + (codes >> 6)
     np.bitwise_or.at(words, places, np.uint64(1) << (codes & 63).astype(np.uint64))
     return words
-
-
-def _pack_leaf_values(trees: Sequence[Tree], tables: list[np.ndarray]) -> LeafValues:
-    if tables[0].shape[1] <= MAX_DENSE_WIDTH:
-        return LeafValues(np.concatenate(tables).ravel(), np.empty(0, np.uint64), np.empty(0, np.uint32))
-    values, counts, columns = [], [], []
-    for tree, table in zip(trees, tables, strict=True):
-        nodes, column = np.nonzero((table != 0) & (tree.kind == LEAF)[:, None])
-        values.append(table[nodes, column])
-        counts.append(np.bincount(nodes, minlength=tree.n_nodes))
-        columns.append(column.astype(np.uint32))
-    start = run_starts(np.concatenate(counts)).astype(np.uint64)
-    return LeafValues(np.concatenate(values), start, np.concatenate(columns))

@@ -1,24 +1,13 @@
-"""The kernels that send rows down trees."""
+"""The kernels that send rows down trees in place, reading only the values on each row's path."""
 
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from treesmith.runtime.entry_points import entry_point
-from treesmith.runtime.intrinsics import prefetch
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
-from treesmith.runtime.structs import (
-    ArrayOf,
-    Bits,
-    BitTable,
-    Bytes,
-    Floats,
-    FloatTable,
-    Ints,
-    Longs,
-    LongTable,
-    Words,
-)
+from treesmith.runtime.structs import ArrayOf, Bits, Bytes, Floats, Ints, Longs, Struct
+from treesmith.tree.leaf_values import LeafValues, claim_rows, finish_rows, record_leaves
 from treesmith.tree.splits import ByKind
 from treesmith.tree.tree import AXIS, CATEGORY, OBLIQUE
 
@@ -43,10 +32,10 @@ FEATURE_SHIFT = 3
 STEP_FLAGS = ByKind("prediction", {AXIS: 0, CATEGORY: HAS_TERMS, OBLIQUE: HAS_TERMS})
 
 TILE = 128  # rows that walk a tree together: their steps are independent, so the processor overlaps them
-MAX_CHECKED_WIDTH = 32  # searching a wider row for missing values costs more than its walk down a tree
+SCRATCH = 5 * TILE  # words
 
 
-class Routes(NamedTuple):
+class Routes(Struct):
     """The splits of all the trees, end to end."""
 
     steps: Annotated[np.ndarray, ArrayOf(ROUTE_STEP)]
@@ -57,7 +46,7 @@ class Routes(NamedTuple):
     term_weights: Floats
     words: Bits  # uint64 bit sets of categories, after one word of zeros
     axis_only: bool
-    steps_per_sweep: int  # even: how often the rows that have reached a leaf are dropped from a tile
+    steps_per_sweep: int  # how often the rows that have reached a leaf are dropped from a tile
 
 
 class Rows(NamedTuple):
@@ -66,14 +55,6 @@ class Rows(NamedTuple):
     values: Annotated[np.ndarray, ArrayOf(np.float64, np.float32)]
     row_stride: int
     column_stride: int
-
-
-class LeafValues(NamedTuple):
-    """What each leaf adds to a row's result: a dense row, or with many classes only the nonzero entries."""
-
-    values: Floats
-    start: Bits  # empty if dense
-    column: Words
 
 
 @inline_kernel
@@ -122,64 +103,20 @@ def _goes_right_by_terms(routes: Routes, rows: Rows, node: int, offset: int, val
     return size == 0 or routes.terms[first] != value
 
 
-@inline_kernel
-def _step_twice_plainly(
-    routes: Routes, values: np.ndarray, column_stride: int, nodes: np.ndarray, offsets: np.ndarray
-) -> None:
-    """The same steps in half the instructions, for rows that are `_is_plain`."""
-    for i in range(uint64(len(nodes))):
-        node = nodes[i]
-        for _ in range(2):
-            step = routes.steps[node]
-            value = values[offsets[i] + uint64((step.test >> FEATURE_SHIFT) * column_stride)]
-            node = uint64(uint32(step.left + uint32(not value <= step.threshold)))
-        nodes[i] = node
-
-
-@inline_kernel
-def _is_plain(routes: Routes, rows: Rows, first: int, count: int) -> bool:
-    """Whether all splits are axis splits, and no value of these rows is missing."""
-    by_row = rows.column_stride == 1
-    n_columns = rows.row_stride if by_row else len(rows.values) // rows.column_stride
-    if not routes.axis_only or n_columns > MAX_CHECKED_WIDTH * len(routes.roots):
-        return False
-    has_missing = False
-    for column in range(1 if by_row else n_columns):
-        values = rows.values[first * rows.row_stride + column * rows.column_stride :]
-        for i in range(uint64(count * rows.row_stride)):
-            has_missing |= values[i] != values[i]
-    return not has_missing
-
-
 @kernel
-def _walk_tile(
-    routes: Routes, rows: Rows, tree: int, start: int, first: int, count: int, scratch: np.ndarray
-) -> None:
-    """Leave in scratch[0] the leaves of `count` rows of the chunk that begins at `start`."""
-    leaves, nodes, offsets, lanes, walks_on = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    is_plain = scratch[5, (first - start) // TILE :]
-    if tree == 0:
-        is_plain[0] = _is_plain(routes, rows, first, count)
-    for i in range(uint64(count)):
-        nodes[i], offsets[i], lanes[i] = routes.roots[tree], (first + int64(i)) * rows.row_stride, i
-    n_walking = uint64(count)
-    ahead, n_ahead = (first + TILE) * rows.row_stride, 0  # the next tile's values; cache lines per fetch
-    if 1 < rows.row_stride <= MAX_CHECKED_WIDTH:
-        n_ahead = (count * rows.row_stride * rows.values.itemsize >> 6) // (routes.steps_per_sweep >> 1) + 1
+def _walk(routes: Routes, rows: Rows, roots: np.ndarray, first: int, count: int, scratch: np.ndarray) -> None:
+    """Leave at the start of `scratch` the leaves of `count` rows, for one of the `roots` after another."""
+    leaves, nodes, offsets = scratch, scratch[TILE:], scratch[2 * TILE :]
+    lanes, walks_on = scratch[3 * TILE :], scratch[4 * TILE :]
+    n_walking = uint64(0)
+    for root in roots:
+        for row in range(first, first + count):
+            nodes[n_walking], offsets[n_walking], lanes[n_walking] = root, row * rows.row_stride, n_walking
+            n_walking += uint64(1)
     while n_walking:
-        for _ in range(routes.steps_per_sweep >> 1):
-            for _ in range(n_ahead):  # fetch the next tile, a part at a time
-                prefetch(rows.values, ahead)
-                ahead += 64 // rows.values.itemsize
-            if is_plain[0] and rows.column_stride == 1:  # a constant spares a multiplication
-                _step_twice_plainly(routes, rows.values, 1, nodes[:n_walking], offsets)
-            elif is_plain[0]:
-                _step_twice_plainly(routes, rows.values, rows.column_stride, nodes[:n_walking], offsets)
-            else:
-                for _ in range(2):
-                    for i in range(n_walking):
-                        nodes[i] = next_node(routes, rows, nodes[i], offsets[i])
-        n_ahead = 0
+        for _ in range(routes.steps_per_sweep):
+            for i in range(n_walking):
+                nodes[i] = next_node(routes, rows, nodes[i], offsets[i])
         # Separate loops, as many processors hold back loads until the addresses of earlier stores are known.
         for i in range(n_walking):
             walks_on[i] = routes.steps[nodes[i]].left != nodes[i]
@@ -192,48 +129,22 @@ def _walk_tile(
 
 
 @entry_point
-def find_leaves(
-    routes: Routes,
-    rows: Rows,
-    labels: Longs,
-    start: int,
-    stop: int,
-    scratch: BitTable,
-    out: LongTable,
+def predict_in_place(
+    routes: Routes, rows: Rows, table: LeafValues, batch: Longs, memory: Floats, out: Floats
 ) -> None:
-    """Write the label of each row's leaf in each tree."""
-    for tree in range(len(routes.roots)):
-        for first in range(start, stop, TILE):
-            count = min(TILE, stop - first)
-            _walk_tile(routes, rows, tree, start, first, count, scratch)
-            tile = out[first:]
-            for i in range(uint64(count)):
-                tile[i, uint64(tree)] = labels[scratch[0, i]]
-
-
-@entry_point
-def average_leaves(
-    routes: Routes, rows: Rows, table: LeafValues, start: int, stop: int, scratch: BitTable, out: FloatTable
-) -> None:
-    """Write the mean of each row's leaf values, added in the order of the trees."""
-    width = uint64(out.shape[1])
-    chunk = out[start:stop]
-    chunk[:] = 0.0
-    for tree in range(len(routes.roots)):
-        for first in range(start, stop, TILE):
-            count = min(TILE, stop - first)
-            _walk_tile(routes, rows, tree, start, first, count, scratch)
-            tile = out[first:]
-            if len(table.start):
-                for i in range(uint64(count)):
-                    leaf = scratch[0, i]
-                    for entry in range(table.start[leaf], table.start[leaf + uint64(1)]):
-                        tile[i, table.column[entry]] += table.values[entry]
-            else:
-                for k in range(width):
-                    for i in range(uint64(count)):
-                        tile[i, k] += table.values[scratch[0, i] * width + k]
-    if len(routes.roots) > 1:
-        for i in range(len(chunk)):
-            for k in range(width):
-                chunk[i, k] /= len(routes.roots)
+    """Write the results of the spans of rows that this thread claims."""
+    scratch, sums = memory[:SCRATCH].view(np.uint64), memory[SCRATCH:]
+    while True:
+        start, stop = claim_rows(batch)
+        if start >= stop:
+            return
+        n_together = max(TILE // (stop - start), 1)  # a few rows walk several trees at once
+        for tree in range(0, len(routes.roots), n_together):
+            roots = routes.roots[tree : tree + n_together]
+            for first in range(start, stop, TILE):
+                count, own_sums = min(TILE, stop - first), sums[(first - start) * table.width :]
+                _walk(routes, rows, roots, first, count, scratch)
+                for k in range(len(roots)):
+                    leaves = scratch[k * count : (k + 1) * count]
+                    record_leaves(table, tree + k, leaves, own_sums, out[first * table.n_results :])
+        finish_rows(table, len(routes.roots), sums, out[start * table.n_results : stop * table.n_results])

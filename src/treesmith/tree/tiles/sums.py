@@ -1,0 +1,93 @@
+"""The weighted sums of oblique splits, for the rows of a tile."""
+
+import numpy as np
+
+from treesmith.runtime.jit import inline_kernel, kernel, uint64
+from treesmith.runtime.structs import Floats, Struct, Words
+from treesmith.tree.splits import summed_features
+from treesmith.tree.tiles.layout import SLOT, TOP_KEY, number_key
+from treesmith.tree.tiles.vectors import LANES, add_terms
+from treesmith.tree.tree import OBLIQUE, Structure
+
+DENSE_TERM_COST = 1 / 5  # of a listed term's
+
+
+class Sums(Struct):
+    """Each sum is padded with zeros to one length, as a loop of varying length cannot be predicted.
+
+    The terms' slots come first in a tile and hold floats. The slots of zeros after them serve the padding.
+    """
+
+    n_listed: int  # 0 if there is no oblique split
+    list_start: Words  # for each node; other kinds share a list of zeros
+    weights: Floats
+    offsets: Words  # of each term's slot
+    n_dense: int  # 0 unless every sum is also held as a weight for each slot
+    dense_start: Words
+    dense_weights: Floats
+
+
+def term_slots(n_features: int) -> int:
+    """How many slots the features of the sums take, with those of zeros."""
+    return n_features and (n_features // LANES + 1) * LANES
+
+
+def pack_sums(nodes: Structure, features: np.ndarray) -> Sums:
+    """`features` are those of all the sums, ascending."""
+    owners, terms = summed_features(nodes)
+    is_sum = nodes.kind == OBLIQUE
+    numbers = np.cumsum(is_sum) * is_sum if is_sum.any() else np.zeros(0, np.int64)
+    weights, slots = nodes.term_weights[np.repeat(is_sum, nodes.n_terms)], np.searchsorted(features, terms)
+    n_sums, n_listed = numbers.max(initial=0) + 1, nodes.n_terms[is_sum].max(initial=is_sum.any())
+    listed, offsets = (
+        np.zeros((n_sums, n_listed)),
+        np.full((n_sums, n_listed), len(features) * SLOT, np.uint32),
+    )
+    places = numbers[owners], np.arange(len(owners)) - np.searchsorted(owners, owners)
+    listed[places], offsets[places] = weights, slots * SLOT
+
+    n_dense = -(-len(features) // LANES) * LANES
+    are_in_order = ((np.diff(terms) > 0) | (np.diff(owners) > 0)).all()
+    dense = np.zeros((n_sums, n_dense if are_in_order and DENSE_TERM_COST * n_dense < n_listed else 0))
+    if dense.size:
+        dense[numbers[owners], slots] = weights
+    return Sums(
+        n_listed=int(n_listed),
+        list_start=(numbers * n_listed).astype(np.uint32),
+        weights=listed.ravel(),
+        offsets=offsets.ravel(),
+        n_dense=dense.shape[1],
+        dense_start=(numbers * dense.shape[1]).astype(np.uint32),
+        dense_weights=dense.ravel(),
+    )
+
+
+@kernel
+def add_up_all(sums: Sums, tile: np.ndarray, nodes: np.ndarray, starts: np.ndarray, keys: np.ndarray) -> None:
+    """Write the key of each row's sum at its node. The terms must be finite, as some are multiplied by 0."""
+    terms, totals, count = tile.view(np.float64), keys.view(np.float64), uint64(len(nodes))
+    for i in range(count):
+        starts[i] = sums.dense_start[nodes[i]]
+    for i in range(count, count + uint64(LANES - 1) & ~uint64(LANES - 1)):
+        starts[i] = 0
+    for first in range(0, len(nodes), LANES):
+        add_terms(sums.dense_weights, starts, terms, sums.n_dense, totals, first)
+    for i in range(count):
+        keys[i] = _sum_key(uint64(keys[i]).view(np.float64))
+
+
+@kernel
+def add_up(sums: Sums, tile: np.ndarray, nodes: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> None:
+    """Write the key of some rows' sums at their nodes."""
+    terms = tile.view(np.float64)
+    for row in rows:
+        first, total = uint64(sums.list_start[nodes[row]]), 0.0
+        for term in range(first, first + uint64(sums.n_listed)):
+            total += sums.weights[term] * terms[uint64(row) + sums.offsets[term]]
+        keys[row] = _sum_key(total)
+
+
+@inline_kernel
+def _sum_key(total: float) -> int:
+    """NaN goes right."""
+    return number_key(total) if total == total else uint64(TOP_KEY)
