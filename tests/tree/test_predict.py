@@ -19,12 +19,13 @@ from treesmith.tree.tree import ALL_VALUES, AXIS, OBLIQUE, Tree
 AWKWARD = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 5e-324, ALL_VALUES, -ALL_VALUES, -1, 0.5, 2.0**32 + 1]
 
 
-@pytest.fixture(params=["in place", "tiles", "crowns"], autouse=True)
+@pytest.fixture(params=["in place", "tiles", "crowns", "ranked crowns"], autouse=True)
 def way(request, monkeypatch):
     """Each test runs with every way forced. Spans are of two tiles, and any batch has threads."""
     is_tiled = request.param != "in place"
     monkeypatch.setattr(Predictor, "_forest_for", lambda self, X: self._forest if is_tiled else None)
-    monkeypatch.setattr(packing, "are_worthwhile", lambda *_: request.param == "crowns")
+    savings = {"crowns": [1, 0], "ranked crowns": [1, 2]}.get(request.param, [0, 0])
+    monkeypatch.setattr(packing, "work_saved", lambda plan, *_: savings[int(plan.is_ranked.any())])
     monkeypatch.setattr(predict, "STEPS_PER_THREAD", 1)
     monkeypatch.setattr(predict, "CACHED_NODES", 0)
     monkeypatch.setattr(predict, "NODES_PER_SPAN_ROW", 0.001)

@@ -102,7 +102,7 @@ class Predictor:
             claim = _equal_part(n_rows, n_threads, longest)
             work = self._in_place(as_matrix(X), table, claim, out.ravel())
         else:
-            span = min(longest, self._span, MAX_SPAN_VALUES // (forest.slots.total + 1))
+            span = min(longest, self._span, MAX_SPAN_VALUES // (forest.nodes.slots.total + 1))
             span = max(span // TILE, 1) * TILE
             claim = _equal_part(n_rows, n_threads, span * max(MIN_CLAIM // span, 1))
             work = _in_tiles(forest, X, table, min(span, claim), out.ravel())
@@ -121,7 +121,7 @@ class Predictor:
         self._steps_until_packing -= n_steps
         if self._steps_until_packing > 0 or (forest := self._forest) is None:
             return None
-        is_wide = len(forest.features) > MAX_SLOTS_PER_STEP * self._steps_per_row
+        is_wide = len(forest.nodes.features) > MAX_SLOTS_PER_STEP * self._steps_per_row
         return None if is_wide and isinstance(X, np.ndarray) and X.dtype.kind == "f" else forest
 
     def _in_place(self, X: np.ndarray, table: LeafValues, span: int, out: np.ndarray) -> Work:
@@ -130,7 +130,7 @@ class Predictor:
 
 
 def _in_tiles(forest: Forest, X: Encoded, table: LeafValues, span: int, out: np.ndarray) -> Work:
-    columns = describe_columns(X, forest.features)
+    columns = describe_columns(X, forest.nodes.features)
     return lambda batch: predict_tiles(
         forest, columns.places, table, batch, Workspace.empty(forest, span, table.width), out
     )

@@ -1,184 +1,172 @@
-"""The top eight levels of each tree of a forest, which all of a tile's rows pass through at once.
+"""The top levels of each tree, which all the rows of a tile pass through at once.
 
-Each value is ranked once among the thresholds of all the crowns. A *plane* holds a window of 255 ranks as
-a byte for each row, so one instruction tests a split on up to 64 rows. Testing every split on every row is
-then faster than following each row's own path.
+Each split of a crown has a *plane*: a byte for each row, which says where the row would go. One instruction
+handles up to 64 such bytes, so that testing every split on every row beats following each row's own path.
+A split in the top four levels may have a plane of its own. A forest's axis cuts can share planes of ranks
+(see `ranks.py`), which cost so little a cut that the crowns then have eight levels.
 
-A row's *place*, from 0 to 255, is the leftmost exit that it can still reach. A *fork* is a split and its two
-children; it moves the rows that are at its place. A crown ends early at a split that is no axis cut.
+A row's *place*, from 0 to 255, is the leftmost exit that it can still reach. A *fork* is four levels of
+splits, and moves on the rows that are at its place.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.runtime.jit import inline_kernel, kernel, uint64
-from treesmith.runtime.structs import Floats, FloatTable, Longs, Struct, Words, WordTable
+from treesmith.runtime.jit import int64, kernel, uint64
+from treesmith.runtime.structs import BitTable, Longs, Struct, WordTable
 from treesmith.tree.builder import run_starts
-from treesmith.tree.tiles.layout import MISSING_KEY, TILE
-from treesmith.tree.tiles.vectors import FORK_WORDS, LANES, count_below, pass_forks
-from treesmith.tree.tree import AXIS, Structure
+from treesmith.tree.splits import ByKind
+from treesmith.tree.tiles.layout import SLOT, TILE, key_number
+from treesmith.tree.tiles.nodes import Nodes
+from treesmith.tree.tiles.ranks import HIGHEST_BYTE, Ranks, rank_cuts
+from treesmith.tree.tiles.vectors import (
+    FORK_DEPTH,
+    FORK_SPLITS,
+    compare_keys,
+    compare_set,
+    compare_sum,
+    pass_forks,
+)
+from treesmith.tree.tree import AXIS, CATEGORY, LEAF, OBLIQUE, Structure
 
-DEPTH = 8
-WINDOW = 255
-LOWEST_BYTE, HIGHEST_BYTE = -128, 127
-CELLS_PER_THRESHOLD = 2
-# The work for one row, in steps of a walk, that decides whether crowns are worth having.
-FORK_COST, RANKING_COST, EXIT_COST = 1 / 40, 3, 0.5
+DEPTH = 2 * FORK_DEPTH
+SET_BITS = 64
+OWN_BYTE = -1  # a split's own plane has this for a row that goes left, and 0 for the others
+
+# The work for one row, where a plain step of a walk costs 1. It decides which crowns are worth having.
+OWN_PLANE_COSTS = ByKind("prediction", {AXIS: 0.06, CATEGORY: 0.1, OBLIQUE: 0.06})
+TERM_COST, FORK_COST, EXIT_COST = 0.04, 0.08, 0.5
+RANKING_COST = 3  # for each feature
 
 
 class Crowns(Struct):
-    """Each slot has a run of `thresholds`, of `cell_ranks` and of planes, and each tree a run of forks."""
+    """Each tree has a run of forks, and of splits with their own planes."""
 
-    thresholds: Floats  # ascending, and followed by eight infinities
-    threshold_start: Longs
-    grids: FloatTable  # for each slot, where its cells begin and how many there are to a unit
-    cell_ranks: Words  # how many thresholds lie in the cells before each
-    cell_start: Longs
-    plane_start: Longs
-    n_planes: int  # in a tile with missing values, as many more planes send those right
+    ranks: Ranks
     forks: WordTable
-    forks_for_missing: WordTable
+    forks_for_missing: WordTable  # for a tile with missing values
     fork_start: Longs
+    # For a split with its own plane: its kind, node and plane, and its `_left_keys` or its number of terms.
+    tests: BitTable
+    test_start: Longs
+    n_planes: int
     exits: WordTable  # for each tree, the node at each place
 
 
-_LONGS, _WORDS = np.empty(0, np.int64), np.empty((0, 0), np.uint32)
-NO_CROWNS = Crowns(
-    thresholds=np.empty(0),
-    threshold_start=_LONGS,
-    grids=np.empty((0, 0)),
-    cell_ranks=_WORDS.ravel(),
-    cell_start=_LONGS,
-    plane_start=_LONGS,
-    n_planes=0,
-    forks=_WORDS,
-    forks_for_missing=_WORDS,
-    fork_start=_LONGS,
-    exits=_WORDS,
-)
+class Plan(NamedTuple):
+    """Which splits the crowns hold. A row for each tree lists positions, level by level."""
+
+    nodes: np.ndarray  # where a crown ends early, its exit repeats
+    is_split: np.ndarray
+    is_ranked: np.ndarray
+    exits: np.ndarray
 
 
-def crown_levels(nodes: Structure, roots: np.ndarray) -> list[np.ndarray]:
-    """For each depth, the node at each position of each tree. Where a crown ends early, its exit repeats."""
-    levels = [roots[:, None]]
-    for _ in range(DEPTH):
-        above = levels[-1][:, :, None]
-        children = np.where(nodes.kind[above] == AXIS, nodes.left[above] + np.arange(2), above)
-        levels.append(children.reshape(len(roots), -1))
-    return levels
+def plan_crowns(structure: Structure, nodes: Nodes, is_ranking: bool) -> Plan:
+    level = nodes.roots[:-1, None]
+    levels, are_splits = [], []
+    for depth in range(DEPTH):
+        is_split = (structure.kind[level] == AXIS) & is_ranking
+        if depth < FORK_DEPTH:
+            is_split = (structure.kind[level] != LEAF) & (nodes.tables[2 * level + 1] < SET_BITS)
+        levels.append(level)
+        are_splits.append(is_split)
+        children = (
+            np.where(is_split, structure.left[level], level),
+            np.where(is_split, structure.left[level] + 1, level),
+        )
+        level = np.dstack(children).reshape(len(level), -1)
+    positions = np.hstack(levels)
+    return Plan(positions, np.hstack(are_splits), (structure.kind[positions] == AXIS) & is_ranking, level)
 
 
-def are_worthwhile(nodes: Structure, levels: list[np.ndarray]) -> bool:
-    are_cuts = [nodes.kind[level] == AXIS for level in levels[:DEPTH]]
-    n_steps_saved = sum(is_cut.sum() / is_cut.shape[1] for is_cut in are_cuts)
-    n_forks = sum(is_cut.sum() for is_cut in are_cuts[::2])
-    n_features = len(np.unique(nodes.feature[np.hstack(levels[:DEPTH])[np.hstack(are_cuts)]]))
-    return n_steps_saved > FORK_COST * n_forks + RANKING_COST * n_features + EXIT_COST * len(levels[0])
+def work_saved(plan: Plan, structure: Structure, nodes: Nodes) -> float:
+    """For one row, if half the rows go each way at every split."""
+    own = plan.nodes[plan.is_split & ~plan.is_ranked]
+    kinds = structure.kind[own]
+    cost = sum(OWN_PLANE_COSTS[kind] for kind in kinds.tolist())
+    cost += TERM_COST * structure.n_terms[own[kinds == OBLIQUE]].sum()
+    cost += RANKING_COST * len(np.unique(structure.feature[plan.nodes[plan.is_ranked]]))
+    cost += FORK_COST * plan.is_split[:, _FORKS[:, 0]].sum() + EXIT_COST * len(plan.nodes)
+    return nodes.step_cost * (plan.is_split.sum(axis=0) * 0.5**_DEPTHS).sum() - cost
 
 
-def pack_crowns(nodes: Structure, levels: list[np.ndarray], slots: np.ndarray, n_slots: int) -> Crowns:
-    """`slots` has the slot of each axis cut."""
-    n_trees = len(levels[0])
-    by_fork, places = [], []
-    for depth in range(0, DEPTH, 2):
-        by_fork.append(np.dstack([levels[depth], levels[depth + 1].reshape(n_trees, -1, 2)]))
-        quarter = 2 ** (DEPTH - depth - 2)
-        places.append(quarter * (4 * np.arange(2**depth)[:, None] + [0, 2, 1, 3]))
-    splits = np.hstack(by_fork)
-    is_fork = nodes.kind[splits[:, :, 0]] == AXIS
-    splits, fork_places = splits[is_fork], np.vstack(places)[np.nonzero(is_fork)[1]]
-    is_cut = nodes.kind[splits] == AXIS
-    cuts = splits[is_cut]
+def pack_crowns(plan: Plan, structure: Structure, nodes: Nodes) -> Crowns:
+    planes, bytes_ = np.zeros(plan.nodes.shape, np.int64), np.full(plan.nodes.shape, HIGHEST_BYTE)
+    cuts = plan.nodes[plan.is_ranked]
+    slots = (nodes.links[cuts] >> 32).astype(np.int64) // SLOT - nodes.slots.numbers
+    ranks, planes[plan.is_ranked], bytes_[plan.is_ranked] = rank_cuts(slots, structure.threshold[cuts])
+    is_own = plan.is_split & ~plan.is_ranked
+    planes[is_own], bytes_[is_own] = 2 * ranks.n_planes + np.nonzero(is_own)[1], OWN_BYTE
+    shifts = ranks.n_planes * (plan.is_ranked & ~structure.missing_left[plan.nodes])
 
-    ranks, runs = np.empty(len(cuts), np.int64), []
-    order = np.argsort(slots[cuts], kind="stable")
-    for own in np.split(order, np.searchsorted(slots[cuts[order]], np.arange(1, n_slots))):
-        run, ranks[own] = np.unique(nodes.threshold[cuts[own]], return_inverse=True)
-        runs.append(run)
-    plane_start = run_starts([-(-len(run) // WINDOW) for run in runs])
-    grids, cell_ranks = zip(*map(_grid, runs), strict=True)
-
-    planes, bytes_ = np.zeros(splits.shape, np.int64), np.full(splits.shape, HIGHEST_BYTE)
-    planes[is_cut] = plane_start[slots[cuts]] + ranks // WINDOW
-    bytes_[is_cut] = LOWEST_BYTE + ranks % WINDOW
-    forks = np.empty((2, len(splits), FORK_WORDS), np.uint32)
-    forks[:, :, 0::3], forks[:, :, 2::3] = fork_places * 0x01010101, (bytes_ & 0xFF) * 0x01010101
-    forks[0, :, 1::3] = TILE * planes
-    forks[1, :, 1::3] = TILE * (planes + plane_start[-1] * ~nodes.missing_left[splits])
+    is_fork = plan.is_split[:, _FORKS[:, 0]]
+    trees, numbers = np.nonzero(is_fork)
+    splits = trees[:, None], _FORKS[numbers]
+    spread = (np.hstack([_MOVES[numbers], bytes_[splits]]) & 0xFF) * 0x01010101
+    own = plan.nodes[is_own]
+    details = np.where(structure.kind[own] == OBLIQUE, structure.n_terms[own], _left_keys(nodes, own))
     return Crowns(
-        thresholds=np.concatenate([part for run in runs for part in (run, np.full(LANES, np.inf))]),
-        threshold_start=run_starts([len(run) + LANES for run in runs]),
-        grids=np.array(grids),
-        cell_ranks=np.concatenate(cell_ranks).astype(np.uint32),
-        cell_start=run_starts(list(map(len, cell_ranks))),
-        plane_start=plane_start,
-        n_planes=int(plane_start[-1]),
-        forks=forks[0],
-        forks_for_missing=forks[1],
+        ranks=ranks,
+        forks=np.hstack([TILE * planes[splits], spread]).astype(np.uint32),
+        forks_for_missing=np.hstack([TILE * (planes + shifts)[splits], spread]).astype(np.uint32),
         fork_start=run_starts(is_fork.sum(axis=1)),
-        exits=levels[DEPTH].astype(np.uint32),
+        tests=np.column_stack([structure.kind[own], own, planes[is_own], details]).view(np.uint64),
+        test_start=run_starts(is_own.sum(axis=1)),
+        n_planes=2 * ranks.n_planes + FORK_SPLITS,
+        exits=plan.exits.astype(np.uint32),
     )
 
 
-def _grid(thresholds: np.ndarray) -> tuple[tuple[float, float], np.ndarray]:
-    """Equal cells over all but the outermost thresholds, so that a value's cell nearly gives its rank."""
-    if len(thresholds) < LANES:
-        return (0.0, 0.0), np.zeros(1)
-    n_cells, n_outside = CELLS_PER_THRESHOLD * len(thresholds), max(len(thresholds) // 100, 2)
-    low, high = thresholds[n_outside], thresholds[-1 - n_outside]
-    with np.errstate(over="ignore", invalid="ignore"):
-        scale = n_cells / (high - low)
-        cells = np.floor(np.fmin(np.fmax((thresholds - low) * scale, 0), n_cells - 1))
-    return (
-        ((low, scale), np.searchsorted(cells, np.arange(n_cells))) if 0 < scale < np.inf else _grid(cells[:0])
-    )
+def _left_keys(nodes: Nodes, splits: np.ndarray) -> np.ndarray:
+    """The splits' tables as bits."""
+    first, last = nodes.tables.reshape(-1, 2)[splits].T[:, :, None]
+    goes_left = nodes.sides[first + np.minimum(np.arange(SET_BITS), last)] == 0
+    return np.packbits(goes_left, axis=1, bitorder="little").view("<i8")[:, 0]
+
+
+def _fork_layout() -> tuple[np.ndarray, np.ndarray]:
+    """For each fork: the positions of its splits; and its place, and how far a row moves at each level."""
+    positions, moves = [], []
+    for depth in range(0, DEPTH, FORK_DEPTH):
+        size = 2 ** (DEPTH - depth)
+        for k in range(2**depth):
+            levels = range(FORK_DEPTH)
+            positions.append([((2**depth + k) << level) + j - 1 for level in levels for j in range(2**level)])
+            moves.append([k * size, *(size >> level + 1 for level in levels)])
+    return np.array(positions), np.array(moves)
+
+
+_FORKS, _MOVES = _fork_layout()
+_DEPTHS = np.repeat(np.arange(DEPTH), 2 ** np.arange(DEPTH))
 
 
 @kernel
-def fill_planes(crowns: Crowns, slot: int, values: np.ndarray, ranks: np.ndarray, planes: np.ndarray) -> None:
-    """Rank a slot's values. A missing one has the lowest rank."""
-    first, stop = crowns.plane_start[slot], crowns.plane_start[slot + 1]
-    if first == stop:
-        return
-    thresholds = crowns.thresholds[crowns.threshold_start[slot] : crowns.threshold_start[slot + 1]]
-    cell_ranks = crowns.cell_ranks[crowns.cell_start[slot] : crowns.cell_start[slot + 1]]
-    low, scale, last_cell = crowns.grids[slot, 0], crowns.grids[slot, 1], len(cell_ranks) - 1.0
-    for i in range(uint64(len(values))):
-        cell = (values[i] - low) * scale
-        cell = cell if cell > 0 else 0.0
-        ranks[i] = np.int32(cell if cell < last_cell else last_cell)
-    for i in range(uint64(len(values))):
-        rank = uint64(cell_ranks[ranks[i]])
-        n_below = count_below(thresholds, rank, values[i])
-        ranks[i] = rank + n_below if n_below < uint64(LANES) else _rank(thresholds, rank, values[i])
-    for plane in range(first, stop):
-        window, lowest = planes[plane * TILE :], np.int32((plane - first) * WINDOW - LOWEST_BYTE)
-        for i in range(uint64(TILE)):
-            rank = np.int32(np.int32(ranks[i]) - lowest)
-            window[i] = min(max(rank, np.int32(LOWEST_BYTE)), np.int32(HIGHEST_BYTE))
-
-
-@inline_kernel
-def _rank(thresholds: np.ndarray, below: int, value: float) -> int:
-    """A binary search, given the place of one threshold that is below the value."""
-    size = uint64(len(thresholds)) - below
-    while size > 1:
-        half = size >> uint64(1)
-        below += half * uint64(thresholds[below + half] < value)
-        size -= half
-    return below + uint64(1)
-
-
-@kernel
-def fill_planes_for_missing(crowns: Crowns, slot: int, keys: np.ndarray, planes: np.ndarray) -> None:
-    """Copy a slot's planes, with the highest rank for a missing value."""
-    for plane in range(crowns.plane_start[slot], crowns.plane_start[slot + 1]):
-        window, copy = planes[plane * TILE :], planes[(plane + crowns.n_planes) * TILE :]
-        for i in range(uint64(TILE)):
-            rank = window[i]
-            copy[i] = rank if keys[i] != uint64(MISSING_KEY) else np.int8(HIGHEST_BYTE)
-
-
-@kernel
-def pass_crown(crowns: Crowns, tree: int, has_missing: bool, planes: np.ndarray, places: np.ndarray) -> None:
+def pass_crown(
+    crowns: Crowns,
+    nodes: Nodes,
+    tree: int,
+    tile: np.ndarray,
+    has_missing: bool,
+    planes: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    """Write the place at which each row of the tile leaves a tree's crown."""
+    for test in range(crowns.test_start[tree], crowns.test_start[tree + 1]):
+        kind, node, details = crowns.tests[test, 0], crowns.tests[test, 1], crowns.tests[test, 3]
+        keys, plane = tile[nodes.links[node] >> uint64(32) :], planes[int64(crowns.tests[test, 2]) * TILE :]
+        if kind == AXIS:
+            # Taking 1 from every key wraps the missing key round to the top.
+            if has_missing and not details & uint64(1):
+                compare_keys(keys, uint64(1), nodes.thresholds[node] - uint64(1), plane)
+            else:
+                compare_keys(keys, uint64(0), nodes.thresholds[node], plane)
+        elif kind == CATEGORY:
+            compare_set(keys, details, plane)
+        else:
+            first, stop = nodes.sums.list_start[node], nodes.sums.list_start[node] + int64(details)
+            weights, offsets = nodes.sums.weights[first:stop], nodes.sums.offsets[first:stop]
+            compare_sum(tile.view(np.float64), weights, offsets, key_number(nodes.thresholds[node]), plane)
     forks = crowns.forks_for_missing if has_missing else crowns.forks
     pass_forks(forks[crowns.fork_start[tree] : crowns.fork_start[tree + 1]], planes, places)

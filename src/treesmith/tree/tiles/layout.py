@@ -38,3 +38,9 @@ def category_key(value: float) -> int:
     is_code = (shifted - _WHOLE == value) & (value >= 0) & (value < MAX_CODE)
     code = shifted.view(np.uint64) & uint64(OTHER_CATEGORY)
     return code + uint64(1) if is_code else uint64(OTHER_CATEGORY)
+
+
+@inline_kernel
+def key_number(key: int) -> float:
+    """The inverse of `number_key`."""
+    return uint64(key ^ _SIGN if key & _SIGN else ~key).view(np.float64)

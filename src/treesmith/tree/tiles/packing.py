@@ -1,119 +1,40 @@
-"""Trees packed for walking tiles."""
-
-from typing import NamedTuple
+"""Trees packed for tiles: their nodes, and whichever crowns save the most work."""
 
 import numpy as np
 
-from treesmith.runtime.entry_points import entry_point
-from treesmith.runtime.jit import uint64
-from treesmith.runtime.structs import Bits, Bytes, Floats, Longs, Struct, Words
-from treesmith.tree.builder import run_starts
+from treesmith.runtime.structs import Longs, Struct
 from treesmith.tree.shape import sum_down
-from treesmith.tree.splits import summed_features
-from treesmith.tree.tiles.crowns import DEPTH, NO_CROWNS, Crowns, are_worthwhile, crown_levels, pack_crowns
-from treesmith.tree.tiles.layout import SLOT, TOP_KEY, number_key
-from treesmith.tree.tiles.sums import Sums, pack_sums, term_slots
-from treesmith.tree.tree import AXIS, CATEGORY, LEAF, OBLIQUE, Structure
-
-# Tables of categories and padded sums may have so many entries, and so many more for each node and term.
-FREE_ENTRIES, ENTRIES_PER_ITEM = 4_000_000, 32
-
-# `sides` begins with the two tables that all axis cuts share: for a missing value, and for any other.
-_SHARED_SIDES = 0, 0, 1, 0
-_MISSING_GOES_RIGHT = 2
-
-
-class Slots(NamedTuple):
-    """Where each kind of slot begins in a tile. The terms of the sums come first."""
-
-    zeros: int
-    numbers: int
-    categories: int
-    total: int  # the one slot for the sum at each row's node; it is the last
+from treesmith.tree.tiles.crowns import Crowns, pack_crowns, plan_crowns, work_saved
+from treesmith.tree.tiles.nodes import Nodes, pack_nodes
+from treesmith.tree.tree import Structure
 
 
 class Forest(Struct):
-    """The nodes of all the trees, end to end.
+    """One or more trees."""
 
-    A row goes right if its key is above the node's threshold, or if the node's table in `sides` has a 1 for
-    the key. A larger key counts as the table's last. A leaf leads to itself.
-    """
-
-    features: Longs  # of the slots of terms, numbers and categories
-    slots: Slots
-    roots: Longs  # one longer
-    thresholds: Bits
-    links: Words  # two for each node: its left child, and the offset of its slot
-    tables: Words  # two for each node: where its table begins, and the last key in it
-    sides: Bytes
-    has_categories: bool
-    sums: Sums
+    nodes: Nodes
     crowns: Crowns
-    heights: Longs  # of each tree
+    has_crowns: bool  # whether they are worth using
+    heights: Longs  # the most steps from each tree's root to a leaf
     heights_below_crown: Longs
 
 
-def pack_forest(nodes: Structure, roots: np.ndarray) -> Forest | None:
-    """None if the tables would be too large, as for thousands of splits among thousands of categories."""
-    is_leaf, is_cut, is_set, is_sum = (nodes.kind == kind for kind in (LEAF, AXIS, CATEGORY, OBLIQUE))
-    n_terms = nodes.n_terms
-    codes = nodes.terms[np.repeat(is_set, n_terms)].astype(np.int64)
-    # A set's table has an entry for missing, one for each code up to its last, and one for all others.
-    sizes = np.where(n_terms[is_set] > 0, np.append(codes, 0)[np.cumsum(n_terms[is_set]) - 1] + 3, 2)
-    n_entries = sizes.sum() + is_sum.sum() * n_terms[is_sum].max(initial=0)
-    room = min(FREE_ENTRIES + ENTRIES_PER_ITEM * (nodes.n_nodes + len(nodes.terms)), 2**29)
-    if n_entries > room or codes.min(initial=0) < 0:
+def pack_forest(structure: Structure, roots: np.ndarray) -> Forest | None:
+    """None if the trees do not suit tiles."""
+    if (nodes := pack_nodes(structure, roots)) is None:
         return None
-
-    used = summed_features(nodes)[1], nodes.feature[is_cut], nodes.feature[is_set]
-    terms, numbers, categories = (np.flatnonzero(np.bincount(features)) for features in used)
-    slots = Slots(len(terms), *np.cumsum([term_slots(len(terms)), len(numbers), len(categories)]).tolist())
-    slot_of = np.full(nodes.n_nodes, slots.total)
-    slot_of[is_cut] = slots.numbers + np.searchsorted(numbers, used[1])
-    slot_of[is_set] = slots.categories + np.searchsorted(categories, used[2])
-    links = np.empty((nodes.n_nodes, 2), np.uint32)
-    links[:, 0], links[:, 1] = np.where(is_leaf, np.arange(nodes.n_nodes), nodes.left), slot_of * SLOT
-    thresholds = np.empty(nodes.n_nodes, np.uint64)
-    _find_keys(np.ascontiguousarray(nodes.threshold), thresholds)
-    thresholds[is_leaf | is_set] = TOP_KEY
-
-    table_start = len(_SHARED_SIDES) + run_starts(sizes)
-    sides = np.ones(table_start[-1], np.uint8)
-    sides[: len(_SHARED_SIDES)], sides[table_start[:-1]] = _SHARED_SIDES, ~nodes.missing_left[is_set]
-    sides[np.repeat(table_start[:-1], n_terms[is_set]) + codes + 1] = 0
-    tables = np.ones((nodes.n_nodes, 2), np.uint32)
-    tables[:, 0] = _MISSING_GOES_RIGHT * (is_cut & ~nodes.missing_left)
-    tables[is_set, 0], tables[is_set, 1] = table_start[:-1], sizes - 1
-
-    crowns, levels = NO_CROWNS, crown_levels(nodes, roots)
-    heights = heights_below_crown = _heights(nodes, roots, ~is_leaf)
-    if are_worthwhile(nodes, levels):
-        crowns = pack_crowns(nodes, levels, slot_of - slots.numbers, len(numbers))
-        is_below_crown = np.ones(nodes.n_nodes, bool)
-        is_below_crown[np.hstack(levels[:DEPTH])] = False
-        heights_below_crown = _heights(nodes, roots, is_below_crown | ~is_cut)
-    return Forest(
-        features=np.concatenate([terms, numbers, categories]),
-        slots=slots,
-        roots=np.append(roots, nodes.n_nodes),
-        thresholds=thresholds,
-        links=links.ravel(),
-        tables=tables.ravel(),
-        sides=sides,
-        has_categories=len(categories) > 0,
-        sums=pack_sums(nodes, terms),
-        crowns=crowns,
-        heights=heights,
-        heights_below_crown=heights_below_crown,
+    plans = [plan_crowns(structure, nodes, is_ranking) for is_ranking in (False, True)[: len(roots)]]
+    saved, plan = max(
+        ((work_saved(plan, structure, nodes), plan) for plan in plans), key=lambda pair: pair[0]
     )
-
-
-def _heights(nodes: Structure, roots: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
-    """The most splits of some sort that a path down each tree passes."""
-    return np.maximum.reduceat(sum_down(nodes.left, is_counted), roots).astype(np.int64)
-
-
-@entry_point
-def _find_keys(numbers: Floats, keys: Bits) -> None:
-    for i in range(uint64(len(numbers))):
-        keys[i] = number_key(numbers[i])
+    is_walked = np.ones(structure.n_nodes)
+    heights = np.maximum.reduceat(sum_down(structure.left, is_walked), roots)
+    is_walked[plan.nodes[plan.is_split]] = 0
+    heights_below_crown = np.maximum.reduceat(sum_down(structure.left, is_walked), roots)
+    return Forest(
+        nodes=nodes,
+        crowns=pack_crowns(plan, structure, nodes),
+        has_crowns=saved > 0,
+        heights=heights.astype(np.int64),
+        heights_below_crown=heights_below_crown.astype(np.int64),
+    )

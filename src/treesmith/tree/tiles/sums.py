@@ -9,7 +9,8 @@ from treesmith.tree.tiles.layout import SLOT, TOP_KEY, number_key
 from treesmith.tree.tiles.vectors import LANES, add_terms
 from treesmith.tree.tree import OBLIQUE, Structure
 
-DENSE_TERM_COST = 1 / 5  # of a listed term's
+# The work for one row, where a plain step of a walk costs 1.
+SUM_COST, LISTED_TERM_COST, DENSE_TERM_COST = 1, 0.6, 0.12
 
 
 class Sums(Struct):
@@ -48,7 +49,9 @@ def pack_sums(nodes: Structure, features: np.ndarray) -> Sums:
 
     n_dense = -(-len(features) // LANES) * LANES
     are_in_order = ((np.diff(terms) > 0) | (np.diff(owners) > 0)).all()
-    dense = np.zeros((n_sums, n_dense if are_in_order and DENSE_TERM_COST * n_dense < n_listed else 0))
+    dense = np.zeros(
+        (n_sums, n_dense if are_in_order and DENSE_TERM_COST * n_dense < LISTED_TERM_COST * n_listed else 0)
+    )
     if dense.size:
         dense[numbers[owners], slots] = weights
     return Sums(
@@ -62,9 +65,34 @@ def pack_sums(nodes: Structure, features: np.ndarray) -> Sums:
     )
 
 
+def sum_cost(sums: Sums) -> float:
+    return sums.n_listed and SUM_COST + (DENSE_TERM_COST * sums.n_dense or LISTED_TERM_COST * sums.n_listed)
+
+
 @kernel
-def add_up_all(sums: Sums, tile: np.ndarray, nodes: np.ndarray, starts: np.ndarray, keys: np.ndarray) -> None:
-    """Write the key of each row's sum at its node. The terms must be finite, as some are multiplied by 0."""
+def add_up(
+    sums: Sums,
+    tile: np.ndarray,
+    is_finite: bool,
+    nodes: np.ndarray,
+    rows: np.ndarray,
+    spare: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    """Write the key of some rows' sums at their nodes. The other rows' keys may change too."""
+    if is_finite and 0 < DENSE_TERM_COST * sums.n_dense * len(nodes) < LISTED_TERM_COST * sums.n_listed * len(
+        rows
+    ):
+        _add_up_dense(sums, tile, nodes, spare, keys)
+    else:
+        _add_up_listed(sums, tile, nodes, rows, keys)
+
+
+@kernel
+def _add_up_dense(
+    sums: Sums, tile: np.ndarray, nodes: np.ndarray, starts: np.ndarray, keys: np.ndarray
+) -> None:
+    """For all the rows. The terms must be finite, as those that a sum lacks are multiplied by 0."""
     terms, totals, count = tile.view(np.float64), keys.view(np.float64), uint64(len(nodes))
     for i in range(count):
         starts[i] = sums.dense_start[nodes[i]]
@@ -77,8 +105,9 @@ def add_up_all(sums: Sums, tile: np.ndarray, nodes: np.ndarray, starts: np.ndarr
 
 
 @kernel
-def add_up(sums: Sums, tile: np.ndarray, nodes: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> None:
-    """Write the key of some rows' sums at their nodes."""
+def _add_up_listed(
+    sums: Sums, tile: np.ndarray, nodes: np.ndarray, rows: np.ndarray, keys: np.ndarray
+) -> None:
     terms = tile.view(np.float64)
     for row in rows:
         first, total = uint64(sums.list_start[nodes[row]]), 0.0

@@ -1,5 +1,6 @@
 """The loops of prediction that LLVM does not vectorise on its own, written with its portable vector types."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -9,10 +10,14 @@ from treesmith.runtime.jit import intrinsic
 from treesmith.tree.tiles.layout import SLOT, TILE
 
 LANES = 8  # floats
-FORK_WORDS = 10  # the place that a fork begins at; then the plane, rank and right side of each of its splits
+FORK_DEPTH = 4
+FORK_SPLITS = 2**FORK_DEPTH - 1
+# A fork's words: where each split's plane begins; its place, and each level's move; and each split's byte.
+FORK_WORDS = FORK_SPLITS + 1 + FORK_DEPTH + FORK_SPLITS
 
 _I64, _I32, _I8 = ir.IntType(64), ir.IntType(32), ir.IntType(8)
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
+_KEYS = ir.VectorType(_I64, 32)
 
 
 @intrinsic
@@ -33,17 +38,14 @@ def pass_forks(typing: Any, forks: Any, planes: Any, places: Any) -> Any:
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         width = 64 if has_feature("avx512bw") else 32 if has_feature("avx2") else 16
-        n_vectors = 4  # they stay in registers, beside the fork's seven constants
+        n_vectors = 4  # they share the reading of a fork
         kind = ir.VectorType(_I8, width)
-        n_forks = cgutils.unpack_tuple(builder, context.make_array(forks)(context, builder, values[0]).shape)[
-            0
-        ]
         held = [cgutils.alloca_once(builder, kind) for _ in range(n_vectors)]
         with cgutils.for_range_slice(builder, _I64(0), _I64(TILE), _I64(width * n_vectors)) as (first, _):
             for vector in held:
                 builder.store(kind(None), vector)
             plane_zero = pointer_to(context, builder, planes, values[1], first)
-            with cgutils.for_range(builder, n_forks) as loop:
+            with cgutils.for_range(builder, _length(context, builder, forks, values[0])) as loop:
                 fork = pointer_to(
                     context, builder, forks, values[0], builder.mul(loop.index, _I64(FORK_WORDS))
                 )
@@ -56,21 +58,106 @@ def pass_forks(typing: Any, forks: Any, planes: Any, places: Any) -> Any:
 
 
 def _pass_fork(builder: ir.IRBuilder, fork: ir.Value, plane_zero: ir.Value, held: list, kind: Any) -> None:
+    """At each level, the turns so far select each row's byte and its split's, for a single comparison."""
     words = [builder.load(builder.gep(fork, [_I64(k)])) for k in range(FORK_WORDS)]
+    planes = [builder.gep(plane_zero, [builder.zext(word, _I64)]) for word in words[:FORK_SPLITS]]
     # A word holds its byte four times over, as a word is spread over a vector by the load alone.
-    constants = [builder.bitcast(in_every_lane(builder, word, kind.count // 4), kind) for word in words]
+    spread = [builder.bitcast(in_every_lane(builder, word, kind.count // 4), kind) for word in words]
+    fork_place, *moves = spread[FORK_SPLITS:-FORK_SPLITS]
+
+    def select(choices: list[ir.Value], turns: list[ir.Value]) -> ir.Value:
+        for turn in reversed(turns):
+            choices = [builder.select(turn, choices[k + 1], choices[k]) for k in range(0, len(choices), 2)]
+        return choices[0]
+
     for k, vector in enumerate(held):
-        goes_right = []
-        for split in (1, 4, 7):
-            offset = builder.add(builder.zext(words[split], _I64), _I64(k * kind.count))
-            ranks = _load(builder, builder.gep(plane_zero, [offset]), kind)
-            goes_right.append(builder.icmp_signed(">", ranks, constants[split + 1]))
         place = builder.load(vector)
-        is_here = builder.icmp_unsigned("==", place, constants[0])
-        is_right = builder.and_(is_here, goes_right[0])
-        place = builder.select(builder.and_(is_here, goes_right[1]), constants[6], place)
-        place = builder.select(is_right, constants[3], place)
-        builder.store(builder.select(builder.and_(is_right, goes_right[2]), constants[9], place), vector)
+        is_here = builder.icmp_unsigned("==", place, fork_place)
+        turns: list[ir.Value] = []
+        for level, move in enumerate(moves):
+            splits = slice(2**level - 1, 2 ** (level + 1) - 1)
+            bytes_ = [
+                _load(builder, builder.gep(plane, [_I64(k * kind.count)]), kind) for plane in planes[splits]
+            ]
+            is_above = builder.icmp_signed(
+                ">", select(bytes_, turns), select(spread[-FORK_SPLITS:][splits], turns)
+            )
+            turns.append(builder.and_(is_here, is_above))
+            place = builder.select(turns[-1], builder.add(place, move), place)
+        builder.store(place, vector)
+
+
+@intrinsic
+def compare_keys(typing: Any, keys: Any, shift: Any, threshold: Any, plane: Any) -> Any:
+    """Mark the rows whose keys, less the shift, are at most the threshold."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        shifts, thresholds = (in_every_lane(builder, value, _KEYS.count) for value in values[1:3])
+
+        def goes_left(first: ir.Value) -> ir.Value:
+            lanes = _load(builder, pointer_to(context, builder, keys, values[0], first), _KEYS)
+            return builder.icmp_unsigned("<=", builder.sub(lanes, shifts), thresholds)
+
+        _mark(builder, pointer_to(context, builder, plane, values[3]), goes_left)
+
+    return types.void(keys, types.uint64, types.uint64, plane), generate
+
+
+@intrinsic
+def compare_set(typing: Any, keys: Any, bits: Any, plane: Any) -> Any:
+    """Mark the rows whose keys number a bit that is set. A larger key counts as the last bit's."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        last, ones = _KEYS([63] * _KEYS.count), _KEYS([1] * _KEYS.count)
+
+        def goes_left(first: ir.Value) -> ir.Value:
+            lanes = _load(builder, pointer_to(context, builder, keys, values[0], first), _KEYS)
+            lanes = builder.select(builder.icmp_unsigned("<", lanes, last), lanes, last)
+            shifted = builder.lshr(in_every_lane(builder, values[1], _KEYS.count), lanes)
+            return builder.icmp_unsigned("!=", builder.and_(shifted, ones), _KEYS(None))
+
+        _mark(builder, pointer_to(context, builder, plane, values[2]), goes_left)
+
+    return types.void(keys, types.uint64, plane), generate
+
+
+@intrinsic
+def compare_sum(typing: Any, tile: Any, weights: Any, offsets: Any, threshold: Any, plane: Any) -> Any:
+    """Mark the rows whose weighted sums, added from the first term on, are at most the threshold."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        kind = ir.VectorType(ir.DoubleType(), _KEYS.count)
+        totals = cgutils.alloca_once(builder, kind)
+
+        def goes_left(first: ir.Value) -> ir.Value:
+            builder.store(kind(None), totals)
+            with cgutils.for_range(builder, _length(context, builder, weights, values[1])) as loop:
+                weight = builder.load(pointer_to(context, builder, weights, values[1], loop.index))
+                offset = builder.load(pointer_to(context, builder, offsets, values[2], loop.index))
+                place = pointer_to(
+                    context, builder, tile, values[0], builder.add(builder.zext(offset, _I64), first)
+                )
+                term = builder.fmul(in_every_lane(builder, weight, kind.count), _load(builder, place, kind))
+                builder.store(builder.fadd(builder.load(totals), term), totals)
+            return builder.fcmp_ordered(
+                "<=", builder.load(totals), in_every_lane(builder, values[3], kind.count)
+            )
+
+        _mark(builder, pointer_to(context, builder, plane, values[4]), goes_left)
+
+    return types.void(tile, weights, offsets, types.float64, plane), generate
+
+
+def _mark(builder: ir.IRBuilder, plane: ir.Value, are_marked: Callable[[ir.Value], ir.Value]) -> None:
+    """Write -1 for the marked rows of a tile, and 0 for the others."""
+    kind = ir.VectorType(_I8, _KEYS.count)
+    with cgutils.for_range_slice(builder, _I64(0), _I64(TILE), _I64(kind.count)) as (first, _):
+        marks = builder.sext(are_marked(first), kind)
+        builder.store(marks, builder.bitcast(builder.gep(plane, [first]), kind.as_pointer()), align=1)
+
+
+def _length(context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value) -> ir.Value:
+    return builder.extract_value(context.make_array(kind)(context, builder, array).shape, 0)
 
 
 @intrinsic

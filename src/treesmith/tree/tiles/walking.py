@@ -5,10 +5,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from treesmith.runtime.entry_points import entry_point
-from treesmith.runtime.jit import inline_kernel, int64, kernel, uint64
+from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.runtime.structs import ArrayOf, Bits, Bytes, Floats, Longs, LongTable, WordTable
 from treesmith.tree.leaf_values import LeafValues, claim_rows, finish_rows, record_leaves
-from treesmith.tree.tiles.crowns import fill_planes, fill_planes_for_missing, pass_crown
+from treesmith.tree.tiles.crowns import pass_crown
 from treesmith.tree.tiles.layout import (
     HAS_MISSING,
     HAS_WILD_TERMS,
@@ -18,15 +18,16 @@ from treesmith.tree.tiles.layout import (
     category_key,
     number_key,
 )
+from treesmith.tree.tiles.nodes import Nodes
 from treesmith.tree.tiles.packing import Forest
-from treesmith.tree.tiles.reading import read_column
-from treesmith.tree.tiles.sums import DENSE_TERM_COST, add_up, add_up_all
+from treesmith.tree.tiles.ranks import fill_planes, fill_planes_for_missing
+from treesmith.tree.tiles.reading import LINE, fetch, read_column
+from treesmith.tree.tiles.sums import add_up
 
 MIN_CROWN_ROWS = 64  # a crown costs the same however few of a tile's rows there are
 STEPS_PER_SWEEP = 4  # how often the rows that have reached a leaf are dropped
 MAX_STEPS_AT_ONCE = 8  # with no more than these to go, dropping rows does not pay
 NODES_PER_ROW = 16  # a tree of up to so many is read from end to end before its rows walk it
-LINE = 64  # bytes of cache
 
 NODES, ROWS, SPARE, FLAGS = range(4)  # the rows of `lanes`
 
@@ -44,8 +45,8 @@ class Workspace(NamedTuple):
     def empty(cls, forest: Forest, span: int, width: int) -> "Workspace":
         n_tiles = -(-span // TILE)
         return cls(
-            np.empty(n_tiles * (forest.slots.total + 1) * SLOT + LINE, np.uint64),
-            np.empty(2 * forest.crowns.n_planes * TILE + LINE, np.int8),
+            np.empty(n_tiles * (forest.nodes.slots.total + 1) * SLOT + LINE, np.uint64),
+            np.empty(forest.crowns.n_planes * TILE + LINE, np.int8),
             np.empty(n_tiles * len(forest.crowns.exits) * TILE, np.uint8),
             np.empty((4, TILE), np.uint32),
             np.empty(span * width),
@@ -65,7 +66,7 @@ def predict_tiles(
         for first in range(start, stop, span):
             n_rows = min(span, stop - first)
             own = out[first * table.n_results : (first + n_rows) * table.n_results]
-            has_crowns = forest.crowns.n_planes > 0 and n_rows >= MIN_CROWN_ROWS
+            has_crowns = forest.has_crowns and n_rows >= MIN_CROWN_ROWS
             _fill_span(forest, columns, first, n_rows, has_crowns, work)
             _walk_span(forest, table, n_rows, has_crowns, work, own)
             finish_rows(table, n_trees, work.sums, own)
@@ -85,7 +86,7 @@ def _fill_span(
         work.lanes[FLAGS, k] = flags
         for tree in range(len(forest.heights) * has_crowns):
             places = work.places[(tree * n_tiles + k) * TILE :]
-            pass_crown(forest.crowns, tree, flags & HAS_MISSING != 0, planes, places)
+            pass_crown(forest.crowns, forest.nodes, tree, tile, flags & HAS_MISSING != 0, planes, places)
 
 
 @kernel
@@ -95,7 +96,7 @@ def _walk_span(
     lanes, n_tiles = work.lanes, (n_rows + TILE - 1) // TILE
     for tree in range(len(forest.heights)):
         if n_rows > TILE:
-            lanes[SPARE, 0] = _fetch_tree(forest, table, tree, n_rows)
+            _fetch_tree(forest.nodes, table, tree, n_rows)
         height = forest.heights_below_crown[tree] if has_crowns else forest.heights[tree]
         for k in range(n_tiles):
             nodes = lanes[NODES, : min(TILE, n_rows - k * TILE)]
@@ -104,12 +105,18 @@ def _walk_span(
                 for i in range(uint64(len(nodes))):
                     nodes[i] = exits[places[i]]
             else:
-                root = forest.roots[tree]
+                root = forest.nodes.roots[tree]
                 for i in range(uint64(len(nodes))):
                     nodes[i] = root
             if height:
                 _walk(
-                    forest, _tile(forest, work, k), lanes[FLAGS, k], height, nodes, lanes[ROWS], lanes[SPARE]
+                    forest.nodes,
+                    _tile(forest, work, k),
+                    lanes[FLAGS, k],
+                    height,
+                    nodes,
+                    lanes[ROWS],
+                    lanes[SPARE],
                 )
             record_leaves(
                 table, tree, nodes, work.sums[k * TILE * table.width :], out[k * TILE * table.n_results :]
@@ -118,7 +125,7 @@ def _walk_span(
 
 @inline_kernel
 def _tile(forest: Forest, work: Workspace, number: int) -> np.ndarray:
-    return _aligned(work.tiles)[number * (forest.slots.total + 1) * SLOT :]
+    return _aligned(work.tiles)[number * (forest.nodes.slots.total + 1) * SLOT :]
 
 
 @inline_kernel
@@ -138,7 +145,7 @@ def _fill_tile(
     ranks: np.ndarray,
 ) -> int:
     """Read `count` rows into the tile, and rank them for the crowns. Returns the tile's flags."""
-    slots, has_missing, has_wild_terms = forest.slots, False, False
+    slots, has_missing, has_wild_terms = forest.nodes.slots, False, False
     for slot in range(slots.total):
         keys = tile[slot * SLOT : slot * SLOT + count]
         values = keys.view(np.float64)
@@ -154,7 +161,7 @@ def _fill_tile(
                 has_wild_terms |= not abs(values[i]) < np.inf
         elif slot < slots.categories:
             if has_crowns:
-                fill_planes(forest.crowns, slot - slots.numbers, values, ranks, planes)
+                fill_planes(forest.crowns.ranks, slot - slots.numbers, values, ranks, planes)
             n_missing = uint64(0)
             for i in range(uint64(count)):
                 value = uint64(keys[i]).view(np.float64)
@@ -167,107 +174,84 @@ def _fill_tile(
                 keys[i] = category_key(value) if value == value else uint64(MISSING_KEY)
     if has_crowns and has_missing:
         for slot in range(slots.numbers, slots.categories):
-            fill_planes_for_missing(forest.crowns, slot - slots.numbers, tile[slot * SLOT :], planes)
+            fill_planes_for_missing(forest.crowns.ranks, slot - slots.numbers, tile[slot * SLOT :], planes)
     return HAS_MISSING * has_missing | HAS_WILD_TERMS * has_wild_terms
 
 
 @kernel
-def _fetch_tree(forest: Forest, table: LeafValues, tree: int, n_rows: int) -> int:
-    """Read a tree into the cache in order, which is far faster than meeting its nodes at random.
-
-    The result means nothing, but must be kept, or the reading would be optimised away.
-    """
-    first, stop = forest.roots[tree], forest.roots[tree + 1]
+def _fetch_tree(nodes: Nodes, table: LeafValues, tree: int, n_rows: int) -> None:
+    """Read a tree into the cache in order, which is far faster than meeting its nodes at random."""
+    first, stop = nodes.roots[tree], nodes.roots[tree + 1]
     if stop - first > NODES_PER_ROW * n_rows:
-        return 0
-    seen = _fetch(forest.thresholds[first:stop]) + _fetch(forest.links[2 * first : 2 * stop])
-    if forest.has_categories:
-        seen += _fetch(forest.tables[2 * first : 2 * stop])
+        return
+    fetch(nodes.thresholds[first:stop])
+    fetch(nodes.links[first:stop])
+    if nodes.has_categories:
+        fetch(nodes.tables[2 * first : 2 * stop])
     if len(table.start):
-        entries = slice(table.start[first], table.start[stop])
-        return (
-            seen
-            + _fetch(table.start[first:stop])
-            + _fetch(table.values[entries])
-            + _fetch(table.column[entries])
-        )
-    return seen + _fetch(table.values[first * table.width : stop * table.width])
-
-
-@inline_kernel
-def _fetch(array: np.ndarray) -> int:
-    bytes_, seen = array.view(np.uint8), 0
-    for line in range(uint64(len(bytes_) // LINE)):
-        seen += bytes_[line * uint64(LINE)]
-    return seen
+        fetch(table.start[first:stop])
+        fetch(table.values[table.start[first] : table.start[stop]])
+        fetch(table.column[table.start[first] : table.start[stop]])
+    else:
+        fetch(table.values[first * table.width : stop * table.width])
 
 
 @kernel
 def _walk(
-    forest: Forest,
+    nodes: Nodes,
     tile: np.ndarray,
     flags: int,
     height: int,
-    nodes: np.ndarray,
+    at: np.ndarray,
     rows: np.ndarray,
     spare: np.ndarray,
 ) -> None:
-    """Move a tile's rows from `nodes` to their leaves, which are at most `height` steps away."""
-    count = len(nodes)
-    for i in range(uint64(count)):
+    """Move a tile's rows from the nodes that they are `at` to their leaves, at most `height` steps away."""
+    for i in range(uint64(len(at))):
         rows[i] = i
-    needs_tables = forest.has_categories or flags & HAS_MISSING != 0
-    is_dense = forest.sums.n_dense > 0 and not flags & HAS_WILD_TERMS
-    totals = tile[forest.slots.total * SLOT :]
-    while True:
+    rows, totals = rows[: len(at)], tile[nodes.slots.total * SLOT :]
+    needs_tables = nodes.has_categories or flags & HAS_MISSING != 0
+    while len(rows):
         n_steps = height if height <= MAX_STEPS_AT_ONCE else STEPS_PER_SWEEP
-        if forest.sums.n_listed:
-            for _ in range(n_steps):
-                if (
-                    is_dense
-                    and DENSE_TERM_COST * forest.sums.n_dense * len(nodes) < forest.sums.n_listed * count
-                ):
-                    add_up_all(forest.sums, tile, nodes, spare, totals)
-                else:
-                    add_up(forest.sums, tile, nodes, rows[:count], totals)
-                if needs_tables:
-                    _step(forest, tile, nodes, rows[:count], 1, True)
-                else:
-                    _step(forest, tile, nodes, rows[:count], 1, False)
-        else:
-            for _ in range(0, n_steps, 2):
-                if needs_tables:
-                    _step(forest, tile, nodes, rows[:count], 2, True)
-                else:
-                    _step(forest, tile, nodes, rows[:count], 2, False)
         height -= n_steps
+        while n_steps:
+            if nodes.sums.n_listed:
+                add_up(nodes.sums, tile, not flags & HAS_WILD_TERMS, at, rows, spare, totals)
+            is_double = n_steps > 1 and not nodes.sums.n_listed
+            if is_double and needs_tables:
+                _step(nodes, tile, at, rows, 2, True)
+            elif is_double:
+                _step(nodes, tile, at, rows, 2, False)
+            elif needs_tables:
+                _step(nodes, tile, at, rows, 1, True)
+            else:
+                _step(nodes, tile, at, rows, 1, False)
+            n_steps -= 1 + is_double
         if height == 0:
             return
         # Separate loops, as many processors hold back loads until the addresses of earlier stores are known.
-        for i in range(uint64(count)):
-            node = nodes[rows[i]]
-            spare[i] = forest.links[uint64(2) * node] != node
+        for i in range(uint64(len(rows))):
+            node = at[rows[i]]
+            spare[i] = uint32(nodes.links[node]) != node
         kept = uint64(0)
-        for i in range(uint64(count)):
+        for i in range(uint64(len(rows))):
             rows[kept] = rows[i]
             kept += spare[i]
-        count = int64(kept)
-        if count == 0:
-            return
+        rows = rows[:kept]
 
 
 @inline_kernel
 def _step(
-    forest: Forest, tile: np.ndarray, nodes: np.ndarray, rows: np.ndarray, n_steps: int, needs_tables: bool
+    nodes: Nodes, tile: np.ndarray, at: np.ndarray, rows: np.ndarray, n_steps: int, needs_tables: bool
 ) -> None:
     """The rows' steps have no branches and are independent, so the processor overlaps them."""
     for i in range(uint64(len(rows))):
         row = uint64(rows[i])
-        node = uint64(nodes[row])
+        node = uint64(at[row])
         for _ in range(n_steps):
-            first, second = uint64(2) * node, uint64(2) * node + uint64(1)
-            key, left = tile[row + forest.links[second]], uint64(forest.links[first])
+            key, left = tile[row + (nodes.links[node] >> uint64(32))], uint64(uint32(nodes.links[node]))
             if needs_tables:
-                left += forest.sides[forest.tables[first] + min(key, uint64(forest.tables[second]))]
-            node = left + uint64(forest.thresholds[node] < key)
-        nodes[row] = node
+                first, last = nodes.tables[uint64(2) * node], nodes.tables[uint64(2) * node + uint64(1)]
+                left += nodes.sides[first + min(key, uint64(last))]
+            node = left + uint64(nodes.thresholds[node] < key)
+        at[row] = node
