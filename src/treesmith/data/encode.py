@@ -71,23 +71,28 @@ def learn_columns(
 
 def encode(X: Any, schema: Schema, model_name: str = "the model") -> np.ndarray:
     """Encode new rows as the training table was. A DataFrame's columns are found by name."""
-    return as_matrix(encode_in_place(X, schema, model_name))
+    return as_matrix(encode_in_place(X, schema, model_name, prefers_matrix=True))
 
 
-def encode_in_place(X: Any, schema: Schema, model_name: str = "the model") -> Encoded:
+def encode_in_place(
+    X: Any, schema: Schema, model_name: str = "the model", prefers_matrix: bool = False
+) -> Encoded:
     """Like `encode`, but it copies no more than it must."""
     table = open_table(X)
     found = _find_columns(table, schema, model_name)
     positions, usage = found or range(table.n_columns), schema.usage
     is_long_frame = isinstance(table, FrameTable) and table.n_rows >= ROWS_PER_COLUMN * len(positions)
-    rows: Encoded | None = table.as_numbers(found) if schema.is_numeric and not is_long_frame else None
-    if rows is None or (_needs_digits(usage) and table.has_long_integers(rows)):  # type: ignore[arg-type]
-        rows = EncodedTable([], table.n_rows)
+    matrix = table.as_numbers(found) if schema.is_numeric and (prefers_matrix or not is_long_frame) else None
+    if matrix is not None and not (_needs_digits(usage) and table.has_long_integers(matrix)):
+        rows: Encoded = matrix
+    else:
+        columns = []
         for column, position in zip(schema.columns, positions, strict=True):
             label = repr(position if column.name is None else column.name)
-            rows.columns.append(
+            columns.append(
                 None if column.is_ignored else _encode_column(table.column(position), column, label, usage)
             )
+        rows = EncodedTable(columns, table.n_rows)
     if usage is not None and table.n_rows >= MIN_BATCH_ROWS:
         for j in _blank_features(rows, usage.features):
             _warn_of_blank(table.column(positions[j]), schema, j)

@@ -31,6 +31,16 @@ def read_polars_numbers(series: Any) -> Values | None:
     return None if is_rounded else Values("number", array)
 
 
+def read_polars_text(series: Any) -> Values | None:
+    """None if this is no text, or has no values. A cast to a private list of categories takes one pass."""
+    pl = nw.dependencies.get_polars()
+    if series.dtype != pl.String or not hasattr(pl, "Categories") or series.null_count() == len(series):
+        return None
+    coded = series.cast(pl.Categorical(pl.Categories.random()))
+    levels = [level or "" for level in coded.dtype.categories]
+    return Values("category", polars_category_codes(coded.to_frame())[0], levels)
+
+
 def polars_category_codes(frame: Any) -> dict[int, np.ndarray]:
     """The codes of each Categorical and Enum column, by position. One query is faster than one for each."""
     pl = nw.dependencies.get_polars()
@@ -50,12 +60,14 @@ def polars_category_codes(frame: Any) -> dict[int, np.ndarray]:
 
 
 def read_polars_categories(dtype: Any, codes: np.ndarray) -> Values | None:
-    """None if the column has no values, or if its type lists too many levels."""
-    n_levels = int(codes.max()) + 1 if len(codes) else 0
-    if n_levels and isinstance(dtype, nw.dependencies.get_polars().Enum):
-        return Values("category", codes, dtype.categories.to_list(), is_declared=True, is_ordered=True)
-    if not 0 < n_levels <= MAX_LEVELS + MAX_LEVELS_PER_ROW * len(codes):
+    """None if the column has no values, or if its codes are spread too widely."""
+    if not len(codes) or (high := int(codes.max())) < 0:
         return None
-    # A code that Polars has reserved, and that no row has, is listed as None.
-    levels = [level or "" for level in itertools.islice(dtype.categories, n_levels)]
-    return Values("category", codes, levels, is_declared=True)
+    if isinstance(dtype, nw.dependencies.get_polars().Enum):
+        return Values("category", codes, dtype.categories.to_list(), is_declared=True, is_ordered=True)
+    if high > MAX_LEVELS + MAX_LEVELS_PER_ROW * len(codes):
+        return None
+    low = int(codes.view(f"u{codes.itemsize}").min())
+    # A code that Polars has only reserved has no level. No row has it, or one below `low`, so any will do.
+    levels = list(map(dtype.categories.__getitem__, range(low, high + 1)))
+    return Values("category", codes, [levels[0]] * low + [level or "" for level in levels], is_declared=True)

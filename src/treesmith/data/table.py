@@ -9,7 +9,12 @@ import numpy as np
 from treesmith.data.alignment import is_masked
 from treesmith.data.column_table import ColumnTable
 from treesmith.data.long_integers import has_long_numbers
-from treesmith.data.polars_columns import polars_category_codes, read_polars_categories, read_polars_numbers
+from treesmith.data.polars_columns import (
+    polars_category_codes,
+    read_polars_categories,
+    read_polars_numbers,
+    read_polars_text,
+)
 from treesmith.data.schema import Name
 from treesmith.data.values import Values, read_column, read_pandas_categorical, read_vector
 from treesmith.runtime.lazy import cached_property
@@ -127,7 +132,7 @@ class PolarsTable(FrameTable):
 
     def column(self, position: int) -> Values:
         series = self._native.to_series(position)
-        values = read_polars_numbers(series)
+        values = read_polars_numbers(series) or read_polars_text(series)
         if values is None and position in self._category_codes:
             values = read_polars_categories(series.dtype, self._category_codes[position])
         return values or super().column(position)

@@ -118,7 +118,7 @@ class TreeEstimator(Displayable, BaseEstimator):
         check_row_arguments(X, y=y, sample_weight=sample_weight)
         if model.schema.classes is None:
             return r2_score(y, self.predict(X), sample_weight=sample_weight)
-        return accuracy(model, as_matrix(self._prediction_inputs(X)[1]), y, sample_weight, n_threads)
+        return accuracy(model, self._prediction_inputs(X)[1], y, sample_weight, n_threads)
 
     @refusing_misplaced_weights
     def evaluate(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from treesmith.data import targets
+from treesmith.data.encoded import Encoded
 from treesmith.data.schema import Schema
 from treesmith.fitting.problem import NO_WEIGHT
 from treesmith.objective.objective import NoScore
@@ -13,7 +14,7 @@ from treesmith.tree.model import Model
 MIN_MISSED_ROWS = 3  # a class of which fewer rows are expected may be absent by chance
 
 
-def accuracy(model: Model, X: np.ndarray, y: Any, sample_weight: Any, n_threads: int) -> float:
+def accuracy(model: Model, X: Encoded, y: Any, sample_weight: Any, n_threads: int) -> float:
     """A row of a class that training lacked, as a fold of a cross-validation may, counts as wrong."""
     classes = model.schema.classes
     assert classes is not None
