@@ -120,11 +120,12 @@ def test_oblique_sums_are_added_in_their_own_order(n_columns, n_terms, arrange):
     check([tree_of(splits)], with_awkward_values(rng, rng.choice([0, 1.0, -1, 3, 0.1], (1100, n_columns))))
 
 
-@pytest.mark.parametrize("codes", [(), (0,), (1, 63, 64, 5000), (-2, 3), (4, 2**31 - 1)])
+@pytest.mark.parametrize("codes", [(), (0,), (0, 61), (62,), (1, 63, 64, 5000), (-2, 3), (4, 2**31 - 1)])
 def test_a_set_holds_exactly_its_codes(codes):
-    trees = [tree_of([CategorySet(0, codes, missing_left), AxisCut(0, 2)]) for missing_left in (False, True)]
+    others = [AxisCut(0, 2), CategorySet(1, (0, 5))]
+    trees = [tree_of([CategorySet(0, codes, missing_left), *others]) for missing_left in (False, True)]
     near = [code + shift for code in codes for shift in (0, -1, 1, 0.5, 1e-9, 2**32)]
-    check(trees, np.tile([*near, *AWKWARD], 8)[:, None])
+    check(trees, np.random.default_rng(0).choice([*near, *AWKWARD], (400, 2)))
 
 
 @pytest.mark.parametrize(
@@ -143,6 +144,6 @@ def test_columns_of_every_type_are_read_as_their_numbers(dtype):
 @pytest.mark.parametrize("width", [1, 2, 3, 4, 9])
 def test_scores_of_any_width_with_ties_and_gaps(width):
     rng = np.random.default_rng(width)
-    trees = [random_tree(rng, numbers(4), 4, (AXIS, OBLIQUE), width) for _ in range(3)]
+    trees = [random_tree(rng, numbers(4), 4, (AXIS, OBLIQUE), width) for _ in range(11)]
     scores = np.where(rng.random(trees[0].scores.shape) < 0.1, np.nan, trees[0].scores)
     check([replace(trees[0], scores=scores), *trees[1:]], rng.normal(size=(600, 4)))

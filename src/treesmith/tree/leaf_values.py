@@ -104,7 +104,7 @@ def finish_rows(table: LeafValues, n_trees: int, sums: np.ndarray, out: np.ndarr
     width, n_rows = uint64(table.width), uint64(len(out) // table.n_results)
     means = out if table.result == MEANS else sums
     for i in range(n_rows * width):
-        means[i] = sums[i] / n_trees
+        means[i] = sums[i] / n_trees if n_trees > 1 else sums[i]
     if table.result == BEST:
         for i in range(n_rows):
             best, top = uint64(0), means[i * width]

@@ -1,4 +1,4 @@
-"""Prediction from trees packed for speed."""
+"""Prediction: which way some rows are sent down the trees, and how threads share them."""
 
 from collections.abc import Callable, Sequence
 
@@ -18,20 +18,21 @@ from treesmith.tree.tiles.walking import Workspace, predict_tiles
 from treesmith.tree.tree import AXIS, CATEGORY, LEAF, Structure, Tree
 
 WALKS_PER_CALL = 5_000_000  # on each thread, so that Ctrl-C is heard
-STEPS_PER_THREAD = 100_000  # fewer would not repay starting a thread
+STEPS_PER_THREAD = 150_000  # fewer would not repay starting a thread
 MAX_STEPS_PER_SWEEP = 8
-MAX_SCORES_HELD = 4_000_000  # rows times classes, where only each row's best class is wanted
+MAX_SCORES_HELD = 4_000_000  # rows times classes, whose sums are held at once
 
 # A span is the rows that share the cost of fetching a tree into the cache.
 MAX_SPAN = 65_536
 MAX_SPAN_VALUES = 2_000_000  # in its tiles
 CACHED_NODES = 30_000  # a model of up to so many stays in the cache
-NODES_PER_SPAN_ROW = 3
+NODES_PER_SPAN_ROW = 2
 MIN_CLAIM = 1024  # rows that a thread takes at once
 
-# Tiles repay their packing once the rows so far have taken so many steps, and so many more for each node.
-PACKING_STEPS, PACKING_STEPS_PER_NODE = 500_000, 50
-MIN_TILED_STEPS = 4000  # in one call
+# Packing for tiles costs as much as so many steps save, and so many more for each node. It is done once the
+# rows so far would have repaid it, so a model that is asked about only a few rows is never packed.
+PACKING_STEPS, PACKING_STEPS_PER_NODE = 800_000, 200
+MIN_TILED_ROWS, MIN_TILED_STEPS = 16, 4000  # in one call
 MAX_SLOTS_PER_STEP = 4  # a matrix of which a model uses more columns, for each step of a row, is not copied
 
 Work = Callable[[np.ndarray], None]  # one thread's share of a batch
@@ -116,13 +117,15 @@ class Predictor:
     def _forest_for(self, X: Encoded) -> Forest | None:
         """The trees packed for tiles, if tiles are the faster way for these rows."""
         n_steps = len(X) * self._steps_per_row
-        if n_steps < MIN_TILED_STEPS or len(X) < 16:
+        if len(X) < MIN_TILED_ROWS or n_steps < MIN_TILED_STEPS:
             return None
-        self._steps_until_packing -= n_steps
+        is_matrix = isinstance(X, np.ndarray) and X.dtype.kind == "f"
+        # In place, other splits take about three times as long, and other input must be copied first.
+        self._steps_until_packing -= n_steps * (1 if self.routes.axis_only and is_matrix else 3)
         if self._steps_until_packing > 0 or (forest := self._forest) is None:
             return None
         is_wide = len(forest.nodes.features) > MAX_SLOTS_PER_STEP * self._steps_per_row
-        return None if is_wide and isinstance(X, np.ndarray) and X.dtype.kind == "f" else forest
+        return None if is_wide and is_matrix else forest
 
     def _in_place(self, X: np.ndarray, table: LeafValues, span: int, out: np.ndarray) -> Work:
         rows, n_words = flat_rows(X), kernels.SCRATCH + span * table.width

@@ -7,6 +7,7 @@ import numpy as np
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.runtime.structs import ArrayOf, Bits, Bytes, Floats, Ints, Longs, Struct
+from treesmith.tree.fetching import fetch
 from treesmith.tree.leaf_values import LeafValues, claim_rows, finish_rows, record_leaves
 from treesmith.tree.splits import ByKind
 from treesmith.tree.tree import AXIS, CATEGORY, OBLIQUE
@@ -32,6 +33,7 @@ FEATURE_SHIFT = 3
 STEP_FLAGS = ByKind("prediction", {AXIS: 0, CATEGORY: HAS_TERMS, OBLIQUE: HAS_TERMS})
 
 TILE = 128  # rows that walk a tree together: their steps are independent, so the processor overlaps them
+MAX_FETCHED_WIDTH = 32  # of a wider row, a walk meets too little to repay fetching it all
 SCRATCH = 5 * TILE  # words
 
 
@@ -46,7 +48,7 @@ class Routes(Struct):
     term_weights: Floats
     words: Bits  # uint64 bit sets of categories, after one word of zeros
     axis_only: bool
-    steps_per_sweep: int  # how often the rows that have reached a leaf are dropped from a tile
+    steps_per_sweep: int  # even: how often the rows that have reached a leaf are dropped from a tile
 
 
 class Rows(NamedTuple):
@@ -103,20 +105,45 @@ def _goes_right_by_terms(routes: Routes, rows: Rows, node: int, offset: int, val
     return size == 0 or routes.terms[first] != value
 
 
+@inline_kernel
+def _step_twice_plainly(routes: Routes, rows: Rows, nodes: np.ndarray, offsets: np.ndarray) -> bool:
+    """Axis cuts in half the instructions. Returns whether a value was missing, which spoils the steps."""
+    has_missing = False
+    for i in range(uint64(len(nodes))):
+        node = nodes[i]
+        for _ in range(2):
+            step = routes.steps[node]
+            value = rows.values[offsets[i] + uint64((step.test >> FEATURE_SHIFT) * rows.column_stride)]
+            has_missing |= value != value
+            node = uint64(uint32(step.left + uint32(not value <= step.threshold)))
+        nodes[i] = node
+    return has_missing
+
+
 @kernel
-def _walk(routes: Routes, rows: Rows, roots: np.ndarray, first: int, count: int, scratch: np.ndarray) -> None:
-    """Leave at the start of `scratch` the leaves of `count` rows, for one of the `roots` after another."""
+def _walk(
+    routes: Routes, rows: Rows, roots: np.ndarray, first: int, count: int, is_plain: bool, scratch: np.ndarray
+) -> bool:
+    """Leave at the start of `scratch` the leaves of `count` rows, for one of the `roots` after another.
+
+    Returns False, having given up, if a plain walk meets a missing value.
+    """
     leaves, nodes, offsets = scratch, scratch[TILE:], scratch[2 * TILE :]
     lanes, walks_on = scratch[3 * TILE :], scratch[4 * TILE :]
+    if 1 < rows.row_stride <= MAX_FETCHED_WIDTH:
+        fetch(rows.values[first * rows.row_stride : (first + count) * rows.row_stride])
     n_walking = uint64(0)
     for root in roots:
         for row in range(first, first + count):
             nodes[n_walking], offsets[n_walking], lanes[n_walking] = root, row * rows.row_stride, n_walking
             n_walking += uint64(1)
     while n_walking:
-        for _ in range(routes.steps_per_sweep):
-            for i in range(n_walking):
-                nodes[i] = next_node(routes, rows, nodes[i], offsets[i])
+        for _ in range(routes.steps_per_sweep >> is_plain):
+            if not is_plain:
+                for i in range(n_walking):
+                    nodes[i] = next_node(routes, rows, nodes[i], offsets[i])
+            elif _step_twice_plainly(routes, rows, nodes[:n_walking], offsets):
+                return False
         # Separate loops, as many processors hold back loads until the addresses of earlier stores are known.
         for i in range(n_walking):
             walks_on[i] = routes.steps[nodes[i]].left != nodes[i]
@@ -126,6 +153,7 @@ def _walk(routes: Routes, rows: Rows, roots: np.ndarray, first: int, count: int,
             leaves[lane], nodes[kept], offsets[kept], lanes[kept] = node, node, offset, lane
             kept += step
         n_walking = kept
+    return True
 
 
 @entry_point
@@ -134,6 +162,7 @@ def predict_in_place(
 ) -> None:
     """Write the results of the spans of rows that this thread claims."""
     scratch, sums = memory[:SCRATCH].view(np.uint64), memory[SCRATCH:]
+    is_plain = routes.axis_only
     while True:
         start, stop = claim_rows(batch)
         if start >= stop:
@@ -143,7 +172,8 @@ def predict_in_place(
             roots = routes.roots[tree : tree + n_together]
             for first in range(start, stop, TILE):
                 count, own_sums = min(TILE, stop - first), sums[(first - start) * table.width :]
-                _walk(routes, rows, roots, first, count, scratch)
+                while not _walk(routes, rows, roots, first, count, is_plain, scratch):
+                    is_plain = False
                 for k in range(len(roots)):
                     leaves = scratch[k * count : (k + 1) * count]
                     record_leaves(table, tree + k, leaves, own_sums, out[first * table.n_results :])

@@ -5,8 +5,8 @@ handles up to 64 such bytes, so that testing every split on every row beats foll
 A split in the top four levels may have a plane of its own. A forest's axis cuts can share planes of ranks
 (see `ranks.py`), which cost so little a cut that the crowns then have eight levels.
 
-A row's *place*, from 0 to 255, is the leftmost exit that it can still reach. A *fork* is four levels of
-splits, and moves on the rows that are at its place.
+A *fork* is four levels of splits, with 16 exits. A crown is a fork, and perhaps another below each exit.
+A row's *place*, from 0 to 255, is where it leaves the crown.
 """
 
 from typing import NamedTuple
@@ -17,27 +17,33 @@ from treesmith.runtime.jit import int64, kernel, uint64
 from treesmith.runtime.structs import BitTable, Longs, Struct, WordTable
 from treesmith.tree.builder import run_starts
 from treesmith.tree.splits import ByKind
-from treesmith.tree.tiles.layout import SLOT, TILE, key_number
+from treesmith.tree.tiles.layout import SLOT, TILE, TOP_KEY, key_number
 from treesmith.tree.tiles.nodes import Nodes
 from treesmith.tree.tiles.ranks import HIGHEST_BYTE, Ranks, rank_cuts
 from treesmith.tree.tiles.vectors import (
     FORK_DEPTH,
+    FORK_EXITS,
     FORK_SPLITS,
     compare_keys,
-    compare_set,
     compare_sum,
     pass_forks,
 )
-from treesmith.tree.tree import AXIS, CATEGORY, LEAF, OBLIQUE, Structure
+from treesmith.tree.tree import AXIS, CATEGORY, OBLIQUE, Structure
 
 DEPTH = 2 * FORK_DEPTH
-SET_BITS = 64
 OWN_BYTE = -1  # a split's own plane has this for a row that goes left, and 0 for the others
 
 # The work for one row, where a plain step of a walk costs 1. It decides which crowns are worth having.
-OWN_PLANE_COSTS = ByKind("prediction", {AXIS: 0.06, CATEGORY: 0.1, OBLIQUE: 0.06})
-TERM_COST, FORK_COST, EXIT_COST = 0.04, 0.08, 0.5
+OWN_PLANE_COSTS = ByKind("prediction", {AXIS: 0.06, CATEGORY: 0.06, OBLIQUE: 0.06})
+TERM_COST, FORK_COST, EXIT_COST = 0.04, 0.06, 0.5
 RANKING_COST = 3  # for each feature
+
+# A crown's positions are numbered level by level. These are the depth of each, the positions of each fork's
+# splits, and for each level of a fork the split on the way to each exit.
+_DEPTHS = np.repeat(np.arange(DEPTH), 2 ** np.arange(DEPTH))
+_FORK_HEADS = np.flatnonzero(_DEPTHS % FORK_DEPTH == 0)
+_FORKS = (_FORK_HEADS[:, None] << _DEPTHS[:FORK_SPLITS]) + np.arange(FORK_SPLITS)
+_ON_THE_WAY = ((FORK_EXITS + np.arange(FORK_EXITS) >> np.arange(FORK_DEPTH, 0, -1)[:, None]) - 1).ravel()
 
 
 class Crowns(Struct):
@@ -47,7 +53,8 @@ class Crowns(Struct):
     forks: WordTable
     forks_for_missing: WordTable  # for a tile with missing values
     fork_start: Longs
-    # For a split with its own plane: its kind, node and plane, and its `_left_keys` or its number of terms.
+    # For a split with its own plane: its kind, node and plane, and its number of terms or whether missing
+    # values go right.
     tests: BitTable
     test_start: Longs
     n_planes: int
@@ -69,7 +76,7 @@ def plan_crowns(structure: Structure, nodes: Nodes, is_ranking: bool) -> Plan:
     for depth in range(DEPTH):
         is_split = (structure.kind[level] == AXIS) & is_ranking
         if depth < FORK_DEPTH:
-            is_split = (structure.kind[level] != LEAF) & (nodes.tables[2 * level + 1] < SET_BITS)
+            is_split = nodes.thresholds[level] != TOP_KEY  # neither a leaf nor a set among many categories
         levels.append(level)
         are_splits.append(is_split)
         children = (
@@ -88,7 +95,7 @@ def work_saved(plan: Plan, structure: Structure, nodes: Nodes) -> float:
     cost = sum(OWN_PLANE_COSTS[kind] for kind in kinds.tolist())
     cost += TERM_COST * structure.n_terms[own[kinds == OBLIQUE]].sum()
     cost += RANKING_COST * len(np.unique(structure.feature[plan.nodes[plan.is_ranked]]))
-    cost += FORK_COST * plan.is_split[:, _FORKS[:, 0]].sum() + EXIT_COST * len(plan.nodes)
+    cost += FORK_COST * _are_forks(plan).sum() + EXIT_COST * len(plan.nodes)
     return nodes.step_cost * (plan.is_split.sum(axis=0) * 0.5**_DEPTHS).sum() - cost
 
 
@@ -101,16 +108,19 @@ def pack_crowns(plan: Plan, structure: Structure, nodes: Nodes) -> Crowns:
     planes[is_own], bytes_[is_own] = 2 * ranks.n_planes + np.nonzero(is_own)[1], OWN_BYTE
     shifts = ranks.n_planes * (plan.is_ranked & ~structure.missing_left[plan.nodes])
 
-    is_fork = plan.is_split[:, _FORKS[:, 0]]
-    trees, numbers = np.nonzero(is_fork)
-    splits = trees[:, None], _FORKS[numbers]
-    spread = (np.hstack([_MOVES[numbers], bytes_[splits]]) & 0xFF) * 0x01010101
+    is_fork = _are_forks(plan)
+    trees, forks = np.nonzero(is_fork)
+    splits = trees[:, None], _FORKS[forks]
+    numbers = np.maximum(forks - 1, 0) * 0x01010101
+    tables = np.ascontiguousarray(bytes_[splits][:, _ON_THE_WAY], np.int8).view(np.uint32)
     own = plan.nodes[is_own]
-    details = np.where(structure.kind[own] == OBLIQUE, structure.n_terms[own], _left_keys(nodes, own))
+    details = np.where(structure.kind[own] == OBLIQUE, structure.n_terms[own], ~structure.missing_left[own])
     return Crowns(
         ranks=ranks,
-        forks=np.hstack([TILE * planes[splits], spread]).astype(np.uint32),
-        forks_for_missing=np.hstack([TILE * (planes + shifts)[splits], spread]).astype(np.uint32),
+        forks=np.column_stack([TILE * planes[splits], numbers, tables]).astype(np.uint32),
+        forks_for_missing=np.column_stack([TILE * (planes + shifts)[splits], numbers, tables]).astype(
+            np.uint32
+        ),
         fork_start=run_starts(is_fork.sum(axis=1)),
         tests=np.column_stack([structure.kind[own], own, planes[is_own], details]).view(np.uint64),
         test_start=run_starts(is_own.sum(axis=1)),
@@ -119,27 +129,9 @@ def pack_crowns(plan: Plan, structure: Structure, nodes: Nodes) -> Crowns:
     )
 
 
-def _left_keys(nodes: Nodes, splits: np.ndarray) -> np.ndarray:
-    """The splits' tables as bits."""
-    first, last = nodes.tables.reshape(-1, 2)[splits].T[:, :, None]
-    goes_left = nodes.sides[first + np.minimum(np.arange(SET_BITS), last)] == 0
-    return np.packbits(goes_left, axis=1, bitorder="little").view("<i8")[:, 0]
-
-
-def _fork_layout() -> tuple[np.ndarray, np.ndarray]:
-    """For each fork: the positions of its splits; and its place, and how far a row moves at each level."""
-    positions, moves = [], []
-    for depth in range(0, DEPTH, FORK_DEPTH):
-        size = 2 ** (DEPTH - depth)
-        for k in range(2**depth):
-            levels = range(FORK_DEPTH)
-            positions.append([((2**depth + k) << level) + j - 1 for level in levels for j in range(2**level)])
-            moves.append([k * size, *(size >> level + 1 for level in levels)])
-    return np.array(positions), np.array(moves)
-
-
-_FORKS, _MOVES = _fork_layout()
-_DEPTHS = np.repeat(np.arange(DEPTH), 2 ** np.arange(DEPTH))
+def _are_forks(plan: Plan) -> np.ndarray:
+    """Every tree has the top fork, even if it has no split."""
+    return plan.is_split[:, _FORK_HEADS] | (_FORK_HEADS == 0)
 
 
 @kernel
@@ -157,13 +149,13 @@ def pass_crown(
         kind, node, details = crowns.tests[test, 0], crowns.tests[test, 1], crowns.tests[test, 3]
         keys, plane = tile[nodes.links[node] >> uint64(32) :], planes[int64(crowns.tests[test, 2]) * TILE :]
         if kind == AXIS:
-            # Taking 1 from every key wraps the missing key round to the top.
-            if has_missing and not details & uint64(1):
-                compare_keys(keys, uint64(1), nodes.thresholds[node] - uint64(1), plane)
+            shift = details & uint64(has_missing)  # taking 1 from every key wraps the missing one to the top
+            if shift:
+                compare_keys(keys, shift, uint64(TOP_KEY), nodes.thresholds[node] - shift, plane)
             else:
-                compare_keys(keys, uint64(0), nodes.thresholds[node], plane)
+                compare_keys(keys, uint64(0), uint64(TOP_KEY), nodes.thresholds[node], plane)
         elif kind == CATEGORY:
-            compare_set(keys, details, plane)
+            compare_keys(keys, uint64(0), nodes.masks[node], uint64(0), plane)
         else:
             first, stop = nodes.sums.list_start[node], nodes.sums.list_start[node] + int64(details)
             weights, offsets = nodes.sums.weights[first:stop], nodes.sums.offsets[first:stop]

@@ -15,6 +15,7 @@ MISSING_KEY = 0
 TOP_KEY = 2**64 - 1  # no key is above this threshold
 OTHER_CATEGORY = 2**32 - 1
 MAX_CODE = 2**31
+LAST_BIT = 63  # where a category's key is a single bit, this one stands for all the later categories
 
 # What may be unusual about a tile's values.
 HAS_MISSING = 1

@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treesmith.data.encoded import Encoded
-from treesmith.runtime.intrinsics import cgutils, types
+from treesmith.runtime.intrinsics import types
 from treesmith.runtime.jit import inline_kernel, int64, intrinsic, kernel, uint64
 from treesmith.runtime.structs import address_of
 
 # A column is described by a row of five numbers. The last two place the numbers that its codes stand for.
 ADDRESS, STRIDE, TYPE, NUMBERS, N_NUMBERS = range(5)
-
-LINE = 64  # bytes of cache
 
 _DTYPES = "float64", "float32", "int64", "int32", "int16", "int8", "uint32", "uint16", "uint8"
 _FLOAT64, _FLOAT32, _INT64, _INT32, _INT16, _INT8, _UINT32, _UINT16, _UINT8 = range(len(_DTYPES))
@@ -96,16 +94,3 @@ def _load(typing: Any, address: Any, offset: Any, dtype: Any) -> Any:
         return builder.load(builder.bitcast(builder.gep(start, [values[1]]), item.as_pointer()), align=1)
 
     return dtype.dtype(types.int64, types.int64, dtype), generate
-
-
-@intrinsic
-def fetch(typing: Any, array: Any) -> Any:
-    """Load each line of an array into the cache. A processor may drop a prefetch, but not an atomic load."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        own = context.make_array(array)(context, builder, values[0])
-        start, size = builder.bitcast(own.data, cgutils.voidptr_t), builder.mul(own.nitems, own.itemsize)
-        with cgutils.for_range_slice(builder, size.type(0), size, size.type(LINE)) as (offset, _):
-            builder.load_atomic(builder.gep(start, [offset]), "monotonic", 1)
-
-    return types.void(array), generate

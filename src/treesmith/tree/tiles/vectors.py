@@ -11,9 +11,12 @@ from treesmith.tree.tiles.layout import SLOT, TILE
 
 LANES = 8  # floats
 FORK_DEPTH = 4
-FORK_SPLITS = 2**FORK_DEPTH - 1
-# A fork's words: where each split's plane begins; its place, and each level's move; and each split's byte.
-FORK_WORDS = FORK_SPLITS + 1 + FORK_DEPTH + FORK_SPLITS
+FORK_EXITS = 2**FORK_DEPTH
+FORK_SPLITS = FORK_EXITS - 1
+# A fork's words: where each split's plane begins; the fork's number in each byte; and for each level a table
+# of 16 bytes, with the byte of the split that is on the way to each exit.
+FORK_WORDS = FORK_SPLITS + 1 + FORK_DEPTH * FORK_EXITS // 4
+N_VECTORS = 2  # of rows, which share the reading of a fork; the turns of more would not fit in registers
 
 _I64, _I32, _I8 = ir.IntType(64), ir.IntType(32), ir.IntType(8)
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
@@ -34,91 +37,103 @@ def count_below(typing: Any, numbers: Any, first: Any, value: Any) -> Any:
 
 @intrinsic
 def pass_forks(typing: Any, forks: Any, planes: Any, places: Any) -> Any:
-    """Write the place, a byte, at which each row of a tile comes out of some forks. See `crowns.py`."""
+    """Write the exit at which each row of a tile leaves a crown. The first of the forks is the top one."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        width = 64 if has_feature("avx512bw") else 32 if has_feature("avx2") else 16
-        n_vectors = 4  # they share the reading of a fork
-        kind = ir.VectorType(_I8, width)
-        held = [cgutils.alloca_once(builder, kind) for _ in range(n_vectors)]
-        with cgutils.for_range_slice(builder, _I64(0), _I64(TILE), _I64(width * n_vectors)) as (first, _):
-            for vector in held:
-                builder.store(kind(None), vector)
+        kind = ir.VectorType(_I8, 64 if has_feature("avx512bw") else 32 if has_feature("avx2") else 16)
+        numbers, exits = ([cgutils.alloca_once(builder, kind) for _ in range(N_VECTORS)] for _ in range(2))
+        n_forks = _length(context, builder, forks, values[0])
+        with cgutils.for_range_slice(builder, _I64(0), _I64(TILE), _I64(N_VECTORS * kind.count)) as (
+            first,
+            _,
+        ):
             plane_zero = pointer_to(context, builder, planes, values[1], first)
-            with cgutils.for_range(builder, _length(context, builder, forks, values[0])) as loop:
-                fork = pointer_to(
-                    context, builder, forks, values[0], builder.mul(loop.index, _I64(FORK_WORDS))
-                )
-                _pass_fork(builder, fork, plane_zero, held, kind)
+            for vector in exits:
+                builder.store(kind(None), vector)
+            with cgutils.for_range(builder, _I64(2)) as tier:
+                for number, vector in zip(numbers, exits, strict=True):  # an exit leads to the fork below
+                    builder.store(builder.load(vector), number)
+                    builder.store(kind(None), vector)
+                stop = builder.select(builder.trunc(tier.index, ir.IntType(1)), n_forks, _I64(1))
+                with cgutils.for_range_slice(builder, tier.index, stop, _I64(1)) as (k, _):
+                    fork = pointer_to(context, builder, forks, values[0], builder.mul(k, _I64(FORK_WORDS)))
+                    _pass_fork(builder, fork, plane_zero, numbers, exits)
             out = builder.bitcast(pointer_to(context, builder, places, values[2], first), kind.as_pointer())
-            for k, vector in enumerate(held):
-                builder.store(builder.load(vector), builder.gep(out, [_I64(k)]), align=1)
+            for k, (number, vector) in enumerate(zip(numbers, exits, strict=True)):
+                high = builder.mul(builder.load(number), kind([FORK_EXITS] * kind.count))
+                builder.store(builder.add(high, builder.load(vector)), builder.gep(out, [_I64(k)]), align=1)
 
     return types.void(forks, planes, places), generate
 
 
-def _pass_fork(builder: ir.IRBuilder, fork: ir.Value, plane_zero: ir.Value, held: list, kind: Any) -> None:
-    """At each level, the turns so far select each row's byte and its split's, for a single comparison."""
-    words = [builder.load(builder.gep(fork, [_I64(k)])) for k in range(FORK_WORDS)]
-    planes = [builder.gep(plane_zero, [builder.zext(word, _I64)]) for word in words[:FORK_SPLITS]]
-    # A word holds its byte four times over, as a word is spread over a vector by the load alone.
-    spread = [builder.bitcast(in_every_lane(builder, word, kind.count // 4), kind) for word in words]
-    fork_place, *moves = spread[FORK_SPLITS:-FORK_SPLITS]
+def _pass_fork(
+    builder: ir.IRBuilder, fork: ir.Value, plane_zero: ir.Value, numbers: list, exits: list
+) -> None:
+    """Move the rows that have the fork's number to its exits, by one comparison for each level."""
+    kind = exits[0].type.pointee
+    leftmost = [kind(None) for _ in exits]  # of the exits that each row can still reach
+    turns: list[list[ir.Value]] = [[] for _ in exits]
 
-    def select(choices: list[ir.Value], turns: list[ir.Value]) -> ir.Value:
-        for turn in reversed(turns):
-            choices = [builder.select(turn, choices[k + 1], choices[k]) for k in range(0, len(choices), 2)]
-        return choices[0]
+    def word(k: int) -> ir.Value:
+        return builder.gep(fork, [_I64(k)])
 
-    for k, vector in enumerate(held):
-        place = builder.load(vector)
-        is_here = builder.icmp_unsigned("==", place, fork_place)
-        turns: list[ir.Value] = []
-        for level, move in enumerate(moves):
-            splits = slice(2**level - 1, 2 ** (level + 1) - 1)
-            bytes_ = [
-                _load(builder, builder.gep(plane, [_I64(k * kind.count)]), kind) for plane in planes[splits]
-            ]
-            is_above = builder.icmp_signed(
-                ">", select(bytes_, turns), select(spread[-FORK_SPLITS:][splits], turns)
-            )
-            turns.append(builder.and_(is_here, is_above))
-            place = builder.select(turns[-1], builder.add(place, move), place)
-        builder.store(place, vector)
+    for level in range(FORK_DEPTH):
+        table = _load(builder, word(FORK_SPLITS + 1 + 4 * level), ir.VectorType(_I8, FORK_EXITS))
+        offsets = [builder.load(word(split)) for split in range(2**level - 1, 2 ** (level + 1) - 1)]
+        planes = [builder.gep(plane_zero, [builder.zext(offset, _I64)]) for offset in offsets]
+        for k, own in enumerate(turns):
+            bytes_ = [_load(builder, builder.gep(plane, [_I64(k * kind.count)]), kind) for plane in planes]
+            limits = _look_up(builder, table, leftmost[k], own)
+            own.append(builder.icmp_signed(">", _select(builder, bytes_, own), limits))
+            moved = builder.add(leftmost[k], kind([FORK_EXITS >> level + 1] * kind.count))
+            leftmost[k] = builder.select(own[-1], moved, leftmost[k])
+    own_number = builder.bitcast(
+        in_every_lane(builder, builder.load(word(FORK_SPLITS)), kind.count // 4), kind
+    )
+    for number, vector, reached in zip(numbers, exits, leftmost, strict=True):
+        is_here = builder.icmp_unsigned("==", builder.load(number), own_number)
+        builder.store(builder.select(is_here, reached, builder.load(vector)), vector)
+
+
+def _select(builder: ir.IRBuilder, choices: list[ir.Value], turns: list[ir.Value]) -> ir.Value:
+    """Of a vector for each split of a level, each row takes that of the split to which its turns lead."""
+    for turn in reversed(turns):
+        choices = [builder.select(turn, choices[k + 1], choices[k]) for k in range(0, len(choices), 2)]
+    return choices[0]
+
+
+def _look_up(builder: ir.IRBuilder, table: ir.Value, exits: ir.Value, turns: list[ir.Value]) -> ir.Value:
+    """table[exits]. x86 has one instruction for this; elsewhere the turns select among the entries."""
+    kind = exits.type
+
+    def repeated(entries: list[int]) -> ir.Value:
+        picks = ir.VectorType(_I32, kind.count)(entries * (kind.count // len(entries)))
+        return builder.shuffle_vector(table, table, picks)
+
+    if not has_feature("avx2"):
+        return _select(
+            builder, [repeated([k]) for k in range(0, FORK_EXITS, FORK_EXITS >> len(turns))], turns
+        )
+    name = "llvm.x86.avx512.pshuf.b.512" if has_feature("avx512bw") else "llvm.x86.avx2.pshuf.b"
+    shuffle = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind, kind]), name)
+    tables = repeated(list(range(FORK_EXITS)))
+    return builder.call(shuffle, [tables, exits]) if turns else tables
 
 
 @intrinsic
-def compare_keys(typing: Any, keys: Any, shift: Any, threshold: Any, plane: Any) -> Any:
-    """Mark the rows whose keys, less the shift, are at most the threshold."""
+def compare_keys(typing: Any, keys: Any, shift: Any, mask: Any, threshold: Any, plane: Any) -> Any:
+    """Mark the rows whose keys, less the shift and then masked, are at most the threshold."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        shifts, thresholds = (in_every_lane(builder, value, _KEYS.count) for value in values[1:3])
+        shifts, masks, thresholds = (in_every_lane(builder, value, _KEYS.count) for value in values[1:4])
 
         def goes_left(first: ir.Value) -> ir.Value:
             lanes = _load(builder, pointer_to(context, builder, keys, values[0], first), _KEYS)
-            return builder.icmp_unsigned("<=", builder.sub(lanes, shifts), thresholds)
+            return builder.icmp_unsigned("<=", builder.and_(builder.sub(lanes, shifts), masks), thresholds)
 
-        _mark(builder, pointer_to(context, builder, plane, values[3]), goes_left)
+        _mark(builder, pointer_to(context, builder, plane, values[4]), goes_left)
 
-    return types.void(keys, types.uint64, types.uint64, plane), generate
-
-
-@intrinsic
-def compare_set(typing: Any, keys: Any, bits: Any, plane: Any) -> Any:
-    """Mark the rows whose keys number a bit that is set. A larger key counts as the last bit's."""
-
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        last, ones = _KEYS([63] * _KEYS.count), _KEYS([1] * _KEYS.count)
-
-        def goes_left(first: ir.Value) -> ir.Value:
-            lanes = _load(builder, pointer_to(context, builder, keys, values[0], first), _KEYS)
-            lanes = builder.select(builder.icmp_unsigned("<", lanes, last), lanes, last)
-            shifted = builder.lshr(in_every_lane(builder, values[1], _KEYS.count), lanes)
-            return builder.icmp_unsigned("!=", builder.and_(shifted, ones), _KEYS(None))
-
-        _mark(builder, pointer_to(context, builder, plane, values[2]), goes_left)
-
-    return types.void(keys, types.uint64, plane), generate
+    return types.void(keys, types.uint64, types.uint64, types.uint64, plane), generate
 
 
 @intrinsic

@@ -7,21 +7,18 @@ import numpy as np
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.runtime.structs import ArrayOf, Bits, Bytes, Floats, Longs, LongTable, WordTable
-from treesmith.tree.leaf_values import LeafValues, claim_rows, finish_rows, record_leaves
+from treesmith.tree.fetching import LINE, fetch
+from treesmith.tree.leaf_values import LABELS, LeafValues, claim_rows, finish_rows, record_leaves
 from treesmith.tree.tiles.crowns import pass_crown
+from treesmith.tree.tiles.filling import fill_tile
 from treesmith.tree.tiles.layout import (
     HAS_MISSING,
     HAS_WILD_TERMS,
-    MISSING_KEY,
     SLOT,
     TILE,
-    category_key,
-    number_key,
 )
 from treesmith.tree.tiles.nodes import Nodes
 from treesmith.tree.tiles.packing import Forest
-from treesmith.tree.tiles.ranks import fill_planes, fill_planes_for_missing
-from treesmith.tree.tiles.reading import LINE, fetch, read_column
 from treesmith.tree.tiles.sums import add_up
 
 MIN_CROWN_ROWS = 64  # a crown costs the same however few of a tile's rows there are
@@ -80,7 +77,7 @@ def _fill_span(
     planes, n_tiles = _aligned(work.planes), (n_rows + TILE - 1) // TILE
     for k in range(n_tiles):
         count, tile = min(TILE, n_rows - k * TILE), _tile(forest, work, k)
-        flags = _fill_tile(
+        flags = fill_tile(
             forest, columns, first + k * TILE, count, has_crowns, tile, planes, work.lanes[SPARE]
         )
         work.lanes[FLAGS, k] = flags
@@ -93,34 +90,63 @@ def _fill_span(
 def _walk_span(
     forest: Forest, table: LeafValues, n_rows: int, has_crowns: bool, work: Workspace, out: np.ndarray
 ) -> None:
-    lanes, n_tiles = work.lanes, (n_rows + TILE - 1) // TILE
-    for tree in range(len(forest.heights)):
+    heights = forest.heights_below_crown if has_crowns else forest.heights
+    may_add_exits = has_crowns and table.result != LABELS and not len(table.start)
+    tree, n_places = 0, (n_rows + TILE - 1) // TILE * TILE
+    while tree < len(heights):
+        places = work.places[tree * n_places :]
+        if may_add_exits and 0 < tree <= len(heights) - 4 and not heights[tree : tree + 4].sum():
+            _add_four_exits(table, forest.crowns.exits[tree:], places, n_places, n_rows, work.sums)
+            tree += 4
+            continue
         if n_rows > TILE:
             _fetch_tree(forest.nodes, table, tree, n_rows)
-        height = forest.heights_below_crown[tree] if has_crowns else forest.heights[tree]
-        for k in range(n_tiles):
-            nodes = lanes[NODES, : min(TILE, n_rows - k * TILE)]
+        for first in range(0, n_rows, TILE):
+            at = work.lanes[NODES, : min(TILE, n_rows - first)]
             if has_crowns:
-                exits, places = forest.crowns.exits[tree], work.places[(tree * n_tiles + k) * TILE :]
-                for i in range(uint64(len(nodes))):
-                    nodes[i] = exits[places[i]]
+                exits = forest.crowns.exits[tree]
+                for i in range(uint64(len(at))):
+                    at[i] = exits[places[uint64(first) + i]]
             else:
                 root = forest.nodes.roots[tree]
-                for i in range(uint64(len(nodes))):
-                    nodes[i] = root
-            if height:
-                _walk(
-                    forest.nodes,
-                    _tile(forest, work, k),
-                    lanes[FLAGS, k],
-                    height,
-                    nodes,
-                    lanes[ROWS],
-                    lanes[SPARE],
-                )
-            record_leaves(
-                table, tree, nodes, work.sums[k * TILE * table.width :], out[k * TILE * table.n_results :]
-            )
+                for i in range(uint64(len(at))):
+                    at[i] = root
+            if heights[tree]:
+                tile, flags = _tile(forest, work, first // TILE), work.lanes[FLAGS, first // TILE]
+                _walk(forest.nodes, tile, flags, heights[tree], at, work.lanes[ROWS], work.lanes[SPARE])
+            record_leaves(table, tree, at, work.sums[first * table.width :], out[first * table.n_results :])
+        tree += 1
+
+
+@kernel
+def _add_four_exits(
+    table: LeafValues, exits: np.ndarray, places: np.ndarray, n_places: int, n_rows: int, sums: np.ndarray
+) -> None:
+    """Add the values of four trees that end in their crowns, with one load and one store of each sum."""
+    if table.width == 1:  # a constant spares the multiplications
+        _add_column(table.values, uint64(1), exits, places, uint64(n_places), uint64(n_rows), sums)
+        return
+    for k in range(table.width):
+        _add_column(
+            table.values[k:], uint64(table.width), exits, places, uint64(n_places), uint64(n_rows), sums[k:]
+        )
+
+
+@inline_kernel
+def _add_column(
+    values: np.ndarray,
+    width: int,
+    exits: np.ndarray,
+    places: np.ndarray,
+    n_places: int,
+    n_rows: int,
+    sums: np.ndarray,
+) -> None:
+    for i in range(n_rows):
+        total = sums[i * width]
+        for tree in range(uint64(4)):
+            total += values[exits[tree, places[tree * n_places + i]] * width]
+        sums[i * width] = total
 
 
 @inline_kernel
@@ -134,59 +160,15 @@ def _aligned(array: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _fill_tile(
-    forest: Forest,
-    columns: np.ndarray,
-    first: int,
-    count: int,
-    has_crowns: bool,
-    tile: np.ndarray,
-    planes: np.ndarray,
-    ranks: np.ndarray,
-) -> int:
-    """Read `count` rows into the tile, and rank them for the crowns. Returns the tile's flags."""
-    slots, has_missing, has_wild_terms = forest.nodes.slots, False, False
-    for slot in range(slots.total):
-        keys = tile[slot * SLOT : slot * SLOT + count]
-        values = keys.view(np.float64)
-        if slots.zeros <= slot < slots.numbers:
-            for i in range(uint64(count)):
-                values[i] = 0.0
-            continue
-        read_column(
-            columns[slot if slot < slots.zeros else slot - slots.numbers + slots.zeros], first, values
-        )
-        if slot < slots.zeros:
-            for i in range(uint64(count)):
-                has_wild_terms |= not abs(values[i]) < np.inf
-        elif slot < slots.categories:
-            if has_crowns:
-                fill_planes(forest.crowns.ranks, slot - slots.numbers, values, ranks, planes)
-            n_missing = uint64(0)
-            for i in range(uint64(count)):
-                value = uint64(keys[i]).view(np.float64)
-                n_missing += uint64(value != value)
-                keys[i] = number_key(value) if value == value else uint64(MISSING_KEY)
-            has_missing |= n_missing > 0
-        else:
-            for i in range(uint64(count)):
-                value = uint64(keys[i]).view(np.float64)
-                keys[i] = category_key(value) if value == value else uint64(MISSING_KEY)
-    if has_crowns and has_missing:
-        for slot in range(slots.numbers, slots.categories):
-            fill_planes_for_missing(forest.crowns.ranks, slot - slots.numbers, tile[slot * SLOT :], planes)
-    return HAS_MISSING * has_missing | HAS_WILD_TERMS * has_wild_terms
-
-
-@kernel
 def _fetch_tree(nodes: Nodes, table: LeafValues, tree: int, n_rows: int) -> None:
-    """Read a tree into the cache in order, which is far faster than meeting its nodes at random."""
+    """Read a tree into the cache, unless the rows are too few to meet most of it."""
     first, stop = nodes.roots[tree], nodes.roots[tree + 1]
     if stop - first > NODES_PER_ROW * n_rows:
         return
     fetch(nodes.thresholds[first:stop])
     fetch(nodes.links[first:stop])
-    if nodes.has_categories:
+    fetch(nodes.masks[first:stop])
+    if nodes.has_many_categories:
         fetch(nodes.tables[2 * first : 2 * stop])
     if len(table.start):
         fetch(table.start[first:stop])
@@ -210,23 +192,23 @@ def _walk(
     for i in range(uint64(len(at))):
         rows[i] = i
     rows, totals = rows[: len(at)], tile[nodes.slots.total * SLOT :]
-    needs_tables = nodes.has_categories or flags & HAS_MISSING != 0
+    needs_masks = len(nodes.masks) > 0
+    needs_tables = nodes.has_many_categories or flags & HAS_MISSING != 0
     while len(rows):
         n_steps = height if height <= MAX_STEPS_AT_ONCE else STEPS_PER_SWEEP
         height -= n_steps
-        while n_steps:
+        for _ in range(n_steps):
             if nodes.sums.n_listed:
                 add_up(nodes.sums, tile, not flags & HAS_WILD_TERMS, at, rows, spare, totals)
-            is_double = n_steps > 1 and not nodes.sums.n_listed
-            if is_double and needs_tables:
-                _step(nodes, tile, at, rows, 2, True)
-            elif is_double:
-                _step(nodes, tile, at, rows, 2, False)
+            # Each of these is compiled without the work that it does not need.
+            if needs_masks and needs_tables:
+                _step(nodes, tile, at, rows, True, True)
+            elif needs_masks:
+                _step(nodes, tile, at, rows, True, False)
             elif needs_tables:
-                _step(nodes, tile, at, rows, 1, True)
+                _step(nodes, tile, at, rows, False, True)
             else:
-                _step(nodes, tile, at, rows, 1, False)
-            n_steps -= 1 + is_double
+                _step(nodes, tile, at, rows, False, False)
         if height == 0:
             return
         # Separate loops, as many processors hold back loads until the addresses of earlier stores are known.
@@ -242,16 +224,16 @@ def _walk(
 
 @inline_kernel
 def _step(
-    nodes: Nodes, tile: np.ndarray, at: np.ndarray, rows: np.ndarray, n_steps: int, needs_tables: bool
+    nodes: Nodes, tile: np.ndarray, at: np.ndarray, rows: np.ndarray, needs_masks: bool, needs_tables: bool
 ) -> None:
     """The rows' steps have no branches and are independent, so the processor overlaps them."""
     for i in range(uint64(len(rows))):
         row = uint64(rows[i])
         node = uint64(at[row])
-        for _ in range(n_steps):
-            key, left = tile[row + (nodes.links[node] >> uint64(32))], uint64(uint32(nodes.links[node]))
-            if needs_tables:
-                first, last = nodes.tables[uint64(2) * node], nodes.tables[uint64(2) * node + uint64(1)]
-                left += nodes.sides[first + min(key, uint64(last))]
-            node = left + uint64(nodes.thresholds[node] < key)
-        at[row] = node
+        key, left = tile[row + (nodes.links[node] >> uint64(32))], uint64(uint32(nodes.links[node]))
+        if needs_tables:
+            first, last = nodes.tables[uint64(2) * node], nodes.tables[uint64(2) * node + uint64(1)]
+            left += nodes.sides[first + min(key, uint64(last))]
+        if needs_masks:
+            key &= nodes.masks[node]
+        at[row] = left + uint64(nodes.thresholds[node] < key)
