@@ -9,6 +9,7 @@ from benchmarks import chart
 
 SECTIONS = [
     "shapes",
+    "prediction",
     "scale",
     "features",
     "own_metrics",
@@ -22,7 +23,8 @@ SECTIONS = [
     "report",
     "cluster",
 ]
-PACKAGES = ["numpy", "numba", "scikit-learn", "obliquetree", "ydf", "lightgbm", "empulse", "causalml"]
+PEERS = "scikit-learn obliquetree ydf biosphere xgboost scikit-learn-intelex lightgbm empulse causalml"
+PACKAGES = ["numpy", "numba", *PEERS.split()]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", default=SECTIONS, help=", ".join(SECTIONS))

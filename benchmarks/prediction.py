@@ -14,8 +14,8 @@ import polars as pl
 
 from benchmarks import oblique
 from benchmarks.common import best_time, print_table
-from benchmarks.jobs import BREADTH, Job, synthetic
-from benchmarks.peers import ScikitLearn, Treesmith, peers_for
+from benchmarks.jobs import REAL, Job, synthetic
+from benchmarks.peers import IntelBinned, ScikitLearn, Treesmith, exact_peers
 from treesmith import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor
 
 FORESTS = [
@@ -25,18 +25,6 @@ FORESTS = [
 TABLES = ("adult", "credit_gmsc", "letter", "diamonds", "california_housing", "flights")
 MAX_OBLIQUE_ROWS = 10_000  # to train on, as obliquetree is slow with many classes
 ROUNDS = 3
-
-
-class Intelex(ScikitLearn):
-    """scikit-learn-intelex, for forests."""
-
-    name = "sklearnex"
-
-    def fit(self, job, X, y):
-        from sklearnex import ensemble
-
-        forest = ensemble.RandomForestRegressor if y.dtype.kind == "f" else ensemble.RandomForestClassifier
-        return forest(job.n_trees, max_depth=job.depth, n_jobs=-1, random_state=0).fit(X, y).predict
 
 
 class OneDal(ScikitLearn):
@@ -96,9 +84,9 @@ def axis_race(job):
             rows = table[:n_training]
         return library.fit(job, rows, y[:n_training]), table
 
-    peers = peers_for(job)
+    peers = exact_peers(job, y)
     if job.n_trees:
-        peers += [Intelex(), OneDal()] if y.dtype.kind == "f" else [Intelex()]
+        peers += [IntelBinned(), OneDal()] if y.dtype.kind == "f" else [IntelBinned()]
     theirs = {peer.name: partial(*trained(peer)) for peer in peers}
     return race(job.name, in_each_form(*trained(Treesmith())), theirs)
 
@@ -125,7 +113,7 @@ def oblique_race(name, task, n_terms):
 
 
 def main(only=""):
-    jobs = FORESTS + [job for job in BREADTH if job.name.startswith(TABLES)]
+    jobs = FORESTS + [job for job in REAL if job.name.startswith(TABLES)]
     rows = [row for job in jobs if only in job.name for row in axis_race(job)]
     for table, depth in oblique.DEPTHS.items():
         for n_terms in ("all", 2):
