@@ -39,7 +39,8 @@ def test_links_lead_somewhere(page):
 def test_the_architecture_names_files_that_exist():
     named = re.findall(r"`([\w/]+\.(?:py|js))`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
     assert len(named) > 50
-    assert [name for name in named if not any((ROOT / "src").rglob(name))] == []
+    in_source = [name for name in named if not (ROOT / name).exists()]
+    assert [name for name in in_source if not any((ROOT / "src").rglob(name))] == []
 
 
 def test_the_demo_compiles_its_metric_and_judges_all_models_alike(capsys):
