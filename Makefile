@@ -13,7 +13,7 @@ test: .venv/installed-test
 	$(BIN)/lint-imports
 	$(BIN)/python -m treesmith.runtime.build
 	$(BIN)/pytest -n auto
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto tests/bounds_checks.py tests/splitting tests/search
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto tests/bounds_checks.py tests/splitting tests/search tests/tree
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks

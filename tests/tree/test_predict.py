@@ -55,10 +55,10 @@ def numbers(n_columns):
     return Schema((Column(),) * n_columns)
 
 
-def tree_of(splits):
-    """The splits fill a balanced tree, level by level."""
-    left = [*range(1, 2 * len(splits), 2), *[-1] * (len(splits) + 1)]
-    structure = structure_from_splits(left, [*splits, *[None] * (len(splits) + 1)])
+def tree_of(splits, left=None):
+    """Without `left`, the splits fill a balanced tree, level by level."""
+    left = left or [*range(1, 2 * len(splits), 2), *[-1] * (len(splits) + 1)]
+    structure = structure_from_splits(left, [*splits, *[None] * (len(left) - len(splits))])
     values = np.sqrt(np.arange(len(left), dtype=float))
     statistics = dict.fromkeys(["n_rows", "weight", "metric", "delta", "gain"], values)
     return Tree.of(structure, shares=values[:, None], **statistics)
@@ -78,6 +78,13 @@ def test_every_kind_of_split_from_a_table_and_from_any_matrix(seed):
     X = with_awkward_values(np.random.default_rng(seed), np.nan_to_num(encode(table, model.schema)))
     with np.errstate(over="ignore"):
         check(model.trees, [X, np.asfortranarray(X), X.astype(np.float32), X[::-2]][seed % 4])
+
+
+def test_a_missing_value_takes_no_row_past_the_last_leaf():
+    """The last leaf is near the root, so rows step on there. A run with bounds checks sees any slip."""
+    left = [1, 3, 9, 5, -1, 7, -1, -1, -1, -1, -1]
+    tree = tree_of([AxisCut(1, 0.0, True) if child > 0 else None for child in left], left)
+    check([tree], np.array([[np.nan, 1.0]]))
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 7, 64, 129, 256, 257, 513, 1025])

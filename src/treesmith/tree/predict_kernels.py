@@ -115,7 +115,7 @@ def _step_twice_plainly(routes: Routes, rows: Rows, nodes: np.ndarray, offsets: 
             step = routes.steps[node]
             value = rows.values[offsets[i] + uint64((step.test >> FEATURE_SHIFT) * rows.column_stride)]
             has_missing |= value != value
-            node = uint64(uint32(step.left + uint32(not value <= step.threshold)))
+            node = uint64(uint32(step.left + uint32(value > step.threshold)))  # NaN must not leave a leaf
         nodes[i] = node
     return has_missing
 
