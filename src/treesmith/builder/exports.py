@@ -58,6 +58,6 @@ def _sql(estimator: DecisionTree, dialect: str) -> str:
     if model.schema.classes is not None or len(labels := score_labels(model)) == 1:
         return to_sql(estimator, dialect)
     return ",\n".join(
-        f"-- {printable(label)}\n{to_sql(estimator, dialect, label=label if model.score_names else k)}"
-        for k, label in enumerate(labels)
+        f"-- {printable(label)}\n{to_sql(estimator, dialect, label=key)}"
+        for key, label in zip(model.score_keys, labels, strict=True)
     )

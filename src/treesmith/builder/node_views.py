@@ -10,6 +10,7 @@ from treesmith.builder.workbench import Workbench
 from treesmith.editing.alternatives import Alternative
 from treesmith.editing.nodes import Node, Side
 from treesmith.editing.profiles import ColumnProfile
+from treesmith.objective.groups import as_table
 from treesmith.scoring.effects import arms_of
 from treesmith.tree.conditions import levels_of
 from treesmith.tree.shape import index_of
@@ -105,7 +106,7 @@ def _outcome(bench: Workbench) -> tuple[str, np.ndarray]:
     if arms := arms_of(judged):
         return arms[0].label, arms[0].row_effects
     if problem.schema.classes is None:
-        return mean_name, problem.y
+        return mean_name, as_table(problem.y)[:, 0]
     if not judged.has_labels and training.target in training.columns:
         return mean_name, training.columns[training.target]
     shown = problem.n_classes - 1 if bench.positive is None else bench.positive

@@ -10,7 +10,7 @@ import numpy as np
 
 from treesmith.data.encode import encode
 from treesmith.data.metric_columns import MetricColumns
-from treesmith.data.targets import read_outcomes, read_weights
+from treesmith.data.targets import read_outcomes, read_targets, read_weights
 from treesmith.estimators.base import TreeEstimator
 from treesmith.fitting.arguments import Arguments, with_metric_columns, with_models_answers
 from treesmith.runtime.threads import thread_count
@@ -58,10 +58,14 @@ class Sample:
             for j, column in enumerate(schema.columns)
             if column.kind in ("number", "boolean")
         }
-        self.target = "y" if schema.target is None else str(schema.target)
+        self.target = schema.target_labels[0]
         with suppress(TypeError, ValueError):
             if given.y is not None and schema.classes is not None and metric.y_is_amount:
                 columns[self.target] = read_outcomes(given.y, len(X))
+            elif schema.targets:
+                columns |= zip(
+                    schema.target_labels, read_targets(given.y, len(X), schema.targets).T, strict=True
+                )
             elif given.y is not None and np.asarray(given.y).dtype.kind in "biuf":
                 columns[self.target] = np.asarray(given.y, np.float64).reshape(len(X))
         data = with_metric_columns(given, schema, MetricColumns.of(config.metric_columns)).metric_data

@@ -28,7 +28,7 @@ class TracedMetric:
         """A `refusal` says why the delta need not be traced."""
         self.calls = calls
         self.tracer = MethodTracer(table, calls.columns, calls.form)
-        self.tracer.classes = table.target if n_classes else None
+        self.tracer.classes = table.targets[0] if n_classes else None
         self.by_node = SumsByNode()
         self.target = TargetStatistics(self.tracer.sums, n_classes, self.by_node)
         self.formulas: dict[str, NodeFormula] = {}

@@ -86,6 +86,19 @@ class Schema:
     usage: Usage | None = None  # None where the rows are learned from, so that every column matters
     actions: np.ndarray | None = None  # what a classifier answers; None if that is its classes
     metric_columns: tuple[MetricColumn, ...] = ()
+    targets: tuple[Name | None, ...] = ()  # in place of `target`, if y has several columns; None if unnamed
+
+    @property
+    def n_shares(self) -> int:
+        """How many probabilities a node holds; for regression, how many means of y."""
+        return len(self.targets) or 1 if self.classes is None else len(self.classes)
+
+    @property
+    def target_labels(self) -> list[str]:
+        """What people see for each column of y."""
+        if not self.targets:
+            return ["y" if self.target is None else str(self.target)]
+        return [f"target {k}" if name is None else str(name) for k, name in enumerate(self.targets)]
 
     @property
     def answers(self) -> np.ndarray | None:

@@ -1,15 +1,18 @@
 """Check what comes with each row of a table: its target and its weight."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from treesmith.data.alignment import refuse_masked
 from treesmith.data.long_integers import has_long_numbers
+from treesmith.data.schema import Name
 from treesmith.data.values import read_vector, with_levels
 
 MAX_COUNTED_LABEL = 10_000  # whole labels below this are counted, which is quicker than sorting them
 YES_OR_NO = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
+_ONLY_FOR_REGRESSORS = " Only the regressors take several targets; for classes, use MultiOutputClassifier."
 
 
 def read_classes(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -72,6 +75,64 @@ def read_numbers(values: Any, name: str, n_rows: int) -> np.ndarray:
     return finite_floats(_vector(values, name, n_rows), name)
 
 
+def target_names(y: Any) -> tuple[Name | None, ...]:
+    """A name for each column of a y that has several, or None for each if they are unnamed. Else empty."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y[:1] if isinstance(y, list | tuple) else y).shape
+    if len(shape) != 2 or shape[1] < 2:
+        return ()
+    labels = getattr(y, "column_names", None) or getattr(y, "columns", None)  # Arrow has the first
+    if labels is None:
+        return (None,) * shape[1]
+    names = tuple(int(label) if isinstance(label, int | np.integer) else str(label) for label in labels)
+    name, count = Counter(map(str, names)).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"y has {count} columns named {name!r}; give each target a name of its own.")
+    return names
+
+
+def read_targets(y: Any, n_rows: int, names: tuple[Name | None, ...]) -> np.ndarray:
+    """A regressor's y: a vector, or a column for each of the `names` that `target_names` gave in training.
+
+    The columns are matched by name if both sides have names, and otherwise by position.
+    """
+    found = target_names(y)
+    if y is None or not (names or found):
+        return read_numbers(y, "y", n_rows)
+    if names and found and None not in (names[0], found[0]):
+        if absent := [name for name in names if name not in found]:
+            raise ValueError(f"y lacks the targets {absent[:20]}; its columns are {list(found[:20])}.")
+        places = [found.index(name) for name in names]
+    elif len(found) == len(names):
+        places = list(range(len(names)))
+    else:
+        raise ValueError(
+            f"The model has {len(names) or 1} target{'s' * bool(names)}, but y has {len(found) or 1} "
+            f"column{'s' * bool(found)}."
+        )
+    refuse_masked(y, "y")
+    table = _as_array(y)
+    if table.ndim != 2:
+        raise ValueError(f"y must be a dense array or a DataFrame; got a {type(y).__name__}.")
+    labels = [f"y column {place if name is None else name!r}" for place, name in enumerate(found)]
+    # Each target's values lie together in memory, as the compiler reads one column at a time.
+    return np.array([read_numbers(table[:, place], labels[place], n_rows) for place in places]).T
+
+
+def mixed_target(y: np.ndarray) -> np.ndarray:
+    """One number for each row, which differs where any target does; y itself, if that is a vector.
+
+    It serves where rows are only told apart or spread out by y. The factors are in no simple ratio, so
+    targets that add up to a constant do not cancel.
+    """
+    if y.ndim == 1:
+        return y
+    factors = np.exp(np.arange(y.shape[1]) / y.shape[1])
+    mixed = np.zeros(len(y))
+    for column, factor in zip(y.T, factors / factors.sum(), strict=True):  # `@` may round equal rows apart
+        mixed += factor * column
+    return mixed
+
+
 def read_outcomes(
     y: Any,
     n_rows: int,
@@ -118,8 +179,10 @@ def _vector(values: Any, name: str, n_rows: int) -> np.ndarray:
         raise ValueError(f"Complex data not supported in {name}.")
     if array.ndim != 1:
         if name != "y" or array.ndim != 2 or array.shape[1] != 1:
+            is_several = name == "y" and array.ndim == 2 and array.shape[1] > 1
             raise ValueError(
                 f"{name} should be a 1d array, with one value per row; its shape is {array.shape}."
+                + _ONLY_FOR_REGRESSORS * is_several
             )
         from sklearn.utils import column_or_1d  # only here, as scikit-learn takes a second to import
 

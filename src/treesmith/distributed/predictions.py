@@ -1,6 +1,7 @@
 """Predictions and scores for a Dask DataFrame, partition by partition."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import dask
@@ -9,6 +10,7 @@ import pandas as pd
 from dask.dataframe.utils import make_meta
 
 from treesmith.data import targets
+from treesmith.data.schema import Name, Schema
 from treesmith.distributed.partitions import delayed_partitions, map_together, naming_partition
 from treesmith.distributed.payload import Payload
 from treesmith.fitting.arguments import Arguments
@@ -31,7 +33,7 @@ def predict_lazily(predict: Predict, model: Model, given: Arguments, metric: Res
 
 
 def score_partitions(
-    judge: Callable[..., Any], is_mean: bool, given: Arguments, metric: ResolvedMetric
+    judge: Callable[..., Any], is_mean: bool, given: Arguments, metric: ResolvedMetric, schema: Schema
 ) -> float:
     """`judge` gives one partition's score, if that `is_mean` over its rows; otherwise predictions, for R².
 
@@ -44,15 +46,17 @@ def score_partitions(
         )
     sent = dask.delayed(Payload(judge), traverse=False)
     partitions = enumerate(delayed_partitions(given))
-    sums = dask.compute(*(dask.delayed(_sums)(part, number, sent, is_mean) for number, part in partitions))
-    weights, scores, means, variances = np.array(sums).T
-    if not weights.any():
+    add_up = dask.delayed(partial(_sums, is_mean=is_mean, names=schema.targets))
+    sums = list(filter(None, dask.compute(*(add_up(part, number, sent) for number, part in partitions))))
+    if not sums:
         raise ValueError("X has no rows of positive weight.")
-    score = float(np.average(scores, weights=weights))
+    weights, scores, means, variances = map(np.array, zip(*sums, strict=True))
+    average = partial(np.average, axis=0, weights=weights)
     if is_mean:
-        return score
-    variance = np.average(variances + (means - np.average(means, weights=weights)) ** 2, weights=weights)
-    return float(1 - score / variance if variance else score == 0)
+        return float(average(scores))
+    errors, variances = average(scores), average(variances + (means - average(means)) ** 2)
+    with np.errstate(all="ignore"):
+        return float(np.where(variances > 0, 1 - errors / variances, errors == 0).mean())
 
 
 def _predict(partition: Arguments, payload: Payload[tuple[Predict, Model]]) -> pd.Series | pd.DataFrame:
@@ -66,19 +70,21 @@ def _predict(partition: Arguments, payload: Payload[tuple[Predict, Model]]) -> p
             else pd.Series(values, X.index, name="apply_index")
         )
     if values.ndim == 2:
-        names = model.score_names if schema.classes is None else schema.classes.tolist()
-        return pd.DataFrame(values, X.index, list(names) or None)
+        names = model.score_keys if schema.classes is None else schema.classes.tolist()
+        return pd.DataFrame(values, X.index, names)
     dtype = None if schema.answers is None else pd.Series(schema.answers).dtype  # even with no rows to go by
     return pd.Series(values, X.index, dtype, schema.target)
 
 
-def _sums(partition: Arguments, number: int, judge: Payload, is_mean: bool) -> tuple[float, ...]:
-    """The weight and the mean score; for a regressor, the mean squared error and y's mean and variance."""
+def _sums(
+    partition: Arguments, number: int, judge: Payload, is_mean: bool, names: tuple[Name | None, ...]
+) -> tuple[Any, ...] | None:
+    """The weight and the mean score; for a regressor, each target's mean squared error, mean and variance."""
     X, y, metric_data, sample_weight = partition
     with naming_partition(number):
         weights = targets.read_weights(1.0 if sample_weight is None else sample_weight, len(X))
         if weights is None or not weights.any():
-            return 0.0, 0.0, 0.0, 0.0
+            return None
         if is_mean:
             return (
                 weights.sum(),
@@ -86,7 +92,7 @@ def _sums(partition: Arguments, number: int, judge: Payload, is_mean: bool) -> t
                 0.0,
                 0.0,
             )
-        y = targets.read_numbers(y, "y", len(X))
-        mean = np.average(y, weights=weights)
+        y = targets.read_targets(y, len(X), names)
+        mean = np.average(y, 0, weights)
         error, variance = np.average([(y - judge.contents(X)) ** 2, (y - mean) ** 2], 1, weights)
         return weights.sum(), error, mean, variance

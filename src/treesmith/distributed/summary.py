@@ -13,7 +13,12 @@ from treesmith.data.encode import learn_columns
 from treesmith.data.schema import Column, MetricColumn, Schema, common_order, sorted_categories
 from treesmith.data.text_columns import refuse_misread_text
 from treesmith.distributed.partitions import naming_partition
-from treesmith.fitting.arguments import Arguments, drop_weightless_categories, target_name
+from treesmith.fitting.arguments import (
+    Arguments,
+    drop_weightless_categories,
+    target_name,
+    with_regression_targets,
+)
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import NO_WEIGHT, class_factors
 
@@ -92,6 +97,8 @@ def summarise(
     schema = Schema(
         features, classes if is_classifier else None, target_name(y), metric_columns=metric_columns
     )
+    if not is_classifier:
+        schema = with_regression_targets(schema, y)
     row_bytes = np.average([part.row_bytes for part in filled.values()], weights=sizes[1:][list(filled)])
     factor = 1.0 if factors is None else factors[index]
     weights = factor * np.concatenate([part.weight for part in filled.values()])
@@ -136,7 +143,7 @@ def _read(
         if has_classes:
             classes, index = targets.read_classes(partition.y, n_rows)
         else:
-            targets.read_numbers(partition.y, "y", n_rows)
+            targets.read_targets(partition.y, n_rows, targets.target_names(partition.y))
             classes, index = np.zeros(1, int), np.zeros(n_rows, int)
     is_blank = np.isnan(matrix).all(axis=0)
     seen = [
@@ -144,7 +151,7 @@ def _read(
         for column, blank in zip(columns, is_blank, strict=True)
     ]
     counts = np.bincount(index if weights is None else index[weights > 0], minlength=len(classes))
-    row_bytes = (matrix.nbytes + sizeof(partition.metric_data)) / n_rows + 24
+    row_bytes = (matrix.nbytes + sizeof(partition.metric_data) + 8 * np.size(partition.y)) / n_rows + 16
     sums = np.bincount(index, weights), np.bincount(index, None if weights is None else weights**2)
     return seen, _ClassTotals(classes, counts, *sums, row_bytes, weights is not None)
 

@@ -131,8 +131,8 @@ def _with_values(tree: Tree, leaves: np.ndarray, values: np.ndarray) -> Tree:
     width = values.shape[1]
     if width != scores.shape[1]:
         raise ValueError(f"A leaf's answer is set to {width} numbers, but it needs {scores.shape[1]}.")
-    if width == 1:
-        is_bare = ~(tree.n_rows[leaves] > 0) & (scores[leaves] != values)[:, 0]
+    if width == shares.shape[1]:
+        is_bare = ~(tree.n_rows[leaves] > 0) & (scores[leaves] != values).any(axis=1)
         shares[leaves[is_bare]] = values[is_bare]
     scores[leaves] = values
     return tree.with_shares(shares).with_scores(scores)

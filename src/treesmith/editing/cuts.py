@@ -9,6 +9,7 @@ import numpy as np
 from treesmith.compiler.compiled import METRIC, PREDICTION, CompiledMetric
 from treesmith.compiler.program import ALARM
 from treesmith.data.schema import Column, Schema
+from treesmith.data.targets import mixed_target
 from treesmith.editing.nodes import CategorySplit, Node, Split
 from treesmith.fitting.problem import Problem
 from treesmith.runtime.threads import ThreadPool
@@ -198,7 +199,7 @@ def runs_compiled(compiled: CompiledMetric) -> bool:
 def ranked_table(problem: Problem, settings: GrowthSettings, threads: ThreadPool) -> RankedTable:
     """The table, laid out for a search of all its columns."""
     settings = replace(settings, max_features=problem.X.shape[1], oblique_features=0)
-    return RankedTable(problem.X, problem.y, problem.schema, settings, threads)
+    return RankedTable(problem.X, mixed_target(problem.y), problem.schema, settings, threads)
 
 
 def _is_crossed(stump: Tree, children: tuple[Node, ...], written: np.ndarray) -> bool:

@@ -81,9 +81,8 @@ def read_nodes(root: Node, schema: Schema, root_number: int = 1, n_scores: int |
                 n_scores = n_scores or width
                 if width != n_scores:
                     raise ValueError(f"The answer has {width} numbers, but the others have {n_scores}.")
-    n_shares = 1 if schema.classes is None else len(schema.classes)
-    n_scores = (n_scores or 1) if schema.answers is None else len(schema.answers)
-    unknown = _WrittenLeaf([math.nan] * n_shares, [math.nan] * n_scores)
+    n_scores = (n_scores or schema.n_shares) if schema.answers is None else len(schema.answers)
+    unknown = _WrittenLeaf([math.nan] * schema.n_shares, [math.nan] * n_scores)
     rows = [leaves.get(index, unknown) for index in range(len(nodes))]
     shares, scores, decision, is_fixed = map(np.array, zip(*rows, strict=True))
     structure = structure_from_splits(left, splits)
@@ -116,7 +115,7 @@ def _read_leaf(leaf: Leaf, schema: Schema) -> _WrittenLeaf:
         if leaf.probabilities is not None:
             raise ValueError("A regression tree's leaf has no probabilities.")
         values = regression_values(leaf.answer)
-        return _WrittenLeaf(values[:1], values, -1, is_fixed)
+        return _WrittenLeaf(np.resize(values, schema.n_shares).tolist(), values, -1, is_fixed)
     decision = -1 if leaf.answer is None else answer_index(schema, leaf.answer)
     given = leaf.probabilities
     shares = implied_shares(schema, decision) if given is None else _read_probabilities(given, schema)

@@ -12,7 +12,7 @@ from treesmith.data.actions import class_of_answers
 from treesmith.data.encode import new_categories
 from treesmith.data.schema import Schema
 from treesmith.data.table import open_table
-from treesmith.data.targets import read_classes
+from treesmith.data.targets import read_classes, target_names
 from treesmith.editing.answers import reindexed, with_answers_of
 from treesmith.editing.budget_cuts import BudgetCuts
 from treesmith.editing.changes import OpenSplits, written_model
@@ -276,5 +276,7 @@ def _with_table(model: Model, X: Any, y: Any, config: FitConfig) -> Model:
         found = read_classes(y, len(y))[0]
         classes = classes if set(found.tolist()) < set(classes.tolist()) else found
     schema = replace(schema, classes=classes, actions=model.schema.actions, target=model.schema.target)
+    if classes is None:
+        schema = replace(schema, targets=target_names(y))
     settings = {key: value for key, value in model.settings.items() if key != NO_TABLE}
     return replace(written_model(node_of(model, 1), schema)[0], settings=settings)

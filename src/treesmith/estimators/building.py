@@ -8,7 +8,7 @@ import numpy as np
 
 from treesmith.data.actions import read_actions
 from treesmith.data.schema import Column, MetricColumn, Name, Schema, action_array
-from treesmith.data.targets import read_classes
+from treesmith.data.targets import read_classes, target_names
 from treesmith.editing.changes import written_model
 from treesmith.editing.from_nodes import numbered
 from treesmith.editing.nodes import Node
@@ -23,7 +23,14 @@ from treesmith.editing.schemas import (
 from treesmith.editing.session import EditSession, require_no_open_splits
 from treesmith.estimators.positional import refusing_misplaced_weights
 from treesmith.estimators.trees import CustomDecisionTreeClassifier, CustomDecisionTreeRegressor, DecisionTree
-from treesmith.fitting.arguments import Arguments, learn_features, read_problem, read_problem_for, target_name
+from treesmith.fitting.arguments import (
+    Arguments,
+    learn_features,
+    read_problem,
+    read_problem_for,
+    target_name,
+    with_regression_targets,
+)
 from treesmith.fitting.config import FitConfig
 from treesmith.formats.validation import validate_model
 from treesmith.metrics.capabilities import Task
@@ -97,6 +104,8 @@ def build_tree(
         schema = replace(schema, classes=read_problem(given, metric, config, True).schema.classes)
     elif task == "classification":
         schema = replace(schema, classes=_classes(nodes, y, classes, named))
+    else:
+        schema = with_regression_targets(schema, y)
     if has_rows:
         problem = read_problem_for(Model(schema, ()), given, metric, config)
         written = written_model(root, problem.schema if named is None else schema)
@@ -132,9 +141,13 @@ def _task(nodes: Numbered, y: Any, classes: Any, metric: Any) -> Task:
     if classes is not None or any(node.probabilities is not None for _, node in nodes):
         return "classification"
     labels = written_labels(nodes)
-    if resolve_metric(metric).task == "regression" or any(
-        np.ndim(label) or (isinstance(label, float) and (y is None or not label.is_integer()))
-        for label in labels
+    if (
+        resolve_metric(metric).task == "regression"
+        or target_names(y)
+        or any(
+            np.ndim(label) or (isinstance(label, float) and (y is None or not label.is_integer()))
+            for label in labels
+        )
     ):
         return "regression"
     return "classification" if are_classes(np.asarray(labels if y is None else y)) else "regression"

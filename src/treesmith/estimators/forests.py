@@ -39,6 +39,20 @@ class RandomForest(TreeEstimator):
                 estimator.min_samples_leaf_ = self.min_samples_leaf_
         return members
 
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """For each tree, the positions of the training rows that it drew, each as often as it was drawn.
+
+        They are drawn again from the seeds each time that this is read.
+        """
+        self._fitted_model()
+        if (samples := vars(self).get("_samples")) is None:
+            raise AttributeError(
+                "estimators_samples_ exists only after fit on a table in memory: not for a forest that was "
+                "loaded from a file, or fitted from a Dask DataFrame."
+            )
+        return samples.rows()
+
     @lazy_on_dask
     def apply(self, X: Any) -> np.ndarray:
         """The index of each row's leaf in each tree."""
@@ -64,6 +78,7 @@ class RandomForest(TreeEstimator):
             fitted = fit_forest(problem, config, on_active_backend(config))
         self._keep(fitted)
         self.min_samples_leaf_ = fitted.min_leaf_rows
+        self._samples = fitted.samples
         names = "oob_score_", "oob_decision_function_" if self._is_classifier else "oob_prediction_"
         for stale in names:
             self.__dict__.pop(stale, None)

@@ -65,9 +65,10 @@ def read_problem(given: Arguments, metric: ResolvedMetric, config: FitConfig, is
         if len(classes) == 1:
             classes = metric.complete_classes(classes, given.y, given.metric_data)
             target = targets.index_classes(given.y, len(matrix), classes)
+        schema = replace(schema, classes=classes, target=target_name(given.y))
     else:
-        classes, target = None, targets.read_numbers(given.y, "y", len(matrix))
-    schema = replace(schema, classes=classes, target=target_name(given.y))
+        schema = with_regression_targets(schema, given.y)
+        target = read_target(given.y, len(matrix), schema)
     return new_problem(matrix, target, schema, metric, given.metric_data, weights, config.class_weight)
 
 
@@ -126,6 +127,12 @@ def target_name(y: Any) -> str | int | None:
     return name if isinstance(name, str | int) and name != "" else None
 
 
+def with_regression_targets(schema: Schema, y: Any) -> Schema:
+    """The schema with the name of y or, if it has several columns, with theirs."""
+    names = targets.target_names(y)
+    return replace(schema, target=None if names else target_name(y), targets=names)
+
+
 def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, config: FitConfig) -> Problem:
     """Read the same arguments for a model that has its schema."""
     given.check_alignment()
@@ -174,7 +181,7 @@ def _amounts(y: Any, n_rows: int, metric: ResolvedMetric) -> np.ndarray:
 def read_target(y: Any, n_rows: int, schema: Schema) -> np.ndarray:
     """Numbers, or indices into the schema's classes."""
     if schema.classes is None:
-        return targets.read_numbers(y, "y", n_rows)
+        return targets.read_targets(y, n_rows, schema.targets)
     return targets.index_classes(y, n_rows, schema.classes)
 
 

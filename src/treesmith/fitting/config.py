@@ -130,7 +130,7 @@ class FitConfig:
         n_features = len(schema.columns)
         oblique = n_features if self.oblique_features == "all" else int(self.oblique_features or 0)
         return GrowthSettings(
-            max_features=_feature_count(self.max_features, n_features),
+            max_features=feature_count(self.max_features, n_features),
             monotone=self.monotone_directions(schema),
             max_depth=NO_LIMIT if self.max_depth is None else min(int(self.max_depth), NO_LIMIT),
             max_leaves=min(int(self.max_leaf_nodes or NO_LIMIT), NO_LIMIT),
@@ -163,7 +163,8 @@ def _row_count(value: Any, n_rows: int) -> int:
     return min(int(value), NO_LIMIT) if _is_whole(value) else math.ceil(value * n_rows)
 
 
-def _feature_count(value: Any, n_features: int) -> int:
+def feature_count(value: Any, n_features: int) -> int:
+    """How many features a node draws, for a value of `max_features`."""
     if _is_whole(value):
         return min(int(value), n_features)
     named = {None: n_features, "sqrt": math.sqrt(n_features), "log2": math.log2(n_features)}
@@ -198,6 +199,10 @@ def _monotone_directions(constraints: Any, schema: Schema) -> np.ndarray:
                 "one, as with pandas.Categorical(values, categories=[lowest, ..., highest], ordered=True)."
             )
         directions[feature] = direction
+    if directions.any() and schema.targets:
+        raise ValueError(
+            f"monotonic_cst needs one target, but y has {len(schema.targets)}. Fit a model to each."
+        )
     if directions.any() and schema.actions is not None:
         raise ValueError(
             "monotonic_cst orders a model's answers together with its probabilities, so the answers must be "

@@ -6,6 +6,8 @@ would show only the others.
 
 import numpy as np
 
+from treesmith.data.targets import mixed_target
+
 MAX_COUNTED_ROWS = 100_000
 MAX_REPEATED_SHARE = 0.1  # of the rows; grouping leaves none, unless it was also by a column that X lacks
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -22,7 +24,7 @@ def are_counts(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> bool
     for column in X.T:
         cells = _mixed(cells, column)
     _, cell, n_rows = np.unique(cells, return_inverse=True, return_counts=True)
-    n_distinct = len(np.unique(_mixed(cells, y)))
+    n_distinct = len(np.unique(_mixed(cells, mixed_target(y))))
     is_grouped = n_distinct >= (1 - MAX_REPEATED_SHARE) * len(X)
     return bool(is_grouped and weights[n_rows[cell] > 1].sum() > weights.sum() / 2)
 

@@ -7,6 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from treesmith.compiler.compiled import Additivity, CompiledMetric
+from treesmith.data.targets import mixed_target
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.honesty import RowRoles, honest_halves, with_honest_answers
 from treesmith.fitting.leaf_size import auto_leaf_rows
@@ -154,7 +155,8 @@ def new_fitter(
     settings = config.growth_settings(problem.schema, len(problem.X))
     # Compiling is Python, which only one thread can run, so the others rank the table meanwhile.
     compile_once = cache(partial(problem.compile, with_prediction=bool(settings.monotone.any())))
-    ranked = RankedTable(problem.X, problem.y, problem.schema, settings, threads, meanwhile=compile_once)
+    y = mixed_target(problem.y)
+    ranked = RankedTable(problem.X, y, problem.schema, settings, threads, meanwhile=compile_once)
     compiled = compile_once()
     if config.min_samples_leaf == "auto":
         is_bagged = config.is_forest and config.bootstrap

@@ -15,13 +15,14 @@ from treesmith.fitting.calibration import (
     with_budget,
 )
 from treesmith.fitting.config import FitConfig
-from treesmith.fitting.ensemble.bagging import Bagging, Bootstrap
+from treesmith.fitting.ensemble.bagging import Bagging, Bootstrap, DrawnSamples
 from treesmith.fitting.ensemble.out_of_bag import BaggedTrees, out_of_bag, tree_votes
 from treesmith.fitting.ensemble.probabilities import with_calibrated_probabilities
 from treesmith.fitting.fitter import TreeFitter, new_fitter
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import PAIRED, Fitted, MetricRecord
 from treesmith.metrics.resolved import ResolvedMetric
+from treesmith.objective.groups import as_table
 from treesmith.runtime.progress import Progress
 from treesmith.runtime.random_streams import RandomStream
 from treesmith.runtime.threads import ThreadPool, thread_count
@@ -88,7 +89,8 @@ def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None =
     warn_unless_any_flag(forests[0].trees, problem)
     record = MetricRecord.of(problem, fitter.compiled)
     fitted = fitted_forest(record, problem.schema, forests[0].trees, bagging.bootstrap)
-    return fitted._replace(min_leaf_rows=fitter.settings.min_leaf_rows, out_of_bag=judged)
+    samples = DrawnSamples(bagging.bootstrap, forests[0].sample_seeds, len(problem.X), problem.weights)
+    return fitted._replace(min_leaf_rows=fitter.settings.min_leaf_rows, out_of_bag=judged, samples=samples)
 
 
 def forest_seeds(config: FitConfig, metric: ResolvedMetric) -> list[TreeSeeds]:
@@ -192,7 +194,7 @@ def _pilot_errors(fitter: TreeFitter, seeds: list[int], bagging: Bagging, thread
         elif problem.n_classes:
             misses[np.arange(len(rows)), problem.y[rows]] -= 1
         else:
-            misses -= problem.y[rows, np.newaxis]
+            misses -= as_table(problem.y)[rows]
         misses *= vote
         sums[rows] += misses
         squares[rows] += np.einsum("ij,ij->i", misses, misses)

@@ -4,6 +4,7 @@ The trials draw from a fixed seed and count each row once, so a metric and a tab
 """
 
 import math
+from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from itertools import pairwise
 
@@ -11,6 +12,7 @@ import numpy as np
 from scipy.special import exprel, ndtri
 
 from treesmith.compiler.compiled import Additivity, CompiledMetric
+from treesmith.data.targets import mixed_target
 from treesmith.fitting.problem import Problem
 from treesmith.objective.groups import Groups, GroupTotals, as_table
 
@@ -54,11 +56,12 @@ def auto_leaf_rows(
     needs_probabilities = problem.n_classes > 0 and problem.metric.scores_probabilities
     is_erratic = needs_probabilities or (not _is_impurity(compiled) and _favours_small_sides(compiled))
     has_own_numbers = problem.schema.classes is None and problem.metric.has_prediction
-    needed = _rows_for_prediction(compiled, problem.y) if has_own_numbers else 1
+    needed = _rows_for_prediction(compiled, as_table(problem.y)) if has_own_numbers else 1
     may_be_loss = problem.metric.score_sign < 0 or not is_erratic  # a ratio may be set to 0 on small groups
     if may_be_loss and not problem.is_payoff and (n_parameters := _n_parameters(problem, compiled)) > 1:
         needed = max(needed, ROWS_PER_PARAMETER * n_parameters)
-    per_event = _rows_per_event(problem, compiled) if has_own_numbers else 0.0
+    targets = as_table(problem.y).T if has_own_numbers else ()
+    per_event = max((_rows_per_event(problem, compiled, y) for y in targets), default=0.0)
     if (not is_erratic and needed == 1 and not per_event) or problem.is_payoff:
         return 1
     per_row = 1.0 if problem.counts is None else problem.counts.mean()  # the sizes below are in observations
@@ -94,13 +97,12 @@ def _weighted_shares(problem: Problem, n_rows: int, is_bagged: bool) -> tuple[fl
 
 
 @np.errstate(all="ignore")
-def _rows_per_event(problem: Problem, compiled: CompiledMetric) -> float:
+def _rows_per_event(problem: Problem, compiled: CompiledMetric, y: np.ndarray) -> float:
     """Observations for each y above 0, if predicting 0 for such a row would lose without bound; otherwise 0.
 
     A deviance does so, and a search would gather the zeros into leaves whose rates are far too low. The sign
     is that one such row costs ever more among ever more zeros. A variance's cost levels off.
     """
-    y = problem.y
     if y.min() != 0 or not y.any() or compiled.additivity is Additivity.NONE:
         return 0.0
     copies = np.column_stack([ZERO_COPIES, np.ones(len(ZERO_COPIES))])
@@ -123,16 +125,15 @@ def _n_parameters(problem: Problem, compiled: CompiledMetric) -> int:
     """
     if compiled.additivity is Additivity.NONE:
         return 1
-    rows, y = _trial_rows(len(problem.y)), problem.y
+    rows, y = _trial_rows(len(problem.y)), mixed_target(problem.y)
     table = as_table(compiled.data[rows])
     rows = rows[_first_of_each(table)]
     [whole] = compiled.trial_metrics(rows[np.newaxis])
     if len(rows) < 3 or not abs(whole) > 0:
         return 1
     is_guarded = problem.metric.has_prediction and problem.metric.score_sign < 0
-    is_guarded = (
-        is_guarded and not problem.n_classes and compiled.trial_predictions(rows[np.newaxis]).size > 1
-    )
+    is_guarded = is_guarded and not problem.n_classes
+    is_guarded = is_guarded and compiled.trial_predictions(rows[np.newaxis]).size > problem.schema.n_shares
 
     @cache
     def loss(size: int) -> float:
@@ -241,25 +242,31 @@ def _small_splits(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @np.errstate(all="ignore")
-def _rows_for_prediction(compiled: CompiledMetric, y: np.ndarray) -> int:
+def _rows_for_prediction(compiled: CompiledMetric, targets: np.ndarray) -> int:
     """The size from which random groups predict, on average, about what much larger ones do.
 
     That is 1 for a mean. But every quantile of one row is that row, and averaging trees removes no bias.
+    Of several targets, the first stands for all, with the first part of the predictions.
     """
+    y, n_targets = targets[:, 0], targets.shape[1]
+
+    def predict(groups: np.ndarray) -> np.ndarray:
+        return np.array_split(compiled.trial_predictions(groups), n_targets, axis=1)[0]
+
     ranked = np.argsort(y, kind="stable")
     evenly = ranked[((np.arange(N_GROUPS) + 0.5) * len(y) / N_GROUPS).astype(int)]
     # A mean that is shrunk towards the table's is unbiased on the table's own rows, though on no others.
-    singles = compiled.trial_predictions(evenly[:, np.newaxis])
-    [whole] = compiled.trial_predictions(ranked[np.newaxis, :: len(y) // MAX_WHOLE_ROWS + 1])
+    singles = predict(evenly[:, np.newaxis])
+    [whole] = predict(ranked[np.newaxis, :: len(y) // MAX_WHOLE_ROWS + 1])
     if (np.abs(singles.mean(axis=0) - whole) <= MAX_BIAS_OF_A_MEAN * singles.std(axis=0)).all():
         return 1
     bell = _bell_shaped_rows(y, ranked)
-    predictions = cache(partial(_group_predictions, compiled, bell))
+    predictions = cache(partial(_group_predictions, predict, bell))
     # A variance or a slope may need a few rows to have any value.
     fewest = next((size for size in GROUP_SIZES if len(predictions(size)) >= N_GROUPS / 4), 0)
     if not fewest:
         return 1
-    [whole], first = compiled.trial_predictions(bell[np.newaxis]), predictions(fewest, 4 * N_GROUPS)
+    [whole], first = predict(bell[np.newaxis]), predictions(fewest, 4 * N_GROUPS)
     unit = np.max([predictions(size).std(axis=0) * size**0.5 for size in (fewest, 16 * fewest)], axis=0)
     unit += 1e-9 * np.abs(whole) + np.finfo(float).tiny  # for a number that is the same in every group
     chance = 4 * first.std(axis=0) / len(first) ** 0.5  # four standard errors
@@ -276,11 +283,11 @@ def _rows_for_prediction(compiled: CompiledMetric, y: np.ndarray) -> int:
 
 
 def _group_predictions(
-    compiled: CompiledMetric, rows: np.ndarray, size: int, count: int = N_GROUPS
+    predict: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, size: int, count: int = N_GROUPS
 ) -> np.ndarray:
     """What random groups of the rows predict, where they can. Together they hold the rows evenly."""
     places = ((np.arange(count * size) + 0.5) * len(rows) / (count * size)).astype(int)
-    found = compiled.trial_predictions(np.random.default_rng(0).permutation(rows[places]).reshape(-1, size))
+    found = predict(np.random.default_rng(0).permutation(rows[places]).reshape(-1, size))
     return found[np.isfinite(found).all(axis=1)]
 
 

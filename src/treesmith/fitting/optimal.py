@@ -201,7 +201,9 @@ class OptimalFit:
             )
         tree = fitter.grower.grow(self.job)
         leaves = Predictor([tree]).leaves(problem.X)[:, 0]
-        yield FormulaGradients(fitter.grower).payoff_table(tree, leaves, problem.y, problem.weights)
+        yield FormulaGradients(fitter.grower).payoff_table(
+            tree, leaves, fitter.grower.table.y, problem.weights
+        )
 
     def _checked_tree(self, fitter: TreeFitter, found: Found) -> Tree:
         """A metric was only seen to be a table of payoffs, so the tree's own gains must bear that out."""

@@ -40,7 +40,7 @@ class Problem:
     """Encoded rows, with the metric that judges them."""
 
     X: np.ndarray
-    y: np.ndarray  # class indices, or numbers
+    y: np.ndarray  # class indices, or numbers; with several targets, a column for each
     weights: np.ndarray | None  # sample_weight times class_weight; None if all are 1
     schema: Schema
     metric: ResolvedMetric  # prepared for these rows
@@ -168,7 +168,10 @@ def new_problem(
     grown_with = weights
     if schema.classes is not None and class_weight == "balanced_subsample" and not metric.is_payoff:
         grown_with = balanced_weights(y, weights) * (1.0 if weights is None else weights)  # about each tree's
-    metric, data = metric.prepare(y, schema.classes, metric_data, grown_with, labels, schema.answers, X)
+    if schema.targets and metric.is_built_on_builtin:
+        metric, data = metric.prepare_each_target(y, schema.target_labels, metric_data, weights)
+    else:
+        metric, data = metric.prepare(y, schema.classes, metric_data, grown_with, labels, schema.answers, X)
     if metric.calibration and metric.calibration.budget < 1 and class_weight is not None:
         raise ValueError(f"class_weight would change how many rows {metric.name} may flag; leave it out.")
     data_names = () if metric.is_default else text_names(metric_data)
@@ -179,9 +182,9 @@ def new_problem(
 
 def _is_target(data: np.ndarray, y: np.ndarray, classes: np.ndarray | None) -> bool:
     """Whether the metric's table is just y, as numbers or as class indices."""
-    if data.size != len(y):
+    if data.size != y.size:
         return False
-    column = np.asarray(data).ravel()
+    column = np.asarray(data).reshape(y.shape)
     has_numbers = classes is not None and classes.dtype.kind in "iuf"
     return np.array_equal(column, y) or (has_numbers and np.array_equal(column, np.asarray(classes)[y]))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
 from treesmith.data.schema import Schema
+from treesmith.fitting.ensemble.bagging import DrawnSamples
 from treesmith.fitting.problem import Problem
 from treesmith.metrics.budget import Budget, Cap, is_share
 from treesmith.metrics.resolved import ResolvedMetric
@@ -48,6 +49,7 @@ class Fitted(NamedTuple):
     ccp_alpha: float = 0.0
     min_leaf_rows: int = 1
     out_of_bag: OutOfBag | None = None
+    samples: DrawnSamples | None = None  # of a forest whose table was in memory
 
 
 class MetricRecord(NamedTuple):

@@ -83,21 +83,22 @@ def read_archive(file: IO[bytes]) -> Model:
         with zipfile.ZipFile(file) as archive:
             _check_members(archive, file_size)
             header = _read_header(archive)
-            expected = _sizes_in(header).forms()
+            model = replace(read_params(header["params"]), is_forest=header["is_forest"])
+            expected = _sizes_in(header, model.schema.n_shares).forms()
             arrays = {name: _read_array(archive, f"{name}.npy", *form) for name, form in expected.items()}
     except _ZIP_FAULTS as error:
         raise ValueError(f"the file is cut short or damaged: {error}") from None
     if arrays["n_terms"].sum(dtype=np.int64) != header["n_terms"]:
         raise ValueError("the file is damaged: its nodes do not own exactly its terms")
     trees = separate_trees(arrays, header["tree_sizes"])
-    return with_read_trees(replace(read_params(header["params"]), is_forest=header["is_forest"]), trees)
+    return with_read_trees(model, trees)
 
 
-def _sizes_in(header: ArchiveHeader) -> ArraySizes:
+def _sizes_in(header: ArchiveHeader, n_shares: int) -> ArraySizes:
     return ArraySizes(
         n_nodes=sum(header["tree_sizes"]),
         n_terms=header["n_terms"],
-        n_shares=header["params"]["n_classes"],
+        n_shares=n_shares,
         n_scores=header["n_scores"],
         has_errors=header["has_errors"],
         is_clipped=header.get("is_clipped", False),

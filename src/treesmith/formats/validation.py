@@ -79,11 +79,11 @@ def validate_model(model: Model) -> None:
 
 
 def sizes_of(model: Model) -> ArraySizes:
-    first, classes = model.trees[0], model.schema.classes
+    first = model.trees[0]
     return ArraySizes(
         n_nodes=sum(tree.n_nodes for tree in model.trees),
         n_terms=sum(len(tree.terms) for tree in model.trees),
-        n_shares=1 if classes is None else len(classes),
+        n_shares=model.schema.n_shares,
         n_scores=first.scores.shape[-1] if model.has_own_scores else None,
         has_errors=first.errors is not None,
         is_clipped=any(tree.unclipped_shares is not None for tree in model.trees),
@@ -257,7 +257,7 @@ def _check_predictions(nodes: _NodeChecks) -> None:
         shares = joined_array(nodes.trees[batch[0] : batch[-1] + 1], "shares")
         is_split = nodes.kind[owners] != LEAF
         if nodes.schema.classes is None:
-            nodes.require(np.isfinite(shares[:, 0]) | is_split, "its value is not finite", owners)
+            nodes.require(np.isfinite(shares).all(axis=1) | is_split, "its value is not finite", owners)
             continue
         outside = np.flatnonzero((shares < -PROBABILITY_ROUNDING) | (shares > 1 + PROBABILITY_ROUNDING))
         cause = "a probability is not between 0 and 1"

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -14,13 +14,19 @@ from treesmith.data.named_columns import NamedColumns
 from treesmith.data.schema import Schema
 from treesmith.metrics.base import MetricBase
 from treesmith.metrics.budget import Priced
+from treesmith.metrics.builtin import is_builtin
 from treesmith.metrics.capabilities import Capabilities, further_parameters
 from treesmith.metrics.forms import Reader, call_in_form, with_text_parsed
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 from treesmith.metrics.payoff import PayoffMetric
 from treesmith.metrics.policy import Policy
+from treesmith.metrics.ready.deviances import Poisson, Tweedie
+from treesmith.metrics.ready.quantiles import AbsoluteError, Quantile
+from treesmith.metrics.several_targets import MeanOfLosses, MeanOfVariances
 
 Instance = TypeVar("Instance")
+
+_FOR_SEVERAL_TARGETS = (MeanSquaredError, AbsoluteError, Quantile, Poisson, Tweedie)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +63,7 @@ class ResolvedMetric(Capabilities):
             metric_data,
             **{name: None if array is None else _read_only(array) for name, array in taken.items()},
         )
-        # y itself is one column of floats.
+        # y itself is a table of floats, with a column for each target.
         data, columns = (
             (read_metric_table(y, len(y)), None) if prepared is y else read_prepared(prepared, len(y))
         )
@@ -69,6 +75,40 @@ class ResolvedMetric(Capabilities):
             instance.begin(data, weights)
         described = ResolvedMetric.of(instance, self.is_default)
         return replace(described, has_score=described.has_score_for(classes), columns=columns), data
+
+    @property
+    def is_built_on_builtin(self) -> bool:
+        """Whether it is a built-in metric or a subclass of one, whose methods then read only one target."""
+        return any(is_builtin(base) for base in type(self.instance).__mro__ if base is not MetricBase)
+
+    def prepare_each_target(
+        self, y: np.ndarray, labels: Sequence[str], metric_data: Any, weights: np.ndarray | None
+    ) -> tuple["ResolvedMetric", np.ndarray]:
+        """As `prepare`, for a built-in metric and a y with these columns. The result is the targets' mean."""
+        if type(self.instance) not in _FOR_SEVERAL_TARGETS:
+            names = ", ".join(kind.__name__ for kind in _FOR_SEVERAL_TARGETS)
+            raise ValueError(
+                f"{self.name} reads one target, but y has {len(labels)}. Fit a model to each; or use "
+                f"{names}, or a metric of your own that derives from MetricBase."
+            )
+        if isinstance(self.instance, MeanSquaredError):
+            data = self.prepare(y, None, metric_data, weights)[1]
+            if data.ndim == 1 or data.shape[1] < len(labels):
+                raise ValueError(
+                    f"{self.name} reads y from the first {len(labels)} columns of metric_data, which has "
+                    "fewer. Leave metric_data out."
+                )
+            return replace(self, instance=MeanOfVariances()), data[:, : len(labels)]
+        losses, tables = [], []
+        for label, target in zip(labels, y.T, strict=True):
+            try:
+                prepared, table = self.prepare(target, None, metric_data, weights)
+            except ValueError as error:
+                raise type(error)(f"For {label!r} of y: {error}") from None
+            losses.append(prepared.instance)
+            tables.append(table)
+        mean = MeanOfLosses(losses, labels)
+        return replace(prepared, instance=mean, score_names=mean.score_names_), np.hstack(tables)
 
     def has_score_for(self, classes: np.ndarray | None) -> bool:
         return self.has_score and not (self.scores_probabilities and classes is None)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.compiler.compiled import GROUP_WEIGHT, METRIC, PREDICTION, CompiledMetric
+from treesmith.data.targets import mixed_target
 from treesmith.metrics.sampling import sample_rows
 
 Compile = Callable[..., CompiledMetric]  # `compile_metric`, which still needs the data and y
@@ -87,7 +88,7 @@ def have_no_effect(compiled: CompiledMetric, usual: np.ndarray, rows: np.ndarray
 
 def probed_rows(data: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Rows from all over the table and from across the range of y, and each column's extremes."""
-    step = len(y) // MAX_SORTED_ROWS + 1
+    y, step = mixed_target(y), len(y) // MAX_SORTED_ROWS + 1
     by_target = np.argsort(y[::step], kind="stable") * step
     firsts = np.flatnonzero(np.diff(y[by_target], prepend=np.nan) != 0)  # of each class or value
     firsts = firsts[:: len(firsts) // N_ROWS_BY_TARGET + 1]

@@ -67,11 +67,9 @@ class Objective:
             return self._loss.is_squared_error and self._leaves_answers_alone()
         if not self.metric.has_prediction or self._leaves_answers_alone():
             return self.reads_only_y or self._is_impurity()
-        return (
-            self._is_impurity()
-            if self.is_classifier
-            else self._predictions.shape[1] == 1 and self._is_variance()
-        )
+        if self.is_classifier:
+            return self._is_impurity()
+        return self.y.ndim == self._predictions.shape[1] == 1 and self._is_variance()
 
     @cached_property
     def payoffs(self) -> PayoffTable | None:
@@ -123,7 +121,7 @@ class Objective:
     def _whole_prediction(self, weights: np.ndarray | None) -> np.ndarray:
         """What a single leaf of all these rows would predict."""
         if not self.metric.has_prediction:
-            return np.array([np.average(self.y, weights=weights)])
+            return np.average(as_table(self.y), axis=0, weights=weights)
         rows = np.arange(len(self.y)) if weights is None else np.flatnonzero(weights)
         is_weighted = weights is not None and self._compiled.has_formula(PREDICTION)
         copies = np.asarray(weights)[rows] if is_weighted else np.ones(len(rows))
@@ -162,6 +160,9 @@ class Objective:
                 f"its leaves answer with {usual}, whatever the metric. Add compute_prediction(metric_data), "
             )
             advice += f"so that they give the answer that is best for it; or add {hook}"
+        elif self.y.ndim > 1:
+            advice = "it has a compute_prediction for several targets. Add compute_row_losses(answers, "
+            advice += f"metric_data), which returns the loss of each row's answers; or add {hook}"
         else:
             advice = "compute_metric is not the sum of what compute_prediction's answer achieves on each of "
             advice += "these rows. It may be a ratio, be rounded, hold a fee for the group, or be a weighted "
@@ -211,7 +212,7 @@ class Objective:
 
     @cached_property
     def _loss(self) -> Loss | None:
-        if not self.metric.has_prediction:
+        if not self.metric.has_prediction or self.y.ndim > 1:
             return None
         rows = self._rows
         if self._is_skipped.any():
@@ -236,8 +237,12 @@ class Objective:
         """Whether `compute_prediction` gives the majority class, or the mean of y."""
         rows, copies = self._mixtures
         if not self.is_classifier:
-            means = np.average(self.y[rows], axis=1, weights=copies)[:, np.newaxis]
-            return bool(np.abs(self._predictions - means).max() <= 1e-9 * np.abs(means).max())
+            means = np.einsum("ij,ijk->ik", copies, as_table(self.y)[rows]) / copies.sum(
+                axis=1, keepdims=True
+            )
+            if self.y.ndim > 1 and means.shape != self._predictions.shape:
+                return False
+            return bool((np.abs(self._predictions - means) <= 1e-9 * np.abs(means).max(axis=0)).all())
         same_class = self.y[rows][:, :, np.newaxis] == self.y[rows][:, np.newaxis]
         largest = (same_class * copies[:, np.newaxis]).sum(axis=2).max(axis=1)
         answered = ((self.y[rows] == self._predictions.argmax(axis=1)[:, np.newaxis]) * copies).sum(axis=1)
@@ -273,7 +278,7 @@ class Objective:
         if not np.isfinite(scale := np.abs(middle).max()):
             return False
         if not scale:  # the rows are all alike
-            return not self.metric.has_prediction and not np.ptp(self.y)
+            return not self.metric.has_prediction and not np.ptp(self.y, axis=0).any()
         is_mixed = np.abs(middle) > 1e-9 * scale
         bends = np.abs(fewer - 2 * middle + more)[is_mixed] > 1e-9 * np.abs(middle[is_mixed])
         return bool(np.abs(totals(singles)).max() <= 1e-6 * scale and 2 * bends.sum() >= len(bends))

@@ -10,7 +10,7 @@ from treesmith.fitting.record import budget_of, was_grown_on
 from treesmith.objective.objective import NoScore, RowValues
 from treesmith.scoring.figures import Figures
 from treesmith.scoring.judged import JudgedRows
-from treesmith.scoring.measures import has_figure_of_its_own, trained_achievement
+from treesmith.scoring.measures import has_figure_of_its_own, target_means, trained_achievement
 from treesmith.scoring.ranking import positive_class
 from treesmith.scoring.report import Evaluation
 from treesmith.scoring.totals import totals_of
@@ -103,7 +103,8 @@ class _LeafTable:
                 figures["metric"] = self.trained, found
         if rows.schema.classes is None:
             if not (metric.has_score and figures):
-                figures["mean"] = shares[nodes, 0], self._means(rows.y)
+                for k, (name, _, y) in enumerate(target_means(rows)):
+                    figures[name] = shares[nodes, k], self._means(y)
         elif calibration := metric.calibration:
             figures["positives"] = (
                 shares[nodes, calibration.positive],

@@ -8,6 +8,7 @@ import numpy as np
 from treesmith.compiler.compiled import Additivity, CompiledMetric
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import was_grown_on
+from treesmith.objective.groups import as_table
 from treesmith.objective.objective import RowValues
 from treesmith.scoring.accuracy import class_of_each_answer
 from treesmith.scoring.effects import arms_of
@@ -93,6 +94,12 @@ def trained_achievement(judged: JudgedRows, achieved: RowValues) -> np.ndarray:
     return trained
 
 
+def target_means(rows: Problem) -> Iterator[tuple[str, str, np.ndarray]]:
+    """For each target of a regressor: the name of its mean in a table, the words for it, and its values."""
+    for label, y in zip(rows.schema.target_labels, as_table(rows.y).T, strict=True):
+        yield f"mean_{label}" if rows.schema.targets else "mean", f"mean of {printable(label)}", y
+
+
 def has_figure_of_its_own(rows: Problem, compiled: CompiledMetric) -> bool:
     """A metric that adds up and chooses answers would choose them again on new rows, with hindsight."""
     return compiled.additivity is Additivity.NONE or not (rows.metric.has_prediction or rows.n_classes)
@@ -111,8 +118,9 @@ def _figures(judged: JudgedRows, positive: int | None) -> Iterator[_Figure]:
         stored = _over_leaves(tree, shares[np.arange(tree.n_nodes), tree.decision])
         yield _Figure("accuracy", "accuracy", by_node.rate(is_right), stored, True, 1)
     elif is_regressor and not has_estimates:
-        label = f"mean of {printable('y' if schema.target is None else schema.target)}"
-        yield _Figure("mean", label, by_node.mean(rows.y), shares[:, 0], score=0)
+        is_aimed_at = not schema.targets or judged.model.predicts_targets
+        for k, (name, label, y) in enumerate(target_means(rows)):
+            yield _Figure(name, label, by_node.mean(y), shares[:, k], score=k if is_aimed_at else None)
     elif not is_regressor:
         for arm in arms_of(judged):
             stored = tree.scores[:, arm.score] - tree.scores[:, arm.baseline or 0]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treesmith.fitting.problem import Problem
+from treesmith.objective.groups import as_table
 from treesmith.objective.objective import NoScore
 from treesmith.scoring.accuracy import class_of_each_answer
 from treesmith.scoring.estimates import Interval, bootstrap_intervals, mean_interval
@@ -96,9 +97,11 @@ def _plain_totals(judged: JudgedRows) -> list[Total]:
     model, rows, answers = judged.model, judged.rows, judged.answers
     y, classes = rows.y, rows.schema.classes
     if classes is None:
-        errors = (answers - y) ** 2 if answers.ndim == 1 else np.full(len(answers), np.nan)
-        middle = _mean(y, rows)
-        return [_paired("mean squared error", errors, (y - middle) ** 2, middle, rows)]
+        means = np.average(y, axis=0, weights=rows.weights) + 0.0
+        predicted = answers if answers.shape == y.shape else np.nan
+        errors, rival = (as_table((y - answer) ** 2).mean(axis=1) for answer in (predicted, means))
+        label = "each target's mean" if y.ndim > 1 else float(means)
+        return [_paired("mean squared error", errors, rival, label, rows)]
     shares = np.bincount(y, rows.weights) / rows.total_weight
     is_right, commonest = class_of_each_answer(model.schema)[answers] == y, shares.argmax()
     accuracy = _paired("accuracy", 1.0 * is_right, y == commonest, classes.tolist()[commonest], rows)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treesmith.data.scalars import MAX_EXACT_INTEGER
-from treesmith.data.schema import Schema, Usage
+from treesmith.data.schema import Name, Schema, Usage
 from treesmith.runtime.lazy import cached_property
 from treesmith.tree.predict import Predictor
 from treesmith.tree.splits import summed_features
@@ -72,6 +72,18 @@ class Model:
         if self.schema.actions is not None:
             return True
         return any(tree.has_own_scores or tree.decision_override is not None for tree in self.trees)
+
+    @property
+    def predicts_targets(self) -> bool:
+        """Whether y has several columns, and the scores are one for each."""
+        return not self.score_names and self.trees[0].scores.shape[1] == len(self.schema.targets)
+
+    @property
+    def score_keys(self) -> list[Name]:
+        """What users call a regressor's scores in code: by the metric's names, the targets', or position."""
+        named = self.predicts_targets and self.schema.targets[0] is not None
+        names = [name for name in self.schema.targets if name is not None] if named else self.score_names
+        return list(names or range(self.trees[0].scores.shape[1]))
 
     @property
     def has_own_scores(self) -> bool:

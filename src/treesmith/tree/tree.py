@@ -73,7 +73,7 @@ class Tree(Structure):
     metric: np.ndarray  # float64: compute_metric
     delta: np.ndarray  # float64: compute_delta of the node's split; 0 at a leaf
     gain: np.ndarray  # float64: the delta as a total, which adds up over the tree
-    shares: np.ndarray  # float64 (nodes, classes): probabilities; for regression (nodes, 1): the mean of y
+    shares: np.ndarray  # float64 (nodes, classes): probabilities; for regression (nodes, targets): means of y
     scores: np.ndarray  # float64 (nodes, scores): compute_prediction, or what an edit left or set
     has_own_scores: bool  # if not, `scores` equals `shares`
     is_fixed: np.ndarray  # bool: the user set this leaf's prediction, so data must not change it

@@ -33,6 +33,7 @@ from treesmith.views.traversal import Visit, walk
 
 _MAX_CLASSES_IN_A_BAR = 10
 _MAX_CLASSES_IN_A_LEGEND = 30
+_MAX_SCORES_ON_A_CARD = 10
 _MIN_COLOURED_SHARE = 0.2  # a split is grey if even its commonest class has less of its rows
 
 
@@ -101,7 +102,7 @@ class Deck:
         self._class_of = [] if model.schema.classes is None else class_of_answers(model.schema).tolist()
         n_classes = self.tree.shares.shape[1]
         self._rarest_class = n_classes - 1 - int(self.tree.shares[0, ::-1].argmin())  # the last, if tied
-        self._has_grey_classes = n_classes == 2 and max(self._class_of) < 0
+        self._has_grey_classes = n_classes == 2 and max(self._class_of, default=0) < 0
         spare = count(0 if self._has_grey_classes else n_classes)
         self._answer_colours = [colours.class_colour(next(spare) if k < 0 else k) for k in self._class_of]
         self._sizes = sizes(self.tree)
@@ -260,6 +261,8 @@ class Deck:
         colour = colours.value_colour(value, low, high)
         if self.tree.scores.shape[1] > 1:
             lines = [f"{label}: {text}" for label, text in texts]
+            if len(lines) > _MAX_SCORES_ON_A_CARD:
+                lines[_MAX_SCORES_ON_A_CARD - 1 :] = [f"… {len(lines) - _MAX_SCORES_ON_A_CARD + 1} more"]
             return _Summary("\n".join(lines), colour, notes=() if visit.is_end else tuple(lines))
         start, end = sorted(colours.place_in_range(x, min(low, 0), max(high, 0)) for x in (0, value))
         bar_text = "" if visit.is_end else rounded_text(value, grouped=True)

@@ -77,6 +77,8 @@ def score_labels(model: Model) -> list[str]:
     count = model.trees[0].scores.shape[1]
     if len(model.score_names) == count:
         return list(model.score_names)
+    if model.predicts_targets:
+        return model.schema.target_labels
     return ["value"] if count == 1 else [f"value {position}" for position in range(count)]
 
 

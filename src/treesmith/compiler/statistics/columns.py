@@ -64,9 +64,7 @@ class MetricTable:
         self._limits: dict[Expr, tuple[float, float]] = {}
         self._bits = {graph.true: (1 << self.n_rows) - 1, graph.false: 0}  # a bit for each row of each mask
         self._masks = {bits: mask for mask, bits in self._bits.items()}
-        self.target = self._column_equal_to(y) or graph.leaf("y", None, ROW)
-        if self.target.op == "y":
-            self._values[self.target] = y
+        self.targets = [self._target(k, column) for k, column in enumerate(y.reshape(len(y), -1).T)]
 
     def values(self, expr: Expr) -> np.ndarray:
         if expr not in self._values:
@@ -203,12 +201,16 @@ class MetricTable:
             store.clear()
         self._data = np.empty((0, 0))
 
-    def _column_equal_to(self, y: np.ndarray) -> Expr | None:
-        for expr in self.data_columns if self.dtype != bool else ():
-            pairs = zip(_chunks(self._data[:, expr.detail]), _chunks(y), strict=True)
+    def _target(self, number: int, y: np.ndarray) -> Expr:
+        """The column of the data that equals this target or, if none does, a leaf of its own."""
+        is_alike = (self._data[:N_FIRST_ROWS] == y[:N_FIRST_ROWS, np.newaxis]).all(axis=0)
+        for j in np.flatnonzero(is_alike).tolist() if self.dtype != bool else ():
+            pairs = zip(_chunks(self._data[:, j]), _chunks(y), strict=True)
             if all((ours == theirs).all() for ours, theirs in pairs):
-                return expr
-        return None
+                return self.data_columns[j]
+        leaf = self.graph.leaf("y", number, ROW)
+        self._values[leaf] = y
+        return leaf
 
 
 def _chunks(values: np.ndarray, size: int = 1 << 15) -> Iterator[np.ndarray]:

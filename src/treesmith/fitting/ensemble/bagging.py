@@ -58,6 +58,12 @@ class Bootstrap(NamedTuple):
     def uniform_rows(self, seed: int, n_rows: int) -> np.ndarray:
         return np.random.default_rng(seed).integers(n_rows, size=self.n_draws)
 
+    def rows(self, seed: int, n_rows: int, running_weight: np.ndarray | None) -> np.ndarray:
+        """The row of each draw. Uniform draws need no `running_weight`."""
+        if self.is_uniform or running_weight is None:
+            return self.uniform_rows(seed, n_rows)
+        return rows_at(self.positions(seed, n_rows, running_weight[-1]), running_weight)
+
     def positions(self, seed: int, n_rows: int, total_weight: float) -> np.ndarray:
         """The sorted draws: row numbers if they are uniform, else points on the running weight."""
         if self.is_uniform:
@@ -68,6 +74,23 @@ class Bootstrap(NamedTuple):
 def rows_at(points: np.ndarray, running_weight: np.ndarray) -> np.ndarray:
     """The row on whose stretch of the running weight each point falls."""
     return np.searchsorted(running_weight[:-1], points, side="right")
+
+
+class DrawnSamples(NamedTuple):
+    """What it takes to list each tree's rows again, without the table."""
+
+    bootstrap: Bootstrap | None
+    seeds: list[int]
+    n_rows: int
+    weights: np.ndarray | None  # of all the rows, also those of weight 0
+
+    def rows(self) -> list[np.ndarray]:
+        """For each tree, the positions in the training table of the rows that it drew, with repeats."""
+        present = np.arange(self.n_rows) if self.weights is None else np.flatnonzero(self.weights)
+        if self.bootstrap is None:
+            return [present.copy() for _ in self.seeds]
+        running = None if self.weights is None else self.weights[present].cumsum()
+        return [present[self.bootstrap.rows(seed, len(present), running)] for seed in self.seeds]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,17 +137,12 @@ class Bagging:
 
     def _times_drawn(self, bootstrap: Bootstrap, seed: int) -> np.ndarray:
         n_rows = len(self.problem.X)
-        if bootstrap.is_uniform:
-            rows = bootstrap.uniform_rows(seed, n_rows)
-        else:
-            running = self._running_weight if self.heavy_rows is None else self._held_out(seed).cumsum()
-            rows = rows_at(bootstrap.positions(seed, n_rows, running[-1]), running)
-        return np.bincount(rows, minlength=n_rows)
+        running = self._running_weight if self.heavy_rows is None else self._held_out(seed).cumsum()
+        return np.bincount(bootstrap.rows(seed, n_rows, running), minlength=n_rows)
 
     @cached_property
-    def _running_weight(self) -> np.ndarray:
-        assert self.problem.weights is not None
-        return self.problem.weights.cumsum()
+    def _running_weight(self) -> np.ndarray | None:
+        return None if self.problem.weights is None else self.problem.weights.cumsum()
 
     def _held_out(self, seed: int) -> np.ndarray:
         """The weights without some heavy rows. The others make up for them, to keep the class balance."""

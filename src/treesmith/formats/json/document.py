@@ -62,10 +62,10 @@ def from_document(document: Any) -> Model:
         raise ValueError("tree is given twice")
     params = document["params"]
     model = read_params(params)
-    _check_size(count_nodes(document["tree"]), max(params["n_classes"], len(params.get("actions", ()))))
+    _check_size(count_nodes(document["tree"]), max(model.schema.n_shares, len(params.get("actions", ()))))
     nodes = _read_nodes(document["tree"], model.schema)
     try:
-        tree = _assemble(nodes, params["n_classes"])
+        tree = _assemble(nodes, model.schema.n_shares)
         if "format_version" not in params:
             tree = _with_gains(tree)
         return with_read_trees(model, (tree,))
@@ -124,24 +124,24 @@ def _read_numbers(node: JsonNode) -> tuple[float, ...]:
     )
 
 
-def _assemble(nodes: _ListedNodes, n_classes: int) -> Tree:
+def _assemble(nodes: _ListedNodes, n_shares: int) -> Tree:
     arrays = dict(zip(NODE_NUMBERS, np.array(nodes.numbers).T.copy(), strict=True))
     shares, scores, errors, decisions = zip(*nodes.predictions, strict=True)
-    arrays["shares"] = _table(shares, n_classes, "probabilities")
+    arrays["shares"] = _table(shares, n_shares, "probabilities")
     arrays["decision_override"] = np.array(decisions, np.int32)
     n_scores = len(next(filter(None, scores), ()))
     if n_scores:
         rows = [given or plain for given, plain in zip(scores, shares, strict=True)]
         arrays["scores"] = _table(rows, n_scores, "values")
     if any(errors):
-        arrays["errors"] = _table(errors, n_scores or n_classes, "errors")
+        arrays["errors"] = _table(errors, n_scores or n_shares, "errors")
     tree = Tree.of(structure_from_splits(nodes.left, nodes.splits), **arrays)
     lacking = [node for node, row in enumerate(shares) if row is None]
     tree = with_means_of_leaves(tree, lacking, scored={node for node in lacking if scores[node]})
     if not nodes.unclipped:
         return tree
     observed = [nodes.unclipped.get(node, row) for node, row in enumerate(tree.shares.tolist())]
-    return replace(tree, unclipped_shares=_table(observed, n_classes, "unclipped shares"))
+    return replace(tree, unclipped_shares=_table(observed, n_shares, "unclipped shares"))
 
 
 def _table(rows: Sequence[Sequence[float] | None], width: int, what: str) -> np.ndarray:

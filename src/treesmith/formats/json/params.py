@@ -25,7 +25,7 @@ _FIXED = "fixed_answers"  # how a file's settings spell `Tree.is_fixed`: as text
 
 def version_of(model: Model) -> int:
     """The oldest version of both formats that holds the model, so that older readers open what they can."""
-    return 1 if model.schema.actions is None else 2
+    return 3 if model.schema.targets else 1 if model.schema.actions is None else 2
 
 
 def write_params(model: Model) -> dict[str, Any]:
@@ -41,6 +41,7 @@ def write_params(model: Model) -> dict[str, Any]:
         "n_features": len(columns),
         "format_version": version_of(model),
         "target": schema.target,
+        "targets": schema.targets,
         "feature_names": schema.names if schema.has_names else None,
         "feature_kinds": by_feature(lambda column: {"boolean": "boolean", "date": "date"}.get(column.kind)),
         "time_zones": by_feature(lambda column: column.time_zone),
@@ -63,7 +64,7 @@ def read_params(params: Params) -> Model:
     """The model that some validated params describe, so far without trees."""
     try:
         schema = Schema(_read_columns(params), read_labels(params), params.get("target"))
-        schema = replace(schema, actions=read_action_labels(params))
+        schema = replace(schema, actions=read_action_labels(params), targets=_read_targets(params))
     except ValueError as error:
         raise ValueError(f"params: {error}") from None
     return Model(
@@ -79,8 +80,23 @@ def with_read_trees(model: Model, trees: tuple[Tree, ...]) -> Model:
     """Complete the model of `read_params` with the file's trees, if they are sound."""
     validate_model(replace(model, trees=trees))
     settings = dict(model.settings)
-    first = _with_fixed(trees[0], settings.pop(_FIXED, []))
-    return replace(model, settings=settings, trees=tuple(map(without_false_counts, (first, *trees[1:]))))
+    trees = (_with_fixed(trees[0], settings.pop(_FIXED, [])), *trees[1:])
+    if model.schema.classes is not None:
+        trees = tuple(map(without_false_counts, trees))
+    return replace(model, settings=settings, trees=trees)
+
+
+def _read_targets(params: Params) -> tuple[Name | None, ...]:
+    targets = tuple(params.get("targets", ()))
+    if targets and not params["task"]:
+        raise ValueError("task is false, which means classification, so there can be no list of targets")
+    if targets and "target" in params:
+        raise ValueError("target and targets disagree; delete one of them")
+    names = [str(name) for name in targets if name is not None]
+    if 0 < len(names) < len(targets):
+        raise ValueError("some targets have names and some have none")
+    require_distinct(names, "targets")
+    return targets
 
 
 def _write_fixed(tree: Tree) -> dict[str, list[str]]:

@@ -19,7 +19,7 @@ from treesmith.formats.json.schema import JsonNode
 from treesmith.formats.validation import PROBABILITY_ROUNDING
 
 _ONLY_FOR_CLASSES = frozenset({"values", "label", "scores", "exported_values"})
-_ONLY_FOR_REGRESSION = frozenset({"other_values", "mean"})
+_ONLY_FOR_REGRESSION = frozenset({"other_values", "mean", "other_means"})
 
 
 class NodePrediction(NamedTuple):
@@ -34,6 +34,9 @@ class NodePrediction(NamedTuple):
 class RegressionKeys:
     """Reads and writes what a regressor's nodes predict."""
 
+    def __init__(self, n_targets: int) -> None:
+        self._n_targets = n_targets
+
     def write(self, prediction: NodePrediction) -> dict[str, Any]:
         assert prediction.shares is not None
         value, *others = prediction.scores or prediction.shares
@@ -41,19 +44,28 @@ class RegressionKeys:
         if others:
             keys["other_values"] = [spell(other) for other in others]
         if prediction.scores is not None:
-            keys["mean"] = spell(prediction.shares[0])
+            keys["mean"], *other_means = map(spell, prediction.shares)
+            if other_means:
+                keys["other_means"] = other_means
         return keys | _write_errors(prediction)
 
     def read(self, node: JsonNode) -> NodePrediction:
         _forbid(node, _ONLY_FOR_CLASSES, "task is true, which means regression")
-        says_more = not _ONLY_FOR_REGRESSION.isdisjoint(node)
         if "value" not in node and node["is_leaf"]:
             raise ValueError("value is missing, and a leaf needs it")
-        if not says_more:
-            return NodePrediction([node["value"]] if "value" in node else None, None, _read_errors(node))
-        value = node.get("value", math.nan)
-        scores = [value, *map(float, node.get("other_values", ()))]
-        return NodePrediction([float(node.get("mean", value))], scores, _read_errors(node))
+        if "value" not in node and _ONLY_FOR_REGRESSION.isdisjoint(node):
+            return NodePrediction(None, None, _read_errors(node))
+        values = [node.get("value", math.nan), *map(float, node.get("other_values", ()))]
+        others = node.get("other_means", values[1 : self._n_targets])
+        means = [float(node.get("mean", values[0])), *map(float, others)]
+        if len(means) != self._n_targets:
+            key = "other_means" if "other_means" in node else "other_values"
+            raise ValueError(
+                f"{key} has {len(others)} numbers, but needs {self._n_targets - 1}: one for each of "
+                "params.targets after the first"
+            )
+        are_means = len(values) == self._n_targets and "mean" not in node and "other_means" not in node
+        return NodePrediction(means, None if are_means else values, _read_errors(node))
 
 
 class _Labels:
@@ -179,7 +191,7 @@ class ClassKeys:
 
 
 def prediction_keys(schema: Schema) -> RegressionKeys | ClassKeys:
-    return RegressionKeys() if schema.classes is None else ClassKeys(schema)
+    return RegressionKeys(schema.n_shares) if schema.classes is None else ClassKeys(schema)
 
 
 def _forbid(node: JsonNode, keys: frozenset[str], reason: str) -> None:

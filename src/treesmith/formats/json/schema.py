@@ -25,7 +25,7 @@ from treesmith.formats.json.text import Repeated
 from treesmith.tree.splits import ByKind
 from treesmith.tree.tree import AXIS, CATEGORY, LEAF, OBLIQUE
 
-FORMAT_VERSION = 2  # the newest; only a model with actions needs it
+FORMAT_VERSION = 3  # the newest; `version_of` says which models need it
 MAX_STORED_CLASSES = 100_000
 
 Checked = TypeVar("Checked")
@@ -124,6 +124,14 @@ class Params(TypedDict, total=False):
         _about("What a classifier answers, if not its classes.", min_length=1, max_length=MAX_STORED_CLASSES),
     ]
     target: Annotated[JsonName, _about("The name of what is predicted.")]
+    targets: Annotated[
+        list[JsonName | None],
+        _about(
+            "A regressor's several targets: their names, or nulls.",
+            min_length=2,
+            max_length=MAX_STORED_CLASSES,
+        ),
+    ]
     metric_name: Annotated[str, _about("What each node's impurity measures.")]
     score_names: Annotated[list[str], _about("Names for a regression leaf's value and other_values.")]
     settings: Annotated[dict[str, JsonValue], _about("The estimator's parameters.")]
@@ -171,6 +179,7 @@ class JsonNode(TypedDict, total=False):
     exported_values: Annotated[list[float], _about("The probabilities at export. Edit value or values.")]
     other_values: Annotated[Numbers, _about("A regressor's further outputs, after value.")]
     mean: Annotated[AnyNumber, _about("The mean of the target, where value is something else.")]
+    other_means: Annotated[Numbers, _about("The means of the further targets, after mean.")]
     unclipped: Annotated[Numbers, _about("The rows' own shares or mean, if clipped or calibrated since.")]
     errors: Annotated[Numbers, _about("The standard errors of the scores or regression values.")]
     n_samples: Annotated[float, _about("The number of training rows.", ge=0)]

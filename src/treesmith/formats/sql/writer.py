@@ -49,8 +49,7 @@ def _expression(model: Model, writer: "_Writer", output: str, label: Any) -> str
         k = 1 if label is None and len(classes) == 2 else _position(label, classes.tolist(), "class")
         return writer.average([tree.shares[:, k] for tree in model.trees])
     if output == "predict" and classes is None:
-        score_names = list(model.score_names or range(model.trees[0].scores.shape[1]))
-        k = _position(label, score_names, "score")
+        k = _position(label, model.score_keys, "target" if model.predicts_targets else "score")
         return writer.average([tree.scores[:, k] for tree in model.trees])
     if label is not None:
         raise ValueError("A label chooses a class's probability; ask for the output 'probability' with it.")
