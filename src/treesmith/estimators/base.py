@@ -15,9 +15,9 @@ from treesmith.data.metric_columns import MetricColumns
 from treesmith.data.metric_data import check_metric_data_length
 from treesmith.estimators.display import Displayable
 from treesmith.estimators.positional import Function, refusing_misplaced_weights
-from treesmith.fitting.arguments import Arguments, read_known_costs
+from treesmith.fitting.arguments import Arguments, read_known_costs, read_target
 from treesmith.fitting.budget import answers_for_batch
-from treesmith.fitting.config import FitConfig
+from treesmith.fitting.config import FitConfig, feature_count
 from treesmith.fitting.record import IS_SCORED, Fitted, as_trained, budget_of, has_own_metric, is_scored
 from treesmith.metrics.builtin import is_builtin
 from treesmith.metrics.resolved import ResolvedMetric, resolve_metric
@@ -79,7 +79,8 @@ class TreeEstimator(Displayable, BaseEstimator):
         X : array or DataFrame
             Numbers, text, categories, booleans and dates, with or without missing values.
         y : array or Series
-            Class labels, or numbers for a regressor. `Profit` needs none.
+            Class labels, or numbers for a regressor, which also takes a table with a column for each of
+            several targets. `Profit` needs none.
         metric_data : array, DataFrame or dict of arrays, optional
             What the metric needs to know of each row. By default it receives the columns of X that
             `metric_columns` names, or else y (as class indices).
@@ -111,13 +112,15 @@ class TreeEstimator(Displayable, BaseEstimator):
             from treesmith.distributed.predictions import score_partitions
 
             if self._is_classifier or is_scored(model, metric):
-                return score_partitions(self._snapshot().score, True, given, metric)
-            return score_partitions(self._snapshot().predict, False, given, metric)
+                return score_partitions(self._snapshot().score, True, given, metric, model.schema)
+            return score_partitions(self._snapshot().predict, False, given, metric, model.schema)
         if rows := rows_for_metric(model, given, metric, self._config()):
             return rows.score(rows.judged(model.predictor, n_threads))
         check_row_arguments(X, y=y, sample_weight=sample_weight)
         if model.schema.classes is None:
-            return r2_score(y, self.predict(X), sample_weight=sample_weight)
+            predictions = self.predict(X)
+            y = read_target(y, len(predictions), model.schema) if model.schema.targets else y
+            return r2_score(y, predictions, sample_weight=sample_weight)
         return accuracy(model, self._prediction_inputs(X)[1], y, sample_weight, n_threads)
 
     @refusing_misplaced_weights
@@ -163,6 +166,18 @@ class TreeEstimator(Displayable, BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         return len(self._fitted_model().schema.input_names)
+
+    @property
+    def n_outputs_(self) -> int:
+        """The columns that `predict` gives: one for each target, unless the metric predicts other numbers."""
+        model = self._fitted_model()
+        return model.trees[0].scores.shape[1] if model.schema.classes is None else 1
+
+    @property
+    def max_features_(self) -> int:
+        """`max_features` as a count."""
+        n_features = len(self._fitted_model().schema.columns)
+        return feature_count(self._config().max_features, n_features)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -258,6 +273,7 @@ class TreeEstimator(Displayable, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.target_tags.multi_output = not self._is_classifier
         return tags
 
 
@@ -333,7 +349,7 @@ class Regressor(RegressorMixin, TreeEstimator):
 
     @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's number; or its vector, if that is what the metric predicts."""
+        """Each row's number; or its vector, if there are several targets or the metric predicts one."""
         predictor, rows, n_threads = self._prediction_inputs(X)
         scores = predictor.scores(rows, n_threads)
         return scores[:, 0] if scores.shape[1] == 1 else scores
