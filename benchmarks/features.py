@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import itertools
+import json
 import pickle
 import subprocess
 import sys
@@ -12,6 +14,7 @@ from pathlib import Path
 
 import custom_tree_classifier
 import numpy as np
+import onnxruntime
 import pandas as pd
 import polars as pl
 from sklearn.ensemble import RandomForestClassifier
@@ -19,7 +22,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.tree import DecisionTreeClassifier, export_text
 
 import treesmith
-from benchmarks.common import best_time, peak_memory, print_table
+from benchmarks.common import best_time, peak_memory, print_table, read_task
 from benchmarks.jobs import UserGini, synthetic
 from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier
 from treesmith.metrics import MetricBase
@@ -31,6 +34,7 @@ model = sklearn.tree.DecisionTreeClassifier(max_depth=6).fit(table.drop("y"), ta
 pickle.dump(model, open(sys.argv[2], "wb"))
 """
 DUCKDB_SCRIPT = "import sys, duckdb; duckdb.read_csv(sys.argv[1]).write_csv(sys.argv[2])"
+N_SINGLE_ROWS = 1000
 
 
 class DescriptionLength(MetricBase):
@@ -124,6 +128,7 @@ def one_tree(folder):
     for export in (
         treesmith.to_rules,
         treesmith.to_sql,
+        treesmith.to_python,
         treesmith.to_onnx,
         treesmith.to_shap,
         treesmith.export_tree,
@@ -139,6 +144,27 @@ def one_tree(folder):
             None,
         )
     yield "evaluate, 100k rows", lambda: ours.evaluate(X, y), "", None
+
+
+def single_rows():
+    """Rows from JSON, one to a call. onnxruntime's arrays are made beforehand, and it gives only the label."""
+    X, y = synthetic(80_000)()
+    tables = {"20 unnamed numbers": (X, y), "20 named numbers": (pd.DataFrame(X).add_prefix("x"), y)}
+    tables["adult, with text"] = read_task("adult")[:2]
+    for (name, (X, y)), depth in itertools.product(tables.items(), (5, 10)):
+        model, first = CustomDecisionTreeClassifier(depth).fit(X, y), X[:N_SINGLE_ROWS]
+        frame = pd.DataFrame(first).add_prefix("x") if isinstance(X, np.ndarray) else first
+        rows = json.loads(frame.to_json(orient="records"))
+        inputs = [treesmith.onnx_inputs(model, first[k : k + 1]) for k in range(len(first))]
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # which is its fastest for one row
+        session = onnxruntime.InferenceSession(treesmith.to_onnx(model).SerializeToString(), options)
+        yield (
+            f"{N_SINGLE_ROWS:,} dicts one by one, {name}, depth {depth}",
+            lambda model=model, rows=rows: [model.predict(row) for row in rows],
+            "onnxruntime",
+            lambda session=session, inputs=inputs: [session.run(["label"], arrays) for arrays in inputs],
+        )
 
 
 def command_line(folder):
@@ -184,7 +210,15 @@ def main():
         warnings.catch_warnings(action="ignore"),
         contextlib.redirect_stdout(io.StringIO()),
     ):
-        groups = metrics(), selection(), forests(Path(name)), one_tree(Path(name)), command_line(Path(name))
+        folder = Path(name)
+        groups = (
+            metrics(),
+            selection(),
+            forests(folder),
+            one_tree(folder),
+            single_rows(),
+            command_line(folder),
+        )
         rows = [measure(*job) for group in groups for job in group]
     print_table(rows)
 

@@ -14,6 +14,7 @@ _HOMES = {
     "save": "estimators.storage",
     "load": "estimators.storage",
     "to_sql": "estimators.exports",
+    "to_python": "estimators.exports",
     "to_onnx": "estimators.exports",
     "to_shap": "estimators.exports",
     "onnx_inputs": "estimators.exports",

@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 
+from tests.json_rows import json_rows
 from treesmith import load, onnx_inputs, to_rules
 
 
@@ -64,7 +66,7 @@ def test_the_commands_need_no_dataframe_library(loans, run):
 
 def test_using_a_model_does_not_wait_for_scikit_learn(loans, run):
     run("fit loans.csv --target bad --cv 0 -o model.json")
-    exports = [f"export model.json --to {kind}" for kind in ("sql", "rules")]
+    exports = [f"export model.json --to {kind}" for kind in ("sql", "python", "rules")]
     run_without("sklearn", "predict model.json loans.csv --reasons", "show model.json", *exports)
 
 
@@ -108,6 +110,8 @@ def test_every_export_agrees_with_predict_on_the_training_file(loans, run, size)
     model, answers = load("model.npz"), run("predict model.npz loans.csv").table()["prediction"].tolist()
     expression = run("export model.npz --to sql").out
     assert [row[0] for row in duckdb.read_csv("loans.csv").select(expression).fetchall()] == answers
+    run("export model.npz --to python -o model.py")
+    assert list(map(runpy.run_path("model.py")["predict"], json_rows(loans))) == answers
     run("export model.npz --to onnx -o model.onnx")
     session = onnxruntime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
     assert session.run(["label"], onnx_inputs(model, loans))[0].tolist() == answers

@@ -74,7 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("predict", "write each row's answer as CSV", _add_predict),
         ("evaluate", "score a model on rows whose answers are known", _add_evaluate),
         ("show", "print or draw a tree", _add_show),
-        ("export", "turn a model into SQL, ONNX or a table of rules", _add_export),
+        ("export", "turn a model into SQL, Python, ONNX or a table of rules", _add_export),
     ):
         sentence = f"{purpose[0].upper()}{purpose[1:]}."
         add_options(commands.add_parser(name, help=purpose, description=sentence))
@@ -191,7 +191,7 @@ def _add_show(parser: argparse.ArgumentParser) -> None:
 
 def _add_export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help=_MODEL)
-    parser.add_argument("--to", required=True, choices=("sql", "onnx", "rules"))
+    parser.add_argument("--to", required=True, choices=("sql", "python", "onnx", "rules"))
     _add_output(parser, "default: standard output")
     add = parser.add_argument_group("SQL").add_argument
     add("--dialect", help="duckdb (the default), postgres, sqlite, mysql and others; a wrong name lists them")

@@ -23,7 +23,9 @@ class ColumnTable:
         return self.n_rows
 
     def take(self, rows: np.ndarray) -> "ColumnTable":
-        columns = (values._replace(array=values.array[rows]) for values in self._columns)
+        columns = (
+            values._replace(array=values.array[rows]) for values in map(self.column, range(self.n_columns))
+        )
         return ColumnTable(dict(zip(self.names, columns, strict=True)))
 
     def as_numbers(self, positions: Sequence[int] | None = None) -> np.ndarray | None:
@@ -38,7 +40,7 @@ class ColumnTable:
 
     def native_column(self, position: int) -> np.ndarray:
         """A column as an array of its values, with None for a missing category."""
-        values = self._columns[position]
+        values = self.column(position)
         return (
             values.array if values.levels is None else np.array([*values.levels, None], object)[values.array]
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from treesmith.data.encoded import Encoded, EncodedColumn, EncodedTable, as_matrix
 from treesmith.data.long_integers import has_long_numbers, refuse_merged, refuse_ties
+from treesmith.data.row_reader import Row, RowReader
 from treesmith.data.scalars import is_period, plain_category
 from treesmith.data.schema import (
     Column,
@@ -22,7 +23,7 @@ from treesmith.data.schema import (
 )
 from treesmith.data.table import ArrayTable, FeatureTable, FrameTable, open_table
 from treesmith.data.text_columns import are_codes, reads_as_number, refuse_misread_text
-from treesmith.data.values import Values, used_levels, with_levels, without_levels
+from treesmith.data.values import Values, read_vector, used_levels, with_levels, without_levels
 
 MIN_BATCH_ROWS = 10  # in fewer rows, a column may well be all missing or all new by chance
 ROWS_PER_COLUMN = 200  # a DataFrame with fewer is copied at once sooner than it is read column by column
@@ -97,6 +98,27 @@ def encode_in_place(
         for j in _blank_features(rows, usage.features):
             _warn_of_blank(table.column(positions[j]), schema, j)
     return rows
+
+
+def encode_records(records: Sequence[Row], schema: Schema, reader: RowReader) -> np.ndarray:
+    """Encode dicts for prediction, by the schema's reader. The features that no split uses are left blank."""
+    assert schema.usage is not None
+    features = schema.usage.features
+    numbers = np.empty((len(records), len(features)))
+    for index, row in enumerate(records):
+        try:
+            numbers[index] = reader.read(row)
+        except ValueError as error:
+            raise ValueError(f"Row {index}: {error}") from None
+    if len(records) >= MIN_BATCH_ROWS:
+        for k in _blank_features(numbers, np.arange(len(features))):
+            items = np.array([row.get(reader.fields[k].name) for row in records], object)
+            _warn_of_blank(read_vector(items, ""), schema, features[k])
+    if len(features) == len(schema.columns):
+        return numbers
+    matrix = np.full((len(records), len(schema.columns)), np.nan)
+    matrix[:, features] = numbers
+    return matrix
 
 
 def _blank_features(rows: Encoded, features: np.ndarray) -> list[int]:

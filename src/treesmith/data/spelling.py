@@ -1,16 +1,18 @@
-"""Find the category that a value stands for, when it is not spelt or typed as it was in training."""
+"""Find the category that a value stands for, when it is not spelt or typed as it was in training.
+
+`to_python` copies from this file, so it uses only the standard library and the other files that are copied.
+"""
 
 import contextlib
 import decimal
 import itertools
 import re
+import struct
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
-from treesmith.data.scalars import MAX_EXACT_INTEGER, AnyDate, Category, plain_category, read_moment
+from treesmith.data.scalars import MAX_EXACT_INTEGER, Category, is_date_type, plain_category, read_moment
 from treesmith.runtime.lazy import cached_property
 
 _NUMERAL = re.compile(r"[-+]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(e[-+]?\d{1,3})?", re.ASCII)
@@ -33,7 +35,7 @@ class Spellings:
         if isinstance(level, bytes):
             level = level.decode(errors="replace")
         if not isinstance(level, str):
-            keys = (_moment,) if isinstance(level, AnyDate) else (_number, _single_precision)
+            keys = (_moment,) if is_date_type(type(level)) else (_number, _single_precision)
             codes = self._lookup(level, *keys, evenly_spaced)
         elif codes := self._lookup(level, _folded):
             codes = self._lookup(level, evenly_spaced) or codes
@@ -100,7 +102,7 @@ class Spellings:
         return self._has_one_width and _has_lost_zeros(text, category)
 
     def _could_be_new(self, level: Any) -> bool:
-        if isinstance(level, AnyDate):
+        if is_date_type(type(level)):
             return bool(self._index(_moment))
         if _number(level) is None:
             return self._has_text
@@ -145,13 +147,13 @@ def _number(level: Any) -> decimal.Decimal | None:
 def _single_precision(level: Any) -> float | None:
     """A key that is equal for a fraction in float32 and in float64."""
     if isinstance(level, float) and not level.is_integer() and abs(level) < MAX_EXACT_INTEGER:
-        return float(np.float32(level))
+        return struct.unpack("f", struct.pack("f", level))[0]
     return None
 
 
 def _moment(level: Any) -> float | None:
     """A key that is equal for one moment in any type of date, and in the text that a category keeps."""
-    if isinstance(level, AnyDate) or (isinstance(level, str) and level[4:5] == level[7:8] == "-"):
+    if is_date_type(type(level)) or (isinstance(level, str) and level[4:5] == level[7:8] == "-"):
         with contextlib.suppress(ValueError):
             return read_moment(level)[0]
     return None

@@ -1,4 +1,4 @@
-"""A table of features as it was given: an array, nested lists, or any DataFrame that narwhals reads."""
+"""A table of features as it was given: an array, nested lists, dicts, or a DataFrame that narwhals reads."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +15,7 @@ from treesmith.data.polars_columns import (
     read_polars_numbers,
     read_polars_text,
 )
+from treesmith.data.records import RecordTable, as_records
 from treesmith.data.schema import Name
 from treesmith.data.values import Values, read_column, read_pandas_categorical, read_vector
 from treesmith.runtime.lazy import cached_property
@@ -162,6 +163,8 @@ def open_table(X: Any) -> FeatureTable:
         return PandasTable(X)
     if nw.dependencies.is_polars_dataframe(X):
         return PolarsTable(X)
+    if (records := as_records(X)) is not None:
+        return RecordTable(records)
     frame = as_frame(X)
     if frame is None:
         return ArrayTable(X)

@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 
 from treesmith.data.long_integers import has_long_numbers
-from treesmith.data.scalars import EPOCH, AnyDate, plain_category, read_moment
+from treesmith.data.scalars import EPOCH, exact_number, is_date_type, is_missing, plain_category, read_moment
 from treesmith.data.schema import Kind, common_order
 
 
@@ -105,7 +105,7 @@ def _read_numbers(series: nw.Series) -> np.ndarray:
     floats = _read_floats(series)
     if dtype.is_float() or not has_long_numbers(floats):
         return floats
-    exact = [np.nan if _is_missing(number) else plain_category(number) for number in series.to_list()]
+    exact = [np.nan if is_missing(number) else plain_category(number) for number in series.to_list()]
     return np.array(exact, object)
 
 
@@ -167,16 +167,8 @@ def without_levels(values: Values, kind: Kind, label: str) -> Values:
     if len(has_zone) > 1:
         raise ValueError(f"Column {label} holds dates both with and without a time zone.")
     if kind == "number" and has_long_numbers(table):
-        table = np.array([*map(_exact_number, values.levels, table.tolist()), np.nan], object)
+        table = np.array([*map(exact_number, values.levels, table.tolist()), np.nan], object)
     return Values(kind, table[values.array], time_zone="UTC" if any(has_zone) else None)
-
-
-def _exact_number(level: Any, rounded: float) -> int | float:
-    """A level's value without the rounding, if it is a whole number or the text of one."""
-    exact = plain_category(level)
-    if isinstance(exact, str):
-        return int(exact) if exact.strip().removeprefix("-").isdecimal() else rounded
-    return exact
 
 
 def _read_objects(vector: np.ndarray, label: str) -> Values:
@@ -187,7 +179,7 @@ def _read_objects(vector: np.ndarray, label: str) -> Values:
         raise TypeError(
             f"Column {label}: each argument must be a string, a number or a date ({error})."
         ) from None
-    present = np.array([not _is_missing(level) for level in code_of], bool)
+    present = np.array([not is_missing(level) for level in code_of], bool)
     renumbered = np.where(present, np.cumsum(present) - 1, -1)
     levels = [level for level, keep in zip(code_of, present, strict=True) if keep]
     return _by_contents(Values("category", renumbered[codes], levels), label)
@@ -200,12 +192,6 @@ def _by_contents(values: Values, label: str) -> Values:
         return without_levels(values, "boolean", label)
     if all(issubclass(found, numbers.Real | decimal.Decimal) for found in types):
         return without_levels(values, "number", label)
-    if all(issubclass(found, AnyDate) for found in types):
+    if all(map(is_date_type, types)):
         return without_levels(values, "date", label)
     return values
-
-
-def _is_missing(item: Any) -> bool:
-    # NaN and NaT differ from themselves, and pandas' NA gives no boolean at all.
-    same = item == item
-    return item is None or not isinstance(same, bool | np.bool_) or not same

@@ -9,10 +9,11 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from treesmith.data.alignment import check_row_arguments
-from treesmith.data.encode import encode_in_place
+from treesmith.data.encode import encode_in_place, encode_records
 from treesmith.data.encoded import Encoded, as_matrix
 from treesmith.data.metric_columns import MetricColumns
 from treesmith.data.metric_data import check_metric_data_length
+from treesmith.data.records import RecordTable, as_records
 from treesmith.estimators.display import Displayable
 from treesmith.estimators.positional import Function, refusing_misplaced_weights
 from treesmith.fitting.arguments import Arguments, read_known_costs, read_target
@@ -31,14 +32,16 @@ from treesmith.scoring.score import rows_for_metric
 from treesmith.scoring.standard_errors import standard_errors
 from treesmith.scoring.training import read_training
 from treesmith.tree.inspect import importances
+from treesmith.tree.one_row import RowPredictor
 from treesmith.tree.predict import Predictor
 
 _CODE = ("metric", "oob_score")  # the parameters that may be a user's own class or function
+_IN_MEMORY = (dict, np.ndarray)  # the tables for which a failed search for an attribute would be felt
 
 
 def is_dask_frame(X: Any) -> bool:
     """Found out without importing Dask."""
-    return type(X) is not np.ndarray and hasattr(type(X), "map_partitions") and X.ndim == 2
+    return type(X) not in _IN_MEMORY and hasattr(type(X), "map_partitions") and X.ndim == 2
 
 
 def lazy_on_dask(method: Function) -> Function:
@@ -121,7 +124,7 @@ class TreeEstimator(Displayable, BaseEstimator):
             predictions = self.predict(X)
             y = read_target(y, len(predictions), model.schema) if model.schema.targets else y
             return r2_score(y, predictions, sample_weight=sample_weight)
-        return accuracy(model, self._prediction_inputs(X)[1], y, sample_weight, n_threads)
+        return accuracy(model, self._prediction_inputs(as_records(X) or X)[1], y, sample_weight, n_threads)
 
     @refusing_misplaced_weights
     def evaluate(
@@ -229,10 +232,18 @@ class TreeEstimator(Displayable, BaseEstimator):
         snapshot.__dict__.update(self.get_params(deep=False), n_jobs=1, model_=self._fitted_model())
         return snapshot
 
-    def _prediction_inputs(self, X: Any) -> tuple[Predictor, Encoded, int]:
-        """The predictor, the encoded rows and the number of threads."""
+    def _prediction_inputs(self, X: Any) -> tuple[Predictor | RowPredictor, Any, int]:
+        """A predictor, the rows as it takes them, and the number of threads.
+
+        The rows are `Encoded`, unless X is a single dict.
+        """
         model = self._fitted_model()
-        rows = encode_in_place(X, model.input_schema, type(self).__name__)
+        if type(X) is dict and len(model.trees) == 1:
+            return model.row_predictor, model.row_reader.read(X), 1
+        if (records := as_records(X)) is not None:
+            rows: Encoded = encode_records(records, model.input_schema, model.row_reader)
+        else:
+            rows = encode_in_place(X, model.input_schema, type(self).__name__)
         return model.predictor, rows, thread_count(self.n_jobs)
 
     def _leaves(self, X: Any) -> np.ndarray:
@@ -306,13 +317,15 @@ class Classifier(ClassifierMixin, TreeEstimator):
     def predict(self, X: Any, metric_data: Any = None) -> np.ndarray:
         """Each row's action, or class: the one with the largest score.
 
+        X is a table, a list of dicts, or one dict, which is one row and gives an array of one answer.
+
         Where the rows' own costs are known, pass them as `metric_data`, to be weighed by `predict_proba`.
         If they are the `metric_columns` of X, pass X again: they are never used unasked. A budget is then
         spent on this batch of rows.
         """
         if metric_data is not None:
             check_row_arguments(X, metric_data=metric_data)
-            metric_data = read_known_costs(X, metric_data, self._fitted_model().schema, self.metric_columns)
+            metric_data = self._known_costs(X, metric_data)
             probabilities = self.predict_proba(X)
             check_metric_data_length(metric_data, len(probabilities))
             metric, schema = as_trained(self.model_, self._metric()), self.model_.schema
@@ -328,6 +341,13 @@ class Classifier(ClassifierMixin, TreeEstimator):
             return self.actions_[answers]
         predictor, rows, n_threads = self._prediction_inputs(X)
         return predictor.answers(rows, self.actions_, n_threads)
+
+    def _known_costs(self, X: Any, metric_data: Any) -> Any:
+        """Dicts that are X again are rows. Any other dict holds columns, as in `fit`."""
+        if metric_data is X and (records := as_records(X)) is not None:
+            X = RecordTable(records)
+            metric_data = X if MetricColumns.of(self.metric_columns) else X.native_columns(range(X.n_columns))
+        return read_known_costs(X, metric_data, self._fitted_model().schema, self.metric_columns)
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -357,6 +377,6 @@ class Regressor(RegressorMixin, TreeEstimator):
     @lazy_on_dask
     def predict_standard_error(self, X: Any) -> np.ndarray:
         """The standard error of each number of `predict(X)`, if the metric has `compute_standard_error`."""
-        _, rows, n_threads = self._prediction_inputs(X)
+        _, rows, n_threads = self._prediction_inputs(as_records(X) or X)
         errors = standard_errors(self.model_, as_matrix(rows), n_threads)
         return errors[:, 0] if errors.shape[1] == 1 else errors

@@ -1,4 +1,4 @@
-"""The public ways to take a model elsewhere: into a database, an ONNX runtime or shap."""
+"""The public ways to take a model elsewhere: into a database, plain Python, an ONNX runtime or shap."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,6 +11,7 @@ from treesmith.estimators.base import TreeEstimator
 from treesmith.estimators.display import Names, check_tree_index, names_by_position
 from treesmith.estimators.restore import model_of
 from treesmith.formats.onnx.writer import build_onnx, split_inputs
+from treesmith.formats.python.writer import write_python
 from treesmith.formats.shap.axes import place_rows
 from treesmith.formats.shap.writer import build_shap
 from treesmith.formats.sql.writer import write_sql
@@ -48,6 +49,19 @@ def to_sql(
         check_tree_index(fitted, tree_index)
         fitted = replace(fitted, trees=(fitted.trees[tree_index],))
     return write_sql(fitted, dialect, output, label, names_by_position(fitted.schema, feature_names))
+
+
+def to_python(model: TreeEstimator, out_file: FilePath | None = None) -> str:
+    """Return the source of a module that agrees with the model on every row, and write it to `out_file`.
+
+    The module imports only the standard library. Its `predict(row)` and, for a classifier, its
+    `predict_proba(row)` take a dict, as the model's own methods do.
+    """
+    source = write_python(model_of(model))
+    if out_file is not None:
+        with replacing(out_file) as temporary:
+            temporary.write_bytes(source.encode())
+    return source
 
 
 def to_onnx(model: TreeEstimator, out_file: FilePath | None = None) -> Any:

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.data.records import row_reader_for
+from treesmith.data.row_reader import RowReader
 from treesmith.data.scalars import MAX_EXACT_INTEGER
 from treesmith.data.schema import Name, Schema, Usage
 from treesmith.runtime.lazy import cached_property
+from treesmith.tree.one_row import RowPredictor
 from treesmith.tree.predict import Predictor
 from treesmith.tree.splits import summed_features
 from treesmith.tree.tree import ALL_VALUES, Tree
@@ -34,6 +37,17 @@ class Model:
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.trees)
+
+    @cached_property
+    def row_reader(self) -> RowReader:
+        """Reads a row that is a dict."""
+        return row_reader_for(self.input_schema)
+
+    @cached_property
+    def row_predictor(self) -> RowPredictor:
+        """For a model of one tree: answers for what `row_reader` gives."""
+        assert self.input_schema.usage is not None
+        return RowPredictor(self.trees[0], self.input_schema.usage.features.tolist())
 
     @cached_property
     def input_schema(self) -> Schema:

@@ -15,7 +15,8 @@ def run(options: Namespace) -> None:
     check_output(options.output, options.model)
     if options.to != "sql" and any(getattr(options, flag) is not None for flag in _SQL_FLAGS):
         raise ValueError("--dialect, --value, --label and --tree go with --to sql.")
-    {"rules": _export_rules, "sql": _export_sql, "onnx": _export_onnx}[options.to](options)
+    exports = {"rules": _export_rules, "sql": _export_sql, "python": _export_python, "onnx": _export_onnx}
+    exports[options.to](options)
 
 
 def _export_rules(options: Namespace) -> None:
@@ -40,6 +41,14 @@ def _export_sql(options: Namespace) -> None:
     expression = write_sql(model, options.dialect or "duckdb", options.value or "predict", options.label, {})
     with binary_output(options.output) as file:
         file.write(f"{expression}\n".encode())
+
+
+def _export_python(options: Namespace) -> None:
+    from treesmith.formats.python.writer import write_python
+
+    source = write_python(open_model(options.model))
+    with binary_output(options.output) as file:
+        file.write(source.encode())
 
 
 def _export_onnx(options: Namespace) -> None:
