@@ -37,7 +37,7 @@ _EXAMPLES = """examples:
   treesmith evaluate model.json test.csv
   treesmith show model.json -o tree.svg
   treesmith export model.json --to sql --dialect postgres"""
-_DATA = "a CSV, TSV, gzip or Parquet file; - for standard input"
+_DATA = "a CSV, TSV, Parquet, Excel or JSON Lines file; - for standard input"
 _MODEL = "a file from `treesmith fit`, `save` or `export_tree`, or a hand-written JSON tree"
 
 
@@ -216,6 +216,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--encoding", type=_codec, default="utf-8", help=encodings)
     header = "whether a row names the columns; without one, they are column0, column1, ..."
     add("--header", action=argparse.BooleanOptionalAction, help=header)
+    add("--sheet", metavar="NAME", help="needed only if a workbook has several")
 
 
 def _add_output(parser: argparse.ArgumentParser, purpose: str) -> None:

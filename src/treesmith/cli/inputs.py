@@ -83,7 +83,7 @@ class NewFile:
         self.reader = ColumnReader(file.header, options.decimal, options.dates, missing)
         self.reader.units.update(record.units)
         self.reader.date_orders.update(record.date_orders)
-        if options.decimal is None and record.decimal_marks:
+        if options.decimal is None and record.decimal_marks and not file.header.has_points:
             header = file.header._replace(names=file.names)
             self.reader.marks.update(expected_marks(header, record.decimal_marks))
 
@@ -142,7 +142,8 @@ class NewFile:
 def open_new_file(options: Namespace, schema: Schema, record: ReadingRecord, *also: str) -> Iterator[NewFile]:
     """Open a file that should hold a model's features, and the columns named in `also`."""
     features = list(map(str, schema.names)) if schema.has_names else []
-    with open_data(options.data, [*features, *filter(None, also)], options.encoding, options.header) as file:
+    wanted = [*features, *filter(None, also)]
+    with open_data(options.data, wanted, options.encoding, options.header, options.sheet) as file:
         if features and not file.header.is_in_file:
             # Only its width tells which columns a file without a header has.
             trained = numbered_names(record.n_unnamed_columns)

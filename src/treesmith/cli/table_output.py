@@ -60,7 +60,7 @@ class OutputBatch(NamedTuple):
 def write_table(database: Database, batches: Iterable[OutputBatch], output: str | None) -> None:
     """Write at least one batch, in the format that the name of `output` promises."""
     suffixes = [suffix.lower() for suffix in Path(output or "").suffixes]
-    if suffixes[-1:] in ([".xlsx"], [".xls"], [".json"]):
+    if suffixes[-1:] in ([".xlsx"], [".xls"], [".ods"], [".json"], [".jsonl"], [".ndjson"]):
         raise ValueError(f"Cannot write {output}: give a name that ends in .csv, .tsv, .gz or .parquet.")
     if output is not None and suffixes[-1:] == [".parquet"]:
         _write_parquet(database, batches, output)

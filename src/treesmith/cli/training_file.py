@@ -45,7 +45,7 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
     if options.target is None and metric.needs_target:
         raise ValueError("Give --target COLUMN: what to predict. Only --metric profit needs none.")
     wanted = [] if options.target is None else [options.target]
-    with open_data(options.data, wanted, options.encoding, options.header) as file:
+    with open_data(options.data, wanted, options.encoding, options.header, options.sheet) as file:
         roles = _Roles(file, options, metric)
         reader = ColumnReader(file.header, options.decimal, options.dates, options.missing)
         columns = _read_columns(file, reader, roles)

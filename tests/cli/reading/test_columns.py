@@ -29,6 +29,7 @@ def listed(typed):
 
 def reader_of(texts, separator=",", beside="", decimal=None, dates=None, missing=()):
     header = TableHeader(separator, ["x", "z"], 1, [[text, beside] for text in texts])
+    header = header._replace(kind="text" if separator else "parquet")
     return ColumnReader(header, decimal, dates, list(missing))
 
 

@@ -148,6 +148,6 @@ def test_a_gzip_file_that_is_cut_short_is_refused(saved, cut):
         read(saved(packed[:-cut], "data.csv.gz"))
 
 
-def test_a_workbook_is_named_as_such(saved):
-    with pytest.raises(ValueError, match="save the sheet as CSV"):
-        read(saved(b"PK\x03\x04", "data.xlsx"))
+def test_another_format_is_named_as_such(saved):
+    with pytest.raises(ValueError, match="save it as CSV or Parquet"):
+        read(saved(b"PK\x03\x04", "data.numbers"))

@@ -38,7 +38,11 @@ class ColumnReader:
     """
 
     def __init__(self, header: TableHeader, mark: str | None, order: str | None, missing: list[str]) -> None:
-        self._is_parquet = not header.separator
+        if header.has_points and mark == ",":
+            raise ValueError(
+                "--decimal is for CSV; in a workbook or in JSON, numbers have a type of their own."
+            )
+        self._is_parquet = header.kind == "parquet"
         self._dates = order
         self._decimal = mark or numbers.decimal_mark_of(header.sample, header.separator)
         if self._decimal is None and header.separator == ";":

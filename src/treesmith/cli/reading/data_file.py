@@ -16,13 +16,16 @@ MAX_BATCH_ROWS = 250_000
 
 
 @contextmanager
-def open_data(name: str, wanted: list[str], encoding: str, has_header: bool | None) -> Iterator["DataFile"]:
+def open_data(
+    name: str, wanted: list[str], encoding: str, has_header: bool | None, sheet: str | None = None
+) -> Iterator["DataFile"]:
     """Open a file whose header should hold the `wanted` names. "-" is standard input."""
-    with open_source(name, encoding) as source:
-        if source.is_parquet:
-            yield DataFile(source, TableHeader("", source.parquet_names(), 0, []))
+    with open_source(name, encoding, sheet) as source:
+        if source.has_named_columns:
+            header = TableHeader("", source.column_names, 0, [])
         else:
-            yield DataFile(source, find_header(source, wanted, has_header))
+            header = find_header(source, wanted, has_header)
+        yield DataFile(source, header._replace(kind=source.kind))
 
 
 class DataFile:
@@ -93,8 +96,8 @@ class DataFile:
     def _load(self, positions: Sequence[int]) -> tuple[Batch, dict[int, Cells]]:
         """Read the file, once. Its cells stay in the database for as long as the file is open."""
         positions = sorted(set(positions))
-        if self._source.is_parquet:
-            self._source.load_parquet(positions)
+        if self._source.has_named_columns:
+            self._source.load_columns(positions)
             start = 0
         else:
             start = load_text(self._source, self.header, positions)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from treesmith.cli.messages import shortened
 from treesmith.cli.reading.categories import word_key
 from treesmith.cli.reading.cells import MISSING_SIGNS, MISSING_WORDS
-from treesmith.cli.reading.source import Source, TextRow
+from treesmith.cli.reading.source import Format, Source, TextRow
 
 SEPARATORS = (",", ";", "\t", "|")
 MAX_HEADER_ROW = 200
@@ -23,7 +23,7 @@ _is_number = re.compile(r"[+-]?[$€£]?[.,]?\d[\d.,]*([eE][+-]?\d+)? ?[%€]?")
 _OTHER_CONTENTS = {
     r"\A.*\x00.*\x00": "has NUL bytes, as UTF-16 text does; give its --encoding, such as utf-16-le",
     r"(?im)^@attribute ": "is an ARFF file; save it as CSV first",
-    r'\A[\s\[]*\{\s*"[^"\n]*"\s*:': "holds JSON; save it as CSV first",
+    r'\A[\s\[]*\{\s*"[^"\n]*"\s*:': "holds JSON; if it is JSON Lines, end its name in .jsonl",
     r"\A(?:[-+\d.]+(?: \w+:\S+)? ?\n)*[-+\d.]+(?: (?:qid|\d+):[-+\d.eE]+){2,} ?\n": (
         "is a libsvm file; save it as CSV first"
     ),
@@ -38,6 +38,12 @@ class TableHeader(NamedTuple):
     n_rows_above: int  # rows above the data, the header included
     sample: list[TextRow]  # the first rows of data
     is_in_file: bool = True  # if not, the names are made up
+    kind: Format = "text"
+
+    @property
+    def has_points(self) -> bool:
+        """Whether the numbers have a type of their own, which reaches us as text with a decimal point."""
+        return self.kind in ("workbook", "json")
 
     def quoted(self, row: TextRow) -> str:
         """A row as the file has it, for a message."""
@@ -82,7 +88,7 @@ def numbered_names(count: int) -> list[str]:
 def _find_separator(source: Source, keys: set[str]) -> tuple[str, list[TextRow]]:
     """The separator that finds the most wanted names, or else gives the most rows of one width."""
     candidates = []
-    for separator in SEPARATORS:
+    for separator in "," if source.kind == "workbook" else SEPARATORS:
         rows = source.first_rows(separator, MAX_HEADER_ROW)
         if not any(map(_count_filled, rows)):
             raise ValueError(f"{source.name} is empty.")
@@ -98,7 +104,7 @@ def _find_separator(source: Source, keys: set[str]) -> tuple[str, list[TextRow]]
         n_fitting = sum(len(row) == width for row in header.sample) + 1 if width > 1 else 0
         candidates.append(((n_found, n_fitting, width), separator, rows))
     (n_found, _, width), separator, rows = max(candidates, key=lambda candidate: candidate[0])
-    if width > 1 or n_found:
+    if width > 1 or n_found or source.kind == "workbook":
         return separator, rows
     # Spaces are the last resort, as they also occur within cells.
     spaced = source.first_rows(" ", MAX_HEADER_ROW)

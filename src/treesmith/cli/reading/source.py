@@ -1,4 +1,4 @@
-"""A CSV or Parquet file as DuckDB reads it."""
+"""A file of separated text, JSON Lines or Parquet, as DuckDB reads it."""
 
 import glob
 import gzip
@@ -12,27 +12,33 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import duckdb
 
 from treesmith.cli.database import Database, cause_of, limit_memory, literal, spilling_database
+from treesmith.cli.reading.json_lines import json_keys, json_scan
 from treesmith.cli.reading.parquet_orders import declared_orders
 from treesmith.data.schema import Category
+from treesmith.runtime.lazy import cached_property
 
 TextRow = list[str]
+Format = Literal["text", "workbook", "json", "parquet"]
 
 MIN_FIRST_ROWS = 20
 MAX_FIRST_CELLS = 60_000  # the header is sought among these, in Python, which is slow
 MAX_ROW_BYTES = 8_000_000
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
-_PARQUET = (".parquet", ".pq")
+_FORMATS: dict[str, Format] = {
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls"), "workbook"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+}
 _OTHER_FORMATS = {
-    "a workbook; save the sheet as CSV first": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"),
     "an archive; unpack it first": (".zip", ".7z", ".tar", ".tgz", ".bz2", ".xz"),
-    "neither CSV nor Parquet; save it as one of those first": (
-        *(".arff", ".json", ".jsonl", ".ndjson", ".xml", ".feather", ".arrow", ".orc", ".avro", ".pkl"),
-        *(".npy", ".npz", ".h5", ".sqlite", ".sas7bdat", ".dta", ".sav", ".rds", ".rdata"),
+    "in a format that is not read; save it as CSV or Parquet first": (
+        *(".arff", ".xlsb", ".ods", ".numbers", ".xml", ".feather", ".arrow", ".orc", ".avro"),
+        *(".pkl", ".npy", ".npz", ".h5", ".sqlite", ".sas7bdat", ".dta", ".sav", ".rds", ".rdata"),
     ),
 }
 _ENCODINGS = "give its --encoding, such as cp1252 for Excel's CSV in Western Europe and America, or utf-16"
@@ -47,13 +53,14 @@ _READ_TEXT = """read_csv(
 
 
 @contextmanager
-def open_source(name: str, encoding: str) -> Iterator["Source"]:
-    """Open a file, or standard input for "-". A pipe, or text that is not UTF-8, is read from a copy."""
+def open_source(name: str, encoding: str, sheet: str | None) -> Iterator["Source"]:
+    """Open a file, or standard input for "-". A pipe, a sheet or text not in UTF-8 is read from a copy."""
     path = Path(name).expanduser()
     suffix = path.suffix.lower()
     for problem, suffixes in _OTHER_FORMATS.items():
         if suffix in suffixes:
             raise ValueError(f"{name} is {problem}.")
+    kind = _FORMATS.get(Path(path.stem).suffix.lower() if suffix in _COMPRESSIONS else suffix, "text")
     with ExitStack() as stack:
 
         def temporary(suffix: str) -> Path:
@@ -65,7 +72,11 @@ def open_source(name: str, encoding: str) -> Iterator["Source"]:
             path = temporary(suffix)
             with path.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
-        if encoding != "utf-8" and suffix not in _PARQUET:
+        if kind == "workbook":
+            from treesmith.cli.reading.workbook import copy_sheet
+
+            copy_sheet(path, name, sheet, path := temporary(".csv"))
+        elif encoding != "utf-8" and kind != "parquet":
             with path.open("rb") as file:
                 path = temporary(".txt")
                 try:
@@ -77,7 +88,7 @@ def open_source(name: str, encoding: str) -> Iterator["Source"]:
                 except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                     raise ValueError(f"{name}: {error}.") from None
         try:
-            yield Source(path, name, stack.enter_context(spilling_database()))
+            yield Source(path, name, kind, stack.enter_context(spilling_database()))
         except duckdb.Error as error:
             raise _explained(error, name) from None
 
@@ -90,14 +101,15 @@ def _unpacked(file: BinaryIO, suffix: str) -> Any:
 
 
 class Source:
-    """One local file of Parquet or of UTF-8 text. `name` is what the user called it."""
+    """One local file of Parquet or of UTF-8 text. `name` and `kind` are those of the user's own file."""
 
-    def __init__(self, path: Path, name: str, database: Database) -> None:
+    def __init__(self, path: Path, name: str, kind: Format, database: Database) -> None:
         self.name = name
+        self.kind = kind
+        self.has_named_columns = kind in ("json", "parquet")  # so there is no header to find
         self.database = database
         self._path = path
-        self._suffix = path.suffix.lower()
-        self.is_parquet = self._suffix in _PARQUET
+        self._compression = literal(_COMPRESSIONS.get(path.suffix.lower(), "uncompressed"))
         with path.open("rb") as file:
             if not file.read(1):
                 raise ValueError(f"{name} is empty.")
@@ -107,26 +119,31 @@ class Source:
         if [Path(match) for (match,) in matches] != [path.resolve()]:
             raise ValueError(f"DuckDB takes the name {name} for a pattern; rename the file.")
 
-    def parquet_names(self) -> list[str]:
-        return self.database.sql(f"FROM {self._parquet_scan}").columns
+    @cached_property
+    def column_names(self) -> list[str]:
+        if self.kind == "json":
+            return json_keys(self.database, self._pattern, self._compression, self.name)
+        return self.database.sql(f"FROM {self._named_scan}").columns
 
-    def load_parquet(self, positions: Sequence[int]) -> None:
-        """Put some columns into the table `cells`."""
+    def load_columns(self, positions: Sequence[int]) -> None:
+        """Put some of the named columns into the table `cells`."""
         limit_memory(self.database, len(positions))
         columns = ", ".join(f"#{position + 1} AS c{position}" for position in positions)
-        query = f"CREATE TABLE cells AS SELECT {columns} FROM {self._parquet_scan}"
+        query = f"CREATE TABLE cells AS SELECT {columns} FROM {self._named_scan}"
         try:
             self.database.execute(query)
         except duckdb.OutOfMemoryException:  # a page is unpacked whole, however large its writer made it
             self.database.execute(f"SET threads = 1; RESET memory_limit; {query}")
 
     @property
-    def _parquet_scan(self) -> str:
+    def _named_scan(self) -> str:
+        if self.kind == "json":
+            return json_scan(self._pattern, self._compression, self.column_names)
         return f"read_parquet({self._pattern}, hive_partitioning = false)"
 
     def declared_orders(self) -> dict[int, tuple[Category, ...]]:
         """By position, the categories of each column whose type puts them in order, lowest first."""
-        return declared_orders(self.database, self._path) if self.is_parquet else {}
+        return declared_orders(self.database, self._path) if self.kind == "parquet" else {}
 
     def text_scan(self, separator: str, width: int, strict: bool = False, parallel: bool = False) -> str:
         """SQL for rows of `width` text cells, c0, c1 and so on. A shorter row ends in nulls."""
@@ -134,7 +151,7 @@ class Source:
             path=self._pattern,
             separator=literal(separator),
             columns={f"c{position}": "VARCHAR" for position in range(width)},
-            compression=literal(_COMPRESSIONS.get(self._suffix, "none")),
+            compression=self._compression,
             strict=strict,
             parallel=parallel,
             max_bytes=MAX_ROW_BYTES,
