@@ -147,7 +147,7 @@ def one_tree(folder):
 
 
 def single_rows():
-    """Rows from JSON, one to a call. onnxruntime's arrays are made beforehand, and it gives only the label."""
+    """Rows from JSON, one to a call. onnxruntime gets its arrays ready made, and gives only the label."""
     X, y = synthetic(80_000)()
     tables = {"20 unnamed numbers": (X, y), "20 named numbers": (pd.DataFrame(X).add_prefix("x"), y)}
     tables["adult, with text"] = read_task("adult")[:2]

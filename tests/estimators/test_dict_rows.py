@@ -120,7 +120,10 @@ def test_an_absent_column_is_named_with_its_row(model):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([ROW, ROW | {"age": "old"}], "Row 1: Column 'age' should hold numbers, but it has 'old'"),
+        (
+            [ROW, ROW | {"age": "old"}],
+            "Row 1: Column 'age' should hold numbers or booleans, but it has 'old'",
+        ),
         (ROW | {"age": 10**400}, "'age' should hold numbers"),
         (ROW | {"joined": 1709251200}, "'joined' should hold dates, such as '2024-01-31'"),
         (ROW | {"joined": "2024-03-01T00:00:00Z"}, "expects dates without a time zone"),
