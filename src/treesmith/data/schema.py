@@ -91,7 +91,7 @@ class Schema:
     @property
     def n_shares(self) -> int:
         """How many probabilities a node holds; for regression, how many means of y."""
-        return len(self.targets) or 1 if self.classes is None else len(self.classes)
+        return max(len(self.targets), 1) if self.classes is None else len(self.classes)
 
     @property
     def target_labels(self) -> list[str]:

@@ -80,10 +80,11 @@ def target_names(y: Any) -> tuple[Name | None, ...]:
     shape = y.shape if hasattr(y, "shape") else np.asarray(y[:1] if isinstance(y, list | tuple) else y).shape
     if len(shape) != 2 or shape[1] < 2:
         return ()
-    labels = getattr(y, "column_names", None) or getattr(y, "columns", None)  # Arrow has the first
-    if labels is None:
-        return (None,) * shape[1]
+    positions = tuple(range(shape[1]))  # pandas numbers the columns that were given no names
+    labels = y.column_names if hasattr(type(y), "column_names") else getattr(y, "columns", positions)
     names = tuple(int(label) if isinstance(label, int | np.integer) else str(label) for label in labels)
+    if names == positions:
+        return (None,) * shape[1]
     name, count = Counter(map(str, names)).most_common(1)[0]
     if count > 1:
         raise ValueError(f"y has {count} columns named {name!r}; give each target a name of its own.")

@@ -203,7 +203,7 @@ def open_session(
         )
     y = given.y if metric.reads_classes(given.y) else None
     if y is not None:
-        model = _with_classes(model, y)
+        model = _with_classes(model, y).with_targets(target_names(y))
     if model.settings.get(NO_TABLE):
         model = _with_table(_with_written_actions(model, given, metric, config), given.X, y, config)
     tree, schema = with_new_categories(model.trees[0], model.schema, new_categories(given.X, model.schema))
@@ -275,8 +275,8 @@ def _with_table(model: Model, X: Any, y: Any, config: FitConfig) -> Model:
     if classes is not None and y is not None:
         found = read_classes(y, len(y))[0]
         classes = classes if set(found.tolist()) < set(classes.tolist()) else found
-    schema = replace(schema, classes=classes, actions=model.schema.actions, target=model.schema.target)
-    if classes is None:
-        schema = replace(schema, targets=target_names(y))
+    schema = replace(
+        model.schema, columns=schema.columns, metric_columns=schema.metric_columns, classes=classes
+    )
     settings = {key: value for key, value in model.settings.items() if key != NO_TABLE}
     return replace(written_model(node_of(model, 1), schema)[0], settings=settings)

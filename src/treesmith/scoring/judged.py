@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from treesmith.data.targets import target_names
 from treesmith.fitting.arguments import Arguments, UnpricedAnswers, read_scored_rows
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem
@@ -79,6 +80,7 @@ class JudgedRows:
 def judge_rows(
     model: Model, metric: ResolvedMetric, config: FitConfig, n_threads: int, given: Arguments
 ) -> JudgedRows:
+    model = model.with_targets(target_names(given.y))
     scored, is_classifier = rows_for_metric(model, given, metric, config), model.schema.classes is not None
     plain = resolve_metric(None, is_classifier)
     rows = scored or read_scored_rows(model, given._replace(metric_data=None), plain, config)

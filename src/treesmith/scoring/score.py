@@ -1,5 +1,6 @@
 """The one held-out figure: what a model's trained answers achieve on its metric, per row."""
 
+from treesmith.data.targets import target_names
 from treesmith.fitting.arguments import Arguments, read_scored_rows
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem
@@ -21,5 +22,5 @@ def rows_for_metric(
             f"The model does not record whether {metric.name} reads more than y. Pass its metric_data, or "
             "metric_data=y if y is all that it reads."
         )
-    rows = read_scored_rows(model, given, metric, config)
+    rows = read_scored_rows(model.with_targets(target_names(given.y)), given, metric, config)
     return None if known is None and rows.objective.is_plain else rows

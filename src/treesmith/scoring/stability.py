@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from treesmith.data.schema import Column
+from treesmith.objective.groups import as_table
 from treesmith.scoring.estimates import Columns
 from treesmith.scoring.judged import JudgedRows
 from treesmith.scoring.training import Sample, Training
@@ -68,17 +69,22 @@ def leaf_shift(judged: JudgedRows, n_rows: np.ndarray, weight: np.ndarray) -> Sh
 
 
 def prediction_shift(judged: JudgedRows, training: Training, positive: int | None) -> Shift:
-    """Of a forest's probability of one of two classes; or else of its answers, or its first score."""
+    """Of a forest's probability of one of two classes; or else of its answers, or its first score.
+
+    With several targets, it is of the score that shifted most.
+    """
     model, samples = judged.model, (training.sample, Sample(judged.rows.X, judged.rows.weights))
     predictor, answers, n_threads = model.predictor, model.schema.answers, judged.n_threads
     if positive is not None:
         values = [predictor.shares(sample.X, n_threads)[:, positive] for sample in samples]
     elif answers is None:
-        values = [predictor.scores(sample.X, n_threads)[:, 0] for sample in samples]
+        n_compared = None if model.schema.targets else 1
+        values = [predictor.scores(sample.X, n_threads)[:, :n_compared] for sample in samples]
     else:
         values = [1.0 * predictor.answers(sample.X, np.arange(len(answers)), n_threads) for sample in samples]
     column = Column(kind="number" if answers is None or positive is not None else "category")
-    return _column_shift(column, values, samples, _sizes(judged, training.sample))
+    sizes, pairs = _sizes(judged, training.sample), zip(*(as_table(side).T for side in values), strict=True)
+    return max(_column_shift(column, pair, samples, sizes) for pair in pairs)
 
 
 def column_shifts(judged: JudgedRows, training: Training) -> Columns:

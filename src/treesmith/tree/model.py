@@ -76,6 +76,20 @@ class Model:
         """
         return replace(self, schema=replace(self.input_schema, usage=None))
 
+    def with_targets(self, targets: tuple[Name | None, ...]) -> "Model":
+        """The model as it meets a y with these several targets.
+
+        A tree that was written without a y cannot tell whether a leaf's numbers are several figures of one
+        target, or belong to several. Any other model stays as it is.
+        """
+        schema, tree = self.schema, self.trees[0]
+        is_open = schema.classes is None and not schema.targets and np.isnan(tree.n_rows[0])
+        if not (is_open and targets) or self.is_forest or tree.scores.shape[1] % len(targets):
+            return self
+        means = tree.scores.reshape(tree.n_nodes, len(targets), -1).mean(axis=2)
+        tree = tree.with_shares(means).with_scores(tree.scores)
+        return replace(self, schema=replace(schema, target=None, targets=targets), trees=(tree,))
+
     def __getstate__(self) -> dict[str, Any]:
         stored = self.without_unused_categories()
         return {name: getattr(stored, name) for name in stored.__dataclass_fields__}
@@ -95,9 +109,8 @@ class Model:
     @property
     def score_keys(self) -> list[Name]:
         """What users call a regressor's scores in code: by the metric's names, the targets', or position."""
-        named = self.predicts_targets and self.schema.targets[0] is not None
-        names = [name for name in self.schema.targets if name is not None] if named else self.score_names
-        return list(names or range(self.trees[0].scores.shape[1]))
+        names = self.schema.targets if self.predicts_targets else self.score_names
+        return [name for name in names if name is not None] or list(range(self.trees[0].scores.shape[1]))
 
     @property
     def has_own_scores(self) -> bool:
