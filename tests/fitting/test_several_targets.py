@@ -54,7 +54,7 @@ class Medians(MetricBase):
         (3, {"max_depth": None, "max_leaf_nodes": 13}),
         (3, {"max_depth": None, "min_impurity_decrease": 0.002}),
         (3, {"max_depth": 6, "ccp_alpha": 0.002}),
-        (40, {"max_depth": 4}),
+        (1500, {"max_depth": 3}),
     ],
     ids=str,
 )
@@ -70,6 +70,35 @@ def test_partitions_are_those_of_scikit_learn(n_targets, limits):
     assert ours.tree_.metric[0] == pytest.approx(theirs.tree_.impurity[0])
     assert ours.score(X, Y) == pytest.approx(theirs.score(X, Y))
     assert (ours.n_outputs_, ours.max_features_) == (theirs.n_outputs_, theirs.max_features_)
+
+
+def test_one_huge_row_and_a_far_offset_do_not_blur_the_other_rows():
+    X, Y = numbers(3)
+    expected = CustomDecisionTreeRegressor(3).fit(X, Y).apply(X)
+    assert same_partition(CustomDecisionTreeRegressor(3).fit(X, Y + 1e8).apply(X), expected)
+    model = CustomDecisionTreeRegressor(4).fit(np.r_[X, [[99] * 5]], np.r_[Y, [[0, 0, 1e15]]])
+    assert model.metric_compiled_
+    assert same_partition(model.apply(X), expected)
+
+
+def test_a_tree_stops_where_every_target_is_constant():
+    X, _ = numbers(3)
+    Y = np.column_stack([X[:, 1] > 0, X[:, 2] > 0, X[:, 1] > 0, np.ones(len(X))]) * 0.1 + 0.7
+    model = CustomDecisionTreeRegressor(max_depth=None).fit(X, Y)
+    assert model.get_n_leaves() == 4
+    assert (model.tree_.metric[model.apply(X)] == 0).all()
+
+
+def test_the_explanation_has_one_formula_for_all_the_targets():
+    assert "[s1..s3]_left" in CustomDecisionTreeRegressor(1).fit(X, Y).explain_metric()
+
+
+def test_a_named_squared_error_reads_the_targets_from_metric_data():
+    model, scaled = CustomDecisionTreeRegressor(2, MeanSquaredError), Y / Y.std()
+    assert_same_splits(model.fit(X, Y, scaled), CustomDecisionTreeRegressor(2).fit(X, scaled))
+    np.testing.assert_allclose(model.predict(X), Y.groupby(model.apply(X)).transform("mean"))
+    with pytest.raises(ValueError, match="first 3 columns of metric_data"):
+        model.fit(X, Y, scaled.iloc[:, :2])
 
 
 @pytest.mark.parametrize(("metric", "criterion"), [(AbsoluteError, "absolute_error"), (Poisson, "poisson")])

@@ -98,6 +98,9 @@ def _step_text(expr: Expr, args: list[str], names: dict[SumColumn, str]) -> str:
         side, what = expr.detail
         texts = {"count": "c_{0}", "squares": "sum(c_{0} ** 2)", "entropy": "sum(c_{0} * log(c_{0}))"}
         return f"{names[what]}_{side}" if expr.op == "sum" else texts[expr.op].format(side)
+    if expr.op == "sums":
+        side, columns = expr.detail
+        return f"[{names[columns[0]]}..{names[columns[-1]]}]_{side}"
     if expr.op == "centre":
         return f"centre({_bare(_row_text(expr.detail))})"
     return {"data": f"data[:, {expr.detail}]", "labels": "per_label", "y": "y"}[expr.op]

@@ -11,8 +11,9 @@ from treesmith.compiler.ir.graph import CLASS, Expr, Untraceable, reachable
 from treesmith.compiler.statistics.by_node import SumsByNode
 from treesmith.compiler.statistics.columns import MetricTable
 from treesmith.compiler.statistics.target import TargetStatistics
+from treesmith.compiler.statistics.variances import formula_for
 from treesmith.compiler.tracing.refusals import worded
-from treesmith.compiler.tracing.trace import MethodTracer
+from treesmith.compiler.tracing.trace import MethodTracer, Trace
 from treesmith.metrics.calls import MetricCalls
 
 DELTA, METRIC, GROUP_WEIGHT = "compute_delta", "compute_metric", "compute_weight"
@@ -53,7 +54,8 @@ class TracedMetric:
     def _trace(self, method: str) -> None:
         tracer, function = self.tracer, getattr(self.calls, method)
         arguments = [tracer.split(), tracer.data()] if method == DELTA else [tracer.data()]
-        trace = tracer.trace(function, *arguments)
+        written = formula_for(function)
+        trace = Trace([written(tracer.sums)], {}) if written else tracer.trace(function, *arguments)
         if method == DELTA and len(class_counts_in(trace.outputs + trace.tests())) > 1:
             trace = tracer.trace(function, *arguments, unrolled=True)
         outputs = trace.outputs
@@ -80,7 +82,8 @@ class TracedMetric:
         counted = class_counts_in([delta, alarm])
         if class_counts_in([size]) - counted:
             size = tracer.trace(self.calls.compute_weight, tracer.data(), unrolled=True).outputs[0]
-        tie_break = self.target.impurity_fall(next(iter(counted), None))
+        is_variance = formula_for(self.calls.compute_delta) is not None
+        tie_break = delta if is_variance else self.target.impurity_fall(next(iter(counted), None))
         predictions = self._predictions() if with_prediction else []
         template = lay_out(tracer.sums, self.by_node.row_inputs, delta, alarm, size, tie_break, predictions)
         reserve_slots(template, self.by_node)

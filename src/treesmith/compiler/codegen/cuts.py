@@ -15,6 +15,7 @@ MAX_INLINE_LOGARITHMS = 6
 MAX_OPTIMISED_BOUND = 150  # steps; beside a longer delta at every cut, one error bound takes no time
 MAX_WRITTEN_TWICE = 1000  # steps; a longer formula is slow to compile, and gets no version for exact sums
 SUMMARY_ROUNDING = 16 * EPSILON  # a summary is updated entry by entry, through a block of cuts
+_OF_COLUMNS = ("sum", "sums")
 
 
 def cut_code(shape: FormulaShape, layout: Layout, is_error_bound: bool) -> int:
@@ -93,28 +94,34 @@ class _CutEmitter(Emitter):
         op, (side, column) = leaf.detail
         if op == "count":
             op, column = "sum", self.layout.class_column // self.layout.n_parts
-        noise = self.node_value(INDEX(self.layout.first_noise + self._slot(op, side, column)))
+        noise = self.node_value(self._in_turn(op, self.layout.first_noise + self._slot(op, side, column)))
         error = self.builder.fmul(noise, self._statistic("sum", side, 0))
         if not self.is_wide:
             return error
         size = self.intrinsic("fabs", self._statistic(op, side, column))
-        rounding = self.builder.fmul(size, self.doubles(EPSILON if op == "sum" else SUMMARY_ROUNDING))
+        rounding = self.builder.fmul(size, self.doubles(EPSILON if op in _OF_COLUMNS else SUMMARY_ROUNDING))
         return self.builder.fadd(error, rounding)
 
     def _statistic(self, op: str, side: str, column: int) -> Value:
         if op == "count":
             firsts = self.layout.first_count, self.layout.first_low_count
             slots = [self.builder.add(self.class_code, INDEX(first)) for first in firsts]
-        elif op == "sum":
-            slots = [INDEX(self._slot(op, side, column) + part) for part in range(2)]
+        elif op in _OF_COLUMNS:
+            slots = [self._in_turn(op, self._slot(op, side, column) + part) for part in range(2)]
         else:  # a summary of the right side is no difference of two others, so it has a slot in `left`
             return self._side_value(LEFT if side == RIGHT else side, INDEX(self._slot(op, side, column)))
         # The parts are added only after taking one side of each, so a huge row leaves the other side sharp.
         high = self._side_value(side, slots[0])
         return self.builder.fadd(high, self._side_value(side, slots[1])) if self.is_wide else high
 
+    def _in_turn(self, op: str, slot: int) -> Value:
+        """The slot; or for "sums", whose first column has it, that of the column which the loop is at."""
+        if op != "sums":
+            return INDEX(slot)
+        return self.builder.add(self.builder.mul(self.class_code, INDEX(self.layout.n_parts)), INDEX(slot))
+
     def _slot(self, op: str, side: str, column: int) -> int:
-        if op == "sum":
+        if op in _OF_COLUMNS:
             return self.layout.n_parts * column
         on_left = {"squares": self.layout.squares, "entropy": self.layout.entropy}[op]
         return on_left + 1 if side == RIGHT else on_left

@@ -70,15 +70,16 @@ class NodeFormula:
                 return len(reads) - 1, 1
             side, what = leaf.detail
             centred = 0 if side == WHOLE else PARENTS_CENTRES
-            if leaf.op == "sum":
-                column, first = what, by_node.column_slot(what) + centred
-                variables.update(dict.fromkeys(what.factors[:1]))
+            if leaf.op in CLASS_SLOTS:
+                columns, first = [what.column], by_node.class_slot(what, leaf.op) + CLASS_SLOTS[leaf.op]
+                slots = list(range(first, first + (len(what.labels) if leaf.op == "count" else 1)))
             else:
-                column, first = what.column, by_node.class_slot(what, leaf.op) + CLASS_SLOTS[leaf.op]
-            count = len(what.labels) if leaf.op == "count" else 1
-            size = by_node.column_slot(column, absolute=not leaf.sign) + centred
-            reads.extend([(_CHILD_STEPS[side], slot) for slot in (*range(first, first + count), size)])
-            return len(reads) - count - 1, count
+                columns = what if leaf.op == "sums" else [what]
+                slots = [by_node.column_slot(column) + centred for column in columns]
+                variables.update((column.factors[0], None) for column in columns if column.factors)
+            sizes = [by_node.column_slot(column, absolute=not leaf.sign) + centred for column in columns]
+            reads.extend([(_CHILD_STEPS[side], slot) for slot in slots + sizes])
+            return len(reads) - len(slots + sizes), len(slots)
 
         self._shape = formula_shape(outputs, locate)
         # Each of these is 0 where one of the formula's variables is constant.
@@ -167,7 +168,7 @@ class _NodeEmitter(Emitter):
             read = self.node_value if leaf.op in ("input", "labels") else self.left_value
             return read(self.place_of(leaf.detail[0], leaf))
         op, (first, count) = leaf.detail
-        builder, size = self.builder, self.left_value(INDEX(first + count))
+        builder, size = self.builder, self.left_value(self.place_of(first + count, leaf))
         error = builder.fmul(size, self.doubles((4 if op in ("squares", "entropy") else 2) * EPSILON))
         if op == "entropy":
             never_zero = builder.fadd(size, self.number(self.compare("==", size, self.doubles(0))))

@@ -113,8 +113,9 @@ def _ordering_columns(table: MetricTable, steps: list[Expr], columns: list[SumCo
 def _factor_table(columns: list[SumColumn], variables: list[Expr]) -> np.ndarray:
     """For each column, the numbers of the variables whose deviations multiply it, and then -1."""
     factors = np.full((len(columns), max(len(column.factors) for column in columns)), -1, dtype=np.int32)
+    numbers = {variable: number for number, variable in enumerate(variables)}
     for slot, column in enumerate(columns):
-        factors[slot, : len(column.factors)] = [variables.index(factor) for factor in column.factors]
+        factors[slot, : len(column.factors)] = [numbers[factor] for factor in column.factors]
     return factors
 
 
@@ -164,6 +165,9 @@ class _FormulaWriter:
         if leaf.op == "sum" or leaf.op in CLASS_USES:
             side, column = leaf.detail
             return side, self._slots[column] if leaf.op == "sum" else 0
+        if leaf.op == "sums":
+            side, columns = leaf.detail
+            return side, self._slots[columns[0]]
         if leaf.op == "centre":
             return self.variables.index(leaf.detail)
         if leaf.op == "input":
@@ -189,6 +193,9 @@ class _ColumnChooser:
         graph = self.sums.graph
         if self.counted is not None and self.counted.column not in self.columns and class_counts_in(roots):
             self.columns.append(self.counted.column)
+        for step in reachable(roots):
+            if step.op == "sums" and step.detail[1][0] not in self.columns:
+                self.columns += step.detail[1]  # side by side, for the formula's loop
         leaves = _sums_in(roots)
         if recentred := self._recentred(leaves):
             roots = graph.substitute(roots, recentred)

@@ -22,7 +22,7 @@ from treesmith.compiler.ir.graph import (
 )
 from treesmith.compiler.ir.operations import COMPARISONS, EPSILON, EXACT, FOLDS, OPERATIONS, OVER_CLASSES
 
-SUMMED = ("sum", "count", "squares", "entropy")  # the leaves that carry noise
+SUMMED = ("sum", "sums", "count", "squares", "entropy")  # the leaves that carry noise
 _FLAG_LEAVES = ("split", "extra")
 FOLD_ROUNDING = 2.0**-44  # relative; about what adding 100,000 terms one by one loses
 
@@ -173,7 +173,8 @@ class Lowered:
         if not expr.args:
             if expr.op not in SUMMED:
                 return graph.zero
-            error = graph.leaf("error", (expr.op, expr.detail), expr.varies & ~CLASS, NOT_NEGATIVE)
+            varies = expr.varies & ~CLASS if expr.op == "count" else expr.varies  # counts share one error
+            error = graph.leaf("error", (expr.op, expr.detail), varies, NOT_NEGATIVE)
             if expr.op == "count":
                 return graph.where(expr, error, 0) if self.noisy else graph.zero
             return error if self.noisy or expr.op != "sum" else graph.zero

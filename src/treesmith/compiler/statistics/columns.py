@@ -203,8 +203,8 @@ class MetricTable:
 
     def _target(self, number: int, y: np.ndarray) -> Expr:
         """The column of the data that equals this target or, if none does, a leaf of its own."""
-        is_alike = (self._data[:N_FIRST_ROWS] == y[:N_FIRST_ROWS, np.newaxis]).all(axis=0)
-        for j in np.flatnonzero(is_alike).tolist() if self.dtype != bool else ():
+        n_columns = len(self.data_columns) if self.dtype != bool else 0
+        for j in (k % n_columns for k in range(number, number + n_columns)):  # from the likeliest one on
             pairs = zip(_chunks(self._data[:, j]), _chunks(y), strict=True)
             if all((ours == theirs).all() for ours, theirs in pairs):
                 return self.data_columns[j]

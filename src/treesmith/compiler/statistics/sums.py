@@ -102,6 +102,10 @@ class SumBuilder:
         sign = POSITIVE if column == self.unit else self._sign(column)
         return self.graph.leaf("sum", (side, column), _VARIES[side], sign)
 
+    def each_sum(self, side: str, columns: tuple[SumColumn, ...]) -> Expr:
+        """The leaf that is each of these columns' sums in turn, in a loop such as that over classes."""
+        return self.graph.leaf("sums", (side, columns), CLASS | _VARIES[side])
+
     def count_leaf(self, side: str, counted: ClassCounts) -> Expr:
         return self.graph.leaf("count", (side, counted), CLASS | _VARIES[side], self._sign(counted.column))
 
