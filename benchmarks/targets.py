@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.metrics import r2_score
 from sklearn.tree import DecisionTreeRegressor
 
 from benchmarks.common import best_time, geometric_mean, peak_memory, print_table
@@ -24,13 +25,13 @@ MEDIAN_TREES = (
     partial(DecisionTreeRegressor, criterion="absolute_error"),
 )
 JOBS = {  # our estimator and scikit-learn's, the depth, the rows, and the numbers of targets
-    "tree, depth 5, 1,000 rows": (TREES, 5, 1000, (2, 10, 50)),
+    "tree, depth 5, 1,000 rows": (TREES, 5, 1000, (2, 10, 50, 500)),
     "tree, any depth, 1,000 rows": (TREES, None, 1000, (2, 10, 50)),
-    "tree, depth 8, 200,000 rows": (TREES, 8, 200_000, (2, 10, 50)),
-    "tree, any depth, 50,000 rows": (TREES, None, 50_000, (2, 10, 50)),
+    "tree, depth 8, 100,000 rows": (TREES, 8, 100_000, (2, 10, 50)),
+    "tree, any depth, 30,000 rows": (TREES, None, 30_000, (2, 10, 50)),
     "20 trees, 1,000 rows": (FORESTS, None, 1000, (2, 10, 50)),
-    "20 trees, 20,000 rows": (FORESTS, None, 20_000, (2, 10, 50)),
-    "absolute error, depth 5, 10,000 rows": (MEDIAN_TREES, 5, 10_000, (2, 10)),
+    "20 trees, 10,000 rows": (FORESTS, None, 10_000, (2, 10, 50)),
+    "absolute error, depth 5, 10,000 rows": (MEDIAN_TREES, 5, 10_000, (2, 10, 30)),
 }
 
 
@@ -49,7 +50,7 @@ def race(name, n_targets):
     for fit, repeats in zip(fits, (20, 5), strict=True):
         megabytes, (first, model) = peak_memory(partial(best_time, fit, 1))
         again = best_time(fit, repeats, 1.0)[0] if first < 1 or fit is fits[0] else first
-        results.append((first, min(first, again), megabytes, model.score(X[n_rows:], y[n_rows:])))
+        results.append((first, min(first, again), megabytes, r2_score(y[n_rows:], model.predict(X[n_rows:]))))
     (first, ours, our_megabytes, our_score), (_, theirs, their_megabytes, their_score) = results
     return {
         "job": name,
@@ -59,7 +60,7 @@ def race(name, n_targets):
         "scikit-learn, s": theirs,
         "speed-up": theirs / ours,
         "MB, ours / theirs": f"{our_megabytes:.0f} / {their_megabytes:.0f}",
-        "held-out score, ours / theirs": f"{our_score:.3f} / {their_score:.3f}",
+        "held-out R², ours / theirs": f"{our_score:.3f} / {their_score:.3f}",
     }
 
 
