@@ -67,8 +67,8 @@ def test_a_file_cut_anywhere_is_refused():
     ("changes", "message"),
     [
         (
-            header_with(version=3, novelty=1),
-            "version is 3, and this treesmith reads up to version 2; upgrade",
+            header_with(version=4, novelty=1),
+            "version is 4, and this treesmith reads up to version 3; upgrade",
         ),
         (header_with(tree_sizes=[2**31 - 1] * 1000), "kind.npy is not an array of uint8 with shape"),
         (header_with(tree_sizes=[-1]), r"tree_sizes\[0\] is -1"),

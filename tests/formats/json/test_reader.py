@@ -176,7 +176,7 @@ def test_a_faulty_node_is_refused_with_its_place_and_the_cause(node, message):
         (document(leaf(), task=True), "n_classes must be 1"),
         (document(leaf(), n_classes=3), "tree: value is for two classes, but n_classes is 3"),
         (document(leaf(), n_features=10**12), "params: n_features is 1000000000000, but"),
-        (document(leaf(), format_version=3, novelty=1), "upgrade treesmith"),
+        (document(leaf(), format_version=4, novelty=1), "upgrade treesmith"),
         (document(leaf(), feature_names=["a"]), "feature_names has 1 names, but n_features is 5"),
         (document(leaf(), class_labels=["a", "a"]), "'a' is in class_labels 2 times"),
         (document(leaf(), class_labels=["no", "yes"], class_dtype="bool"), "are not of class_dtype 'bool'"),
