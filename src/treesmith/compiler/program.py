@@ -99,16 +99,18 @@ class Formula(NamedTuple):
 
 
 class Quantiles(NamedTuple):
-    """Quantiles of one input, which are all that the formulas read of passes over a cut's sides.
+    """Quantiles of some inputs, their *keys*, which are all that the formulas read of passes over a cut.
 
     So a scan that moves rows to the left one by one can keep them up to date, and needs no pass.
     """
 
-    key: int  # its place in a row's record
-    members: int  # likewise for a flag on the rows that take part; 0 if all do
-    order: int  # the rows' order by the key
-    flags: np.ndarray  # int32 (quantiles, 3): whether it is on the right, and whether each place is strict
-    n_columns: int  # the bands sum the program's first so many columns
+    # int32 (keys, 3): the key's place in a row's record; that of a flag on the rows that take part, or 0 if
+    # all do; and the rows' order by the key.
+    keys: np.ndarray
+    columns: np.ndarray  # int32 (keys, most columns): those that its bands sum, starting and padded with 0
+    flags: (
+        np.ndarray
+    )  # int32 (quantiles, 4): its key, whether it is on the right, and if each place is strict
     places: Formula  # writes LOWER_PLACE and UPPER_PLACE of each quantile, into `out` as into its slots
 
     @staticmethod

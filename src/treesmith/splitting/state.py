@@ -55,11 +55,9 @@ class PackedPasses(Struct):
     places: int
     n_slots: int
     n_stored: int
-    key: int  # the rest are the fields of `Quantiles`
-    members: int
-    order: int
+    keys: IntTable  # this and the next are the fields of `Quantiles`
     flags: IntTable
-    n_columns: int
+    band_slots: IntTable  # (keys, 2 * pairs): the slots that a key's bands sum. The first holds the weight
 
 
 class PackedProgram(Struct):
@@ -157,13 +155,13 @@ class TreeState(Struct):
 
 
 class PassRows(Struct):
-    """A node's rows, as passes and quantiles need them. A *level* is one value of the quantiles' key."""
+    """A node's rows, as passes and quantiles need them. A *level* is one value of a quantile's key."""
 
     arranged: Arrangement
-    n_levels: Longs  # one item
-    level_of: Ints  # for each of the node's rows; -1 if it takes no part
-    keys: Floats  # of the levels, in ascending order
-    totals: PairTable  # (pairs, levels)
+    n_levels: Longs  # for each key
+    level_of: IntTable  # (keys, the node's rows); -1 if the row takes no part
+    keys: FloatTable  # (keys, levels): the levels' values, in ascending order
+    totals: PairTable  # (keys * pairs, levels)
 
 
 class PassScratch(Struct):

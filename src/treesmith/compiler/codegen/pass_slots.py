@@ -31,42 +31,48 @@ def _places_of(quantiles: list[Quantile]) -> list[Expr]:
 
 
 def _followed_statistics(roots: list[Expr]) -> list[SideStatistic]:
-    """What the folds of a cut stand for, if all are quantiles of one column at places that sums give."""
+    """What the folds of a cut stand for, if all are quantiles of columns at places that sums give."""
     statistics = [fold.detail.meaning for fold in _folds_read_by(roots) if not is_of_node(fold)]
     if not all(statistics):
         return []
     quantiles = [statistic.quantile for statistic in statistics]
-    has_one_key = len({(quantile.key, quantile.members) for quantile in quantiles}) == 1
     is_of_sums = all(map(is_of_node, _folds_read_by(_places_of(quantiles))))
-    return statistics if has_one_key and is_of_sums else []
+    return statistics if is_of_sums else []
 
 
 class PassSlots:
     """For the folds that some formulas read."""
 
-    def __init__(self, roots: list[Expr], inputs: RowInputs) -> None:
+    def __init__(self, roots: list[Expr], inputs: RowInputs, unit: SumColumn) -> None:
         self.inputs = inputs
         self.repeats_rows = repeats_rows(roots)
         self.of_cuts: dict[Expr, int] = {}  # each fold's slot
         self.of_node: dict[Expr, int] = {}  # each fold's place after the first centre
         # What the scan keeps up to date at every cut. These are empty if it is left to passes.
         followed = [] if self.repeats_rows else _followed_statistics(roots)
-        self.quantiles = list(dict.fromkeys(statistic.quantile for statistic in followed))
+        self._columns_by_key: dict[tuple[Expr, Expr], list[SumColumn]] = {}  # which the key's bands sum
+        for quantile, _, column in followed:
+            columns = self._columns_by_key.setdefault((quantile.key, quantile.members), [unit])
+            if column and column not in columns:
+                columns.append(column)
+        self._n_columns = max(map(len, self._columns_by_key.values()), default=0)
+        self._width = Quantiles.n_slots(self._n_columns)
+        self.quantiles = sorted(dict.fromkeys(statistic.quantile for statistic in followed), key=self._key_of)
         self.band_columns = [statistic.column for statistic in followed if statistic.column]
         self.places = _places_of(self.quantiles)
 
-    def slot_of(self, fold: Expr, columns: list[SumColumn]) -> int:
+    def slot_of(self, fold: Expr) -> int:
         slot = len(self.of_cuts)
         if self.quantiles:
             quantile, kind, column = fold.detail.meaning
-            slot = self.quantiles.index(quantile) * self._width(columns) + kind
-            if column:
-                slot += 2 * columns.index(column)  # each has a sum below the lower value, and one at it
+            slot = self.quantiles.index(quantile) * self._width + kind
+            if column:  # each has a sum below the lower value, and one at it
+                slot += 2 * self._columns_by_key[quantile.key, quantile.members].index(column)
         return self.of_cuts.setdefault(fold, slot)
 
-    def places_in_slots(self, places: list[Expr], columns: list[SumColumn]) -> list[Expr]:
+    def places_in_slots(self, places: list[Expr]) -> list[Expr]:
         """The two places of each quantile, with zeros in the slots between one quantile and the next."""
-        blanks = [places[0].graph.zero] * (self._width(columns) - LOWER)
+        blanks = [places[0].graph.zero] * (self._width - LOWER)
         slots = places[:2]
         for i in range(2, len(places), 2):
             slots += blanks + places[i : i + 2]
@@ -98,7 +104,7 @@ class PassSlots:
             repeats_rows=self.repeats_rows,
             of_node=formula(node_shape, self.of_node, is_of_cuts=False),
             of_cuts=formula(cut_shape, self.of_cuts, is_of_cuts=True) if self.of_cuts else None,
-            n_slots=len(self.quantiles) * self._width(columns) or len(self.of_cuts),
+            n_slots=len(self.quantiles) * self._width or len(self.of_cuts),
             n_stored=max(sizes),
             quantiles=places and self._followed(columns, places),
         )
@@ -125,20 +131,17 @@ class PassSlots:
         ]
         return graph.substitute(folds, {part: as_input(part) for part in orders}), kept
 
+    def _key_of(self, quantile: Quantile) -> int:
+        return list(self._columns_by_key).index((quantile.key, quantile.members))
+
     def _followed(self, columns: list[SumColumn], places: Formula) -> Quantiles:
-        _, members, key, *_ = self.quantiles[0]
-        flags = [(q.side == RIGHT, q.lower.is_strict, q.upper.is_strict) for q in self.quantiles]
-        return Quantiles(
-            key=self.inputs.input_of(key),
-            members=self.inputs.input_of(key.graph.number(members)) if members.varies else 0,
-            order=self.inputs.sequence_of((key,)),
-            flags=np.array(flags, np.int32),
-            n_columns=self._n_columns(columns),
-            places=places,
-        )
-
-    def _n_columns(self, columns: list[SumColumn]) -> int:
-        return max((columns.index(column) + 1 for column in self.band_columns), default=0)
-
-    def _width(self, columns: list[SumColumn]) -> int:
-        return Quantiles.n_slots(self._n_columns(columns))
+        inputs, keys = self.inputs, []
+        summed = np.zeros((len(self._columns_by_key), self._n_columns), np.int32)
+        for row, ((key, members), own) in zip(summed, self._columns_by_key.items(), strict=True):
+            flag = inputs.input_of(key.graph.number(members)) if members.varies else 0
+            keys.append((inputs.input_of(key), flag, inputs.sequence_of((key,))))
+            row[: len(own)] = list(map(columns.index, own))
+        flags = [
+            (self._key_of(q), q.side == RIGHT, q.lower.is_strict, q.upper.is_strict) for q in self.quantiles
+        ]
+        return Quantiles(np.array(keys, np.int32), summed, np.array(flags, np.int32), places)

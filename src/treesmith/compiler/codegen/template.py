@@ -67,7 +67,7 @@ def lay_out(
     counted = next(iter(class_counts_in([delta, alarm, size, tie_break, *predictions])), None)
     chooser = _ColumnChooser(sums, counted)
     roots = [delta, alarm, size, *predictions]
-    folds = PassSlots(roots, inputs) if has_passes(roots) else None
+    folds = PassSlots(roots, inputs, sums.unit) if has_passes(roots) else None
     if folds:
         chooser.columns = list(dict.fromkeys([sums.unit, *folds.band_columns]))
     places = folds.places if folds else []
@@ -97,7 +97,7 @@ def lay_out(
         constants=np.empty(0),
     )
     if folds:
-        followed = writer.formula(folds.places_in_slots(places, columns), 1) if places else None
+        followed = writer.formula(folds.places_in_slots(places), 1) if places else None
         blank = replace(blank, passes=folds.passes(writer.locate, writer.layout, columns, followed))
     blank = replace(blank, constants=np.array(writer.constants))
     return ProgramTemplate(blank, columns, writer.variables, counted, delta, alarm)
@@ -158,7 +158,7 @@ class _FormulaWriter:
             return self._inputs.locate(leaf)
         if self._folds and leaf.op in FOLDS:
             if not is_of_node(leaf):
-                return LEFT, self._folds.slot_of(leaf, self._columns)
+                return LEFT, self._folds.slot_of(leaf)
             if leaf not in self._folds.of_node:
                 self._folds.of_node[leaf] = self._add_constants([0.0])  # the node's pass overwrites it
             return WHOLE, self._folds.of_node[leaf]

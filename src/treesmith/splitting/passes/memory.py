@@ -9,13 +9,13 @@ from treesmith.splitting.state import PackedProgram, PassRows, PassScratch
 
 def new_pass_rows(program: PackedProgram, most_rows: int) -> PassRows:
     """`most_rows` counts a row as often as the passes repeat it; it is 0 if there are none."""
-    n_levels, n_pairs = _level_table(program, most_rows)
+    (n_levels, n_pairs), n_keys = _level_table(program, most_rows), len(program.passes.keys)
     return PassRows(
         arranged=new_arrangement(program.passes.rows, most_rows),
-        n_levels=np.zeros(1, np.int64),
-        level_of=np.empty(n_levels, np.int32),
-        keys=np.empty(n_levels),
-        totals=np.empty((n_pairs, n_levels), np.complex128),
+        n_levels=np.zeros(n_keys, np.int64),
+        level_of=np.empty((n_keys, n_levels), np.int32),
+        keys=np.empty((n_keys, n_levels)),
+        totals=np.empty((n_keys * n_pairs, n_levels), np.complex128),
     )
 
 
@@ -45,5 +45,4 @@ def new_pass_scratch(program: PackedProgram, most_rows: int, n_cells: int, n_ent
 
 def _level_table(program: PackedProgram, most_rows: int) -> tuple[int, int]:
     """The most levels, and the pairs of columns that each must sum. The first pair holds the weight."""
-    n_slots = max(program.passes.n_columns, 1) * program.layout.n_parts
-    return most_rows if program.passes.places else 0, (n_slots + 1) // 2
+    return most_rows if program.passes.places else 0, program.passes.band_slots.shape[1] // 2

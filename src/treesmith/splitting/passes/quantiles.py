@@ -13,29 +13,45 @@ from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, EPSILON
 from treesmith.splitting.state import NodeSearch, PackedProgram, PassScratch, Scratch, TreeState
 
-IS_RIGHT, LOWER_IS_STRICT, UPPER_IS_STRICT = range(3)  # the columns of `Quantiles.flags`
+FIELD, MEMBERS, ORDER = range(3)  # the columns of `Quantiles.keys`
+KEY, IS_RIGHT, LOWER_IS_STRICT, UPPER_IS_STRICT = range(4)  # the columns of `Quantiles.flags`
 TINY = 1e-300  # the least place, which the lowest level that the side holds reaches
 
 
 @kernel
-def list_levels(state: TreeState, search: NodeSearch, start: int, stop: int) -> None:
-    """Number the distinct keys of a node that has been arranged, and add up each one's rows."""
+def list_levels(state: TreeState, search: NodeSearch, key: int, start: int) -> None:
+    """Number a key's distinct values in a node that has been arranged, and add up each one's rows."""
     passes, rows = state.program.passes, search.passes
+    field, members, order = passes.keys[key, FIELD], passes.keys[key, MEMBERS], passes.keys[key, ORDER]
+    band_slots, n_pairs = passes.band_slots[key], passes.band_slots.shape[1] // 2
+    level_of, keys, totals = rows.level_of[key], rows.keys[key], rows.totals[key * n_pairs :]
     arranged, level = rows.arranged, -1
     for i in range(1, arranged.n_rows[0] + 1):
-        row = uint32(arranged.sequences[passes.order, i] if passes.order else i)
+        row = uint32(arranged.sequences[order, i] if order else i)
         record, place = arranged.records[row], uint32(arranged.places[row])
-        rows.level_of[place] = -1
-        if record[passes.members]:  # with no flag this is the weight, which is never 0
-            if level < 0 or record[passes.key] != rows.keys[level]:
+        level_of[place] = -1
+        if record[members]:  # with no flag this is the weight, which is never 0
+            if level < 0 or record[field] != keys[level]:
                 level += 1
-                rows.keys[level] = record[passes.key]
-                for pair in range(len(rows.totals)):
-                    rows.totals[pair, level] = 0j
-            rows.level_of[place] = level
-            for pair in range(len(rows.totals)):
-                rows.totals[pair, level] += state.values[pair, start + place]
-    rows.n_levels[0] = level + 1
+                keys[level] = record[field]
+                for pair in range(n_pairs):
+                    totals[pair, level] = 0j
+            level_of[place] = level
+            for pair in range(n_pairs):
+                totals[pair, level] += _band_pair(state.values, band_slots, pair, start + place)
+    rows.n_levels[key] = level + 1
+
+
+@inline_kernel
+def _slot_values(values: np.ndarray, slot: int) -> np.ndarray:
+    """One slot's values, which lie at twice their positions."""
+    return values[slot >> 1].view(np.float64)[slot & 1 :]
+
+
+@inline_kernel
+def _band_pair(values: np.ndarray, band_slots: np.ndarray, pair: int, position: int) -> complex:
+    first, second = _slot_values(values, band_slots[2 * pair]), _slot_values(values, band_slots[2 * pair + 1])
+    return complex(first[2 * position], second[2 * position])
 
 
 @entry_point
@@ -47,14 +63,17 @@ def follow_quantiles(
     start, slots = state.nodes[search.context[0].node].start, scratch.left[program.layout.first_pass_slot :]
     if n_cuts:
         call(program.passes.places, (scratch.left, search.sums, slots, n_cuts))
-    for i in range(uint64(length)):
-        position = uint32(scratch.block[i] >> ENTRY_SHIFT)
-        work.block_levels[i] = search.passes.level_of[uint32(position - start)]
+    flags = program.passes.flags
     for quantile in range(len(work.pointers)):
+        if quantile == 0 or flags[quantile, KEY] != flags[quantile - 1, KEY]:
+            level_of = search.passes.level_of[flags[quantile, KEY]]
+            for i in range(uint64(length)):
+                position = uint32(scratch.block[i] >> ENTRY_SHIFT)
+                work.block_levels[i] = level_of[uint32(position - start)]
         if not work.has_moved[0]:
             _start_over(program, search, work, quantile)
         own_slots = slots[quantile * program.passes.n_slots // len(work.pointers) :]
-        block, n_pairs = scratch.block[:length], len(search.passes.totals)
+        block, n_pairs = scratch.block[:length], work.below.shape[1]
         if n_pairs == 1 and not program.is_wide:  # the usual case, for which the compiler drops the rest
             _follow(state, search, work, quantile, block, own_slots, n_cuts > 0, 1, False)
         else:
@@ -67,13 +86,14 @@ def follow_quantiles(
 @inline_kernel
 def _start_over(program: PackedProgram, search: NodeSearch, work: PassScratch, quantile: int) -> None:
     """Put every row on the right."""
-    n_levels, totals = search.passes.n_levels[0], search.passes.totals
+    key, n_pairs = program.passes.flags[quantile, KEY], work.below.shape[1]
+    n_levels, totals = search.passes.n_levels[key], search.passes.totals[key * n_pairs :]
     is_right = program.passes.flags[quantile, IS_RIGHT]
     work.occupied[quantile, : n_levels // 64 + 1] = ~uint64(0) * uint64(is_right)
     work.pointers[quantile] = 0
     work.below[quantile] = 0j
-    for pair in range(len(totals)):
-        sums, total = work.level_sums[quantile * len(totals) + pair], 0j
+    for pair in range(n_pairs):
+        sums, total = work.level_sums[quantile * n_pairs + pair], 0j
         for level in range(uint64(n_levels)):
             sums[level] = totals[pair, level] if is_right else 0j
             total += sums[level] if pair == 0 else 0j
@@ -94,8 +114,10 @@ def _follow(
     is_wide: bool,
 ) -> None:
     """The first pair of columns, which holds the weight, stays in registers."""
-    passes, keys, values = state.program.passes, search.passes.keys, state.values
+    passes, values = state.program.passes, state.values
     flags, occupied, levels = passes.flags[quantile], work.occupied[quantile], work.block_levels
+    keys, band_slots = search.passes.keys[flags[KEY]], passes.band_slots[flags[KEY]]
+    weights, seconds = _slot_values(values, 0), _slot_values(values, band_slots[1])
     all_sums, all_below = work.level_sums[quantile * n_pairs :], work.below[quantile]
     sums, below = all_sums[0], all_below[0]
     total, level = work.side_sums[quantile], uint64(work.pointers[quantile])
@@ -134,13 +156,15 @@ def _follow(
             cut += uint64(1)
         if levels[i] >= 0:
             moved, position = uint64(levels[i]), uint32(block[i] >> ENTRY_SHIFT)
-            is_below, value = 1.0 * (moved < level), _times(sign, values[0, position])
+            is_below, index = 1.0 * (moved < level), uint64(2) * position
+            value = _times(sign, complex(weights[index], seconds[index]))
             total += value
             below += _times(is_below, value)
             sums[moved] = at_level = sums[moved] + value
             for pair in range(1, n_pairs):
-                all_below[pair] += _times(sign * is_below, values[pair, position])
-                all_sums[pair, moved] += _times(sign, values[pair, position])
+                value = _times(sign, _band_pair(values, band_slots, pair, position))
+                all_below[pair] += _times(is_below, value)
+                all_sums[pair, moved] += value
             word, bit, is_held = moved >> uint64(6), moved & uint64(63), uint64(_first(at_level, is_wide) > 0)
             occupied[word] = occupied[word] & ~(uint64(1) << bit) | is_held << bit
     all_below[0], work.side_sums[quantile], work.pointers[quantile] = below, total, level

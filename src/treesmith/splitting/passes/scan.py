@@ -27,8 +27,8 @@ def load_passes(state: TreeState, search: NodeSearch, scratch: Scratch, start: i
     rows, repeats = state.rows[start:stop], passes.repeats_rows != 0
     search.context[0].inputs_differ = arrange(passes.rows, rows, state.weights, True, repeats, arranged)
     call_passes(passes.of_node, scratch.left, search.sums, scratch.scores, arranged, scratch.passes.lanes)
-    if passes.places:
-        list_levels(state, search, start, stop)
+    for key in range(len(passes.keys)):
+        list_levels(state, search, key, start)
 
 
 @entry_point

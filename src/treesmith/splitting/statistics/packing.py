@@ -72,13 +72,22 @@ def _address(formula: Formula | None, is_wide: bool) -> int:
 
 
 def _pack_passes(passes: Passes, is_wide: bool) -> PackedPasses:
-    quantiles = passes.quantiles or Quantiles(0, 0, 0, np.empty((0, 3), np.int32), 0, NO_FORMULA)
+    quantiles = passes.quantiles or _NO_QUANTILES
     fields = passes._asdict() | quantiles._asdict()
+    columns = fields.pop("columns")
+    if is_wide:
+        fields["band_slots"] = np.repeat(2 * columns, 2, axis=1)
+        fields["band_slots"][:, 1::2] += 1
+    else:
+        fields["band_slots"] = np.pad(columns, [(0, 0), (0, columns.shape[1] % 2)])
     return PackedPasses(
         **fields | {name: _address(fields[name], is_wide) for name in ("of_node", "of_cuts", "places")}
     )
 
 
+_NO_QUANTILES = Quantiles(
+    np.empty((0, 3), np.int32), np.empty((0, 2), np.int32), np.empty((0, 4), np.int32), NO_FORMULA
+)
 _NO_PASSES = _pack_passes(Passes(NO_ROWS, False, NO_FORMULA, None, 0, 0, None), is_wide=False)
 
 
