@@ -19,6 +19,8 @@ _DATE_OR_AMOUNT = r"\d[.,:]\d|(^|\D)(19|20)\d\d(\D|$)|^\d\d?[-/]\pL{3}"
 
 def identifier_reason(column: TypedCells) -> str | None:
     """Why a column is surely an identifier, if it is."""
+    if re.fullmatch(r"__index_level_\d+__", column.name):
+        return "the index that pandas saved"
     if column.kind == "category" or (_KEY_NAME.search(column.name) and _are_whole(column)):
         n_present = len(column.present)
         n_distinct = _count_distinct(column)

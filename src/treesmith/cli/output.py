@@ -29,8 +29,12 @@ def binary_output(output: str | None) -> Iterator[BinaryIO]:
         sys.stdout.flush()
         yield sys.stdout.buffer
         return
-    with replacing(output) as temporary, temporary.open("wb") as file:
-        yield file
+    try:
+        with replacing(output) as temporary, temporary.open("wb") as file:
+            yield file
+    except OSError as error:
+        error.filename = error.filename or output  # a failed write does not name its file
+        raise
 
 
 def print_table(lines: Sequence[Sequence[object]]) -> None:

@@ -53,6 +53,11 @@ class OutputBatch(NamedTuple):
     copied: Sequence[Cells] = ()
 
     @property
+    def n_rows(self) -> int:
+        first = next(iter(self.columns.values()))
+        return len(first.codes if isinstance(first, Coded) else first)
+
+    @property
     def names(self) -> list[str]:
         return [*(cells.name for cells in self.copied), *self.columns]
 

@@ -1,19 +1,21 @@
 """`treesmith predict`. It uses the plain model, and loads an estimator only for --known-costs."""
 
+import warnings
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 import treesmith
 from treesmith.cli.inputs import ReadingRecord, open_new_file
+from treesmith.cli.messages import tell
 from treesmith.cli.model_file import open_model
 from treesmith.cli.output import check_output
 from treesmith.cli.reading.cells import Cells
 from treesmith.cli.table_output import Coded, OutputBatch, OutputColumn, output_column, write_table
 from treesmith.data.column_table import ColumnTable
-from treesmith.data.encode import encode
+from treesmith.data.encode import MIN_BATCH_ROWS, encode
 from treesmith.data.schema import Column
 from treesmith.runtime.threads import thread_count
 from treesmith.tree.model import Model
@@ -35,7 +37,7 @@ def run(options: Namespace) -> None:
     output = _OutputColumns(model, options)
     cost_names = [] if estimator is None else _cost_columns(estimator, options)
     with open_new_file(options, model.schema, ReadingRecord.of(model)) as new:
-        copied = new.file.positions(new.file.names_for(options.copy))
+        copied = new.file.positions_to_copy(options.copy)
         costs = new.file.positions(cost_names)
         features = new.feature_positions(copied + costs)
         used = {j: features[j] for j in new.worth_reading(model, features)}
@@ -53,8 +55,24 @@ def run(options: Namespace) -> None:
             return OutputBatch(output.columns(X, answers), [batch[position] for position in copied])
 
         batches = new.file.batches(positions, len(features) + len(copied) + output.width)
-        write_table(new.file.database, map(predict, batches), options.output)
+        write_table(new.file.database, _warning_of_all(map(predict, batches)), options.output)
     new.tell_unseen()
+
+
+def _warning_of_all(batches: Iterator[OutputBatch]) -> Iterator[OutputBatch]:
+    """Pass on only the warnings that every batch gives: a column may be empty in just the first rows."""
+    common: list[str] | None = None
+    while True:
+        with warnings.catch_warnings(record=True) as caught:
+            batch = next(batches, None)
+        if batch is None:
+            break
+        texts = [str(warning.message) for warning in caught]
+        if common is None or batch.n_rows >= MIN_BATCH_ROWS:
+            common = [text for text in texts if common is None or text in common]
+        yield batch
+    for text in common or ():
+        tell(f"warning: {text}")
 
 
 def _cost_columns(estimator: "TreeEstimator", options: Namespace) -> list[str]:

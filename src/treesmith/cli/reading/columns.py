@@ -47,6 +47,8 @@ class ColumnReader:
         words = {spell(word) for word in MISSING_WORDS for spell in (str.lower, str.upper, str.title)}
         self._missing_words = {"", "NaN", "NaT", *words, *MISSING_SIGNS, *missing}
         self._sentinels = [float(word) for word in missing if re.fullmatch(r"-?\d+(\.\d+)?", word)]
+        self._is_mark_given = mark is not None
+        self._orders_taken: dict[str, str] = {}  # by this file's earlier batches
         self._known: dict[str, KnownCategories] = {}
         self.units: dict[str, str] = {}
         self.marks: dict[str, str] = {}
@@ -217,7 +219,7 @@ class ColumnReader:
         elif not is_training and unit != trained and ("%" in (unit, trained) or (unit and trained)):
             sign = f"the sign {trained}" if trained else "no sign"
             levels.refuse(present & ~levels.matching("0"), f"but in training it had {sign}.")
-        mark = numerals.decimal_mark(self._mark(name))
+        mark = numerals.decimal_mark(self._mark(name), self._is_mark_given)
         notes = []
         if mark in (".", ","):
             self.marks[name] = mark
@@ -240,6 +242,8 @@ class ColumnReader:
         levels.refuse(levels.is_present & ~levels.matching(DATE), f"where a date should be{advice}")
         dates, order = read_dates(levels, self._dates or self.date_orders.get(name))
         if order:
+            if self._orders_taken.setdefault(name, order) != order:
+                raise dates.error(0, f"is in the order {order} from about here on; give --dates {order}.")
             self.date_orders[name] = order
         return dates.noting(_ORDER_NOTES.get(order or "", []))
 

@@ -86,6 +86,15 @@ class DataFile:
             raise ValueError(f"{self.name} has a header but no rows.")
         return [columns[position] for position in positions]
 
+    def positions_to_copy(self, arguments: Sequence[str]) -> list[int]:
+        names = self.names_for(arguments)
+        if rounded := [name for name in self._source.rounded_columns() if name in names]:
+            raise ValueError(
+                f"{self.name}: {listed(rounded)} cannot be copied, as decimals of over 38 digits would be "
+                "rounded; store them as text."
+            )
+        return self.positions(names)
+
     def declared_orders(self) -> dict[str, tuple[Category, ...]]:
         """The categories of each column whose type puts them in order, lowest first."""
         return {self.names[position]: order for position, order in self._source.declared_orders().items()}

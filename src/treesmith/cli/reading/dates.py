@@ -91,6 +91,12 @@ def read_dates(levels: Levels, usual: str | None) -> tuple[TypedCells, str | Non
         levels.refuse(fewest, f"which is no date in the form of the column's other dates{advice}.")
     order = usual if usual in fitting else fitting[0]
     differs = present & (readings[fitting[0]] != readings[fitting[-1]])
+    if usual in ("dmy", "mdy") and usual not in fitting:
+        # A few slips must not turn the other dates round.
+        turned = present & ~failures[usual] & (readings[usual] != readings[order])
+        if levels.n_cells(turned) >= levels.n_cells(failures[usual]):
+            advice = f"correct it or, if all the dates are so, give --dates {order}"
+            levels.refuse(failures[usual], f"which is not in the order {usual}; {advice}.")
     if usual not in fitting:
         if _may_start_with_year(levels):
             year_first = _parse(texts, clocks, "ymd", is_zoned)

@@ -97,14 +97,19 @@ class Numerals:
         self.levels.refuse(needs_unit & (units != unit), "but also {}; give all one unit.", has_unit)
         return str(unit)
 
-    def decimal_mark(self, usual: str | None) -> str | None:
+    def decimal_mark(self, usual: str | None, is_given: bool) -> str | None:
         """The column's own mark if it shows one, else the file's; None if it makes no difference."""
         needs_point = self._fits_point & ~self._fits_comma
         needs_comma = self._fits_comma & ~self._fits_point
         rare, common = sorted([needs_point, needs_comma], key=self.levels.n_cells)
         self.levels.refuse(rare, "but also {}; use one decimal mark throughout.", common)
         if common.any():
-            return "." if needs_point.any() else ","
+            own = "." if needs_point.any() else ","
+            if is_given and own != usual:  # a few slips must not change the other numbers a thousandfold
+                fits_both = self._fits_point & self._fits_comma & matches(self._texts, ".*[.,].*")
+                if self.levels.n_cells(fits_both) >= self.levels.n_cells(common):
+                    self.levels.refuse(common, f"which does not fit --decimal {usual}; correct it.")
+            return own
         if usual in (None, IN_DOUBT):
             in_doubt = self.is_number & matches(self._texts, ".*[.,].*" if usual == IN_DOUBT else ".*,.*")
             advice = "give --decimal . or --decimal ,"

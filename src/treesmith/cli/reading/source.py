@@ -1,5 +1,6 @@
 """A CSV or Parquet file as DuckDB reads it."""
 
+import csv
 import glob
 import gzip
 import io
@@ -8,6 +9,7 @@ import shutil
 import sys
 import tempfile
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -128,6 +130,11 @@ class Source:
         """By position, the categories of each column whose type puts them in order, lowest first."""
         return declared_orders(self.database, self._path) if self.is_parquet else {}
 
+    def rounded_columns(self) -> list[str]:
+        """The names of Parquet's decimals that are too long for DuckDB, which reads them as floats."""
+        query = f"SELECT name FROM parquet_schema({self._pattern}) WHERE precision > 38"
+        return [name for (name,) in self.database.execute(query).fetchall()] if self.is_parquet else []
+
     def text_scan(self, separator: str, width: int, strict: bool = False, parallel: bool = False) -> str:
         """SQL for rows of `width` text cells, c0, c1 and so on. A shorter row ends in nulls."""
         return _READ_TEXT.format(
@@ -139,6 +146,25 @@ class Source:
             parallel=parallel,
             max_bytes=MAX_ROW_BYTES,
         )
+
+    def has_quotes(self) -> bool:
+        with self._path.open("rb") as file:
+            unpacked = _unpacked(file, self._path.suffix.lower())
+            return any(b'"' in chunk for chunk in iter(lambda: unpacked.read(2**20), b""))
+
+    def refuse_stray_quotes(self, separator: str) -> None:
+        """Slow, but unlike DuckDB's strict parser it takes mixed line ends."""
+        csv.field_size_limit(MAX_ROW_BYTES)
+        with self._path.open("rb") as file:
+            text = io.TextIOWrapper(_unpacked(file, self._path.suffix.lower()), "utf-8-sig", newline="")
+            rows = csv.reader(text, delimiter=separator, strict=True)
+            try:
+                deque(rows, maxlen=0)
+            except csv.Error:
+                raise ValueError(
+                    f"{self.name}, line {rows.line_num}: a quoted cell does not end with its closing quote. "
+                    'Put the whole cell in quotes, and write a quote inside it as "".'
+                ) from None
 
     def first_rows(self, separator: str, n_rows: int) -> list[TextRow]:
         """The top of the file, each row as long as it is."""

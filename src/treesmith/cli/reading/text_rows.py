@@ -60,6 +60,8 @@ class _TextRows:
         for fault, problem in problems.items():
             if (row := self._first(f"fault = {fault}")) is not None:
                 self._refuse(row, problem)
+        if self._source.has_quotes() and not self._parses_strictly():
+            self._source.refuse_stray_quotes(self._header.separator)
         n_rows = self._rows("SELECT count(*) FROM cells")[0][0] - self.start
         if n_rows and self._width > 2:
             cells = self._cells_of(0)
@@ -111,6 +113,15 @@ class _TextRows:
         """Read a data row again, with all its cells."""
         [(line,)] = self._rows(f"SELECT line FROM {self._filled()} LIMIT 1 OFFSET {self.start + row}")
         return line.split(_JOINT)
+
+    def _parses_strictly(self) -> bool:
+        """The lenient parser, which loads the rows, would read `"3"0` as 3."""
+        has_breaks = bool(self._rows("FROM cells WHERE has_break LIMIT 1"))
+        try:
+            self._rows(f"SELECT count(c0) FROM {self._scan(strict=True, parallel=not has_breaks)}")
+        except duckdb.Error:
+            return False
+        return True
 
     def _quotes_are_closed(self) -> bool:
         """At an open quote the strict parser fails or drops the rest, and the lenient one does not."""
