@@ -75,6 +75,7 @@ def test_numbers_can_be_declared_categories(features):
     columns = learn_columns(pd.DataFrame({"zip": [30, 10, None], "x": [1, 2, 3]}), features)[1]
     assert columns[0].categories == (10, 30)
     np.testing.assert_array_equal(encode([[10, 0], [20, 0], [30, 0]], Schema(columns))[:, 0], [0, np.nan, 1])
+    assert np.isnan(encode([[np.inf, 0]], Schema(columns))[0, 0])
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ class Spellings:
     def _could_be_new(self, level: Any) -> bool:
         if isinstance(level, AnyDate):
             return bool(self._index(_moment))
-        if _number(level) is None:
+        if _number(level) is None and not isinstance(level, float):  # infinity is no numeral
             return self._has_text
         return isinstance(level, str) or bool(self._index(_number))
 
