@@ -23,7 +23,7 @@ class RandomForest(TreeEstimator):
     min_samples_leaf_: int
 
     @property
-    def estimators_(self) -> list[DecisionTree]:
+    def estimators_(self) -> tuple[DecisionTree, ...]:
         """The trees, each as a fitted estimator."""
         model = self._fitted_model()
         member = CustomDecisionTreeRegressor if model.schema.classes is None else CustomDecisionTreeClassifier
@@ -37,7 +37,7 @@ class RandomForest(TreeEstimator):
             estimator.model_ = replace(model, trees=(tree,), is_forest=False)
             if hasattr(self, "min_samples_leaf_"):
                 estimator.min_samples_leaf_ = self.min_samples_leaf_
-        return members
+        return tuple(members)
 
     @lazy_on_dask
     def apply(self, X: Any) -> np.ndarray:

@@ -27,9 +27,11 @@ class DecisionTree(Editable):
 
     @property
     def tree_(self) -> Tree:
-        """The fitted tree's flat arrays."""
+        """The fitted tree's flat arrays. They are read-only, as prediction keeps packed copies of them."""
         model = self._fitted_model()
         tree = model.trees[0]
+        for array in [*tree.routing.values(), *tree.statistics.values(), tree.decision]:
+            array.flags.writeable = False
         if not model.schema.metric_columns:
             return tree
         # The model numbers only its features, where users count all the columns of X.
