@@ -28,9 +28,10 @@ ROUNDS = 3
 
 
 class OneDal(ScikitLearn):
-    """scikit-learn's forest, converted. Only a regressor converts correctly."""
+    """scikit-learn's forest, converted. Only a regressor converts correctly, and only one that saw no gaps."""
 
     name = "oneDAL"
+    prepare = IntelBinned.prepare
 
     def fit(self, job, X, y):
         import daal4py
