@@ -12,6 +12,7 @@ SECTIONS = [
     "prediction",
     "scale",
     "features",
+    "targets",
     "own_metrics",
     "startup",
     "earnings",

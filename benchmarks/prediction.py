@@ -28,7 +28,7 @@ ROUNDS = 3
 
 
 class OneDal(ScikitLearn):
-    """scikit-learn's forest, converted. Only a regressor converts correctly, and only one that saw no gaps."""
+    """scikit-learn's forest, converted. Only a regressor that saw no gaps converts correctly."""
 
     name = "oneDAL"
     prepare = IntelBinned.prepare

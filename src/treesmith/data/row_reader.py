@@ -22,7 +22,7 @@ class RowReader:
         if not self._steps:  # the model is one leaf, so no field would show that these are whole columns
             for name, value in list(row.items())[:1]:
                 refuse_collection(value, name)
-        numbers = []
+        numbers: list[Any] = []
         for name, ready_type, read in self._steps:
             try:
                 value = row[name]

@@ -85,6 +85,8 @@ def _read_as_trained(start: DecisionTree, options: Namespace) -> MetricChoice:
     metric = choose_metric(options.metric) if options.metric else stored_metric(start)
     if not metric.name and has_own_metric(model):  # a model file must never cause code to run
         raise ValueError(f"The model holds no code; give --metric {record.metric or 'FILE.py:Class'}")
+    if schema.targets:
+        raise ValueError("This command takes one target; open a model of several with treesmith.Builder.")
     if options.target is None and schema.target is not None:
         options.target = str(schema.target)
     options.weight = options.weight or record.weight or None

@@ -47,7 +47,8 @@ def _rows(sheet: CalamineSheet) -> Iterator[list]:
     merged = sorted(sheet.merged_cell_ranges, reverse=True)
     last_rows: dict[int, int] = {}  # by the position in a row, which begins at the first column in use
     above: list = []
-    for number, row in enumerate(sheet.iter_rows(preserve_errors=True)):
+    rows: Iterator[list] = sheet.iter_rows(preserve_errors=True)
+    for number, row in enumerate(rows):
         for position, last in last_rows.items():
             if number <= last:
                 row[position] = above[position]

@@ -16,7 +16,7 @@ def literal(value: Any) -> str:
         value = value.item()
     for plain_type in (bool, int, float, str):
         if isinstance(value, plain_type):
-            return plain_type.__repr__(value)  # type: ignore[arg-type]
+            return plain_type.__repr__(value)
     return literal(str(value))
 
 

@@ -45,6 +45,8 @@ def _labels(model: Model) -> list[str]:
         lines.append(f"CLASSES = [{listed(schema.classes)}]")
     if schema.actions is not None:
         lines.append(f"ACTIONS = [{listed(schema.actions)}]")
+    if schema.targets:
+        lines.append(f"TARGETS = [{listed(schema.target_labels)}]")
     if model.score_names:
         lines.append(f"SCORE_NAMES = [{listed(model.score_names)}]")
     return ["\n".join(lines)] if lines else []
