@@ -20,7 +20,8 @@ DATA = np.column_stack([y, np.where(X[:, 0] > 0, 50.0, 1.0)])
 
 def bootstrap_exceptions(estimator):
     reason = "a bootstrap sample of weighted rows is not one of repeated rows"
-    return {"check_sample_weight_equivalence_on_dense_data": reason} if estimator.is_forest else {}
+    checks = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
+    return dict.fromkeys(checks, reason) if estimator.is_forest else {}
 
 
 @parametrize_with_checks(

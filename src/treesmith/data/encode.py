@@ -10,7 +10,7 @@ import numpy as np
 from treesmith.data.encoded import Encoded, EncodedColumn, EncodedTable, as_matrix
 from treesmith.data.long_integers import has_long_numbers, refuse_merged, refuse_ties
 from treesmith.data.row_reader import Row, RowReader
-from treesmith.data.scalars import is_period, plain_category
+from treesmith.data.scalars import MAX_EXACT_INTEGER, is_period, plain_category
 from treesmith.data.schema import (
     Column,
     Kind,
@@ -21,12 +21,17 @@ from treesmith.data.schema import (
     keeps_order,
     sorted_categories,
 )
-from treesmith.data.table import ArrayTable, FeatureTable, FrameTable, open_table
+from treesmith.data.sparse import Matrix, SparseMatrix
+from treesmith.data.table import ArrayTable, FeatureTable, FrameTable, SparseTable, open_table
 from treesmith.data.text_columns import are_codes, reads_as_number, refuse_misread_text
 from treesmith.data.values import Values, read_vector, used_levels, with_levels, without_levels
 
 MIN_BATCH_ROWS = 10  # in fewer rows, a column may well be all missing or all new by chance
 ROWS_PER_COLUMN = 200  # a DataFrame with fewer is copied at once sooner than it is read column by column
+_SPARSE_IS_NUMBERS = (
+    "A sparse X holds only numbers, since a category or a date needs a value in every row. One-hot encode "
+    "such columns, or pass a dense table."
+)
 
 
 def learn_columns(
@@ -34,7 +39,7 @@ def learn_columns(
     categorical_features: Any = "from_dtype",
     check_text: Callable[[list[Any], str, np.ndarray], None] = refuse_misread_text,
     metric_columns: Sequence[MetricColumn] = (),
-) -> tuple[np.ndarray, tuple[Column, ...]]:
+) -> tuple[Matrix, tuple[Column, ...]]:
     """Encode a training table, and describe its columns, but for the metric's.
 
     `check_text` gets the levels, label and codes of each column that is categories only because it is text.
@@ -45,9 +50,15 @@ def learn_columns(
             f"X has {table.n_rows} rows and {table.n_columns} columns; it needs at least one of each."
         )
     names: Sequence[Name | None] = table.names or [None] * table.n_columns
-    forced = _forced_categories(categorical_features, Schema(tuple(map(Column, names))))
+    plain = tuple(map(Column, names)) if table.names else (Column(),) * table.n_columns
+    forced = _forced_categories(categorical_features, Schema(plain))
     positions = sorted(set(range(table.n_columns)) - {column.position for column in metric_columns})
-    columns = [Column(names[position]) for position in positions]
+    if isinstance(table, SparseTable):
+        if forced:
+            raise ValueError(f"categorical_features names columns of a sparse X. {_SPARSE_IS_NUMBERS}")
+        column = Column(kind="boolean" if table.matrix.dtype == bool else "number")
+        return _encode_sparse(table, positions if metric_columns else None, None), (column,) * len(positions)
+    columns = [plain[position] for position in positions]
     only_numbers = categorical_features is None
     matrix = None if forced else table.as_numbers(positions if metric_columns else None)
     if matrix is None or table.has_long_integers(matrix):
@@ -70,7 +81,7 @@ def learn_columns(
     return as_matrix(matrix), tuple(columns)
 
 
-def encode(X: Any, schema: Schema, model_name: str = "the model") -> np.ndarray:
+def encode(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
     """Encode new rows as the training table was. A DataFrame's columns are found by name."""
     return as_matrix(encode_in_place(X, schema, model_name, prefers_matrix=True))
 
@@ -83,9 +94,17 @@ def encode_in_place(
     found = _find_columns(table, schema, model_name)
     positions, usage = found or range(table.n_columns), schema.usage
     is_long_frame = isinstance(table, FrameTable) and table.n_rows >= ROWS_PER_COLUMN * len(positions)
-    matrix = table.as_numbers(found) if schema.is_numeric and (prefers_matrix or not is_long_frame) else None
-    if matrix is not None and not (_needs_digits(usage) and table.has_long_integers(matrix)):
-        rows: Encoded = matrix
+    if isinstance(table, SparseTable):
+        if not schema.is_numeric:
+            raise ValueError(f"X is sparse, but {model_name} has categories or dates. {_SPARSE_IS_NUMBERS}")
+        rows: Encoded = _encode_sparse(table, found, usage)
+    elif (
+        schema.is_numeric
+        and (prefers_matrix or not is_long_frame)
+        and (matrix := table.as_numbers(found)) is not None
+        and not (_needs_digits(usage) and table.has_long_integers(matrix))
+    ):
+        rows = matrix
     else:
         columns = []
         for column, position in zip(schema.columns, positions, strict=True):
@@ -98,6 +117,16 @@ def encode_in_place(
         for j in _blank_features(rows, usage.features):
             _warn_of_blank(table.column(positions[j]), schema, j)
     return rows
+
+
+def _encode_sparse(table: SparseTable, positions: Sequence[int] | None, usage: Usage | None) -> Matrix:
+    """These columns, or all, as floats."""
+    whole = table.matrix
+    if _needs_digits(usage) and whole.dtype.kind in "iu" and has_long_numbers(whole.values):
+        suspects = set(whole.features[abs(1.0 * whole.values) >= MAX_EXACT_INTEGER].tolist())
+        for position in sorted(suspects.intersection(positions or suspects)):
+            _encode_column(table.column(position), Column(), repr(position), usage)  # which may refuse it
+    return as_matrix(whole if positions is None else whole[:, positions])
 
 
 def encode_records(records: Sequence[Row], schema: Schema, reader: RowReader) -> np.ndarray:
@@ -125,6 +154,8 @@ def _blank_features(rows: Encoded, features: np.ndarray) -> list[int]:
     """Those of the features that are missing in every row."""
     if isinstance(rows, EncodedTable):
         return [j for j in features.tolist() if (column := rows.columns[j]) is None or column.is_blank()]
+    if isinstance(rows, SparseMatrix):
+        return features[rows.count_by_feature(np.isnan(rows.values))[features] == len(rows)].tolist()
     suspects = features[np.isnan(rows[0, features])].tolist()
     return [j for j in suspects if EncodedColumn(rows[:, j]).is_blank()]
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.data.sparse import Matrix
+
 
 class EncodedColumn(NamedTuple):
     """A feature's numbers, of any numeric type; or codes, with the number that each stands for."""
@@ -33,12 +35,12 @@ class EncodedTable:
         return self.n_rows
 
 
-Encoded = np.ndarray | EncodedTable
+Encoded = Matrix | EncodedTable
 
 
-def as_matrix(rows: Encoded) -> np.ndarray:
+def as_matrix(rows: Encoded) -> Matrix:
     """float32 and float64 are used in place; other arrays become the smaller of them that loses nothing."""
-    if isinstance(rows, np.ndarray):
+    if not isinstance(rows, EncodedTable):
         return rows.astype(np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64, copy=False)
     matrix = np.empty((rows.n_rows, len(rows.columns)), order="F")
     for j, column in enumerate(rows.columns):

@@ -1,4 +1,4 @@
-"""A table of features as it was given: an array, nested lists, dicts, or a DataFrame that narwhals reads."""
+"""A table of features as it was given: an array, a sparse matrix, lists, dicts, or any DataFrame."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +17,7 @@ from treesmith.data.polars_columns import (
 )
 from treesmith.data.records import RecordTable, as_records
 from treesmith.data.schema import Name
+from treesmith.data.sparse import SparseMatrix
 from treesmith.data.values import Values, read_column, read_pandas_categorical, read_vector
 from treesmith.runtime.lazy import cached_property
 
@@ -52,6 +53,22 @@ class ArrayTable:
 
     def native_columns(self, positions: Sequence[int]) -> Any:
         return self._array[:, list(positions)]
+
+
+class SparseTable(ArrayTable):
+    """One of SciPy's sparse matrices or arrays. Only a column that is asked for by itself becomes dense."""
+
+    def __init__(self, X: Any) -> None:
+        self.fields = self.names = None
+        if not (
+            getattr(X, "format", None) == "csr" and X.ndim == 2 and X.shape[1] and X.dtype.kind in "biuf"
+        ):
+            X = _checked_array(X, accept_sparse="csr")
+        self._array = self.matrix = SparseMatrix(X)
+        self.n_rows, self.n_columns = X.shape
+
+    def native_columns(self, positions: Sequence[int]) -> Any:
+        return np.column_stack([self.native_column(position) for position in positions])
 
 
 class FrameTable:
@@ -165,6 +182,8 @@ def open_table(X: Any) -> FeatureTable:
         return PolarsTable(X)
     if (records := as_records(X)) is not None:
         return RecordTable(records)
+    if hasattr(type(X), "tocsr"):
+        return SparseTable(X)
     frame = as_frame(X)
     if frame is None:
         return ArrayTable(X)
@@ -203,12 +222,14 @@ def _fields_of(X: Any) -> list[Name] | None:
     return list(X[0]._fields)
 
 
-def _checked_array(X: Any) -> np.ndarray:
+def _checked_array(X: Any, **options: Any) -> Any:
     from sklearn.utils import check_array  # only here, as scikit-learn takes a second to import
 
     if is_masked(X):
         X = _with_missing_values(np.ma.array(X))
-    array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, input_name="X")
+    array = check_array(
+        X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, input_name="X", **options
+    )
     # NumPy turns the numbers of a mixed list into text, or rounds them, so such a list is read again.
     is_rounded = array.dtype.kind == "f" and isinstance(X, list | tuple) and has_long_numbers(array)
     return np.array(X, dtype=object) if array.dtype.kind == "U" or is_rounded else array

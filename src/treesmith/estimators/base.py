@@ -79,8 +79,9 @@ class TreeEstimator(Displayable, BaseEstimator):
 
         Parameters
         ----------
-        X : array or DataFrame
-            Numbers, text, categories, booleans and dates, with or without missing values.
+        X : array, DataFrame or sparse matrix
+            Numbers, text, categories, booleans and dates, with or without missing values. A sparse matrix
+            holds numbers, and is never made dense.
         y : array or Series
             Class labels, or numbers for a regressor, which also takes a table with a column for each of
             several targets. `Profit` needs none.
@@ -284,6 +285,7 @@ class TreeEstimator(Displayable, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         tags.target_tags.multi_output = not self._is_classifier
         return tags
 

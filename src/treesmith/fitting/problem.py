@@ -10,6 +10,7 @@ import numpy as np
 from treesmith.compiler.compiled import CompiledMetric, compile_metric
 from treesmith.data.metric_data import check_metric_data_length, text_names
 from treesmith.data.schema import Schema, action_array
+from treesmith.data.sparse import Matrix, features_with_gaps, for_users
 from treesmith.data.targets import find_labels
 from treesmith.fitting.counts import are_counts
 from treesmith.metrics.budget import Budget
@@ -39,7 +40,7 @@ def _compile_quietly(
 class Problem:
     """Encoded rows, with the metric that judges them."""
 
-    X: np.ndarray
+    X: Matrix
     y: np.ndarray  # class indices, or numbers; with several targets, a column for each
     weights: np.ndarray | None  # sample_weight times class_weight; None if all are 1
     schema: Schema
@@ -60,11 +61,7 @@ class Problem:
 
     def features_with_gaps(self) -> list[int]:
         """The features that some row of positive weight lacks."""
-        is_missing = np.isnan(self.X)
-        if not is_missing.any():
-            return []
-        counted = is_missing if self.weights is None else is_missing[self.weights > 0]
-        return np.flatnonzero(counted.any(axis=0)).tolist()
+        return features_with_gaps(self.X, self.weights)
 
     def at_multiplier(self, multipliers: np.ndarray) -> "Problem":
         return replace(self, metric=self.metric.at_multiplier(multipliers))
@@ -143,7 +140,7 @@ class Problem:
 
 
 def new_problem(
-    X: np.ndarray,
+    X: Matrix,
     y: np.ndarray,
     schema: Schema,
     metric: ResolvedMetric,
@@ -168,10 +165,13 @@ def new_problem(
     grown_with = weights
     if schema.classes is not None and class_weight == "balanced_subsample" and not metric.is_payoff:
         grown_with = balanced_weights(y, weights) * (1.0 if weights is None else weights)  # about each tree's
+    features = for_users(X) if metric.reads_features else None
     if schema.targets and metric.is_built_on_builtin:
         metric, data = metric.prepare_each_target(y, schema.target_labels, metric_data, weights)
     else:
-        metric, data = metric.prepare(y, schema.classes, metric_data, grown_with, labels, schema.answers, X)
+        metric, data = metric.prepare(
+            y, schema.classes, metric_data, grown_with, labels, schema.answers, features
+        )
     if metric.calibration and metric.calibration.budget < 1 and class_weight is not None:
         raise ValueError(f"class_weight would change how many rows {metric.name} may flag; leave it out.")
     data_names = () if metric.is_default else text_names(metric_data)
@@ -190,7 +190,7 @@ def _is_target(data: np.ndarray, y: np.ndarray, classes: np.ndarray | None) -> b
 
 
 def unlabelled_problem(
-    X: np.ndarray,
+    X: Matrix,
     amounts: np.ndarray,
     schema: Schema,
     metric: ResolvedMetric,
@@ -208,7 +208,8 @@ def unlabelled_problem(
     if weights is not None and not weights.any():
         raise ValueError(NO_WEIGHT)
     check_metric_data_length(metric_data, len(X))
-    metric, data = metric.prepare(amounts, None, metric_data, weights, labels, schema.answers, X)
+    features = for_users(X) if metric.reads_features else None
+    metric, data = metric.prepare(amounts, None, metric_data, weights, labels, schema.answers, features)
     assert metric.actions is not None
     actions = action_array(metric.actions)
     classes = actions if schema.classes is None else schema.classes

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
 
+from treesmith.data.sparse import for_users
 from treesmith.fitting.calibration import calibrate, calibrated_tree
 from treesmith.fitting.fitter import TreeFitter
 from treesmith.fitting.problem import Problem
@@ -39,7 +40,7 @@ def weighted_folds(cv: Any, problem: Problem, groups: Any) -> list[Fold]:
         tuple(
             (weights * np.bincount(np.arange(n_rows)[rows], minlength=n_rows))[weights > 0] for rows in pair
         )
-        for pair in splitter.split(problem.X, problem.y, groups)
+        for pair in splitter.split(for_users(problem.X), problem.y, groups)
     ]
     if not (usable := [(train, test) for train, test in folds if train.any() and test.any()]):
         raise ValueError("cv gave no fold that has both training rows and test rows.")

@@ -20,7 +20,7 @@ from treesmith.splitting.splitter import Splitter
 from treesmith.splitting.state import TreeState
 from treesmith.tree.builder import Terms, kept_nodes, replace_splits, run_indices, structure_from_arrays
 from treesmith.tree.predict import flat_rows
-from treesmith.tree.predict_kernels import Rows
+from treesmith.tree.predict_kernels import Rows, value_at
 from treesmith.tree.splits import ByKind
 from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE, Structure, Tree
 
@@ -169,7 +169,7 @@ def _read_fields(nodes: Nodes, order: Ints, left: Ints, X: Rows, fields: _Fields
 
 @inline_kernel
 def _value_at(X: Rows, row: int, feature: int) -> float:
-    return np.float64(X.values[uint64(row * X.row_stride + feature * X.column_stride)])
+    return value_at(X, uint64(row * X.row_stride), feature)
 
 
 @entry_point

@@ -11,15 +11,17 @@ VALUES_PER_CALL = 20_000_000  # about a tenth of a second, after which Python ma
 
 
 @entry_point
-def grow_stacked(state: TreeState, search: NodeSearch, scratch: Scratch, cutoff: float, effort: int) -> None:
+def grow_stacked(
+    state: TreeState, search: NodeSearch, scratch: Scratch, cutoff: float, effort: float
+) -> None:
     """For a while, split the stacked nodes, and those of their descendants that gain at least `cutoff`."""
     stack, nodes, n_features = scratch.stack, state.nodes, len(search.features)
-    n_values = 0
+    n_values = 0.0
     while stack[0] and n_values < VALUES_PER_CALL:
         index = stack[stack[0]]
         stack[0] -= 1
         node = nodes[index]
-        n_values += (node.stop - node.start) * n_features * effort
+        n_values += (node.stop - node.start) * (1 + n_features * effort)
         split_rows(state, scratch, index)
         larger = larger_child(node)
         smaller = 2 * node.left + 1 - larger
@@ -27,10 +29,10 @@ def grow_stacked(state: TreeState, search: NodeSearch, scratch: Scratch, cutoff:
         for child in (smaller, larger):  # the larger child's histograms may follow from the smaller's
             if not begin_search(state, search, scratch, child):
                 continue
-            if not columns_are_split:
+            if not columns_are_split and len(state.entries):
                 split_columns(state, index, scratch, 0, n_features)
                 columns_are_split = True
-            search_features(state, search, scratch, 0, state.limits.max_features)
+            search_features(state, search, scratch, 0, search.context[0].n_drawn)
             end_search(state, search, scratch)
         for child in (larger, smaller):
             if nodes[child].status == READY and nodes[child].gain >= cutoff:

@@ -61,7 +61,7 @@ def search_categories(
         _try_every_subset(state, search, scratch, sides, n_groups, cut)
     else:
         node = state.nodes[search.context[0].node]
-        read_bins(state.columns, feature, state.rows[node.start : node.stop], scratch.spare)
+        read_bins(state, search, scratch, feature, scratch.spare)
         _try_orderings(state, search, scratch, sides, n_groups, cut)
     if cut.found == FOUND:
         _orient(state, search, scratch, feature, n_groups, cut)

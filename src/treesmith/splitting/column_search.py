@@ -18,6 +18,14 @@ from treesmith.splitting.columns.histogram import (
     is_constant,
     sort_by_bin,
 )
+from treesmith.splitting.columns.sparse import (
+    has_one_value,
+    is_known_to_be_zero,
+    is_sparse,
+    sparse_bin_of,
+    stored_in_node,
+)
+from treesmith.splitting.columns.sparse_histogram import build_sparse_histogram
 from treesmith.splitting.columns.subtraction import serves_sibling
 from treesmith.splitting.records import (
     CATEGORICAL,
@@ -59,9 +67,16 @@ def search_columns(state: TreeState, search: NodeSearch, scratch: Scratch, first
         clear_cut(cut)
         if has_one_cut and to_beat > 0:
             continue
-        is_needed = columns.layouts[feature] == PRESORTED or serves_sibling(state, search, feature)
-        if not is_needed and is_constant(columns, feature, rows):
-            continue
+        words = scratch.stored_words[:0]
+        if is_sparse(state):
+            if not is_known_to_be_zero(search.gathered, feature):
+                words = stored_in_node(state, search, scratch, feature)
+            if has_one_value(words, n_rows):
+                continue
+        else:
+            is_needed = columns.layouts[feature] == PRESORTED or serves_sibling(state, search, feature)
+            if not is_needed and is_constant(columns, feature, rows):
+                continue
         if columns.layouts[feature] == CATEGORICAL:
             is_by_row = has_cell_per_row(state, search, feature)
             n_entries = n_rows if is_by_row else build_histogram(state, search, scratch, feature)
@@ -69,13 +84,16 @@ def search_columns(state: TreeState, search: NodeSearch, scratch: Scratch, first
             clear_histogram(search, scratch, scratch.listed[:n_entries])
         else:
             cut.score = to_beat
-            _search_numbers(state, search, scratch, feature, cut)
+            _search_numbers(state, search, scratch, feature, words, cut)
         if cut.found == FOUND and cut.score > cut.bound and cut.shrinkage == 1:
             to_beat = max(to_beat, cut.score)
 
 
 @inline_kernel
-def _search_numbers(state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, cut: Any) -> None:
+def _search_numbers(
+    state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, words: np.ndarray, cut: Any
+) -> None:
+    """`words` are the node's stored values, if the table is sparse."""
     node, columns = state.nodes[search.context[0].node], state.columns
     n_rows, width = node.stop - node.start, cells_per_bin(state, search)
     is_sorted = columns.layouts[feature] == PRESORTED
@@ -86,20 +104,29 @@ def _search_numbers(state: TreeState, search: NodeSearch, scratch: Scratch, feat
         is_histogram = True
     elif n_rows <= WORD_LANES and not state.program.passes.of_cuts:
         is_histogram = False
-    if is_sorted:
+    # Passes and quantiles visit every row, so they read a sparse column as they do a dense one.
+    skips_zeros = len(words) > 0 and not (state.program.passes.of_cuts or state.program.passes.places)
+    if skips_zeros:
+        is_histogram = True
+        entries = scratch.listed[: build_sparse_histogram(state, search, scratch, feature, words)]
+    elif is_sorted:
         entries = state.entries[state.entries_of[feature], node.start : node.stop]
     elif is_histogram:
         entries = scratch.listed[: build_histogram(state, search, scratch, feature)]
     else:  # the node has far fewer rows than the column has bins, so sorting them is quicker
         entries = scratch.spare[:n_rows]
-        sort_by_bin(state, scratch, feature, node.start, entries)
+        sort_by_bin(state, search, scratch, feature, entries)
     search_ordered(state, search, scratch, is_histogram, entries, state.limits.monotone[feature], cut)
     if is_histogram:
         if cut.found == FOUND:
-            cut.index = int64(entries[cut.index] >> ENTRY_SHIFT) // width
+            cell = int64(entries[cut.index] >> ENTRY_SHIFT)
+            cut.index = int64(scratch.cell_bins[cell]) if skips_zeros else cell // width
         clear_histogram(search, scratch, entries)
     elif cut.found == FOUND and not is_sorted:
-        cut.index = bin_of(columns, feature, state.rows[entries[cut.index] >> ENTRY_SHIFT])
+        row = state.rows[entries[cut.index] >> ENTRY_SHIFT]
+        cut.index = (
+            sparse_bin_of(columns.stored, feature, row) if len(words) else bin_of(columns, feature, row)
+        )
 
 
 @inline_kernel

@@ -7,9 +7,15 @@ import numpy as np
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.intrinsics import enter
 from treesmith.runtime.jit import inline_kernel, int64, uint32, uint64
+from treesmith.splitting.columns.sparse import (
+    forget_gathered,
+    gather_if_quicker,
+    is_known_to_be_zero,
+    is_sparse,
+)
 from treesmith.splitting.partition import mark_sides
 from treesmith.splitting.records import FOUND, NO_FEATURE, READY, NodeRecord
-from treesmith.splitting.scan import aim_at_delta, tie_margin, worth
+from treesmith.splitting.scan import aim_at_delta, clear_cut, tie_margin, worth
 from treesmith.splitting.shrinkage import is_doubtful
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
 from treesmith.splitting.statistics.sums import load_node
@@ -29,6 +35,7 @@ def begin_search(state: TreeState, search: NodeSearch, scratch: Scratch, index: 
     if not may_split(state, node):
         return False
     context.node = index
+    forget_gathered(search.gathered)
     aim_at_delta(program, context)
     rows_differ = load_node(state, search, scratch, node.start, node.stop)
     if not rows_differ and not _gains_by_size_alone(state, search, scratch):
@@ -36,11 +43,14 @@ def begin_search(state: TreeState, search: NodeSearch, scratch: Scratch, index: 
     # The draws depend on the node's place in the tree, and not on which thread came first.
     context.random = uint64(state.seed) ^ (uint64(node.start) << uint64(32) | uint64(node.stop))
     context.random = _next_random(context)
-    if state.limits.max_features < len(search.features):
-        for feature in range(len(search.features)):
-            search.features[feature] = feature
-        for place in range(state.limits.max_features):
+    if len(search.features) > 1:
+        _put_back_features(search)
+    context.n_drawn = min(state.limits.max_features, len(search.features))
+    if context.n_drawn < len(search.features):
+        for place in range(context.n_drawn):
             _draw_feature(search, place)
+    if is_sparse(state):
+        gather_if_quicker(state, search)
     return True
 
 
@@ -53,16 +63,21 @@ def search_features(state: TreeState, search: NodeSearch, scratch: Scratch, firs
 @entry_point
 def end_search(state: TreeState, search: NodeSearch, scratch: Scratch) -> None:
     """Choose among the features' cuts, and make the node ready to split if one is worth taking."""
-    node, limits = state.nodes[search.context[0].node], state.limits
-    n_drawn = min(limits.max_features, len(search.features))
+    context, limits = search.context[0], state.limits
+    node, n_drawn = state.nodes[context.node], context.n_drawn
+    n_drawable = len(search.features) if limits.max_features < len(search.features) else n_drawn
     tries_oblique = state.kernels.oblique != 0 and len(search.features) > 1
     best = _best_place(state, search, n_drawn)
     last = best
-    while not _is_sound(state, node, search.cuts[last]) and n_drawn < len(search.features):
+    while not _is_sound(state, node, search.cuts[last]) and n_drawn < n_drawable:
         _draw_feature(search, n_drawn)
-        search_features(state, search, scratch, n_drawn, n_drawn + 1)
+        if is_known_to_be_zero(search.gathered, search.features[n_drawn]):  # as most are, in a small node
+            clear_cut(search.cuts[n_drawn])
+        else:
+            search_features(state, search, scratch, n_drawn, n_drawn + 1)
         last, n_drawn = n_drawn, n_drawn + 1
         best = last if _beats(state, search.cuts[last], search.cuts[best]) else best
+    context.n_drawn = n_drawn
     cut = search.cuts[best]
     node.found, node.gain = cut.found, cut.score * cut.scale
     if cut.found != FOUND or cut.score < -cut.bound:
@@ -133,6 +148,16 @@ def _gains_by_size_alone(state: TreeState, search: NodeSearch, scratch: Scratch)
     search_features(state, search, scratch, NO_FEATURE, 0)
     cut = search.cuts[0]
     return cut.score > cut.bound or (len(state.weights) > 0 and cut.found == FOUND and cut.score < -cut.bound)
+
+
+@inline_kernel
+def _put_back_features(search: NodeSearch) -> None:
+    """Undo the last node's draws. Any feature that is out of its place was drawn, or its place was."""
+    features, n_drawn = search.features, search.context[0].n_drawn
+    for place in range(n_drawn):
+        feature, features[place] = features[place], place
+        if feature >= n_drawn:
+            features[feature] = feature
 
 
 @inline_kernel

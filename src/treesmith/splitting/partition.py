@@ -9,6 +9,7 @@ from treesmith.runtime.intrinsics import claim, copy_words, count_bits, prefetch
 from treesmith.runtime.jit import inline_kernel, uint32, uint64
 from treesmith.runtime.structs import Words
 from treesmith.splitting.columns.histogram import read_bins
+from treesmith.splitting.columns.sparse import is_sparse
 from treesmith.splitting.columns.subtraction import hand_down_slot
 from treesmith.splitting.records import (
     CATEGORICAL,
@@ -52,7 +53,7 @@ def mark_sides(state: TreeState, search: NodeSearch, scratch: Scratch, feature: 
         _mark_entries(state, node, state.entries[state.entries_of[feature], node.start : node.stop], cut)
         return
     bins = scratch.spare
-    read_bins(state.columns, feature, rows, bins)
+    read_bins(state, search, scratch, feature, bins)
     if layout == CATEGORICAL:
         sides = search.category_sides[search.side_start[feature] :]
         for i in range(uint64(len(rows))):
@@ -117,6 +118,9 @@ def split_rows(state: TreeState, scratch: Scratch, index: int) -> None:
         append_words(scratch.spare, n_right, words, to_right, True)
         n_right += count_bits(to_right)
     copy_words(scratch.spare, rows[node.n_left :], n_right)
+    if is_sparse(state):
+        for i in range(uint64(len(rows))):
+            state.positions[uint32(rows[i])] = uint64(node.start) + i
     _make_children(state, index)
 
 

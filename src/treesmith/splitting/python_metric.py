@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from treesmith.compiler.compiled import Additivity, CompiledMetric, nudged_copies
+from treesmith.data.sparse import Matrix
 from treesmith.metrics.impurity import Gini, MeanSquaredError
 from treesmith.splitting import records
 from treesmith.splitting.columns.ranking import RankedTable
@@ -56,9 +57,11 @@ class PythonBackend(NamedTuple):
         search, features = _PythonNodeSearch(self, node), np.arange(self.table.X.shape[1])
         if limits.max_features < len(features):  # each node has a stream of its own, named by its positions
             np.random.default_rng([self.job.seed, record["start"], record["stop"]]).shuffle(features)
+        X = self.table.X
+        may_vary = X[search.rows].count_by_feature() if self.table.is_sparse else np.ones(len(features))
         candidates: list[Candidate] = []
         for place, feature in enumerate(features.tolist()):
-            candidates += (cuts := search.feature_cuts(feature))
+            candidates += (cuts := search.feature_cuts(feature) if may_vary[feature] else [])
             if place + 1 >= limits.max_features:
                 latest = cuts if place >= limits.max_features else candidates
                 top = max(latest, key=lambda cut: cut.delta * cut.shrinkage, default=None)
@@ -98,11 +101,13 @@ class _PythonNodeSearch:
         self.min_leaf_rows = int(limits.min_leaf_rows)
         self.min_leaf_weight = float(limits.min_leaf_weight)
         self.monotone = limits.monotone.tolist()
+        # Candidates read their column again when asked, since together they would hold a dense copy of X.
+        self._values_of = lru_cache(1)(partial(_read_values, self.table.X, self.rows))
 
     def feature_cuts(self, feature: int) -> list[Candidate]:
         if self.state.columns.layouts[feature] == CATEGORICAL:
             return list(self._category_cuts(feature))
-        return self._numeric_cuts(feature, self.table.X[self.rows, feature])
+        return self._numeric_cuts(feature, partial(self._values_of, feature))
 
     def oblique_cuts(self, work: ObliqueScratch, best: Candidate) -> list[Candidate]:
         """With no formula to take a gradient of, rows prefer the side whose metric data is like theirs."""
@@ -120,7 +125,7 @@ class _PythonNodeSearch:
         shrinkage, missing = oblique_shrinkage(work, len(sample), len(data), n_terms), np.isnan(sums)
         return [
             cut._replace(shrinkage=shrinkage, terms=(features, weights))
-            for cut in self._numeric_cuts(NO_FEATURE, sums)
+            for cut in self._numeric_cuts(NO_FEATURE, lambda: sums)
             if not missing.any() or cut.goes_right()[missing].all()  # a missing sum must go right
         ]
 
@@ -160,7 +165,7 @@ class _PythonNodeSearch:
             state.terms[first : first + count], state.term_weights[first : first + count] = cut.terms
             state.n_terms[0] += count
             return
-        values = self.table.X[self.rows, cut.feature]
+        values = self._values_of(cut.feature)
         missing = np.isnan(values)
         node["kind"] = CATEGORY if state.columns.layouts[cut.feature] == CATEGORICAL else AXIS
         side = records.MISSING_GO_RIGHT if goes_right[missing].all() else records.MISSING_GO_LEFT
@@ -192,13 +197,13 @@ class _PythonNodeSearch:
         else:
             self.node["found"] = records.ONLY_DISQUALIFIED
 
-    def _numeric_cuts(self, feature: int, values: np.ndarray) -> list[Candidate]:
-        values = values.astype(np.float64, copy=False)
+    def _numeric_cuts(self, feature: int, read: Callable[[], np.ndarray]) -> list[Candidate]:
+        values = read()
         is_missing = np.isnan(values)
         distinct = np.unique(values[~is_missing])
-        rules: list[Callable[[float], np.ndarray]] = [values.__gt__]  # missing values go left
+        rules: list[Callable[[float], np.ndarray]] = [lambda cut: read() > cut]  # missing values go left
         if is_missing.any():
-            rules.insert(0, lambda cut: ~(values <= cut))
+            rules.insert(0, lambda cut: ~(read() <= cut))
 
         def try_all(cuts: np.ndarray) -> dict[tuple[int, float], Candidate]:
             return {
@@ -273,6 +278,10 @@ class _PythonNodeSearch:
 
     def _repeated(self, values: np.ndarray) -> np.ndarray:
         return values if self.repeats is None else np.repeat(values, self.repeats)
+
+
+def _read_values(X: Matrix, rows: np.ndarray, feature: int) -> np.ndarray:
+    return X[rows, feature].astype(np.float64, copy=False)
 
 
 def _evenly_spaced(ordered: np.ndarray, count: int) -> np.ndarray:

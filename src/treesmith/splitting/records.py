@@ -26,6 +26,7 @@ HISTOGRAM = 1  # each distinct value has a bin, in ascending order, and a node's
 CATEGORICAL = 2  # likewise, but the bins are categories and have no order
 
 NO_FEATURE = -1
+NO_POSITION = 2**32 - 1  # of a row that the tree lacks
 
 # What the entries of a scan index.
 FROM_ROWS, FROM_PATTERNS, FROM_HISTOGRAM = 0, 1, 2
@@ -88,6 +89,7 @@ CUT = np.dtype(
 CONTEXT = np.dtype(
     [
         ("node", np.int64),
+        ("n_drawn", np.int64),  # the features that compete so far, which come first in the search's list
         ("n_pairs", np.int64),  # of columns that the formulas read
         ("class_use", np.int64),
         ("random", np.uint64),  # the state of the node's random number generator

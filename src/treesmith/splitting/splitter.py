@@ -66,8 +66,10 @@ class Splitter:
         self.is_compiled = criterion.python_metric is None
         self.workspace = partial(criterion.workspace, self.is_wide, criterion.n_pass_rows(job.weights))
         passes = criterion.program and criterion.program.passes
-        # How many times the work of a sum it takes to search one value.
-        self.effort = 1 if not passes else QUANTILE_EFFORT if passes.tries_every_cut else PASS_EFFORT
+        # How many times the work of a sum it takes to search one row of one feature, on average.
+        self.effort = self.table.density
+        if passes:
+            self.effort = QUANTILE_EFFORT if passes.tries_every_cut else PASS_EFFORT
         memory = self.workspace()
         in_place = may_use_up_table and (job.weights is None or bool(job.weights.all()))
         self._tree: TreeArrays = same_tree_as._tree if same_tree_as else memory.new_tree(job, in_place)
@@ -144,13 +146,16 @@ class CompiledBackend(NamedTuple):
     state: TreeState
     threads: ThreadPool
     workspace: Callable[[], Workspace]
-    effort: int
+    effort: float
 
     def mark_best(self, node: int) -> None:
         state, memory, record = self.state, self.workspace(), self.state.nodes[node]
         if begin_search(state, memory.search, memory.scratch, node):
-            n_rows, n_features = int(record["stop"] - record["start"]), state.limits.max_features
-            n_values = n_rows * (n_features - n_known_histograms(state, node)) * self.effort
+            n_rows, n_features = (
+                int(record["stop"] - record["start"]),
+                int(memory.search.context[0]["n_drawn"]),
+            )
+            n_values = int(n_rows * (n_features - n_known_histograms(state, node)) * self.effort)
             work = partial(search_features, state, memory.search)
             _share_features(self.threads, self.workspace, n_values, n_features, work)
             end_search(state, memory.search, memory.scratch)

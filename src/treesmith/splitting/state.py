@@ -33,6 +33,17 @@ from treesmith.splitting.records import CONTEXT, CUT, Groups, Nodes
 PairTable = Annotated[np.ndarray, ArrayOf(np.complex128, ndim=2)]
 
 
+class StoredValues(Struct):
+    """The non-zeros of a sparse table, by column and by row; empty if it is dense. See `columns/sparse.py`."""
+
+    column_starts: Longs
+    words: Bits  # each column's, in order of bin
+    zero_bins: Words  # every column has a bin for 0
+    row_starts: Longs
+    row_features: Ints
+    row_bins: Words
+
+
 class RankedColumns(Struct):
     """The features, ranked once for all the trees of a fit."""
 
@@ -43,6 +54,7 @@ class RankedColumns(Struct):
     rare_bin: Longs  # in a column of many categories, the bin that the rare ones share; otherwise -1
     has_gaps: Flags
     grain: Floats  # every value is a multiple of this; 0 if there is no such unit
+    stored: StoredValues  # in place of `ranks`, if the table is sparse
 
 
 class PackedPasses(Struct):
@@ -146,6 +158,7 @@ class TreeState(Struct):
     rows: Ints
     goes_right: Bytes
     moved_to: Words  # the row's position after the split, shifted like an entry
+    positions: Words  # of each row of a sparse table, or NO_POSITION; empty if the table is dense
     entries: WordTable
     entries_of: Longs  # each presorted feature's row in `entries`; -1 for the others
     nodes: Nodes
@@ -188,6 +201,17 @@ class PassScratch(Struct):
     below: PairTable  # (quantiles, pairs): the sums of the levels before that one
 
 
+class Gathered(Struct):
+    """All that the rows of a small node store, by feature."""
+
+    room: int  # the most values that a node may gather
+    words: Bits
+    features: Ints  # those that the node stores
+    n_features: Longs  # one item; -1 unless the node has been gathered
+    counts: Words  # of each feature's words
+    stops: Words  # where they end
+
+
 class NodeSearch(Struct):
     """The search of one node, which several threads may share."""
 
@@ -199,6 +223,7 @@ class NodeSearch(Struct):
     side_start: Longs  # where each categorical feature's part of `category_sides` begins
     category_sides: Bytes  # 1 for each bin that the feature's best cut sends right
     passes: PassRows
+    gathered: Gathered
 
 
 class Scratch(Struct):
@@ -218,6 +243,9 @@ class Scratch(Struct):
     cell_classes: Ints
     listed: Words  # the entries of the cells in use
     rows_before: Ints  # the number of rows before each of those entries
+    stored_words: Bits  # of one column of a sparse table; the next two are for its histogram
+    cell_bins: Words
+    last_cells: Ints  # of each class
     group_start: Ints  # for each category of the node: its first entry, its bin and its sums
     group_bin: Ints
     groups: Groups

@@ -13,6 +13,7 @@ from treesmith.splitting.categorical import GRAY_CODE_BATCH, search_categories
 from treesmith.splitting.column_search import search_columns
 from treesmith.splitting.columns.histogram import CELLS_PER_ROW, COPIES, MAX_CELLS, MAX_COPIED
 from treesmith.splitting.columns.ranking import RankedTable
+from treesmith.splitting.columns.sparse import new_gathered
 from treesmith.splitting.columns.subtraction import NONE_KEPT, new_kept_histograms
 from treesmith.splitting.oblique.search import search_oblique
 from treesmith.splitting.oblique.state import new_oblique_scratch
@@ -20,7 +21,16 @@ from treesmith.splitting.partition import ENTRY_BATCH
 from treesmith.splitting.passes.memory import new_pass_rows, new_pass_scratch
 from treesmith.splitting.passes.quantiles import follow_quantiles
 from treesmith.splitting.passes.scan import load_passes, scan_by_passes
-from treesmith.splitting.records import CATEGORICAL, CONTEXT, CUT, GROUP, NODE, PADDING, PRESORTED
+from treesmith.splitting.records import (
+    CATEGORICAL,
+    CONTEXT,
+    CUT,
+    GROUP,
+    NO_POSITION,
+    NODE,
+    PADDING,
+    PRESORTED,
+)
 from treesmith.splitting.settings import GrowthSettings, TreeJob
 from treesmith.splitting.state import (
     KeptHistograms,
@@ -44,6 +54,7 @@ class Workspace:
 
     def __init__(self, table: RankedTable, program: PackedProgram, most_pass_rows: int = 0) -> None:
         self.columns = table.columns
+        self.is_sparse = table.is_sparse
         self.program = program
         self.most_pass_rows = most_pass_rows
         self.oblique_scratch = new_oblique_scratch(table.oblique) if table.oblique else None
@@ -59,6 +70,10 @@ class Workspace:
         n_rows = len(present)
         rows = np.empty(n_rows + PADDING, np.int32)[:n_rows]
         rows[:] = present
+        positions = self._empty("positions", np.uint32, columns.n_rows if self.is_sparse else 0)
+        if self.is_sparse:
+            positions[:] = NO_POSITION
+            positions[rows] = np.arange(n_rows)
         is_sorted = (columns.layouts == PRESORTED) & (self.program.layout.n_columns > 0)
         if in_place and is_sorted.any():
             entries = columns.ranks
@@ -76,6 +91,7 @@ class Workspace:
             "rows": rows,
             "goes_right": self._empty("goes_right", np.uint8, n_rows + PADDING)[:n_rows],
             "moved_to": self._empty("moved_to", np.uint32, n_rows),
+            "positions": positions,
             "entries": entries,
             "entries_of": np.where(is_sorted, entries_of, -1),
             "nodes": nodes,
@@ -136,9 +152,12 @@ class Workspace:
         return self._new_search(1)
 
     def _kept_histograms(self, settings: GrowthSettings, n_rows: int) -> KeptHistograms:
-        """None are kept where a node and its children search different features, or passes need the rows."""
+        """None are kept where a node and its children search different features, or passes need the rows.
+
+        Nor for a sparse table, most of whose columns' cells are empty at most nodes.
+        """
         program, n_bins = self.program, self.columns.n_bins
-        if settings.max_features < len(n_bins) or program.passes.of_node:
+        if settings.max_features < len(n_bins) or program.passes.of_node or self.is_sparse:
             return NONE_KEPT
         n_cells = n_bins * (program.layout.n_classes if program.delta_class_use else 1)
         return new_kept_histograms(n_cells, len(program.values), n_rows, settings.max_depth)
@@ -155,13 +174,16 @@ class Workspace:
             side_start=side_start,
             category_sides=np.zeros(side_start[-1], np.uint8),
             passes=new_pass_rows(self.program, self.most_pass_rows),
+            gathered=new_gathered(self.columns.stored, n_features),
         )
 
     def _new_scratch(self) -> Scratch:
         n_rows, n_slots = self.columns.n_rows, self.program.layout.n_slots
         n_cells, n_negated = self._histogram_size()
         n_groups = int(self.columns.n_bins.max(where=self._is_categorical, initial=0))
-        n_listed = min(n_cells, n_rows) + 1
+        n_classes = max(self.program.layout.n_classes, 1)
+        n_listed = min(n_cells, n_rows + n_classes) + 1  # a sparse column's zeros have a cell for every class
+        longest_column = int(np.diff(self.columns.stored.column_starts).max(initial=0))
         n_sequenced = n_listed + GRAY_CODE_BATCH if n_groups else 0
         n_sorted = n_rows if self.program.passes.places else n_listed  # quantiles sort even the largest nodes
         return Scratch(
@@ -179,6 +201,9 @@ class Workspace:
             cell_classes=np.zeros(n_cells + n_negated, np.int32),
             listed=np.empty(n_listed, np.uint32),
             rows_before=np.empty(n_listed, np.int32),
+            stored_words=np.empty(longest_column + RADIX_ROOM, np.uint64),
+            cell_bins=np.empty(longest_column + n_classes, np.uint32),
+            last_cells=np.empty(n_classes, np.int32),
             group_start=np.empty(n_groups + 1, np.int32),
             group_bin=np.empty(n_groups, np.int32),
             groups=np.empty(n_groups, GROUP),
@@ -196,10 +221,11 @@ class Workspace:
 
     def _histogram_size(self) -> tuple[int, int]:
         """The most cells that any column needs, and the most negated copies that trying every subset adds."""
-        cells = self.columns.n_bins * max(self.program.layout.n_classes, 1)
+        width = max(self.program.layout.n_classes, 1)
+        cells = self.columns.n_bins * width
         has_few_categories = self._is_categorical & (self.columns.rare_bin < 0)
         fits = has_few_categories | (cells <= MAX_CELLS)
-        needed = int(np.where(fits, cells, CELLS_PER_ROW * self.columns.n_rows).max())
+        needed = int(np.where(fits, cells, CELLS_PER_ROW * self.columns.n_rows + width).max())
         return max(needed, COPIES * MAX_COPIED), int(cells.max(where=has_few_categories, initial=0))
 
     def _empty(self, name: str, dtype: DTypeLike, *shape: int) -> np.ndarray:

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from treesmith.data.encoded import Encoded, as_matrix
+from treesmith.data.sparse import Matrix, SparseMatrix
 from treesmith.runtime.lazy import cached_property
 from treesmith.runtime.threads import run_with_helpers
 from treesmith.tree import predict_kernels as kernels
 from treesmith.tree.builder import join_structures, root_indices, run_starts
 from treesmith.tree.leaf_values import MEANS, LeafValues, pack_labels, pack_leaf_values
-from treesmith.tree.predict_kernels import Routes, Rows
+from treesmith.tree.predict_kernels import SPARSE, Routes, Rows, SparseIndex
+from treesmith.tree.predict_sparse import new_walk_memory, predict_sparse
 from treesmith.tree.tiles.layout import TILE
 from treesmith.tree.tiles.packing import Forest, pack_forest
 from treesmith.tree.tiles.reading import describe_columns
@@ -117,7 +119,7 @@ class Predictor:
     def _forest_for(self, X: Encoded) -> Forest | None:
         """The trees packed for tiles, if tiles are the faster way for these rows."""
         n_steps = len(X) * self._steps_per_row
-        if len(X) < MIN_TILED_ROWS or n_steps < MIN_TILED_STEPS:
+        if len(X) < MIN_TILED_ROWS or n_steps < MIN_TILED_STEPS or isinstance(X, SparseMatrix):
             return None
         is_matrix = isinstance(X, np.ndarray) and X.dtype.kind == "f"
         # In place, other splits take about three times as long, and other input must be copied first.
@@ -127,8 +129,12 @@ class Predictor:
         is_wide = len(forest.nodes.features) > MAX_SLOTS_PER_STEP * self._steps_per_row
         return None if is_wide and is_matrix else forest
 
-    def _in_place(self, X: np.ndarray, table: LeafValues, span: int, out: np.ndarray) -> Work:
+    def _in_place(self, X: Matrix, table: LeafValues, span: int, out: np.ndarray) -> Work:
         rows, n_words = flat_rows(X), kernels.SCRATCH + span * table.width
+        if isinstance(X, SparseMatrix):
+            return lambda batch: predict_sparse(
+                self.routes, rows, table, batch, new_walk_memory(X.shape[1]), np.empty(n_words), out
+            )
         return lambda batch: kernels.predict_in_place(self.routes, rows, table, batch, np.empty(n_words), out)
 
 
@@ -146,8 +152,10 @@ def _equal_part(n_rows: int, n_threads: int, longest: int) -> int:
     return size if size < TILE else min(-(-size // TILE) * TILE, longest)
 
 
-def flat_rows(X: np.ndarray) -> Rows:
+def flat_rows(X: Matrix) -> Rows:
     """View a matrix as a flat array and two strides."""
+    if isinstance(X, SparseMatrix):
+        return Rows(X.values, 1, SPARSE, SparseIndex(starts=X.starts, features=X.features))
     by_column = X.flags.f_contiguous and not X.flags.c_contiguous
     values = X.ravel("F" if by_column else "C")
     return Rows(values, 1, len(X)) if by_column else Rows(values, X.shape[1], 1)

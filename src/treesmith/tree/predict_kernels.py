@@ -51,19 +51,57 @@ class Routes(Struct):
     steps_per_sweep: int  # even: how often the rows that have reached a leaf are dropped from a tile
 
 
+class SparseIndex(Struct):
+    """The fields of a `SparseMatrix` that say where its values belong."""
+
+    starts: Longs
+    features: Ints
+
+
+NO_INDEX = SparseIndex(starts=np.zeros(1, np.int64), features=np.empty(0, np.int32))
+SPARSE = -1  # the column stride of a sparse matrix. Its row stride is 1, so that a row's offset is its number
+
+
 class Rows(NamedTuple):
-    """A matrix in either memory order, so that one compiled kernel serves both."""
+    """A matrix in either memory order, or a sparse one, so that one compiled kernel serves all three."""
 
     values: Annotated[np.ndarray, ArrayOf(np.float64, np.float32)]
     row_stride: int
     column_stride: int
+    sparse: SparseIndex = NO_INDEX
+
+
+@inline_kernel
+def value_at(rows: Rows, offset: int, feature: int) -> float:
+    """A feature of the row whose values start at `offset`."""
+    if rows.column_stride != SPARSE:
+        return np.float64(rows.values[offset + uint64(feature * rows.column_stride)])
+    place = find_stored(rows.sparse.starts, rows.sparse.features, offset, feature)
+    return np.float64(rows.values[uint64(place)]) if place >= 0 else 0.0
+
+
+@inline_kernel
+def find_stored(starts: np.ndarray, features: np.ndarray, row: int, feature: int) -> int:
+    """The place at which a row of a sparse matrix stores the feature, or -1."""
+    first = uint64(starts[row])
+    return _find(features, first, uint64(starts[uint64(row) + uint64(1)]) - first, feature)
+
+
+@inline_kernel
+def _find(ascending: np.ndarray, first: int, size: int, value: float) -> int:
+    """A binary search among `size` items from `first` on. Returns the value's place, or -1."""
+    while size > 1:
+        half = size >> uint64(1)
+        first += half * uint64(ascending[first + half] <= value)
+        size -= half
+    return int64(first) if size and ascending[first] == value else -1
 
 
 @inline_kernel
 def next_node(routes: Routes, rows: Rows, node: int, offset: int) -> int:
     """One step for the row whose values start at `offset`."""
     step = routes.steps[node]
-    value = np.float64(rows.values[offset + uint64((step.test >> FEATURE_SHIFT) * rows.column_stride)])
+    value = value_at(rows, offset, step.test >> FEATURE_SHIFT)
     right = value > step.threshold
     if not routes.axis_only:
         if step.test & HAS_TERMS:
@@ -92,17 +130,11 @@ def _goes_right_by_terms(routes: Routes, rows: Rows, node: int, offset: int, val
     if routes.kinds[node] == OBLIQUE:
         total = 0.0
         for term in range(first, stop):
-            value = rows.values[offset + uint64(routes.terms[term] * rows.column_stride)]
-            total += routes.term_weights[term] * np.float64(value)
+            total += routes.term_weights[term] * value_at(rows, offset, routes.terms[term])
         return not total <= routes.steps[node].threshold
     if value != value:
         return routes.steps[node].test & NAN_GOES_RIGHT != 0
-    size = stop - first
-    while size > 1:
-        half = size >> uint64(1)
-        first += half * uint64(routes.terms[first + half] <= value)
-        size -= half
-    return size == 0 or routes.terms[first] != value
+    return _find(routes.terms, first, stop - first, value) < 0
 
 
 @inline_kernel

@@ -17,6 +17,7 @@ from treesmith.runtime.jit import uint32, uint64
 from treesmith.runtime.structs import Longs, Words
 from treesmith.runtime.threads import ThreadPool
 from treesmith.splitting.columns.ranking import RankedTable
+from treesmith.splitting.columns.sparse import BIN_SHIFT
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, PRESORTED
 
 # The kinds of chain. The first chain of a node is `ALL_ROWS`, and has no cuts.
@@ -67,7 +68,7 @@ class Chains(NamedTuple):
 
 def table_chains(table: RankedTable, threads: ThreadPool) -> list[Chain]:
     """The chains of all the rows."""
-    if len(table.X) < MIN_SHARED_ROWS:
+    if len(table.X) * table.density < MIN_SHARED_ROWS:
         threads = threads.alone()
     by_feature = threads.map(lambda feature, _: _column_chains(table, feature), range(table.X.shape[1]))
     all_rows = Chain(ALL_ROWS, -1, np.arange(len(table.X), dtype=np.uint32) << ENTRY_SHIFT)
@@ -101,6 +102,8 @@ def _column_chains(table: RankedTable, feature: int) -> list[Chain]:
             return _chains_in_order(feature, codes)
         kind = MANY_LEVELS if np.count_nonzero(counts[:-1]) > MAX_EXHAUSTIVE_CATEGORIES else FEW_LEVELS
         return [Chain(kind, feature, _sorted_entries(codes))]
+    if table.is_sparse:
+        return _sparse_chains(table, feature)
     if columns.layouts[feature] == PRESORTED:
         entries = columns.ranks[feature, :n_rows]
     elif (n_bins := columns.n_bins[feature]) == 3 and table.bins(
@@ -118,21 +121,46 @@ def _column_chains(table: RankedTable, feature: int) -> list[Chain]:
     return list(_ordered_chains(feature, entries, n_missing))
 
 
+def _sparse_chains(table: RankedTable, feature: int) -> list[Chain]:
+    """No chain lists the median's group. So if that is the zeros, as is usual, one entry stands for them."""
+    stored, n_rows = table.columns.stored, len(table.X)
+    words = stored.words[stored.column_starts[feature] : stored.column_starts[feature + 1]]
+    if not len(words):
+        return []
+    bins, rows = words >> BIN_SHIFT, words.astype(np.uint32)
+    n_negative, n_present = bins.searchsorted([stored.zero_bins[feature], table.columns.n_bins[feature] - 1])
+    n_zeros, n_missing = n_rows - len(words), len(words) - n_present
+    is_median = n_negative <= (n_rows - n_missing) // 2 < n_negative + n_zeros
+    zeros = np.zeros(1, np.uint32) if is_median else np.delete(np.arange(n_rows, dtype=np.uint32), rows)
+    rows = np.concatenate([rows[:n_negative], zeros, rows[n_negative:]])
+    bins = np.concatenate(
+        [bins[:n_negative], np.full(len(zeros), stored.zero_bins[feature]), bins[n_negative:]]
+    )
+    return list(_ordered_chains(feature, _entries(rows, bins), n_missing, n_negative if is_median else None))
+
+
 def _sorted_entries(keys: np.ndarray) -> np.ndarray:
     order = np.argsort(keys, kind="stable")
-    entries, keys = order.astype(np.uint32) << ENTRY_SHIFT, keys[order]
+    return _entries(order.astype(np.uint32), keys[order])
+
+
+def _entries(rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """For rows whose keys ascend."""
+    entries = rows << ENTRY_SHIFT
     entries[1:] |= keys[1:] != keys[:-1]
     entries[0] |= CUT_BEFORE
     return entries
 
 
-def _ordered_chains(feature: int, entries: np.ndarray, n_missing: int) -> Iterator[Chain]:
-    """The entries are in ascending order, with the missing values last."""
+def _ordered_chains(
+    feature: int, entries: np.ndarray, n_missing: int, middle: int | None = None
+) -> Iterator[Chain]:
+    """The entries are in ascending order, with the missing values last. `middle` is that of the median."""
     if not (n_present := len(entries) - n_missing):
         return
     rows, begins = entries >> ENTRY_SHIFT << ENTRY_SHIFT, entries[:n_present] & CUT_BEFORE != 0
     begins[0] = True
-    middle = n_present // 2
+    middle = n_present // 2 if middle is None else middle
     n_below = middle - int(begins[middle::-1].argmax())
     first_above = middle + 1 + int(np.append(begins[middle + 1 :], True).argmax())
     below = rows[:n_below] | begins[:n_below]

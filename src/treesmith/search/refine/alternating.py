@@ -8,7 +8,13 @@ import numpy as np
 from treesmith.search.finalize import finalize_tree
 from treesmith.search.greedy import Grower, Scheduler
 from treesmith.search.refine.payoffs import Payoffs
-from treesmith.search.refine.preferences import descend, fill_preferences, find_sides, sum_right
+from treesmith.search.refine.preferences import (
+    descend,
+    descend_sparse,
+    fill_preferences,
+    find_sides,
+    sum_right,
+)
 from treesmith.splitting.criterion import Criterion
 from treesmith.splitting.records import EPSILON
 from treesmith.splitting.settings import TreeJob
@@ -16,11 +22,13 @@ from treesmith.splitting.splitter import Splitter
 from treesmith.splitting.statistics.packing import slot_values
 from treesmith.tree.builder import swap_subtrees
 from treesmith.tree.predict import Predictor, flat_rows
+from treesmith.tree.predict_sparse import new_walk_memory
 from treesmith.tree.shape import sum_up
 from treesmith.tree.splits import split_at
 from treesmith.tree.tree import AXIS, Tree
 
 MIN_RELATIVE_RISE = 1e-12  # a smaller improvement may be rounding
+MAX_SEARCHED_STEPS = 4  # further down, sparse rows walk together sooner than each searches its own values
 NO_SOURCE = -1
 
 
@@ -93,6 +101,7 @@ class AlternatingPass(_Regrowth):
         program = self.by_preference.state.program
         self.preferences = slot_values(program.values, program.layout.n_parts)  # the column after the ones
         self.payoffs = payoffs
+        self.walk_memory = new_walk_memory(self.splitter.table.X.shape[1])
         self.may_add_splits = may_add_splits
         self.heights, self.is_uniform = _heights_and_uniformity(old, payoffs.gradients)
         self.spare_leaves = self.job.settings.max_leaves - old.n_leaves
@@ -131,8 +140,11 @@ class AlternatingPass(_Regrowth):
         """Fill in the preferences; return their sum right of the old split, in all, and in magnitude."""
         rows, weights = self.splitter.rows(node), self.splitter.state.weights
         for side in range(2):
-            child = self.old.left[source] + side
-            descend(self.routes, self.X, rows, child, self.heights[child], self.places[1 + side])
+            child, leaves = self.old.left[source] + side, self.places[1 + side]
+            if self.splitter.table.is_sparse and self.heights[child] > MAX_SEARCHED_STEPS:
+                descend_sparse(self.routes, self.X, rows, child, self.walk_memory, leaves)
+            else:
+                descend(self.routes, self.X, rows, child, self.heights[child], leaves)
         on_right, total, size = fill_preferences(self.payoffs, rows, weights, self.places, self.preferences)
         if self.splitter.is_wide:  # a running sum would round each row that comes after a huge one
             weighted = self.preferences[rows] * (weights[rows] if len(weights) else 1.0)

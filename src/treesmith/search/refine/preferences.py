@@ -2,9 +2,10 @@
 
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import uint32, uint64
-from treesmith.runtime.structs import Bytes, Floats, Ints, StridedFloats, Words, WordTable
+from treesmith.runtime.structs import Bits, Bytes, Floats, Ints, StridedFloats, Words, WordTable
 from treesmith.search.refine.payoffs import Payoffs, payoff
 from treesmith.tree.predict_kernels import TILE, Routes, Rows, next_node
+from treesmith.tree.predict_sparse import LANES, walk_together
 
 
 @entry_point
@@ -33,6 +34,14 @@ def descend(routes: Routes, X: Rows, rows: Ints, node: int, n_steps: int, out: W
         for _ in range(n_steps):
             for i in range(uint64(len(tile))):
                 places[i] = next_node(routes, X, places[i], uint64(tile[i] * X.row_stride))
+
+
+@entry_point
+def descend_sparse(routes: Routes, X: Rows, rows: Ints, node: int, memory: Bits, out: Words) -> None:
+    """Write the leaf that each row of a sparse table reaches from this node."""
+    for first in range(0, len(rows), LANES):
+        for lane, leaf in enumerate(walk_together(routes, X, rows[first : first + LANES], node, memory)):
+            out[first + lane] = leaf
 
 
 @entry_point

@@ -8,6 +8,7 @@ import numpy as np
 from treesmith.runtime.intrinsics import add_pair, copy_words, lowest_bit
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.splitting.columns.node_sorting import MAX_RANKED, rank_into_entries, sort_into_entries
+from treesmith.splitting.columns.sparse import is_sparse, spread_bins
 from treesmith.splitting.columns.subtraction import fetch_histogram, keep_histogram, keeps_histograms
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MAX_BYTE_BINS, MISSING
 from treesmith.splitting.state import NodeSearch, RankedColumns, Scratch, TreeState
@@ -50,7 +51,7 @@ def _fill_cells(state: TreeState, search: NodeSearch, scratch: Scratch, feature:
     rows, classes = state.rows[node.start : node.stop], state.classes[node.start :]
     cells, n_rows, width = scratch.spare, uint64(len(rows)), uint32(cells_per_bin(state, search))
     counts = scratch.cell_rows
-    read_bins(state.columns, feature, rows, cells)
+    read_bins(state, search, scratch, feature, cells)
     for i in range(n_rows * uint64(width > 1)):
         cells[i] = cells[i] * width + uint32(classes[i])
     if state.program.passes.of_cuts:
@@ -80,7 +81,7 @@ def fill_cell_per_row(
 ) -> None:
     """Give each row a cell of its own, in order of bin. The cells' bins are left in `scratch.spare`."""
     start = state.nodes[search.context[0].node].start
-    sort_by_bin(state, scratch, feature, start, entries)
+    sort_by_bin(state, search, scratch, feature, entries)
     for cell in range(len(entries)):
         position = entries[cell] >> ENTRY_SHIFT
         for pair in range(search.context[0].n_pairs):
@@ -95,10 +96,13 @@ def fill_cell_per_row(
 
 
 @inline_kernel
-def sort_by_bin(state: TreeState, scratch: Scratch, feature: int, start: int, entries: np.ndarray) -> None:
-    """Fill the entries of the positions from `start` on, in order of bin."""
+def sort_by_bin(
+    state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, entries: np.ndarray
+) -> None:
+    """Fill the entries of the node's positions, in order of bin."""
+    start = state.nodes[search.context[0].node].start
     n_rows, missing_bin = len(entries), uint32(state.columns.n_bins[feature] - 1)
-    read_bins(state.columns, feature, state.rows[start : start + n_rows], entries)
+    read_bins(state, search, scratch, feature, entries)
     if n_rows <= MAX_RANKED:
         rank_into_entries(entries, scratch.lanes, start, missing_bin)
         return
@@ -124,9 +128,13 @@ def is_constant(columns: RankedColumns, feature: int, rows: np.ndarray) -> bool:
 
 
 @kernel
-def read_bins(columns: RankedColumns, feature: int, rows: np.ndarray, out: np.ndarray) -> None:
-    bins = columns.ranks[feature]
-    if columns.n_bins[feature] <= MAX_BYTE_BINS:
+def read_bins(state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, out: np.ndarray) -> None:
+    """Write the bin of each of the node's rows."""
+    node, columns = state.nodes[search.context[0].node], state.columns
+    rows, bins = state.rows[node.start : node.stop], columns.ranks[feature]
+    if is_sparse(state):
+        spread_bins(state, search, scratch, feature, out)
+    elif columns.n_bins[feature] <= MAX_BYTE_BINS:
         small_bins = bins.view(np.uint8)
         for i in range(uint64(len(rows))):
             out[i] = small_bins[uint32(rows[i])]

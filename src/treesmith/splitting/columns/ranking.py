@@ -1,15 +1,18 @@
 """Rank each column once per fit, and choose its layout."""
 
 from collections.abc import Callable
+from typing import NoReturn
 
 import numpy as np
 
 from treesmith.data.schema import Schema
+from treesmith.data.sparse import Matrix, SparseMatrix
 from treesmith.runtime.threads import ThreadPool
 from treesmith.splitting.columns import sorting
 from treesmith.splitting.columns.binning import TABLE_ROOM, bin_columns
 from treesmith.splitting.columns.histogram import MAX_CELLS
 from treesmith.splitting.columns.oblique_features import oblique_features_of
+from treesmith.splitting.columns.sparse_ranking import NOTHING_STORED, rank_sparse_columns
 from treesmith.splitting.columns.thresholds import grain_of
 from treesmith.splitting.records import CATEGORICAL, HISTOGRAM, MAX_BYTE_BINS, PADDING, PRESORTED
 from treesmith.splitting.settings import GrowthSettings
@@ -29,7 +32,7 @@ class RankedTable:
 
     def __init__(
         self,
-        X: np.ndarray,
+        X: Matrix,
         y: np.ndarray,
         schema: Schema,
         settings: GrowthSettings,
@@ -46,6 +49,11 @@ class RankedTable:
         self.X = X
         self.y = y
         self.schema = schema
+        self.is_sparse = isinstance(X, SparseMatrix)
+        if isinstance(X, SparseMatrix):
+            self._check_sparse(X, settings)
+            self.columns, self.oblique = rank_sparse_columns(X), None
+            return
         # The codes of ordered categories are their ranks, so those are searched as numbers.
         has_order = [column.kind != "category" or column.is_ordered for column in schema.columns]
         self.columns = RankedColumns(
@@ -56,6 +64,7 @@ class RankedTable:
             rare_bin=np.full(n_features, -1),
             has_gaps=np.zeros(n_features, bool),
             grain=np.zeros(n_features),
+            stored=NOTHING_STORED,
         )
         max_bins = MAX_CELLS // (1 if schema.classes is None else len(schema.classes))
         rarely_searched = n_features > PRESORTED_PER_SEARCHED * settings.max_features
@@ -68,8 +77,13 @@ class RankedTable:
                 self.columns.grain[j] = grain_of(X[:, j], column)
         self.oblique = oblique_features_of(X, schema, settings) if settings.oblique_features > 1 else None
 
+    @property
+    def density(self) -> float:
+        """The share of the table's values that a search by sums reads."""
+        return max(len(self.columns.stored.words), 1) / self.X.size if self.is_sparse else 1.0
+
     def bins(self, feature: int) -> np.ndarray:
-        """Each row's bin, in a column that is not presorted."""
+        """Each row's bin, in a dense column that is not presorted."""
         ranks, is_in_bytes = self.columns.ranks[feature], self.columns.n_bins[feature] <= MAX_BYTE_BINS
         return (ranks.view(np.uint8) if is_in_bytes else ranks)[: len(self.X)]
 
@@ -77,6 +91,22 @@ class RankedTable:
         """Each row's category, in the smallest type. Missing values are a last category."""
         n_categories = len(self.schema.columns[feature].categories)
         return np.fmin(self.X[:, feature], n_categories).astype(np.min_scalar_type(n_categories))
+
+    def _check_sparse(self, X: SparseMatrix, settings: GrowthSettings) -> None:
+        if len(X.values) > MAX_TREE_ROWS:  # they are sorted as one column
+            raise ValueError(f"X stores {len(X.values)} values; one tree takes at most {MAX_TREE_ROWS}.")
+        if settings.oblique_features > 1:
+            raise ValueError(
+                "oblique_features needs a dense X, as the search for a sum centres each column, which leaves no "
+                "zeros. Leave it out, or pass X.toarray() if that fits in memory."
+            )
+        if len(infinite := np.flatnonzero(np.isinf(X.values))):
+            self._refuse_infinity(X.features[infinite[0]], X.row_of(infinite[0]))
+
+    def _refuse_infinity(self, feature: int, row: int) -> NoReturn:
+        raise ValueError(
+            f"Column {self.schema.label(feature)!r} is infinite in row {row}; use NaN for missing."
+        )
 
     def _rank(self, max_bins: int, threads: ThreadPool, meanwhile: Callable[[], object]) -> None:
         rows, (n_rows, n_features) = flat_rows(self.X), self.X.shape
@@ -92,8 +122,7 @@ class RankedTable:
             codes, table = spare.view(np.uint32)[:n_rows], np.empty(room, np.uint64)
             feature, row = bin_columns(rows, batch, max_bins, self.columns, keys, codes, table)
             if feature >= 0:
-                label = self.schema.label(feature)
-                raise ValueError(f"Column {label!r} is infinite in row {row}; use NaN for missing.")
+                self._refuse_infinity(feature, row)
             for k in np.flatnonzero(self.columns.n_bins[batch] == 0).tolist():
                 self._sort_column(first + k, keys[k], spare, max_bins)
 
@@ -101,10 +130,7 @@ class RankedTable:
 
     def _sort_column(self, feature: int, keys: np.ndarray, packed: np.ndarray, max_bins: int) -> None:
         ranks = self.columns.ranks[feature, : len(keys)]
-        sorting.pack_keys(keys, packed)
-        packed.sort()
-        while (n_values := sorting.list_entries(keys, packed, ranks)) < 0:
-            packed[:] = np.argsort(keys)  # too many values agree in their leading bits
+        n_values = sorting.sort_into_column(keys, packed, ranks)
         if n_values < max_bins:
             sorting.entries_to_bins(ranks, packed)
             self.columns.layouts[feature] = HISTOGRAM

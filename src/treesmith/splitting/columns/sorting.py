@@ -4,7 +4,7 @@ import numpy as np
 
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
-from treesmith.runtime.structs import Bits, Words
+from treesmith.runtime.structs import Bits, BitTable, Longs, Words
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MISSING
 from treesmith.tree.predict_kernels import Rows
 
@@ -33,8 +33,8 @@ def bit_length(word: int) -> int:
     return length
 
 
-@kernel
-def read_keys(rows: Rows, features: np.ndarray, keys: np.ndarray) -> None:
+@entry_point
+def read_keys(rows: Rows, features: Longs, keys: BitTable) -> None:
     n_rows = keys.shape[1]
     for first in range(0, n_rows, 256):
         for k, feature in enumerate(features):
@@ -50,6 +50,15 @@ def key_range(keys: np.ndarray) -> tuple[np.uint64, np.uint64]:
     for i in range(uint64(len(keys))):
         low, high = min(low, keys[i]), max(high, keys[i] + uint64(1))  # a missing key wraps round to 0
     return low, high
+
+
+def sort_into_column(keys: np.ndarray, packed: np.ndarray, entries: np.ndarray) -> int:
+    """Fill the entries in order of key, and count the distinct values. `packed` is room to work in."""
+    pack_keys(keys, packed)
+    packed.sort()
+    while (n_values := list_entries(keys, packed, entries)) < 0:
+        packed[:] = np.argsort(keys)  # too many values agree in their leading bits
+    return n_values
 
 
 @entry_point

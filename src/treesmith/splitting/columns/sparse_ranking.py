@@ -1,0 +1,80 @@
+"""Give each stored value of a sparse table its bin, and list each column's values in order."""
+
+import numpy as np
+
+from treesmith.data.sparse import SparseMatrix
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.jit import uint32, uint64
+from treesmith.runtime.structs import Words, WordTable
+from treesmith.splitting.columns import sorting
+from treesmith.splitting.columns.sparse import BIN_SHIFT
+from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, HISTOGRAM, MISSING
+from treesmith.splitting.state import RankedColumns, StoredValues
+from treesmith.tree.predict import flat_rows
+
+NOTHING_STORED = StoredValues(
+    column_starts=np.zeros(1, np.int64),
+    words=np.empty(0, np.uint64),
+    zero_bins=np.empty(0, np.uint32),
+    row_starts=np.zeros(1, np.int64),
+    row_features=np.empty(0, np.int32),
+    row_bins=np.empty(0, np.uint32),
+)
+
+
+def rank_sparse_columns(X: SparseMatrix) -> RankedColumns:
+    """All the stored values are sorted as one column, and then dealt out to their own in that order."""
+    (n_rows, n_features), values = X.shape, X.values
+    words, entries = np.empty(len(values), np.uint64), np.empty(len(values), np.uint32)
+    if len(values):
+        keys = np.empty((1, len(values)), np.uint64)
+        sorting.read_keys(flat_rows(values[:, np.newaxis]), np.zeros(1, np.int64), keys)
+        sorting.sort_into_column(keys[0], words, entries)
+        del keys
+    stored = StoredValues(
+        column_starts=np.concatenate([[0], X.count_by_feature().cumsum()]),
+        words=words,
+        zero_bins=np.zeros(n_features, np.uint32),
+        row_starts=X.starts,
+        row_features=X.features,
+        row_bins=np.repeat(np.arange(n_rows, dtype=np.uint32), np.diff(X.starts)),
+    )
+    columns = RankedColumns(
+        n_rows=n_rows,
+        layouts=np.full(n_features, HISTOGRAM, np.uint8),
+        ranks=np.empty((n_features, 0), np.uint32),
+        n_bins=np.empty(n_features, np.int64),
+        rare_bin=np.full(n_features, -1),
+        has_gaps=np.zeros(n_features, bool),
+        grain=1.0 * (X.count_by_feature(np.floor(values) < values) == 0),
+        stored=stored,
+    )
+    _deal_out(entries, np.count_nonzero(values < 0), np.zeros((n_features, 4), np.uint32), columns)
+    return columns
+
+
+@entry_point
+def _deal_out(entries: Words, n_negative: int, progress: WordTable, columns: RankedColumns) -> None:
+    """Fill in the words and the bins. Until then, `row_bins` holds each value's row.
+
+    For each feature, `progress` has its next word, its latest value, and how many distinct ones it has had.
+    """
+    stored, value = columns.stored, 0
+    for feature in range(len(progress)):
+        progress[feature, 0] = stored.column_starts[feature]
+    for i in range(len(entries)):
+        entry = entries[uint64(i)]
+        place = uint64(entry >> ENTRY_SHIFT)
+        feature = uint32(stored.row_features[place])
+        value += entry & CUT_BEFORE
+        word, n_distinct = progress[feature, 0], progress[feature, 2] + (progress[feature, 1] != value)
+        progress[feature, 0], progress[feature, 1], progress[feature, 2] = word + 1, value, n_distinct
+        bin_index = n_distinct - (i < n_negative)  # the zeros' bin lies between the signs
+        stored.words[word] = uint64(bin_index) << BIN_SHIFT | uint64(stored.row_bins[place])
+        stored.row_bins[place] = bin_index
+        if i < n_negative:
+            stored.zero_bins[feature] = n_distinct
+        if entry & MISSING:
+            columns.has_gaps[feature] = True
+    for feature in range(len(progress)):
+        columns.n_bins[feature] = progress[feature, 2] + 2 - columns.has_gaps[feature]
