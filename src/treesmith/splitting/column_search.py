@@ -19,7 +19,9 @@ from treesmith.splitting.columns.histogram import (
     sort_by_bin,
 )
 from treesmith.splitting.columns.sparse import (
+    fetch_column,
     has_one_value,
+    is_gathered,
     is_known_to_be_zero,
     is_sparse,
     sparse_bin_of,
@@ -69,7 +71,9 @@ def search_columns(state: TreeState, search: NodeSearch, scratch: Scratch, first
             continue
         words = scratch.stored_words[:0]
         if is_sparse(state):
-            if not is_known_to_be_zero(search.gathered, feature):
+            if place + 2 < stop and not is_gathered(search):
+                fetch_column(columns.stored, search.features[place + 2])
+            if not is_known_to_be_zero(search, feature):
                 words = stored_in_node(state, search, scratch, feature)
             if has_one_value(words, n_rows):
                 continue

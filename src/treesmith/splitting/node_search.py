@@ -9,7 +9,7 @@ from treesmith.runtime.intrinsics import enter
 from treesmith.runtime.jit import inline_kernel, int64, uint32, uint64
 from treesmith.splitting.columns.sparse import (
     forget_gathered,
-    gather_if_quicker,
+    is_gathered,
     is_known_to_be_zero,
     is_sparse,
 )
@@ -50,7 +50,7 @@ def begin_search(state: TreeState, search: NodeSearch, scratch: Scratch, index: 
         for place in range(context.n_drawn):
             _draw_feature(search, place)
     if is_sparse(state):
-        gather_if_quicker(state, search)
+        enter(state.kernels.gather, (state, search, context.n_drawn, int64(0)))
     return True
 
 
@@ -68,10 +68,13 @@ def end_search(state: TreeState, search: NodeSearch, scratch: Scratch) -> None:
     n_drawable = len(search.features) if limits.max_features < len(search.features) else n_drawn
     tries_oblique = state.kernels.oblique != 0 and len(search.features) > 1
     best = _best_place(state, search, n_drawn)
-    last = best
+    last, next_gathering = best, n_drawn
     while not _is_sound(state, node, search.cuts[last]) and n_drawn < n_drawable:
+        if is_sparse(state) and n_drawn == next_gathering:  # the more draws fail, the more are to come
+            enter(state.kernels.gather, (state, search, n_drawn, int64(1)))
+            next_gathering = -1 if is_gathered(search) else 2 * n_drawn
         _draw_feature(search, n_drawn)
-        if is_known_to_be_zero(search.gathered, search.features[n_drawn]):  # as most are, in a small node
+        if is_known_to_be_zero(search, search.features[n_drawn]):  # as most are, in a small node
             clear_cut(search.cuts[n_drawn])
         else:
             search_features(state, search, scratch, n_drawn, n_drawn + 1)

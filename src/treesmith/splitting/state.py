@@ -137,6 +137,7 @@ class Kernels(Struct):
     load_passes: int
     scan_by_passes: int
     follow_quantiles: int
+    gather: int
 
 
 class TreeState(Struct):
@@ -202,10 +203,11 @@ class PassScratch(Struct):
 
 
 class Gathered(Struct):
-    """All that the rows of a small node store, by feature."""
+    """What the rows of a small node store of some features."""
 
-    room: int  # the most values that a node may gather
-    words: Bits
+    is_drawn: Flags  # for each feature; all false between uses
+    found: Bits  # in order of row
+    words: Bits  # in order of feature
     features: Ints  # those that the node stores
     n_features: Longs  # one item; -1 unless the node has been gathered
     counts: Words  # of each feature's words
@@ -243,9 +245,8 @@ class Scratch(Struct):
     cell_classes: Ints
     listed: Words  # the entries of the cells in use
     rows_before: Ints  # the number of rows before each of those entries
-    stored_words: Bits  # of one column of a sparse table; the next two are for its histogram
-    cell_bins: Words
-    last_cells: Ints  # of each class
+    stored_words: Bits  # of one column of a sparse table
+    cell_bins: Words  # of its histogram
     group_start: Ints  # for each category of the node: its first entry, its bin and its sums
     group_bin: Ints
     groups: Groups

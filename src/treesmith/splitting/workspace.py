@@ -13,7 +13,7 @@ from treesmith.splitting.categorical import GRAY_CODE_BATCH, search_categories
 from treesmith.splitting.column_search import search_columns
 from treesmith.splitting.columns.histogram import CELLS_PER_ROW, COPIES, MAX_CELLS, MAX_COPIED
 from treesmith.splitting.columns.ranking import RankedTable
-from treesmith.splitting.columns.sparse import new_gathered
+from treesmith.splitting.columns.sparse import gather_if_quicker, new_gathered
 from treesmith.splitting.columns.subtraction import NONE_KEPT, new_kept_histograms
 from treesmith.splitting.oblique.search import search_oblique
 from treesmith.splitting.oblique.state import new_oblique_scratch
@@ -128,6 +128,7 @@ class Workspace:
                 program.is_wide,
                 bool(program.passes.of_node),
                 bool(program.passes.places),
+                self.is_sparse,
             )
         # Sums of whole numbers are exact, and far enough below 2**53 no node's grid rounds them.
         are_whole_sums = program.largest_of_delta < np.inf and (weights is None or are_whole(weights))
@@ -203,7 +204,6 @@ class Workspace:
             rows_before=np.empty(n_listed, np.int32),
             stored_words=np.empty(longest_column + RADIX_ROOM, np.uint64),
             cell_bins=np.empty(longest_column + n_classes, np.uint32),
-            last_cells=np.empty(n_classes, np.int32),
             group_start=np.empty(n_groups + 1, np.int32),
             group_bin=np.empty(n_groups, np.int32),
             groups=np.empty(n_groups, GROUP),
@@ -246,6 +246,7 @@ def _kernels(
     is_wide: int,
     has_passes: bool,
     has_quantiles: bool,
+    is_sparse: bool,
 ) -> Kernels:
     add_up = add_up_wide_classes if is_wide else add_up_classes
     return Kernels(
@@ -257,4 +258,5 @@ def _kernels(
         load_passes=load_passes.address if has_passes else 0,
         scan_by_passes=scan_by_passes.address if has_passes else 0,
         follow_quantiles=follow_quantiles.address if has_quantiles else 0,
+        gather=gather_if_quicker.address if is_sparse else 0,
     )

@@ -15,7 +15,8 @@ from treesmith.tree.leaf_values import LeafValues, claim_rows, finish_rows, reco
 from treesmith.tree.predict_kernels import FEATURE_SHIFT, HAS_BITS, HAS_TERMS, Routes, Rows, next_node
 
 LANES = 64
-_ROWS, _LEAVES, _WAITING, _MARKS = 0, LANES, 2 * LANES, 4 * LANES  # where the parts of a walk's memory begin
+TREES_PER_MARKING = 8  # more would push each other out of the cache
+_LEAVES, _WAITING, _MARKS = LANES, 2 * LANES, 4 * LANES  # where a walk's memory has these, after the rows
 
 
 def new_walk_memory(n_features: int) -> np.ndarray:
@@ -32,25 +33,24 @@ def predict_sparse(
         start, stop = claim_rows(batch)
         if start >= stop:
             return
-        for tree, root in enumerate(routes.roots):
+        for first_tree in range(0, len(routes.roots), TREES_PER_MARKING):
             for first in range(start, stop, LANES):
-                rows = memory[_ROWS : _ROWS + min(LANES, stop - first)]
+                rows, own_sums = memory[: min(LANES, stop - first)], sums[(first - start) * table.width :]
                 for lane in range(len(rows)):
                     rows[lane] = first + lane
-                leaves, own_sums = (
-                    walk_together(routes, X, rows, root, memory),
-                    sums[(first - start) * table.width :],
-                )
-                record_leaves(table, tree, leaves, own_sums, out[first * table.n_results :])
+                flip_marks(X, rows, memory)
+                for tree in range(first_tree, min(first_tree + TREES_PER_MARKING, len(routes.roots))):
+                    leaves = walk_together(routes, X, rows, routes.roots[tree], memory)
+                    record_leaves(table, tree, leaves, own_sums, out[first * table.n_results :])
+                flip_marks(X, rows, memory)
         finish_rows(table, len(routes.roots), sums, out[start * table.n_results : stop * table.n_results])
 
 
 @kernel
 def walk_together(routes: Routes, X: Rows, rows: np.ndarray, root: int, memory: np.ndarray) -> np.ndarray:
-    """The leaves below `root` of 1 to LANES rows."""
+    """The leaves below `root` of 1 to LANES rows, which have been marked."""
     leaves, waiting, marks = memory[_LEAVES : _LEAVES + len(rows)], memory[_WAITING:_MARKS], memory[_MARKS:]
     one = uint64(1)
-    _flip_marks(X, rows, marks)
     waiting[0], waiting[1] = root, ~uint64(0) >> uint64(LANES - len(rows))
     n_waiting = 2  # words: a node and its rows. No row is in two of those, so they fit
     while n_waiting:
@@ -72,13 +72,13 @@ def walk_together(routes: Routes, X: Rows, rows: np.ndarray, root: int, memory: 
         while lanes:
             leaves[lowest_bit(lanes)] = node
             lanes &= lanes - one
-    _flip_marks(X, rows, marks)
     return leaves
 
 
 @inline_kernel
-def _flip_marks(X: Rows, rows: np.ndarray, marks: np.ndarray) -> None:
-    starts, features = X.sparse.starts, X.sparse.features
+def flip_marks(X: Rows, rows: np.ndarray, memory: np.ndarray) -> None:
+    """Mark the features that these rows store; a second call clears them."""
+    starts, features, marks = X.sparse.starts, X.sparse.features, memory[_MARKS:]
     for lane in range(uint64(len(rows))):
         row = uint64(rows[lane])
         for place in range(uint64(starts[row]), uint64(starts[row + uint64(1)])):

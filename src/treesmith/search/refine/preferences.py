@@ -5,7 +5,7 @@ from treesmith.runtime.jit import uint32, uint64
 from treesmith.runtime.structs import Bits, Bytes, Floats, Ints, StridedFloats, Words, WordTable
 from treesmith.search.refine.payoffs import Payoffs, payoff
 from treesmith.tree.predict_kernels import TILE, Routes, Rows, next_node
-from treesmith.tree.predict_sparse import LANES, walk_together
+from treesmith.tree.predict_sparse import LANES, flip_marks, walk_together
 
 
 @entry_point
@@ -40,8 +40,11 @@ def descend(routes: Routes, X: Rows, rows: Ints, node: int, n_steps: int, out: W
 def descend_sparse(routes: Routes, X: Rows, rows: Ints, node: int, memory: Bits, out: Words) -> None:
     """Write the leaf that each row of a sparse table reaches from this node."""
     for first in range(0, len(rows), LANES):
-        for lane, leaf in enumerate(walk_together(routes, X, rows[first : first + LANES], node, memory)):
+        group = rows[first : first + LANES]
+        flip_marks(X, group, memory)
+        for lane, leaf in enumerate(walk_together(routes, X, group, node, memory)):
             out[first + lane] = leaf
+        flip_marks(X, group, memory)
 
 
 @entry_point

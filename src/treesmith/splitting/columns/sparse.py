@@ -2,27 +2,34 @@
 
 A stored value is a word: its bin above its row or, within a node, above its position. A node gets its words
 in one of two ways, whichever reads less. A large node *sifts* each column that it searches. A small one first
-*gathers* all that its own rows store, by feature. Neither leaves anything to keep in order as nodes split.
+*gathers* what its own rows store, by feature. Neither leaves anything to keep in order as nodes split.
 """
 
 import numpy as np
 
+from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.intrinsics import prefetch
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.runtime.sorting import RADIX_ROOM, sort_by_key
 from treesmith.splitting.state import Gathered, NodeSearch, Scratch, StoredValues, TreeState
 from treesmith.tree.predict_kernels import find_stored
 
 BIN_SHIFT = np.uint64(32)
-COLUMN_COST = 8  # looking at a column takes as long as sifting so many of its values
-GATHERING_COST = 5  # and so does gathering one value
+
+# What other work costs, in values sifted. Passing over a row's unwanted value costs about one.
+COLUMN_COST = 16  # to look at a column
+GATHERING_COST = 5  # to gather a value
+
+FETCHED_WORDS, WORDS_PER_LINE = 64, 8  # the processor follows a longer column by itself
 
 
 def new_gathered(stored: StoredValues, n_searched: int) -> Gathered:
-    """Memory for a search of up to so many features. With more values than fit, a node does better to sift."""
+    """Memory for a search of so many features. With more values than fit, a node does better to sift."""
     n_values, n_features = len(stored.words), len(stored.zero_bins)
     room = min(n_values, (n_values + COLUMN_COST * n_searched) // GATHERING_COST)
     return Gathered(
-        room=room,
+        is_drawn=np.zeros(n_features, bool),
+        found=np.empty(room, np.uint64),
         words=np.empty(2 * room + RADIX_ROOM, np.uint64),
         features=np.empty(n_features + 1, np.int32),
         n_features=np.full(1, -1),
@@ -36,33 +43,43 @@ def is_sparse(state: TreeState) -> bool:
     return len(state.positions) > 0
 
 
-@kernel
+@inline_kernel
+def is_gathered(search: NodeSearch) -> bool:
+    return search.gathered.n_features[0] >= 0
+
+
+@inline_kernel
 def forget_gathered(gathered: Gathered) -> None:
     for feature in gathered.features[: max(gathered.n_features[0], 0)]:
         gathered.counts[uint32(feature)] = 0
     gathered.n_features[0] = -1
 
 
-@kernel
-def gather_if_quicker(state: TreeState, search: NodeSearch) -> None:
-    """Gather the node's words, unless sifting the columns that it drew is quicker.
+@entry_point
+def gather_if_quicker(state: TreeState, search: NodeSearch, n_drawn: int, wants_all: int) -> None:
+    """Gather the node's words of the drawn features, or of all, unless sifting the drawn ones is quicker.
 
-    A node that searches every feature then keeps only those that it stores, as the others are all zero.
+    A node that drew every feature then keeps only those that it stores, as the others are all zero.
     """
     stored, context, gathered = state.columns.stored, search.context[0], search.gathered
-    node, searches_all = state.nodes[context.node], context.n_drawn == len(stored.zero_bins)
-    rows, budget = state.rows[node.start : node.stop], gathered.room
-    if not searches_all:
-        sifting = COLUMN_COST * context.n_drawn
-        for feature in search.features[: context.n_drawn]:
-            sifting += stored.column_starts[feature + 1] - stored.column_starts[feature]
-        budget = min(budget, sifting // GATHERING_COST)
+    node, drew_all = state.nodes[context.node], n_drawn == len(stored.zero_bins)
+    rows, drawn = state.rows[node.start : node.stop], search.features[: 0 if drew_all else n_drawn]
+    forget_gathered(gathered)
+    sifting = COLUMN_COST * n_drawn + drew_all * len(stored.words)
+    for feature in drawn:
+        sifting += stored.column_starts[feature + 1] - stored.column_starts[feature]
+    budget = min(sifting // (GATHERING_COST if wants_all or drew_all else 1), len(gathered.found))
     for row in rows:
         budget -= stored.row_starts[row + 1] - stored.row_starts[row]
         if budget < 0:
             return
-    features = _count_by_feature(stored, rows, gathered)
-    if searches_all:
+    for feature in drawn:
+        gathered.is_drawn[uint32(feature)] = True
+    found = _find_wanted(stored, rows, node.start, wants_all != 0 or drew_all, gathered)
+    for feature in drawn:
+        gathered.is_drawn[uint32(feature)] = False
+    features = _count_by_feature(stored, found, gathered)
+    if drew_all:
         words = gathered.words[: len(features)]
         for i in range(uint64(len(words))):
             words[i] = uint64(features[i]) << BIN_SHIFT
@@ -70,50 +87,66 @@ def gather_if_quicker(state: TreeState, search: NodeSearch) -> None:
         for i in range(uint64(len(words))):
             search.features[i] = features[i] = words[i] >> BIN_SHIFT
         context.n_drawn = max(len(features), 1)  # the choice of a cut needs one, if only to find none
-    _place_by_feature(stored, rows, node.start, features, gathered)
+    _place_by_feature(stored, found, features, gathered)
 
 
 @inline_kernel
-def _count_by_feature(stored: StoredValues, rows: np.ndarray, gathered: Gathered) -> np.ndarray:
-    """Returns the features that these rows store."""
-    n_features = uint64(0)
-    for row in rows:
+def _find_wanted(
+    stored: StoredValues, rows: np.ndarray, start: int, wants_all: bool, gathered: Gathered
+) -> np.ndarray:
+    """For each wanted value of these rows, its place in the table above its position."""
+    n_found = uint64(0)
+    for i, row in enumerate(rows):
+        prefetch(stored.row_features, uint64(stored.row_starts[rows[min(i + 4, len(rows) - 1)]]))
         for place in range(uint64(stored.row_starts[row]), uint64(stored.row_starts[row + 1])):
-            feature = uint32(stored.row_features[place])
-            gathered.features[n_features] = feature
-            n_features += uint64(gathered.counts[feature] == 0)
-            gathered.counts[feature] += 1
+            if wants_all or gathered.is_drawn[uint32(stored.row_features[place])]:
+                gathered.found[n_found] = place << BIN_SHIFT | uint64(start + i)
+                n_found += uint64(1)
+    return gathered.found[: int64(n_found)]
+
+
+@inline_kernel
+def _count_by_feature(stored: StoredValues, found: np.ndarray, gathered: Gathered) -> np.ndarray:
+    """Returns the features that have any."""
+    n_features = uint64(0)
+    for word in found:
+        feature = uint32(stored.row_features[word >> BIN_SHIFT])
+        gathered.features[n_features] = feature
+        n_features += uint64(gathered.counts[feature] == 0)
+        gathered.counts[feature] += 1
     gathered.n_features[0] = n_features
     return gathered.features[: int64(n_features)]
 
 
 @inline_kernel
 def _place_by_feature(
-    stored: StoredValues, rows: np.ndarray, start: int, features: np.ndarray, gathered: Gathered
+    stored: StoredValues, found: np.ndarray, features: np.ndarray, gathered: Gathered
 ) -> None:
     n_words = 0
     for feature in features:
         gathered.stops[uint32(feature)] = n_words
         n_words += gathered.counts[uint32(feature)]
-    for i, row in enumerate(rows):
-        for place in range(uint64(stored.row_starts[row]), uint64(stored.row_starts[row + 1])):
-            feature = uint32(stored.row_features[place])
-            stop = gathered.stops[feature]
-            gathered.words[stop] = uint64(stored.row_bins[place]) << BIN_SHIFT | uint64(start + i)
-            gathered.stops[feature] = stop + 1
+    for word in found:
+        feature, bin_index = (
+            uint32(stored.row_features[word >> BIN_SHIFT]),
+            stored.row_bins[word >> BIN_SHIFT],
+        )
+        stop = gathered.stops[feature]
+        gathered.words[stop] = uint64(bin_index) << BIN_SHIFT | uint64(uint32(word))
+        gathered.stops[feature] = stop + 1
 
 
 @inline_kernel
-def is_known_to_be_zero(gathered: Gathered, feature: int) -> bool:
+def is_known_to_be_zero(search: NodeSearch, feature: int) -> bool:
     """Whether the node has been gathered, and stores nothing of the feature."""
-    return gathered.n_features[0] >= 0 and gathered.counts[uint64(feature)] == 0
+    return is_gathered(search) and search.gathered.counts[uint64(feature)] == 0
 
 
 @kernel
 def stored_in_node(state: TreeState, search: NodeSearch, scratch: Scratch, feature: int) -> np.ndarray:
-    """The node's words of one feature, in order of bin."""
+    """The node's words of one feature, in order of bin. It overwrites `scratch.spare`."""
     stored, gathered = state.columns.stored, search.gathered
-    if gathered.n_features[0] >= 0:
+    if is_gathered(search):
         count, stop = int64(gathered.counts[feature]), int64(gathered.stops[feature])
         words = gathered.words[stop - count : stop]
         if count > 1 and not _are_in_order(words):
@@ -121,13 +154,24 @@ def stored_in_node(state: TreeState, search: NodeSearch, scratch: Scratch, featu
         return words
     node, out, n_words = state.nodes[search.context[0].node], scratch.stored_words, uint64(0)
     start, n_rows = uint32(node.start), uint32(node.stop - node.start)
-    for i in range(uint64(stored.column_starts[feature]), uint64(stored.column_starts[feature + 1])):
+    column = stored.words[stored.column_starts[feature] : stored.column_starts[feature + 1]]
+    # Separate loops, as many processors hold back loads until the addresses of earlier stores are known.
+    for i in range(uint64(len(column))):
         # Other threads may be moving other nodes' rows, but never to a position of this one.
-        word = stored.words[i]
-        position = state.positions[uint32(word)]
-        out[n_words] = word >> BIN_SHIFT << BIN_SHIFT | uint64(position)
+        scratch.spare[i] = state.positions[uint32(column[i])]
+    for i in range(uint64(len(column))):
+        position = scratch.spare[i]
+        out[n_words] = column[i] >> BIN_SHIFT << BIN_SHIFT | uint64(position)
         n_words += uint64(uint32(position - start) < n_rows)
     return out[: int64(n_words)]
+
+
+@inline_kernel
+def fetch_column(stored: StoredValues, feature: int) -> None:
+    """Start loading a column that will be sifted, as drawn ones lie anywhere."""
+    first = stored.column_starts[feature]
+    for word in range(first, min(stored.column_starts[feature + 1], first + FETCHED_WORDS), WORDS_PER_LINE):
+        prefetch(stored.words, uint64(word))
 
 
 @inline_kernel
@@ -149,9 +193,10 @@ def spread_bins(
 ) -> None:
     """Write the bin of each of the node's rows, zeros and all."""
     node, zero_bin = state.nodes[search.context[0].node], state.columns.stored.zero_bins[feature]
+    words = stored_in_node(state, search, scratch, feature)
     for i in range(uint64(node.stop - node.start)):
         out[i] = zero_bin
-    for word in stored_in_node(state, search, scratch, feature):
+    for word in words:
         out[uint32(uint32(word) - node.start)] = word >> BIN_SHIFT
 
 

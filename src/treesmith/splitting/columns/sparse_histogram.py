@@ -20,57 +20,72 @@ def build_sparse_histogram(
     state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, words: np.ndarray
 ) -> int:
     """Like `build_histogram`, but the cells are numbered as they are listed. `cell_bins` has their bins."""
-    node, width = state.nodes[search.context[0].node], cells_per_bin(state, search)
-    n_rows, zero_bin, n_negative = node.stop - node.start, state.columns.stored.zero_bins[feature], 0
+    context, width = search.context[0], cells_per_bin(state, search)
+    node, zero_bin = state.nodes[context.node], state.columns.stored.zero_bins[feature]
+    n_rows, n_negative, cells = node.stop - node.start, 0, scratch.spare
     while n_negative < len(words) and words[n_negative] >> BIN_SHIFT < zero_bin:
         n_negative += 1
-    for code in range(uint64(width)):
-        scratch.last_cells[code] = -1
-    first_zero = _add_cells(state, search, scratch, feature, words[:n_negative], 0, 0)
+    # Separate loops, as many processors hold back loads until the addresses of earlier stores are known.
+    for i in range(uint64(len(words))):
+        cells[i] = state.classes[uint32(words[i])] if width > 1 else 0
+    first_zero = _list_cells(scratch, words[:n_negative], cells, width, 0, 0)
     n_zeros = n_rows - len(words)
-    n_cells = first_zero + (width if n_zeros else 0)
-    for cell in range(first_zero, n_cells):
-        _open_cell(scratch, cell, zero_bin, cell - first_zero, n_negative, (cell == first_zero) * CUT_BEFORE)
-    n_cells = _add_cells(state, search, scratch, feature, words[n_negative:], n_cells, n_negative + n_zeros)
+    past_zeros = _open_bin(scratch, first_zero, zero_bin, width if n_zeros else 0, n_negative)
+    n_cells = _list_cells(
+        scratch, words[n_negative:], cells[n_negative:], width, past_zeros, n_negative + n_zeros
+    )
     scratch.rows_before[n_cells] = n_rows
+    for cell in range(n_cells - 1, -1, -1):
+        if scratch.cell_bins[cell] != state.columns.n_bins[feature] - 1:
+            break
+        scratch.listed[cell] |= MISSING
+    for pair in range(context.n_pairs):
+        sums, values = scratch.histogram[pair], state.values[pair]
+        for i in range(uint64(len(words))):
+            add_pair(sums, uint64(cells[i]), values, uint64(uint32(words[i])))
     if n_zeros:
         _fill_zero_cells(state, search, scratch, first_zero, n_cells)
     return n_cells
 
 
 @inline_kernel
-def _add_cells(
-    state: TreeState,
-    search: NodeSearch,
-    scratch: Scratch,
-    feature: int,
-    words: np.ndarray,
-    n_cells: int,
-    rows_before: int,
+def _list_cells(
+    scratch: Scratch, words: np.ndarray, cells: np.ndarray, width: int, n_cells: int, rows_before: int
 ) -> int:
-    """Sum these words by bin and class, in cells after the first `n_cells`. Returns how many there are."""
-    context, missing_bin = search.context[0], state.columns.n_bins[feature] - 1
-    previous, first_of_bin, n_pairs, by_class = -1, n_cells, uint64(context.n_pairs), context.class_use != 0
-    for i in range(uint64(len(words))):
-        bin_index, position = int64(words[i] >> BIN_SHIFT), uint64(uint32(words[i]))
-        code = uint32(state.classes[position] if by_class else 0)
-        if bin_index != previous:
-            previous, first_of_bin = bin_index, n_cells
-        cell = int64(scratch.last_cells[code])
-        if cell < first_of_bin:
-            flags = (n_cells == first_of_bin) * CUT_BEFORE | (bin_index == missing_bin) * MISSING
-            _open_cell(scratch, n_cells, bin_index, code, rows_before + int64(i), flags)
-            scratch.last_cells[code] = cell = n_cells
+    """Replace each word's class in `cells` by its cell, after the first `n_cells`. Returns their new number.
+
+    A bin with more words than there are classes has a cell for each class. In any other, each word has one.
+    """
+    i, previous = 0, -1
+    while i < len(words):
+        bin_index = int64(words[uint64(i)] >> BIN_SHIFT)
+        if i + width < len(words) and words[uint64(i + width)] >> BIN_SHIFT == bin_index:
+            first, n_cells = n_cells, _open_bin(scratch, n_cells, bin_index, width, rows_before + i)
+            while i < len(words) and words[uint64(i)] >> BIN_SHIFT == bin_index:
+                cells[uint64(i)] += first
+                i += 1
+        else:
+            _open_cell(scratch, n_cells, bin_index, cells[uint64(i)], rows_before + i, bin_index != previous)
+            cells[uint64(i)], previous = n_cells, bin_index
             n_cells += 1
-        for pair in range(n_pairs):
-            add_pair(scratch.histogram[pair], uint64(cell), state.values[pair], position)
+            i += 1
     return n_cells
 
 
 @inline_kernel
-def _open_cell(scratch: Scratch, cell: int, bin_index: int, code: int, rows_before: int, flags: int) -> None:
+def _open_bin(scratch: Scratch, n_cells: int, bin_index: int, width: int, rows_before: int) -> int:
+    """List a cell for each class, and return the new number of cells."""
+    for code in range(width):
+        _open_cell(scratch, n_cells + code, bin_index, code, rows_before, code == 0)
+    return n_cells + width
+
+
+@inline_kernel
+def _open_cell(
+    scratch: Scratch, cell: int, bin_index: int, code: int, rows_before: int, is_first: bool
+) -> None:
     at = uint64(cell)
-    scratch.listed[at], scratch.rows_before[at] = cell << ENTRY_SHIFT | flags, rows_before
+    scratch.listed[at], scratch.rows_before[at] = cell << ENTRY_SHIFT | is_first * CUT_BEFORE, rows_before
     scratch.cell_bins[at], scratch.cell_classes[at] = bin_index, code
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from treesmith.data.sparse import SparseMatrix
 from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.intrinsics import prefetch
 from treesmith.runtime.jit import uint32, uint64
 from treesmith.runtime.structs import Words, WordTable
 from treesmith.splitting.columns import sorting
@@ -11,6 +12,9 @@ from treesmith.splitting.columns.sparse import BIN_SHIFT
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, HISTOGRAM, MISSING
 from treesmith.splitting.state import RankedColumns, StoredValues
 from treesmith.tree.predict import flat_rows
+from treesmith.tree.predict_kernels import Rows
+
+FETCHED_AHEAD = 32  # entries
 
 NOTHING_STORED = StoredValues(
     column_starts=np.zeros(1, np.int64),
@@ -32,12 +36,12 @@ def rank_sparse_columns(X: SparseMatrix) -> RankedColumns:
         sorting.sort_into_column(keys[0], words, entries)
         del keys
     stored = StoredValues(
-        column_starts=np.concatenate([[0], X.count_by_feature().cumsum()]),
+        column_starts=np.zeros(n_features + 1, np.int64),
         words=words,
         zero_bins=np.zeros(n_features, np.uint32),
         row_starts=X.starts,
         row_features=X.features,
-        row_bins=np.repeat(np.arange(n_rows, dtype=np.uint32), np.diff(X.starts)),
+        row_bins=np.empty(len(values), np.uint32),
     )
     columns = RankedColumns(
         n_rows=n_rows,
@@ -46,16 +50,34 @@ def rank_sparse_columns(X: SparseMatrix) -> RankedColumns:
         n_bins=np.empty(n_features, np.int64),
         rare_bin=np.full(n_features, -1),
         has_gaps=np.zeros(n_features, bool),
-        grain=1.0 * (X.count_by_feature(np.floor(values) < values) == 0),
+        grain=np.ones(n_features),
         stored=stored,
     )
-    _deal_out(entries, np.count_nonzero(values < 0), np.zeros((n_features, 4), np.uint32), columns)
+    n_negative = _survey(flat_rows(X), columns)
+    _deal_out(entries, n_negative, np.zeros((n_features, 3), np.uint32), columns)
     return columns
 
 
 @entry_point
+def _survey(X: Rows, columns: RankedColumns) -> int:
+    """Find the columns' starts and grains, and leave each value's row in `row_bins`. Counts those below 0."""
+    stored, n_negative = columns.stored, 0
+    for row in range(columns.n_rows):
+        for place in range(uint64(stored.row_starts[row]), uint64(stored.row_starts[row + 1])):
+            feature, value = uint64(stored.row_features[place]), X.values[place]
+            stored.row_bins[place] = row
+            stored.column_starts[feature + uint64(1)] += 1
+            if np.floor(value) < value:
+                columns.grain[feature] = 0.0
+            n_negative += value < 0
+    for feature in range(len(columns.grain)):
+        stored.column_starts[feature + 1] += stored.column_starts[feature]
+    return n_negative
+
+
+@entry_point
 def _deal_out(entries: Words, n_negative: int, progress: WordTable, columns: RankedColumns) -> None:
-    """Fill in the words and the bins. Until then, `row_bins` holds each value's row.
+    """Fill in the words and the bins.
 
     For each feature, `progress` has its next word, its latest value, and how many distinct ones it has had.
     """
@@ -63,6 +85,9 @@ def _deal_out(entries: Words, n_negative: int, progress: WordTable, columns: Ran
     for feature in range(len(progress)):
         progress[feature, 0] = stored.column_starts[feature]
     for i in range(len(entries)):
+        ahead = entries[uint64(min(i + FETCHED_AHEAD, len(entries) - 1))] >> ENTRY_SHIFT
+        prefetch(stored.row_features, ahead)
+        prefetch(stored.row_bins, ahead)
         entry = entries[uint64(i)]
         place = uint64(entry >> ENTRY_SHIFT)
         feature = uint32(stored.row_features[place])
