@@ -1,8 +1,8 @@
 """Fits on sparse tables, beside scikit-learn. Both get the same CSR matrix, and every core for a forest.
 
-Each table has 100,000 rows. "Uniform" has 50,000 columns that are filled at random to 0.1%. "Text" has as many
-columns and about as many values, as TF-IDF of words that follow Zipf's law. "One-hot" encodes 20 columns of 10
-to 5,000 levels. The target is a noisy weighted sum of a row's values, or its sign.
+Each table has 100,000 rows. "Uniform" has 50,000 columns that are filled at random to 0.1%. "Text" has as
+many columns and about as many values: the TF-IDF of words that follow Zipf's law. "One-hot" encodes 20
+columns of 10 to 5,000 levels. The target is a noisy weighted sum of a row's values, or its sign.
 """
 
 import gc

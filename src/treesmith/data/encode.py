@@ -81,9 +81,16 @@ def learn_columns(
     return as_matrix(matrix), tuple(columns)
 
 
-def encode(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
-    """Encode new rows as the training table was. A DataFrame's columns are found by name."""
-    return as_matrix(encode_in_place(X, schema, model_name, prefers_matrix=True))
+def encode(X: Any, schema: Schema, model_name: str = "the model") -> np.ndarray:
+    """Encode new rows as the training table was. A DataFrame's columns are found by name.
+
+    This is for work that needs a dense matrix, so a sparse one is refused.
+    """
+    return np.asarray(as_matrix(encode_in_place(X, schema, model_name, prefers_matrix=True)))
+
+
+def encode_dense_or_sparse(X: Any, schema: Schema) -> Matrix:
+    return as_matrix(encode_in_place(X, schema, prefers_matrix=True))
 
 
 def encode_in_place(

@@ -1,6 +1,6 @@
 """A sparse matrix of features, which is read like a dense one, a column at a time."""
 
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -79,7 +79,7 @@ class SparseMatrix:
         return self._by_row.tocsc()
 
 
-Matrix = np.ndarray | SparseMatrix
+Matrix: TypeAlias = Any  # an array or a SparseMatrix
 
 
 def features_with_gaps(X: Matrix, weights: np.ndarray | None = None) -> list[int]:

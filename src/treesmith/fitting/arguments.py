@@ -8,10 +8,11 @@ import numpy as np
 
 from treesmith.data import targets
 from treesmith.data.alignment import check_row_arguments
-from treesmith.data.encode import encode, learn_columns, new_categories
+from treesmith.data.encode import encode_dense_or_sparse, learn_columns, new_categories
 from treesmith.data.metric_columns import MetricColumns, MissingMetricColumns
 from treesmith.data.metric_data import in_order
 from treesmith.data.schema import Column, Schema
+from treesmith.data.sparse import Matrix, SparseMatrix
 from treesmith.data.table import FeatureTable, open_table
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem, new_problem, unlabelled_problem
@@ -72,7 +73,7 @@ def read_problem(given: Arguments, metric: ResolvedMetric, config: FitConfig, is
     return new_problem(matrix, target, schema, metric, given.metric_data, weights, config.class_weight)
 
 
-def learn_features(X: Any, config: FitConfig) -> tuple[np.ndarray, Schema]:
+def learn_features(X: Any, config: FitConfig) -> tuple[Matrix, Schema]:
     """The encoded features of a training table, and its schema without a target."""
     table = open_table(X)
     located = MetricColumns.of(config.metric_columns).locate(table)
@@ -107,10 +108,10 @@ def with_metric_columns(given: Arguments, schema: Schema, columns: MetricColumns
 
 
 def drop_weightless_categories(
-    X: np.ndarray, columns: tuple[Column, ...], weights: np.ndarray | None
+    X: Matrix, columns: tuple[Column, ...], weights: np.ndarray | None
 ) -> tuple[Column, ...]:
     """The columns without the categories that only rows of weight 0 have. Their codes in X become missing."""
-    if weights is None or weights.all():
+    if weights is None or weights.all() or isinstance(X, SparseMatrix):
         return columns
     result = list(columns)
     for j, column in enumerate(columns):
@@ -137,7 +138,7 @@ def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, con
     """Read the same arguments for a model that has its schema."""
     given.check_alignment()
     given = given._replace(X=open_table(given.X))
-    matrix = encode(given.X, model.schema)
+    matrix = encode_dense_or_sparse(given.X, model.schema)
     if not len(matrix):
         raise ValueError("X has no rows.")
     weights = targets.read_weights(given.sample_weight, len(matrix))

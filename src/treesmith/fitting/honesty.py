@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
+from treesmith.data.sparse import Matrix
 from treesmith.runtime.random_streams import RandomStream
 from treesmith.search.node_statistics import refit
 from treesmith.splitting.settings import GrowthSettings
@@ -29,7 +30,7 @@ def honest_halves(weights: np.ndarray | None, n_rows: int, seed: int) -> RowRole
 
 
 def with_honest_answers(
-    tree: Tree, X: np.ndarray, compiled: CompiledMetric, roles: RowRoles, settings: GrowthSettings
+    tree: Tree, X: Matrix, compiled: CompiledMetric, roles: RowRoles, settings: GrowthSettings
 ) -> Tree:
     """The statistics of the answering rows, without the splits that the metric or a limit forbids on them."""
     if roles.choosing is None or roles.answering is None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
+from treesmith.data.sparse import Matrix
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.structs import Ints, Longs
 from treesmith.runtime.threads import ThreadPool
@@ -41,7 +42,7 @@ def tree_with_statistics(
 
 def refit(
     tree: Tree,
-    X: np.ndarray,
+    X: Matrix,
     compiled: CompiledMetric,
     weights: np.ndarray | None,
     saw_no_missing: np.ndarray | None = None,
@@ -51,7 +52,7 @@ def refit(
 
 
 def rows_by_node(
-    tree: Tree, X: np.ndarray, weights: np.ndarray | None
+    tree: Tree, X: Matrix, weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of positive weight, arranged so that each node has a range of them; and those ranges."""
     rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.data.sparse import Matrix
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.runtime.structs import Floats, FloatTable, Ints, Longs
@@ -52,7 +53,7 @@ def rounded_draft(draft: Tree, table: RankedTable, weights: np.ndarray | None) -
 
 
 def with_short_sums(
-    tree: AnyTree, X: np.ndarray, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray, is_draft: bool
+    tree: AnyTree, X: Matrix, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray, is_draft: bool
 ) -> AnyTree:
     """Set the oblique splits' thresholds. Unless `is_draft`, round their weights and drop idle terms."""
     nodes = np.flatnonzero(tree.kind == OBLIQUE)

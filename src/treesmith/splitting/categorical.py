@@ -60,7 +60,6 @@ def search_categories(
     if state.columns.rare_bin[feature] < 0:
         _try_every_subset(state, search, scratch, sides, n_groups, cut)
     else:
-        node = state.nodes[search.context[0].node]
         read_bins(state, search, scratch, feature, scratch.spare)
         _try_orderings(state, search, scratch, sides, n_groups, cut)
     if cut.found == FOUND:

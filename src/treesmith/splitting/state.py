@@ -34,7 +34,7 @@ PairTable = Annotated[np.ndarray, ArrayOf(np.complex128, ndim=2)]
 
 
 class StoredValues(Struct):
-    """The non-zeros of a sparse table, by column and by row; empty if it is dense. See `columns/sparse.py`."""
+    """A sparse table's non-zeros, by column and by row; empty if it is dense. See `columns/sparse.py`."""
 
     column_starts: Longs
     words: Bits  # each column's, in order of bin

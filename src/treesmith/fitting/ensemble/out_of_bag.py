@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import r2_score
 
+from treesmith.data.sparse import Matrix
 from treesmith.data.targets import find_labels
 from treesmith.fitting.ensemble.bagging import Bagging
 from treesmith.fitting.problem import Problem
@@ -32,7 +33,7 @@ def tree_votes(
     trees: list[Tree],
     tables: Iterable[np.ndarray],
     votes: Iterable[np.ndarray],
-    X: np.ndarray,
+    X: Matrix,
     n_threads: int,
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For each tree: the rows that it has a vote on, their leaves' entries in its table, and the votes."""
@@ -72,7 +73,7 @@ def mean_over_trees(
     trees: list[Tree],
     tables: Iterable[np.ndarray],
     votes: Iterable[np.ndarray],
-    X: np.ndarray,
+    X: Matrix,
     n_threads: int,
 ) -> np.ndarray:
     """The `VotedMean` of these trees."""

@@ -128,6 +128,10 @@ def _sparse_chains(table: RankedTable, feature: int) -> list[Chain]:
     if not len(words):
         return []
     bins, rows = words >> BIN_SHIFT, words.astype(np.uint32)
+    if not (stored.zero_bins[feature] or table.columns.has_gaps[feature]) and 2 * len(words) < n_rows:
+        return [
+            Chain(ORDERED, feature, _entries(rows[::-1], bins[::-1]))
+        ]  # a shortcut for the commonest kind
     n_negative, n_present = bins.searchsorted([stored.zero_bins[feature], table.columns.n_bins[feature] - 1])
     n_zeros, n_missing = n_rows - len(words), len(words) - n_present
     is_median = n_negative <= (n_rows - n_missing) // 2 < n_negative + n_zeros
@@ -145,7 +149,7 @@ def _sorted_entries(keys: np.ndarray) -> np.ndarray:
 
 
 def _entries(rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """For rows whose keys ascend."""
+    """For rows that are in order of key."""
     entries = rows << ENTRY_SHIFT
     entries[1:] |= keys[1:] != keys[:-1]
     entries[0] |= CUT_BEFORE

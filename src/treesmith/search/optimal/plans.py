@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.compiler.compiled import CompiledMetric
+from treesmith.data.sparse import Matrix
 from treesmith.search.node_statistics import tree_with_statistics
 from treesmith.search.optimal.chains import FEW_LEVELS, ORDERED, Chains
 from treesmith.search.optimal.costs import Costs
@@ -33,14 +34,14 @@ def branch_of(tree: Tree, node: int = 0) -> Branch | None:
     )
 
 
-def goes_left(split: SplitRule, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def goes_left(split: SplitRule, X: Matrix, rows: np.ndarray) -> np.ndarray:
     """For some rows of X. A split on one feature reads only that column."""
     if isinstance(split, AxisCut | CategorySet):
         return replace(split, feature=0).goes_left(X[:, split.feature][rows, np.newaxis])
     return split.goes_left(X[rows])
 
 
-def leaf_rows(branch: Branch | None, X: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+def leaf_rows(branch: Branch | None, X: Matrix, rows: np.ndarray) -> list[np.ndarray]:
     """For each leaf, from left to right, the positions in `rows` of those that reach it."""
 
     def below(branch: Branch | None, places: np.ndarray) -> list[np.ndarray]:
@@ -52,9 +53,7 @@ def leaf_rows(branch: Branch | None, X: np.ndarray, rows: np.ndarray) -> list[np
     return below(branch, np.arange(len(rows)))
 
 
-def tree_of(
-    branch: Branch | None, X: np.ndarray, compiled: CompiledMetric, weights: np.ndarray | None
-) -> Tree:
+def tree_of(branch: Branch | None, X: Matrix, compiled: CompiledMetric, weights: np.ndarray | None) -> Tree:
     """The tree with the statistics of the rows of positive weight."""
     rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
     nodes, left, saw_no_missing = [(branch, 0, len(rows))], [], []

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.data.sparse import Matrix
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.structs import Floats, Longs
 from treesmith.search.refine.payoffs import FormulaGradients, Payoffs, TableGradients, node_sums, payoff
@@ -24,7 +25,7 @@ MIN_TOP_ROWS = 32  # in a mean leaf of the deepest top that is tried
 class Evidence(NamedTuple):
     """Compares trees by what each training row earns in them."""
 
-    X: np.ndarray
+    X: Matrix
     weights: np.ndarray | None
     gradients: TableGradients | FormulaGradients
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.data.sparse import Matrix
 from treesmith.runtime.random_streams import RandomStream
 from treesmith.search.greedy import Grower
 from treesmith.search.node_statistics import refit, rows_by_node
@@ -174,7 +175,7 @@ def _hardened(tree: Tree, gates: Gates, is_moved: np.ndarray) -> Tree:
     return replace_splits(tree, splits)
 
 
-def _keeps_limits(tree: Tree, X: np.ndarray, job: TreeJob) -> np.ndarray:
+def _keeps_limits(tree: Tree, X: Matrix, job: TreeJob) -> np.ndarray:
     settings, weights, _, _ = job
     rows, starts, stops = rows_by_node(tree, X, weights)
     before = np.concatenate([[0], np.cumsum(np.ones(len(rows)) if weights is None else weights[rows])])

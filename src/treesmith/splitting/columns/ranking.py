@@ -97,8 +97,8 @@ class RankedTable:
             raise ValueError(f"X stores {len(X.values)} values; one tree takes at most {MAX_TREE_ROWS}.")
         if settings.oblique_features > 1:
             raise ValueError(
-                "oblique_features needs a dense X, as the search for a sum centres each column, which leaves no "
-                "zeros. Leave it out, or pass X.toarray() if that fits in memory."
+                "oblique_features needs a dense X, as the search for a sum centres each column, which "
+                "leaves no zeros. Leave it out, or pass X.toarray() if that fits in memory."
             )
         if len(infinite := np.flatnonzero(np.isinf(X.values))):
             self._refuse_infinity(X.features[infinite[0]], X.row_of(infinite[0]))

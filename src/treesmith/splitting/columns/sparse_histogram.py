@@ -93,7 +93,7 @@ def _open_cell(
 def _fill_zero_cells(
     state: TreeState, search: NodeSearch, scratch: Scratch, first: int, n_cells: int
 ) -> None:
-    """The zeros have a cell for each class. The first takes all of each column that is not summed by class."""
+    """The zeros have a cell for each class. The first takes the columns that are not summed by class."""
     program, layout = state.program, state.program.layout
     for pair in range(search.context[0].n_pairs):
         second = search.sums[2 * pair + 1] if 2 * pair + 1 < layout.n_columns else 0.0

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesmith.data.encoded import Encoded
+from treesmith.data.encoded import Encoded, EncodedTable
 from treesmith.runtime.intrinsics import types
 from treesmith.runtime.jit import inline_kernel, int64, intrinsic, kernel, uint64
 from treesmith.runtime.structs import address_of
@@ -31,6 +31,7 @@ def describe_columns(rows: Encoded, features: np.ndarray) -> Columns:
         columns[:] = address_of(matrix), matrix.strides[0], _TYPES[matrix.dtype], 0, 0
         columns[:, ADDRESS] += features * matrix.strides[1]
         return Columns(columns, [matrix])
+    assert isinstance(rows, EncodedTable)  # a sparse matrix never goes in tiles
     words: list[int] = []
     owners: list = [rows]
     for feature in features.tolist():
