@@ -12,6 +12,8 @@ from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, EPSILON, FROM_HISTOGRAM, FROM_PATTERNS
 from treesmith.splitting.state import NodeSearch, PackedProgram, Scratch, TreeState
 
+MAX_EXACT_ROOT = 2.0**26  # a whole number up to here has an exact square
+
 
 @entry_point
 def load_classes(state: TreeState, search: NodeSearch, scratch: Scratch, start: int, stop: int) -> None:
@@ -33,6 +35,8 @@ def load_classes(state: TreeState, search: NodeSearch, scratch: Scratch, start: 
     class_noise, size = noise[layout.class_column], search.sizes[layout.class_column]
     per_weight = size / search.sums[0]
     entropy_noise = (class_noise + 16 * EPSILON * per_weight) * (1 + abs(np.log(size)) if size else 0.0)
+    if size > MAX_EXACT_ROOT:  # the squares are rounded too, in a way that depends on the entries' order
+        class_noise += 16 * EPSILON * per_weight
     for side in range(2):
         # A wide formula bounds the error of the squares from the size of each side, and needs no noise.
         noise[layout.squares + side] = 0.0 if program.is_wide else 2 * size * class_noise
