@@ -23,7 +23,6 @@ from treesmith.splitting.columns.sparse import (
     has_one_value,
     is_gathered,
     is_known_to_be_zero,
-    is_sparse,
     sparse_bin_of,
     stored_in_node,
 )
@@ -52,6 +51,21 @@ def search_columns(state: TreeState, search: NodeSearch, scratch: Scratch, first
 
     If `first` is NO_FEATURE, it scans the rows in the order in which they lie.
     """
+    _search_columns(state, search, scratch, first, stop, False)
+
+
+@entry_point
+def search_sparse_columns(
+    state: TreeState, search: NodeSearch, scratch: Scratch, first: int, stop: int
+) -> None:
+    """The same for a sparse table. Each of the two is compiled without the other's branches."""
+    _search_columns(state, search, scratch, first, stop, True)
+
+
+@inline_kernel
+def _search_columns(
+    state: TreeState, search: NodeSearch, scratch: Scratch, first: int, stop: int, is_sparse: bool
+) -> None:
     node, columns = state.nodes[search.context[0].node], state.columns
     rows, n_rows = state.rows[node.start : node.stop], node.stop - node.start
     if first == NO_FEATURE:
@@ -70,7 +84,7 @@ def search_columns(state: TreeState, search: NodeSearch, scratch: Scratch, first
         if has_one_cut and to_beat > 0:
             continue
         words = scratch.stored_words[:0]
-        if is_sparse(state):
+        if is_sparse:
             if place + 2 < stop and not is_gathered(search):
                 fetch_column(columns.stored, search.features[place + 2])
             if not is_known_to_be_zero(search, feature):

@@ -43,7 +43,7 @@ def begin_search(state: TreeState, search: NodeSearch, scratch: Scratch, index: 
     # The draws depend on the node's place in the tree, and not on which thread came first.
     context.random = uint64(state.seed) ^ (uint64(node.start) << uint64(32) | uint64(node.stop))
     context.random = _next_random(context)
-    if len(search.features) > 1:
+    if len(search.features) > 1 and (is_sparse(state) or state.limits.max_features < len(search.features)):
         _put_back_features(search)
     context.n_drawn = min(state.limits.max_features, len(search.features))
     if context.n_drawn < len(search.features):

@@ -10,7 +10,7 @@ from treesmith.compiler.program import BLOCK
 from treesmith.runtime.lazy import cached_property
 from treesmith.runtime.sorting import RADIX_ROOM
 from treesmith.splitting.categorical import GRAY_CODE_BATCH, search_categories
-from treesmith.splitting.column_search import search_columns
+from treesmith.splitting.column_search import search_columns, search_sparse_columns
 from treesmith.splitting.columns.histogram import CELLS_PER_ROW, COPIES, MAX_CELLS, MAX_COPIED
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.columns.sparse import gather_if_quicker, new_gathered
@@ -250,7 +250,7 @@ def _kernels(
 ) -> Kernels:
     add_up = add_up_wide_classes if is_wide else add_up_classes
     return Kernels(
-        features=search_columns.address,
+        features=(search_sparse_columns if is_sparse else search_columns).address,
         categories=search_categories.address if has_categories else 0,
         oblique=search_oblique.address if has_oblique else 0,
         load_classes=load_classes.address if has_classes else 0,

@@ -160,6 +160,8 @@ def _walk(
 
     Returns False, having given up, if a plain walk meets a missing value.
     """
+    if rows.column_stride == SPARSE:  # never so, but the compiler may then drop that case from every step
+        return True
     leaves, nodes, offsets = scratch, scratch[TILE:], scratch[2 * TILE :]
     lanes, walks_on = scratch[3 * TILE :], scratch[4 * TILE :]
     if 1 < rows.row_stride <= MAX_FETCHED_WIDTH:

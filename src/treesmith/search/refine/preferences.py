@@ -1,10 +1,10 @@
 """Kernels that send a node's rows down an old tree, and find which of its subtrees each row prefers."""
 
 from treesmith.runtime.entry_points import entry_point
-from treesmith.runtime.jit import uint32, uint64
+from treesmith.runtime.jit import inline_kernel, uint32, uint64
 from treesmith.runtime.structs import Bits, Bytes, Floats, Ints, StridedFloats, Words, WordTable
 from treesmith.search.refine.payoffs import Payoffs, payoff
-from treesmith.tree.predict_kernels import TILE, Routes, Rows, next_node
+from treesmith.tree.predict_kernels import SPARSE, TILE, Routes, Rows, next_node
 from treesmith.tree.predict_sparse import LANES, flip_marks, walk_together
 
 
@@ -27,6 +27,14 @@ def find_sides(
 @entry_point
 def descend(routes: Routes, X: Rows, rows: Ints, node: int, n_steps: int, out: Words) -> None:
     """Write the node that each row reaches in so many steps down from this one."""
+    if X.column_stride == SPARSE:  # so each kind of matrix gets a loop without the other's branch
+        _descend(routes, X, rows, node, n_steps, out)
+        return
+    _descend(routes, X, rows, node, n_steps, out)
+
+
+@inline_kernel
+def _descend(routes: Routes, X: Rows, rows: Ints, node: int, n_steps: int, out: Words) -> None:
     for first in range(0, len(rows), TILE):
         tile, places = rows[first : first + TILE], out[first : first + TILE]
         for i in range(uint64(len(tile))):

@@ -127,14 +127,20 @@ def is_constant(columns: RankedColumns, feature: int, rows: np.ndarray) -> bool:
     return n_alike == len(rows)
 
 
-@kernel
+@inline_kernel
 def read_bins(state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, out: np.ndarray) -> None:
     """Write the bin of each of the node's rows."""
-    node, columns = state.nodes[search.context[0].node], state.columns
-    rows, bins = state.rows[node.start : node.stop], columns.ranks[feature]
+    node = state.nodes[search.context[0].node]
     if is_sparse(state):
         spread_bins(state, search, scratch, feature, out)
-    elif columns.n_bins[feature] <= MAX_BYTE_BINS:
+    else:
+        _read_dense_bins(state.columns, feature, state.rows[node.start : node.stop], out)
+
+
+@kernel
+def _read_dense_bins(columns: RankedColumns, feature: int, rows: np.ndarray, out: np.ndarray) -> None:
+    bins = columns.ranks[feature]
+    if columns.n_bins[feature] <= MAX_BYTE_BINS:
         small_bins = bins.view(np.uint8)
         for i in range(uint64(len(rows))):
             out[i] = small_bins[uint32(rows[i])]
