@@ -2,7 +2,8 @@
 
 Each table has 100,000 rows. "Uniform" has 50,000 columns that are filled at random to 0.1%. "Text" has as
 many columns and about as many values: the TF-IDF of words that follow Zipf's law. "One-hot" encodes 20
-columns of 10 to 5,000 levels. The target is a noisy weighted sum of a row's values, or its sign.
+columns of 10 to 5,000 levels. The target is a noisy weighted sum of a row's values, or its sign. Trees of any
+depth are thousands of levels deep on such tables, and their time grows with the square of the rows.
 """
 
 import gc
@@ -23,13 +24,13 @@ N_ROWS, N_HELD_OUT, N_COLUMNS, VALUES_PER_ROW = 100_000, 25_000, 50_000, 50
 TREES = CustomDecisionTreeClassifier, DecisionTreeClassifier
 REGRESSORS = CustomDecisionTreeRegressor, DecisionTreeRegressor
 FORESTS = CustomRandomForestClassifier, RandomForestClassifier
-JOBS = {  # our estimator and scikit-learn's, and the parameters of both
-    "tree, depth 5": (TREES, {"max_depth": 5}),
-    "tree, depth 30": (TREES, {"max_depth": 30}),
-    "regression tree, depth 30": (REGRESSORS, {"max_depth": 30}),
-    "tree, any depth": (TREES, {"max_depth": None}),
-    "100 trees, depth 30": (FORESTS, {"max_depth": 30, "n_estimators": 100, "n_jobs": -1}),
-    "10 trees, any depth": (FORESTS, {"max_depth": None, "n_estimators": 10, "n_jobs": -1}),
+JOBS = {  # our estimator and scikit-learn's, the parameters of both, and the rows
+    "tree, depth 5": (TREES, {"max_depth": 5}, N_ROWS),
+    "tree, depth 30": (TREES, {"max_depth": 30}, N_ROWS),
+    "regression tree, depth 30": (REGRESSORS, {"max_depth": 30}, N_ROWS),
+    "tree, any depth, 20,000 rows": (TREES, {"max_depth": None}, 20_000),
+    "100 trees, depth 30": (FORESTS, {"max_depth": 30, "n_estimators": 100, "n_jobs": -1}, N_ROWS),
+    "10 trees, any depth": (FORESTS, {"max_depth": None, "n_estimators": 10, "n_jobs": -1}, N_ROWS),
 }
 
 
@@ -64,9 +65,9 @@ def make_rows(table, n_rows=N_ROWS + N_HELD_OUT):
 
 
 def race(table, name):
-    (kinds, parameters), (X, y) = JOBS[name], make_rows(table)
+    (kinds, parameters, n_rows), (X, y) = JOBS[name], make_rows(table)
     y = y if kinds is REGRESSORS else y > 0
-    training, held_out = (X[:N_ROWS], y[:N_ROWS]), (X[N_ROWS:], y[N_ROWS:])
+    training, held_out = (X[:n_rows], y[:n_rows]), (X[N_ROWS:], y[N_ROWS:])
     results = []
     for kind in kinds:
         fit = partial(kind(**parameters, random_state=0).fit, *training)
