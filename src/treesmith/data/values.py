@@ -172,9 +172,10 @@ def without_levels(values: Values, kind: Kind, label: str) -> Values:
 
 
 def _read_objects(vector: np.ndarray, label: str) -> Values:
-    code_of: dict[Any, int] = {}
+    items = vector.tolist()
     try:
-        codes = np.array([code_of.setdefault(item, len(code_of)) for item in vector.tolist()], np.intp)
+        code_of = {level: code for code, level in enumerate(dict.fromkeys(items))}
+        codes = np.fromiter(map(code_of.__getitem__, items), np.intp, len(items))
     except TypeError as error:
         raise TypeError(
             f"Column {label}: each argument must be a string, a number or a date ({error})."
