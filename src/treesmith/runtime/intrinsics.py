@@ -1,5 +1,6 @@
 """Single machine operations that Numba has no name for. Each gives its signature and its code generator."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -35,6 +36,15 @@ def in_every_lane(builder: ir.IRBuilder, value: ir.Value, n_lanes: int) -> ir.Va
     """Generate a vector that holds the value in each of its lanes."""
     first = builder.insert_element(ir.VectorType(value.type, n_lanes)(None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), n_lanes)(None))
+
+
+def lane_by_lane(operation: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]) -> Any:
+    """The intrinsic that applies one of LLVM's operations to two vectors of one type."""
+
+    def typed(typing: Any, a: Any, b: Any) -> Any:
+        return a(a, b), lambda context, builder, signature, values: operation(builder, *values)
+
+    return intrinsic(typed)
 
 
 @intrinsic

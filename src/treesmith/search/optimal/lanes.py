@@ -4,12 +4,18 @@ A *lane* is one item of the vector. A set of lanes is an integer with a bit for 
 flat, and its *slot* i is the i-th run of `N_LANES` items.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 
-from treesmith.runtime.intrinsics import in_every_lane, intrinsic, pointer_to, types, vector_type
+from treesmith.runtime.intrinsics import (
+    in_every_lane,
+    intrinsic,
+    lane_by_lane,
+    pointer_to,
+    types,
+    vector_type,
+)
 
 N_LANES = 32
 ALL_LANES = 2**N_LANES - 1
@@ -66,17 +72,10 @@ def exceeds(typing: Any, a: Any, b: Any) -> Any:
     return types.uint32(a, b), generate
 
 
-def _lane_by_lane(operation: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]) -> Any:
-    def typed(typing: Any, a: Any, b: Any) -> Any:
-        return a(a, b), lambda context, builder, signature, values: operation(builder, *values)
-
-    return intrinsic(typed)
-
-
-add = _lane_by_lane(ir.IRBuilder.add)
-subtract = _lane_by_lane(ir.IRBuilder.sub)
-larger = _lane_by_lane(lambda builder, a, b: builder.select(builder.icmp_signed(">", a, b), a, b))
-smaller = _lane_by_lane(lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))
+add = lane_by_lane(ir.IRBuilder.add)
+subtract = lane_by_lane(ir.IRBuilder.sub)
+larger = lane_by_lane(lambda builder, a, b: builder.select(builder.icmp_signed(">", a, b), a, b))
+smaller = lane_by_lane(lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))
 
 
 def _slot_address(

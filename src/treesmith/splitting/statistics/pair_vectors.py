@@ -1,11 +1,10 @@
 """An item of a `PairTable` in one vector register, so that each operation serves both of its columns."""
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 
-from treesmith.runtime.intrinsics import intrinsic, pointer_to, types, vector_type
+from treesmith.runtime.intrinsics import intrinsic, lane_by_lane, pointer_to, types, vector_type
 
 _PAIR = ir.VectorType(ir.DoubleType(), 2)
 _LANES = [ir.IntType(32)(lane) for lane in range(2)]
@@ -57,13 +56,6 @@ def magnitudes(typing: Any, pair: Any) -> Any:
     return pair(pair), generate
 
 
-def _lane_by_lane(operation: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]) -> Any:
-    def typed(typing: Any, a: Any, b: Any) -> Any:
-        return a(a, b), lambda context, builder, signature, values: operation(builder, *values)
-
-    return intrinsic(typed)
-
-
-plus = _lane_by_lane(ir.IRBuilder.fadd)
-minus = _lane_by_lane(ir.IRBuilder.fsub)
-times = _lane_by_lane(ir.IRBuilder.fmul)
+plus = lane_by_lane(ir.IRBuilder.fadd)
+minus = lane_by_lane(ir.IRBuilder.fsub)
+times = lane_by_lane(ir.IRBuilder.fmul)
