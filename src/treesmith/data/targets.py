@@ -103,6 +103,8 @@ def read_targets(y: Any, n_rows: int, names: tuple[Name | None, ...]) -> np.ndar
         if absent := [name for name in names if name not in found]:
             raise ValueError(f"y lacks the targets {absent[:20]}; its columns are {list(found[:20])}.")
         places = [found.index(name) for name in names]
+    elif names and hasattr(y, "columns") and set(known := _numbered(names)) == set(given := _numbered(found)):
+        places = [given.index(number) for number in known]  # pandas' own numbers, in another order
     elif len(found) == len(names):
         places = list(range(len(names)))
     else:
@@ -117,6 +119,10 @@ def read_targets(y: Any, n_rows: int, names: tuple[Name | None, ...]) -> np.ndar
     labels = [f"y column {place if name is None else name!r}" for place, name in enumerate(found)]
     # Each target's values lie together in memory, as the compiler reads one column at a time.
     return np.array([read_numbers(table[:, place], labels[place], n_rows) for place in places]).T
+
+
+def _numbered(names: tuple[Name | None, ...]) -> list[Name]:
+    return [place if name is None else name for place, name in enumerate(names)]
 
 
 def mixed_target(y: np.ndarray) -> np.ndarray:
