@@ -34,7 +34,10 @@ def test_a_point_is_a_point_whatever_mark_training_had(name, run, loans):
     run("fit train.csv --target y --cv 0 -o model.json")
     save(pd.DataFrame({"x": [4.001, 4001]}), name)
     assert run(f"predict model.json {name}").table()["prediction"].tolist() == ["a", "b"]
-    run(f"predict model.json {name} --decimal ,", error="--decimal is for CSV")
+    save(pd.DataFrame({"x": ["4.001", "1,5"]}), name)
+    assert run(f"predict model.json {name}").table()["prediction"].tolist() == ["b", "a"]
+    save(pd.DataFrame({"x": [4.001, "1,5"]}), name)
+    run(f"predict model.json {name}", error="use one decimal mark")
 
 
 def test_one_of_several_sheets_must_be_chosen(run, loans):
@@ -50,6 +53,9 @@ def test_one_of_several_sheets_must_be_chosen(run, loans):
     assert run(f"fit book.xlsx {FIT} model.json").out == expected
     notes.sheet_state = "visible"
     book.save("book.xlsx")
+    assert run(f"fit book.xlsx {FIT} model.json").out == expected
+    notes["B1"] = "bad"
+    book.save("book.xlsx")
     run(f"fit book.xlsx {FIT} model.json", error="the sheets 'Notes', 'Loans'; choose with --sheet")
     run(f"fit book.xlsx {FIT} model.json --sheet Lones", error="no sheet 'Lones'")
     assert run(f"fit book.xlsx {FIT} model.json --sheet loans").out == expected
@@ -59,13 +65,22 @@ def test_a_cell_that_is_merged_down_a_column_counts_in_each_row(run, loans):
     run(f"fit loans.csv {FIT} model.json")
     loans = loans.sort_values(["home", "branch"])
     loans.set_index(["home", "branch", "LoanId"]).to_excel("merged.xlsx", startrow=2, startcol=1)
+    book = openpyxl.load_workbook("merged.xlsx")
+    for column in book.active.iter_cols(min_col=2, min_row=2, max_row=3):  # a header that is two rows tall
+        column[0].value = column[1].value
+        book.active.merge_cells(f"{column[0].coordinate}:{column[1].coordinate}")
+    book.save("merged.xlsx")
     copied = run("predict model.json merged.xlsx --copy home").table()
     assert copied["home"].tolist() == loans["home"].tolist()
 
 
 @pytest.mark.parametrize(
     ("cell", "value", "message"),
-    [("B4", "#DIV/0!", "data row 3: column 'income' has '#DIV/0!'"), ("XFD1048576", 1, "limit exceeded")],
+    [
+        ("B4", "#DIV/0!", "data row 3: column 'income' has '#DIV/0!'"),
+        ("XFD1048576", 1, "limit exceeded"),
+        ("B4", "=1+1", "formulas without their results"),
+    ],
 )
 def test_a_faulty_sheet_is_refused_with_the_cause(cell, value, message, run, loans):
     save(loans, "book.xlsx")
@@ -79,8 +94,9 @@ def test_json_keeps_every_row_and_every_digit(run, loans):
     Path("train.csv").write_text("x,y\n" + "1,a\n2,b\n2,b\n" * 5)
     run("fit train.csv --target y --cv 0 -o model.json")
     lines = '{"x": 1, "it\'s": 12345678901234567890123}\n\n{}\n{"tags": [1], "it\'s": "007", "x": "1"}'
+    lines += '\n{"it\'s": NaN}'
     Path("new.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
-    expected = "it's,prediction\n12345678901234567890123,a\n,b\n007,a\n"
+    expected = "it's,prediction\n12345678901234567890123,a\n,b\n007,a\n,b\n"
     assert run("predict model.json new.jsonl.gz --copy it's").out == expected
 
 
@@ -88,7 +104,7 @@ def test_json_keeps_every_row_and_every_digit(run, loans):
     ("name", "content", "message"),
     [
         ("a.jsonl", '{"y": 1}\n{"y": 2\n{"y": 3}\n', "data row 2 is not one whole JSON object"),
-        ("a.json", '[{"y": 1}]', "data row 1 is not one whole JSON object"),
+        ("a.jsonl", '[{"y": 1}]', "data row 1 is not one whole JSON object"),
         ("a.jsonl", '{"y": 1}\n{"y": 1, "y": 2}', "data row 2 has a key twice"),
         ("a.jsonl", '{"y": 1}\n{"Y": 2}', "both the keys 'y' and 'Y'"),
         ("a.jsonl", "{}", "has 0 different keys"),

@@ -83,7 +83,7 @@ class NewFile:
         self.reader = ColumnReader(file.header, options.decimal, options.dates, missing)
         self.reader.units.update(record.units)
         self.reader.date_orders.update(record.date_orders)
-        if options.decimal is None and record.decimal_marks and not file.header.has_points:
+        if options.decimal is None and record.decimal_marks:
             header = file.header._replace(names=file.names)
             self.reader.marks.update(expected_marks(header, record.decimal_marks))
 

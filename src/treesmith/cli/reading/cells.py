@@ -17,6 +17,9 @@ from treesmith.runtime.lazy import cached_property
 # These are missing values among numbers, dates and yes/no answers. In other text, NA may be Namibia.
 MISSING_WORDS = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
 MISSING_SIGNS = ("?", ".", "-", "--", "–", "—")
+# Such text may be a whole number, with its thousands grouped. Where a format says that it is a fraction, it
+# gains a closing 0, which removes the doubt.
+LIKE_THOUSANDS = r"-?[1-9]\d{0,2}\.\d{3}"
 N_SAMPLED = 5000  # cells that show a column's usual texts
 N_PROBED = 100  # cells that are tried first, so that a test which fails does so quickly
 

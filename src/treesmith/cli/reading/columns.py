@@ -38,10 +38,6 @@ class ColumnReader:
     """
 
     def __init__(self, header: TableHeader, mark: str | None, order: str | None, missing: list[str]) -> None:
-        if header.has_points and mark == ",":
-            raise ValueError(
-                "--decimal is for CSV; in a workbook or in JSON, numbers have a type of their own."
-            )
         self._is_parquet = header.kind == "parquet"
         self._dates = order
         self._decimal = mark or numbers.decimal_mark_of(header.sample, header.separator)

@@ -20,7 +20,7 @@ def open_data(
     name: str, wanted: list[str], encoding: str, has_header: bool | None, sheet: str | None = None
 ) -> Iterator["DataFile"]:
     """Open a file whose header should hold the `wanted` names. "-" is standard input."""
-    with open_source(name, encoding, sheet) as source:
+    with open_source(name, encoding, sheet, wanted) as source:
         if source.has_named_columns:
             header = TableHeader("", source.column_names, 0, [])
         else:

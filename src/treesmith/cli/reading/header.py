@@ -40,11 +40,6 @@ class TableHeader(NamedTuple):
     is_in_file: bool = True  # if not, the names are made up
     kind: Format = "text"
 
-    @property
-    def has_points(self) -> bool:
-        """Whether the numbers have a type of their own, which reaches us as text with a decimal point."""
-        return self.kind in ("workbook", "json")
-
     def quoted(self, row: TextRow) -> str:
         """A row as the file has it, for a message."""
         return repr(shortened(self.separator.join(row)))

@@ -34,7 +34,7 @@ _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls"), "workbook"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "json"),
 }
 _OTHER_FORMATS = {
     "an archive; unpack it first": (".zip", ".7z", ".tar", ".tgz", ".bz2", ".xz"),
@@ -55,7 +55,7 @@ _READ_TEXT = """read_csv(
 
 
 @contextmanager
-def open_source(name: str, encoding: str, sheet: str | None) -> Iterator["Source"]:
+def open_source(name: str, encoding: str, sheet: str | None, wanted: Sequence[str]) -> Iterator["Source"]:
     """Open a file, or standard input for "-". A pipe, a sheet or text not in UTF-8 is read from a copy."""
     path = Path(name).expanduser()
     suffix = path.suffix.lower()
@@ -77,7 +77,7 @@ def open_source(name: str, encoding: str, sheet: str | None) -> Iterator["Source
         if kind == "workbook":
             from treesmith.cli.reading.workbook import copy_sheet
 
-            copy_sheet(path, name, sheet, path := temporary(".csv"))
+            copy_sheet(path, name, sheet, wanted, path := temporary(".csv"))
         elif encoding != "utf-8" and kind != "parquet":
             with path.open("rb") as file:
                 path = temporary(".txt")
