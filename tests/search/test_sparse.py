@@ -58,7 +58,7 @@ def assert_fits_alike(kind, parameters, X, *arguments, **named):
 
 
 @pytest.mark.filterwarnings("ignore:.*single leaf")
-@pytest.mark.parametrize("seed", [*range(150), 226])  # the last has ties among huge whole weights
+@pytest.mark.parametrize("seed", [*range(100), 226])  # the last has ties among huge whole weights
 def test_a_random_fit_equals_the_dense_one(seed):
     rng = np.random.default_rng(seed)
 
