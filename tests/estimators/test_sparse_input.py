@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from tests.trees import assert_same_trees
+from tests.trees import assert_same_splits, assert_same_trees
 from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier, metrics
 from treesmith.data.sparse import SparseMatrix
 
@@ -139,3 +139,23 @@ def test_what_cannot_be_predicted_is_refused():
 def test_numpy_cannot_make_the_encoded_matrix_dense():
     with pytest.raises(TypeError, match="X is sparse"):
         np.asarray(SparseMatrix(X))
+
+
+def test_a_policy_learns_its_outcomes_from_sparse_features():
+    rng = np.random.default_rng(0)
+    dense = rng.normal(size=(2000, 8)) * (rng.random((2000, 8)) < 0.4)
+    arm = rng.integers(2, size=2000)
+    outcome = dense[:, 0] * arm + dense[:, 1] + rng.normal(size=2000)
+    models = [
+        CustomDecisionTreeClassifier(2, metrics.Policy()).fit(rows, outcome, {"treatment": arm})
+        for rows in (sparse.csr_array(dense), dense)
+    ]
+    assert models[0].tree_.feature[0] == 0
+    assert_same_splits(*models)
+
+
+def test_a_report_that_compares_with_training_is_as_when_dense(tmp_path):
+    model = fit(X, max_leaf_nodes=8)
+    for name, rows in (("sparse", X), ("dense", DENSE)):
+        model.evaluate(rows, y, training=rows).save(tmp_path / f"{name}.html")
+    assert (tmp_path / "sparse.html").read_bytes() == (tmp_path / "dense.html").read_bytes()

@@ -1,6 +1,6 @@
 """A sparse matrix of features, which is read like a dense one, a column at a time."""
 
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -79,7 +79,7 @@ class SparseMatrix:
         return self._by_row.tocsc()
 
 
-Matrix: TypeAlias = Any  # an array or a SparseMatrix
+Matrix = np.ndarray | SparseMatrix
 
 
 def features_with_gaps(X: Matrix, weights: np.ndarray | None = None) -> list[int]:
@@ -91,6 +91,26 @@ def features_with_gaps(X: Matrix, weights: np.ndarray | None = None) -> list[int
         return features_with_gaps(X[weights > 0])
     counts = X.count_by_feature(is_missing) if isinstance(X, SparseMatrix) else is_missing.any(axis=0)
     return np.flatnonzero(counts).tolist()
+
+
+def are_equal(first: Matrix, second: Matrix) -> bool:
+    """Whether two matrices have the same shape and values, where NaN equals NaN."""
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.array_equal(first, second, equal_nan=True)
+    a, b = (X if isinstance(X, SparseMatrix) else SparseMatrix(_scipy.csr_array(X)) for X in (first, second))
+    pairs = (a.shape, b.shape), (a.starts, b.starts), (a.features, b.features), (a.values, b.values)
+    return all(np.array_equal(one, other, equal_nan=True) for one, other in pairs)
+
+
+def with_zeros(X: Matrix, features: list[int]) -> Matrix:
+    """A copy in which these features are 0 in every row."""
+    if isinstance(X, SparseMatrix):
+        rows = X.to_scipy()
+        rows.data[np.isin(X.features, features)] = 0
+        return SparseMatrix(rows)
+    X = X.copy()
+    X[:, features] = 0
+    return X
 
 
 def for_users(X: Matrix) -> Any:

@@ -145,7 +145,8 @@ def _read(
         else:
             targets.read_targets(partition.y, n_rows, targets.target_names(partition.y))
             classes, index = np.zeros(1, int), np.zeros(n_rows, int)
-    is_blank = np.isnan(matrix).all(axis=0)
+    assert isinstance(matrix, np.ndarray)  # a partition is a DataFrame
+    is_blank = np.ravel(np.isnan(matrix).all(axis=0))
     seen = [
         _SeenColumn(column, None if blank else number, repr(column.name) in texts)
         for column, blank in zip(columns, is_blank, strict=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.data.sparse import with_zeros
 from treesmith.editing.changes import collapsed
 from treesmith.editing.from_nodes import at_node
 from treesmith.editing.session import EditSession
@@ -183,9 +184,7 @@ def without_features(problem: Problem, features: Collection[int]) -> Problem:
     """The problem with one value in each of these columns, so that no search can split on them."""
     if not features:
         return problem
-    X = problem.X.copy()
-    X[:, list(features)] = 0
-    return replace(problem, X=X)
+    return replace(problem, X=with_zeros(problem.X, list(features)))
 
 
 def _limit(size: Mapping[str, Any], name: str) -> int:

@@ -163,8 +163,8 @@ class Policy(PayoffMetric):
         A poor estimate makes the scores noisier, but does not bias them. Where the chances are the arms'
         shares, that needs halves with equal parts of each arm; else it needs halves that ignore the arms.
         """
-        random, limit = np.random.default_rng(self.random_state), np.finfo(np.float32).max
-        X, expected = np.clip(X, -limit, limit).astype(np.float32), np.zeros((len(y), n_arms))
+        random = np.random.default_rng(self.random_state)
+        X, expected = _as_float32(X), np.zeros((len(y), n_arms))
         for _ in range(N_HALVINGS):
             order = random.permutation(len(y))
             if self.propensity is None:
@@ -176,6 +176,15 @@ class Policy(PayoffMetric):
         if self.propensity is None:  # an arm of one row cannot be halved
             expected[:, np.bincount(arm, minlength=n_arms) < 2] = 0.0
         return expected / N_HALVINGS
+
+
+def _as_float32(X: Any) -> Any:
+    """scikit-learn's trees take no NaN in a sparse matrix, so there it becomes the largest number."""
+    limit = np.finfo(np.float32).max
+    if isinstance(X, np.ndarray):
+        return np.clip(X, -limit, limit).astype(np.float32)
+    values = _as_float32(np.nan_to_num(X.data, nan=float(limit)))
+    return type(X)((values, X.indices, X.indptr), X.shape)
 
 
 def _predicted(

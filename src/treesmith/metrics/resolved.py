@@ -249,6 +249,8 @@ def takes_sample_weight(function: Callable[..., Any]) -> bool:
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
+    if not isinstance(array, np.ndarray):  # a sparse X, which is a copy already
+        return array
     view = array.view()
     view.flags.writeable = False
     return view

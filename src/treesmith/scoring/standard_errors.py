@@ -3,13 +3,14 @@
 import numpy as np
 from scipy.special import erfcx
 
+from treesmith.data.sparse import Matrix
 from treesmith.fitting.record import PAIRED
 from treesmith.tree.model import Model
 
 ROWS_PER_BLOCK = 20_000
 
 
-def standard_errors(model: Model, X: np.ndarray, n_threads: int) -> np.ndarray:
+def standard_errors(model: Model, X: Matrix, n_threads: int) -> np.ndarray:
     if model.trees[0].errors is None:
         raise ValueError(
             f"There are no standard errors, as the metric {model.metric_name} lacks compute_standard_error."

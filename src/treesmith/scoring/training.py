@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from treesmith.data import targets
-from treesmith.data.encode import encode, new_categories
+from treesmith.data.encode import encode_dense_or_sparse, new_categories
 from treesmith.data.schema import Schema
+from treesmith.data.sparse import Matrix, features_with_gaps
 from treesmith.fitting.arguments import Arguments
 from treesmith.fitting.problem import NO_WEIGHT
 from treesmith.fitting.record import GAPS
@@ -21,12 +22,12 @@ from treesmith.tree.model import Model
 class Sample:
     """Encoded features and their weights, without outcomes."""
 
-    X: np.ndarray
+    X: Matrix
     weights: np.ndarray | None
 
     @classmethod
     def of(cls, given: Arguments, schema: Schema) -> "Sample":
-        X = encode(given.X, schema)
+        X = encode_dense_or_sparse(given.X, schema)
         if not len(X):
             raise ValueError("X has no rows.")
         weights = targets.read_weights(given.sample_weight, len(X))
@@ -93,5 +94,5 @@ def complete_features(judged: JudgedRows, training: Training | None) -> frozense
         return frozenset()
     gaps = gaps + judged.rows.features_with_gaps()
     if training:
-        gaps += np.flatnonzero(np.isnan(training.sample.X).any(axis=0)).tolist()
+        gaps += features_with_gaps(training.sample.X)
     return frozenset(j for j in usage.features.tolist() if j not in gaps)

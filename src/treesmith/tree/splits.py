@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, NoReturn, Self, TypeVar
 import numpy as np
 
 from treesmith.data.schema import Schema
+from treesmith.data.sparse import Matrix
 from treesmith.tree.conditions import Condition, Sum, level_conditions, levels_of
 from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE, Structure
 
@@ -57,7 +58,7 @@ class AxisCut(_OnOneFeature):
     def entries(self) -> NodeEntries:
         return NodeEntries(AXIS, self.feature, self.threshold, self.missing_left)
 
-    def goes_left(self, X: np.ndarray) -> np.ndarray:
+    def goes_left(self, X: Matrix) -> np.ndarray:
         values = X[:, self.feature]
         # A Python float would be rounded to the precision of float32 values before the comparison.
         return np.where(np.isnan(values), self.missing_left, values <= np.float64(self.threshold))
@@ -93,7 +94,7 @@ class CategorySet(_OnOneFeature):
         weights = [0.0] * len(self.codes)
         return NodeEntries(CATEGORY, self.feature, 0.0, self.missing_left, self.codes, weights)
 
-    def goes_left(self, X: np.ndarray) -> np.ndarray:
+    def goes_left(self, X: Matrix) -> np.ndarray:
         values = X[:, self.feature]
         return np.where(np.isnan(values), self.missing_left, np.isin(values, self.codes))
 
@@ -137,7 +138,7 @@ class ObliqueCut:
     def subject(self) -> Sum:
         return tuple(zip(self.features, self.weights, strict=True))
 
-    def goes_left(self, X: np.ndarray) -> np.ndarray:
+    def goes_left(self, X: Matrix) -> np.ndarray:
         return oblique_sum(X, self.features, self.weights) <= self.threshold
 
     def conditions(self, schema: Schema) -> tuple[Condition, Condition]:
@@ -178,7 +179,7 @@ def split_at(tree: Structure, node: int) -> SplitRule:
     return SPLIT_RULES[tree.kind.item(node)].at(tree, node)
 
 
-def oblique_sum(X: np.ndarray, features: Collection[int], weights: Collection[float]) -> np.ndarray:
+def oblique_sum(X: Matrix, features: Collection[int], weights: Collection[float]) -> np.ndarray:
     """Each row's weighted sum, to the bit as prediction finds it: in float64, from the first term on."""
     total = np.zeros(len(X))
     with np.errstate(over="ignore", invalid="ignore"):

@@ -6,6 +6,7 @@ from importlib.resources import files
 
 import numpy as np
 
+from treesmith.data.sparse import are_equal
 from treesmith.scoring import stability
 from treesmith.scoring.estimates import Columns
 from treesmith.scoring.figures import Figures
@@ -114,9 +115,7 @@ def _are_training_rows(figures: Figures) -> bool:
     nodes, training = figures.nodes, figures.training
     if training:
         old, new = training.sample.X, figures.judged.rows.X
-        return all(
-            np.array_equal(old[:n], new[:n], equal_nan=True) for n in (1, None)
-        )  # the first row is quick
+        return all(are_equal(old[:n], new[:n]) for n in (1, None))  # the first row is quick
     return nodes is not None and len(nodes["rows"]) > 3 and np.array_equal(nodes["rows"], nodes["rows_train"])
 
 
