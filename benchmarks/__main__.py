@@ -12,6 +12,7 @@ SECTIONS = [
     "prediction",
     "scale",
     "features",
+    "sparse",
     "targets",
     "own_metrics",
     "startup",

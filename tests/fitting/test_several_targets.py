@@ -325,3 +325,11 @@ class Subclass(MeanSquaredError):
 def test_what_cannot_work_is_refused_with_its_cause(model, y, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(X, y)
+
+
+@pytest.mark.parametrize("numbers", [[0, 1], [1, 0]])
+def test_numbered_targets_are_matched_by_their_numbers(numbers):
+    X = np.arange(8.0)[:, None]
+    Y = pd.DataFrame(X * [1, 100], columns=numbers)
+    model = CustomDecisionTreeRegressor().fit(X, Y)
+    assert model.score(X, Y[numbers[::-1]]) == model.score(X, Y.to_numpy()) == 1
