@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from tests.trees import assert_same_splits, assert_same_trees
-from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier, metrics
+from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier, load, metrics, save
 from treesmith.data.sparse import SparseMatrix
 
 rng = np.random.default_rng(0)
@@ -159,3 +159,21 @@ def test_a_report_that_compares_with_training_is_as_when_dense(tmp_path):
     for name, rows in (("sparse", X), ("dense", DENSE)):
         model.evaluate(rows, y, training=rows).save(tmp_path / f"{name}.html")
     assert (tmp_path / "sparse.html").read_bytes() == (tmp_path / "dense.html").read_bytes()
+
+
+def test_a_model_as_wide_as_hashed_text_is_saved(tmp_path):
+    X = sparse.csr_array(([1.0, 1.0], ([0, 1], [2**20 - 1] * 2)), shape=(4, 2**20))
+    save(CustomDecisionTreeClassifier().fit(X, [1, 1, 0, 0]), tmp_path / "model.npz")
+    assert load(tmp_path / "model.npz").predict(X).tolist() == [1, 1, 0, 0]
+
+
+def test_columns_that_are_empty_in_one_table_or_both_shift_as_dense_ones_do():
+    before, after, y = np.zeros((40, 5)), np.zeros((40, 5)), np.arange(40) % 2
+    before[:, 1], after[:, 3] = y, y
+    model = CustomDecisionTreeClassifier().fit(before, y)
+    dense, stored = (
+        model.evaluate(form(after), y, training=form(before)).to_html()
+        for form in (np.array, sparse.csr_array)
+    )
+    assert "large shift" in stored
+    assert stored == dense

@@ -181,6 +181,8 @@ def _vector(values: Any, name: str, n_rows: int) -> np.ndarray:
     if values is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target {name} is None.")
     refuse_masked(values, name)
+    if hasattr(values, "toarray"):
+        raise ValueError(f"{name} is sparse, which only X may be; pass {name}.toarray().ravel().")
     array = _as_array(values)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")

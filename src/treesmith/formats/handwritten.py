@@ -13,7 +13,7 @@ from treesmith.data.schema import Column
 from treesmith.runtime.lazy import cached_property
 
 MAX_WRITTEN_NODES = 2_000_000
-MAX_WRITTEN_FEATURES = 1_000_000
+MAX_WRITTEN_FEATURES = 20_000_000  # hashed text has a million columns or more
 PROBABILITY_SUM_TOLERANCE = 1e-5  # lets a person write a third with six digits
 
 _SHORT = reprlib.Repr()

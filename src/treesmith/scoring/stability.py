@@ -1,12 +1,14 @@
 """The population stability index (PSI): how far the rows' distribution has moved from that of training."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, cast
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from treesmith.data.schema import Column
+from treesmith.data.sparse import SparseMatrix
 from treesmith.objective.groups import as_table
 from treesmith.scoring.estimates import Columns
 from treesmith.scoring.judged import JudgedRows
@@ -41,8 +43,9 @@ def shift_between(trained: np.ndarray, found: np.ndarray, sizes: tuple[float, fl
         np.where(weights > 0, weights / weights.sum(), 0.5 / size)[is_used]
         for weights, size in zip((trained, found), sizes, strict=True)
     )
-    chance = stats.chi2.ppf(0.95, max(len(before) - 1, 1)) * (1 / sizes[0] + 1 / sizes[1])
-    return Shift(float(stats.entropy(before, after) + stats.entropy(after, before)), float(chance))
+    before, after = before / before.sum(), after / after.sum()
+    chance = special.chdtri(max(len(before) - 1, 1), 0.05) * (1 / sizes[0] + 1 / sizes[1])  # a χ² quantile
+    return Shift(float(((after - before) * np.log(after / before)).sum()), float(chance))
 
 
 def trained_sizes(
@@ -90,14 +93,22 @@ def prediction_shift(judged: JudgedRows, training: Training, positive: int | Non
 def column_shifts(judged: JudgedRows, training: Training) -> Columns:
     """A row for each feature."""
     schema, *samples = training.comparison
-    sizes, lines = _sizes(judged, samples[0]), []
-    for j, column in enumerate(schema.columns):
+    sizes = _sizes(judged, samples[0])
+
+    @cache
+    def figures(j: int) -> tuple:
         values = [np.ascontiguousarray(sample.X[:, j]) for sample in samples]
-        shift = _column_shift(column, values, samples, sizes)
+        shift = _column_shift(schema.columns[j], values, samples, sizes)
         gaps = [
             np.average(np.isnan(x), weights=sample.weights) for x, sample in zip(values, samples, strict=True)
         ]
-        lines.append((schema.label(j), *shift, shift.reading, *gaps))
+        return *shift, shift.reading, *gaps
+
+    alike = np.arange(len(schema.columns))  # the first column that stores nothing stands for all such
+    if all(isinstance(sample.X, SparseMatrix) for sample in samples):
+        is_empty = sum(cast(SparseMatrix, sample.X).count_by_feature() for sample in samples) == 0
+        alike[is_empty] = np.argmax(is_empty)
+    lines = [(schema.label(j), *figures(k)) for j, k in enumerate(alike.tolist())]
     headings = ("column", "psi", "chance", "reading", "missing_train", "missing")
     return {
         name: np.array(cells, object if isinstance(cells[0], str) else float)

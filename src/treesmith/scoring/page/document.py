@@ -253,34 +253,35 @@ def _columns(figures: Figures) -> Iterator[Content]:
     (names, importance), shifts = figures.importances.values(), figures.column_shifts
     usage = figures.judged.model.input_schema.usage
     is_used = np.isin(np.arange(len(names)), usage.features if usage else [])
-    is_moved = np.zeros(len(names), bool)
-    cells: dict[str, list[Content]] = {"column": [breakable(printable(name)) for name in names]}
-    if importance.any():
+    is_moved = (
+        np.array([it.endswith("shift") for it in shifts["reading"]]) if shifts else np.zeros_like(is_used)
+    )
+    order = np.lexsort((~is_used, -importance))
+    order = order[is_used[order] | bool(shifts)]
+    shown = order[np.sort(np.argsort(~is_moved[order], kind="stable")[:MAX_LISTED])]
+    cells: dict[str, list[Content]] = {"column": [breakable(printable(name)) for name in names[shown]]}
+    if largest := importance.max():
         has_idle = (is_used & (importance == 0)).any()
         idle = " A split gains nothing if it changes no answer itself, even if later ones need it." * int(
             has_idle
         )
         yield note("Importance is a column's share of the gain of all splits in training.", idle)
         cells["importance"] = [
-            [percent(share) if used else "not used", bar(share / importance.max())]
-            for share, used in zip(importance, is_used, strict=True)
+            [percent(share) if used else "not used", bar(share / largest)]
+            for share, used in zip(importance[shown], is_used[shown], strict=True)
         ]
     else:
         yield note("There are no importances, as no split has a gain that was measured in training.")
     if shifts:
-        is_moved = np.array([reading.endswith("shift") for reading in shifts["reading"]])
-        cells["PSI"] = list(map(decimals, shifts["psi"]))
-        cells["stability"] = [flag(it) if it.endswith("shift") else it for it in shifts["reading"]]
-        gaps = list(zip(shifts["missing_train"], shifts["missing"], strict=True))
+        cells["PSI"] = list(map(decimals, shifts["psi"][shown]))
+        cells["stability"] = [flag(it) if it.endswith("shift") else it for it in shifts["reading"][shown]]
+        gaps = list(zip(shifts["missing_train"][shown], shifts["missing"][shown], strict=True))
         if np.any(gaps):
             cells["missing, training → here"] = [
                 " → ".join(map(percent, it)) if any(it) else "" for it in gaps
             ]
-    order = np.lexsort((~is_used, -importance))
-    order = order[is_used[order] | bool(shifts)]
-    shown = order[np.sort(np.argsort(~is_moved[order], kind="stable")[:MAX_LISTED])]
     if len(cells) > 1:
-        yield table(list(cells), ([column[j] for column in cells.values()] for j in shown), "columns")
+        yield table(list(cells), map(list, zip(*cells.values(), strict=True)), "columns")
         if len(shown) < len(names):
             yield note(
                 f"{len(shown):,} of {len(names):,} columns are listed; the model uses {is_used.sum():,}."
