@@ -116,4 +116,6 @@ def test_every_export_agrees_with_predict_on_the_training_file(loans, run, size)
     session = onnxruntime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
     assert session.run(["label"], onnx_inputs(model, loans))[0].tolist() == answers
     rules, expected = run("export model.npz --to rules").table(), to_rules(model)
-    assert rules.to_dict("list") == expected.to_dict("list")
+    assert list(rules) == list(expected)
+    for name in rules:  # an old pandas does not read the last digit exactly
+        assert rules[name].tolist() == pytest.approx(expected[name].tolist(), rel=1e-14)

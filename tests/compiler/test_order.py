@@ -77,7 +77,9 @@ def test_passes_close_in_on_the_best_of_very_many_cuts():
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
-@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize(
+    "is_weighted", [False, pytest.param(True, marks=pytest.mark.needs("scikit-learn", "1.8", "other cuts"))]
+)
 def test_absolute_error_makes_the_partitions_of_scikit_learn(is_weighted, offset):
     random = np.random.default_rng(4)
     X = random.random((3000, 3)).astype(np.float32)

@@ -226,7 +226,14 @@ def test_a_search_picks_by_a_users_own_profit():
 
 
 @pytest.mark.parametrize(
-    ("output", "columns"), [("pandas", BY_NAME), ("polars", BY_NAME), ("default", {"margin": -1, "loss": -2})]
+    ("output", "columns"),
+    [
+        ("pandas", BY_NAME),
+        pytest.param(
+            "polars", BY_NAME, marks=pytest.mark.needs("scikit-learn", "1.9", "fails with a new Polars")
+        ),
+        ("default", {"margin": -1, "loss": -2}),
+    ],
 )
 def test_pipelines(output, columns):
     scale = make_column_transformer(

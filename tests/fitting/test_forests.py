@@ -1,5 +1,4 @@
 import _thread
-import gc
 import threading
 
 import numpy as np
@@ -66,9 +65,8 @@ def test_labels_come_out_as_they_went_in(labels):
     assert answers.dtype == np.asarray(labels).dtype
 
 
-def test_ctrl_c_stops_a_fit_and_its_threads():
+def test_ctrl_c_stops_a_fit_and_its_threads(no_collections):
     forest, n_threads = CustomRandomForestClassifier(2, n_jobs=2).fit(X, y), threading.active_count()
-    gc.collect()  # Python drops an interrupt that falls into a finaliser
     timer = threading.Timer(0.3, _thread.interrupt_main)
     timer.start()
     with pytest.raises(KeyboardInterrupt):

@@ -21,7 +21,10 @@ SQUARE = "np.array([[y.sum(), x.sum(), 1], [z.sum(), 2, e.sum()], [1, p.sum(), l
         f"np.linalg.solve({DESIGN}.T @ {DESIGN} + 0.1 * np.eye(3), {DESIGN}.T @ z)",
         f"np.linalg.inv({SQUARE}).ravel()",
         f"[np.linalg.det({SQUARE}), *np.linalg.slogdet({SQUARE}), np.trace({SQUARE})]",
-        "np.linalg.det(np.cov(np.column_stack([x, z]), rowvar=False) + np.diag([p.sum(), 1]))",
+        pytest.param(
+            "np.linalg.det(np.cov(np.column_stack([x, z]), rowvar=False) + np.diag([p.sum(), 1]))",
+            marks=pytest.mark.needs("numpy", "2.2", "it takes one row for a column"),
+        ),
         "np.hstack([np.c_[x, z], np.vander(p, 3)]).sum(axis=0)",
         "np.r_[1, np.hstack([x.sum(), data.sum(axis=0)])]",
         "np.polyfit(x, z, 1)",

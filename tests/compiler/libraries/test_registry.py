@@ -31,7 +31,7 @@ def fit(statistic):
     [
         renamed,
         imported_inside,
-        partial(renamed, ddof=0),
+        pytest.param(partial(renamed, ddof=0), marks=pytest.mark.needs("scipy", "1.17", "one row differs")),
         lambda values: scipy.stats.sem(values, nan_policy="propagate"),
         lambda values: norm.sf(values.mean()) * norm.sf(1),
         lambda values: tail(values.mean()),

@@ -23,7 +23,7 @@ COUNTS = "np.array([[np.sum((y == i) & (c == j)) for j in range({})] for i in ra
         "stats.jarque_bera(x)",
         "stats.pearsonr(x, z)",
         "stats.pointbiserialr(y, z)",
-        "stats.linregress(t, z)",
+        pytest.param("stats.linregress(t, z)", marks=pytest.mark.needs("scipy", "1.17", "one row differs")),
         "stats.chisquare(np.bincount(c.astype(int), minlength=3))",
         "stats.power_divergence([y.sum(), (1 - y).sum()], [len(y) / 4, len(y) * 0.75], lambda_=2 / 3)",
         f"stats.chi2_contingency({COUNTS.format(2)})[:3]",

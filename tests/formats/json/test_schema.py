@@ -13,6 +13,7 @@ PUBLISHED = json.loads((Path(__file__).parents[3] / "docs" / "tree.schema.json")
 VALIDATOR = jsonschema.Draft202012Validator(PUBLISHED)
 
 
+@pytest.mark.needs("pydantic", "2.12", "it words a schema in another way")
 def test_the_published_schema_is_current():
     assert published_schema() == PUBLISHED, (
         "run: python -m treesmith.formats.json.schema > docs/tree.schema.json"

@@ -122,7 +122,7 @@ def test_the_time_limit_ends_a_hopeless_search(capsys):
     assert last_line(model, capsys).startswith("Not proved optimal, as the search reached its time_limit")
 
 
-def test_ctrl_c_gives_the_best_tree_so_far(monkeypatch):
+def test_ctrl_c_gives_the_best_tree_so_far(monkeypatch, no_collections):
     solve, once = Solver.solve, threading.Lock()
 
     def interrupted(solver, *arguments):
