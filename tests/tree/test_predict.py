@@ -28,6 +28,7 @@ def way(request, monkeypatch):
     monkeypatch.setattr(packing, "work_saved", lambda plan, *_: savings[int(plan.is_ranked.any())])
     monkeypatch.setattr(predict, "STEPS_PER_THREAD", 1)
     monkeypatch.setattr(predict, "CACHED_NODES", 0)
+    monkeypatch.setattr(predict, "MIN_RELABELLED_ROWS", 500)
     monkeypatch.setattr(predict, "NODES_PER_SPAN_ROW", 0.001)
     monkeypatch.setattr(predict, "MAX_SPAN", 512)
 

@@ -22,6 +22,7 @@ from treesmith.tree.tree import AXIS, CATEGORY, LEAF, Structure, Tree
 WALKS_PER_CALL = 5_000_000  # on each thread, so that Ctrl-C is heard
 STEPS_PER_THREAD = 150_000  # fewer would not repay starting a thread
 MAX_STEPS_PER_SWEEP = 8
+MIN_RELABELLED_ROWS = 8000  # for more, it is cheaper to look up each node's label than each row's
 MAX_SCORES_HELD = 4_000_000  # rows times classes, whose sums are held at once
 
 # A span is the rows that share the cost of fetching a tree into the cache.
@@ -66,8 +67,9 @@ class Predictor:
 
     def answers(self, X: Encoded, labels: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """A tree's decision, or the label with a forest's largest mean score."""
-        if len(self._trees) == 1 and labels.dtype == np.int64 and len(X) > 1000 + self._trees[0].n_nodes:
-            by_node = pack_labels(labels[self._trees[0].decision])  # cheaper than by row
+        tree = self._trees[0]
+        if len(X) > MIN_RELABELLED_ROWS + tree.n_nodes and len(self._trees) == 1 and labels.dtype == np.int64:
+            by_node = pack_labels(labels[tree.decision])
             return self._run(X, by_node, n_threads)[:, 0]
         return labels.take(self._run(X, self._decisions, n_threads)[:, 0])
 
