@@ -117,5 +117,7 @@ def test_every_export_agrees_with_predict_on_the_training_file(loans, run, size)
     assert session.run(["label"], onnx_inputs(model, loans))[0].tolist() == answers
     rules, expected = run("export model.npz --to rules").table(), to_rules(model)
     assert list(rules) == list(expected)
-    for name in rules:  # an old pandas does not read the last digit exactly
-        assert rules[name].tolist() == pytest.approx(expected[name].tolist(), rel=1e-14)
+    for name, column in rules.items():
+        wanted = expected[name].tolist()
+        # An old pandas does not read a number's last digit exactly.
+        assert column.tolist() == (pytest.approx(wanted, rel=1e-14) if column.dtype.kind == "f" else wanted)
