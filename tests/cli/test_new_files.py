@@ -179,3 +179,21 @@ def test_a_missing_word_is_not_taken_for_a_category_spelt_like_it(run):
     write("train.csv", x=["NA", "NA", "EU", "na"], y=["a", "a", "b", "b"])
     run(f"{FIT} --missing na --text x")
     assert predicted(run, name="train.csv") == ["a", "a", "b", "b"]
+
+
+@pytest.mark.parametrize("word", ["SW1A 1AA", "OTHER"])
+@pytest.mark.parametrize("saved", ["2134", "2134.0"])
+def test_codes_of_one_width_get_back_the_zeros_that_a_spreadsheet_dropped(run, word, saved):
+    write("train.csv", x=["02134", "10001", word, word] * 5, y=["a", "b", "b", "b"] * 5)
+    run(FIT)
+    write("new.csv", x=[saved, "10001", word, word] * 5, y=["a", "b", "b", "b"] * 5)
+    assert run("predict model.json new.csv") == run("predict model.json train.csv")
+    assert run("evaluate model.json new.csv") == run("evaluate model.json train.csv")
+
+
+def test_among_codes_of_several_widths_a_lost_zero_is_in_doubt(run):
+    write("train.csv", x=["02134", "2000", "SW1A 1AA"] * 5, y=["a", "b", "b"] * 5)
+    run(FIT)
+    write("new.csv", x=["2000", "2134"], y="")
+    run("predict model.json new.csv", error="row 2: column 'x' has '2134', which may be the category '02134'")
+    assert predicted(run, "--missing 2134") == ["b", "b"]

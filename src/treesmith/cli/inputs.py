@@ -129,12 +129,10 @@ class NewFile:
     def tell_unseen(self) -> None:
         for column in self._columns:
             if counts := self.reader.unseen.get(str(column.name)):
-                unpadded = {str(category).lstrip("0") for category in column.categories}
-                hint = "" if unpadded.isdisjoint(counts) else " Did a spreadsheet drop its leading zeros?"
                 tell(
                     f"note: in {counts.total():,} {plural('row', counts.total())}, {column.name!r} is a "
                     f"category that the model never saw, such as {listed(list(counts)[:3])}; it counts as "
-                    f"missing.{hint}"
+                    "missing."
                 )
 
 

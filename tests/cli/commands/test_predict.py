@@ -71,11 +71,6 @@ def test_unseen_categories_are_counted_aloud(loans, model, run):
     )
 
 
-def test_codes_that_lost_their_zeros_are_pointed_out(loans, model, run):
-    loans.assign(branch=12).to_csv("new.csv", index=False)
-    assert "drop its leading zeros" in run("predict model.json new.csv").err
-
-
 def test_rows_keep_their_order_across_batches_and_a_late_fault_leaves_the_old_output(
     loans, model, run, monkeypatch
 ):

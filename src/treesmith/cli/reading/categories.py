@@ -1,5 +1,6 @@
 """Text columns: one spelling for each category."""
 
+import re
 import unicodedata
 from collections import Counter
 
@@ -13,6 +14,7 @@ MAX_LEVELS_COMPARED = 50_000
 # A spelling this rare beside another is a slip. More common ones, such as mW and MW, may both be meant.
 MAX_SLIP_SHARE = 0.2
 _TYPOGRAPHY = str.maketrans("‘’“”–—−", "''\"\"---")
+_UNPADDED_NUMBER = re.compile(r"\s*(0|[1-9][0-9]*)(?:\.0)?\s*")
 
 
 def word_key(text: str) -> str:
@@ -59,13 +61,26 @@ class KnownCategories:
         for category in column.categories:
             meaning = _meaning(str(category))
             self._by_meaning[meaning] = None if meaning in self._by_meaning else category
+        codes = [text for text in column.categories if isinstance(text, str) and text.isdecimal()]
+        self._padded_codes = {code.lstrip("0") or "0": code for code in codes if code.startswith("0")}
+        # If the codes differ in width, 12 may be a new one as well as 012 without its zero.
+        self.can_restore_zeros = len(set(map(len, codes))) == 1
 
     def find(self, text: str) -> Category | None:
         """Match as the library's `predict` does, or else by the spellings that `learn_categories` merges."""
         code = self._column.codes.get(text)
         if code is None:
+            if self.can_restore_zeros and (padded := self.with_leading_zeros(text)):
+                return padded
             code = self._column.spellings.find(text, repr(self._column.name))
         return self._by_meaning.get(_meaning(text)) if code is None else self._column.categories[code]
+
+    def with_leading_zeros(self, text: str) -> str | None:
+        """The category, such as 02134, that a spreadsheet saves as this text, which is no category itself."""
+        number = _UNPADDED_NUMBER.fullmatch(text) if self._padded_codes else None
+        if number is None or text in self._column.codes or number[1] in self._column.codes:
+            return None
+        return self._padded_codes.get(number[1])
 
 
 def _meaning(text: str) -> str | bool:

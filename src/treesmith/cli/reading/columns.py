@@ -251,9 +251,10 @@ class ColumnReader:
         name = str(column.name)
         if name not in self._known:
             self._known[name] = KnownCategories(column)
-        texts = levels.raw.tolist()
+        known, texts = self._known[name], levels.raw.tolist()
         blanks = set(self._given_missing) - column.codes.keys() | {""}
-        found = [None if text.strip() in blanks else self._known[name].find(text) for text in texts]
+        _refuse_lost_zeros(levels, known, blanks)
+        found = [None if text.strip() in blanks else known.find(text) for text in texts]
         are_texts = all(isinstance(category, str) for category in column.categories[:1])
         for k in np.flatnonzero(levels.is_present):
             if found[k] is None:
@@ -286,6 +287,19 @@ class ColumnReader:
 
 def _missing_notes(words: list[str]) -> list[str]:
     return [f"{word!r} read as missing" for word in sorted(set(words) - {""})]
+
+
+def _refuse_lost_zeros(levels: Levels, known: KnownCategories, blanks: set[str]) -> None:
+    """Refuse a number that may be either a new category, or a known one without its leading zeros."""
+    if known.can_restore_zeros:
+        return
+    for level, text in enumerate(levels.raw.tolist()):
+        if (padded := known.with_leading_zeros(text)) and text.strip() not in blanks:
+            levels.refuse(
+                np.arange(len(levels.raw)) == level,
+                f"which may be the category {padded!r} after a spreadsheet dropped its leading zeros; save "
+                f"the column as text or, if it is a new category, give --missing {text.strip()}.",
+            )
 
 
 def _boolean_column(levels: Levels) -> TypedCells:
