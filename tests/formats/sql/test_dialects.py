@@ -1,6 +1,8 @@
 """What the vendors' manuals require of dialects whose databases the tests do not run."""
 
 import re
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -113,6 +115,15 @@ def test_names_that_differ_only_in_case_are_refused_where_they_are_one():
     assert '"A_1"' in to_sql(model, feature_names={"A": "A_1"})
     for dialect in ("postgres", "snowflake"):
         assert set(re.findall(r'"(\w)"', to_sql(model, dialect))) == {"a", "A"}
+
+
+def test_an_empty_name_is_refused_unless_it_is_replaced_or_the_database_allows_it():
+    with pytest.raises(ValueError, match=r"name is empty, which duckdb does not allow.*feature_names"):
+        to_sql(stump(""))
+    assert '"first"' in to_sql(stump(""), feature_names={"": "first"})
+    with closing(sqlite3.connect(":memory:")) as database:
+        query = f'SELECT {to_sql(stump(""), "sqlite")} FROM (SELECT 0 AS "" UNION ALL SELECT 2)'
+        assert database.execute(query).fetchall() == [(0.0,), (1.0,)]
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,11 @@ class Dialect:
         return name.upper() if self._folds and _PLAIN_NAME.fullmatch(name) else name
 
     def identifier(self, name: str) -> str:
+        if not name and not self.facts.allows_empty_name:
+            raise ValueError(
+                f"A column's name is empty, which {self.name} does not allow. Give the name that it has in "
+                "the database, as feature_names={'': 'name'}."
+            )
         for part in self.facts.forbidden_in_names:
             if part in name:
                 raise ValueError(

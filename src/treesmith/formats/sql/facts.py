@@ -66,6 +66,7 @@ class Facts:
     name_key: Callable[[str], object] = str.lower  # names with the same key mean the same column
     folds_to_upper: bool = False  # whether a column created as income is called INCOME
     forbidden_in_names: tuple[str, ...] = ("\0",)
+    allows_empty_name: bool = False
     backslash_in_names: str = "\\"
 
     # Numbers
@@ -141,6 +142,7 @@ _SQLITE_DATES = Dates(
 )
 _SQLITE = Facts(
     quoting="mysql",  # an unknown name in double quotes is taken for a string; in backticks it is an error
+    allows_empty_name=True,
     as_double="CAST({0} AS REAL)",
     double=_for_sqlite,
     infinities=("-9e999", "9e999"),
