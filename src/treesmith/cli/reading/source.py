@@ -19,6 +19,7 @@ from typing import Any, BinaryIO, Literal
 import duckdb
 
 from treesmith.cli.database import Database, cause_of, limit_memory, literal, spilling_database
+from treesmith.cli.reading.cell_formats import SheetPlace
 from treesmith.cli.reading.json_lines import json_keys, json_scan
 from treesmith.cli.reading.parquet_orders import declared_orders
 from treesmith.data.schema import Category
@@ -74,10 +75,12 @@ def open_source(name: str, encoding: str, sheet: str | None, wanted: Sequence[st
             path = temporary(suffix)
             with path.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
+        place = None
         if kind == "workbook":
             from treesmith.cli.reading.workbook import copy_sheet
 
-            copy_sheet(path, name, sheet, wanted, path := temporary(".csv"))
+            workbook, path = path, temporary(".csv")
+            place = copy_sheet(workbook, name, sheet, wanted, path)
         elif encoding != "utf-8" and kind != "parquet":
             with path.open("rb") as file:
                 path = temporary(".txt")
@@ -90,7 +93,7 @@ def open_source(name: str, encoding: str, sheet: str | None, wanted: Sequence[st
                 except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                     raise ValueError(f"{name}: {error}.") from None
         try:
-            yield Source(path, name, kind, stack.enter_context(spilling_database()))
+            yield Source(path, name, kind, stack.enter_context(spilling_database()), place)
         except duckdb.Error as error:
             raise _explained(error, name) from None
 
@@ -105,9 +108,12 @@ def _unpacked(file: BinaryIO, suffix: str) -> Any:
 class Source:
     """One local file of Parquet or of UTF-8 text. `name` and `kind` are those of the user's own file."""
 
-    def __init__(self, path: Path, name: str, kind: Format, database: Database) -> None:
+    def __init__(
+        self, path: Path, name: str, kind: Format, database: Database, sheet: SheetPlace | None
+    ) -> None:
         self.name = name
         self.kind = kind
+        self.sheet = sheet  # what the text was copied from, if the file is a workbook
         self.has_named_columns = kind in ("json", "parquet")  # so there is no header to find
         self.database = database
         self._path = path
