@@ -26,3 +26,9 @@ def test_the_commands_agree_with_the_model(model, run, loans):
 def test_the_builder_s_command_refuses_it(run, loans):
     save(CustomDecisionTreeRegressor().fit(loans[["income"]], loans[["bad", "amount"]]), "model.npz")
     run("build loans.csv --model model.npz --no-browser", error="takes one target")
+
+
+def test_fit_says_that_it_takes_one_target(run, loans):
+    run("fit loans.csv --target bad,amount", error="the command line takes one target")
+    loans.rename(columns={"bad": "Bad, or late"}).to_csv("loans.csv", index=False)
+    assert "2 classes" in run("fit loans.csv --cv 0 --target", "bad, or late").out

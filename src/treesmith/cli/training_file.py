@@ -15,6 +15,7 @@ from treesmith.cli.reading.categories import yes_or_no
 from treesmith.cli.reading.cells import MISSING_WORDS, TypedCells
 from treesmith.cli.reading.columns import ColumnReader
 from treesmith.cli.reading.data_file import DataFile, open_data
+from treesmith.cli.reading.header import name_key
 from treesmith.cli.reading.totals import refuse_totals
 from treesmith.data.column_table import ColumnTable
 from treesmith.tree.model import Model
@@ -46,6 +47,7 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
         raise ValueError("Give --target COLUMN: what to predict. Only --metric profit needs none.")
     wanted = [] if options.target is None else [options.target]
     with open_data(options.data, wanted, options.encoding, options.header, options.sheet) as file:
+        _refuse_several_targets(file, options.target)
         roles = _Roles(file, options, metric)
         reader = ColumnReader(file.header, options.decimal, options.dates, options.missing)
         columns = _read_columns(file, reader, roles)
@@ -89,6 +91,15 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
     )
     report = [line for name in file.names if (line := roles.report(name, columns.get(name), is_classifier))]
     return TrainingFile(rows, roles.target, is_classifier, roles.metric, roles.trends, record, report, doubts)
+
+
+def _refuse_several_targets(file: DataFile, target: str | None) -> None:
+    """One column's name may itself hold a comma."""
+    if target and "," in target and name_key(target) not in map(name_key, file.names):
+        raise ValueError(
+            f"--target {target} is no column of {file.name}, and the command line takes one target. Fit a "
+            "model for each, or fit one regressor to several in Python."
+        )
 
 
 def _read_columns(file: DataFile, reader: ColumnReader, roles: "_Roles") -> dict[str, TypedCells]:
