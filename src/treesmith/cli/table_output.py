@@ -11,6 +11,7 @@ import duckdb
 import numpy as np
 
 from treesmith.cli.database import Database, as_text, cause_of, fetch, literal
+from treesmith.cli.file_names import content_suffix, format_of, unsupported_format
 from treesmith.cli.output import binary_output
 from treesmith.cli.reading.cells import Cells
 from treesmith.cli.reading.texts import computed
@@ -64,18 +65,20 @@ class OutputBatch(NamedTuple):
 
 def write_table(database: Database, batches: Iterable[OutputBatch], output: str | None) -> None:
     """Write at least one batch, in the format that the name of `output` promises."""
-    suffixes = [suffix.lower() for suffix in Path(output or "").suffixes]
-    if suffixes[-1:] in ([".xlsx"], [".xls"], [".ods"], [".json"], [".jsonl"], [".ndjson"]):
-        raise ValueError(f"Cannot write {output}: give a name that ends in .csv, .tsv, .gz or .parquet.")
-    if output is not None and suffixes[-1:] == [".parquet"]:
+    path = Path(output or "")
+    suffix, content = path.suffix.lower(), content_suffix(path)
+    if output is not None and format_of(path) == "parquet" and suffix == content:
         _write_parquet(database, batches, output)
         return
+    if format_of(path) != "text" or unsupported_format(path) or suffix == ".zst" or content == ".json":
+        raise ValueError(f"Cannot write {output}: give a name that ends in .csv, .tsv, .csv.gz or .parquet.")
+    separator = "\t" if content == ".tsv" else ","
     with binary_output(output) as file:
-        if suffixes[-1:] == [".gz"]:
+        if suffix == ".gz":
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as compressed:
-                _write_text(database, batches, compressed, "\t" if ".tsv" in suffixes else ",")
+                _write_text(database, batches, compressed, separator)
         else:
-            _write_text(database, batches, file, "\t" if suffixes[-1:] == [".tsv"] else ",")
+            _write_text(database, batches, file, separator)
 
 
 def _write_parquet(database: Database, batches: Iterable[OutputBatch], output: str) -> None:

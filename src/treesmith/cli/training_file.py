@@ -135,8 +135,10 @@ class _Roles:
         self.metric_columns = list(dict.fromkeys(several(options.metric_columns) + self.metric.named_columns))
         self.text = several(options.text)
         self.kept = several(options.keep) + several(options.features)
-        self.trends = dict.fromkeys(several(options.increasing), 1)
-        self.trends |= dict.fromkeys(several(options.decreasing), -1)
+        rising, falling = several(options.increasing), several(options.decreasing)
+        if both := [name for name in rising if name in falling]:
+            raise ValueError(f"{listed(both)} cannot be both --increasing and --decreasing.")
+        self.trends = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
         self.special = dict.fromkeys(self.metric_columns, "metric")  # the roles other than feature
         self.special |= {self.weight: "weight", self.time: "time", self.group: "group", self.target: "target"}
         self.left_out = dict.fromkeys(several(options.drop), "dropped")  # with the reason

@@ -72,6 +72,13 @@ def test_the_latest_rows_can_be_held_out(loans, build):
     assert root["heldOut"] == pytest.approx([len(latest), 1, latest.mean()])
 
 
+def test_columns_are_named_as_loosely_as_for_fit(loans, build, run):
+    run("fit loans.csv --target bad --max-depth 1 --cv 0 -o m.json")
+    state = build("loans.csv --model m.json --drop HOME --total Amount")
+    assert "home" not in [column["name"] for column in state["columns"]]
+    assert state["summaries"] == [{"column": "amount", "how": "sum"}]
+
+
 def test_bad_options(loans, run):
     run("build loans.csv --target bad --holdout 1", error="must be a share")
     run("build loans.csv --target bad -o loans.csv", error="also an input")

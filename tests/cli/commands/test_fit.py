@@ -252,3 +252,8 @@ def test_the_optimal_search_speaks_of_options_and_names_its_conditions(loans, ru
     note = "no tree of depth 2 with at least 20 rows in each leaf does better"
     assert note in run(f"{command} --max-depth 2 --min-samples-leaf 20 -o model.json").out
     assert note in run("show model.json").out
+
+
+def test_a_column_cannot_both_rise_and_fall(loans, run):
+    line = "fit loans.csv --target bad --increasing income,amount --decreasing income"
+    run(line, error="'income' cannot be both --increasing and --decreasing")

@@ -97,6 +97,13 @@ def test_the_output_s_name_chooses_its_format(model, run):
     assert gzip.decompress(Path("out.tsv.gz").read_bytes()).decode() == text.replace(",", "\t")
     run("predict model.json loans.csv -o loans.csv", error="is also an input")
     run("predict model.json loans.csv -o absent/out.csv", error="there is no folder")
+    run("predict model.json loans.csv --probabilities -o out.pq")
+    assert list(pd.read_parquet("out.pq")) == text.split()[0].split(",")
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "json", "csv.zst", "parquet.gz", "jsonl.gz", "zip", "feather"])
+def test_no_csv_is_written_under_the_name_of_another_format(model, run, ending):
+    run(f"predict model.json loans.csv -o out.{ending}", error=f"Cannot write out.{ending}")
 
 
 def test_no_text_of_the_user_s_becomes_a_formula(loans, run):

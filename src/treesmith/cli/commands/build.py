@@ -4,6 +4,7 @@ import os
 import threading
 import webbrowser
 from argparse import Namespace
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,8 @@ from treesmith.cli.inputs import LabelledRows, ReadingRecord
 from treesmith.cli.messages import tell
 from treesmith.cli.metric_option import MetricChoice, choose_metric, stored_metric
 from treesmith.cli.output import check_output
+from treesmith.cli.reading.data_file import split_names
+from treesmith.cli.reading.header import name_key
 from treesmith.cli.training_file import TrainingFile
 from treesmith.editing.schemas import NO_TABLE
 from treesmith.estimators.storage import load
@@ -66,9 +69,7 @@ def open_workbench(options: Namespace) -> Workbench:
             held_out = read_rows(of_validation, bench.editor.model.schema, data.metric, data.record)
         if held_out is not None:
             bench.hold_out(_arguments(held_out))
-    totals, means = (
-        [name for text in given for name in text.split(",")] for given in (options.total, options.mean)
-    )
+    totals, means = (_named(given, bench.training.columns) for given in (options.total, options.mean))
     bench.summarise([*bench.summaries, *Summary.listed(totals, means)])
     return bench
 
@@ -104,12 +105,17 @@ def _read_as_trained(start: DecisionTree, options: Namespace) -> MetricChoice:
         options.text += [str(column.name) for column in texts]
         was_fitted = "parameters" in model.settings and not model.settings.get(NO_TABLE)
         if was_fitted and not options.features:
-            options.features = [name for name in map(str, schema.names) if name not in _names(options.drop)]
+            names = list(map(str, schema.names))
+            dropped = _named(options.drop, names)
+            options.features = [name for name in names if name not in dropped]
     return metric
 
 
-def _names(given: list[str]) -> set[str]:
-    return {*given, *(name.strip() for text in given for name in text.split(","))}
+def _named(arguments: list[str], known: Collection[str]) -> list[str]:
+    """The names in an option such as `--total A,B`, each spelt as the known column that it matches."""
+    by_key = {name_key(name): name for name in known}
+    names = split_names(arguments, known)
+    return [name if name in known else by_key.get(name_key(name), name) for name in names]
 
 
 def _restarted(start: DecisionTree, options: Namespace, data: TrainingFile) -> DecisionTree:

@@ -22,7 +22,7 @@ def run(options: Namespace) -> None:
         return
     model = open_model(options.model)
     check_tree(model, options.tree)
-    if model.is_forest:
-        print(f"Tree {options.tree} of a forest of {len(model.trees)}; --tree K shows another.")
     for line in tree_lines(model, options.tree, TextOptions(options.max_depth, show_answer=True)):
         print_text(line)
+    if model.is_forest:
+        print("--tree K shows another tree.")

@@ -1,7 +1,7 @@
 """A file as a table: named columns, and only the rows that are data."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 
 from treesmith.cli.messages import listed, plural
@@ -26,6 +26,12 @@ def open_data(
         else:
             header = find_header(source, wanted, has_header)
         yield DataFile(source, header._replace(kind=source.kind))
+
+
+def split_names(arguments: Sequence[str], known: Container[str]) -> list[str]:
+    """The names in `--drop A,B --drop C`. One that is `known` may itself hold a comma."""
+    groups = ([text] if text in known else filter(None, text.split(",")) for text in arguments)
+    return [name for group in groups for name in group]
 
 
 class DataFile:
@@ -66,9 +72,8 @@ class DataFile:
         return [matches[0] for matches in found]
 
     def names_for(self, arguments: Sequence[str]) -> list[str]:
-        """The file's own names for those given as `--drop A,B --drop C`. A name may itself hold a comma."""
-        groups = ([text] if text in self.names else filter(None, text.split(",")) for text in arguments)
-        return [self.names[k] for k in self.positions([name for group in groups for name in group])]
+        """The file's own names for the columns that an option lists."""
+        return [self.names[k] for k in self.positions(split_names(arguments, self.names))]
 
     def batches(self, positions: Sequence[int], n_columns: int) -> Iterator[dict[int, Cells]]:
         """Some columns by position, a batch of rows at a time and in order. There is at least one batch.

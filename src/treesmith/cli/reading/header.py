@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
+from treesmith.cli.file_names import Format
 from treesmith.cli.messages import shortened
 from treesmith.cli.reading.categories import word_key
 from treesmith.cli.reading.cells import MISSING_SIGNS, MISSING_WORDS
-from treesmith.cli.reading.source import Format, Source, TextRow
+from treesmith.cli.reading.source import Source, TextRow
 
 SEPARATORS = (",", ";", "\t", "|")
 MAX_HEADER_ROW = 200

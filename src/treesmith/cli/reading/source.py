@@ -14,11 +14,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO
 
 import duckdb
 
 from treesmith.cli.database import Database, cause_of, limit_memory, literal, spilling_database
+from treesmith.cli.file_names import COMPRESSIONS, Format, format_of, unsupported_format
 from treesmith.cli.reading.cell_formats import SheetPlace
 from treesmith.cli.reading.json_lines import json_keys, json_scan
 from treesmith.cli.reading.parquet_orders import declared_orders
@@ -26,24 +27,10 @@ from treesmith.data.schema import Category
 from treesmith.runtime.lazy import cached_property
 
 TextRow = list[str]
-Format = Literal["text", "workbook", "json", "parquet"]
 
 MIN_FIRST_ROWS = 20
 MAX_FIRST_CELLS = 60_000  # the header is sought among these, in Python, which is slow
 MAX_ROW_BYTES = 8_000_000
-_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
-_FORMATS: dict[str, Format] = {
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls"), "workbook"),
-    **dict.fromkeys((".jsonl", ".ndjson"), "json"),
-}
-_OTHER_FORMATS = {
-    "an archive; unpack it first": (".zip", ".7z", ".tar", ".tgz", ".bz2", ".xz"),
-    "in a format that is not read; save it as CSV or Parquet first": (
-        *(".arff", ".xlsb", ".ods", ".numbers", ".xml", ".feather", ".arrow", ".orc", ".avro"),
-        *(".pkl", ".npy", ".npz", ".h5", ".sqlite", ".sas7bdat", ".dta", ".sav", ".rds", ".rdata"),
-    ),
-}
 _ENCODINGS = "give its --encoding, such as cp1252 for Excel's CSV in Western Europe and America, or utf-16"
 _READ_TEXT = """read_csv(
     {path}, delim = {separator}, columns = {columns}, compression = {compression},
@@ -60,10 +47,9 @@ def open_source(name: str, encoding: str, sheet: str | None, wanted: Sequence[st
     """Open a file, or standard input for "-". A pipe, a sheet or text not in UTF-8 is read from a copy."""
     path = Path(name).expanduser()
     suffix = path.suffix.lower()
-    for problem, suffixes in _OTHER_FORMATS.items():
-        if suffix in suffixes:
-            raise ValueError(f"{name} is {problem}.")
-    kind = _FORMATS.get(Path(path.stem).suffix.lower() if suffix in _COMPRESSIONS else suffix, "text")
+    if problem := unsupported_format(path):
+        raise ValueError(f"{name} is {problem}.")
+    kind = format_of(path)
     with ExitStack() as stack:
 
         def temporary(suffix: str) -> Path:
@@ -117,7 +103,7 @@ class Source:
         self.has_named_columns = kind in ("json", "parquet")  # so there is no header to find
         self.database = database
         self._path = path
-        self._compression = literal(_COMPRESSIONS.get(path.suffix.lower(), "uncompressed"))
+        self._compression = literal(COMPRESSIONS.get(path.suffix.lower(), "uncompressed"))
         with path.open("rb") as file:
             if not file.read(1):
                 raise ValueError(f"{name} is empty.")
