@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from treesmith.builder.samples import Summary
 from treesmith.fitting.problem import Problem
 from treesmith.formats.model_files import read_model, write_model
+from treesmith.formats.settings import checked_setting
 from treesmith.runtime.files import FilePath
 from treesmith.tree.model import Model
 
@@ -29,10 +30,7 @@ class Notes:
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        try:
-            return TypeAdapter(cls).validate_python(model.settings.get(SETTINGS_KEY, {}))
-        except ValidationError as error:
-            raise ValueError(f"settings.{SETTINGS_KEY}: {error.errors()[0]['msg']}") from None
+        return checked_setting(model, SETTINGS_KEY, cls)
 
     def added_to(self, model: Model) -> Model:
         notes = TypeAdapter(Notes).dump_python(self, mode="json", exclude_defaults=True)

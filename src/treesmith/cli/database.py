@@ -1,10 +1,12 @@
 """The DuckDB database in which files are read and written, and the SQL that both need."""
 
+import glob
 import os
 import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeAlias
 
 import duckdb
@@ -53,6 +55,11 @@ def fetch(database: Database, query: str) -> list[np.ndarray]:
 def literal(text: str) -> str:
     """Text as an SQL constant. Unlike a parameter, it lets DuckDB compile a pattern once for all rows."""
     return "'" + text.replace("'", "''") + "'"
+
+
+def path_literal(path: Path) -> str:
+    """SQL for exactly one local file: an absolute path is no URL, and an escaped one is no pattern."""
+    return literal(glob.escape(str(path.resolve())))
 
 
 def as_text(column: str, stored_type: str) -> str:

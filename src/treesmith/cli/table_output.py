@@ -149,7 +149,7 @@ def _as_stored(values: OutputColumn, for_csv: bool) -> tuple[np.ndarray, str]:
 
 
 def _csv_cells(texts: np.ndarray) -> np.ndarray:
-    return computed(texts, _csv_cell("text"))[0]
+    return computed(texts, _csv_cell("text"))
 
 
 def _csv_cell(text: str) -> str:

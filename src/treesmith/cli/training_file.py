@@ -8,20 +8,19 @@ from typing import cast
 import numpy as np
 
 from treesmith.cli.identifiers import identifier_doubt, identifier_reason, unread_example
-from treesmith.cli.inputs import LabelledRows, ReadingRecord, metric_data
-from treesmith.cli.messages import listed
+from treesmith.cli.labelled_rows import LabelledRows, metric_data
+from treesmith.cli.messages import listed, tell
 from treesmith.cli.metric_option import MetricChoice
-from treesmith.cli.reading.categories import yes_or_no
-from treesmith.cli.reading.cells import MISSING_WORDS, TypedCells
+from treesmith.cli.output import print_table
+from treesmith.cli.reading.cells import TypedCells
 from treesmith.cli.reading.columns import ColumnReader
 from treesmith.cli.reading.data_file import DataFile, open_data
 from treesmith.cli.reading.header import name_key
 from treesmith.cli.reading.totals import refuse_totals
+from treesmith.cli.reading_record import ReadingRecord
+from treesmith.cli.target import read_target, refuse_missing_words
 from treesmith.data.column_table import ColumnTable
 from treesmith.tree.model import Model
-
-MAX_NUMBERED_CLASSES = 20
-_NO_CLASS = {*MISSING_WORDS, "?", "."} - {"none"}  # "none" and "-" are often real classes
 
 
 @dataclass
@@ -42,7 +41,18 @@ class TrainingFile:
         return replace(self.record.added_to(model), schema=replace(model.schema, target=self.target or None))
 
 
-def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile:
+def read_and_report(options: Namespace, metric: MetricChoice) -> TrainingFile:
+    """Read the file, and print the role and the type that each column was given."""
+    metric.check_receives(options.metric_columns)
+    data = _read_training_file(options, metric)
+    print(f"Read {len(data.rows.X):,} rows.\n")
+    print_table([("column", "role", "read as"), *data.report])
+    for doubt in data.doubts:
+        tell(f"warning: {doubt}")
+    return data
+
+
+def _read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile:
     if options.target is None and metric.needs_target:
         raise ValueError("Give --target COLUMN: what to predict. Only --metric profit needs none.")
     wanted = [] if options.target is None else [options.target]
@@ -55,9 +65,9 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
     y, is_classifier = None, True
     if wanted:
         if roles.target not in roles.text:
-            _refuse_missing_words(columns[roles.target])
+            refuse_missing_words(columns[roles.target])
         task = "regress" if metric.acts_on_amounts else options.task or metric.task
-        y, is_classifier = _read_target(columns[roles.target], task)
+        y, is_classifier = read_target(columns[roles.target], task)
     doubts = roles.leave_out_useless(columns)
     classes = (
         np.unique(y) if y is not None and is_classifier and roles.target in roles.metric_columns else None
@@ -75,22 +85,28 @@ def read_training_file(options: Namespace, metric: MetricChoice) -> TrainingFile
         _weights(columns[roles.weight]) if roles.weight else None,
         _fold_keys(columns[key], bool(roles.time)) if (key := roles.time or roles.group) else None,
     )
+    record = _reading_record(options, file, reader, roles, columns)
+    report = [line for name in file.names if (line := roles.report(name, columns.get(name), is_classifier))]
+    return TrainingFile(rows, roles.target, is_classifier, roles.metric, roles.trends, record, report, doubts)
+
+
+def _reading_record(
+    options: Namespace, file: DataFile, reader: ColumnReader, roles: "_Roles", columns: dict[str, TypedCells]
+) -> ReadingRecord:
     # A file without a comma in its numbers does not tell what 1,234 would have meant in it.
     knows_marks = options.decimal or reader.has_commas or "," in reader.marks.values()
     told_orders = {name: options.dates for name in columns if options.dates and columns[name].kind == "date"}
-    record = ReadingRecord(
+    return ReadingRecord(
         missing=options.missing,
         units=dict(sorted(reader.units.items())),
         decimal_marks=cast(dict, dict(sorted(reader.marks.items()))) if knows_marks else {},
         date_orders=dict(sorted((told_orders | reader.date_orders).items())),
         text_columns=[name for name in roles.metric_columns if name in roles.text],
-        metric=options.metric if metric.file else "",
+        metric=options.metric if roles.metric.file else "",
         metric_columns=roles.metric_columns,
         weight=roles.weight,
         n_unnamed_columns=0 if file.header.is_in_file else len(file.names),
     )
-    report = [line for name in file.names if (line := roles.report(name, columns.get(name), is_classifier))]
-    return TrainingFile(rows, roles.target, is_classifier, roles.metric, roles.trends, record, report, doubts)
 
 
 def _refuse_several_targets(file: DataFile, target: str | None) -> None:
@@ -214,39 +230,6 @@ def _describe(column: TypedCells) -> str:
         )
         what = f"{column.kind}, {low} to {high}"
     return "; ".join([f"{what}; {n_missing:,} missing" if n_missing else what, *column.notes])
-
-
-def _refuse_missing_words(target: TypedCells) -> None:
-    for code, word in enumerate(target.levels):
-        if word.lower() in _NO_CLASS and (is_word := target.values == code).any():
-            advice = f"remove such rows or, if that is a class, give --text {target.name}"
-            raise target.error(is_word.argmax(), f"has {word!r}, but every row needs a target; {advice}.")
-
-
-def _read_target(column: TypedCells, task: str | None) -> tuple[np.ndarray, bool]:
-    """The target's values, and whether they are classes."""
-    y = column.complete("a target")
-    name = column.name
-    if column.kind == "date":
-        raise ValueError(f"The target {name!r} holds dates; if those are classes, give --text {name}.")
-    if column.kind == "category" and task == "regress":  # as for the uplift on a yes-or-no outcome
-        answers = {text: yes_or_no(text) for text in set(y)}
-        if None in answers.values():
-            row = next(row for row, text in enumerate(y) if answers[text] is None)
-            raise column.error(row, f"has {y[row]!r}, but a regression needs numbers.")
-        return np.array([answers[text] for text in y], float), False
-    if column.kind == "category" and task is None and identifier_reason(column):
-        raise ValueError(f"Most rows have their own {name!r}; if those are classes, give --task classify.")
-    if column.kind != "number":
-        return y, task != "regress"
-    is_whole = (y == np.floor(y)) & (abs(y) < 2**63)
-    if task is None:
-        n_values = len(np.unique(y)) if is_whole.all() else np.inf
-        task = "classify" if n_values <= max(2, min(MAX_NUMBERED_CLASSES, len(y) / 3)) else "regress"
-    if task == "classify" and not is_whole.all():
-        row = int(is_whole.argmin())
-        raise column.error(row, f"has {y[row]}; if that is a class, give --text {name}.")
-    return (y.astype(np.int64), True) if task == "classify" else (y, False)
 
 
 def _weights(column: TypedCells) -> np.ndarray:

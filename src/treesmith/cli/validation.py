@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
 
-from treesmith.cli.inputs import LabelledRows
+from treesmith.cli.labelled_rows import LabelledRows
 from treesmith.cli.messages import tell
 from treesmith.cli.output import print_table
 from treesmith.cli.training_file import TrainingFile

@@ -13,15 +13,16 @@ import numpy as np
 
 from treesmith.builder.samples import Summary
 from treesmith.builder.workbench import Workbench
-from treesmith.cli.commands.evaluate import read_rows
-from treesmith.cli.commands.fit import given_parameters, new_estimator, read_and_report
-from treesmith.cli.inputs import LabelledRows, ReadingRecord
+from treesmith.cli.labelled_file import read_labelled_file
+from treesmith.cli.labelled_rows import LabelledRows
 from treesmith.cli.messages import tell
 from treesmith.cli.metric_option import MetricChoice, choose_metric, stored_metric
+from treesmith.cli.model_options import given_parameters, new_estimator
 from treesmith.cli.output import check_output
 from treesmith.cli.reading.data_file import split_names
 from treesmith.cli.reading.header import name_key
-from treesmith.cli.training_file import TrainingFile
+from treesmith.cli.reading_record import ReadingRecord
+from treesmith.cli.training_file import TrainingFile, read_and_report
 from treesmith.editing.schemas import NO_TABLE
 from treesmith.estimators.storage import load
 from treesmith.estimators.trees import DecisionTree
@@ -59,14 +60,15 @@ def open_workbench(options: Namespace) -> Workbench:
     start = None if options.model is None else load(options.model)
     metric = choose_metric(options.metric) if start is None else _read_as_trained(start, options)
     data = read_and_report(options, metric)
-    rows, held_out = _held_apart(data.rows, options)
+    rows, held_out = _split_holdout(data.rows, options)
     is_from_output = start is not None and os.path.exists(output) and os.path.samefile(output, options.model)
     with metric.blamed():
         estimator = new_estimator(options, data) if start is None else _restarted(start, options, data)
+        assert isinstance(estimator, DecisionTree)  # the command has no --trees
         bench = Workbench(estimator, _arguments(rows), output, is_from_output, data.annotated)
         if options.validate is not None:
-            of_validation = Namespace(**vars(options) | {"data": options.validate})
-            held_out = read_rows(of_validation, bench.editor.model.schema, data.metric, data.record)
+            schema = bench.editor.model.schema
+            held_out = read_labelled_file(options.validate, options, schema, data.metric, data.record)
         if held_out is not None:
             bench.hold_out(_arguments(held_out))
     totals, means = (_named(given, bench.training.columns) for given in (options.total, options.mean))
@@ -129,17 +131,15 @@ def _restarted(start: DecisionTree, options: Namespace, data: TrainingFile) -> D
     return start
 
 
-def _held_apart(rows: LabelledRows, options: Namespace) -> tuple[LabelledRows, LabelledRows | None]:
+def _split_holdout(rows: LabelledRows, options: Namespace) -> tuple[LabelledRows, LabelledRows | None]:
     """The training rows and those of --holdout: the latest by --time, or else random rows or groups."""
     if options.holdout is None:
         return rows, None
-    n_rows = len(rows.X)
-    keys = np.arange(n_rows) if rows.groups is None else rows.groups
+    keys = np.arange(len(rows.X)) if rows.groups is None else rows.groups
     if not options.time:
         keys = np.random.default_rng(options.seed).permutation(int(keys.max()) + 1)[keys]
-    is_held = (
-        keys > np.quantile(keys, 1 - options.holdout, method="lower") if 0 < options.holdout < 1 else None
-    )
-    if is_held is None or not is_held.any():
-        raise ValueError(f"--holdout {options.holdout:g} must be a share that leaves rows on both sides.")
-    return rows.take(np.flatnonzero(~is_held)), rows.take(np.flatnonzero(is_held))
+    if 0 < options.holdout < 1:
+        is_held = keys > np.quantile(keys, 1 - options.holdout, method="lower")
+        if is_held.any():
+            return rows.take(np.flatnonzero(~is_held)), rows.take(np.flatnonzero(is_held))
+    raise ValueError(f"--holdout {options.holdout:g} must be a share that leaves rows on both sides.")

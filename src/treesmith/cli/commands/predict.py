@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import treesmith
-from treesmith.cli.inputs import ReadingRecord, open_new_file
 from treesmith.cli.messages import tell
 from treesmith.cli.model_file import open_model
+from treesmith.cli.new_file import open_new_file
 from treesmith.cli.output import check_output
 from treesmith.cli.reading.cells import Cells
+from treesmith.cli.reading_record import ReadingRecord
 from treesmith.cli.table_output import Coded, OutputBatch, OutputColumn, output_column, write_table
 from treesmith.data.column_table import ColumnTable
 from treesmith.data.encode import MIN_BATCH_ROWS, encode
@@ -36,7 +37,7 @@ def run(options: Namespace) -> None:
     model = open_model(options.model) if estimator is None else estimator.model_
     output = _OutputColumns(model, options)
     cost_names = [] if estimator is None else _cost_columns(estimator, options)
-    with open_new_file(options, model.schema, ReadingRecord.of(model)) as new:
+    with open_new_file(options.data, options, model.schema, ReadingRecord.of(model)) as new:
         copied = new.file.positions_to_copy(options.copy)
         costs = new.file.positions(cost_names)
         features = new.feature_positions(copied + costs)
@@ -55,11 +56,11 @@ def run(options: Namespace) -> None:
             return OutputBatch(output.columns(X, answers), [batch[position] for position in copied])
 
         batches = new.file.batches(positions, len(features) + len(copied) + output.width)
-        write_table(new.file.database, _warning_of_all(map(predict, batches)), options.output)
+        write_table(new.file.database, _with_common_warnings(map(predict, batches)), options.output)
     new.tell_unseen()
 
 
-def _warning_of_all(batches: Iterator[OutputBatch]) -> Iterator[OutputBatch]:
+def _with_common_warnings(batches: Iterator[OutputBatch]) -> Iterator[OutputBatch]:
     """Pass on only the warnings that every batch gives: a column may be empty in just the first rows."""
     common: list[str] | None = None
     while True:

@@ -11,8 +11,8 @@ from treesmith.data.spelling import evenly_spaced
 from treesmith.data.targets import YES_OR_NO
 
 MAX_LEVELS_COMPARED = 50_000
-# A spelling this rare beside another is a slip. More common ones, such as mW and MW, may both be meant.
-MAX_SLIP_SHARE = 0.2
+# A spelling this rare beside another is a typo. More common ones, such as mW and MW, may both be meant.
+MAX_TYPO_SHARE = 0.2
 _TYPOGRAPHY = str.maketrans("‘’“”–—−", "''\"\"---")
 _UNPADDED_NUMBER = re.compile(r"\s*(0|[1-9][0-9]*)(?:\.0)?\s*")
 
@@ -43,8 +43,8 @@ def learn_categories(levels: Levels, exact: bool) -> tuple[list[str | None], lis
         usual: dict[str, str] = {}
         for text, count in counts.most_common():
             word = usual.setdefault(word_key(text), text)
-            is_slip = len(text) > 2 and (count <= MAX_SLIP_SHARE * counts[word] or count == 1 < counts[word])
-            if word != text and (is_slip or (len(text) > 1 and yes_or_no(text) is not None)):
+            is_typo = len(text) > 2 and (count <= MAX_TYPO_SHARE * counts[word] or count == 1 < counts[word])
+            if word != text and (is_typo or (len(text) > 1 and yes_or_no(text) is not None)):
                 respelt[text] = word
     notes = [f"{text!r} read as {word!r}" for text, word in respelt.items()]
     if len(notes) > 3:

@@ -110,7 +110,7 @@ class ColumnReader:
         return [read(cells, column) for cells, column in pairs]
 
     def text(self, cells: Cells, exact: bool = True) -> TypedCells:
-        """Read a column as categories: exactly as they are written, or else with slips of spelling merged."""
+        """Read a column as categories: exactly as they are written, or else with rare spellings merged."""
         return self._categories(self._levels(cells), exact)
 
     def ordered_text(self, cells: Cells, order: Sequence[Category]) -> TypedCells:
@@ -191,13 +191,13 @@ class ColumnReader:
         is_date = levels.matching(DATE)
         # Beside 2012-13, 2011-12 is no month.
         has_seasons = is_date.any() and (levels.matching(r"\d{4}[-/]\d\d") & ~is_date).any()
-        if _are_meant(levels, is_date) and not has_seasons:
+        if _holds_mostly(levels, is_date) and not has_seasons:
             return self._date_column(levels, name, "; correct it, or give --missing WORD or --text COLUMN.")
         numerals = numbers.Numerals(levels)
         is_number = numerals.is_number & levels.is_present
         has_code = levels.matching(rf"0\d+|{_TOO_LONG}").any()
         are_codes = has_code and levels.matching(rf"\d+|{_TOO_LONG}")[is_number].all()
-        if _are_meant(levels, is_number) and not are_codes:
+        if _holds_mostly(levels, is_number) and not are_codes:
             return self._number_column(numerals, name, is_training=True)
         numbers.refuse_units(levels)
         typed = self._categories(levels, exact=False)
@@ -323,7 +323,7 @@ def _are_addresses(levels: Levels) -> bool:
     )
 
 
-def _are_meant(levels: Levels, is_valid: np.ndarray) -> bool:
+def _holds_mostly(levels: Levels, is_valid: np.ndarray) -> bool:
     """Whether a column is meant to hold the numbers or dates in it, so that any other value is a mistake."""
     is_valid = is_valid & levels.is_present
     if not is_valid.any():

@@ -80,7 +80,7 @@ def read_dates(levels: Levels, usual: str | None) -> tuple[TypedCells, str | Non
         usual = "dmy"
     orders = ("dmy", "mdy", "ymd") if usual == "ymd" else ("dmy", "mdy")
     texts = np.where(present, replaced(levels.texts, _RESPELLINGS), "")
-    [clocks] = computed(texts, _CLOCK_INDEX)
+    clocks = computed(texts, _CLOCK_INDEX)
     readings = {order: _parse(texts, clocks, order, is_zoned) for order in orders}
     failures = {order: present & np.isnat(dates) for order, dates in readings.items()}
     fitting = [order for order in orders if not failures[order].any()]
@@ -92,7 +92,7 @@ def read_dates(levels: Levels, usual: str | None) -> tuple[TypedCells, str | Non
     order = usual if usual in fitting else fitting[0]
     differs = present & (readings[fitting[0]] != readings[fitting[-1]])
     if usual in ("dmy", "mdy") and usual not in fitting:
-        # A few slips must not turn the other dates round.
+        # A few mistyped dates must not swap the day and the month of all the others.
         turned = present & ~failures[usual] & (readings[usual] != readings[order])
         if levels.n_cells(turned) >= levels.n_cells(failures[usual]):
             advice = f"correct it or, if all the dates are so, give --dates {order}"
@@ -143,6 +143,6 @@ def _parse(texts: np.ndarray, clocks: np.ndarray, order: str, has_zone: bool) ->
         formats = [day + _CLOCK_FORMATS[clock] + zone for day in days]
         microseconds = computed(
             texts[clocks == clock], f"epoch_us(CAST(try_strptime(text, {formats}) AS {stored_type}))"
-        )[0]
+        )
         dates[clocks == clock] = as_dates(microseconds)
     return np.where(dates >= np.datetime64("0100"), dates, np.datetime64("NaT", "us"))

@@ -105,7 +105,7 @@ class Numerals:
         self.levels.refuse(rare, "but also {}; use one decimal mark throughout.", common)
         if common.any():
             own = "." if needs_point.any() else ","
-            if is_given and own != usual:  # a few slips must not change the other numbers a thousandfold
+            if is_given and own != usual:  # a few typos must not change the other numbers a thousandfold
                 fits_both = self._fits_point & self._fits_comma & matches(self._texts, ".*[.,].*")
                 if self.levels.n_cells(fits_both) >= self.levels.n_cells(common):
                     self.levels.refuse(common, f"which does not fit --decimal {usual}; correct it.")

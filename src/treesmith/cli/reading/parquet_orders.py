@@ -6,13 +6,12 @@ is, so it is put into a file of its own, which DuckDB unpacks and reads.
 """
 
 import base64
-import glob
 import struct
 import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
-from treesmith.cli.database import Database, literal
+from treesmith.cli.database import Database, literal, path_literal
 from treesmith.cli.reading.thrift import Int64, encoded, read_struct
 from treesmith.data.schema import Category, common_order
 
@@ -27,13 +26,13 @@ _MESSAGE_HEADER, _SCHEMA_FIELDS, _FIELD_NAME, _FIELD_DICTIONARY, _DICTIONARY_IS_
 
 def declared_orders(database: Database, path: Path) -> dict[int, tuple[Category, ...]]:
     """By position, each ordered text column's categories, lowest first; none if it has no dictionary."""
-    query = f"SELECT value FROM parquet_kv_metadata({_pattern(path)}) WHERE key = 'ARROW:schema'"
+    query = f"SELECT value FROM parquet_kv_metadata({path_literal(path)}) WHERE key = 'ARROW:schema'"
     schemas = database.execute(query).fetchall()
     orders = {}
     for position, name in _ordered_columns(base64.b64decode(schemas[0][0])).items() if schemas else ():
         chunks = database.execute(
             f"""SELECT coalesce(nullif(dictionary_page_offset, 0), data_page_offset), compression
-            FROM parquet_metadata({_pattern(path)})
+            FROM parquet_metadata({path_literal(path)})
             WHERE path_in_schema = {literal(name)} AND type = 'BYTE_ARRAY' AND num_values > 0"""
         ).fetchall()
         with path.open("rb") as file:
@@ -42,10 +41,6 @@ def declared_orders(database: Database, path: Path) -> dict[int, tuple[Category,
             parts = [_read_texts(database, page) for page in pages if page]
             orders[position] = common_order(parts, repr(name))
     return orders
-
-
-def _pattern(path: Path) -> str:
-    return literal(glob.escape(str(path.resolve())))
 
 
 def _ordered_columns(message: bytes) -> dict[int, str]:
@@ -102,5 +97,5 @@ def _read_texts(database: Database, content: bytes) -> tuple[Category, ...]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "dictionary.parquet")
         path.write_bytes(content)
-        rows = database.execute(f"SELECT text FROM read_parquet({_pattern(path)})").fetchall()
+        rows = database.execute(f"SELECT text FROM read_parquet({path_literal(path)})").fetchall()
     return tuple(text for (text,) in rows)

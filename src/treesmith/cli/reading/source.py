@@ -1,7 +1,6 @@
 """A file of separated text, JSON Lines or Parquet, as DuckDB reads it."""
 
 import csv
-import glob
 import gzip
 import io
 import re
@@ -14,11 +13,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import duckdb
 
-from treesmith.cli.database import Database, cause_of, limit_memory, literal, spilling_database
+from treesmith.cli.database import Database, cause_of, limit_memory, literal, path_literal, spilling_database
 from treesmith.cli.file_names import COMPRESSIONS, Format, format_of, unsupported_format
 from treesmith.cli.reading.cell_formats import SheetPlace
 from treesmith.cli.reading.json_lines import json_keys, json_scan
@@ -68,23 +67,26 @@ def open_source(name: str, encoding: str, sheet: str | None, wanted: Sequence[st
             workbook, path = path, temporary(".csv")
             place = copy_sheet(workbook, name, sheet, wanted, path)
         elif encoding != "utf-8" and kind != "parquet":
-            with path.open("rb") as file:
-                path = temporary(".txt")
-                try:
-                    unpacked = _unpacked(file, suffix)
-                    with path.open("w", encoding="utf-8", newline="") as text:
-                        shutil.copyfileobj(io.TextIOWrapper(unpacked, encoding, newline=""), text)
-                except UnicodeError as error:
-                    raise ValueError(f"{name}: the text is not {encoding} ({error}); {_ENCODINGS}.") from None
-                except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                    raise ValueError(f"{name}: {error}.") from None
+            original, path = path, temporary(".txt")
+            _copy_as_utf8(original, name, encoding, path)
         try:
             yield Source(path, name, kind, stack.enter_context(spilling_database()), place)
         except duckdb.Error as error:
             raise _explained(error, name) from None
 
 
-def _unpacked(file: BinaryIO, suffix: str) -> Any:
+def _copy_as_utf8(path: Path, name: str, encoding: str, copy: Path) -> None:
+    with path.open("rb") as file, copy.open("w", encoding="utf-8", newline="") as text:
+        try:
+            unpacked = _unpacked(file, path.suffix.lower())
+            shutil.copyfileobj(io.TextIOWrapper(unpacked, encoding, newline=""), text)
+        except UnicodeError as error:
+            raise ValueError(f"{name}: the text is not {encoding} ({error}); {_ENCODINGS}.") from None
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"{name}: {error}.") from None
+
+
+def _unpacked(file: BinaryIO, suffix: str) -> BinaryIO | gzip.GzipFile:
     if suffix == ".zst":
         zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
         return zstd.open(file)
@@ -107,16 +109,15 @@ class Source:
         with path.open("rb") as file:
             if not file.read(1):
                 raise ValueError(f"{name} is empty.")
-        # An absolute path is no URL, and an escaped one is no pattern.
-        self._pattern = literal(glob.escape(str(path.resolve())))
-        matches = database.execute(f"FROM glob({self._pattern})").fetchall()
+        self._sql_path = path_literal(path)
+        matches = database.execute(f"FROM glob({self._sql_path})").fetchall()
         if [Path(match) for (match,) in matches] != [path.resolve()]:
             raise ValueError(f"DuckDB takes the name {name} for a pattern; rename the file.")
 
     @cached_property
     def column_names(self) -> list[str]:
         if self.kind == "json":
-            return json_keys(self.database, self._pattern, self._compression, self.name)
+            return json_keys(self.database, self._sql_path, self._compression, self.name)
         return self.database.sql(f"FROM {self._named_scan}").columns
 
     def load_columns(self, positions: Sequence[int]) -> None:
@@ -132,8 +133,8 @@ class Source:
     @property
     def _named_scan(self) -> str:
         if self.kind == "json":
-            return json_scan(self._pattern, self._compression, self.column_names)
-        return f"read_parquet({self._pattern}, hive_partitioning = false)"
+            return json_scan(self._sql_path, self._compression, self.column_names)
+        return f"read_parquet({self._sql_path}, hive_partitioning = false)"
 
     def declared_orders(self) -> dict[int, tuple[Category, ...]]:
         """By position, the categories of each column whose type puts them in order, lowest first."""
@@ -141,14 +142,14 @@ class Source:
 
     def rounded_columns(self) -> list[str]:
         """The names of Parquet's decimals that are too long for DuckDB, which reads them as floats."""
-        query = f"SELECT name FROM parquet_schema({self._pattern}) WHERE precision > 38"
+        query = f"SELECT name FROM parquet_schema({self._sql_path}) WHERE precision > 38"
         rows = self.database.execute(query).fetchall() if self.kind == "parquet" else []
         return [name for (name,) in rows]
 
     def text_scan(self, separator: str, width: int, strict: bool = False, parallel: bool = False) -> str:
         """SQL for rows of `width` text cells, c0, c1 and so on. A shorter row ends in nulls."""
         return _READ_TEXT.format(
-            path=self._pattern,
+            path=self._sql_path,
             separator=literal(separator),
             columns={f"c{position}": "VARCHAR" for position in range(width)},
             compression=self._compression,

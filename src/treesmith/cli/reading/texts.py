@@ -10,20 +10,20 @@ from treesmith.cli.database import connect, fetch, literal
 _database = cache(connect)
 
 
-def computed(texts: np.ndarray, *expressions: str) -> list[np.ndarray]:
-    """The value of each SQL expression, in which `text` stands for each of the texts."""
+def computed(texts: np.ndarray, expression: str) -> np.ndarray:
+    """The value of an SQL expression, in which `text` stands for each of the texts."""
     database = _database()
     database.register("texts", {"text": texts})
     try:
-        columns = ", ".join(f"{expression} AS result{k}" for k, expression in enumerate(expressions))
-        return fetch(database, f"SELECT {columns} FROM (SELECT CAST(text AS VARCHAR) AS text FROM texts)")
+        rows = "SELECT CAST(text AS VARCHAR) AS text FROM texts"
+        return fetch(database, f"SELECT {expression} AS result FROM ({rows})")[0]
     finally:
         database.unregister("texts")
 
 
 def matches(texts: np.ndarray, pattern: str) -> np.ndarray:
     """Which texts match from start to end."""
-    return computed(texts, f"regexp_full_match(text, {literal(pattern)})")[0]
+    return computed(texts, f"regexp_full_match(text, {literal(pattern)})")
 
 
 def replaced(texts: np.ndarray, replacements: Mapping[str, str]) -> np.ndarray:
@@ -31,7 +31,7 @@ def replaced(texts: np.ndarray, replacements: Mapping[str, str]) -> np.ndarray:
     expression = "text"
     for pattern, replacement in replacements.items():
         expression = f"regexp_replace({expression}, {literal(pattern)}, {literal(replacement)}, 'g')"
-    return computed(texts, expression)[0]
+    return computed(texts, expression)
 
 
 def any_contains(texts: np.ndarray, part: str) -> bool:

@@ -1,10 +1,9 @@
-"""From a file's columns to the arguments that the library takes."""
+"""Read a file of new rows as a model's training file was read."""
 
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,61 +13,11 @@ from treesmith.cli.reading.columns import ColumnReader
 from treesmith.cli.reading.data_file import DataFile, open_data
 from treesmith.cli.reading.header import numbered_names
 from treesmith.cli.reading.numbers import expected_marks
+from treesmith.cli.reading_record import ReadingRecord
 from treesmith.data.column_table import ColumnTable
 from treesmith.data.schema import Schema
 from treesmith.data.values import Values
-from treesmith.tree.model import COMMAND_LINE, Model
-
-
-@dataclass(frozen=True)
-class ReadingRecord:
-    """How `fit` read the training file. A model keeps it, so that new files are read alike."""
-
-    missing: list[str] = field(default_factory=list)
-    units: dict[str, str] = field(default_factory=dict)
-    decimal_marks: dict[str, Literal[".", ","]] = field(default_factory=dict)
-    date_orders: dict[str, str] = field(default_factory=dict)
-    text_columns: list[str] = field(default_factory=list)  # the metric's columns that --text named
-    metric: str = ""  # the --metric option, if it named the user's own code
-    metric_columns: list[str] = field(default_factory=list)
-    weight: str = ""
-    n_unnamed_columns: int = 0  # the file's width, if it had no header
-
-    @classmethod
-    def of(cls, model: Model) -> Self:
-        """People edit model files, so the record is checked."""
-        from pydantic import TypeAdapter, ValidationError
-
-        try:
-            return TypeAdapter(cls).validate_python(model.settings.get(COMMAND_LINE, {}))
-        except ValidationError as error:
-            fault = error.errors()[0]
-            place = ".".join(map(str, ("settings", COMMAND_LINE, *fault["loc"])))
-            raise ValueError(f"{place}: {fault['msg']}") from None
-
-    def added_to(self, model: Model) -> Model:
-        record = {name: value for name, value in vars(self).items() if value}
-        return replace(model, settings=model.settings | {COMMAND_LINE: record})
-
-
-class LabelledRows(NamedTuple):
-    """Rows with known targets, as the arguments of `fit` and `evaluate`."""
-
-    X: ColumnTable
-    y: np.ndarray | None
-    metric_data: dict[str, np.ndarray] | None
-    sample_weight: np.ndarray | None
-    groups: np.ndarray | None = None  # each row's rank in time, or its group
-
-    def arguments(self) -> dict[str, Any]:
-        return {name: value for name, value in self._asdict().items() if name != "groups"}
-
-    def take(self, chosen: np.ndarray) -> "LabelledRows":
-        data = self.metric_data and {name: values[chosen] for name, values in self.metric_data.items()}
-        weights = None if self.sample_weight is None else self.sample_weight[chosen]
-        groups = None if self.groups is None else self.groups[chosen]
-        y = None if self.y is None else self.y[chosen]
-        return LabelledRows(self.X.take(chosen), y, data, weights, groups)
+from treesmith.tree.model import Model
 
 
 class NewFile:
@@ -139,11 +88,13 @@ class NewFile:
 
 
 @contextmanager
-def open_new_file(options: Namespace, schema: Schema, record: ReadingRecord, *also: str) -> Iterator[NewFile]:
+def open_new_file(
+    path: str, options: Namespace, schema: Schema, record: ReadingRecord, *also: str
+) -> Iterator[NewFile]:
     """Open a file that should hold a model's features, and the columns named in `also`."""
     features = list(map(str, schema.names)) if schema.has_names else []
     wanted = [*features, *filter(None, also)]
-    with open_data(options.data, wanted, options.encoding, options.header, options.sheet) as file:
+    with open_data(path, wanted, options.encoding, options.header, options.sheet) as file:
         if features and not file.header.is_in_file:
             # Only its width tells which columns a file without a header has.
             trained = numbered_names(record.n_unnamed_columns)
@@ -156,24 +107,3 @@ def open_new_file(options: Namespace, schema: Schema, record: ReadingRecord, *al
                 )
             file.names = by_width[len(file.names)]
         yield NewFile(file, options, schema, record)
-
-
-def metric_data(
-    columns: dict[str, TypedCells],
-    target: str,
-    classes: np.ndarray | None,
-    y: np.ndarray | None,
-    is_own: bool,
-) -> dict[str, np.ndarray] | None:
-    """The metric's typed columns as arrays. A target that is text is given as class indices.
-
-    Only the user's own metric may be able to skip gaps.
-    """
-    data = {
-        name: cells.as_array() if is_own else cells.complete("one for the metric")
-        for name, cells in columns.items()
-    }
-    if classes is not None and y is not None and target in data and y.dtype.kind in "OU":
-        order = np.argsort(classes)
-        data[target] = order[np.searchsorted(classes, y, sorter=order)]
-    return data or None

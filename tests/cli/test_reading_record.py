@@ -1,5 +1,5 @@
 from treesmith import load
-from treesmith.cli.inputs import ReadingRecord
+from treesmith.cli.reading_record import ReadingRecord
 from treesmith.tree.model import COMMAND_LINE
 
 
