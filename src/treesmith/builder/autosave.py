@@ -56,7 +56,6 @@ class Autosave:
         self.path = Path(path).expanduser().absolute()
         self.draft = self.path.with_name(f"{self.path.stem}.draft-{job}{self.path.suffix}")
         self.job = job
-        self.is_saved = False  # whether `path` has the tree as it is now
         self.earlier: tuple[Path, Model] | None = None  # the work to resume
         found = filter(Path.is_file, (self.path, self.draft))
         for place in sorted(found, key=lambda place: place.stat().st_mtime_ns):  # the newer wins
@@ -64,14 +63,14 @@ class Autosave:
                 if Notes.of(model := read_model(place)).job == job:
                     self.earlier = place, model
         is_own = is_start if self.earlier is None else self.earlier[0] == self.path
-        self._own_content = self._content() if is_own else None
-        self.is_saved = self.earlier is not None and is_own
+        self._own_digest = self._file_digest() if is_own else None
+        self.is_saved = self.earlier is not None and is_own  # whether `path` has the tree as it is now
         self._owns_draft = self.earlier is not None and not is_own  # another run may have left one
 
     @property
     def may_write(self) -> bool:
         """A file that another program has changed since is no longer ours."""
-        return self._content() in (None, self._own_content)
+        return self._file_digest() in (None, self._own_digest)
 
     def write(self, model: Model, overwrite: bool = False) -> None:
         self.is_saved = False
@@ -80,12 +79,12 @@ class Autosave:
             self._owns_draft = True
             return
         write_model(model, self.path)
-        self._own_content, self.is_saved = self._content(), True
+        self._own_digest, self.is_saved = self._file_digest(), True
         if self._owns_draft:
             self.draft.unlink(missing_ok=True)
             self._owns_draft = False
 
-    def _content(self) -> bytes | None:
+    def _file_digest(self) -> bytes | None:
         try:
             return hashlib.sha256(self.path.read_bytes()).digest()
         except FileNotFoundError:

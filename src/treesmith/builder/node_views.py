@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from treesmith.builder.splits import best_rule, split_data
-from treesmith.builder.state import Data, node_faces
+from treesmith.builder.state import Data, node_figures
 from treesmith.builder.workbench import Workbench
 from treesmith.editing.alternatives import Alternative
 from treesmith.editing.nodes import Node, Side
@@ -37,12 +37,10 @@ def preview_data(bench: Workbench, number: int, split: Node) -> Data:
     editor = bench.editor
     preview = alternative_data(editor.trial(number, split))
     model = editor.with_split(number, split).model
-    faces = node_faces(bench, model)[1]
-    left, right = (faces[index_of(model.trees[0], 2 * number + side)] for side in range(2))
-    smaller, least = (
-        min(preview["rowsLeft"], preview["rowsRight"]),
-        editor.cuts(number).settings.min_leaf_rows,
-    )
+    by_node = node_figures(bench, model)[1]
+    left, right = (by_node[index_of(model.trees[0], 2 * number + side)] for side in range(2))
+    smaller = min(preview["rowsLeft"], preview["rowsRight"])
+    least = editor.cuts(number).settings.min_leaf_rows
     note = None
     if smaller == 0:
         note = "All the training rows go to one side."
@@ -68,13 +66,12 @@ def column_data(bench: Workbench, number: int, feature: int, missing: Side | Non
     else:
         bins, n_bins = np.nan_to_num(cuts.values(feature), nan=len(levels)).astype(np.intp), len(levels)
     name, outcome = _outcome(bench)
-    rows = np.bincount(bins, minlength=n_bins + 1)
+    rows = np.bincount(bins, minlength=n_bins + 1)  # the last bin has the missing values
     given = cuts.problem.sample_weight
     weights = np.ones(len(bins)) if given is None else given[cuts.rows]
+    totals = np.bincount(bins, weights * outcome[cuts.rows], n_bins + 1)
     with np.errstate(invalid="ignore"):
-        means = np.bincount(bins, weights * outcome[cuts.rows], n_bins + 1) / np.bincount(
-            bins, weights, n_bins + 1
-        )
+        means = totals / np.bincount(bins, weights, n_bins + 1)
     data: Data = {
         "feature": feature,
         "kind": column.kind,

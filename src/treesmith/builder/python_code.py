@@ -46,6 +46,8 @@ def python_code(bench: Workbench) -> str:
 
 
 class _Writer:
+    """Writes nodes as nested calls of their classes."""
+
     def __init__(self, writes_answers: bool) -> None:
         self.parts: list[str] = []  # statements for the branches that are too deep to nest
         self._writes_answers = writes_answers

@@ -10,9 +10,11 @@ import numpy as np
 
 from treesmith.data.encode import encode
 from treesmith.data.metric_columns import MetricColumns
+from treesmith.data.schema import Schema
 from treesmith.data.targets import read_outcomes, read_targets, read_weights
 from treesmith.estimators.base import TreeEstimator
 from treesmith.fitting.arguments import Arguments, with_metric_columns, with_models_answers
+from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.runtime.threads import thread_count
 from treesmith.scoring.judged import JudgedRows, judge_rows
 from treesmith.scoring.measures import node_measures
@@ -45,7 +47,7 @@ class Sample:
     def __init__(self, estimator: TreeEstimator, model: Model, given: Arguments) -> None:
         config, metric, schema = estimator._config(), estimator._metric(), model.schema
         self.given = given
-        # Rows that only judge a model lack the columns that it does not use, which a later edit may.
+        # `judge_rows` reads only the columns that the model uses, but a later edit may split on any.
         X = encode(given.X, schema)
         weights = read_weights(given.sample_weight, len(X))
         kept = slice(None) if weights is None or weights.all() else weights > 0
@@ -53,21 +55,8 @@ class Sample:
         self._judged = replace(judged, rows=replace(judged.rows, X=X[kept]), with_errors=False)
         self._last = self._judged
         self.features_with_gaps = self._judged.rows.features_with_gaps()
-        columns = {
-            schema.label(j): X[:, j]
-            for j, column in enumerate(schema.columns)
-            if column.kind in ("number", "boolean")
-        }
         self.target = schema.target_labels[0]
-        with suppress(TypeError, ValueError):
-            if given.y is not None and schema.classes is not None and metric.y_is_amount:
-                columns[self.target] = read_outcomes(given.y, len(X))
-            elif schema.targets:
-                columns |= zip(
-                    schema.target_labels, read_targets(given.y, len(X), schema.targets).T, strict=True
-                )
-            elif given.y is not None and np.asarray(given.y).dtype.kind in "biuf":
-                columns[self.target] = np.asarray(given.y, np.float64).reshape(len(X))
+        columns = _number_features(X, schema) | _number_targets(given.y, len(X), schema, metric)
         data = with_metric_columns(given, schema, MetricColumns.of(config.metric_columns)).metric_data
         self.columns = {name: values[kept] for name, values in (_named_numbers(data) | columns).items()}
 
@@ -105,6 +94,24 @@ class Sample:
             name = f"{'total' if how == 'sum' else 'mean'} {printable(column)}"
             figures.append(Figure(name, "number", found if column in self.columns else found * np.nan))
         return figures
+
+
+def _number_features(X: np.ndarray, schema: Schema) -> dict[str, np.ndarray]:
+    kinds = (column.kind for column in schema.columns)
+    return {schema.label(j): X[:, j] for j, kind in enumerate(kinds) if kind in ("number", "boolean")}
+
+
+def _number_targets(y: Any, n_rows: int, schema: Schema, metric: ResolvedMetric) -> dict[str, np.ndarray]:
+    """Each target by name; none if y cannot be read as numbers."""
+    labels = schema.target_labels
+    with suppress(TypeError, ValueError):
+        if y is not None and schema.classes is not None and metric.y_is_amount:
+            return {labels[0]: read_outcomes(y, n_rows)}
+        if schema.targets:
+            return dict(zip(labels, read_targets(y, n_rows, schema.targets).T, strict=True))
+        if y is not None and np.asarray(y).dtype.kind in "biuf":
+            return {labels[0]: np.asarray(y, np.float64).reshape(n_rows)}
+    return {}
 
 
 def _named_numbers(data: Any) -> dict[str, np.ndarray]:

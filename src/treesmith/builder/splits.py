@@ -1,5 +1,6 @@
 """A split as the front end sends and receives it: features by index, and categories by code."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat
@@ -18,7 +19,10 @@ from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, OBLIQUE
 
 
 class SplitRequest(BaseModel):
-    """With neither a threshold nor categories, it asks for the best cut. A null threshold parts off gaps."""
+    """With neither a threshold nor categories, it asks for the best cut.
+
+    A null threshold separates the missing values from all the others.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -107,4 +111,6 @@ def _write_oblique(schema: Schema, cut: ObliqueCut) -> dict[str, Any]:
     return {"weights": list(map(list, cut.subject)), "threshold": _threshold(cut)}
 
 
-_WRITERS = ByKind[Any]("the builder", {AXIS: _write_cut, CATEGORY: _write_set, OBLIQUE: _write_oblique})
+_WRITERS = ByKind[Callable[..., dict[str, Any]]](
+    "the builder", {AXIS: _write_cut, CATEGORY: _write_set, OBLIQUE: _write_oblique}
+)

@@ -17,7 +17,7 @@ from treesmith.tree.splits import split_at
 from treesmith.tree.wording import Wording, printable
 from treesmith.views.node_text import rounded_text
 from treesmith.views.page import tree_data
-from treesmith.views.rules import ruled_nodes
+from treesmith.views.rules import nodes_with_rules
 
 Data = dict[str, Any]
 
@@ -25,9 +25,9 @@ Data = dict[str, Any]
 def state_of(bench: Workbench) -> Data:
     editor, file = bench.editor, bench.file
     model, tree, schema, step = editor.model, editor.tree, editor.model.schema, editor.step
-    figures, faces = node_faces(bench, model)
+    figures, by_node = node_figures(bench, model)
     wording = Wording(schema, complete=bench.complete_features)
-    rules = {visit.node: rule for visit, rule in ruled_nodes(wording, tree)}
+    rules = {visit.node: rule for visit, rule in nodes_with_rules(wording, tree)}
     nodes = {}
     for index, number in enumerate(numbers(tree)):
         node = {"isLeaf": index in rules, "locked": number in step.locked, "fixed": tree.is_fixed.item(index)}
@@ -35,7 +35,7 @@ def state_of(bench: Workbench) -> Data:
             node["rule"] = rules[index]
         else:
             node |= {"split": split_data(schema, split_at(tree, index)), "gain": tree.delta.item(index)}
-        nodes[str(number)] = node | faces[index]
+        nodes[str(number)] = node | by_node[index]
     return {
         "revision": bench.revision,
         "tree": _drawn_tree(bench),
@@ -68,7 +68,7 @@ def state_of(bench: Workbench) -> Data:
     }
 
 
-def node_faces(bench: Workbench, model: Model) -> tuple[list[Data], list[Data]]:
+def node_figures(bench: Workbench, model: Model) -> tuple[list[Data], list[Data]]:
     """The names of the figures; and by node index, each node's answer and figures."""
     train = bench.training.figures(model, bench.positive, bench.summaries)
     tree, labels = model.trees[0], label_texts(model.schema.answers)

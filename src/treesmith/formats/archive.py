@@ -5,14 +5,14 @@ import tokenize
 import zipfile
 import zlib
 from dataclasses import replace
-from typing import IO, Annotated, Any, Literal, NotRequired
+from typing import IO, Annotated, Literal, NotRequired
 
 import numpy as np
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
 from treesmith.formats.json.params import read_params, version_of, with_read_trees, write_params
-from treesmith.formats.json.schema import FORMAT_VERSION, STRICT, Params, check_version, checked
+from treesmith.formats.json.schema import STRICT, Params, check_version, checked
 from treesmith.formats.json.text import MAX_JSON_BYTES, parse, serialise
 from treesmith.formats.validation import ArraySizes, sizes_of, validate_model
 from treesmith.tree.builder import joined_array, separate_trees
@@ -126,10 +126,10 @@ def _check_members(archive: zipfile.ZipFile, file_size: int) -> None:
 
 def _read_header(archive: zipfile.ZipFile) -> ArchiveHeader:
     with archive.open(_HEADER_NAME) as member:
-        header: Any = parse(member.read(min(archive.getinfo(_HEADER_NAME).file_size, MAX_JSON_BYTES) + 1))
+        header = parse(member.read(min(archive.getinfo(_HEADER_NAME).file_size, MAX_JSON_BYTES) + 1))
     if not isinstance(header, dict) or header.get("format") != "treesmith":
         raise ValueError("this zip file is not a model that treesmith saved")
-    check_version(header.get("version"), FORMAT_VERSION)
+    check_version(header.get("version"))
     return checked(_HEADER, header)
 
 

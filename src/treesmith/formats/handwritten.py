@@ -40,14 +40,14 @@ class NameIndex:
         return {unicodedata.normalize("NFC", name): index for name, index in named if isinstance(name, str)}
 
 
-def suggestion(word: str, known: Iterable[Any]) -> str:
+def suggestion(word: str, known: Iterable[object]) -> str:
     """The end of a message, if one of the known words is close."""
     by_lower_case = {str(item)[:200].lower(): item for item in known}
     close = difflib.get_close_matches(word[:200].lower(), by_lower_case, n=1)
     return f"; did you mean {by_lower_case[close[0]]!r}?" if close else ""
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     """A value as a message quotes it: short, whatever it holds."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]

@@ -30,7 +30,7 @@ class ArraySizes(NamedTuple):
     has_overrides: bool
 
     def forms(self) -> ArrayForms:
-        """Those of the arrays that an archive holds, in which `n_terms` stands for `term_start`."""
+        """The type and shape of each array in an archive, which stores `n_terms` in place of `term_start`."""
         nodes, terms = (self.n_nodes,), (self.n_terms,)
         forms: dict[str, tuple[type, tuple[int, ...]]] = {
             "kind": (np.uint8, nodes),
@@ -260,8 +260,9 @@ def _check_predictions(nodes: _NodeChecks) -> None:
             nodes.require(np.isfinite(shares).all(axis=1) | is_split, "its value is not finite", owners)
             continue
         outside = np.flatnonzero((shares < -PROBABILITY_ROUNDING) | (shares > 1 + PROBABILITY_ROUNDING))
-        cause = "a probability is not between 0 and 1"
-        nodes.require(outside < 0, cause, owners[outside // shares.shape[1]])
+        is_inside = np.ones(len(shares), bool)
+        is_inside[outside // shares.shape[1]] = False
+        nodes.require(is_inside, "a probability is not between 0 and 1", owners)
         totals = np.einsum("ij->i", shares)
         sums_to_one = (abs(totals - 1) <= PROBABILITY_SUM_TOLERANCE) | (is_split & np.isnan(totals))
         nodes.require(sums_to_one, "its probabilities do not sum to 1", owners)

@@ -17,7 +17,7 @@ from treesmith.scoring.training import Training
 from treesmith.scoring.verdicts import verdicts
 from treesmith.tree.inspect import importances
 from treesmith.tree.wording import Wording
-from treesmith.views.rules import prediction_columns, ruled_nodes
+from treesmith.views.rules import nodes_with_rules, prediction_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Figures:
         if model.is_forest:
             return None
         wording = Wording(model.schema, complete=self.complete)
-        ruled = [(visit.node, visit.number, rule) for visit, rule in ruled_nodes(wording, tree, True)]
+        ruled = [(visit.node, visit.number, rule) for visit, rule in nodes_with_rules(wording, tree, True)]
         indices, numbers, rules = zip(*ruled, strict=True)
         order, (n_rows, weight), by_node = np.array(indices), self._trained_sizes, self.judged.by_node
         is_leaf = tree.left[order] < 0

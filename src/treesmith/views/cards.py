@@ -169,7 +169,7 @@ class Deck:
             return []
         word, sign = self._score_word
         scores = self.tree.scores[node]
-        best = sorted(np.argsort(-scores, kind="stable")[:_MAX_CLASSES_IN_A_BAR].tolist())
+        best = sorted(np.argsort(-scores, kind="stable")[:_MAX_SCORES_ON_A_CARD].tolist())
         return [
             (f"{word} of answering {self._answer_name(k)}", rounded_text(sign * scores.item(k), grouped=True))
             for k in best
@@ -177,7 +177,7 @@ class Deck:
 
     @cached_property
     def _score_word(self) -> tuple[str, int]:
-        """A model does not keep its metric, but a cost is known by being minus the best answer's score."""
+        """What to call the scores, and their sign. They are costs if a node's metric is minus its best."""
         is_cost = np.isclose(self.tree.metric, -self.tree.scores.max(axis=1), atol=0) & (
             self.tree.metric != 0
         )

@@ -91,7 +91,7 @@ def tree_data(
     subjects: dict[Subject, int] = {}
     nodes = []
     for card in deck.cards:
-        visit, node = card.visit, _face(deck, card)
+        visit, node = card.visit, _node_data(deck, card)
         if visit.branch is not None:
             node["parent"] = position[visit.parent]
             node["clause"] = rule_wording.exact(visit.branch.merged)
@@ -109,9 +109,9 @@ def tree_data(
     }
 
 
-def _face(deck: Deck, card: Card) -> dict[str, Any]:
+def _node_data(deck: Deck, card: Card) -> dict[str, Any]:
     """What the page shows of one node. Empty entries are left out, to keep the page small."""
-    face = {
+    data = {
         "outcome": card.outcome,
         "takesMissing": card.takes_missing,
         "question": card.question,
@@ -128,7 +128,7 @@ def _face(deck: Deck, card: Card) -> dict[str, Any]:
         "leaves": card.n_leaves,
         "tooltip": [line for line in _tooltip(deck, card) if line[1]],
     }
-    return {key: value for key, value in face.items() if value not in (None, "", []) and value is not False}
+    return {key: value for key, value in data.items() if value not in (None, "", []) and value is not False}
 
 
 def _tooltip(deck: Deck, card: Card) -> list[tuple[str, ...]]:

@@ -1,7 +1,6 @@
 """Each leaf's rule in plain words, and a table of the leaves."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -20,12 +19,12 @@ _MAX_LISTED_NODES = 20
 
 def leaf_rules(schema: Schema, tree: Tree) -> dict[int, str]:
     """The rule of each leaf, by node index, from left to right. A row satisfies its leaf's and no other."""
-    return {visit.node: rule for visit, rule in ruled_nodes(Wording(schema), tree)}
+    return {visit.node: rule for visit, rule in nodes_with_rules(Wording(schema), tree)}
 
 
 def rule_columns(
     model: Model, with_probabilities: bool = True, complete: frozenset[int] = frozenset()
-) -> dict[str, Any]:
+) -> dict[str, np.ndarray]:
     """The columns of a table with a row per leaf. Rules do not mention gaps in the `complete` features."""
     wording = Wording(model.schema, complete=complete)
     tables = [_tree_columns(model, tree, wording, with_probabilities) for tree in model.trees]
@@ -65,7 +64,7 @@ def gap_note(tree: Tree, complete: frozenset[int]) -> str:
     return f"{start} {nodes} and, at other splits, to the side that was larger in training."
 
 
-def ruled_nodes(wording: Wording, tree: Tree, with_splits: bool = False) -> Iterator[tuple[Visit, str]]:
+def nodes_with_rules(wording: Wording, tree: Tree, with_splits: bool = False) -> Iterator[tuple[Visit, str]]:
     """Each leaf, or each node, in reading order with the rule that its rows satisfy."""
     # The clauses above the next node at each depth: a condition is worded once, however many leaves share it.
     above: dict[int, dict[Subject, str]] = {}
@@ -85,7 +84,7 @@ def _tree_columns(
     model: Model, tree: Tree, wording: Wording, with_probabilities: bool
 ) -> dict[str, np.ndarray]:
     # Only numbers are kept of each visit, so that its conditions can be freed.
-    leaves = [(leaf.node, leaf.number, rule) for leaf, rule in ruled_nodes(wording, tree)]
+    leaves = [(leaf.node, leaf.number, rule) for leaf, rule in nodes_with_rules(wording, tree)]
     indices, leaf_numbers, rules = zip(*leaves, strict=True)
     nodes = np.array(indices)
     columns = {

@@ -15,7 +15,6 @@ from treesmith.formats.json.params import read_params, spell, with_read_trees, w
 from treesmith.formats.json.predictions import NodePrediction, prediction_keys
 from treesmith.formats.json.schema import (
     DOCUMENT,
-    FORMAT_VERSION,
     JSON_NODE,
     JsonNode,
     check_version,
@@ -56,7 +55,7 @@ class _ListedNodes:
 def from_document(document: Any) -> Model:
     """Raise a ValueError that gives the place and the cause, unless the document is a sound tree."""
     if isinstance(document, dict) and isinstance(document.get("params"), dict):
-        check_version(document["params"].get("format_version"), FORMAT_VERSION)
+        check_version(document["params"].get("format_version"))
     document = checked(DOCUMENT, document)
     if isinstance(document["tree"], Repeated):
         raise ValueError("tree is given twice")
@@ -114,13 +113,13 @@ def _read_numbers(node: JsonNode) -> tuple[float, ...]:
     if "impurity" in node and "infinite_impurity" in node:
         raise ValueError("impurity and infinite_impurity disagree; delete one of them")
     n_rows = node.get("n_samples", math.nan)
-    unsaid = 0.0 if node["is_leaf"] else math.nan
+    default = 0.0 if node["is_leaf"] else math.nan
     return (
         n_rows,
         float(node.get("total_weight", n_rows)),
         float(node.get("impurity", node.get("infinite_impurity", math.nan))),
-        float(node.get("delta", unsaid)),
-        float(node.get("gain", unsaid)),
+        float(node.get("delta", default)),
+        float(node.get("gain", default)),
     )
 
 

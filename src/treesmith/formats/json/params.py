@@ -43,7 +43,9 @@ def write_params(model: Model) -> dict[str, Any]:
         "target": schema.target,
         "targets": schema.targets,
         "feature_names": schema.names if schema.has_names else None,
-        "feature_kinds": by_feature(lambda column: {"boolean": "boolean", "date": "date"}.get(column.kind)),
+        "feature_kinds": by_feature(
+            lambda column: column.kind if column.kind in ("boolean", "date") else None
+        ),
         "time_zones": by_feature(lambda column: column.time_zone),
         "category_names": by_feature(lambda column: column.categories if column.kind == "category" else None),
         "ordered_categories": by_feature(lambda column: True if column.is_ordered else None),

@@ -292,12 +292,12 @@ def _describe(fault: ErrorDetails, is_document: bool) -> str:
     return f"{start}, which is not allowed: {fault['msg']}"
 
 
-def check_version(version: Any, newest: int) -> None:
+def check_version(version: object) -> None:
     """Call this before any other check, since a later version may have keys that this one does not know."""
-    if type(version) is int and version > newest:
+    if type(version) is int and version > FORMAT_VERSION:
         raise ValueError(
-            f"the format version is {shown(version)}, and this treesmith reads up to version {newest}; "
-            "upgrade treesmith to open it"
+            f"the format version is {shown(version)}, and this treesmith reads up to version "
+            f"{FORMAT_VERSION}; upgrade treesmith to open it"
         )
 
 

@@ -20,10 +20,10 @@ def literal(value: Any) -> str:
     return literal(str(value))
 
 
-def listed(values: Iterable[Any]) -> str:
+def listed(values: Iterable[object]) -> str:
     return ", ".join(map(literal, values))
 
 
-def tuple_of(values: Iterable[Any]) -> str:
+def tuple_of(values: Iterable[object]) -> str:
     items = list(values)
     return f"({listed(items)}{',' if len(items) == 1 else ''})"

@@ -53,7 +53,7 @@ def _labels(model: Model) -> list[str]:
 
 
 def _functions(model: Model) -> list[str]:
-    """`predict` and, for a classifier, `predict_proba`. They take apart what `_leaf_writer` writes."""
+    """`predict` and, for a classifier, `predict_proba`. They index the tuples of `_leaf_writer`."""
     is_one_tree = len(model.trees) == 1
 
     def vector(part: str = "") -> str:

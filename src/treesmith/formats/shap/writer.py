@@ -40,7 +40,7 @@ def build_shap(model: Model, output: str | None) -> dict[str, Any]:
     if output not in (None, *outputs):
         raise ValueError(f"output is {output!r}; this model has {' and '.join(map(repr, outputs))}.")
     for tree in model.trees:
-        for refusal in filter(None, _REFUSALS.used_by(tree).values()):
+        if refusal := next(filter(None, _REFUSALS.used_by(tree).values()), None):
             raise ValueError(refusal)
     use_shares = (output or outputs[0]) == "probability"
     # shap gives every tree the room of the largest, so each may add an equal share.

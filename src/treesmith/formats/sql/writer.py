@@ -18,7 +18,7 @@ OUTPUTS = ("predict", "probability", "leaf")
 FREE_NESTING = 4  # CASEs nest this deep before a condition is turned round to keep them shallow
 
 
-def write_sql(model: Model, dialect: str, output: str, label: Any, renamed: Mapping[int, str]) -> str:
+def write_sql(model: Model, dialect: str, output: str, label: object, renamed: Mapping[int, str]) -> str:
     """The expression for one of OUTPUTS. `renamed` has the database's exact names for some features."""
     if output not in OUTPUTS:
         raise ValueError(f"output is {output!r}; give one of {OUTPUTS}.")
@@ -41,7 +41,7 @@ def _column_names(model: Model, dialect: Dialect, renamed: Mapping[int, str]) ->
     return [renamed.get(j, name if counts[name] == 1 else given[j]) for j, name in enumerate(stored)]
 
 
-def _expression(model: Model, writer: "_Writer", output: str, label: Any) -> str:
+def _expression(model: Model, writer: "_Writer", output: str, label: object) -> str:
     classes = model.schema.classes
     if output == "probability":
         if classes is None:
@@ -56,7 +56,7 @@ def _expression(model: Model, writer: "_Writer", output: str, label: Any) -> str
     return writer.leaf_number() if output == "leaf" else writer.answer()
 
 
-def _position(label: Any, labels: list[Any], noun: str) -> int:
+def _position(label: object, labels: Sequence[object], noun: str) -> int:
     if label is None and len(labels) == 1:
         return 0
     for known, wanted in ((labels, label), (list(map(str, labels)), str(label))):
@@ -167,5 +167,5 @@ def _line(level: int) -> str:
     return "\n" + "  " * level
 
 
-def _plain(label: Any) -> Any:
+def _plain(label: object) -> object:
     return label.item() if isinstance(label, np.generic) and label.dtype.kind != "M" else label

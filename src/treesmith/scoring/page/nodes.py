@@ -24,7 +24,7 @@ from treesmith.scoring.verdicts import FAILED, FALSE_DISCOVERY_RATE, MIN_ROWS, T
 from treesmith.tree.wording import TYPESET, Wording, features_of, node_number_text, printable
 from treesmith.views.cards import Card, CardOptions, Deck
 from treesmith.views.node_text import score_labels
-from treesmith.views.rules import gap_note, ruled_nodes
+from treesmith.views.rules import gap_note, nodes_with_rules
 
 MAX_LISTED_NODES = 200  # in each table
 _PICTURE = CardOptions(max_depth=10, max_leaves=32)
@@ -54,7 +54,9 @@ class NodeViews:
         self.position = np.argsort(nodes["apply_index"])  # of each node index in the table
         self.listed_leaves = self._listed(nodes["is_leaf"])
         wording = Wording(self.model.schema, symbols=TYPESET, complete=figures.complete)
-        self.rules = {visit.node: rule for visit, rule in ruled_nodes(wording, self.model.trees[0], True)}
+        self.rules = {
+            visit.node: rule for visit, rule in nodes_with_rules(wording, self.model.trees[0], True)
+        }
 
     def picture(self) -> list[Content]:
         """Nested lists, which the style sheet lays out from left to right."""

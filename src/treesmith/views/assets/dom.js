@@ -1,4 +1,4 @@
-// Making elements. Users' text enters the page only through here, as text nodes and attribute values.
+// Making elements. Users' text enters the page only as text nodes and attribute values, never as HTML.
 
 /** `name` is a tag and its classes, as in "div.card.leaf". A plain object among the parts sets properties. */
 export function element(name, ...parts) {

@@ -1,5 +1,7 @@
 // Moving a stage by mouse, fingers, wheel and keyboard.
 
+import { clamp } from "./dom.js";
+
 const ARROWS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const ZOOM_KEYS = { "+": 1.25, "=": 1.25, "-": 0.8 };
 
@@ -11,7 +13,7 @@ export function addGestures(stage, isEmbedded, onMove) {
     event.preventDefault();
     onMove();
     const pixels = event.deltaMode ? 20 * event.deltaY : event.deltaY;
-    stage.zoom(Math.exp(-Math.max(-50, Math.min(50, pixels)) / 200), ...pointOn(stage, event));
+    stage.zoom(Math.exp(-clamp(pixels, -50, 50) / 200), ...pointOn(stage, event));
   });
   stage.box.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;

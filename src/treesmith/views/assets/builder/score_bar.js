@@ -46,7 +46,7 @@ export class ScoreBar {
       entry(["Constant answer", result.constantAnswer].filter(Boolean).join(": "), numberText(result.constant)),
       tree(`This tree, ${leaves(result.leaves)}${interval ?? ""}`, result.model, numberText(result.model)),
       result.leaves > 1 && tree(`Automatic tree, ${leaves(automatic?.leaves ?? result.leaves)}`, automatic?.model, automatic === undefined ? "…" : numberText(automatic?.model)),
-      (budget ?? []).map(({ answers, limit, train, heldOut }) => {
+      budget.map(({ answers, limit, train, heldOut }) => {
         const used = heldOut ?? train;
         const remark = heldOut === null ? "in training" : `held out, ${shareText(train)} in training`;
         return entry(`Budget of ${shareText(limit)} for ${answers}`, shareText(used), remark, meterOf(used / limit, used > limit));

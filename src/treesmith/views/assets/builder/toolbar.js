@@ -75,7 +75,7 @@ export class Toolbar {
   }
 
   downloads() {
-    const dialects = this.builder.state.dialects ?? ["postgres", "sqlite", "duckdb", "mysql"];
+    const { dialects } = this.builder.state;
     const dialect = choice(dialects.map((name) => [name, name]), dialects[0], { ariaLabel: "SQL dialect" });
     return [
       element("h2", "Export"),
