@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from treesmith.data import targets
+from treesmith.data.actions import class_of_answers
 from treesmith.data.encoded import Encoded
 from treesmith.data.schema import Schema
 from treesmith.fitting.problem import NO_WEIGHT
 from treesmith.objective.objective import NoScore
 from treesmith.tree.model import Model
 
-MIN_MISSED_ROWS = 3  # a class of which fewer rows are expected may be absent by chance
+MIN_EXPECTED_ROWS = 3  # a class of which fewer rows are expected may be absent by chance
 
 
 def accuracy(model: Model, X: Encoded, y: Any, sample_weight: Any, n_threads: int) -> float:
@@ -33,11 +34,9 @@ def accuracy(model: Model, X: Encoded, y: Any, sample_weight: Any, n_threads: in
 
 
 def class_of_each_answer(schema: Schema) -> np.ndarray:
-    """The index of the class that has each answer's name; -1 for an action that is no class."""
-    assert schema.classes is not None
-    if schema.actions is None:
-        return np.arange(len(schema.classes))
-    if ((indices := targets.find_labels(schema.actions, schema.classes)) < 0).all():
+    """`class_of_answers`, for a model that has an accuracy because some of its answers are classes."""
+    indices = class_of_answers(schema)
+    if schema.actions is not None and (indices < 0).all():
         raise NoScore(
             f"The model answers {schema.actions.tolist()[:20]}, which are not the classes of y, so it has no "
             "accuracy. Give it a metric that says what each answer earns, such as Cost or Profit."
@@ -46,7 +45,7 @@ def class_of_each_answer(schema: Schema) -> np.ndarray:
 
 
 def _look_renamed(model: Model, found: np.ndarray, known: np.ndarray, indices: np.ndarray) -> bool:
-    """Whether unknown labels are the model's classes in another spelling, or stand where those are missed."""
+    """Whether unknown labels are the model's classes respelt, or replace classes that y should have had."""
     assert model.schema.classes is not None
     spellings = {targets.folded_label(label) for label in model.schema.classes.tolist()}
     if any(targets.folded_label(label) in spellings for label in found[known < 0].tolist()):
@@ -54,6 +53,6 @@ def _look_renamed(model: Model, found: np.ndarray, known: np.ndarray, indices: n
     expected = len(indices) * np.nan_to_num(model.trees[0].shares[0], nan=1.0)
     expected[known[known >= 0]] = 0
     n_unknown = np.count_nonzero(known[indices] < 0)
-    # class_weight inflates a rare class, so that is missed only if unknown rows could stand for it.
+    # class_weight inflates a rare class's share, so its absence counts only beside enough unknown rows.
     is_telling = (n_unknown >= expected / 4) | (expected >= len(indices) / 4)
-    return bool(((expected >= MIN_MISSED_ROWS) & is_telling).any())
+    return bool(((expected >= MIN_EXPECTED_ROWS) & is_telling).any())

@@ -30,10 +30,10 @@ class Estimates(NamedTuple):
     size: np.ndarray  # the number of unweighted rows that would be as informative
 
     @classmethod
-    def of_mean(cls, value: np.ndarray, error: np.ndarray, size: np.ndarray, freedom: float = 0) -> Self:
-        """With Student's interval, by default on one degree of freedom fewer than the size."""
-        reach = stdtrit(freedom or np.where(size >= 2, size - 1, np.nan), 0.975) * error
-        return cls(value + 0.0, value - reach, value + reach, error, size)
+    def of_mean(cls, value: np.ndarray, error: np.ndarray, size: np.ndarray, df: float = 0) -> Self:
+        """With Student's interval on `df` degrees of freedom: by default, one fewer than the size."""
+        margin = stdtrit(df or np.where(size >= 2, size - 1, np.nan), 0.975) * error
+        return cls(value + 0.0, value - margin, value + margin, error, size)
 
     @classmethod
     @np.errstate(all="ignore")
@@ -41,8 +41,8 @@ class Estimates(NamedTuple):
         """With Wilson's interval, which holds also for a rate of 0 or 1."""
         rate, pull = np.clip(rate, 0, 1), Z_95**2 / size
         error = np.sqrt(rate * (1 - rate) / size)
-        middle, reach = (rate + pull / 2) / (1 + pull), np.hypot(Z_95 * error, pull / 2) / (1 + pull)
-        return cls(rate, np.clip(middle - reach, 0, rate), np.clip(middle + reach, rate, 1), error, size)
+        middle, margin = (rate + pull / 2) / (1 + pull), np.hypot(Z_95 * error, pull / 2) / (1 + pull)
+        return cls(rate, np.clip(middle - margin, 0, rate), np.clip(middle + margin, rate, 1), error, size)
 
     def columns(self, name: str) -> Columns:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
@@ -98,10 +98,10 @@ class Grouping:
             return Estimates.of_mean(mean, mean * np.nan, self.sizes)
         units = np.ones(len(values)) if sizes is None else sizes
         # Squares are taken about the mean of the row's own group, which keeps their digits.
-        misses = values - mean[self.group] * units
-        misses /= (scale := _scale_of(values))
+        residuals = values - mean[self.group] * units
+        residuals /= (scale := _scale_of(values))
         squares = 1.0 if self._squares is None else self._squares
-        terms = [self._own_sums(squares * term) for term in (misses**2, misses * units, units**2)]
+        terms = [self._own_sums(squares * term) for term in (residuals**2, residuals * units, units**2)]
         spread = terms[0] if self._tree is None else _pooled(self._tree, mean / scale, *terms)
         error = scale * np.sqrt(spread * self.sizes / (self.sizes - 1)) / np.abs(self._totals * per_row)
         return Estimates.of_mean(mean, error, self.sizes)
@@ -131,7 +131,7 @@ def _scale_of(values: np.ndarray) -> float:
 def _pooled(
     tree: Tree, mean: np.ndarray, spread: np.ndarray, cross: np.ndarray, units: np.ndarray
 ) -> np.ndarray:
-    """Each node's sum of squared misses about its own mean, from the leaves' sums about theirs."""
+    """Each node's sum of squared residuals about its own mean, from the leaves' sums about theirs."""
     for node in np.flatnonzero(tree.left >= 0)[::-1].tolist():
         for child in (tree.left.item(node), tree.left.item(node) + 1):
             shift = mean[child] - mean[node] if units[child] else 0.0
@@ -178,5 +178,5 @@ def bootstrap_intervals(
     draws = draws[np.isfinite(draws).all(axis=1)]
     if len(draws) < 0.95 * N_RESAMPLES or n_rows < 2:
         return [None] * len(found)
-    reach = (np.quantile(draws, [0.025, 0.975], axis=0) - draws.mean(axis=0)) * np.sqrt(n_drawn / n_rows)
-    return [(float(low), float(high)) for low, high in (found + reach).T]
+    margin = (np.quantile(draws, [0.025, 0.975], axis=0) - draws.mean(axis=0)) * np.sqrt(n_drawn / n_rows)
+    return [(float(low), float(high)) for low, high in (found + margin).T]

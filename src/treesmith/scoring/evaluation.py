@@ -6,11 +6,16 @@ Every figure judges the answers that training chose. Nothing is fitted again on 
 import numpy as np
 
 from treesmith.fitting.problem import Problem
-from treesmith.fitting.record import budget_of, was_grown_on
+from treesmith.fitting.record import budget_of
 from treesmith.objective.objective import NoScore, RowValues
 from treesmith.scoring.figures import Figures
 from treesmith.scoring.judged import JudgedRows
-from treesmith.scoring.measures import has_figure_of_its_own, target_means, trained_achievement
+from treesmith.scoring.measures import (
+    has_figure_of_its_own,
+    target_means,
+    trained_achievement,
+    trained_metric,
+)
 from treesmith.scoring.ranking import positive_class
 from treesmith.scoring.report import Evaluation
 from treesmith.scoring.totals import totals_of
@@ -69,18 +74,15 @@ class _LeafTable:
         self.rules = rule_columns(self.model, with_probabilities=False, complete=complete)
         self.nodes = self.rules["apply_index"]
         self.leaves = judged.by_node.group
-        # A leaf whose answer was set by hand has no metric, and nor has a tree that was grown on another.
-        is_grown_on = was_grown_on(self.model, self.rows.metric)
-        self.trained = np.where(is_grown_on, self.tree.metric[self.nodes], np.nan)
 
     def columns(self) -> dict[str, np.ndarray]:
-        rules, is_scored, achieved = self.rules, self.judged.is_scored, self.judged.achieved
+        rules, achieved = self.rules, self.judged.achieved
         table = {
             name: rules[name] for name in rules if name.startswith(("leaf", "apply_index", "rule", "answer"))
         }
         table["rows_train"] = rules["rows"]
         table["rows"] = self.judged.by_node.n_rows[self.nodes]
-        figures = {"metric": self._achieved(achieved)} if achieved else self._described(is_scored)
+        figures = {"metric": self._achieved(achieved)} if achieved else self._described()
         for name, (trained, found) in figures.items():
             table[f"{name}_train"] = np.where(self.tree.n_rows[self.nodes] > 0, trained, np.nan) + 0.0
             table[name] = found + 0.0
@@ -92,15 +94,15 @@ class _LeafTable:
         found = self._means(achieved.sign * achieved.values)
         return trained, found if achieved.sizes is None else found / self._means(achieved.sizes)
 
-    def _described(self, is_scored: bool) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    def _described(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """What the rows in each leaf are like, where the metric has no value for a row."""
         rows, nodes, metric, shares = self.rows, self.nodes, self.rows.metric, self.tree.observed_shares
-        figures = {}
+        is_scored, figures = self.judged.is_scored, {}
         if is_scored:
             compiled = rows.compile()
             found = refit(self.tree, rows.X, compiled, rows.weights).metric[nodes]
             if (metric.calibration or has_figure_of_its_own(rows, compiled)) and not np.isnan(found).all():
-                figures["metric"] = self.trained, found
+                figures["metric"] = trained_metric(self.judged)[nodes], found
         if rows.schema.classes is None:
             if not (metric.has_score and figures):
                 for k, (name, _, y) in enumerate(target_means(rows)):

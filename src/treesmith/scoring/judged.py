@@ -64,7 +64,7 @@ class JudgedRows:
         return printable(f"class {label}" if schema.target is None else f"{schema.target} = {label}")
 
     def constants(self) -> list[tuple[object, np.ndarray]]:
-        """The rivals of the model, each with its name and its answer on every row. They keep its budget."""
+        """The constant answers that keep the model's budget, each as its name and its value on every row."""
         model, rows, n_rows = self.model, self.rows, len(self.rows.X)
         if rows.metric.scores_probabilities:
             shares = np.mean([tree.shares[0] for tree in model.trees], axis=0)

@@ -79,11 +79,15 @@ def node_measures(
     return measures
 
 
+def trained_metric(judged: JudgedRows) -> np.ndarray:
+    """Each node's metric in training: NaN if another metric grew the tree, or an answer was set by hand."""
+    return np.where(was_grown_on(judged.model, judged.rows.metric), judged.model.trees[0].metric, np.nan)
+
+
 def trained_achievement(judged: JudgedRows, achieved: RowValues) -> np.ndarray:
     """What each leaf's own answer achieved per row in training."""
     tree, metric = judged.model.trees[0], judged.rows.metric
-    # A leaf whose answer was set by hand has no metric, and nor has a tree that was grown on another.
-    trained = np.where(was_grown_on(judged.model, metric), tree.metric, np.nan)
+    trained = trained_metric(judged)
     if metric.is_payoff:
         earned = tree.scores[np.arange(tree.n_nodes), tree.decision]
         return np.where(np.isnan(trained), np.nan, achieved.sign * earned)
@@ -101,7 +105,10 @@ def target_means(rows: Problem) -> Iterator[tuple[str, str, np.ndarray]]:
 
 
 def has_figure_of_its_own(rows: Problem, compiled: CompiledMetric) -> bool:
-    """A metric that adds up and chooses answers would choose them again on new rows, with hindsight."""
+    """Whether the metric may be computed anew on a node's held-out rows.
+
+    One that adds up and chooses answers may not: it would choose them again, with hindsight.
+    """
     return compiled.additivity is Additivity.NONE or not (rows.metric.has_prediction or rows.n_classes)
 
 
@@ -152,12 +159,12 @@ def _remeasured(judged: JudgedRows, has_estimates: bool) -> Iterator[_Figure]:
     compiled, name = rows.compile(with_prediction=has_estimates), printable(rows.metric.name)
     if not (has_estimates or has_figure_of_its_own(rows, compiled)):
         return
-    found, is_grown_on = refit(tree, rows.X, compiled, rows.weights), was_grown_on(model, rows.metric)
+    found = refit(tree, rows.X, compiled, rows.weights)
     if not has_estimates:
         if not np.isnan(found.metric).all():
             errors = _section_errors(judged, compiled, "metric")
             estimates = Estimates.of_mean(found.metric, errors, sizes, N_SECTIONS - 1)
-            yield _Figure("metric", name, estimates, np.where(is_grown_on, tree.metric, np.nan))
+            yield _Figure("metric", name, estimates, trained_metric(judged))
         return
     if found.scores.shape != tree.scores.shape:
         return
@@ -171,7 +178,7 @@ def _remeasured(judged: JudgedRows, has_estimates: bool) -> Iterator[_Figure]:
             Estimates.of_mean(
                 found.scores[:, k], errors[:, k], sizes, (N_SECTIONS - 1) * (found.errors is None)
             ),
-            np.where(is_grown_on & ~tree.is_fixed, tree.scores[:, k], np.nan),
+            np.where(was_grown_on(model, rows.metric) & ~tree.is_fixed, tree.scores[:, k], np.nan),
             stored_errors=None if tree.errors is None else tree.errors[:, k],
             is_prediction=True,
             score=k,

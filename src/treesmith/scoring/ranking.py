@@ -93,8 +93,8 @@ def _delong(area: float, cells: Grouping) -> Interval | None:
     if squares.sum(axis=1).max() > 0.5:  # a class has fewer than two rows
         return None
     variances = (squares * (np.array([1 - below[1], below[0]]) - area) ** 2).sum(axis=1)
-    reach = Z_95 * float(np.sqrt((variances / (1 - squares.sum(axis=1))).sum()))
-    return max(area - reach, 0.0), min(area + reach, 1.0)
+    margin = Z_95 * float(np.sqrt((variances / (1 - squares.sum(axis=1))).sum()))
+    return max(area - margin, 0.0), min(area + margin, 1.0)
 
 
 def _calibration(

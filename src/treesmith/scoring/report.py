@@ -3,7 +3,7 @@
 import html
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,11 @@ from treesmith.scoring.figures import Figures
 from treesmith.scoring.totals import Total
 from treesmith.tree.wording import printable
 from treesmith.views.node_text import rounded_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Frame: TypeAlias = "pd.DataFrame | None"
 
 
 def check_page_name(path: FilePath) -> None:
@@ -63,7 +68,7 @@ class Evaluation:
         return self.totals[0]
 
     @property
-    def leaves(self) -> Any:
+    def leaves(self) -> Frame:
         """A DataFrame with a row per leaf. Columns that end in `_train` are of the training rows."""
         return _frame(self.columns)
 
@@ -85,12 +90,12 @@ class Evaluation:
         return self.figures.totals[0].difference_interval if self.totals else None
 
     @property
-    def nodes(self) -> Any:
+    def nodes(self) -> Frame:
         """A DataFrame with a row per node: its figures with their intervals, and a leaf's `verdict`."""
         return _frame(self.figures.nodes)
 
     @property
-    def answers(self) -> Any:
+    def answers(self) -> Frame:
         """A DataFrame of how many rows get each of a classifier's answers."""
         return _frame(self.figures.answers)
 
@@ -100,12 +105,12 @@ class Evaluation:
         return self.figures.shift.psi if self.figures.shift else None
 
     @property
-    def stability(self) -> Any:
+    def stability(self) -> Frame:
         """A DataFrame of each column's PSI. It needs `evaluate(..., training=X)`."""
         return _frame(self.figures.column_shifts)
 
     @property
-    def importances(self) -> Any:
+    def importances(self) -> Frame:
         """A DataFrame of each column's share of the gain in training."""
         return _frame(self.figures.importances)
 
@@ -122,31 +127,31 @@ class Evaluation:
         return self.figures.ranking.ks if self.figures.ranking else None
 
     @property
-    def roc(self) -> Any:
+    def roc(self) -> Frame:
         return self.figures.ranking and _frame(self.figures.ranking.roc)
 
     @property
-    def lift(self) -> Any:
+    def lift(self) -> Frame:
         """A DataFrame of what the likeliest tenth of the rows captures, the likeliest fifth, and so on."""
         return self.figures.ranking and _frame(self.figures.ranking.lift)
 
     @property
-    def calibration(self) -> Any:
+    def calibration(self) -> Frame:
         """A DataFrame of the predicted and the observed rate, in bands of probability."""
         return self.figures.ranking and _frame(self.figures.ranking.calibration)
 
     @property
-    def approval(self) -> Any:
+    def approval(self) -> Frame:
         """A DataFrame of the share of the rows at or below each probability, and their rate."""
         return self.figures.ranking and _frame(self.figures.ranking.approval)
 
     @property
-    def effects(self) -> Any:
+    def effects(self) -> Frame:
         """A DataFrame of each arm's effect and Qini area on these rows."""
         return self.figures.experiment and _frame(self.figures.experiment[0])
 
     @property
-    def qini(self) -> Any:
+    def qini(self) -> Frame:
         """A DataFrame of the points of each arm's Qini curve."""
         return self.figures.experiment and _frame(self.figures.experiment[1])
 
@@ -170,8 +175,8 @@ class Evaluation:
         how = {"metric": "by the metric", "majority": "by majority", "mean": "with the mean of y"}
         lines = [f"Leaves answer {how[self.answers_by]}. On these {self.n_rows:,} rows:"]
         for measure, model, constant, answer, interval, difference in self.totals:
-            rival = "the classes' shares" if answer is None else f"always answering {_cell(answer)}"
-            lines.append(f"{measure}: {_cell(model)}, against {_cell(constant)} for {rival}")
+            baseline = "the classes' shares" if answer is None else f"always answering {_cell(answer)}"
+            lines.append(f"{measure}: {_cell(model)}, against {_cell(constant)} for {baseline}")
             if interval and difference:
                 own, gap = (" to ".join(map(_cell, ends)) for ends in (interval, difference))
                 lines.append(f"95% interval: {own}; of the difference: {gap}")
@@ -202,9 +207,9 @@ class Evaluation:
         return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table><pre>{html.escape(self._footer())}</pre>"
 
 
-def _frame(columns: Columns | None) -> Any:
+def _frame(columns: Columns | None) -> Frame:
     return None if columns is None else extras.require("pandas", "pandas").DataFrame(columns)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     return (rounded_text(value) or "-") if isinstance(value, float) else printable(str(value))

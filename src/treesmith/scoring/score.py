@@ -1,4 +1,4 @@
-"""The one held-out figure: what a model's trained answers achieve on its metric, per row."""
+"""Decide whether a model is scored by its own metric, and read the rows for that."""
 
 from treesmith.data.targets import target_names
 from treesmith.fitting.arguments import Arguments, read_scored_rows

@@ -36,6 +36,11 @@ class Shift(NamedTuple):
         return "moderate shift" if self.psi < LARGE else "large shift"
 
 
+def is_shift(reading: str) -> bool:
+    """Whether a `Shift.reading` says that the distribution has clearly moved."""
+    return reading.endswith("shift")
+
+
 def shift_between(trained: np.ndarray, found: np.ndarray, sizes: tuple[float, float]) -> Shift:
     """From each bin's weight, and the effective numbers of rows. An empty bin is given half a row."""
     is_used = (trained > 0) | (found > 0)

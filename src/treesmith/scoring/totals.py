@@ -1,7 +1,7 @@
 """The whole model's result on some rows, beside that of the best constant answer."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Total(NamedTuple):
     measure: str
     model: float
     constant: float
-    constant_answer: Any = None
+    constant_answer: object = None
     interval: Interval | None = None
     """95% for `model`, where that is a mean over rows that are taken to be independent."""
     difference_interval: Interval | None = None
@@ -43,13 +43,13 @@ def is_lower_better(total: Total, judged: JudgedRows) -> bool:
 
 
 def with_resampled_intervals(total: Total, judged: JudgedRows) -> Total:
-    """For a score that is no mean over the rows. The model and its rival are scored on the same resamples."""
-    rows, rival = judged.rows, _best_constant(judged)[2]
+    """For a score that is no mean over the rows. The model and the baseline share their resamples."""
+    rows, baseline = judged.rows, _best_constant(judged)[2]
     answers = rows.judged(judged.model.predictor, judged.n_threads)
 
     def statistics(chosen: np.ndarray, weights: np.ndarray | None) -> list[float]:
         data = rows.data[chosen]
-        own, other = (rows.metric.score(given[chosen], data, weights) for given in (answers, rival))
+        own, other = (rows.metric.score(given[chosen], data, weights) for given in (answers, baseline))
         return [rows.metric.score_sign * own, rows.metric.score_sign * (own - other)]
 
     own, gap = bootstrap_intervals(statistics, [total.model, total.model - total.constant], rows)
@@ -57,8 +57,8 @@ def with_resampled_intervals(total: Total, judged: JudgedRows) -> Total:
 
 
 def _best_constant(judged: JudgedRows) -> tuple[float, object, np.ndarray]:
-    rivals = ((judged.rows.score(answers), label, answers) for label, answers in judged.constants())
-    return max(rivals, key=lambda rival: rival[0])
+    baselines = ((judged.rows.score(answers), label, answers) for label, answers in judged.constants())
+    return max(baselines, key=lambda baseline: baseline[0])
 
 
 def _whole_total(judged: JudgedRows) -> Total:
@@ -70,23 +70,23 @@ def _whole_total(judged: JudgedRows) -> Total:
 
 def _mean_total(judged: JudgedRows) -> Total:
     """For a score that is a mean over the rows."""
-    rows, rivals = judged.rows, []
+    rows, baselines = judged.rows, []
     achieved = judged.achieved or rows.objective.row_values(judged.answers)  # which says what is lacking
     for label, constant in judged.constants():
         with suppress(NoScore):  # an answer that the metric is never seen to choose
             values = rows.objective.row_values(constant).averaged(rows.weights)
-            rivals.append((np.average(values, weights=rows.weights), label, achieved.sign * values))
-    _, label, rival = max(
-        rivals, key=lambda rival: rival[0], default=(0, "the same", achieved.values * np.nan)
+            baselines.append((np.average(values, weights=rows.weights), label, achieved.sign * values))
+    _, label, baseline = max(
+        baselines, key=lambda baseline: baseline[0], default=(0, "the same", achieved.values * np.nan)
     )
     own = achieved.sign * achieved.averaged(rows.weights)
-    return _paired(rows.metric.name, own, rival, label, rows)
+    return _paired(rows.metric.name, own, baseline, label, rows)
 
 
 @np.errstate(invalid="ignore")  # a loss may be infinite
-def _paired(name: str, own: np.ndarray, rival: np.ndarray, label: object, rows: Problem) -> Total:
-    intervals = mean_interval(own, rows), mean_interval(own - rival, rows)
-    return Total(name, _mean(own, rows), _mean(rival, rows), label, *intervals)
+def _paired(name: str, own: np.ndarray, baseline: np.ndarray, label: object, rows: Problem) -> Total:
+    intervals = mean_interval(own, rows), mean_interval(own - baseline, rows)
+    return Total(name, _mean(own, rows), _mean(baseline, rows), label, *intervals)
 
 
 def _mean(values: np.ndarray, rows: Problem) -> float:
@@ -99,9 +99,9 @@ def _plain_totals(judged: JudgedRows) -> list[Total]:
     if classes is None:
         means = np.average(y, axis=0, weights=rows.weights) + 0.0
         predicted = answers if answers.shape == y.shape else np.nan
-        errors, rival = (as_table((y - answer) ** 2).mean(axis=1) for answer in (predicted, means))
+        errors, baseline = (as_table((y - answer) ** 2).mean(axis=1) for answer in (predicted, means))
         label = "each target's mean" if y.ndim > 1 else float(means)
-        return [_paired("mean squared error", errors, rival, label, rows)]
+        return [_paired("mean squared error", errors, baseline, label, rows)]
     shares = np.bincount(y, rows.weights) / rows.total_weight
     is_right, commonest = class_of_each_answer(model.schema)[answers] == y, shares.argmax()
     accuracy = _paired("accuracy", 1.0 * is_right, y == commonest, classes.tolist()[commonest], rows)
@@ -111,5 +111,5 @@ def _plain_totals(judged: JudgedRows) -> list[Total]:
         misses[np.arange(len(misses)), y[block]] -= 1
         errors[block] = np.einsum("ij,ij->i", misses, misses)
     scale = 0.5 if len(classes) == 2 else 1.0  # by custom, as in scikit-learn
-    rival = (1 - 2 * shares + shares @ shares)[y]
-    return [accuracy, _paired("Brier score", scale * errors, scale * rival, None, rows)]
+    baseline = (1 - 2 * shares + shares @ shares)[y]
+    return [accuracy, _paired("Brier score", scale * errors, scale * baseline, None, rows)]

@@ -93,7 +93,8 @@ def _shapes(series: Series, to_x: Scale, to_y: Scale) -> Iterator[Html]:
     kept = np.flatnonzero(np.isfinite(series.x + series.y))
     if len(kept) > _MAX_POINTS:  # evenly along the curve, so that a long step keeps both its ends
         steps = sum(
-            np.abs(np.diff(v[kept], prepend=v[kept[0]])) / (np.ptp(v[kept]) or 1) for v in series[2:4]
+            np.abs(np.diff(v[kept], prepend=v[kept[0]])) / (np.ptp(v[kept]) or 1)
+            for v in (series.x, series.y)
         )
         length = np.cumsum(steps)
         marks = np.searchsorted(length, np.linspace(0, length[-1], _MAX_POINTS))
