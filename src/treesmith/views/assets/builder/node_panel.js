@@ -40,7 +40,7 @@ export class NodePanel {
     const { builder } = this;
     const { state, selected: node } = builder;
     const record = state.nodes[node];
-    const drawn = builder.view.byNumber.get(node);
+    const shown = builder.view.byNumber.get(node);
     const edit = (op, settings) => builder.edit({ op, node, ...settings });
     const grow = () => edit("grow", { levels: Number(this.levels.value), search: this.search.value });
     refill(
@@ -52,9 +52,9 @@ export class NodePanel {
         !record.isLeaf && button("Collapse", () => edit("collapse"), { name: "collapse", title: "Make this node a leaf" }),
         button(record.locked ? "Locked" : "Lock", () => edit("lock", { locked: !record.locked }), { name: "lock", ariaPressed: record.locked, title: "Keep this node as it is" }),
       ),
-      element("div.rule.muted", (drawn ? ruleOf(drawn) : [record.rule, `Not drawn: it is below node ${builder.drawn}.`]).map((line) => element("div", line))),
+      element("div.rule.muted", (shown ? ruleOf(shown) : [record.rule, `Not drawn: it is below node ${builder.drawn}.`]).map((line) => element("div", line))),
       record.isLeaf && this.answerControls(record, (answer, isNew) => edit("answer", { answer, new: isNew })),
-      record.isLeaf && drawn?.answerScores && element("div.scores.muted", drawn.answerScores.map((line) => line.join(": ")).join(" · ")),
+      record.isLeaf && shown?.answerScores && element("div.scores.muted", shown.answerScores.map((line) => line.join(": ")).join(" · ")),
       element("div.controls", button(record.isLeaf ? "Grow" : "Grow again", grow, { name: "grow" }), this.levels, this.search),
     );
   }
