@@ -4,6 +4,7 @@ import os
 import threading
 import webbrowser
 from argparse import Namespace
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,13 +13,16 @@ import numpy as np
 
 from treesmith.builder.samples import Summary
 from treesmith.builder.workbench import Workbench
-from treesmith.cli.commands.evaluate import read_rows
-from treesmith.cli.commands.fit import given_parameters, new_estimator, read_and_report
-from treesmith.cli.inputs import LabelledRows, ReadingRecord
+from treesmith.cli.labelled_file import read_labelled_file
+from treesmith.cli.labelled_rows import LabelledRows
 from treesmith.cli.messages import tell
 from treesmith.cli.metric_option import MetricChoice, choose_metric, stored_metric
+from treesmith.cli.model_options import given_parameters, new_estimator
 from treesmith.cli.output import check_output
-from treesmith.cli.training_file import TrainingFile
+from treesmith.cli.reading.data_file import split_names
+from treesmith.cli.reading.header import name_key
+from treesmith.cli.reading_record import ReadingRecord
+from treesmith.cli.training_file import TrainingFile, read_and_report
 from treesmith.editing.schemas import NO_TABLE
 from treesmith.estimators.storage import load
 from treesmith.estimators.trees import DecisionTree
@@ -56,19 +60,18 @@ def open_workbench(options: Namespace) -> Workbench:
     start = None if options.model is None else load(options.model)
     metric = choose_metric(options.metric) if start is None else _read_as_trained(start, options)
     data = read_and_report(options, metric)
-    rows, held_out = _held_apart(data.rows, options)
+    rows, held_out = _split_holdout(data.rows, options)
     is_from_output = start is not None and os.path.exists(output) and os.path.samefile(output, options.model)
     with metric.blamed():
         estimator = new_estimator(options, data) if start is None else _restarted(start, options, data)
+        assert isinstance(estimator, DecisionTree)  # the command has no --trees
         bench = Workbench(estimator, _arguments(rows), output, is_from_output, data.annotated)
         if options.validate is not None:
-            of_validation = Namespace(**vars(options) | {"data": options.validate})
-            held_out = read_rows(of_validation, bench.editor.model.schema, data.metric, data.record)
+            schema = bench.editor.model.schema
+            held_out = read_labelled_file(options.validate, options, schema, data.metric, data.record)
         if held_out is not None:
             bench.hold_out(_arguments(held_out))
-    totals, means = (
-        [name for text in given for name in text.split(",")] for given in (options.total, options.mean)
-    )
+    totals, means = (_named(given, bench.training.columns) for given in (options.total, options.mean))
     bench.summarise([*bench.summaries, *Summary.listed(totals, means)])
     return bench
 
@@ -104,12 +107,17 @@ def _read_as_trained(start: DecisionTree, options: Namespace) -> MetricChoice:
         options.text += [str(column.name) for column in texts]
         was_fitted = "parameters" in model.settings and not model.settings.get(NO_TABLE)
         if was_fitted and not options.features:
-            options.features = [name for name in map(str, schema.names) if name not in _names(options.drop)]
+            names = list(map(str, schema.names))
+            dropped = _named(options.drop, names)
+            options.features = [name for name in names if name not in dropped]
     return metric
 
 
-def _names(given: list[str]) -> set[str]:
-    return {*given, *(name.strip() for text in given for name in text.split(","))}
+def _named(arguments: list[str], known: Collection[str]) -> list[str]:
+    """The names in an option such as `--total A,B`, each spelt as the known column that it matches."""
+    by_key = {name_key(name): name for name in known}
+    names = split_names(arguments, known)
+    return [name if name in known else by_key.get(name_key(name), name) for name in names]
 
 
 def _restarted(start: DecisionTree, options: Namespace, data: TrainingFile) -> DecisionTree:
@@ -123,17 +131,15 @@ def _restarted(start: DecisionTree, options: Namespace, data: TrainingFile) -> D
     return start
 
 
-def _held_apart(rows: LabelledRows, options: Namespace) -> tuple[LabelledRows, LabelledRows | None]:
+def _split_holdout(rows: LabelledRows, options: Namespace) -> tuple[LabelledRows, LabelledRows | None]:
     """The training rows and those of --holdout: the latest by --time, or else random rows or groups."""
     if options.holdout is None:
         return rows, None
-    n_rows = len(rows.X)
-    keys = np.arange(n_rows) if rows.groups is None else rows.groups
+    keys = np.arange(len(rows.X)) if rows.groups is None else rows.groups
     if not options.time:
         keys = np.random.default_rng(options.seed).permutation(int(keys.max()) + 1)[keys]
-    is_held = (
-        keys > np.quantile(keys, 1 - options.holdout, method="lower") if 0 < options.holdout < 1 else None
-    )
-    if is_held is None or not is_held.any():
-        raise ValueError(f"--holdout {options.holdout:g} must be a share that leaves rows on both sides.")
-    return rows.take(np.flatnonzero(~is_held)), rows.take(np.flatnonzero(is_held))
+    if 0 < options.holdout < 1:
+        is_held = keys > np.quantile(keys, 1 - options.holdout, method="lower")
+        if is_held.any():
+            return rows.take(np.flatnonzero(~is_held)), rows.take(np.flatnonzero(is_held))
+    raise ValueError(f"--holdout {options.holdout:g} must be a share that leaves rows on both sides.")

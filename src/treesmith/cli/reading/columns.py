@@ -39,6 +39,7 @@ class ColumnReader:
 
     def __init__(self, header: TableHeader, mark: str | None, order: str | None, missing: list[str]) -> None:
         self._is_parquet = header.kind == "parquet"
+        self._is_workbook = header.kind == "workbook"
         self._dates = order
         self._decimal = mark or numbers.decimal_mark_of(header.sample, header.separator)
         if self._decimal is None and header.separator == ";":
@@ -51,6 +52,7 @@ class ColumnReader:
         self._orders_taken: dict[str, str] = {}  # by this file's earlier batches
         self._known: dict[str, KnownCategories] = {}
         self.units: dict[str, str] = {}
+        self.percent_columns: set[str] = set()  # by the file's names; their 0.62 is known to mean 62%
         self.marks: dict[str, str] = {}
         self.date_orders: dict[str, str] = {}
         self.has_commas = False  # whether a comma in some number was read as a mark
@@ -108,7 +110,7 @@ class ColumnReader:
         return [read(cells, column) for cells, column in pairs]
 
     def text(self, cells: Cells, exact: bool = True) -> TypedCells:
-        """Read a column as categories: exactly as they are written, or else with slips of spelling merged."""
+        """Read a column as categories: exactly as they are written, or else with rare spellings merged."""
         return self._categories(self._levels(cells), exact)
 
     def ordered_text(self, cells: Cells, order: Sequence[Category]) -> TypedCells:
@@ -189,13 +191,13 @@ class ColumnReader:
         is_date = levels.matching(DATE)
         # Beside 2012-13, 2011-12 is no month.
         has_seasons = is_date.any() and (levels.matching(r"\d{4}[-/]\d\d") & ~is_date).any()
-        if _are_meant(levels, is_date) and not has_seasons:
+        if _holds_mostly(levels, is_date) and not has_seasons:
             return self._date_column(levels, name, "; correct it, or give --missing WORD or --text COLUMN.")
         numerals = numbers.Numerals(levels)
         is_number = numerals.is_number & levels.is_present
         has_code = levels.matching(rf"0\d+|{_TOO_LONG}").any()
         are_codes = has_code and levels.matching(rf"\d+|{_TOO_LONG}")[is_number].all()
-        if _are_meant(levels, is_number) and not are_codes:
+        if _holds_mostly(levels, is_number) and not are_codes:
             return self._number_column(numerals, name, is_training=True)
         numbers.refuse_units(levels)
         typed = self._categories(levels, exact=False)
@@ -214,10 +216,14 @@ class ColumnReader:
         levels.refuse(present & ~numerals.is_number, f"where a number should be; correct it, or give {ways}.")
         unit = numerals.unit()
         trained = self.units.get(name, "")
+        if trained == "%" and levels.cells.name in self.percent_columns:
+            trained = unit
         if is_training and unit:
             self.units[name] = unit
         elif not is_training and unit != trained and ("%" in (unit, trained) or (unit and trained)):
             sign = f"the sign {trained}" if trained else "no sign"
+            if trained == "%" and self._is_workbook:
+                sign += "; format all the column's numbers as percentages, and save the workbook as .xlsx"
             levels.refuse(present & ~levels.matching("0"), f"but in training it had {sign}.")
         mark = numerals.decimal_mark(self._mark(name), self._is_mark_given)
         notes = []
@@ -251,9 +257,10 @@ class ColumnReader:
         name = str(column.name)
         if name not in self._known:
             self._known[name] = KnownCategories(column)
-        texts = levels.raw.tolist()
+        known, texts = self._known[name], levels.raw.tolist()
         blanks = set(self._given_missing) - column.codes.keys() | {""}
-        found = [None if text.strip() in blanks else self._known[name].find(text) for text in texts]
+        _refuse_lost_zeros(levels, known, blanks)
+        found = [None if text.strip() in blanks else known.find(text) for text in texts]
         are_texts = all(isinstance(category, str) for category in column.categories[:1])
         for k in np.flatnonzero(levels.is_present):
             if found[k] is None:
@@ -288,6 +295,19 @@ def _missing_notes(words: list[str]) -> list[str]:
     return [f"{word!r} read as missing" for word in sorted(set(words) - {""})]
 
 
+def _refuse_lost_zeros(levels: Levels, known: KnownCategories, blanks: set[str]) -> None:
+    """Refuse a number that may be either a new category, or a known one without its leading zeros."""
+    if known.can_restore_zeros:
+        return
+    for level, text in enumerate(levels.raw.tolist()):
+        if (padded := known.with_leading_zeros(text)) and text.strip() not in blanks:
+            levels.refuse(
+                np.arange(len(levels.raw)) == level,
+                f"which may be the category {padded!r} after a spreadsheet dropped its leading zeros; save "
+                f"the column as text or, if it is a new category, give --missing {text.strip()}.",
+            )
+
+
 def _boolean_column(levels: Levels) -> TypedCells:
     digits = {"0": False, "0.0": False, "1": True, "1.0": True}
     flags = np.array([digits.get(text, yes_or_no(text)) for text in levels.texts.tolist()], np.float64)
@@ -303,7 +323,7 @@ def _are_addresses(levels: Levels) -> bool:
     )
 
 
-def _are_meant(levels: Levels, is_valid: np.ndarray) -> bool:
+def _holds_mostly(levels: Levels, is_valid: np.ndarray) -> bool:
     """Whether a column is meant to hold the numbers or dates in it, so that any other value is a mistake."""
     is_valid = is_valid & levels.is_present
     if not is_valid.any():

@@ -1,7 +1,6 @@
 """A file of separated text, JSON Lines or Parquet, as DuckDB reads it."""
 
 import csv
-import glob
 import gzip
 import io
 import re
@@ -14,35 +13,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import BinaryIO
 
 import duckdb
 
-from treesmith.cli.database import Database, cause_of, limit_memory, literal, spilling_database
+from treesmith.cli.database import Database, cause_of, limit_memory, literal, path_literal, spilling_database
+from treesmith.cli.file_names import COMPRESSIONS, Format, format_of, unsupported_format
+from treesmith.cli.reading.cell_formats import SheetPlace
 from treesmith.cli.reading.json_lines import json_keys, json_scan
 from treesmith.cli.reading.parquet_orders import declared_orders
 from treesmith.data.schema import Category
 from treesmith.runtime.lazy import cached_property
 
 TextRow = list[str]
-Format = Literal["text", "workbook", "json", "parquet"]
 
 MIN_FIRST_ROWS = 20
 MAX_FIRST_CELLS = 60_000  # the header is sought among these, in Python, which is slow
 MAX_ROW_BYTES = 8_000_000
-_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
-_FORMATS: dict[str, Format] = {
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls"), "workbook"),
-    **dict.fromkeys((".jsonl", ".ndjson"), "json"),
-}
-_OTHER_FORMATS = {
-    "an archive; unpack it first": (".zip", ".7z", ".tar", ".tgz", ".bz2", ".xz"),
-    "in a format that is not read; save it as CSV or Parquet first": (
-        *(".arff", ".xlsb", ".ods", ".numbers", ".xml", ".feather", ".arrow", ".orc", ".avro"),
-        *(".pkl", ".npy", ".npz", ".h5", ".sqlite", ".sas7bdat", ".dta", ".sav", ".rds", ".rdata"),
-    ),
-}
 _ENCODINGS = "give its --encoding, such as cp1252 for Excel's CSV in Western Europe and America, or utf-16"
 _READ_TEXT = """read_csv(
     {path}, delim = {separator}, columns = {columns}, compression = {compression},
@@ -59,10 +46,9 @@ def open_source(name: str, encoding: str, sheet: str | None, wanted: Sequence[st
     """Open a file, or standard input for "-". A pipe, a sheet or text not in UTF-8 is read from a copy."""
     path = Path(name).expanduser()
     suffix = path.suffix.lower()
-    for problem, suffixes in _OTHER_FORMATS.items():
-        if suffix in suffixes:
-            raise ValueError(f"{name} is {problem}.")
-    kind = _FORMATS.get(Path(path.stem).suffix.lower() if suffix in _COMPRESSIONS else suffix, "text")
+    if problem := unsupported_format(path):
+        raise ValueError(f"{name} is {problem}.")
+    kind = format_of(path)
     with ExitStack() as stack:
 
         def temporary(suffix: str) -> Path:
@@ -74,28 +60,33 @@ def open_source(name: str, encoding: str, sheet: str | None, wanted: Sequence[st
             path = temporary(suffix)
             with path.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
+        place = None
         if kind == "workbook":
             from treesmith.cli.reading.workbook import copy_sheet
 
-            copy_sheet(path, name, sheet, wanted, path := temporary(".csv"))
+            workbook, path = path, temporary(".csv")
+            place = copy_sheet(workbook, name, sheet, wanted, path)
         elif encoding != "utf-8" and kind != "parquet":
-            with path.open("rb") as file:
-                path = temporary(".txt")
-                try:
-                    unpacked = _unpacked(file, suffix)
-                    with path.open("w", encoding="utf-8", newline="") as text:
-                        shutil.copyfileobj(io.TextIOWrapper(unpacked, encoding, newline=""), text)
-                except UnicodeError as error:
-                    raise ValueError(f"{name}: the text is not {encoding} ({error}); {_ENCODINGS}.") from None
-                except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                    raise ValueError(f"{name}: {error}.") from None
+            original, path = path, temporary(".txt")
+            _copy_as_utf8(original, name, encoding, path)
         try:
-            yield Source(path, name, kind, stack.enter_context(spilling_database()))
+            yield Source(path, name, kind, stack.enter_context(spilling_database()), place)
         except duckdb.Error as error:
             raise _explained(error, name) from None
 
 
-def _unpacked(file: BinaryIO, suffix: str) -> Any:
+def _copy_as_utf8(path: Path, name: str, encoding: str, copy: Path) -> None:
+    with path.open("rb") as file, copy.open("w", encoding="utf-8", newline="") as text:
+        try:
+            unpacked = _unpacked(file, path.suffix.lower())
+            shutil.copyfileobj(io.TextIOWrapper(unpacked, encoding, newline=""), text)
+        except UnicodeError as error:
+            raise ValueError(f"{name}: the text is not {encoding} ({error}); {_ENCODINGS}.") from None
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"{name}: {error}.") from None
+
+
+def _unpacked(file: BinaryIO, suffix: str) -> BinaryIO | gzip.GzipFile:
     if suffix == ".zst":
         zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
         return zstd.open(file)
@@ -105,26 +96,28 @@ def _unpacked(file: BinaryIO, suffix: str) -> Any:
 class Source:
     """One local file of Parquet or of UTF-8 text. `name` and `kind` are those of the user's own file."""
 
-    def __init__(self, path: Path, name: str, kind: Format, database: Database) -> None:
+    def __init__(
+        self, path: Path, name: str, kind: Format, database: Database, sheet: SheetPlace | None
+    ) -> None:
         self.name = name
         self.kind = kind
+        self.sheet = sheet  # what the text was copied from, if the file is a workbook
         self.has_named_columns = kind in ("json", "parquet")  # so there is no header to find
         self.database = database
         self._path = path
-        self._compression = literal(_COMPRESSIONS.get(path.suffix.lower(), "uncompressed"))
+        self._compression = literal(COMPRESSIONS.get(path.suffix.lower(), "uncompressed"))
         with path.open("rb") as file:
             if not file.read(1):
                 raise ValueError(f"{name} is empty.")
-        # An absolute path is no URL, and an escaped one is no pattern.
-        self._pattern = literal(glob.escape(str(path.resolve())))
-        matches = database.execute(f"FROM glob({self._pattern})").fetchall()
+        self._sql_path = path_literal(path)
+        matches = database.execute(f"FROM glob({self._sql_path})").fetchall()
         if [Path(match) for (match,) in matches] != [path.resolve()]:
             raise ValueError(f"DuckDB takes the name {name} for a pattern; rename the file.")
 
     @cached_property
     def column_names(self) -> list[str]:
         if self.kind == "json":
-            return json_keys(self.database, self._pattern, self._compression, self.name)
+            return json_keys(self.database, self._sql_path, self._compression, self.name)
         return self.database.sql(f"FROM {self._named_scan}").columns
 
     def load_columns(self, positions: Sequence[int]) -> None:
@@ -140,8 +133,8 @@ class Source:
     @property
     def _named_scan(self) -> str:
         if self.kind == "json":
-            return json_scan(self._pattern, self._compression, self.column_names)
-        return f"read_parquet({self._pattern}, hive_partitioning = false)"
+            return json_scan(self._sql_path, self._compression, self.column_names)
+        return f"read_parquet({self._sql_path}, hive_partitioning = false)"
 
     def declared_orders(self) -> dict[int, tuple[Category, ...]]:
         """By position, the categories of each column whose type puts them in order, lowest first."""
@@ -149,14 +142,14 @@ class Source:
 
     def rounded_columns(self) -> list[str]:
         """The names of Parquet's decimals that are too long for DuckDB, which reads them as floats."""
-        query = f"SELECT name FROM parquet_schema({self._pattern}) WHERE precision > 38"
+        query = f"SELECT name FROM parquet_schema({self._sql_path}) WHERE precision > 38"
         rows = self.database.execute(query).fetchall() if self.kind == "parquet" else []
         return [name for (name,) in rows]
 
     def text_scan(self, separator: str, width: int, strict: bool = False, parallel: bool = False) -> str:
         """SQL for rows of `width` text cells, c0, c1 and so on. A shorter row ends in nulls."""
         return _READ_TEXT.format(
-            path=self._pattern,
+            path=self._sql_path,
             separator=literal(separator),
             columns={f"c{position}": "VARCHAR" for position in range(width)},
             compression=self._compression,
