@@ -40,34 +40,6 @@ def test_a_point_is_a_point_whatever_mark_training_had(name, run, loans):
     run(f"predict model.json {name}", error="use one decimal mark")
 
 
-@pytest.mark.parametrize(
-    ("formats", "is_read"),
-    [
-        (["0%"] * 3, True),
-        (["0.00%", "0.0 %", "[Red]0.000%"], True),
-        (["General"] * 3, False),
-        (['0.00"%"'] * 3, False),
-        (["0%", "0%", "General"], False),
-    ],
-)
-def test_a_workbook_s_percent_format_stands_for_the_sign(formats, is_read, run, loans):
-    Path("train.csv").write_text("z,rate,y\n" + "1,7.1%,a\n1,62%,b\n1,112.5%,c\n" * 5)
-    run("fit train.csv --target y --cv 0 -o model.json")
-    table = pd.DataFrame({"y": ["a", "b", "c"], "Rate": [0.071, 0.62, 1.125], "z": 1})
-    save(table, "new.xlsx", startrow=2, startcol=25)
-    book = openpyxl.load_workbook("new.xlsx")
-    book.active["AA2"] = 2024  # a title, which is no number of the column
-    for (cell,), number_format in zip(book.active["AA4:AA6"], formats, strict=True):
-        cell.number_format = number_format
-    book.create_sheet("Empty", 0)
-    book.save("new.xlsx")
-    if is_read:
-        assert run("predict model.json new.xlsx").table()["prediction"].tolist() == ["a", "b", "c"]
-        assert "accuracy: 1," in run("evaluate model.json new.xlsx").out
-    else:
-        run("predict model.json new.xlsx", error="format all the column's numbers as percentages")
-
-
 def test_one_of_several_sheets_must_be_chosen(run, loans):
     save(loans, "book.xlsx", sheet_name="Loans")
     book = openpyxl.load_workbook("book.xlsx")

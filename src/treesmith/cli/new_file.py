@@ -31,8 +31,6 @@ class NewFile:
         missing = options.missing + record.missing
         self.reader = ColumnReader(file.header, options.decimal, options.dates, missing)
         self.reader.units.update(record.units)
-        if "%" in record.units.values():  # only then, as finding the formats reads a workbook again
-            self.reader.percent_columns = file.percent_columns()
         self.reader.date_orders.update(record.date_orders)
         if options.decimal is None and record.decimal_marks:
             header = file.header._replace(names=file.names)

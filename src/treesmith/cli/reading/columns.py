@@ -39,7 +39,6 @@ class ColumnReader:
 
     def __init__(self, header: TableHeader, mark: str | None, order: str | None, missing: list[str]) -> None:
         self._is_parquet = header.kind == "parquet"
-        self._is_workbook = header.kind == "workbook"
         self._dates = order
         self._decimal = mark or numbers.decimal_mark_of(header.sample, header.separator)
         if self._decimal is None and header.separator == ";":
@@ -52,7 +51,6 @@ class ColumnReader:
         self._orders_taken: dict[str, str] = {}  # by this file's earlier batches
         self._known: dict[str, KnownCategories] = {}
         self.units: dict[str, str] = {}
-        self.percent_columns: set[str] = set()  # by the file's names; their 0.62 is known to mean 62%
         self.marks: dict[str, str] = {}
         self.date_orders: dict[str, str] = {}
         self.has_commas = False  # whether a comma in some number was read as a mark
@@ -216,14 +214,10 @@ class ColumnReader:
         levels.refuse(present & ~numerals.is_number, f"where a number should be; correct it, or give {ways}.")
         unit = numerals.unit()
         trained = self.units.get(name, "")
-        if trained == "%" and levels.cells.name in self.percent_columns:
-            trained = unit
         if is_training and unit:
             self.units[name] = unit
         elif not is_training and unit != trained and ("%" in (unit, trained) or (unit and trained)):
             sign = f"the sign {trained}" if trained else "no sign"
-            if trained == "%" and self._is_workbook:
-                sign += "; format all the column's numbers as percentages, and save the workbook as .xlsx"
             levels.refuse(present & ~levels.matching("0"), f"but in training it had {sign}.")
         mark = numerals.decimal_mark(self._mark(name), self._is_mark_given)
         notes = []

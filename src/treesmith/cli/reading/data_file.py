@@ -107,12 +107,6 @@ class DataFile:
         """The categories of each column whose type puts them in order, lowest first."""
         return {self.names[position]: order for position, order in self._source.declared_orders().items()}
 
-    def percent_columns(self) -> set[str]:
-        """The columns of a workbook that hold 0.62 where they show 62%."""
-        sheet = self._source.sheet
-        positions = sheet.percent_columns(self.header.n_rows_above) if sheet else set()
-        return {name for position, name in enumerate(self.names) if position in positions}
-
     def _load(self, positions: Sequence[int]) -> tuple[Batch, dict[int, Cells]]:
         """Read the file, once. Its cells stay in the database for as long as the file is open."""
         positions = sorted(set(positions))

@@ -19,7 +19,6 @@ import duckdb
 
 from treesmith.cli.database import Database, cause_of, limit_memory, literal, path_literal, spilling_database
 from treesmith.cli.file_names import COMPRESSIONS, Format, format_of, unsupported_format
-from treesmith.cli.reading.cell_formats import SheetPlace
 from treesmith.cli.reading.json_lines import json_keys, json_scan
 from treesmith.cli.reading.parquet_orders import declared_orders
 from treesmith.data.schema import Category
@@ -60,17 +59,15 @@ def open_source(name: str, encoding: str, sheet: str | None, wanted: Sequence[st
             path = temporary(suffix)
             with path.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
-        place = None
         if kind == "workbook":
             from treesmith.cli.reading.workbook import copy_sheet
 
-            workbook, path = path, temporary(".csv")
-            place = copy_sheet(workbook, name, sheet, wanted, path)
+            copy_sheet(path, name, sheet, wanted, path := temporary(".csv"))
         elif encoding != "utf-8" and kind != "parquet":
             original, path = path, temporary(".txt")
             _copy_as_utf8(original, name, encoding, path)
         try:
-            yield Source(path, name, kind, stack.enter_context(spilling_database()), place)
+            yield Source(path, name, kind, stack.enter_context(spilling_database()))
         except duckdb.Error as error:
             raise _explained(error, name) from None
 
@@ -96,12 +93,9 @@ def _unpacked(file: BinaryIO, suffix: str) -> BinaryIO | gzip.GzipFile:
 class Source:
     """One local file of Parquet or of UTF-8 text. `name` and `kind` are those of the user's own file."""
 
-    def __init__(
-        self, path: Path, name: str, kind: Format, database: Database, sheet: SheetPlace | None
-    ) -> None:
+    def __init__(self, path: Path, name: str, kind: Format, database: Database) -> None:
         self.name = name
         self.kind = kind
-        self.sheet = sheet  # what the text was copied from, if the file is a workbook
         self.has_named_columns = kind in ("json", "parquet")  # so there is no header to find
         self.database = database
         self._path = path

@@ -11,14 +11,13 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 
 from treesmith.cli.messages import listed
 from treesmith.cli.reading.categories import word_key
-from treesmith.cli.reading.cell_formats import SheetPlace
 from treesmith.cli.reading.cells import LIKE_THOUSANDS
 
 TOP_ROWS = 20  # in which a sheet is searched for the header
 _is_like_thousands = re.compile(LIKE_THOUSANDS).fullmatch
 
 
-def copy_sheet(path: Path, name: str, sheet: str | None, wanted: Sequence[str], copy: Path) -> SheetPlace:
+def copy_sheet(path: Path, name: str, sheet: str | None, wanted: Sequence[str], copy: Path) -> None:
     """`name` is what the user called the file, and `wanted` are some names of the table's columns."""
     try:
         with (
@@ -32,8 +31,6 @@ def copy_sheet(path: Path, name: str, sheet: str | None, wanted: Sequence[str], 
         raise ValueError(f"{name} has formulas without their results; open it in a spreadsheet and save it.")
     with copy.open("w", encoding="utf-8", newline="") as text:
         csv.writer(text).writerows(map(_as_typed, row) for row in _rows(chosen))
-    assert chosen.start is not None
-    return SheetPlace(path, chosen.name, chosen.start[1])
 
 
 def _chosen_sheet(
