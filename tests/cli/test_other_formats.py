@@ -7,6 +7,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import treesmith
+
 FIT = "--target bad --max-depth 4 --cv 0 -o"
 
 
@@ -38,6 +40,22 @@ def test_a_point_is_a_point_whatever_mark_training_had(name, run, loans):
     assert run(f"predict model.json {name}").table()["prediction"].tolist() == ["b", "a"]
     save(pd.DataFrame({"x": [4.001, "1,5"]}), name)
     run(f"predict model.json {name}", error="use one decimal mark")
+
+
+def test_json_lines_give_columns_without_names_by_key_and_not_in_order(run, loans):
+    model = treesmith.CustomDecisionTreeClassifier().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 1, 1])
+    treesmith.save(model, "model.json")
+    Path("new.jsonl").write_text('{"x1": 0, "x0": 1}\n{"x0": 0, "x1": 1}\n')
+    assert run("predict model.json new.jsonl").table()["prediction"].tolist() == [1, 0]
+    Path("new.jsonl").write_text('{"b": 0, "a": 1}\n')
+    run("predict model.json new.jsonl", error="x0")
+
+
+def test_a_workbook_is_told_how_to_keep_the_percent_sign_of_training(run, loans):
+    Path("train.csv").write_text("rate,y\n" + "7%,a\n62%,b\n" * 5)
+    run("fit train.csv --target y --cv 0 -o model.json")
+    save(pd.DataFrame({"rate": [0.07, 0.62]}), "new.xlsx")
+    run("predict model.json new.xlsx", error="save the sheet as CSV")
 
 
 def test_one_of_several_sheets_must_be_chosen(run, loans):

@@ -149,6 +149,12 @@ def test_the_copied_files_define_no_name_twice():
     assert len(names) == len(set(names)) > 20
 
 
+def test_a_list_of_rows_is_refused():
+    model = CustomDecisionTreeClassifier().fit([[0], [1]], [0, 1])
+    with pytest.raises(TypeError, match="A row is one dict"):
+        module_of(model)["predict"]([{"x0": 1}])
+
+
 def test_a_long_integer_on_a_threshold_is_refused():
     predict = module_of(as_estimator(staircase([2.0**53])))["predict"]
     assert [predict({"x": 2**53}), predict({"x": 2**53 + 2})] == [0, 1]

@@ -251,6 +251,7 @@ def _or_word(number: type, word: str) -> Callable[[str], object]:
         try:
             return word if text.lower() == word else number(text)
         except ValueError:
-            raise argparse.ArgumentTypeError(f"expected a number or {word!r}, not {text!r}") from None
+            wanted = "a whole number" if number is int else "a number"
+            raise argparse.ArgumentTypeError(f"expected {wanted} or {word!r}, not {text!r}") from None
 
     return read

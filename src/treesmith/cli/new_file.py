@@ -37,8 +37,11 @@ class NewFile:
             self.reader.marks.update(expected_marks(header, record.decimal_marks))
 
     def feature_positions(self, others: Sequence[int]) -> list[int]:
-        """Where the model's columns are: by name or, without names, in order among all but the `others`."""
-        if self._has_names:
+        """Where the model's columns are: by name or, without names, in order among all but the `others`.
+
+        A JSON object has no order, so there columns without names are x0, x1 and so on, as in a dict.
+        """
+        if self._has_names or self.file.header.kind == "json":
             return self.file.positions([str(column.name) for column in self._columns])
         positions = [position for position in range(len(self.file.names)) if position not in others]
         if len(positions) != len(self._columns):

@@ -30,6 +30,8 @@ _PLAIN_FORMS = {
 }
 _ORDER_NOTES = {"dmy": ["day first"], "mdy": ["month first"]}
 
+_PERCENT_CELLS = " A workbook stores 62% as 0.62; save the sheet as CSV, which keeps the sign."
+
 
 class ColumnReader:
     """Reads the columns of one file. `units`, `marks` and `date_orders` say how each was written.
@@ -38,7 +40,7 @@ class ColumnReader:
     """
 
     def __init__(self, header: TableHeader, mark: str | None, order: str | None, missing: list[str]) -> None:
-        self._is_parquet = header.kind == "parquet"
+        self._kind = header.kind
         self._dates = order
         self._decimal = mark or numbers.decimal_mark_of(header.sample, header.separator)
         if self._decimal is None and header.separator == ";":
@@ -67,7 +69,7 @@ class ColumnReader:
         stored = read_stored([cells for cells in columns if not cells.is_text])
         texts = [cells for cells in columns if cells.is_text]
         # Parquet has types, so digits that it stores as text may be meant as text.
-        found = self._plain_numbers({} if self._is_parquet else {cells: cells.name for cells in texts})
+        found = self._plain_numbers({} if self._kind == "parquet" else {cells: cells.name for cells in texts})
         found |= self._plain_dates([cells for cells in texts if cells not in found])
 
         def learn(cells: Cells) -> TypedCells:
@@ -218,7 +220,8 @@ class ColumnReader:
             self.units[name] = unit
         elif not is_training and unit != trained and ("%" in (unit, trained) or (unit and trained)):
             sign = f"the sign {trained}" if trained else "no sign"
-            levels.refuse(present & ~levels.matching("0"), f"but in training it had {sign}.")
+            hint = _PERCENT_CELLS if trained == "%" and self._kind == "workbook" else ""
+            levels.refuse(present & ~levels.matching("0"), f"but in training it had {sign}.{hint}")
         mark = numerals.decimal_mark(self._mark(name), self._is_mark_given)
         notes = []
         if mark in (".", ","):
@@ -271,7 +274,7 @@ class ColumnReader:
             return levels.all_match(r"[+-]?\d+")
         # Parquet has types, so digits that it stores as text are meant as text.
         return levels.all_match(r"\d+") and (
-            self._is_parquet or (levels.is_present & levels.matching(r"0\d+")).any()
+            self._kind == "parquet" or (levels.is_present & levels.matching(r"0\d+")).any()
         )
 
     def _without_sentinels(self, typed: TypedCells) -> TypedCells:

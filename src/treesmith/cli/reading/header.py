@@ -24,7 +24,7 @@ _is_number = re.compile(r"[+-]?[$€£]?[.,]?\d[\d.,]*([eE][+-]?\d+)? ?[%€]?")
 _OTHER_CONTENTS = {
     r"\A.*\x00.*\x00": "has NUL bytes, as UTF-16 text does; give its --encoding, such as utf-16-le",
     r"(?im)^@attribute ": "is an ARFF file; save it as CSV first",
-    r'\A[\s\[]*\{\s*"[^"\n]*"\s*:': "holds JSON; if it is JSON Lines, end its name in .jsonl",
+    r'\A[\s\[]*\{\s*"[^"\n]*"\s*:': "holds JSON; JSON Lines is read from a file whose name ends in .jsonl",
     r"\A(?:[-+\d.]+(?: \w+:\S+)? ?\n)*[-+\d.]+(?: (?:qid|\d+):[-+\d.eE]+){2,} ?\n": (
         "is a libsvm file; save it as CSV first"
     ),

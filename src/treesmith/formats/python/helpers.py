@@ -11,6 +11,8 @@ class Values(dict[Any, Any]):
     """A row as the trees test it: floats, and categories as the model spells them. NaN is missing."""
 
     def __init__(self, row: Row, reader: RowReader) -> None:
+        if isinstance(row, list):
+            raise TypeError("A row is one dict. For a list of rows, call this for each.")
         self._numbers = {}
         for field, number in zip(reader.fields, reader.read(row), strict=True):
             is_category = field.categories and not isnan(number)

@@ -63,7 +63,7 @@ def _position(label: object, labels: Sequence[object], noun: str) -> int:
         if label is not None and wanted in known:
             return known.index(wanted)
     problem = "One expression gives one number" if label is None else f"There is no {noun} {label!r}"
-    raise ValueError(f"{problem}; give as label the {noun} that you want, one of {labels[:20]}.")
+    raise ValueError(f"{problem}; set the label option to the {noun} that you want, one of {labels[:20]}.")
 
 
 class _Writer:
