@@ -1,12 +1,11 @@
 """Runs a Program's machine code by the letter of its contract, without the split search."""
 
-import ctypes
-
 import numpy as np
 from scipy.special import xlogy
 
 from tests.compiler.brute_force import metric_of
 from treesmith.compiler.checks.samples import SampleSplits
+from treesmith.compiler.codegen.llvm import SIGNATURE
 from treesmith.compiler.compiled import compile_metric
 from treesmith.compiler.formulas import PREDICTION, TracedMetric
 from treesmith.compiler.ir.graph import ExprGraph
@@ -37,7 +36,7 @@ def unchecked_results(statistic, data, groups, weights):
     )
     sums = traced.by_node.add_up(traced.by_node.load(table), NodeRows(*samples))
     results = traced.formulas[PREDICTION](sums, samples.splits)[:, 0]
-    fails = coverage.reached([branch for branch in coverage.routes if branch.failure], sums, samples.splits)
+    fails = coverage.reached(coverage.failures, sums, samples.splits)
     return [(groups[i], results[i]) for i in np.flatnonzero(~fails.any(axis=0))]
 
 
@@ -68,8 +67,7 @@ def run(program, formula, rows):
     node = np.concatenate([slots[:, -1], noise, [1e-14] * 4, centres, program.constants])
     left, out = np.zeros((len(slots), BLOCK)), np.zeros(2 * BLOCK)
     left[:, : len(rows)] = slots
-    function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3, ctypes.c_int64)(formula.address)
-    function(left.ctypes.data, node.ctypes.data, out.ctypes.data, len(rows) - 1)
+    SIGNATURE(formula.address)(left.ctypes.data, node.ctypes.data, out.ctypes.data, len(rows) - 1)
     return out
 
 

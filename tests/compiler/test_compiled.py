@@ -28,7 +28,7 @@ def compiled_case(name):
     return compile_for(case.metric, *case.make(np.random.default_rng(0), 200), case.task)
 
 
-def metric_of(**methods):
+def gini_with(**methods):
     members = {name: staticmethod(method) for name, method in methods.items()}
     return type("Mine", (Gini,), members)()
 
@@ -91,7 +91,7 @@ def test_the_peers_metrics_compile_unmodified(name):
 
 
 def test_constants_are_inputs_so_new_values_reuse_the_code_and_are_never_stale(monkeypatch):
-    metric = metric_of(compute_delta=lambda split, data: bonus * data[split, 0].sum())
+    metric = gini_with(compute_delta=lambda split, data: bonus * data[split, 0].sum())
     programs = []
     for value in (3.0, 7.5):
         monkeypatch.setitem(globals(), "bonus", value)
@@ -101,7 +101,7 @@ def test_constants_are_inputs_so_new_values_reuse_the_code_and_are_never_stale(m
 
 
 def test_a_formula_that_disagrees_with_python_is_not_used():
-    metric = metric_of(compute_delta=lambda split, data: split.sum() * (2 if type(data) is np.ndarray else 1))
+    metric = gini_with(compute_delta=lambda split, data: split.sum() * (2 if type(data) is np.ndarray else 1))
     with pytest.warns(MetricNotCompiledWarning, match="where Python gave"):
         assert compile_for(metric, BINARY).program is None
 
@@ -111,7 +111,7 @@ def test_the_users_exception_reaches_them_with_their_line():
         return data[:, 5].sum()
 
     with pytest.raises(IndexError) as caught:
-        compile_for(metric_of(compute_delta=broken), BINARY)
+        compile_for(gini_with(compute_delta=broken), BINARY)
     assert caught.traceback[-1].name == "broken"
 
 
@@ -120,7 +120,7 @@ def test_the_users_exception_reaches_them_with_their_line():
 )
 def test_a_delta_that_is_not_a_number_is_named(result, words):
     with pytest.raises(TypeError, match=f"Mine.compute_delta must return one number.*{words}"):
-        compile_for(metric_of(compute_delta=lambda split, data: result(data)), BINARY)
+        compile_for(gini_with(compute_delta=lambda split, data: result(data)), BINARY)
 
 
 def test_a_metric_without_a_delta_or_a_direction_is_told_what_to_add():
@@ -133,7 +133,7 @@ def test_a_metric_that_writes_into_its_data_does_not_change_the_table():
         data[:] = 0
         return 0.0
 
-    compiled = compile_for(metric_of(compute_metric=spoil), BINARY)
+    compiled = compile_for(gini_with(compute_metric=spoil), BINARY)
     assert np.array_equal(compiled.data[:, 0], BINARY)
 
 
@@ -177,7 +177,7 @@ def test_an_empty_node_has_no_statistics():
 
 def test_a_constant_side_has_a_deviation_of_exactly_zero():
     y = np.array([0.1, 0.1, 0.1, 0.7, 0.3, -0.45, 1.9, 0.2])
-    metric = metric_of(
+    metric = gini_with(
         compute_metric=len, compute_delta=lambda split, data: float(data[~split, 0].std() == 0)
     )
     program = compile_for(metric, y, task="regression").program
@@ -202,7 +202,7 @@ def test_the_prediction_is_the_second_class_probability_less_the_first():
 
 @pytest.mark.parametrize("log", [np.log, np.log2])
 def test_the_vector_logarithm_is_numpys_to_rounding_at_every_magnitude(log):
-    metric = metric_of(compute_metric=len, compute_delta=lambda split, data: log(data[~split, 0].sum()))
+    metric = gini_with(compute_metric=len, compute_delta=lambda split, data: log(data[~split, 0].sum()))
     values = np.concatenate([np.geomspace(1e-290, 1e300, 150), np.linspace(0.5, 2, 61), [0, -1]])
     program = compile_for(metric, BINARY, np.linspace(-1, 2, 60)).program
     for value in values:

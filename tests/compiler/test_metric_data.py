@@ -72,7 +72,7 @@ def test_a_vector_can_be_read_as_a_table_of_one_column(column):
     assert np.array_equal(model.apply(X), fitted(metric, X, Y, RETURNS[:, None]).apply(X))
 
 
-def halved_in_a_copy(data):
+def fraction_stored_in_a_copy(data):
     amounts = data[:, 1].copy()
     amounts[data[:, 0] == 1] = 2.5
     return amounts.var()
@@ -87,7 +87,7 @@ def halved_in_a_copy(data):
         (lambda d: (d[:, 0] + d[:, 1]).var(), bool, True),
         (lambda d: (~d[:, 1]).var(), np.int32, True),
         (lambda d: (d[:, 1] // d[:, 0]).var(), np.int64, True),
-        (halved_in_a_copy, np.int64, True),
+        (fraction_stored_in_a_copy, np.int64, True),
         (lambda d: (d[:, 0] & d[:, 1]).var(), np.int64, False),
         (lambda d: (d[:, 0] - d[:, 1]).var(), np.uint8, False),
         (lambda d: (d[:, 1] * 20).var(), np.int8, False),

@@ -44,7 +44,7 @@ class Review(NamedTuple):
     refusal: str | None = None  # why it cannot be used
 
 
-UNWANTED = Review(refusal="no split will be scored")
+NO_DELTA = Review(refusal="no split will be scored")  # spares tracing a delta that the caller does not need
 
 
 class Compilation:
@@ -90,7 +90,7 @@ class Compilation:
                 self.call(method, samples.group(0, self.data))  # to raise what it raises, and learn its width
         found = traced.attempt(DELTA, self._check_program, template, samples, sums, had_agreed)
         self.template = template if found else None
-        if self.review is UNWANTED:
+        if self.review is NO_DELTA:
             found = Additivity.NONE, False
         elif found is None:
             self.calls.number(DELTA, *samples.split(0, self.data))  # to raise what it raises
@@ -101,6 +101,7 @@ class Compilation:
         self.program = self.template.program_on(table, self._loaded.rows, is_total) if self.template else None
 
     def add_up(self, rows: NodeRows) -> NodeSums:
+        # A kernel takes the very class that its signature names, and no subclass such as `SampleSplits`.
         return self.traced.by_node.add_up(self._loaded, NodeRows(*rows))
 
     def _first_samples(self) -> SampleSplits:
@@ -142,8 +143,9 @@ class Compilation:
         meets it too. With leaves of a good size it mostly does not.
         """
         coverage, agrees = self.traced.coverage[method], np.zeros(len(nodes), bool)
-        failures = [branch for branch in coverage.routes if branch.failure]
-        ran = np.union1d(0, np.flatnonzero(~coverage.reached(failures, sums, nodes).any(axis=0)))
+        fails = coverage.reached(coverage.failures, sums, nodes)
+        fails[:, 0] = False  # the first is an ordinary group, so a failure there refuses the formula
+        ran = np.flatnonzero(~fails.any(axis=0))
         try:
             expected = self._in_python(method, samples, nodes[ran])
             again = self._in_python(method, samples, nodes[:1]) if self.has_users_code else expected[:1]
@@ -160,7 +162,7 @@ class Compilation:
     ) -> np.ndarray:
         """Refuse a formula that differs from Python. Flags the nodes where no near tie had to excuse it."""
         formula, coverage, is_delta = self.formulas[method], self.traced.coverage[method], method == DELTA
-        failures = [branch for branch in coverage.routes if branch.failure]
+        failures = coverage.failures
         for branch, flags in zip(failures, coverage.reached(failures, sums, nodes), strict=True):
             if flags.any():
                 raise Untraceable(branch.failure)
@@ -188,7 +190,7 @@ class Compilation:
     def _check_group_method(self, method: str, samples: SampleSplits, sums: NodeSums) -> None:
         """Check the usual groups, and one more for each branch that they do not reach."""
         coverage, chosen = self.traced.coverage[method], samples.splits[USUAL_GROUPS].tolist()
-        for flags in coverage.reached(coverage.unchecked, sums, np.arange(len(sums.left))):
+        for flags in coverage.reached(coverage.unchecked, sums, np.arange(len(sums.values))):
             if flags.any() and not flags[chosen].any():
                 chosen.append(flags.argmax())
         self._check_on(method, samples, sums, np.array(chosen))

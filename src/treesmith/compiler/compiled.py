@@ -14,7 +14,7 @@ import numpy as np
 from treesmith.compiler.arrangement import MAX_MEAN_REPEATS, MAX_REPEATED_VALUES
 from treesmith.compiler.checks.additivity import Additivity as Additivity
 from treesmith.compiler.checks.agreement import nudged_copies as nudged_copies
-from treesmith.compiler.compilation import UNWANTED, Compilation, Review
+from treesmith.compiler.compilation import NO_DELTA, Compilation, Review
 from treesmith.compiler.explain import Explanation
 from treesmith.compiler.formulas import DELTA, STANDARD_ERROR
 from treesmith.compiler.formulas import GROUP_WEIGHT as GROUP_WEIGHT
@@ -87,7 +87,7 @@ def compile_metric(
     """
     with _checking():
         calls = MetricCalls(metric, data)
-        compilation = Compilation(calls, y, n_classes, with_prediction, Review() if with_delta else UNWANTED)
+        compilation = Compilation(calls, y, n_classes, with_prediction, Review() if with_delta else NO_DELTA)
         if compilation.traced.tracer.pairs_rows:
             calls.refuse_broadcast_column()
     compiled = CompiledMetric(metric, compilation)
@@ -99,36 +99,42 @@ def compile_metric(
 class CompiledMetric:
     """Threads may share it. If a tree disproves its formula, only `is_compiled` and `explanation` change."""
 
-    def __init__(self, metric: ResolvedMetric, parts: Compilation, original: Self | None = None) -> None:
+    def __init__(
+        self, metric: ResolvedMetric, compilation: Compilation, original: Self | None = None
+    ) -> None:
         self.metric = metric
-        self.data = parts.data
-        self.program = parts.program
-        self.is_compiled = parts.program is not None
-        self.is_over_sums = parts.program is not None and parts.program.passes is None
-        self.has_users_code = parts.has_users_code
-        self.additivity = parts.additivity
-        self.is_symmetric = parts.is_symmetric
+        self.data = compilation.data
+        self.program = compilation.program
+        self.is_compiled = compilation.program is not None
+        self.is_over_sums = compilation.program is not None and compilation.program.passes is None
+        self.has_users_code = compilation.has_users_code
+        self.additivity = compilation.additivity
+        self.is_symmetric = compilation.is_symmetric
         self.explanation = Explanation(
-            metric.name, parts.template, parts.traced.reasons, parts.leaves_ties_open
+            metric.name, compilation.template, compilation.traced.reasons, compilation.leaves_ties_open
         )
-        self._parts = parts
-        self._calls = parts.calls
+        self._compilation = compilation
+        self._calls = compilation.calls
         self._original = weakref.proxy(original or self)  # a cycle would keep the table after the fit
         self._revisions: dict[frozenset | None, CompiledMetric] = {}
 
     def revised(
         self, splits: Sequence[Sequence[np.ndarray]], weights: np.ndarray | None, is_alarm: bool
     ) -> "CompiledMetric | None":
-        """Check a tree's splits, each given as its two sides' rows. None if the tree stands."""
+        """Check a tree's splits, each given as its two sides' rows, and return the metric to grow it again
+        with. None if the tree stands. `is_alarm` says that the splits scored `ALARM`.
+        """
         with _checking():
-            review = self._parts.reviewed(splits, weights, is_alarm)
+            review = self._compilation.reviewed(splits, weights, is_alarm)
             return None if review is None else self._original._revision(review)
 
     def _revision(self, review: Review) -> "CompiledMetric":
         """A forest's trees tend to reach the same branches, so each revision is made once."""
-        parts, key = self._parts, review.passed if review.refusal is None else None
+        compilation, key = self._compilation, review.passed if review.refusal is None else None
         if key not in self._revisions:
-            again = Compilation(parts.calls, parts.y, parts.n_classes, parts.with_prediction, review)
+            again = Compilation(
+                compilation.calls, compilation.y, compilation.n_classes, compilation.with_prediction, review
+            )
             revision = CompiledMetric(self.metric, again, original=self)
             if self.is_compiled and not revision.is_compiled:
                 self.is_compiled = False
@@ -156,25 +162,27 @@ class CompiledMetric:
     def trial_deltas(self, groups: np.ndarray, n_left: np.ndarray) -> np.ndarray:
         """The delta of each line of row numbers, whose first so many go left. NaN where the metric raises."""
         with _checking():
-            return self._parts.trial_deltas(groups, n_left)
+            return self._compilation.trial_deltas(groups, n_left)
 
     def trial_metrics(self, groups: np.ndarray) -> np.ndarray:
         """`compute_metric` for each line of row numbers. NaN where it raises."""
-        with _checking():
-            return self.on_groups([METRIC], groups, np.ones(groups.shape))[0][:, 0]
+        return self._trial(METRIC, groups)[:, 0]
 
     def trial_predictions(self, groups: np.ndarray) -> np.ndarray:
         """`compute_prediction` for each line of row numbers. NaN where it raises."""
+        return self._trial(PREDICTION, groups)
+
+    def _trial(self, method: str, groups: np.ndarray) -> np.ndarray:
         with _checking():
-            return self.on_groups([PREDICTION], groups, np.ones(groups.shape))[0]
+            return self.on_groups([method], groups, np.ones(groups.shape))[0]
 
     def monotone_prediction(self, rows_data: np.ndarray, y: np.ndarray) -> float:
         """What `monotonic_cst` orders."""
         if self._calls.compute_prediction is not None:
             scores = self._calls.vector(PREDICTION, rows_data)
-            return scores[1] - scores[0] if self._parts.n_classes else scores[0]
+            return scores[1] - scores[0] if self._compilation.n_classes else scores[0]
         mean = float(np.mean(y))
-        return 2 * mean - 1 if self._parts.n_classes else mean
+        return 2 * mean - 1 if self._compilation.n_classes else mean
 
     def rows_data(self, rows: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
         """The data of `np.sort(rows)`, each row as often as its weight; and those weights, if any."""
@@ -203,26 +211,28 @@ class CompiledMetric:
 
     def has_formula(self, method: str) -> bool:
         """Whether the method runs at a cost that does not grow with the rows' weights."""
-        return method in self._parts.formulas and not self._parts.formulas[method].repeats_rows
+        return method in self._compilation.formulas and not self._compilation.formulas[method].repeats_rows
 
     def on_groups(self, methods: Sequence[str], rows: np.ndarray, copies: np.ndarray) -> list[np.ndarray]:
         """Each method's results, a row for each group. Group i has `copies[i, j]` of the row `rows[i, j]`.
 
         Where the user's Python raises an error, the result is NaN.
         """
-        parts, (n_groups, width) = self._parts, rows.shape
+        compilation, (n_groups, width) = self._compilation, rows.shape
         starts = np.arange(n_groups, dtype=np.int32) * np.int32(width)
         spans = Spans(starts, starts + np.int32(width), np.full(n_groups, -1, np.int32))
-        sums = parts.add_up(NodeRows(rows.astype(np.int32).ravel(), copies.astype(np.float64).ravel(), spans))
+        sums = compilation.add_up(
+            NodeRows(rows.astype(np.int32).ravel(), copies.astype(np.float64).ravel(), spans)
+        )
         results = []
         for method in methods:
-            if formula := parts.formulas.get(method):
-                results.append(formula(sums, np.arange(n_groups))[:, : parts.widths[method]])
+            if formula := compilation.formulas.get(method):
+                results.append(formula(sums, np.arange(n_groups))[:, : compilation.widths[method]])
                 continue
-            results.append(np.full((n_groups, parts.widths[method]), np.nan))
+            results.append(np.full((n_groups, compilation.widths[method]), np.nan))
             for place, group in enumerate(map(np.repeat, rows, copies.astype(np.intp))):
                 with contextlib.suppress(Exception):  # no real node may be like this group
-                    results[-1][place] = parts.call(method, self.data[group])
+                    results[-1][place] = compilation.call(method, self.data[group])
         return results
 
     def node_statistics(
@@ -235,13 +245,13 @@ class CompiledMetric:
         threads: ThreadPool | None = None,
     ) -> NodeStatistics:
         """Node i holds the rows `order[starts[i]:stops[i]]`, and `left` is that of the `Tree`."""
-        traced = self._parts.traced
+        traced = self._compilation.traced
         order = np.ascontiguousarray(order, np.int32)
         spans = Spans(*(np.ascontiguousarray(array, np.int32) for array in (starts, stops, left)))
         copies = np.ones(len(order)) if weights is None else np.asarray(weights.take(order), np.float64)
-        if weights is not None and self._parts.traced.repeats_rows():
-            self.repeats(copies)
-        sums = self._parts.add_up(NodeRows(order, copies, spans))
+        if weights is not None and traced.repeats_rows():
+            self.repeats(copies)  # to refuse weights that cannot be repeats
+        sums = self._compilation.add_up(NodeRows(order, copies, spans))
         sums = sums._replace(threads=threads or sums.threads)
         rows = _MeasuredRows(order, weights, spans, sums, (spans.stops - spans.starts).astype(np.float64))
         results = {method: self._results(method, rows) for method in traced.group_methods}
@@ -262,7 +272,7 @@ class CompiledMetric:
 
     def _results(self, method: str, rows: _MeasuredRows) -> np.ndarray:
         """A row of the method's results for each node; NaN for an empty node."""
-        formula, n_nodes = self._parts.formulas.get(method), len(rows.n_rows)
+        formula, n_nodes = self._compilation.formulas.get(method), len(rows.n_rows)
         if formula is not None and self._holds_on(method, rows):
             values = formula(rows.sums, np.arange(n_nodes))
             if formula.with_bound:
@@ -270,14 +280,14 @@ class CompiledMetric:
             if not rows.n_rows.all():
                 values[rows.n_rows == 0] = np.nan
             return values
-        values = np.full((n_nodes, self._parts.widths[method]), np.nan)
+        values = np.full((n_nodes, self._compilation.widths[method]), np.nan)
         for node in np.flatnonzero(rows.n_rows).tolist():
-            values[node] = self._parts.call(method, self.rows_data(rows.of(node), rows.weights)[0])
+            values[node] = self._compilation.call(method, self.rows_data(rows.of(node), rows.weights)[0])
         return values
 
     def _holds_on(self, method: str, rows: _MeasuredRows) -> bool:
         """Whether a method's formula agrees with Python on the first node to reach each unchecked branch."""
-        coverage = self._parts.traced.coverage[method]
+        coverage = self._compilation.traced.coverage[method]
         if not coverage.unchecked:
             return True
         nodes = np.flatnonzero(rows.n_rows)
@@ -286,13 +296,13 @@ class CompiledMetric:
         groups = list(map(rows.of, firsts))
         try:
             if groups:
-                self._parts.check_splits(method, [(group, group[:0]) for group in groups], rows.weights)
+                self._compilation.check_splits(method, [(group, group[:0]) for group in groups], rows.weights)
         except Untraceable:
             return False
         return True
 
     def _deltas(self, rows: _MeasuredRows, metric: np.ndarray) -> np.ndarray:
-        left, formula = rows.spans.left, self._parts.formulas.get(DELTA)
+        left, formula = rows.spans.left, self._compilation.formulas.get(DELTA)
         delta, splits = np.zeros(len(left)), (left >= 0).nonzero()[0]
         if not rows.n_rows.all():
             delta[splits] = np.nan

@@ -108,9 +108,8 @@ class Quantiles(NamedTuple):
     # all do; and the rows' order by the key.
     keys: np.ndarray
     columns: np.ndarray  # int32 (keys, most columns): those that its bands sum, starting and padded with 0
-    flags: (
-        np.ndarray
-    )  # int32 (quantiles, 4): its key, whether it is on the right, and if each place is strict
+    # int32 (quantiles, 4): its key, whether it is on the right, and whether each of its two places is strict.
+    flags: np.ndarray
     places: Formula  # writes LOWER_PLACE and UPPER_PLACE of each quantile, into `out` as into its slots
 
     @staticmethod

@@ -58,8 +58,8 @@ def assert_agrees(expression, sizes=(1, 2, 3, 5, 12, 40), tolerance=1e-7, is_ove
     function = function_of(f"{expression} if len(data) >= {min(sizes)} else refused", refused)
     metric = metric_of(compute_prediction=function, compute_delta=lambda split, data: split.mean())
     compiled = compile_for(metric, TABLE[:, 5], TABLE, task="regression")
-    assert PREDICTION in compiled._parts.formulas, compiled.explain()
-    outputs = compiled._parts.formulas[PREDICTION].outputs
+    assert PREDICTION in compiled._compilation.formulas, compiled.explain()
+    outputs = compiled._compilation.formulas[PREDICTION].outputs
     assert not (is_over_sums and any(step.varies & IN_PASS for step in reachable(outputs)))
     for size in sizes:
         groups = np.sort(

@@ -17,6 +17,7 @@ class Coverage:
     def __init__(self, trace: Trace, by_node: SumsByNode) -> None:
         self.routes = trace.routes
         self.unchecked = list(trace.routes)
+        self.failures = [branch for branch in trace.routes if branch.failure]  # where Python may raise
         self._graph = trace.outputs[0].graph
         self._tests = trace.tests()
         self._formula = NodeFormula(self._tests, by_node) if self._tests else None

@@ -1,4 +1,4 @@
-"""Machine code for a formula, written as vector instructions for LLVM, which Numba brings along.
+"""Machine code for a formula, written as vector instructions for LLVM through llvmlite.
 
 Going through Numba's own front end would take ten times as long, and leave vectorising to chance.
 """
@@ -86,7 +86,7 @@ class Emitter(ABC):
         self.first_lane = INDEX(0)  # the counter of the loop over `count`
         self.class_code = INDEX(0)  # the counter of a loop over the classes
         self.values: dict[Expr, Value] = {}
-        self.logarithms_to_write_out = 0
+        self.logarithms_to_write_out = 0  # how many more go inline; see `logarithm`
 
     @abstractmethod
     def leaf(self, leaf: Expr) -> Value:

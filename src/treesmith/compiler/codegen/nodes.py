@@ -30,11 +30,7 @@ from treesmith.runtime.structs import Floats, FloatTable, Ints, Longs, LongTable
 
 MIN_SHARED_ROWS = 20_000  # over all the nodes; threads do not share the passes over fewer
 VALUES, WITH_BOUND, NEAR_TIES = range(3)  # what the machine code gives
-_CHILD_STEPS = {
-    WHOLE: -1,
-    LEFT: 0,
-    RIGHT: 1,
-}  # what to add to the node's left child; -1 means the node itself
+_CHILD_STEPS = {WHOLE: -1, LEFT: 0, RIGHT: 1}  # what to add to the left child; -1 means the node itself
 
 
 class _Inputs(NamedTuple):
@@ -104,7 +100,7 @@ class NodeFormula:
         nodes = np.ascontiguousarray(nodes, np.int64)
         results = np.empty((len(nodes), code.n_results))
         buffer_shape = len(self._inputs.reads) + code.n_results, BLOCK
-        formula = code.address, self._inputs, _Sums(sums.values, sums.left)
+        formula = code.address, self._inputs, _Sums(sums.values, sums.rows.spans.left)
         if not self.has_passes:
             _evaluate(*formula, nodes, np.empty(buffer_shape), results)
             return results

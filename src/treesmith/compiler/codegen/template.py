@@ -22,13 +22,15 @@ from treesmith.compiler.statistics.sums import SumBuilder
 CLASS_USES = {"count": COUNTS, "squares": SQUARES, "entropy": ENTROPY}
 MAX_COLUMNS_COMPARED = 32
 MAX_ORDERING_COLUMNS = 3
-IS_TOTAL = 0  # the place of the constant that says so. Only the compiled delta can show whether it is a total
+# The place of the constant that says whether the delta is a total. It is no part of the machine code, as that
+# is found out only by running the code.
+IS_TOTAL = 0
 
 
 class ProgramTemplate(NamedTuple):
     """A program without its rows, and the expressions that its columns and formulas stand for."""
 
-    blank: Program
+    blank: Program  # its columns, variables and class codes are empty
     columns: list[SumColumn]
     variables: list[Expr]
     counted: ClassCounts | None
@@ -140,7 +142,8 @@ class _FormulaWriter:
         n_classes, class_column = (len(counted.labels), self._slots[counted.column]) if counted else (0, 0)
         self.layout = Layout.of(len(columns), n_classes, class_column, len(self.variables))
         self.constants = [0.0]  # for IS_TOTAL
-        # Passes read whatever any formula does. They have no gradient, so the tie-break's stands in for it.
+        # With passes, every formula asks for all the class counts that any of them reads: a pass may read
+        # them too, and the gradient, which a pass lacks, is taken from the tie-break.
         self._pass_class_use = sum({CLASS_USES.get(step.op, 0) for step in steps}) if folds else 0
 
     def formula(self, outputs: list[Expr], n_columns: int, is_error_bound: bool = False) -> Formula:

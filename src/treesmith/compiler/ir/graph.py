@@ -52,11 +52,14 @@ class PairsRows(Untraceable):
 class FoldDetail(NamedTuple):
     """The detail of one of the FOLDS, which `statistics.folds` describes."""
 
-    state: int = 0  # which of the fold's states it gives; or the input, if any, in which it is kept
+    # For "carried" and "final", which of the fold's states it gives. For "kept", the input in which the value
+    # is stored, or 0. For "ranked", 1 if its place is strict.
+    state: int = 0
     is_exact: bool = False  # it picks or counts, and so does not round
     repeats_rows: bool = False  # a row of weight 2 must be passed twice
     n_extra_rows: int = 0  # that it visits before the group's own
-    meaning: Any = None  # what the fold stands for, if the search has a quicker way to find that
+    # What the fold stands for, if the search has a quicker way to find that. In a `FormulaShape`, its place.
+    meaning: Any = None
 
 
 def _operator(op: str, is_reflected: bool = False) -> Callable[..., "Expr"]:
@@ -203,6 +206,7 @@ class ExprGraph:
     def _make(self, op: str, args: tuple[Expr, ...]) -> Expr:
         key = (op, args)
         if key not in self.exprs:
+            # There are at most three arguments, so the first, the last and the middle one are all of them.
             varies = args[0].varies | args[-1].varies | args[len(args) // 2].varies
             is_bool = op in COMPARISONS or op in LOGICAL or (op == "where" and args[1].is_bool)
             sign = NOT_NEGATIVE if is_bool else _sign(op, args)

@@ -56,7 +56,7 @@ def _special(name: str) -> Operation:
     function = getattr(special, name)
     n = function.nin
 
-    def error(g: Any, r: Any, *parts: Any) -> Any:
+    def error(g: Any, r: Any, *parts: Any) -> Any:  # the arguments, and then their errors
         moved = [[*parts[:i], parts[i] + parts[n + i], *parts[i + 1 : n]] for i in range(n)]
         return sum(
             (abs(g.apply(name, *args) - r) for i, args in enumerate(moved) if parts[n + i] is not g.zero),

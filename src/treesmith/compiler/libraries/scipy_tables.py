@@ -7,11 +7,7 @@ from scipy import special
 
 from treesmith.compiler.libraries.primitives import not_compiled, raise_if, result
 from treesmith.compiler.libraries.registry import stand_in, supports
-from treesmith.compiler.libraries.scipy_stats import (
-    chi_square_test,
-    sample,
-    size,
-)
+from treesmith.compiler.libraries.scipy_stats import chi_square_test, sample, size
 
 # The exponents of the Cressie-Read family of statistics that have names.
 _DIVERGENCES = {None: 1, "pearson": 1, "log-likelihood": 0, "cressie-read": 2 / 3}

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
+from treesmith.compiler.ir.operations import EPSILON
 from treesmith.compiler.libraries.primitives import possible_labels, raise_if
 from treesmith.compiler.libraries.registry import stand_in, supports
 from treesmith.compiler.libraries.sklearn_labels import Weights, total, vectors
-
-EPSILON = float(np.finfo(np.float64).eps)
 
 
 def _mean(values: np.ndarray, weights: Weights) -> float:

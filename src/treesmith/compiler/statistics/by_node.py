@@ -45,10 +45,9 @@ class NodeRows(NamedTuple):
 
 
 class NodeSums(NamedTuple):
-    """A row of sums for each node of a tree, and each node's left child. A formula's passes read the rest."""
+    """A row of sums for each node of a tree, with the rows themselves for a formula's passes to read."""
 
     values: np.ndarray
-    left: np.ndarray
     rows: NodeRows
     table: RowTable
     threads: ThreadPool
@@ -134,7 +133,7 @@ class SumsByNode:
             _add_up_classes(inputs.values, self._base(counted.column), codes, rows, first, n_classes, sums)
             if summaries := self._uses[counted] - {"count"}:
                 _summarise(slot, n_classes, "entropy" in summaries, sums)
-        return NodeSums(sums, rows.spans.left, rows, row_table, ThreadPool())
+        return NodeSums(sums, rows, row_table, ThreadPool())
 
     def _new_slots(self, count: int) -> int:
         self._n_slots += count

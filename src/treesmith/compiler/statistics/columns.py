@@ -128,6 +128,7 @@ class MetricTable:
         return self.graph.where(expr.is_number(), expr, usual)
 
     def has_gaps(self, expr: Expr) -> bool:
+        """Whether any row's value is NaN."""
         return bool(np.isnan(self.limits(expr)[0]))
 
     def is_never_negative(self, expr: Expr) -> bool:

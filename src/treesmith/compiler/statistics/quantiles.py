@@ -85,7 +85,7 @@ class QuantileBuilder:
         return self.between(value, mask, place, place, lambda lower, _: lower)
 
     def extreme(self, op: str, value: Expr, mask: Expr) -> Expr:
-        """A pass finds it without sorting."""
+        """The "maximum" or the "minimum". Unlike other quantiles, a pass finds it without sorting."""
         place = Place(self.graph.constant(np.inf if op == "maximum" else 0))
         quantile = self._of_side(value, mask, place, place) if value.varies == ROW else None
         return self._folds.reduced(op, value, mask, quantile and SideStatistic(quantile, LOWER))

@@ -85,8 +85,7 @@ def on_one_side(term: Expr, key: Expr, threshold: Expr, sign: int) -> Expr:
             return int(np.sign(expr.detail))
         return signs.get(expr)
 
-    def order_of(a: Expr, b: Expr) -> int | None:
-        """The sign of a - b."""
+    def sign_of_difference(a: Expr, b: Expr) -> int | None:
         if {a, b} == {key, threshold}:
             return sign if a is key else -sign
         first, second = sign_of(a), sign_of(b)
@@ -97,7 +96,7 @@ def on_one_side(term: Expr, key: Expr, threshold: Expr, sign: int) -> Expr:
     for step in reachable([term], is_mixed):
         args = [new.get(arg, arg) for arg in step.args]
         result = graph.rebuild(step, args)
-        if len(args) == 2 and (gap := order_of(*args)) is not None:
+        if len(args) == 2 and (gap := sign_of_difference(*args)) is not None:
             if step.op in COMPARISONS:
                 result = graph.constant(bool(OPERATIONS[step.op].evaluate(gap, 0)))
             elif step.op in ("maximum", "max", "minimum", "min"):

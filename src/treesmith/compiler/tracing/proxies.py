@@ -136,10 +136,10 @@ class Proxy:
             return instance
         if isinstance(target, type):
             return object.__getattribute__(self, "_wrapper").wrap(target(*args, **options))
-        return self.__call__(*args, **options)
+        return self.__call__(*args, **options)  # the target's own method, which `__getattribute__` finds
 
     def __getitem__(self, key: Any) -> Any:
-        return self.__getitem__(key)
+        return self.__getitem__(key)  # likewise
 
 
 _WRAPPERS = (Proxy, LibraryFunction, ReplacedFunction)
@@ -169,7 +169,7 @@ class _Globals(inspection.TracedGlobals):
         self.real = real
 
     def __missing__(self, name: str) -> Any:
-        if name == "__loops__":
+        if name == "__loops__":  # the name by which code from `loops.rewriting` calls its runner
             return LoopRunner(self.wrapper.tracer)
         if name not in self.real and name == "super":
             return self.wrapper.super_of_caller
@@ -220,17 +220,11 @@ class Wrapper:
         if isinstance(value, types.ModuleType):
             return Proxy(self, value)
         library = inspection.library_of(value)
-        if (
-            library in ("scipy", "numpy")
-            and not hasattr(value, "__name__")
-            and registry.has_stand_in_methods(value)
-        ):
-            call = registry.stand_in_for(value.__call__) if callable(value) else None
-            return (
-                ReplacedFunction(self, call, value)
-                if call
-                else LibraryFunction(self, getattr(value, "name", ""), value)
-            )
+        is_library_object = library in ("scipy", "numpy") and not hasattr(value, "__name__")
+        if is_library_object and registry.has_stand_in_methods(value):  # as `stats.norm` and `np.r_` have
+            if callable(value) and (call := registry.stand_in_for(value.__call__)):
+                return ReplacedFunction(self, call, value)
+            return LibraryFunction(self, getattr(value, "name", ""), value)
         if isinstance(value, np.ufunc):
             return LibraryFunction(self, value.__name__, value)
         if library in _PREFIXES and callable(value) and hasattr(value, "__name__"):
@@ -265,7 +259,7 @@ class Wrapper:
 
     def _copy(self, function: types.FunctionType) -> types.FunctionType:
         tracer, code, real = self.tracer, function.__code__, function.__globals__
-        if "rvs" in code.co_names:  # SciPy's distributions run as they are, unseen
+        if "rvs" in code.co_names:  # SciPy draws inside its own code, where the tracer would not notice
             raise tracer.refusal("it draws random numbers")
         if id(real) not in self._globals:
             self._globals[id(real)] = _Globals(self, real)

@@ -120,7 +120,7 @@ class MethodTracer(Tracer):
         self.reverses_unordered_items = reverse
         self.first_refusal = None
         self.routes = {}
-        self.gaps = {}
+        self.without_formula = {}
         self.graph.steps_left = self._steps_left
         debugger = sys.gettrace()
         try:
@@ -140,9 +140,9 @@ class MethodTracer(Tracer):
             branch = CodeBranch(None, 0, True, "it raises an error on some groups")
             self.routes[branch] = {((raises, True),): None}
         trace = Trace(self._outputs(outcome), self.routes)
-        for value in reachable(trace.outputs + trace.tests()) if self.gaps else ():
-            if value in self.gaps:
-                reason, routes = self.gaps[value]
+        for value in reachable(trace.outputs + trace.tests()) if self.without_formula else ():
+            if value in self.without_formula:
+                reason, routes = self.without_formula[value]
                 self.routes.setdefault(CodeBranch(None, 0, True, reason), {}).update(routes)
         return trace
 

@@ -1,4 +1,7 @@
-"""The state of a trace, and all that traced values and rules may ask of it. `trace` completes the class."""
+"""The state of a trace, and all that traced values and rules may ask of it.
+
+The methods that need the rules are abstract here, as the rules import this module. `trace.py` has them.
+"""
 
 import sys
 from abc import ABC, abstractmethod
@@ -60,9 +63,8 @@ class CodeBranch(NamedTuple):
 
 
 Decision = tuple[Expr, bool]  # a test and its outcome
-BranchRoutes = dict[
-    CodeBranch, dict[tuple[Decision, ...], None]
-]  # each series of decisions that leads to a branch
+Routes = dict[tuple[Decision, ...], None]  # an ordered set of the series of decisions that lead to one place
+BranchRoutes = dict[CodeBranch, Routes]
 
 
 class Tracer(ABC):
@@ -89,14 +91,14 @@ class Tracer(ABC):
         self.leaves_ties_open = False  # a sort that NumPy need not make stable
         self.indexes_sorted_rows = False  # which makes sense only with whole weights
         self.has_handlers = False  # an `except`, a `finally` or a `with` of the user's
-        self.catches_errors = False
-        self.tests_identity = False
+        self.catches_errors = False  # an `except`, so an error must be raised for the handler to be traced
+        self.tests_identity = False  # `is True` or `is False`, which only a real bool passes
         # For each call that is running: the outcomes forced on its first tests, and its decisions so far.
         self.runs: list[tuple[tuple[bool, ...], dict[Expr, bool]]] = []
         self.assumed: list[Decision] = []  # what holds wherever Python runs the current code
         self.routes: BranchRoutes = {}
-        # The values whose formulas have gaps, each with its reason and the routes that lead into the gap.
-        self.gaps: dict[Expr, tuple[str, dict[tuple[Decision, ...], None]]] = {}
+        # The values that have no formula on some groups, each with the reason and the routes to such a group.
+        self.without_formula: dict[Expr, tuple[str, Routes]] = {}
         self.first_refusal: Untraceable | None = None
         self._deliberate: list[Exception] = []
 
@@ -199,9 +201,10 @@ class Tracer(ABC):
         """The metric is left to Python if the search meets a group for which all these conditions hold."""
         self.note_failure(conditions, f"it raises {error!r} on some groups", in_library)
 
-    def note_gap(self, value: Expr, condition: Expr, reason: str) -> None:
+    def note_no_formula(self, value: Expr, condition: Expr, reason: str) -> None:
         """The value has no formula where the condition holds, which is a failure only if it is used."""
-        self.gaps.setdefault(value, (reason, {}))[1][self._route([as_decision(condition)])] = None
+        _, routes = self.without_formula.setdefault(value, (reason, {}))
+        routes[self._route([as_decision(condition)])] = None
 
     def raise_where(self, conditions: list[Expr], error: Exception, in_library: bool = False) -> None:
         """Python raises the error where all these conditions hold. Only a handler needs a run for that."""

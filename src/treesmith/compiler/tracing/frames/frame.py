@@ -27,7 +27,7 @@ from treesmith.compiler.tracing.frames.query import evaluated
 from treesmith.compiler.tracing.frames.records import Records
 from treesmith.compiler.tracing.frames.series import Series, as_series, is_real_series
 from treesmith.compiler.tracing.frames.statistics import STATISTICS, repeats_of
-from treesmith.compiler.tracing.loops.ledgers import Sparse, plain_key
+from treesmith.compiler.tracing.loops.masked import MaskedList, plain_key
 from treesmith.compiler.tracing.loops.runner import LoopRunner
 from treesmith.compiler.tracing.tracer import Tracer
 from treesmith.compiler.tracing.values import Array, Scalar, as_array, presence
@@ -77,7 +77,7 @@ class Frame(Labelled):
         axes = self._first.array.axes[0], few_cells(list(self.masks.values()))
         return with_type(Array(self.tracer, cells, axes), kind)
 
-    def iterated(self) -> Sparse:
+    def iterated(self) -> MaskedList:
         return self.columns.iterated()
 
     def intercept(self, name: str, args: tuple, options: dict[str, Any]) -> Any:
@@ -166,8 +166,8 @@ class Frame(Labelled):
             return self.T.items()
         return Records(self.arrays, is_numbered=True)
 
-    def items(self) -> Sparse:
-        return Sparse(
+    def items(self) -> MaskedList:
+        return MaskedList(
             self.tracer, [(name, self.column(name)) for name in self.arrays], list(self.masks.values())
         )
 

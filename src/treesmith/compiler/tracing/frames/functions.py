@@ -17,7 +17,7 @@ from treesmith.compiler.tracing.frames.series import Series, as_series
 from treesmith.compiler.tracing.frames.table import TracedTable
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Bin, as_array
-from treesmith.data.named_columns import MISSING_TEXT, TEXT
+from treesmith.data.named_columns import MISSING_TEXT, TEXT, Form
 
 
 def _pandas_rule(*names: str) -> Any:
@@ -129,7 +129,7 @@ _pandas_rule("groupby")(lambda tracer, rows, by, **options: grouped(rows, by, **
 _pandas_rule("unstack")(lambda tracer, series, fill_value: unstacked(series, fill_value))
 
 
-def presented(table: TracedTable, form: str) -> Any:
+def presented(table: TracedTable, form: Form) -> Series | Frame | TracedTable:
     """The metric's rows in the form that `NamedColumns.present` gives to its Python."""
     names = table.columns or range(len(table.values()))
     if form == "series":

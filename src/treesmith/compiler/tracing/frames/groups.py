@@ -14,7 +14,7 @@ from treesmith.compiler.tracing.frames.labels import Labels, vector_of
 from treesmith.compiler.tracing.frames.levels import bins_of, labels_of_levels
 from treesmith.compiler.tracing.frames.series import Series, as_series
 from treesmith.compiler.tracing.frames.statistics import STATISTICS, count, known
-from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse
+from treesmith.compiler.tracing.loops.masked import MaskedDict, MaskedList
 from treesmith.compiler.tracing.loops.runner import LoopRunner
 from treesmith.compiler.tracing.rules.counting import MAX_LISTED_CLASSES
 from treesmith.compiler.tracing.values import Array, Wrapping, presence
@@ -67,10 +67,10 @@ class Groups(Wrapping):
     def unwrapped(self) -> Array:
         raise self.tracer.refusal("it uses pandas' groups as an array")
 
-    def iterated(self) -> Sparse:
+    def iterated(self) -> MaskedList:
         is_wrapped = self._is_tuple and len(self._keys) == 1
         pairs = [((x,) if is_wrapped else x, self._rows[flags]) for x, flags in self._flags.items()]
-        return Sparse(self.tracer, pairs, self._masks)
+        return MaskedList(self.tracer, pairs, self._masks)
 
     def intercept(self, name: str, args: tuple, options: dict[str, Any]) -> Any:
         return self.tracer.call(name, *(self.iterated() if x is self else x for x in args), **options)
@@ -95,10 +95,10 @@ class Groups(Wrapping):
 
     def get_group(self, name: Hashable) -> Any:
         entries = zip(self._flags.values(), self._masks, strict=True)
-        return self._rows[Ledger(self.tracer, dict(zip(self._flags, entries, strict=True)))[name]]
+        return self._rows[MaskedDict(self.tracer, dict(zip(self._flags, entries, strict=True)))[name]]
 
     def _each(self, rows: Any, function: Callable[[Any], Any]) -> list[Any]:
-        flags = Sparse(self.tracer, list(self._flags.values()), self._masks)
+        flags = MaskedList(self.tracer, list(self._flags.values()), self._masks)
         return LoopRunner(self.tracer).each(flags, lambda mask: function(rows[mask]))
 
     def _series(self, rows: Any, function: Callable[[Any], Any]) -> Series:

@@ -5,9 +5,9 @@ from typing import Any
 
 from treesmith.compiler.ir.graph import Expr
 from treesmith.compiler.tracing.frames.labels import Labels, few_cells, labels_in, vector_of
-from treesmith.compiler.tracing.loops.ledgers import Sparse
+from treesmith.compiler.tracing.loops.masked import MaskedList, plain_key
 from treesmith.compiler.tracing.tracer import Tracer
-from treesmith.compiler.tracing.values import Array, Scalar, Wrapping, cells_of, presence
+from treesmith.compiler.tracing.values import Array, Wrapping, cells_of, presence
 
 
 class Index(Wrapping):
@@ -27,13 +27,11 @@ class Index(Wrapping):
     def unwrapped(self) -> Array:
         return vector_of(self.tracer, list(self._entries), list(self._entries.values()))
 
-    def iterated(self) -> Any:
-        return Sparse(self.tracer, list(self._entries), list(self._entries.values()))
+    def iterated(self) -> MaskedList:
+        return MaskedList(self.tracer, list(self._entries), list(self._entries.values()))
 
     def __contains__(self, label: Any) -> bool:
-        if isinstance(label, Scalar):
-            label = self.tracer.real(label).item()
-        return self.tracer.decide(self._entries.get(label, self.tracer.graph.false))
+        return self.tracer.decide(self._entries.get(plain_key(label), self.tracer.graph.false))
 
     def __getitem__(self, key: Any) -> Any:
         if few_cells(list(self._entries.values())) is None and isinstance(key, int | slice):

@@ -9,6 +9,7 @@ from treesmith.compiler.ir.graph import Untraceable
 from treesmith.compiler.tracing.axes import is_of_rows
 from treesmith.compiler.tracing.dtypes import type_of
 from treesmith.compiler.tracing.frames.labels import Labels, few_cells, labels_in, relabelled
+from treesmith.compiler.tracing.frames.statistics import known
 from treesmith.compiler.tracing.positions import shifted
 from treesmith.compiler.tracing.rules.elements import CELL_RULES
 from treesmith.compiler.tracing.values import Array, Wrapping, cells_of, expr_of, presence
@@ -173,10 +174,10 @@ class Labelled(Wrapping):
         """pandas passes over a missing value, and leaves it missing."""
 
         def running(values: Array) -> Array:
-            call, is_there = self.tracer.call, self.tracer.call("notna", values)
-            if all(cell is self.tracer.graph.true for cell in is_there.cells):
+            call = self.tracer.call
+            if known(values) is values:
                 return call(name, values)
-            return call("where", is_there, call(name, filled(values, neutral)), np.nan)
+            return call("where", call("notna", values), call(name, filled(values, neutral)), np.nan)
 
         return self.mapped(running)
 

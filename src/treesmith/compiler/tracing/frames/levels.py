@@ -7,7 +7,7 @@ from treesmith.compiler.ir.graph import ROW, Untraceable
 from treesmith.compiler.libraries.registry import imported
 from treesmith.compiler.tracing.frames.labelled import Labelled
 from treesmith.compiler.tracing.frames.statistics import known
-from treesmith.compiler.tracing.loops.ledgers import plain_key
+from treesmith.compiler.tracing.loops.masked import plain_key
 from treesmith.compiler.tracing.rules.counting import levels_of
 from treesmith.compiler.tracing.values import Array, Bin, Scalar
 

@@ -36,11 +36,13 @@ def evaluated(expression: str, column: Callable[[str], Any]) -> Any:
     """In pandas' expressions, & and | bind as loosely as `and` and `or`."""
     caller = users_frame()
 
+    def is_intact(text: str) -> bool:
+        """False for a string that held one of the signs which are replaced below."""
+        return repr(text).strip("'") in expression
+
     def value(node: ast.expr) -> Any:
         match node:
-            case ast.Constant(constant) if repr(constant).strip("'") in expression or not isinstance(
-                constant, str
-            ):
+            case ast.Constant(constant) if not isinstance(constant, str) or is_intact(constant):
                 return constant
             case ast.Name(name) if name.startswith(_VARIABLE) and caller is not None:
                 name = name.removeprefix(_VARIABLE)

@@ -14,7 +14,7 @@ from treesmith.compiler.tracing.frames.labels import Labels, is_mask, vector_of
 from treesmith.compiler.tracing.frames.levels import Accessor, ValuesByCount, bins_of, labels_of_levels
 from treesmith.compiler.tracing.frames.statistics import STATISTICS, count, known, ranks_of, repeats_of
 from treesmith.compiler.tracing.frames.windows import ExponentialWindows, Windows
-from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse
+from treesmith.compiler.tracing.loops.masked import MaskedDict, MaskedList
 from treesmith.compiler.tracing.loops.runner import LoopRunner
 from treesmith.compiler.tracing.rules.counting import counts_by_level
 from treesmith.compiler.tracing.tracer import Tracer
@@ -138,15 +138,15 @@ class Series(Labelled):
     def __contains__(self, label: Any) -> bool:
         return label in self.index
 
-    def to_dict(self) -> Ledger:
+    def to_dict(self) -> MaskedDict:
         parts = map(self.array.part, range(len(self.array.cells)))
         entries = zip(parts, presence(self.array), strict=True)
-        return Ledger(self.tracer, dict(zip(self.require_labels().items, entries, strict=True)))
+        return MaskedDict(self.tracer, dict(zip(self.require_labels().items, entries, strict=True)))
 
     def get(self, key: Any, default: Any = None) -> Any:
         return self.to_dict().get(key, default)
 
-    def items(self) -> Sparse:
+    def items(self) -> MaskedList:
         return self.to_dict().items()
 
     def keys(self) -> Any:
@@ -183,7 +183,7 @@ class Series(Labelled):
                 return func(self)
             results = LoopRunner(tracer).collect(self.array, lambda value: [func(value)])
             return Series(tracer.call("array", results), self.labels, self.name)
-        table = func if isinstance(func, Mapping | Ledger | Series) else dict(func)
+        table = func if isinstance(func, Mapping | MaskedDict | Series) else dict(func)
         levels = labels_of_levels(self.array)
         choices = [table.get(level, np.nan) for level in levels]
         tests = [self.array == level for level in levels]
@@ -217,8 +217,7 @@ class Series(Labelled):
     def mode(self) -> "Series":
         counts = counts_by_level(self.tracer, self.array)
         levels = vector_of(self.tracer, labels_of_levels(self.array), presence(counts))
-        modes = Series(levels[Array(self.tracer, (counts == counts.max()).cells, levels.axes)])
-        return _Modes(modes.array)
+        return _Modes(levels[Array(self.tracer, (counts == counts.max()).cells, levels.axes)])
 
     def _label_at(self, name: str) -> Any:
         self.require_labels()
@@ -302,7 +301,7 @@ class _Modes(Series):
 
 def series_of(tracer: Tracer, items: Any, name: Hashable = None) -> Series:
     """From a dict of numbers, traced or not."""
-    entries = Ledger.of(tracer, items).entries
+    entries = MaskedDict.of(tracer, items).entries
     values, masks = zip(*entries.values(), strict=True)
     return Series(vector_of(tracer, values, masks), Labels(tuple(entries)), name)
 
@@ -316,6 +315,6 @@ def as_series(tracer: Tracer, value: Any) -> Series:
         return value
     if is_real_series(value):
         return series_of(tracer, value.to_dict(), value.name)
-    if isinstance(value, Mapping | Ledger):
+    if isinstance(value, Mapping | MaskedDict):
         return series_of(tracer, value)
     return Series(tracer.call("array", value))

@@ -1,6 +1,7 @@
 """What pandas computes of a column's values. The STATISTICS take those that are not missing."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,13 +64,13 @@ def _moment_ratio(values: Array, power: int) -> Any:
 
 
 def _skew(values: Array) -> Any:
-    n, where = count(values) * 1.0, lambda *args: values.tracer.call("where", *args)
+    n, where = count(values) * 1.0, partial(values.tracer.call, "where")
     skew = _moment_ratio(values, 3) * (n * (n - 1)) ** 0.5 / (n - 2)
     return where(n < 3, np.nan, where(values.var() == 0, 0.0, skew))
 
 
 def _kurtosis(values: Array) -> Any:
-    n, where = count(values) * 1.0, lambda *args: values.tracer.call("where", *args)
+    n, where = count(values) * 1.0, partial(values.tracer.call, "where")
     excess = ((n + 1) * _moment_ratio(values, 4) - 3 * (n - 1)) * (n - 1) / ((n - 2) * (n - 3))
     return where(n < 4, np.nan, where(values.var() == 0, 0.0, excess))
 

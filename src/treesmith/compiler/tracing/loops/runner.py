@@ -10,12 +10,13 @@ from treesmith.compiler.ir.graph import IN_PASS, ROW, Expr
 from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis
 from treesmith.compiler.tracing.branches import Fork, Raised, explore, explore_if, join, resolve
 from treesmith.compiler.tracing.dtypes import common_type, integer_or_none
-from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse, finished, fresh, plain_key
+from treesmith.compiler.tracing.loops.masked import MaskedDict, MaskedList, finished, fresh, plain_key
 from treesmith.compiler.tracing.loops.totals import UNKNOWN, RunningTotals
 from treesmith.compiler.tracing.tracer import Tracer
 from treesmith.compiler.tracing.values import NUMBERS, Array, Scalar, cells_of, expr_of, iterated
 
-_FILLABLE = (list, dict, Sparse, Ledger)
+_FILLABLE = (list, dict, MaskedList, MaskedDict)
+_KEEPS_MORE = "its loop over the rows keeps more than numbers"
 
 
 class Zipped:
@@ -36,7 +37,7 @@ class Zipped:
 
 
 def traced_axis(items: Any) -> TracedAxis | None:
-    return items.axes[0] if isinstance(items, Array | Zipped | Sparse) else None
+    return items.axes[0] if isinstance(items, Array | Zipped | MaskedList) else None
 
 
 class LoopRunner:
@@ -92,7 +93,7 @@ class LoopRunner:
         is_label = isinstance(key, Scalar) and not key.expr.varies & IN_PASS and ROW in self.tracer.open_axes
         return plain_key(key) if is_label else key
 
-    def each(self, items: Sparse, function: Callable[[Any], Any]) -> list[Any]:
+    def each(self, items: MaskedList, function: Callable[[Any], Any]) -> list[Any]:
         """The function of each item, whether or not the item is there."""
         outcomes = (explore_if(self.tracer, mask, function, item) for item, mask in self._items(items))
         return [resolve(self.tracer, outcome) for outcome in outcomes]
@@ -109,32 +110,31 @@ class LoopRunner:
         if axis is not None and axis.is_symbolic:
             kept, value = self._run_at_once(axis, lambda: one_pass(items.part(0))).values
             if not isinstance(value, NUMBERS):
-                raise axis.refusal("its loop over the rows keeps more than numbers")
+                raise axis.refusal(_KEEPS_MORE)
             axis = axis if kept is True else axis.filtered([expr_of(tracer, kept)])
             return Array(tracer, cells_of([expr_of(tracer, value)]), (axis,), _integer([value]), list)
-        pairs = list(self._items(items))
-        passes = [explore_if(tracer, flag, one_pass, item) for item, flag in pairs]
-        if passes and all(type(p) is _Results and isinstance(p.values[1], NUMBERS) for p in passes):
-            flags = [expr_of(tracer, p.values[0]) for p in passes]
-            if axis is None and all(flag is tracer.graph.true for flag in flags):
-                return [p.values[1] for p in passes]
-            cells = cells_of(expr_of(tracer, p.values[1]) for p in passes)
-            if axis is None:
-                axis = TracedAxis(FEW_CELLS, tuple(flags))
-            elif not all(flag is tracer.graph.true for flag in flags):
-                axis = axis.filtered(flags)
-            return Array(tracer, cells, (axis,), _integer([p.values[1] for p in passes]), list)
-        if all(type(p) is _Results for p in passes):
-            kept = [
-                (p.values[1], expr_of(tracer, p.values[0]) & flag)
-                for p, (_, flag) in zip(passes, pairs, strict=True)
-            ]
-            kept = [pair for pair in kept if pair[1] is not tracer.graph.false]
-            found = Sparse(tracer, [item for item, _ in kept], [mask for _, mask in kept])
-            return found.items if found.is_dense else found
-        present = (outcome for outcome, (_, flag) in zip(passes, pairs, strict=True) if tracer.decide(flag))
-        results = [resolve(tracer, outcome).values for outcome in present]
-        return [value for kept, value in results if kept]
+        passes = [(explore_if(tracer, mask, one_pass, item), mask) for item, mask in self._items(items)]
+        if not all(type(outcome) is _Results for outcome, _ in passes):  # the caller must branch in turn
+            results = [resolve(tracer, outcome).values for outcome, mask in passes if tracer.decide(mask)]
+            return [value for kept, value in results if kept]
+        flags = [expr_of(tracer, outcome.values[0]) for outcome, _ in passes]
+        values = [outcome.values[1] for outcome, _ in passes]
+        if values and all(isinstance(value, NUMBERS) for value in values):
+            return self._numbers_where(values, flags, axis)
+        masks = [flag & mask for flag, (_, mask) in zip(flags, passes, strict=True)]
+        places = [i for i, mask in enumerate(masks) if mask is not tracer.graph.false]
+        found = MaskedList(tracer, [values[i] for i in places], [masks[i] for i in places])
+        return found.items if found.is_dense else found
+
+    def _numbers_where(self, values: list, flags: list[Expr], axis: TracedAxis | None) -> Array | list:
+        """A list with the number for each cell of the axis, less those whose flags do not hold."""
+        tracer = self.tracer
+        if any(flag is not tracer.graph.true for flag in flags):
+            axis = TracedAxis(FEW_CELLS, tuple(flags)) if axis is None else axis.filtered(flags)
+        if axis is None:
+            return values
+        cells = cells_of(expr_of(tracer, value) for value in values)
+        return Array(tracer, cells, (axis,), _integer(values), list)
 
     def collect_dict(self, items: Any, body: Callable[[Any], list]) -> Any:
         """A dict comprehension, where `body(item)` is a list of one pair or of none."""
@@ -155,7 +155,7 @@ class LoopRunner:
 
     def _run_at_once(self, axis: TracedAxis, one_pass: Callable[[], Any]) -> Any:
         if axis.over in self.tracer.open_axes:
-            raise axis.refusal("its loop over the rows keeps more than numbers")
+            raise axis.refusal(_KEEPS_MORE)
         self.tracer.open_axes.append(axis.over)
         outer = self.tracer.loop_axis
         self.tracer.loop_axis = axis if axis.over == ROW else outer
@@ -165,7 +165,7 @@ class LoopRunner:
             self.tracer.open_axes.pop()
             self.tracer.loop_axis = outer
         if isinstance(outcome, Fork | Raised):
-            raise axis.refusal("its loop over the rows keeps more than numbers")
+            raise axis.refusal(_KEEPS_MORE)
         return outcome
 
 

@@ -5,14 +5,25 @@ running total. The pass shows what an item adds to it, and the loop's result is 
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from treesmith.compiler.ir.graph import CLASS, IN_PASS, NODE_SUMS, ROW, SIDE, STATE, Expr, reachable
+from treesmith.compiler.ir.graph import (
+    CLASS,
+    IN_PASS,
+    NODE_SUMS,
+    ROW,
+    SIDE,
+    STATE,
+    Expr,
+    NeedsUnrolling,
+    Untraceable,
+    reachable,
+)
 from treesmith.compiler.tracing.axes import TracedAxis, is_of_rows
 from treesmith.compiler.tracing.dtypes import common_type, integer_or_none
-from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse, finished, fresh
+from treesmith.compiler.tracing.loops.masked import MaskedDict, MaskedList, finished, fresh
 from treesmith.compiler.tracing.tracer import Tracer
 from treesmith.compiler.tracing.values import NUMBERS, Array, Scalar, cells_of, expr_of, is_native
 
@@ -20,8 +31,8 @@ from treesmith.compiler.tracing.values import NUMBERS, Array, Scalar, cells_of, 
 class _Unknown:
     """A loop's temporary after the loop, when its value would depend on which item came last."""
 
-    def _refuse(self, *_: Any) -> Any:
-        raise TracedAxis(CLASS, ()).refusal("it uses a loop's last value")
+    def _refuse(self, *_: object) -> NoReturn:
+        raise NeedsUnrolling("it uses a loop's last value")
 
     __bool__ = __eq__ = __ne__ = _refuse
 
@@ -45,7 +56,7 @@ class RunningTotals:
         first = later = self.one_pass(before)
         if self.axis.over == ROW and (updates := self._recurrence(before, later)):
             return self._in_turn(before, later, updates)
-        if any(isinstance(value, Ledger) for value in before):  # a key's first row takes another path
+        if any(isinstance(value, MaskedDict) for value in before):  # a key's first row takes another path
             before = list(map(self._with_new_keys, before, first))
             later = self.one_pass(before)
         results = (
@@ -82,7 +93,7 @@ class RunningTotals:
         def after(old: Any, new: Any) -> Any:
             if isinstance(old, Array):
                 return new.with_cells(at_each_row)
-            if isinstance(old, Sparse):
+            if isinstance(old, MaskedList):
                 cell, mask = map(at_each_row, _exprs_in(tracer, new))
                 return self._list_of_rows(cell, mask, common_type(*new.items))
             if old is UNKNOWN or old.expr not in folds:
@@ -97,7 +108,7 @@ class RunningTotals:
         step = _increment(new, total)
         return step if step and self._starts.keys().isdisjoint(reachable([step])) else None
 
-    def _refuse(self) -> BaseException:
+    def _refuse(self) -> Untraceable:
         return self.axis.refusal("its loop over the rows does more than add to what it fills")
 
     def _total(self, start: Any) -> Expr:
@@ -121,13 +132,15 @@ class RunningTotals:
             return Array(
                 self.tracer, cells_of(map(self._total, starts), value.cells.shape), value.axes, value.integer
             )
-        if isinstance(value, Sparse) and (is_new or value.is_dense):
+        if isinstance(value, MaskedList) and (is_new or value.is_dense):
             given = value.items[: value.n_given] if is_new else value.items
-            opened: Sparse | Ledger = Sparse(self.tracer, [self._opened(item, is_new) for item in given])
-        elif isinstance(value, Ledger):
+            opened: MaskedList | MaskedDict = MaskedList(
+                self.tracer, [self._opened(item, is_new) for item in given]
+            )
+        elif isinstance(value, MaskedDict):
             entries = value.entries.items()
             masks = {key: self.graph.true if is_new else mask for key, (_, mask) in entries}
-            opened = Ledger(
+            opened = MaskedDict(
                 self.tracer, {k: (self._opened(x, is_new), masks[k]) for k, (x, _) in entries}, value
             )
             opened.old_keys = set() if is_new else set(masks)
@@ -137,7 +150,7 @@ class RunningTotals:
         return opened
 
     def _with_new_keys(self, before: Any, first: Any) -> Any:
-        if isinstance(before, Ledger):
+        if isinstance(before, MaskedDict):
             for key, (value, _) in first.entries.items():
                 if key in before.entries:
                     self._with_new_keys(before.entries[key][0], value)
@@ -154,9 +167,9 @@ class RunningTotals:
             return self._summed(before.expr, first, later, is_set, is_variable)
         if type(before) is not type(later) or type(first) is not type(later):
             raise self._refuse()
-        if isinstance(before, Sparse):
+        if isinstance(before, MaskedList):
             return self._closed_list(before, first, later, is_set)
-        if isinstance(before, Ledger):
+        if isinstance(before, MaskedDict):
             return self._closed_dict(before, first, later, is_set)
         if not is_of_rows(before.axes[0]):
             states = zip(before.cells.flat, first.cells.flat, later.cells.flat, strict=True)
@@ -199,7 +212,7 @@ class RunningTotals:
                 return False
         return True
 
-    def _closed_list(self, before: Sparse, first: Sparse, later: Sparse, is_set: Expr) -> Any:
+    def _closed_list(self, before: MaskedList, first: MaskedList, later: MaskedList, is_set: Expr) -> Any:
         if len(later.items) == len(before.items) == len(first.items):
             states = zip(before.items, first.items, later.items, strict=True)
             return [self._closed(*items, is_set) for items in states]
@@ -215,7 +228,9 @@ class RunningTotals:
         axis = self.axis if mask is self.graph.true else self.axis.filtered([mask])
         return Array(self.tracer, cells_of([cell]), (axis,), integer_or_none(dtype), list)
 
-    def _closed_dict(self, before: Ledger, first: Ledger, later: Ledger, is_set: Expr) -> Ledger:
+    def _closed_dict(
+        self, before: MaskedDict, first: MaskedDict, later: MaskedDict, is_set: Expr
+    ) -> MaskedDict:
         tracer, entries = self.tracer, {}
         if later.entries.keys() - before.entries.keys():
             raise self._refuse()
@@ -231,19 +246,19 @@ class RunningTotals:
             rows = Array(tracer, cells_of([is_set & mask]), (self.axis,))
             is_there = was_there if key in before.old_keys else tracer.call("any", rows).expr
             entries[key] = self._closed(old, value, later.entries[key][0], is_set & mask), is_there
-        result = Ledger(tracer, entries, before)
+        result = MaskedDict(tracer, entries, before)
         result.is_filling = False
         return result
 
 
 def _collects_rows(before: Any, later: Any) -> bool:
     """Whether a pass writes to an array over the rows, or appends a number to a list that starts empty."""
-    if isinstance(before, Sparse) and isinstance(later, Sparse):
+    if isinstance(before, MaskedList) and isinstance(later, MaskedList):
         return not before.items and len(later.items) == 1 and isinstance(later.items[0], NUMBERS)
     return type(before) is type(later) is Array and is_of_rows(before.axes[0])
 
 
-def _exprs_in(tracer: Tracer, collected: Array | Sparse) -> list[Expr]:
+def _exprs_in(tracer: Tracer, collected: Array | MaskedList) -> list[Expr]:
     """An array's cells; or a list's one item, and where it is appended."""
     if isinstance(collected, Array):
         return list(collected.cells.flat)

@@ -132,7 +132,9 @@ def _guarded_maximum(tracer: Tracer, g: ExprGraph, a: Expr, floor: Expr) -> Expr
         return g.apply("maximum", a, floor)
     lifts_all = g.apply("less_equal", parts[1] * greatest, floor)
     lifts_some = ~lifts_all & g.apply("less", parts[1] * least, floor)
-    tracer.note_gap(lifts_all, lifts_some, "its `maximum` or `clip` changes only some of a group's rows")
+    tracer.note_no_formula(
+        lifts_all, lifts_some, "its `maximum` or `clip` changes only some of a group's rows"
+    )
     return g.where(lifts_all, floor, a)
 
 

@@ -48,7 +48,7 @@ def _is_position(tracer: Tracer, expr: Expr, axis: TracedAxis | None) -> bool:
 
 def _is_current_row(tracer: Tracer, part: Any, axis: TracedAxis | None) -> bool:
     """Whether this is the `i` of `for i in range(len(rows))`, among those same rows."""
-    return isinstance(part, Scalar) and is_of_rows(axis) and rows_ahead(tracer, part.expr, axis) == 0
+    return isinstance(part, Scalar) and _is_position(tracer, part.expr, axis)
 
 
 def _flags(tracer: Tracer, part: Any, axis: TracedAxis | None) -> list[Expr] | None:

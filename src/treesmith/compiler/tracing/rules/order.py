@@ -11,7 +11,7 @@ from treesmith.compiler.tracing.broadcasting import aligned
 from treesmith.compiler.tracing.dtypes import INTEGER, index_type, same_type
 from treesmith.compiler.tracing.positions import position_along, shifted
 from treesmith.compiler.tracing.tracer import Tracer, rule
-from treesmith.compiler.tracing.values import Array, as_array, cells_of, expr_of
+from treesmith.compiler.tracing.values import Array, as_array, cells_of, expr_of, presence
 
 
 def _sort_key(cell: Expr) -> Expr:
@@ -88,7 +88,8 @@ def sort(
     array = _vector(tracer, a, axis)
     cells, [along] = array.cells.tolist(), array.axes
     if is_of_rows(along):
-        along = TracedAxis.of_rows(along.masks[0]) if along.joined_masks else along  # ties look alike
+        if along.joined_masks:  # tied values are equal, so the order in which they were joined is not needed
+            along = TracedAxis.of_rows(along.masks[0])
         return Array(tracer, cells_of(cells), (sorted_axis(tracer, along, cells),))
     return _sorted_few(tracer, cells, cells, along)
 
@@ -165,7 +166,7 @@ def _is_unsorted(tracer: Tracer, array: Array) -> Expr:
     if axis is not None and axis.over == CLASS:
         raise NeedsUnrolling
     result, earlier = graph.false, graph.constant(-np.inf)
-    for cell, is_present in zip(cells, axis.masks if axis else [graph.true] * len(cells), strict=True):
+    for cell, is_present in zip(cells, presence(array), strict=True):
         result |= is_present & falls(earlier, cell)
         earlier = graph.where(is_present, cell, earlier)
     return result

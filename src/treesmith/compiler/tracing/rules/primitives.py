@@ -74,5 +74,5 @@ def raise_if(tracer: Tracer, condition: Any, error: Exception) -> None:
 def known_where(tracer: Tracer, condition: Any, value: Any, what: str) -> Scalar:
     is_known = expr_of(tracer, condition)
     guarded = tracer.graph.where(is_known, expr_of(tracer, value), np.nan)
-    tracer.note_gap(guarded, ~is_known, f"{what} is not compiled")
+    tracer.note_no_formula(guarded, ~is_known, f"{what} is not compiled")
     return Scalar(tracer, guarded)

@@ -14,8 +14,6 @@ from treesmith.compiler.tracing.positions import is_first_row, shifted, trimmed
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array, cells_of, presence
 
-EVERYTHING = slice(None)
-
 
 def _accumulate(op: str, tracer: Tracer, a: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     graph = tracer.graph
@@ -35,6 +33,7 @@ def _accumulate(op: str, tracer: Tracer, a: Any, axis: int | None = 0, dtype: An
 
 
 def _cumulative(op: str, tracer: Tracer, a: Any, axis: int | None = None, dtype: Any = None) -> Array:
+    """`np.cumsum` differs from `np.add.accumulate` only in its default axis."""
     return _accumulate(op, tracer, a, axis, dtype)
 
 
@@ -51,7 +50,7 @@ for _name, _op in {"cumsum": "add", "cumprod": "multiply"}.items():
 
 
 def _along(array: Array, axis: int, part: slice) -> Any:
-    return array[(EVERYTHING,) * (axis % array.cells.ndim) + (part,)]
+    return array[(slice(None),) * (axis % array.cells.ndim) + (part,)]
 
 
 @rule("diff", "ediff1d")

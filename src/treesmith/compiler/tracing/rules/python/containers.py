@@ -10,13 +10,11 @@ from treesmith.compiler.libraries.registry import imported
 from treesmith.compiler.tracing.axes import FEW_CELLS, is_of_rows, same_length
 from treesmith.compiler.tracing.containers import backwards
 from treesmith.compiler.tracing.dtypes import INTEGER, native
-from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse, finished, plain_key
+from treesmith.compiler.tracing.loops.masked import MaskedDict, MaskedList, finished, plain_key
 from treesmith.compiler.tracing.loops.runner import LoopRunner, Zipped, traced_axis
 from treesmith.compiler.tracing.positions import position_along, trimmed
 from treesmith.compiler.tracing.proxies import unwrap
-from treesmith.compiler.tracing.rules.python.numbers import (
-    as_native,
-)
+from treesmith.compiler.tracing.rules.python.numbers import as_native
 from treesmith.compiler.tracing.rules.reductions import MAX_LEVELS, length, places_among
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import (
@@ -32,8 +30,8 @@ from treesmith.compiler.tracing.values import (
 @rule("python.list", takes_wrappings=True)
 def _list(tracer: Tracer, items: Any) -> Any:
     items = iterated(items)
-    if isinstance(items, Sparse):
-        return finished(Sparse(tracer, items.items, items.masks))
+    if isinstance(items, MaskedList):
+        return finished(MaskedList(tracer, items.items, items.masks))
     return items.copy().held_in(list) if has_unknown_length(items) else list(items)
 
 
@@ -100,7 +98,7 @@ def positions(tracer: Tracer, *limits: Any) -> Any:
             masks = [
                 graph.apply("less_equal", exprs[0], k) & graph.apply("greater", exprs[1], k) for k in numbers
             ]
-            return finished(Sparse(tracer, numbers, masks))
+            return finished(MaskedList(tracer, numbers, masks))
     result = tracer.call("arange", *limits)
     return result.held_in(list) if isinstance(result, Array) else result.tolist()
 
@@ -114,7 +112,7 @@ def numbered(tracer: Tracer, items: Any, start: int = 0) -> Any:
             native(tracer, place, True) if place.varies else int(place.detail)
             for place in places_among(axis.masks)
         ]
-        return Zipped((Sparse(tracer, places, axis.masks), items))
+        return Zipped((MaskedList(tracer, places, axis.masks), items))
     if not is_of_rows(axis):
         return enumerate(items, start)
     return Zipped((Array(tracer, cells_of([position_along(tracer, axis) + start]), (axis,), INTEGER), items))
@@ -128,13 +126,13 @@ def _dict(tracer: Tracer, items: Any = (), **named: Any) -> Any:
         return {plain_key(key): value for key, value in items} | named
     if axis.is_symbolic or named:
         raise axis.refusal("it makes a dict with an entry for each row")
-    ledger = Ledger(tracer, {})
+    result = MaskedDict(tracer, {})
     for i, mask in enumerate(axis.masks):
         key, value = items.part(i)
-        if (key := plain_key(key)) in ledger.entries:
+        if (key := plain_key(key)) in result.entries:
             raise Untraceable("it gives a dict one key twice")
-        ledger.entries[key] = value, mask
-    return finished(ledger)
+        result.entries[key] = value, mask
+    return finished(result)
 
 
 @rule("python.Counter", takes_wrappings=True, takes_containers=True)

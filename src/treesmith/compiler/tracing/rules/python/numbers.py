@@ -56,7 +56,8 @@ def _math(name: str, tracer: Tracer, *values: Any) -> Any:
 
 
 _MAY_FAIL = ("exp", "expm1", "log1p", "power", "gammaln", "arcsin")
-_DOMAINS = {"log": "greater", "log2": "greater", "log10": "greater", "sqrt": "greater_equal"}  # than 0
+# How each function's argument must compare with 0.
+_DOMAINS = {"log": "greater", "log2": "greater", "log10": "greater", "sqrt": "greater_equal"}
 _RENAMED = {"pow": "power", "lgamma": "gammaln", "atan": "arctan", "asin": "arcsin"}
 _SAME_NAME = "exp expm1 log1p sin cos tanh erf erfc floor ceil trunc fabs hypot isnan isinf isfinite"
 for _name in (*_DOMAINS, *_RENAMED, *_SAME_NAME.split()):

@@ -9,12 +9,10 @@ from treesmith.compiler.tracing.axes import FEW_CELLS, TracedAxis, is_of_rows
 from treesmith.compiler.tracing.broadcasting import elementwise
 from treesmith.compiler.tracing.containers import backwards
 from treesmith.compiler.tracing.dtypes import common_type, integer_or_none
-from treesmith.compiler.tracing.loops.ledgers import Sparse, finished
+from treesmith.compiler.tracing.loops.masked import MaskedList, finished
 from treesmith.compiler.tracing.loops.runner import Zipped, traced_axis
 from treesmith.compiler.tracing.rules.order import may_be_nan, sorted_axis
-from treesmith.compiler.tracing.rules.python.containers import (
-    has_unknown_length,
-)
+from treesmith.compiler.tracing.rules.python.containers import has_unknown_length
 from treesmith.compiler.tracing.rules.python.numbers import as_native
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import (
@@ -64,11 +62,13 @@ def _extreme(name: str, tracer: Tracer, *values: Any, **options: Any) -> Any:
 @rule("python.sorted", always=True, takes_wrappings=True)
 def in_order(tracer: Tracer, items: Any, **options: Any) -> Any:
     items = iterated(items)
-    if isinstance(items, Sparse) and not options:
+    if isinstance(items, MaskedList) and not options:
         keys = [item[0] if isinstance(item, tuple) else item for item in items.items]
         if not holds_traced(keys) and len(set(keys)) == len(keys):
             order = sorted(range(len(keys)), key=keys.__getitem__)
-            return finished(Sparse(tracer, [items.items[i] for i in order], [items.masks[i] for i in order]))
+            return finished(
+                MaskedList(tracer, [items.items[i] for i in order], [items.masks[i] for i in order])
+            )
     if is_of_rows(axis := traced_axis(items)):
         return _sorted_rows(tracer, items, axis, **options)
     if has_unknown_length(items) and not options:

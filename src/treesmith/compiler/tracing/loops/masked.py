@@ -23,8 +23,8 @@ def plain_key(key: Any) -> Any:
     return key.tracer.real(key).item() if isinstance(key, Scalar) else key
 
 
-class Sparse(Wrapping):
-    """A list."""
+class MaskedList(Wrapping):
+    """A list in which each item is there only where its mask holds."""
 
     container = list
 
@@ -48,7 +48,7 @@ class Sparse(Wrapping):
     def part(self, i: int) -> Any:
         return self.items[i]
 
-    def iterated(self) -> "Sparse":
+    def iterated(self) -> "MaskedList":
         return self
 
     def unwrapped(self) -> Array:
@@ -117,12 +117,12 @@ class Sparse(Wrapping):
         self.items.append(item)
         self.masks.append(self.tracer.graph.true)
 
-    def with_items(self, items: Sequence[Any], masks: Sequence[Expr]) -> "Sparse":
-        result = Sparse(self.tracer, items, masks)
+    def with_items(self, items: Sequence[Any], masks: Sequence[Expr]) -> "MaskedList":
+        result = MaskedList(self.tracer, items, masks)
         result.n_given, result.is_filling = min(self.n_given, len(items)), self.is_filling
         return result
 
-    def joined(self, other: "Sparse", test: Expr) -> "Sparse":
+    def joined(self, other: "MaskedList", test: Expr) -> "MaskedList":
         """Items in the same place are joined for as long as they can be. The rest follow one another."""
         items, masks = [], []
         for a, a_mask, b, b_mask in zip(self.items, self.masks, other.items, other.masks, strict=False):
@@ -135,8 +135,8 @@ class Sparse(Wrapping):
         return self.with_items(items + self.items[n:] + other.items[n:], masks)
 
 
-class Ledger(Wrapping):
-    """A dict, a defaultdict or a Counter, whose keys are real values."""
+class MaskedDict(Wrapping):
+    """A dict, a defaultdict or a Counter. Its keys are real values, and each entry is a value and a mask."""
 
     container = dict
 
@@ -149,27 +149,27 @@ class Ledger(Wrapping):
         self.old_keys: set[Hashable] = set()  # those that it had before a loop over the rows
 
     @classmethod
-    def of(cls, tracer: Tracer, items: Any) -> "Ledger":
-        if isinstance(items, Ledger):
+    def of(cls, tracer: Tracer, items: Any) -> "MaskedDict":
+        if isinstance(items, MaskedDict):
             return cls(tracer, dict(items.entries), items)
         return cls(tracer, {plain_key(key): (x, tracer.graph.true) for key, x in items.items()}, items)
 
-    def _listed(self, items: list[Any]) -> Sparse:
+    def _listed(self, items: list[Any]) -> MaskedList:
         if self.is_filling:
             raise self.tracer.refusal(_READS_WHILE_FILLING)
-        return Sparse(self.tracer, items, [mask for _, mask in self.entries.values()])
+        return MaskedList(self.tracer, items, [mask for _, mask in self.entries.values()])
 
-    def keys(self) -> Sparse:
+    def keys(self) -> MaskedList:
         keys = self._listed(list(self.entries))
         keys.container = set  # type: ignore[assignment]
         return keys
 
     iterated = keys
 
-    def values(self) -> Sparse:
+    def values(self) -> MaskedList:
         return self._listed([value for value, _ in self.entries.values()])
 
-    def items(self) -> Sparse:
+    def items(self) -> MaskedList:
         return self._listed([(key, value) for key, (value, _) in self.entries.items()])
 
     def unwrapped(self) -> Array:
@@ -216,10 +216,10 @@ class Ledger(Wrapping):
     def total(self) -> Any:
         return self.tracer.call("python.sum", self.values())
 
-    def copy(self) -> "Ledger":
-        return Ledger.of(self.tracer, self)
+    def copy(self) -> "MaskedDict":
+        return MaskedDict.of(self.tracer, self)
 
-    def joined(self, other: "Ledger", test: Expr) -> "Ledger | None":
+    def joined(self, other: "MaskedDict", test: Expr) -> "MaskedDict | None":
         graph, entries = self.tracer.graph, {}
         for key in self.entries | other.entries:
             (a, a_mask), (b, b_mask) = self._entry(key), other._entry(key)
@@ -229,30 +229,30 @@ class Ledger(Wrapping):
             if isinstance(value, Fork):
                 return None
             entries[key] = value, graph.where(test, a_mask, b_mask)
-        return Ledger(self.tracer, entries, self)
+        return MaskedDict(self.tracer, entries, self)
 
 
 def fresh(tracer: Tracer, value: Any) -> Any:
     """A copy that one pass of a loop may change, and that can be joined with another pass's."""
     if type(value) is list:
-        return Sparse(tracer, [fresh(tracer, item) for item in value])
-    if isinstance(value, Sparse):
+        return MaskedList(tracer, [fresh(tracer, item) for item in value])
+    if isinstance(value, MaskedList):
         return value.with_items([fresh(tracer, item) for item in value.items], value.masks)
-    if isinstance(value, Mapping | Ledger):
-        entries = Ledger.of(tracer, value).entries.items()
-        return Ledger(tracer, {key: (fresh(tracer, x), mask) for key, (x, mask) in entries}, value)
+    if isinstance(value, Mapping | MaskedDict):
+        entries = MaskedDict.of(tracer, value).entries.items()
+        return MaskedDict(tracer, {key: (fresh(tracer, x), mask) for key, (x, mask) in entries}, value)
     return value.copy() if type(value) is Array and not value.container else value
 
 
 def finished(value: Any) -> Any:
     """After a loop: Python's own list or dict, where no entry depends on the rows."""
-    if isinstance(value, Sparse) and not value.is_filling:
+    if isinstance(value, MaskedList) and not value.is_filling:
         items = list(map(finished, value.items))
         return items if value.is_dense else value.with_items(items, value.masks)
-    if isinstance(value, Ledger) and not value.is_filling:
+    if isinstance(value, MaskedDict) and not value.is_filling:
         entries = {key: (finished(item), mask) for key, (item, mask) in value.entries.items()}
         is_plain = not value.is_counter and value.default_factory is None
         if is_plain and not any(mask.varies for _, mask in entries.values()):
             return {key: item for key, (item, mask) in entries.items() if mask.detail}
-        return Ledger(value.tracer, entries, value)
+        return MaskedDict(value.tracer, entries, value)
     return value
