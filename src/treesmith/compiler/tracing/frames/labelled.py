@@ -12,7 +12,7 @@ from treesmith.compiler.tracing.frames.labels import Labels, few_cells, labels_i
 from treesmith.compiler.tracing.frames.statistics import known
 from treesmith.compiler.tracing.positions import shifted
 from treesmith.compiler.tracing.rules.elements import CELL_RULES
-from treesmith.compiler.tracing.values import Array, Wrapping, cells_of, expr_of, presence
+from treesmith.compiler.tracing.values import Array, Traced, Wrapping, cells_of, expr_of, presence
 from treesmith.data.named_columns import TEXT
 
 # The NumPy functions that call a pandas object's method of the same name, with these arguments.
@@ -116,7 +116,9 @@ class Labelled(Wrapping):
         return self.iloc[:n]
 
     def tail(self, n: Any = 5) -> Any:
-        return self.iloc[-n:]
+        if isinstance(n, int) and n != 0:
+            return self.iloc[-n:]
+        return self.iloc[self.tracer.call("where", n == 0, self.shape[0], -n) :]  # [-0:] would be every row
 
     def groupby(self, by: Any = None, **options: Any) -> Any:
         return self.tracer.call("pandas.groupby", self, by, **options)
@@ -134,10 +136,20 @@ class Labelled(Wrapping):
         return self._each("round", decimals)
 
     def clip(self, lower: Any = None, upper: Any = None) -> Any:
-        return self.mapped(lambda *args: self.tracer.call("clip", *args), lower, upper)
+        def clipped(values: Array, low: Any, high: Any) -> Array:
+            """A limit that is missing clips nothing."""
+            limits = (
+                filled(limit, unlimited) if isinstance(limit, Array) and limit.integer is None else limit
+                for limit, unlimited in ((low, -np.inf), (high, np.inf))
+            )
+            return self.tracer.call("clip", values, *limits)
+
+        return self.mapped(clipped, lower, upper)
 
     def isin(self, values: Any) -> Any:
-        return self._each("isin", values)
+        is_in = self._each("isin", values)
+        has_nan = not isinstance(values, Traced) and any(isinstance(x, float) and x != x for x in values)
+        return is_in | self.isna() if has_nan else is_in  # unlike NumPy, pandas finds NaN
 
     def notna(self) -> Any:
         return self._each("notna")

@@ -55,8 +55,9 @@ class Series(Labelled):
             pair = [x.reindex(entries, fill_value=np.nan if fill_value is None else fill_value) for x in pair]
         elif is_labelled and self.require_labels().items != other.require_labels().items:
             pair[1] = other.reindex(self.index, fill_value=0)
-        if fill_value is not None:
-            pair = [Series(filled(x.array, fill_value), x.labels, x.name) for x in pair]
+        if fill_value is not None and any(known(x.array) is not x.array for x in pair):
+            fill = self.tracer.call("where", pair[0].notna() | pair[1].notna(), fill_value, np.nan)
+            pair = [Series(filled(x.array, fill), x.labels, x.name) for x in pair]  # unless both are missing
         return pair[0], pair[1]
 
     def __getattr__(self, name: str) -> Any:
@@ -230,10 +231,10 @@ class Series(Labelled):
         return self._label_at("argmin")
 
     def argmax(self) -> Any:
-        return self.array.argmax()
+        return filled(self.array, -np.inf).argmax()
 
     def argmin(self) -> Any:
-        return self.array.argmin()
+        return filled(self.array, np.inf).argmin()
 
     def dot(self, other: Any) -> Any:
         return (self * other).array.sum()

@@ -49,6 +49,10 @@ def _remainder(g: ExprGraph, a: Expr, b: Expr) -> Expr:
     return g.where(g.apply("less", rest * b, 0), rest + b, rest)
 
 
+def _floor_divide(g: ExprGraph, a: Expr, b: Expr) -> Expr:
+    return g.where(b, g.apply("rint", (a - _remainder(g, a, b)) / b), a / b)
+
+
 def _x_log_y(g: ExprGraph, x: Expr, y: Expr) -> Expr:
     return g.where(x, x * g.apply("log", y), 0)
 
@@ -86,7 +90,7 @@ CELL_RULES: dict[str, Callable[..., Expr]] = {
     "hypot": lambda g, a, b: g.apply("sqrt", a * a + b * b),
     "sign": lambda g, a: g.where(g.apply("greater", a, 0), 1, g.where(g.apply("less", a, 0), -1, a)),
     "remainder": _remainder,
-    "floor_divide": lambda g, a, b: g.apply("rint", (a - _remainder(g, a, b)) / b),
+    "floor_divide": _floor_divide,
     "fmax": lambda g, a, b: g.where(a.is_nan(), b, g.apply("max", a, b)),
     "fmin": lambda g, a, b: g.where(a.is_nan(), b, g.apply("min", a, b)),
     "isnan": lambda g, a: a.is_nan(),
@@ -115,7 +119,7 @@ def _require_no_negative(tracer: Tracer, exponents: Any) -> None:
 
 _INTEGER_RULES: dict[str, Callable[..., Expr]] = {
     **CELL_RULES,
-    "floor_divide": lambda g, a, b: g.where(b, CELL_RULES["floor_divide"](g, a, b), 0),
+    "floor_divide": lambda g, a, b: g.where(b, _floor_divide(g, a, b), 0),
     "remainder": lambda g, a, b: g.where(b, _remainder(g, a, b), 0),
     "fmod": lambda g, a, b: g.where(b, g.apply("fmod", a, b), 0),
     "reciprocal": lambda g, a: g.apply("trunc", 1 / a),
@@ -231,7 +235,8 @@ def round_to(tracer: Tracer, a: Any, decimals: int = 0) -> Any:
 
 @rule("isclose")
 def is_close(tracer: Tracer, a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
-    return (abs(tracer.call("subtract", a, b)) <= atol + rtol * tracer.call("absolute", b)) | (a == b)
+    is_near = abs(tracer.call("subtract", a, b)) <= atol + rtol * tracer.call("absolute", b)
+    return (is_near & tracer.call("isfinite", b)) | (a == b)
 
 
 @rule("allclose")
@@ -243,6 +248,8 @@ def all_close(tracer: Tracer, *args: Any, **options: Any) -> Any:
 def nan_to_num(
     tracer: Tracer, x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
+    if not copy:
+        raise Untraceable("the argument `copy=False` is not compiled")
     largest = np.finfo(np.float64).max
     tests = [tracer.call("isnan", x), x == np.inf, x == -np.inf]
     values = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
@@ -259,7 +266,8 @@ def is_in(tracer: Tracer, element: Any, test_elements: Any) -> Any:
 def digitize(tracer: Tracer, x: Any, bins: Any, right: bool = False) -> Any:
     if list(bins) != sorted(bins):
         raise Untraceable("its bins descend")
-    return sum((x > edge if right else x >= edge) for edge in bins)
+    is_below = partial(tracer.call, "less_equal" if right else "less", x)
+    return sum(~is_below(edge) for edge in bins)  # NaN is below no edge, so it falls in the last bin
 
 
 @rule("astype", is_method=True)

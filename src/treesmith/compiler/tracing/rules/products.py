@@ -19,8 +19,9 @@ def dot(tracer: Tracer, a: Any, b: Any) -> Any:
     return check_range(tracer, with_type(result, type_of(product)))
 
 
-rule("inner", "vdot")(lambda tracer, a, b: dot(tracer, a, tracer.call("T", b)))
-rule("outer")(lambda tracer, a, b: as_array(tracer, a)[:, None] * as_array(tracer, b))
+rule("inner")(lambda tracer, a, b: dot(tracer, a, tracer.call("T", b)))
+rule("vdot")(lambda tracer, a, b: dot(tracer, tracer.call("ravel", a), tracer.call("ravel", b)))
+rule("outer")(lambda tracer, a, b: tracer.call("ravel", a)[:, None] * tracer.call("ravel", b))
 
 
 @rule("norm")

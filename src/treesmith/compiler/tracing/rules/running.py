@@ -65,9 +65,13 @@ def differences(
     return array
 
 
-@rule("flip", "flipud", dtype=same_type)
+@rule("flip", dtype=same_type)
 def flip(tracer: Tracer, m: Any) -> Any:
-    return as_array(tracer, tracer.call("atleast_1d", m))[::-1]
+    array = as_array(tracer, m)
+    return array[(slice(None, None, -1),) * array.cells.ndim]
+
+
+rule("flipud", dtype=same_type)(lambda tracer, m: as_array(tracer, m)[::-1])
 
 
 @rule("trapezoid", "trapz")
@@ -79,7 +83,9 @@ def trapezoid(tracer: Tracer, y: Any, x: Any = None, dx: Any = 1.0) -> Any:
 
 @rule("roll", dtype=same_type)
 def roll(tracer: Tracer, a: Any, shift: int) -> Any:
-    array = as_array(tracer, tracer.call("ravel", a))
+    array = as_array(tracer, a)
+    if array.cells.ndim > 1:
+        return roll(tracer, array.ravel(), shift).reshape(array.shape)
     if not is_of_rows(axis := array.axes[0]) or abs(shift) != 1:
         shift = shift if axis else shift % len(array)
         return tracer.call("concatenate", [array[-shift:], array[:-shift]])

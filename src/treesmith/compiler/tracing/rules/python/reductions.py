@@ -100,7 +100,8 @@ def _sorted_rows(
 
 @rule("math.isclose")
 def is_close(tracer: Tracer, a: Any, b: Any, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
-    return abs(a - b) <= _extreme("max", tracer, rel_tol * abs(a), rel_tol * abs(b), abs_tol)
+    gap, allowed = abs(a - b), _extreme("max", tracer, rel_tol * abs(a), rel_tol * abs(b), abs_tol)
+    return ((gap <= allowed) & tracer.call("isfinite", gap)) | tracer.call("equal", a, b)
 
 
 for _name, _rule in {"any": _test_all, "all": _test_all, "max": _extreme, "min": _extreme}.items():
