@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from tests.compiler.brute_force import assert_has_the_best_splits, fitted, metric_of
 from tests.fallback import uncompiled
@@ -375,3 +375,19 @@ def test_a_metric_from_custom_decision_trees_is_told_how_to_move(declared):
     metric = metric_of(compute_metric=lambda metric_data, mask: (metric_data[mask].mean(), {}), **declared)
     with pytest.raises(TypeError, match=r"Rename it compute_delta\(split, metric_data\)"):
         CustomDecisionTreeClassifier(metric=metric).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("odd_value", "is_odd"),
+    [
+        (np.nan, lambda x: np.digitize(x, [0.5]) == 1),
+        (-1.0, lambda x: special.entr(x) < 0.01),  # its formula gives NaN below 0, where SciPy gives -inf
+    ],
+)
+def test_one_odd_value_in_a_large_table_means_what_python_says(odd_value, is_odd):
+    X, y, _ = table(100_000)
+    data = np.column_stack([y, np.linspace(0.1, 0.4, len(y))])
+    data[54_321, 1] = odd_value
+    X[54_321] = 10
+    metric = metric_of(compute_delta=lambda split, d: 9 * is_odd(d[split, 1]).sum() - split.mean() + 1)
+    assert_has_the_best_splits(fitted(metric, X, y, data, max_depth=1), X, data)

@@ -77,7 +77,7 @@ class Compilation:
         has_branches = DELTA in self.formulas and bool(traced.coverage[DELTA].routes)
         template = None if has_branches else traced.attempt(DELTA, traced.template, self.with_prediction)
         self._loaded = traced.by_node.load(table)
-        samples = self._first_samples()
+        samples = self._first_samples(table)
         sums = self.add_up(samples)
         had_agreed = traced.attempt(DELTA, self._check_delta, samples, sums)
         if has_branches:
@@ -104,14 +104,14 @@ class Compilation:
         # A kernel takes the very class that its signature names, and no subclass such as `SampleSplits`.
         return self.traced.by_node.add_up(self._loaded, NodeRows(*rows))
 
-    def _first_samples(self) -> SampleSplits:
+    def _first_samples(self, table: MetricTable) -> SampleSplits:
         data, values = np.asarray(self.data).reshape(len(self.data), -1), self._loaded.inputs.values
         rows = sample_rows(len(data), values if len(values) else data.T)
         self._orderings = orderings_of(rows, data)
         most_copies = max(1, min(len(data), MAX_COPIED_ROWS) // len(rows))
         samples = check_plan(len(rows), most_copies).on(self._orderings)
         if self.has_users_code and len(data) > len(rows):
-            return real_splits(rows, data).followed_by(samples)
+            return real_splits(rows, data, table.extreme_rows).followed_by(samples)
         return samples
 
     def call(self, method: str, data: np.ndarray) -> np.ndarray:

@@ -127,15 +127,17 @@ class SplitPlan:
         return SampleSplits(orderings.take(self._places), self._copies, self._spans)
 
 
-def real_splits(sample: np.ndarray, data: np.ndarray) -> SampleSplits:
+def real_splits(sample: np.ndarray, data: np.ndarray, extreme_rows: Callable[[], list[int]]) -> SampleSplits:
     """Two splits of the whole table, at random and leaning on its first column, and one of each child.
 
+    A large table is sampled, but keeps its `extreme_rows`: a formula is likeliest to be wrong on those.
     Where a column falls into far-apart clusters, also the split between them: a variance cancels most there.
     """
     rng = np.random.default_rng(0)
     rows = np.arange(len(data))
     if len(data) > MAX_REAL_ROWS:
-        rows = np.concatenate([sample, rng.integers(len(data), size=MAX_REAL_ROWS)])
+        rows = np.array([*sample, *extreme_rows()])
+        rows = np.concatenate([rows, rng.integers(len(data), size=MAX_REAL_ROWS)])
     rows, n = rng.permutation(rows), len(rows)
     leaning = rows.copy()
     leaning[::2] = rows[::2][data[rows[::2], 0].argsort(kind="stable")]

@@ -131,6 +131,11 @@ class MetricTable:
         """Whether any row's value is NaN."""
         return bool(np.isnan(self.limits(expr)[0]))
 
+    def extreme_rows(self) -> list[int]:
+        """Where each column of the data that has been read is least and greatest, or else is first NaN."""
+        read = (self._values[column] for column in self.data_columns if column in self._values)
+        return [int(row) for values in read for row in (values.argmin(), values.argmax())]
+
     def is_never_negative(self, expr: Expr) -> bool:
         return self.limits(expr)[0] >= 0
 
