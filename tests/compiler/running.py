@@ -10,7 +10,6 @@ from treesmith.compiler.compiled import compile_metric
 from treesmith.compiler.formulas import PREDICTION, TracedMetric
 from treesmith.compiler.ir.graph import ExprGraph
 from treesmith.compiler.program import ALARM, BLOCK
-from treesmith.compiler.statistics.by_node import NodeRows
 from treesmith.compiler.statistics.columns import MetricTable
 from treesmith.metrics.calls import MetricCalls
 from treesmith.metrics.resolved import resolve_metric
@@ -34,7 +33,7 @@ def unchecked_results(statistic, data, groups, weights):
         SampleSplits.of([(rows, rows[:0]) for rows in groups], weights),
         traced.coverage[PREDICTION],
     )
-    sums = traced.by_node.add_up(traced.by_node.load(table), NodeRows(*samples))
+    sums = traced.by_node.add_up(traced.by_node.load(table), samples)
     results = traced.formulas[PREDICTION](sums, samples.splits)[:, 0]
     fails = coverage.reached(coverage.failures, sums, samples.splits)
     return [(groups[i], results[i]) for i in np.flatnonzero(~fails.any(axis=0))]

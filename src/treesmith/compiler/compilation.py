@@ -101,8 +101,7 @@ class Compilation:
         self.program = self.template.program_on(table, self._loaded.rows, is_total) if self.template else None
 
     def add_up(self, rows: NodeRows) -> NodeSums:
-        # A kernel takes the very class that its signature names, and no subclass such as `SampleSplits`.
-        return self.traced.by_node.add_up(self._loaded, NodeRows(*rows))
+        return self.traced.by_node.add_up(self._loaded, rows)
 
     def _first_samples(self, table: MetricTable) -> SampleSplits:
         data, values = np.asarray(self.data).reshape(len(self.data), -1), self._loaded.inputs.values
