@@ -14,7 +14,7 @@ from treesmith.compiler.tracing.frames.labels import Labels, is_mask, vector_of
 from treesmith.compiler.tracing.frames.levels import Accessor, ValuesByCount, bins_of, labels_of_levels
 from treesmith.compiler.tracing.frames.statistics import STATISTICS, count, known, ranks_of, repeats_of
 from treesmith.compiler.tracing.frames.windows import ExponentialWindows, Windows
-from treesmith.compiler.tracing.loops.ledgers import Ledger, Sparse
+from treesmith.compiler.tracing.loops.masked import MaskedDict, MaskedList
 from treesmith.compiler.tracing.loops.runner import LoopRunner
 from treesmith.compiler.tracing.rules.counting import counts_by_level
 from treesmith.compiler.tracing.tracer import Tracer
@@ -55,8 +55,9 @@ class Series(Labelled):
             pair = [x.reindex(entries, fill_value=np.nan if fill_value is None else fill_value) for x in pair]
         elif is_labelled and self.require_labels().items != other.require_labels().items:
             pair[1] = other.reindex(self.index, fill_value=0)
-        if fill_value is not None:
-            pair = [Series(filled(x.array, fill_value), x.labels, x.name) for x in pair]
+        if fill_value is not None and any(known(x.array) is not x.array for x in pair):
+            fill = self.tracer.call("where", pair[0].notna() | pair[1].notna(), fill_value, np.nan)
+            pair = [Series(filled(x.array, fill), x.labels, x.name) for x in pair]  # unless both are missing
         return pair[0], pair[1]
 
     def __getattr__(self, name: str) -> Any:
@@ -138,15 +139,15 @@ class Series(Labelled):
     def __contains__(self, label: Any) -> bool:
         return label in self.index
 
-    def to_dict(self) -> Ledger:
+    def to_dict(self) -> MaskedDict:
         parts = map(self.array.part, range(len(self.array.cells)))
         entries = zip(parts, presence(self.array), strict=True)
-        return Ledger(self.tracer, dict(zip(self.require_labels().items, entries, strict=True)))
+        return MaskedDict(self.tracer, dict(zip(self.require_labels().items, entries, strict=True)))
 
     def get(self, key: Any, default: Any = None) -> Any:
         return self.to_dict().get(key, default)
 
-    def items(self) -> Sparse:
+    def items(self) -> MaskedList:
         return self.to_dict().items()
 
     def keys(self) -> Any:
@@ -183,7 +184,7 @@ class Series(Labelled):
                 return func(self)
             results = LoopRunner(tracer).collect(self.array, lambda value: [func(value)])
             return Series(tracer.call("array", results), self.labels, self.name)
-        table = func if isinstance(func, Mapping | Ledger | Series) else dict(func)
+        table = func if isinstance(func, Mapping | MaskedDict | Series) else dict(func)
         levels = labels_of_levels(self.array)
         choices = [table.get(level, np.nan) for level in levels]
         tests = [self.array == level for level in levels]
@@ -217,8 +218,7 @@ class Series(Labelled):
     def mode(self) -> "Series":
         counts = counts_by_level(self.tracer, self.array)
         levels = vector_of(self.tracer, labels_of_levels(self.array), presence(counts))
-        modes = Series(levels[Array(self.tracer, (counts == counts.max()).cells, levels.axes)])
-        return _Modes(modes.array)
+        return _Modes(levels[Array(self.tracer, (counts == counts.max()).cells, levels.axes)])
 
     def _label_at(self, name: str) -> Any:
         self.require_labels()
@@ -231,10 +231,10 @@ class Series(Labelled):
         return self._label_at("argmin")
 
     def argmax(self) -> Any:
-        return self.array.argmax()
+        return filled(self.array, -np.inf).argmax()
 
     def argmin(self) -> Any:
-        return self.array.argmin()
+        return filled(self.array, np.inf).argmin()
 
     def dot(self, other: Any) -> Any:
         return (self * other).array.sum()
@@ -302,7 +302,7 @@ class _Modes(Series):
 
 def series_of(tracer: Tracer, items: Any, name: Hashable = None) -> Series:
     """From a dict of numbers, traced or not."""
-    entries = Ledger.of(tracer, items).entries
+    entries = MaskedDict.of(tracer, items).entries
     values, masks = zip(*entries.values(), strict=True)
     return Series(vector_of(tracer, values, masks), Labels(tuple(entries)), name)
 
@@ -316,6 +316,6 @@ def as_series(tracer: Tracer, value: Any) -> Series:
         return value
     if is_real_series(value):
         return series_of(tracer, value.to_dict(), value.name)
-    if isinstance(value, Mapping | Ledger):
+    if isinstance(value, Mapping | MaskedDict):
         return series_of(tracer, value)
     return Series(tracer.call("array", value))

@@ -14,8 +14,6 @@ from treesmith.compiler.tracing.positions import is_first_row, shifted, trimmed
 from treesmith.compiler.tracing.tracer import Tracer, rule
 from treesmith.compiler.tracing.values import Array, as_array, cells_of, presence
 
-EVERYTHING = slice(None)
-
 
 def _accumulate(op: str, tracer: Tracer, a: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     graph = tracer.graph
@@ -35,6 +33,7 @@ def _accumulate(op: str, tracer: Tracer, a: Any, axis: int | None = 0, dtype: An
 
 
 def _cumulative(op: str, tracer: Tracer, a: Any, axis: int | None = None, dtype: Any = None) -> Array:
+    """`np.cumsum` differs from `np.add.accumulate` only in its default axis."""
     return _accumulate(op, tracer, a, axis, dtype)
 
 
@@ -51,7 +50,7 @@ for _name, _op in {"cumsum": "add", "cumprod": "multiply"}.items():
 
 
 def _along(array: Array, axis: int, part: slice) -> Any:
-    return array[(EVERYTHING,) * (axis % array.cells.ndim) + (part,)]
+    return array[(slice(None),) * (axis % array.cells.ndim) + (part,)]
 
 
 @rule("diff", "ediff1d")
@@ -66,9 +65,13 @@ def differences(
     return array
 
 
-@rule("flip", "flipud", dtype=same_type)
+@rule("flip", dtype=same_type)
 def flip(tracer: Tracer, m: Any) -> Any:
-    return as_array(tracer, tracer.call("atleast_1d", m))[::-1]
+    array = as_array(tracer, m)
+    return array[(slice(None, None, -1),) * array.cells.ndim]
+
+
+rule("flipud", dtype=same_type)(lambda tracer, m: as_array(tracer, m)[::-1])
 
 
 @rule("trapezoid", "trapz")
@@ -80,7 +83,9 @@ def trapezoid(tracer: Tracer, y: Any, x: Any = None, dx: Any = 1.0) -> Any:
 
 @rule("roll", dtype=same_type)
 def roll(tracer: Tracer, a: Any, shift: int) -> Any:
-    array = as_array(tracer, tracer.call("ravel", a))
+    array = as_array(tracer, a)
+    if array.cells.ndim > 1:
+        return roll(tracer, array.ravel(), shift).reshape(array.shape)
     if not is_of_rows(axis := array.axes[0]) or abs(shift) != 1:
         shift = shift if axis else shift % len(array)
         return tracer.call("concatenate", [array[-shift:], array[:-shift]])
