@@ -22,6 +22,7 @@ X, Y = np.arange(8.0).reshape(4, 2), [0, 0, 1, 1]
         ({"metric_data": [1, 2, 3]}, "metric_data has 3 rows, but X has 4"),
         ({"metric_data": pd.DataFrame({"a": Y, "b": [1, 2, np.nan, 4]})}, "column 'b' contains NaN .* row 2"),
         ({"metric_data": pd.DataFrame({"a": Y, "b": list("wxyz")})}, "column 'b' must hold only numbers"),
+        ({"metric_data": {"a": X}}, r"column 'a' must have one value per row; its shape is \(4, 2\)"),
         ({"sample_weight": [1, 1, -1, 1]}, "negative weight, first in row 2"),
         ({"sample_weight": [0, 0, 0, 0]}, "weight of zero"),
         ({"sample_weight": [1, 1]}, "sample_weight has 2"),

@@ -1,6 +1,7 @@
 """Every form of sparse matrix is read as its dense copy is, and what cannot stay sparse is refused."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from tests.trees import assert_same_splits, assert_same_trees
-from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier, load, metrics, save
+from treesmith import (
+    CustomDecisionTreeClassifier,
+    CustomRandomForestClassifier,
+    Split,
+    build_tree,
+    load,
+    metrics,
+    save,
+)
 from treesmith.data.sparse import SparseMatrix
 
 rng = np.random.default_rng(0)
@@ -134,6 +143,25 @@ def test_what_cannot_be_predicted_is_refused():
         fit(DENSE, categorical_features=list(range(12))).predict(X)
     with pytest.raises(ValueError, match="X has 11 features"):
         fit(X).predict(X[:, 1:])
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.dok_array])
+@pytest.mark.parametrize("name", ["y", "metric_data", "sample_weight"])
+def test_no_other_argument_may_be_sparse(kind, name):
+    model = fit(X, metric=metrics.Cost())
+    arguments = {"y": y, name: kind(y[:, np.newaxis])}
+    for method in (model.fit, model.score, model.evaluate, model.refit, partial(build_tree, Split(0))):
+        with pytest.raises(ValueError, match=f"^{name} is sparse"):
+            method(X, **arguments)
+
+
+def test_known_costs_may_be_sparse_only_as_metric_columns():
+    model = fit(X, metric=metrics.Cost(fn="loss"), metric_columns={"loss": 0})
+    np.testing.assert_array_equal(model.predict(X, X), model.predict(DENSE, DENSE))
+    with pytest.raises(ValueError, match=r"metric_data\['loss'\] is sparse"):
+        model.predict(X, {"loss": X[:, [0]]})
+    with pytest.raises(ValueError, match="metric_data is sparse"):
+        fit(X, metric=metrics.Cost()).predict(X, X)
 
 
 def test_numpy_cannot_make_the_encoded_matrix_dense():

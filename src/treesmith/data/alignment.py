@@ -6,6 +6,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from treesmith.data.sparse import is_sparse
+
 # Two indexes are nearly the same if they differ in this share of their labels or, in a small table, in a few.
 # The share must stay below the size of a usual test set: a shuffled training set lacks that share of the
 # labels 0 to n, and must not be taken for those labels in another order.
@@ -15,12 +17,12 @@ MIN_ROWS_PER_UNSHARED_LABEL = 20
 
 
 def check_row_arguments(X: Any, **arguments: Any) -> None:
-    """Refuse an argument that has masked values, or that has the index of a pandas X in another order.
+    """Refuse an argument that is sparse, has masked values, or has the index of a pandas X in another order.
 
     Each argument is None, an array, a Series, a DataFrame or a dict of columns, under its name in `fit`.
     """
     for name, argument in arguments.items():
-        if isinstance(argument, Mapping):
+        if isinstance(argument, Mapping) and not is_sparse(argument):
             check_row_arguments(X, **{f"{name}[{key!r}]": column for key, column in argument.items()})
         elif _is_pandas(argument):
             if _is_pandas(X) and _is_reordered(argument, X.index):
@@ -30,11 +32,13 @@ def check_row_arguments(X: Any, **arguments: Any) -> None:
                     f"{name}.set_axis(X.index) if they are already in the order of X."
                 )
         else:
-            refuse_masked(argument, name)
+            refuse_sparse_or_masked(argument, name)
 
 
-def refuse_masked(values: Any, name: str) -> None:
-    """NumPy's conversions drop a mask, which would let the values beneath it pass for data."""
+def refuse_sparse_or_masked(values: Any, name: str) -> None:
+    """NumPy's conversions take a sparse matrix for one object, and let masked values pass for data."""
+    if is_sparse(values):
+        raise ValueError(f"{name} is sparse, which only X may be. Make it dense with toarray().")
     if is_masked(values):
         rows = np.nonzero(np.atleast_1d(np.ma.getmaskarray(np.ma.array(values))))[0]
         if len(rows):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.data.alignment import refuse_masked
+from treesmith.data.alignment import refuse_sparse_or_masked
 from treesmith.data.named_columns import MISSING_TEXT, TEXT, NamedColumns
 from treesmith.data.table import as_frame
 from treesmith.data.targets import finite_floats
@@ -136,14 +136,19 @@ def _parts(
     """The names; the columns, or one array if they have no names; and the shape."""
     if isinstance(prepared, np.ndarray) and prepared.dtype.names:
         prepared = {name: prepared[name] for name in prepared.dtype.names}
+    refuse_sparse_or_masked(prepared, "metric_data")
     if isinstance(prepared, Mapping):
-        for name in prepared:
-            refuse_masked(prepared[name], f"metric_data column {name!r}")
+        for name, column in prepared.items():
+            refuse_sparse_or_masked(column, f"metric_data column {name!r}")
+            if np.ndim(column) > 1:
+                raise ValueError(
+                    f"metric_data column {name!r} must have one value per row; its shape is "
+                    f"{np.shape(column)}."
+                )
         vectors = [np.broadcast_to(column, n_rows) for column in prepared.values()]
         return tuple(prepared), vectors, (n_rows, len(vectors))
     if (frame := as_frame(prepared)) is not None:
         return tuple(frame.columns), [column.to_numpy() for column in frame.iter_columns()], frame.shape
-    refuse_masked(prepared, "metric_data")
     array = np.asarray(prepared)
     if array.ndim == 1 and hasattr(prepared, "name"):
         return () if prepared.name is None else (prepared.name,), [array], array.shape

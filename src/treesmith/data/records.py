@@ -10,6 +10,7 @@ from treesmith.data.column_table import ColumnTable
 from treesmith.data.fields import CategoryField, DateField, Field, NumberField, refuse_collection
 from treesmith.data.row_reader import Row, RowReader
 from treesmith.data.schema import Schema
+from treesmith.data.sparse import is_sparse
 from treesmith.data.values import Values, read_vector
 
 
@@ -26,7 +27,7 @@ def as_records(X: Any) -> Sequence[Row] | None:
 
 def _is_record(row: Any) -> bool:
     # One of SciPy's sparse matrices is a dict too.
-    return type(row) is dict or (isinstance(row, Mapping) and not hasattr(row, "shape"))
+    return type(row) is dict or (isinstance(row, Mapping) and not is_sparse(row))
 
 
 def row_reader_for(schema: Schema) -> RowReader:

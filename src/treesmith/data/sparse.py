@@ -82,6 +82,11 @@ class SparseMatrix:
 Matrix = np.ndarray | SparseMatrix
 
 
+def is_sparse(values: object) -> bool:
+    """Whether this is one of SciPy's sparse matrices or arrays, found out without importing SciPy."""
+    return hasattr(type(values), "tocsr")
+
+
 def features_with_gaps(X: Matrix, weights: np.ndarray | None = None) -> list[int]:
     """The features that some row of positive weight lacks."""
     is_missing = np.isnan(X.values if isinstance(X, SparseMatrix) else X)

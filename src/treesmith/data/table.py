@@ -17,7 +17,7 @@ from treesmith.data.polars_columns import (
 )
 from treesmith.data.records import RecordTable, as_records
 from treesmith.data.schema import Name
-from treesmith.data.sparse import SparseMatrix
+from treesmith.data.sparse import SparseMatrix, is_sparse
 from treesmith.data.values import Values, read_column, read_pandas_categorical, read_vector
 from treesmith.runtime.lazy import cached_property
 
@@ -182,7 +182,7 @@ def open_table(X: Any) -> FeatureTable:
         return PolarsTable(X)
     if (records := as_records(X)) is not None:
         return RecordTable(records)
-    if hasattr(type(X), "tocsr"):
+    if is_sparse(X):
         return SparseTable(X)
     frame = as_frame(X)
     if frame is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.data.alignment import refuse_masked
+from treesmith.data.alignment import refuse_sparse_or_masked
 from treesmith.data.long_integers import has_long_numbers
 from treesmith.data.schema import Name
 from treesmith.data.values import read_vector, with_levels
@@ -112,10 +112,8 @@ def read_targets(y: Any, n_rows: int, names: tuple[Name | None, ...]) -> np.ndar
             f"The model has {len(names) or 1} target{'s' * bool(names)}, but y has {len(found) or 1} "
             f"column{'s' * bool(found)}."
         )
-    refuse_masked(y, "y")
+    refuse_sparse_or_masked(y, "y")
     table = _as_array(y)
-    if table.ndim != 2:
-        raise ValueError(f"y must be a dense array or a DataFrame; got a {type(y).__name__}.")
     labels = [f"y column {place if name is None else name!r}" for place, name in enumerate(found)]
     # Each target's values lie together in memory, as the compiler reads one column at a time.
     return np.array([read_numbers(table[:, place], labels[place], n_rows) for place in places]).T
@@ -180,9 +178,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
 def _vector(values: Any, name: str, n_rows: int) -> np.ndarray:
     if values is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target {name} is None.")
-    refuse_masked(values, name)
-    if hasattr(values, "toarray"):
-        raise ValueError(f"{name} is sparse, which only X may be; pass {name}.toarray().ravel().")
+    refuse_sparse_or_masked(values, name)
     array = _as_array(values)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")

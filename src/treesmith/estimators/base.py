@@ -326,23 +326,26 @@ class Classifier(ClassifierMixin, TreeEstimator):
         spent on this batch of rows.
         """
         if metric_data is not None:
-            check_row_arguments(X, metric_data=metric_data)
-            metric_data = self._known_costs(X, metric_data)
-            probabilities = self.predict_proba(X)
-            check_metric_data_length(metric_data, len(probabilities))
-            metric, schema = as_trained(self.model_, self._metric()), self.model_.schema
-            answers = metric.choose_answers(schema, probabilities, metric_data)
-            fixed = np.full(len(answers), -1)
-            if (tree := self.model_.trees[0]).is_fixed.any():
-                fixed = np.where(tree.is_fixed, tree.decision, -1)[self._leaves(X)[:, 0]]
-            answers = np.where(fixed < 0, answers, fixed)
-            budget = None if metric.calibration else budget_of(self.model_)
-            if budget and len(answers) and not budget.allows(answers):
-                earnings = metric.expected_payoffs(schema, probabilities, metric_data)
-                answers = answers_for_batch(budget, earnings, fixed)
-            return self.actions_[answers]
+            return self.actions_[self._answers_at_known_costs(X, self._known_costs(X, metric_data))]
         predictor, rows, n_threads = self._prediction_inputs(X)
         return predictor.answers(rows, self.actions_, n_threads)
+
+    def _answers_at_known_costs(self, X: Any, metric_data: Any) -> np.ndarray:
+        """Indices of `actions_`. Answers that were set by hand stay, and a budget holds on these rows."""
+        check_row_arguments(X, metric_data=metric_data)
+        probabilities = self.predict_proba(X)
+        check_metric_data_length(metric_data, len(probabilities))
+        metric, schema = as_trained(self.model_, self._metric()), self.model_.schema
+        answers = metric.choose_answers(schema, probabilities, metric_data)
+        fixed = np.full(len(answers), -1)
+        if (tree := self.model_.trees[0]).is_fixed.any():
+            fixed = np.where(tree.is_fixed, tree.decision, -1)[self._leaves(X)[:, 0]]
+        answers = np.where(fixed < 0, answers, fixed)
+        budget = None if metric.calibration else budget_of(self.model_)
+        if budget and len(answers) and not budget.allows(answers):
+            earnings = metric.expected_payoffs(schema, probabilities, metric_data)
+            answers = answers_for_batch(budget, earnings, fixed)
+        return answers
 
     def _known_costs(self, X: Any, metric_data: Any) -> Any:
         """Dicts that are X again are rows. Any other dict holds columns, as in `fit`."""

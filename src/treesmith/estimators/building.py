@@ -81,7 +81,10 @@ def build_tree(
     has_rows = y is not None or (has_payoffs and not metric.needs_y)
     if (X is None and has_rows) or not (has_rows or (metric_data is None and sample_weight is None)):
         raise ValueError("build_tree needs X with y, and both with metric_data or sample_weight.")
-    if not has_rows:
+    given = Arguments(X, y, metric_data, sample_weight)
+    if has_rows:
+        given.check_alignment()
+    else:
         _require_answers(nodes)
     named = None if actions is None else action_array(read_actions(actions, "actions"))
     chooses = named is not None or metric.is_payoff or metric.actions is not None
@@ -94,11 +97,7 @@ def build_tree(
     if task == "regression" and named is not None:
         raise ValueError("A regression tree answers with numbers, so it has no actions.")
     estimator = _ESTIMATORS[task](**parameters)
-    config, metric, given = (
-        estimator._config(),
-        estimator._metric(),
-        Arguments(X, y, metric_data, sample_weight),
-    )
+    config, metric = estimator._config(), estimator._metric()
     schema = replace(_features(nodes, X, feature_names, config), target=target_name(y), actions=named)
     if task == "classification" and has_rows and not metric.reads_classes(y):
         schema = replace(schema, classes=read_problem(given, metric, config, True).schema.classes)
