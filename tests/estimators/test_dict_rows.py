@@ -20,7 +20,7 @@ from treesmith import (
 )
 from treesmith.data.schema import Column
 from treesmith.estimators.restore import as_estimator
-from treesmith.metrics import Cost, Uplift
+from treesmith.metrics import Cost, Profit, Uplift
 
 pytestmark = pytest.mark.filterwarnings("error")
 ROW = {"age": 30, "town": "Cork", "joined": "2024-03-01"}
@@ -160,6 +160,26 @@ def test_columns_without_names_are_numbered_as_in_the_training_array():
     X = np.random.default_rng(0).normal(size=(50, 3))
     model = CustomDecisionTreeRegressor(metric_columns=[0]).fit(X, X[:, 2])
     assert model.predict([{"x1": b, "x2": c} for _, b, c in X]).tolist() == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("key", ["x{}", "{}"], ids=["no names", "numbers as names"])
+def test_the_order_of_the_keys_changes_no_score_or_edit(key):
+    rng = np.random.default_rng(0)
+    array = rng.exponential(size=(200, 4))
+    X, y = array if key == "x{}" else pd.DataFrame(array), array[:, 1] > rng.exponential(size=200)
+    rows = [{key.format(j): row[j] for j in (3, 2, 1, 0)} for row in array.tolist()]
+    model = CustomDecisionTreeClassifier(2, Cost(fn="loss"), metric_columns={"loss": 0}).fit(X, y)
+    assert model.score(rows, y) == model.score(X, y)
+    assert str(model.evaluate(rows, y)) == str(model.evaluate(X, y))
+    assert model.predict(rows, rows).tolist() == model.predict(X, X).tolist()
+    assert model.refit(rows, y).predict_proba(X).tolist() == model.predict_proba(X).tolist()
+
+
+def test_payoffs_that_had_no_names_get_none_from_later_rows():
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    model = CustomDecisionTreeClassifier(2, Profit, metric_columns=[1, 2]).fit(X)
+    table = pd.DataFrame(X, columns=["x0", "x1", "x2"])
+    assert model.score(json_rows(table)) == model.score(table) == model.score(X)
 
 
 def test_changing_an_answer_leaves_the_model_as_it_was(model):

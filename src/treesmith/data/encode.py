@@ -9,6 +9,7 @@ import numpy as np
 
 from treesmith.data.encoded import Encoded, EncodedColumn, EncodedTable, as_matrix
 from treesmith.data.long_integers import has_long_numbers, refuse_merged, refuse_ties
+from treesmith.data.records import RecordTable, row_key
 from treesmith.data.row_reader import Row, RowReader
 from treesmith.data.scalars import MAX_EXACT_INTEGER, is_period, plain_category
 from treesmith.data.schema import (
@@ -22,7 +23,7 @@ from treesmith.data.schema import (
     sorted_categories,
 )
 from treesmith.data.sparse import Matrix, SparseMatrix
-from treesmith.data.table import ArrayTable, FeatureTable, FrameTable, SparseTable, open_table
+from treesmith.data.table import ArrayTable, FeatureTable, FrameTable, SparseTable, find_names, open_table
 from treesmith.data.text_columns import are_codes, reads_as_number, refuse_misread_text
 from treesmith.data.values import Values, read_vector, used_levels, with_levels, without_levels
 
@@ -219,8 +220,10 @@ def _describe_column(name: Name | None, values: Values) -> Column:
 
 def _find_columns(table: FeatureTable, schema: Schema, model_name: str) -> list[int] | None:
     """Where the model's columns are in the table; None if they are all of it, in order."""
-    names = table.fields or table.names
-    if names is None or not schema.has_names or (table.fields and _are_in_place(table.fields, schema.names)):
+    names, wanted = table.fields or table.names, schema.names
+    if isinstance(table, RecordTable):
+        wanted = list(map(row_key, wanted, schema.feature_positions))
+    if names is None or wanted[0] is None or (table.fields and _are_in_place(table.fields, wanted)):
         if table.n_columns == len(schema.columns):
             return None
         if table.n_columns == len(schema.input_names):
@@ -230,13 +233,10 @@ def _find_columns(table: FeatureTable, schema: Schema, model_name: str) -> list[
             f"X has {table.n_columns} features, but {model_name} is expecting "
             f"{len(schema.input_names)} features as input{without}."
         )
-    if names == schema.names:
+    if names == wanted:
         return None
-    # A file's header is always text, so the column named 7 may come back as "7".
-    position_of: dict[Name | None, int] = {str(name): j for j, name in enumerate(names)}
-    position_of |= {name: j for j, name in enumerate(names)}
-    found = [position_of.get(name, position_of.get(str(name), -1)) for name in schema.names]
-    if absent := [name for name, position in zip(schema.names, found, strict=True) if position < 0]:
+    found = find_names(wanted, names)
+    if absent := [name for name, position in zip(wanted, found, strict=True) if position < 0]:
         raise ValueError(f"X lacks the columns {absent[:20]}, which {model_name} needs; it has {names[:20]}.")
     return found
 

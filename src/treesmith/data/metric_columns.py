@@ -8,8 +8,9 @@ import narwhals as nw
 import numpy as np
 
 from treesmith.data.named_columns import NamedVector
+from treesmith.data.records import RecordTable, row_key
 from treesmith.data.schema import MetricColumn, Name, Schema
-from treesmith.data.table import ArrayTable, FeatureTable
+from treesmith.data.table import ArrayTable, FeatureTable, find_names
 
 
 class MissingMetricColumns(ValueError):
@@ -62,7 +63,9 @@ class MetricColumns:
         if self.aliases:
             return {alias: table.native_column(j) for alias, j in zip(self.aliases, positions, strict=True)}
         if not self.is_vector:
-            if isinstance(table, ArrayTable) and None not in names:
+            if None in names:  # as in training, since a payoff would take this table's names for actions
+                return np.column_stack([table.native_column(j) for j in positions])
+            if isinstance(table, ArrayTable):
                 return {name: table.native_column(j) for name, j in zip(names, positions, strict=True)}
             return table.native_columns(positions)
         column = table.native_column(positions[0])
@@ -84,8 +87,12 @@ def _find(key: Name, table: FeatureTable, schema: Schema) -> tuple[int, Name | N
             f"metric_columns names {key!r}, which is a feature of this model. Fit it again, or give the "
             "metric a copy of the column under another name."
         )
-    if table.names and name is not None:
-        return _position(name, _names_of(table), by_index=False), name
+    wanted = row_key(name, position) if isinstance(table, RecordTable) else name
+    if table.names and wanted is not None:
+        [found] = find_names([wanted], table.names)
+        if found < 0:
+            raise _missing(wanted, _names_of(table))
+        return found, name
     if table.n_columns != len(schema.input_names):
         raise MissingMetricColumns(
             f"X has {table.n_columns} columns, but with its metric_columns it needs "
@@ -98,18 +105,22 @@ def _names_of(table: FeatureTable) -> list[Name | None]:
     return [*table.names] if table.names else [None] * table.n_columns
 
 
-def _position(key: Name, names: list[Name | None], by_index: bool = True) -> int:
+def _position(key: Name, names: list[Name | None]) -> int:
     """By name or, where no column has that name, by index."""
     if key in names:
         return names.index(key)
-    if by_index and isinstance(key, int) and -len(names) <= key < len(names):
+    if isinstance(key, int) and -len(names) <= key < len(names):
         return key % len(names)
+    raise _missing(key, names)
+
+
+def _missing(key: Name, names: list[Name | None]) -> MissingMetricColumns:
     if names[0] is not None:
-        raise MissingMetricColumns(f"metric_columns names {key!r}, but the columns of X are {names[:20]}.")
+        return MissingMetricColumns(f"metric_columns names {key!r}, but the columns of X are {names[:20]}.")
     message = f"metric_columns names {key!r}, but X has {len(names)} columns without names."
     if isinstance(key, str):
         message += (
             f" Give its index, as in metric_columns={{{key!r}: -1}}, or pass a DataFrame; a pipeline keeps "
             'the names after set_output(transform="pandas").'
         )
-    raise MissingMetricColumns(message)
+    return MissingMetricColumns(message)

@@ -9,7 +9,7 @@ import numpy as np
 from treesmith.data.column_table import ColumnTable
 from treesmith.data.fields import CategoryField, DateField, Field, NumberField, refuse_collection
 from treesmith.data.row_reader import Row, RowReader
-from treesmith.data.schema import Schema
+from treesmith.data.schema import Name, Schema
 from treesmith.data.sparse import is_sparse
 from treesmith.data.values import Values, read_vector
 
@@ -30,6 +30,11 @@ def _is_record(row: Any) -> bool:
     return type(row) is dict or (isinstance(row, Mapping) and not is_sparse(row))
 
 
+def row_key(name: Name | None, position: int) -> Name:
+    """A training column's key in a dict. A dict's order means nothing, so unnamed columns are x0, x1, ..."""
+    return f"x{position}" if name is None else name
+
+
 def row_reader_for(schema: Schema) -> RowReader:
     """A reader of the features that a model uses, in their order."""
     assert schema.usage is not None
@@ -38,9 +43,8 @@ def row_reader_for(schema: Schema) -> RowReader:
 
 
 def _field(schema: Schema, feature: int, long_thresholds: frozenset[float]) -> Field:
-    """Features without names are x0, x1, ..."""
     column = schema.columns[feature]
-    name = f"x{schema.feature_positions[feature]}" if column.name is None else column.name
+    name = row_key(column.name, schema.feature_positions[feature])
     if column.kind == "category":
         return CategoryField(name, column.categories)
     if column.kind == "date":

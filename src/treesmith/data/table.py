@@ -48,11 +48,8 @@ class ArrayTable:
     def column(self, position: int) -> Values:
         return read_vector(self._array[:, position], str(position))
 
-    def native_column(self, position: int) -> Any:
+    def native_column(self, position: int) -> np.ndarray:
         return self._array[:, position]
-
-    def native_columns(self, positions: Sequence[int]) -> Any:
-        return self._array[:, list(positions)]
 
 
 class SparseTable(ArrayTable):
@@ -66,9 +63,6 @@ class SparseTable(ArrayTable):
             X = _checked_array(X, accept_sparse="csr")
         self._array = self.matrix = SparseMatrix(X)
         self.n_rows, self.n_columns = X.shape
-
-    def native_columns(self, positions: Sequence[int]) -> Any:
-        return np.column_stack([self.native_column(position) for position in positions])
 
 
 class FrameTable:
@@ -190,6 +184,16 @@ def open_table(X: Any) -> FeatureTable:
     if frame.implementation.is_pandas():
         return PandasTable(frame.to_native())
     return PolarsTable(frame.to_native()) if frame.implementation.is_polars() else FrameTable(frame)
+
+
+def find_names(wanted: Sequence[Name | None], names: Sequence[Name]) -> list[int]:
+    """Each wanted column's position among a table's names, or -1.
+
+    A file's header and JSON's keys are always text, so the column named 7 may come back as "7".
+    """
+    position_of: dict[Name | None, int] = {str(name): j for j, name in enumerate(names)}
+    position_of |= {name: j for j, name in enumerate(names)}
+    return [position_of.get(name, position_of.get(str(name), -1)) for name in wanted]
 
 
 def as_frame(table: Any) -> nw.DataFrame | None:
