@@ -9,7 +9,14 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from treesmith import CustomDecisionTreeRegressor, export_tree
+from treesmith import (
+    CustomDecisionTreeClassifier,
+    CustomDecisionTreeRegressor,
+    Split,
+    build_tree,
+    export_tree,
+)
+from treesmith.metrics import Policy
 
 N_ROWS = 120
 TEXT_DICTIONARY = pa.dictionary(pa.int8(), pa.string())
@@ -118,3 +125,17 @@ def test_a_table_in_any_container_gives_the_same_model_or_a_refusal(seed):
         assert export_tree(model)["tree"] == export_tree(reference)["tree"]
         np.testing.assert_array_equal(model.predict(container(held_out, rng)), expected)
     assert set(refused) == {with_a_column_as_text}
+
+
+def test_a_stream_is_read_once_by_an_edit_or_a_score():
+    def stream():
+        return table.to_reader()
+
+    rng = np.random.default_rng(0)
+    table, arm = pa.table({"x": rng.normal(size=200)}), rng.integers(2, size=200)
+    y = arm * table["x"].to_numpy()
+    written = build_tree(Split("x"), table, y)
+    assert build_tree(Split("x"), stream(), y).get_node() == written.get_node()
+    assert written.refit(stream(), -y).get_node() == written.refit(table, -y).get_node()
+    policy = CustomDecisionTreeClassifier(1, Policy()).fit(table, y, arm)
+    assert policy.score(stream(), y, arm) == policy.score(table, y, arm)

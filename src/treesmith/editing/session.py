@@ -201,6 +201,7 @@ def open_session(
             f"This tree was grown on the metric {model.metric_name}, whose code no file holds. Say which "
             f"metric to use: model.set_params(metric={model.metric_name})."
         )
+    given = given.opened()
     y = given.y if metric.reads_classes(given.y) else None
     if y is not None:
         model = _with_classes(model, y).with_targets(target_names(y))

@@ -83,7 +83,7 @@ def build_tree(
         raise ValueError("build_tree needs X with y, and both with metric_data or sample_weight.")
     given = Arguments(X, y, metric_data, sample_weight)
     if has_rows:
-        given.check_alignment()
+        given = given.opened()
     else:
         _require_answers(nodes)
     named = None if actions is None else action_array(read_actions(actions, "actions"))
@@ -98,7 +98,7 @@ def build_tree(
         raise ValueError("A regression tree answers with numbers, so it has no actions.")
     estimator = _ESTIMATORS[task](**parameters)
     config, metric = estimator._config(), estimator._metric()
-    schema = replace(_features(nodes, X, feature_names, config), target=target_name(y), actions=named)
+    schema = replace(_features(nodes, given.X, feature_names, config), target=target_name(y), actions=named)
     if task == "classification" and has_rows and not metric.reads_classes(y):
         schema = replace(schema, classes=read_problem(given, metric, config, True).schema.classes)
     elif task == "classification":

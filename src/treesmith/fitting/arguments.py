@@ -39,6 +39,11 @@ class Arguments(NamedTuple):
     def check_alignment(self) -> None:
         check_row_arguments(self.X, y=self.y, metric_data=self.metric_data, sample_weight=self.sample_weight)
 
+    def opened(self) -> "Arguments":
+        """Checked, and with X as an open table, since a stream can be read only once."""
+        self.check_alignment()
+        return self._replace(X=open_table(self.X))
+
 
 class UnpricedAnswers(ValueError):
     """A model gives answers whose worth its metric does not know."""
@@ -48,12 +53,9 @@ class UnpricedAnswers(ValueError):
 
 def read_problem(given: Arguments, metric: ResolvedMetric, config: FitConfig, is_classifier: bool) -> Problem:
     """Read the arguments of `fit`, and learn their schema."""
-    given.check_alignment()
-    table = open_table(given.X)
-    matrix, schema = learn_features(table, config)
-    given = with_metric_columns(
-        given._replace(X=table), schema, columns_read_by(metric, config.metric_columns)
-    )
+    given = given.opened()
+    matrix, schema = learn_features(given.X, config)
+    given = with_metric_columns(given, schema, columns_read_by(metric, config.metric_columns))
     weights = targets.read_weights(given.sample_weight, len(matrix))
     schema = replace(schema, columns=drop_weightless_categories(matrix, schema.columns, weights))
     if is_classifier and not metric.reads_classes(given.y):
@@ -136,8 +138,7 @@ def with_regression_targets(schema: Schema, y: Any) -> Schema:
 
 def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, config: FitConfig) -> Problem:
     """Read the same arguments for a model that has its schema."""
-    given.check_alignment()
-    given = given._replace(X=open_table(given.X))
+    given = given.opened()
     matrix = encode_dense_or_sparse(given.X, model.schema)
     if not len(matrix):
         raise ValueError("X has no rows.")
@@ -189,6 +190,7 @@ def read_target(y: Any, n_rows: int, schema: Schema) -> np.ndarray:
 def read_scored_rows(model: Model, given: Arguments, metric: ResolvedMetric, config: FitConfig) -> Problem:
     """For rows that only judge the model, so that their classes are not weighted."""
     model, config = replace(model, schema=model.input_schema), replace(config, class_weight=None)
+    given = given.opened()
     if metric.reads_features:
         model = replace(model, schema=_with_ignored_columns(model.schema, given.X))
     try:
