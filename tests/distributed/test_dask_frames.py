@@ -6,11 +6,11 @@ import pytest
 
 from tests.clusters import FEATURES, assert_same_forests, customers, note, noted, worker_ids
 from tests.fallback import uncompiled
-from tests.trees import assert_same_splits
+from tests.trees import assert_same_splits, assert_same_trees
 from treesmith import CustomDecisionTreeClassifier, CustomRandomForestClassifier, CustomRandomForestRegressor
 from treesmith.compiler.compiled import MetricNotCompiledWarning
 from treesmith.distributed import forests, memory, summary
-from treesmith.metrics import Cost, FBeta, Gini, MetricBase, Uplift
+from treesmith.metrics import Cost, FBeta, Gini, MetricBase, Policy, Uplift
 
 TABLE = customers()
 GAPPED = TABLE.assign(joined=TABLE.joined.mask(abs(np.arange(len(TABLE)) - 1000) < 400))
@@ -250,3 +250,14 @@ def test_metric_columns_are_taken_from_each_partition(columns):
     assert model.score(X, y) == plain.score(table[FEATURES], y, table[["weight"]])
     assert model.predict(table[FEATURES]).compute().equals(plain.predict(X).compute())
     assert model.predict(X, X).compute().equals(plain.predict(X, table[["weight"]]).compute())
+
+
+def test_a_policy_reads_yes_and_no_as_it_does_in_memory():
+    table = partitioned(
+        TABLE.assign(stays=TABLE.fate == "stays", word=np.where(TABLE.fate == "stays", "yes", "no"))
+    )
+    by_flag, by_word = (
+        forest(2, max_depth=2, metric=Policy()).fit(table[FEATURES], table[name], table["treated"])
+        for name in ("stays", "word")
+    )
+    assert_same_trees(by_word, by_flag)

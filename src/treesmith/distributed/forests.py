@@ -17,11 +17,11 @@ from treesmith.data.schema import Column, Schema
 from treesmith.data.table import open_table
 from treesmith.distributed.backends import for_workers, in_batches
 from treesmith.distributed.memory import current_workers, trees_per_pass
-from treesmith.distributed.partitions import delayed_partitions
+from treesmith.distributed.partitions import delayed_partitions, naming_partition
 from treesmith.distributed.payload import Payload
 from treesmith.distributed.samples import Draws, Sample, count_observations, draw, joined, pieces_of
 from treesmith.distributed.summary import TableSummary, summarise
-from treesmith.fitting.arguments import Arguments, columns_read_by, with_metric_columns
+from treesmith.fitting.arguments import Arguments, columns_read_by, read_amounts, with_metric_columns
 from treesmith.fitting.config import FitConfig
 from treesmith.fitting.ensemble.bagging import Bootstrap
 from treesmith.fitting.fitter import new_fitter
@@ -73,8 +73,9 @@ def fit_partitions(
     is_unlabelled = is_classifier and not metric.reads_classes(given.y)
     if is_unlabelled and config.class_weight is not None:
         raise ValueError(f"{metric.name} has no classes of y here for class_weight to weigh; leave it out.")
-    if is_unlabelled and given.y is None:
-        partitions = list(map(dask.delayed(_with_zero_amounts), partitions))
+    if is_unlabelled:
+        read = dask.delayed(partial(_with_amounts, y_is_amount=metric.y_is_amount))
+        partitions = [read(partition, number) for number, partition in enumerate(partitions)]
     with Progress("Growing a forest", config.verbose) as progress:
         table = summarise(partitions, config, is_classifier and not is_unlabelled, given.y, located)
         workers = current_workers()
@@ -114,8 +115,9 @@ def _refuse_what_needs_every_row(metric: ResolvedMetric, config: FitConfig) -> N
         )
 
 
-def _with_zero_amounts(partition: Arguments) -> Arguments:
-    return partition._replace(y=np.zeros(len(partition.X)))
+def _with_amounts(partition: Arguments, number: int, y_is_amount: bool) -> Arguments:
+    with naming_partition(number):
+        return partition._replace(y=read_amounts(partition.y, len(partition.X), y_is_amount))
 
 
 def _grow_in_one_pass(

@@ -59,7 +59,7 @@ def read_problem(given: Arguments, metric: ResolvedMetric, config: FitConfig, is
     weights = targets.read_weights(given.sample_weight, len(matrix))
     schema = replace(schema, columns=drop_weightless_categories(matrix, schema.columns, weights))
     if is_classifier and not metric.reads_classes(given.y):
-        amounts = _amounts(given.y, len(matrix), metric)
+        amounts = read_amounts(given.y, len(matrix), metric.y_is_amount)
         return unlabelled_problem(
             matrix, amounts, schema, metric, given.metric_data, weights, config.class_weight
         )
@@ -157,7 +157,7 @@ def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, con
         data = in_order(data, model.settings.get(DATA_NAMES, []))
     metric, labels = as_trained(model, metric), trained_labels(model, metric)
     if model.schema.classes is not None and not metric.reads_classes(given.y):
-        amounts = _amounts(given.y, len(matrix), metric)
+        amounts = read_amounts(given.y, len(matrix), metric.y_is_amount)
         return unlabelled_problem(
             matrix, amounts, model.schema, metric, data, weights, config.class_weight, labels
         )
@@ -176,8 +176,9 @@ def _command_line_data(model: Model, table: FeatureTable) -> Any:
     return MetricColumns.of({name: name for name in names}).read(table, schema)
 
 
-def _amounts(y: Any, n_rows: int, metric: ResolvedMetric) -> np.ndarray:
-    return targets.read_outcomes(y, n_rows) if metric.y_is_amount else np.zeros(n_rows)
+def read_amounts(y: Any, n_rows: int, y_is_amount: bool) -> np.ndarray:
+    """What a payoff whose rows have no classes receives as y."""
+    return targets.read_outcomes(y, n_rows) if y_is_amount else np.zeros(n_rows)
 
 
 def read_target(y: Any, n_rows: int, schema: Schema) -> np.ndarray:
