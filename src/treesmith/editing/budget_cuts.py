@@ -8,7 +8,7 @@ import numpy as np
 from treesmith.compiler.compiled import Additivity, CompiledMetric
 from treesmith.data.schema import Column
 from treesmith.editing.cuts import Cuts, Stump
-from treesmith.fitting.budget import KNAPSACK_LEVELS, knapsack_frontier
+from treesmith.fitting.knapsack import KNAPSACK_LEVELS, knapsack_frontier
 from treesmith.fitting.problem import Problem
 from treesmith.metrics.budget import BUDGET_ROUNDING, Budget
 from treesmith.splitting.columns.thresholds import split_between

@@ -1,11 +1,12 @@
 """Earn as much as a budget allows, and spend no more. Whole leaves seldom add up to it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from treesmith.fitting.fitter import TreeFitter
+from treesmith.fitting.knapsack import knapsack_choices
 from treesmith.metrics.base import MetricBase
 from treesmith.metrics.budget import BUDGET_ROUNDING, Budget
 from treesmith.metrics.capabilities import Calibration
@@ -21,8 +22,6 @@ from treesmith.tree.tree import Tree
 
 MIN_UNSPENT_SHARE = 0.02  # of the budget; less is not worth another cut
 MAX_CARVED_NODES = 4  # at which such a cut is tried
-GREEDY_SUFFICES = 0.99  # a knapsack filled in order is kept if it has this share of the upper bound
-KNAPSACK_LEVELS = 4096  # of worth; the search keeps the lightest choice for each
 
 
 class BestSide(MetricBase):
@@ -130,7 +129,7 @@ class _LeafKnapsack:
             levels = np.round(levels / levels.max(initial=0), 12)
         leaves = leaves[np.lexsort((monotone_ranks(tree, self.positive, directions)[leaves], -levels))]
         weights, worth = tree.weight[leaves], tree.weight[leaves] * true_values[leaves]
-        choices = list(_knapsack_choices(weights, worth, room))
+        choices = list(knapsack_choices(weights, worth, room))
         if self.earlier is not None:
             kept = budget.cap_of[self.earlier[leaves]] == cap
             choices += [kept] if weights[kept].sum() <= room else []
@@ -216,48 +215,3 @@ def _spent_and_earned(
     answers, weight = within_budget(tree, calibration, directions).decision, tree.weight * (tree.left < 0)
     earned = weight * earnings_of(tree, calibration)[np.arange(tree.n_nodes), answers]
     return sum_up(tree.left, weight * (calibration.caps.cap_of[answers] == cap)), sum_up(tree.left, earned)
-
-
-def _knapsack_choices(weights: np.ndarray, worth: np.ndarray, room: float) -> Iterator[np.ndarray]:
-    """Masks of items that fit: first those taken in the order given, then a searched one if that lags."""
-    taken, left = np.zeros(len(weights), bool), room
-    for item, weight in enumerate(weights.tolist()):
-        if weight <= left:
-            taken[item] = True
-            left -= weight
-    yield taken
-    most = np.interp(room, np.append(0, weights.cumsum()), np.append(0, worth.cumsum()))  # by parts of items
-    if worth[taken].sum() < GREEDY_SUFFICES * most:
-        yield _searched_knapsack(weights, worth, room, most / KNAPSACK_LEVELS)
-
-
-def knapsack_frontier(
-    weights: np.ndarray, worth: np.ndarray, room: float, grain: float
-) -> tuple[np.ndarray, np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
-    """The weight and worth of each choice that no lighter one matches, ascending; and the steps to them.
-
-    Items are added one at a time (Nemhauser and Ullmann's method).
-    """
-    total_weight, total_worth = np.zeros((2, 1))
-    steps = []
-    for weight, value in zip(weights.tolist(), worth.tolist(), strict=True):
-        fits = np.flatnonzero(total_weight + weight <= room)
-        sources = np.append(np.arange(len(total_weight)), fits)
-        has_item = np.arange(len(sources)) >= len(total_weight)
-        total_weight = total_weight[sources] + weight * has_item
-        total_worth = total_worth[sources] + value * has_item
-        order = np.lexsort((-total_worth, total_weight))
-        levels = np.maximum.accumulate(total_worth[order] // grain)
-        kept = order[np.append(True, levels[1:] > levels[:-1])]
-        total_weight, total_worth = total_weight[kept], total_worth[kept]
-        steps.append((sources[kept].astype(np.int32), has_item[kept]))
-    return total_weight, total_worth, steps
-
-
-def _searched_knapsack(weights: np.ndarray, worth: np.ndarray, room: float, grain: float) -> np.ndarray:
-    _, total_worth, steps = knapsack_frontier(weights, worth, room, grain)
-    taken, choice = np.zeros(len(weights), bool), len(total_worth) - 1
-    for item in reversed(range(len(weights))):
-        sources, has_item = steps[item]
-        taken[item], choice = has_item[choice], sources[choice]
-    return taken

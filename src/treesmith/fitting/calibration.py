@@ -2,7 +2,8 @@
 
 Such a goal judges the whole model, but for a given multiplier it is a table of payoffs. So a fit
 alternates: grow a tree for the multiplier, then choose the multiplier for the tree. Under a budget, the
-multiplier is a price for each cap.
+multiplier is a price for each cap. A flag metric's multiplier is also called its *bar*: a row is flagged if
+its expected value is above that. `ensemble/prices.py` does the same for a forest.
 """
 
 import warnings
@@ -16,26 +17,22 @@ import numpy as np
 from treesmith.compiler.compiled import Additivity, CompiledMetric
 from treesmith.fitting.budget import earnings_of, spend_budget, within_budget
 from treesmith.fitting.config import FitConfig
-from treesmith.fitting.ensemble.out_of_bag import BaggedTrees, mean_over_trees
-from treesmith.fitting.ensemble.shrinkage import best_strength, estimates_of, shrunk
 from treesmith.fitting.fitter import TreeFitter
 from treesmith.fitting.honesty import RowRoles
 from treesmith.fitting.problem import Problem
-from treesmith.metrics.budget import BUDGET_ROUNDING, MIN_MULTIPLIER, Budget, Priced, read_budget
+from treesmith.metrics.budget import Priced, read_budget
 from treesmith.metrics.resolved import resolve_metric
 from treesmith.runtime.threads import ThreadPool
 from treesmith.search.node_statistics import refit
 from treesmith.tree.edit import with_every_answer
 from treesmith.tree.monotone import clipped, metric_per_score
 from treesmith.tree.predict import Predictor
-from treesmith.tree.shape import depths, sum_down
 from treesmith.tree.tree import Tree
 
 MAX_ROUNDS = 6
 MULTIPLIER_TOLERANCE = 0.03  # relative
 POSITIVES_AT_BAR = 10
 MAX_LEAF_SHARE = 0.05  # of the rows
-ANCESTORS_SHARE = 1e-6  # of a forest leaf's rate; enough to order the leaves that tie
 
 
 class Calibrated(NamedTuple):
@@ -86,7 +83,7 @@ def calibrated_path(fitter: TreeFitter, seed: int, threads: ThreadPool) -> tuple
 
 def calibrate(fitter: TreeFitter, tree: Tree, seed: int, threads: ThreadPool) -> Calibrated:
     """A grown tree at the multiplier that suits it best, with its budget spent."""
-    problem = _at_best_multiplier(fitter.problem, _row_estimates(tree, fitter.problem, threads.size))
+    problem = at_best_multiplier(fitter.problem, _row_estimates(tree, fitter.problem, threads.size))
     fitter = fitter.for_problem(problem)
     tree = refit(tree, problem.X, fitter.compiled, problem.weights)
     tree = spend_budget(fitter, tree, seed, threads)
@@ -107,7 +104,7 @@ def calibrate_given_splits(
 def at_multiplier_of(tree: Tree, problem: Problem, directions: np.ndarray) -> Problem:
     """The problem at the multiplier that suits these splits best."""
     measured = with_every_answer(refit(tree, problem.X, problem.compile(), problem.weights))
-    return _at_best_multiplier(problem, _row_estimates(clipped(measured, directions), problem))
+    return at_best_multiplier(problem, _row_estimates(clipped(measured, directions), problem))
 
 
 def with_budget(problem: Problem, config: FitConfig) -> Problem:
@@ -159,90 +156,6 @@ def unpriced_tree(tree: Tree, problem: Problem, compiled: CompiledMetric) -> Tre
         delta=tree.gain if compiled.additivity is Additivity.TOTAL else tree.delta,
         scores=measured.scores,
     ).with_decision(tree.decision)
-
-
-def forest_charges(trees: list[Tree], problem: Problem, n_threads: int) -> np.ndarray:
-    """What to take from each answer's score, for the forest to keep the problem's budget."""
-    assert problem.budget is not None
-    earnings = Predictor(trees).scores(problem.X, n_threads)
-    return problem.budget.charges(problem.budget.prices(earnings, problem.weights))
-
-
-def forest_keeps_budget(forest: BaggedTrees, problem: Problem, n_threads: int) -> bool:
-    """Whether it does so on the problem's rows and, as far as can be told, on new ones."""
-    if (budget := problem.budget) is None:
-        return True
-    if _barring_prices(forest.trees, budget).any() or not keeps_budget(forest.trees, problem, n_threads):
-        return False
-    return budget.allows(estimates_of(forest, n_threads)[0].unseen.argmax(axis=1), problem.weights)
-
-
-def priced_forests(fitter: TreeFitter, forests: list[BaggedTrees], threads: ThreadPool) -> list[BaggedTrees]:
-    """Shrink the leaves' scores, and take from them the prices at which the first forest keeps its budget."""
-    problem, budget = fitter.problem, fitter.problem.budget
-    assert budget is not None and problem.payoffs is not None
-
-    def restated(tree: Tree, strength: float) -> Tree:
-        return _without_ties(shrunk(tree, strength), fitter.settings.monotone)
-
-    strength, estimates = best_strength(forests[0], restated, budget, problem.payoffs, threads.size)
-    untied = [[restated(tree, strength) for tree in forest.trees] for forest in forests]
-    barring = _barring_prices([tree for trees in untied for tree in trees], budget)
-    charges = budget.charges(np.maximum(estimates.prices(budget, problem.weights), barring))
-    charged = [[tree.with_scores(tree.scores - charges) for tree in trees] for trees in untied]
-    warn_unless_spent(charged[0], problem)
-    return [forest._replace(trees=trees) for forest, trees in zip(forests, charged, strict=True)]
-
-
-def calibrate_forests(
-    fitter: TreeFitter, forests: list[BaggedTrees], threads: ThreadPool
-) -> tuple[list[BaggedTrees], TreeFitter]:
-    """Choose the multiplier, and give the forests' leaves their scores at it.
-
-    Each row's estimate comes from the last forest's trees that did not draw it. But a budget must also hold
-    for the first forest's own answers.
-    """
-    problem, directions = fitter.problem, fitter.settings.monotone
-    calibration, strength = problem.calibration, 0.0
-
-    def measured(forest: BaggedTrees, fitter: TreeFitter) -> BaggedTrees:
-        def measure(job: tuple[Tree, int], _: int) -> Tree:
-            return refit(job[0], problem.X, fitter.compiled, forest.bagging.weights(job[1]))
-
-        return forest._replace(
-            trees=threads.map(measure, zip(forest.trees, forest.sample_seeds, strict=True))
-        )
-
-    def earning(tree: Tree, strength: float) -> Tree:
-        tree = _without_ties(shrunk(tree, strength), directions)
-        return tree.with_scores(earnings_of(tree, calibration))
-
-    def votes(sample_seed: int) -> np.ndarray:
-        if judges.bagging.bootstrap and (unseen := judges.bagging.out_of_bag(sample_seed)).any():
-            return unseen
-        return np.ones(len(problem.X))
-
-    judges = forests[0] if calibration.budget < 1 else forests[-1]
-    if directions.any():  # the ties are broken before clipping, as they will be in the end
-        judges = measured(judges, fitter)
-    if calibration.budget < 1:
-        strength, both = best_strength(judges, earning, calibration.caps, problem.data, threads.size)
-        found = [_at_best_multiplier(problem, estimates) for estimates in both]
-    else:
-        values = (earning(tree, 0.0).scores for tree in judges.trees)
-        means = mean_over_trees(
-            judges.trees, values, map(votes, judges.sample_seeds), problem.X, threads.size
-        )
-        found = [_at_best_multiplier(problem, means)]
-    fitter = fitter.for_problem(max(found, key=lambda priced: priced.calibration.multipliers[0]))
-    return [
-        forest._replace(
-            trees=[
-                _without_ties(shrunk(tree, strength), directions) for tree in measured(forest, fitter).trees
-            ]
-        )
-        for forest in forests
-    ], fitter
 
 
 def warn_unless_any_flag(trees: list[Tree], problem: Problem) -> None:
@@ -310,29 +223,10 @@ def _row_estimates(tree: Tree, problem: Problem, n_threads: int = 1) -> np.ndarr
     return earnings_of(tree, problem.calibration)[Predictor([tree]).leaves(problem.X, n_threads)[:, 0]]
 
 
-def _at_best_multiplier(problem: Problem, estimates: np.ndarray) -> Problem:
+def at_best_multiplier(problem: Problem, estimates: np.ndarray) -> Problem:
     """For a model that gives the rows these estimates. A row whose estimates are NaN is left out."""
     known = np.flatnonzero(~np.isnan(estimates[:, 0])) if np.isnan(estimates).any() else slice(None)
     weights = None if problem.weights is None else problem.weights[known]
     return problem.at_multiplier(
         problem.metric.choose_multiplier(estimates[known], problem.data[known], weights)
     )
-
-
-def _barring_prices(trees: list[Tree], budget: Budget) -> np.ndarray:
-    """For each cap of 0, a price that no mix of leaves can pay, whatever rows may come; else 0."""
-    prices, free = np.zeros(len(budget.caps)), budget.cap_of.argmin()
-    for index in np.flatnonzero(budget.shares == 0):
-        answers = list(budget.caps[index].answers)
-        lead = max((tree.scores[:, answers] - tree.scores[:, [free]]).max() for tree in trees)
-        margin = BUDGET_ROUNDING * max(np.abs(tree.scores).max() for tree in trees) + MIN_MULTIPLIER
-        prices[index] = max(lead + margin, 0.0)
-    return prices
-
-
-def _without_ties(tree: Tree, directions: np.ndarray) -> Tree:
-    """A budget cannot divide rows that tie, as in pure leaves; so mix in a trace of the ancestors' scores."""
-    sums = np.column_stack([sum_down(tree.left, column) for column in tree.scores.T]) + tree.scores
-    above = sums / (depths(tree)[:, np.newaxis] + 1)
-    scores = tree.scores + ANCESTORS_SHARE * (above - tree.scores) * (tree.scores != 0)
-    return clipped(tree.with_scores(scores), directions)

@@ -3,36 +3,28 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from treesmith.data.schema import Schema
-from treesmith.fitting.calibration import (
+from treesmith.fitting.calibration import warn_unless_any_flag, with_budget
+from treesmith.fitting.config import FitConfig
+from treesmith.fitting.ensemble.bagging import Bagging, Bootstrap, DrawnSamples
+from treesmith.fitting.ensemble.out_of_bag import BaggedTrees, out_of_bag
+from treesmith.fitting.ensemble.pilots import best_leaf_rows
+from treesmith.fitting.ensemble.prices import (
     calibrate_forests,
     forest_charges,
     forest_keeps_budget,
     priced_forests,
-    warn_unless_any_flag,
-    with_budget,
 )
-from treesmith.fitting.config import FitConfig
-from treesmith.fitting.ensemble.bagging import Bagging, Bootstrap, DrawnSamples
-from treesmith.fitting.ensemble.out_of_bag import BaggedTrees, out_of_bag, tree_votes
 from treesmith.fitting.ensemble.probabilities import with_calibrated_probabilities
 from treesmith.fitting.fitter import TreeFitter, new_fitter
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import PAIRED, Fitted, MetricRecord
 from treesmith.metrics.resolved import ResolvedMetric
-from treesmith.objective.groups import as_table
 from treesmith.runtime.progress import Progress
-from treesmith.runtime.random_streams import RandomStream
 from treesmith.runtime.threads import ThreadPool, thread_count
-from treesmith.splitting.settings import TreeJob
 from treesmith.tree.tree import Tree
 
 MIN_THREADED_VALUES = 8000  # a tree's rows times the features that a node searches
-N_PILOT_TREES = 12
-LEAF_SIZE_STEP = 3  # the factor between the leaf sizes that pilot forests try
-MIN_STANDARD_ERRORS = 2.0  # by which another leaf size must win
 
 
 class TreeSeeds(NamedTuple):
@@ -59,11 +51,10 @@ def fit_forest(problem: Problem, config: FitConfig, elsewhere: FitTrees | None =
         baggings.append(judging)
     progress = Progress("Growing a forest", config.verbose)
     with ThreadPool(thread_count(config.n_jobs)) as threads, progress:
-        fitter = new_fitter(bagging.problem, config, threads, _n_drawn(bagging))
-        if config.min_samples_leaf == "auto" and _has_pilots(fitter):
-            fitter = fitter.with_settings(
-                min_leaf_rows=_best_leaf_rows(fitter, bagging, seeds[0].tree, threads)
-            )
+        fitter = new_fitter(bagging.problem, config, threads, bagging.n_drawn)
+        if config.min_samples_leaf == "auto":
+            leaf_rows = best_leaf_rows(fitter, bagging, seeds[0].tree, threads)
+            fitter = fitter.with_settings(min_leaf_rows=leaf_rows)
 
         def grown(fitter: TreeFitter, advance: Callable[[float], None]) -> list[BaggedTrees]:
             forests = []
@@ -131,75 +122,8 @@ def fitted_forest(
     return record.fitted(schema, trees, True, settings)
 
 
-def _n_drawn(bagging: Bagging) -> int:
-    n_rows = len(bagging.problem.X)
-    return min(n_rows, bagging.bootstrap.n_draws) if bagging.bootstrap else n_rows
-
-
 def _is_mostly_python(fitter: TreeFitter, bagging: Bagging) -> bool:
     """Whether the trees are so small that threads would only hand the GIL back and forth."""
     settings = fitter.settings
     is_plain = fitter.compiled.is_over_sums and not fitter.refines and settings.oblique_features < 2
-    return is_plain and _n_drawn(bagging) * settings.max_features < MIN_THREADED_VALUES
-
-
-def _has_pilots(fitter: TreeFitter) -> bool:
-    """Whether the usual leaf size guards against noise, so that the error in y shows its worth."""
-    if fitter.problem.metric.has_prediction:
-        return fitter.surrogate is not None
-    return fitter.settings.min_leaf_rows > 1
-
-
-def _best_leaf_rows(fitter: TreeFitter, bagging: Bagging, seed: int, threads: ThreadPool) -> int:
-    """Move away from the usual leaf size while small pilot forests do clearly better out of bag."""
-    if bagging.bootstrap is None:
-        return fitter.settings.min_leaf_rows
-    n_rows = _n_drawn(bagging)
-    usual = best = fitter.settings.min_leaf_rows
-    seeds = RandomStream.PILOT_FOREST.generator(seed).integers(2**62, size=N_PILOT_TREES).tolist()
-    bagging, counts = bagging.for_out_of_bag(), fitter.problem.counts
-    errors = _pilot_errors(fitter.with_settings(min_leaf_rows=best), seeds, bagging, threads)
-    for factor in (1 / LEAF_SIZE_STEP, LEAF_SIZE_STEP):
-        while (size := max(round(best * factor), 1)) != best and size < n_rows / 10:
-            found = _pilot_errors(fitter.with_settings(min_leaf_rows=size), seeds, bagging, threads)
-            falls = errors - found
-            variance = falls.var() * len(falls) if counts is None else (falls**2 / counts).sum()
-            if not falls.sum() > MIN_STANDARD_ERRORS * variance**0.5:
-                break
-            best, errors = size, found
-        if best != usual:
-            break
-    return best
-
-
-def _pilot_errors(fitter: TreeFitter, seeds: list[int], bagging: Bagging, threads: ThreadPool) -> np.ndarray:
-    """An estimate of each row's Brier score, or squared error, in a forest of very many such trees.
-
-    Multiplying the errors of *different* trees leaves out the noise of single trees, which averaging removes.
-    """
-    problem, grower = fitter.problem, fitter.surrogate or fitter.grower
-    trees = threads.map(
-        lambda seed, _: grower.grow(TreeJob(fitter.settings, bagging.weights(seed), seed, threads.alone())),
-        seeds,
-    )
-    sums = np.zeros((len(problem.X), trees[0].shares.shape[1]))
-    squares, votes, squared_votes = np.zeros((3, len(problem.X)))
-    has_means = grower.compiled.metric.has_prediction  # a surrogate's scores are the means of its data
-    tables = (tree.scores if has_means else tree.shares for tree in trees)
-    for rows, misses, vote in tree_votes(
-        trees, tables, map(bagging.out_of_bag, seeds), problem.X, threads.size
-    ):
-        if has_means:
-            misses -= grower.compiled.data[rows]
-        elif problem.n_classes:
-            misses[np.arange(len(rows)), problem.y[rows]] -= 1
-        else:
-            misses -= as_table(problem.y)[rows]
-        misses *= vote
-        sums[rows] += misses
-        squares[rows] += np.einsum("ij,ij->i", misses, misses)
-        votes[rows] += vote[:, 0]
-        squared_votes[rows] += vote[:, 0] ** 2
-    n_pairs = votes**2 - squared_votes
-    errors = (np.einsum("ij,ij->i", sums, sums) - squares) / np.where(n_pairs > 1e-9, n_pairs, 1)
-    return errors if problem.weights is None else errors * problem.weights
+    return is_plain and bagging.n_drawn * settings.max_features < MIN_THREADED_VALUES

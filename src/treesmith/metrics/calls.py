@@ -11,10 +11,11 @@ import numpy as np
 
 from treesmith.data.metric_data import Vector, refuse_gaps
 from treesmith.data.named_columns import Form
-from treesmith.metrics.base import MetricBase, adds_up_over_rows, defines, no_delta_error
+from treesmith.metrics.base import MetricBase, defines, no_delta_error
 from treesmith.metrics.forms import MAX_PROBED_ROWS, asks_for_names, call_in_form, named_form, runs
 from treesmith.metrics.resolved import ResolvedMetric, with_attributes
 from treesmith.metrics.sampling import MAX_COLUMNS_SAMPLED, sample_rows
+from treesmith.metrics.totals import adds_up_over_rows
 
 N_RANDOM_GROUPS = 120  # the last resort in telling a total from an average
 MAX_PAIRED_ROWS = 200  # fewer, for a call that may pair every row with every other

@@ -112,6 +112,12 @@ class Bagging:
             problem, Bootstrap.of(config, n_rows, problem.total_weight, squared, n_observations), rebalance
         )
 
+    @property
+    def n_drawn(self) -> int:
+        """The size of a tree's sample, up to that of the table."""
+        n_rows = len(self.problem.X)
+        return min(n_rows, self.bootstrap.n_draws) if self.bootstrap else n_rows
+
     def weights(self, seed: int) -> np.ndarray | None:
         """A sample is a weight for each row, in proportion to how often it was drawn."""
         weights = self.problem.weights
