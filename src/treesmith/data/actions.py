@@ -41,12 +41,10 @@ def class_of_answers(schema: Schema) -> np.ndarray:
 
 
 def implied_shares(schema: Schema, answer: int) -> list[float]:
-    """The probabilities of a leaf that states only its answer: 1 for a class, and even for another action."""
+    """A leaf's probabilities if it states only its answer: 1 for its class, or all equal if it has none."""
     assert schema.classes is not None
-    own, n_classes = (
-        answer if schema.actions is None else class_of_answers(schema)[answer],
-        len(schema.classes),
-    )
+    own = answer if schema.actions is None else class_of_answers(schema)[answer]
+    n_classes = len(schema.classes)
     return [1 / n_classes] * n_classes if own < 0 else one_hot(own, n_classes)
 
 

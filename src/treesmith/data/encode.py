@@ -28,7 +28,7 @@ from treesmith.data.text_columns import are_codes, reads_as_number, refuse_misre
 from treesmith.data.values import Values, read_vector, used_levels, with_levels, without_levels
 
 MIN_BATCH_ROWS = 10  # in fewer rows, a column may well be all missing or all new by chance
-ROWS_PER_COLUMN = 200  # a DataFrame with fewer is copied at once sooner than it is read column by column
+ROWS_PER_COLUMN = 200  # with fewer, copying a DataFrame whole is quicker than reading it column by column
 _SPARSE_IS_NUMBERS = (
     "A sparse X holds only numbers, since a category or a date needs a value in every row. One-hot encode "
     "such columns, or pass a dense table."
@@ -82,22 +82,23 @@ def learn_columns(
     return as_matrix(matrix), tuple(columns)
 
 
-def encode(X: Any, schema: Schema, model_name: str = "the model") -> np.ndarray:
+def encode(X: Any, schema: Schema) -> np.ndarray:
     """Encode new rows as the training table was. A DataFrame's columns are found by name.
 
     This is for work that needs a dense matrix, so a sparse one is refused.
     """
-    return np.asarray(as_matrix(encode_in_place(X, schema, model_name, prefers_matrix=True)))
+    return np.asarray(encode_dense_or_sparse(X, schema))
 
 
 def encode_dense_or_sparse(X: Any, schema: Schema) -> Matrix:
+    """Like `encode`, but a sparse X stays sparse."""
     return as_matrix(encode_in_place(X, schema, prefers_matrix=True))
 
 
 def encode_in_place(
     X: Any, schema: Schema, model_name: str = "the model", prefers_matrix: bool = False
 ) -> Encoded:
-    """Like `encode`, but it copies no more than it must."""
+    """The rows with no more copied than must be. With `prefers_matrix`, numbers are taken all at once."""
     table = open_table(X)
     found = _find_columns(table, schema, model_name)
     positions, usage = found or range(table.n_columns), schema.usage

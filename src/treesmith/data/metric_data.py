@@ -10,7 +10,7 @@ import numpy as np
 from treesmith.data.alignment import refuse_sparse_or_masked
 from treesmith.data.named_columns import MISSING_TEXT, TEXT, NamedColumns
 from treesmith.data.table import as_frame
-from treesmith.data.targets import finite_floats
+from treesmith.data.targets import as_table, finite_floats
 from treesmith.data.values import Values, read_vector, with_levels
 
 
@@ -77,7 +77,7 @@ def in_order(metric_data: Any, names: Sequence[str]) -> Any:
 def read_metric_table(prepared: Any, n_rows: int) -> np.ndarray:
     """An array, a DataFrame or a dict of columns, as a 2-D array of finite floats."""
     table = finite_numbers(*read_prepared(prepared, n_rows))
-    return np.asarray(table).reshape(n_rows, -1).astype(np.float64, copy=False)
+    return as_table(table).astype(np.float64, copy=False)
 
 
 def read_prepared(prepared: Any, n_rows: int) -> tuple[np.ndarray, NamedColumns | None]:
@@ -110,7 +110,7 @@ def finite_numbers(data: np.ndarray, columns: NamedColumns | None) -> np.ndarray
     if columns is None or not columns.has_text:
         refuse_gaps(data, columns)
         return data
-    table = np.asarray(data).reshape(len(data), -1)
+    table = as_table(data)
     values = [finite_floats(columns.decode(x, j), _column_name(columns, j)) for j, x in enumerate(table.T)]
     return np.column_stack(values).reshape(data.shape).view(type(data))
 
@@ -118,7 +118,7 @@ def finite_numbers(data: np.ndarray, columns: NamedColumns | None) -> np.ndarray
 def refuse_gaps(data: np.ndarray, columns: NamedColumns | None) -> None:
     """Refuse a table that holds NaN or an infinity."""
     if data.dtype.kind == "f" and not np.isfinite(data).all():
-        for j, column in enumerate(np.asarray(data).reshape(len(data), -1).T):
+        for j, column in enumerate(as_table(data).T):
             finite_floats(column, _column_name(columns, j))
 
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from treesmith.data.targets import as_table
 from treesmith.runtime.lazy import cached_property
 
 Form = Literal["array", "table", "frame", "series"]  # a table is a `NamedTable`; the last two are pandas'
@@ -53,7 +54,7 @@ class NamedColumns:
 
     def holding(self, data: np.ndarray) -> Self:
         """With floats for each column whose numbers were changed to ones that its type cannot hold."""
-        columns = zip(np.asarray(data).reshape(len(data), -1).T, self.dtypes, strict=True)
+        columns = zip(as_table(data).T, self.dtypes, strict=True)
         with np.errstate(invalid="ignore"):
             fits = [
                 dtype.kind not in "biu" or (column.astype(dtype) == column).all() for column, dtype in columns

@@ -158,6 +158,13 @@ class Schema:
         return {column.name: j for j, column in enumerate(self.columns) if column.name is not None}
 
 
+def plain_name(label: object) -> Name:
+    """A column's label as text or a whole number, which JSON can hold."""
+    if isinstance(label, str):
+        return label
+    return int(label) if isinstance(label, int | np.integer) else str(label)
+
+
 def action_array(actions: Sequence[Any]) -> np.ndarray:
     """Labels of several types stay as they are, where NumPy would turn 1 into "1"."""
     return np.array(actions, None if len(set(map(type, actions))) == 1 else object)

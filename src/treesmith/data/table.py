@@ -16,7 +16,7 @@ from treesmith.data.polars_columns import (
     read_polars_text,
 )
 from treesmith.data.records import RecordTable, as_records
-from treesmith.data.schema import Name
+from treesmith.data.schema import Name, plain_name
 from treesmith.data.sparse import SparseMatrix, is_sparse
 from treesmith.data.values import Values, read_column, read_pandas_categorical, read_vector
 from treesmith.runtime.lazy import cached_property
@@ -76,7 +76,7 @@ class FrameTable:
 
     def _describe(self, labels: list[Any], n_rows: int) -> None:
         self._labels = labels
-        self.names = [_plain_name(name) for name in labels]
+        self.names = [plain_name(name) for name in labels]
         self.n_rows = n_rows
         self.n_columns = len(labels)
 
@@ -243,9 +243,3 @@ def _with_missing_values(X: np.ma.MaskedArray) -> np.ndarray:
     if X.dtype.kind in "fMm":
         return X.filled(np.nan if X.dtype.kind == "f" else X.dtype.type("NaT"))
     return np.ma.filled(X.astype(object), np.nan)
-
-
-def _plain_name(name: Any) -> Name:
-    if isinstance(name, str):
-        return name
-    return int(name) if isinstance(name, int | np.integer) else str(name)

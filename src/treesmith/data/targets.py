@@ -7,7 +7,7 @@ import numpy as np
 
 from treesmith.data.alignment import refuse_sparse_or_masked
 from treesmith.data.long_integers import has_long_numbers
-from treesmith.data.schema import Name
+from treesmith.data.schema import Name, plain_name
 from treesmith.data.values import read_vector, with_levels
 
 MAX_COUNTED_LABEL = 10_000  # whole labels below this are counted, which is quicker than sorting them
@@ -82,7 +82,7 @@ def target_names(y: Any) -> tuple[Name | None, ...]:
         return ()
     positions = tuple(range(shape[1]))  # pandas numbers the columns that were given no names
     labels = y.column_names if hasattr(type(y), "column_names") else getattr(y, "columns", positions)
-    names = tuple(int(label) if isinstance(label, int | np.integer) else str(label) for label in labels)
+    names = tuple(map(plain_name, labels))
     if names == positions:
         return (None,) * shape[1]
     name, count = Counter(map(str, names)).most_common(1)[0]
@@ -121,6 +121,11 @@ def read_targets(y: Any, n_rows: int, names: tuple[Name | None, ...]) -> np.ndar
 
 def _numbered(names: tuple[Name | None, ...]) -> list[Name]:
     return [place if name is None else name for place, name in enumerate(names)]
+
+
+def as_table(values: np.ndarray) -> np.ndarray:
+    """A y or a metric's table as a plain 2-D array, in which a vector is one column."""
+    return np.asarray(values).reshape(len(values), -1)
 
 
 def mixed_target(y: np.ndarray) -> np.ndarray:

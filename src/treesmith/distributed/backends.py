@@ -60,9 +60,8 @@ def _fit_on_backend(
     payload = Payload(_Task(config, fitter.settings, bagging, fitter.charges))
     if _is_dask(backend):
         return _grow_on_dask(backend, payload, seeds, advance)
-    batches = in_batches(
-        seeds, joblib.effective_n_jobs(config.n_jobs)
-    )  # joblib cannot leave data on a worker
+    # One batch for each worker, as joblib sends the table again with every task.
+    batches = in_batches(seeds, joblib.effective_n_jobs(config.n_jobs))
     grown = joblib.Parallel(config.n_jobs, batch_size=1)(
         joblib.delayed(_grow)(payload, some) for some in batches
     )

@@ -26,7 +26,7 @@ from treesmith.fitting.config import FitConfig
 from treesmith.fitting.ensemble.bagging import Bootstrap
 from treesmith.fitting.fitter import new_fitter
 from treesmith.fitting.forest import TreeSeeds, fitted_forest, forest_seeds
-from treesmith.fitting.problem import balanced_weights, new_problem, unlabelled_problem
+from treesmith.fitting.problem import new_problem, rebalanced, refuse_class_weight, unlabelled_problem
 from treesmith.fitting.record import Fitted, MetricRecord
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.runtime.progress import Progress
@@ -71,8 +71,8 @@ def fit_partitions(
         take = dask.delayed(partial(with_metric_columns, schema=layout, columns=columns))
         partitions = [take(partition) for partition in partitions]
     is_unlabelled = is_classifier and not metric.reads_classes(given.y)
-    if is_unlabelled and config.class_weight is not None:
-        raise ValueError(f"{metric.name} has no classes of y here for class_weight to weigh; leave it out.")
+    if is_unlabelled:
+        refuse_class_weight(metric, config.class_weight)
     if is_unlabelled:
         read = dask.delayed(partial(_with_amounts, y_is_amount=metric.y_is_amount))
         partitions = [read(partition, number) for number, partition in enumerate(partitions)]
@@ -154,7 +154,7 @@ def _grow(job: Payload[_Job], seeds: list[int], pieces: list[list[Sample]]) -> P
 def _grow_tree(job: _Job, sample: Sample, seed: int) -> _Grown:
     weights = sample.weights
     if job.config.class_weight == "balanced_subsample":
-        weights = balanced_weights(sample.y, weights) * weights
+        weights = rebalanced(sample.y, weights)
     given = sample.row_weights if job.table.is_weighted else None
     make = unlabelled_problem if job.is_unlabelled else new_problem
     problem = make(sample.X, sample.y, job.table.schema, job.metric, sample.metric_data, given)

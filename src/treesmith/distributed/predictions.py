@@ -86,12 +86,8 @@ def _sums(
         if weights is None or not weights.any():
             return None
         if is_mean:
-            return (
-                weights.sum(),
-                judge.contents(X, y, metric_data=metric_data, sample_weight=weights),
-                0.0,
-                0.0,
-            )
+            score = judge.contents(X, y, metric_data=metric_data, sample_weight=weights)
+            return weights.sum(), score, 0.0, 0.0
         y = targets.read_targets(y, len(X), names)
         mean = np.average(y, 0, weights)
         error, variance = np.average([(y - judge.contents(X)) ** 2, (y - mean) ** 2], 1, weights)

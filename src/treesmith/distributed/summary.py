@@ -86,7 +86,10 @@ def summarise(
     filled = {number: part for number, part in enumerate(totals) if part is not None}
     labels = np.concatenate([part.classes for part in filled.values()])
     classes, index = targets.read_classes(labels, len(labels))
-    factors = _factors(config.class_weight, classes, index, list(filled.values()))
+    weights = np.concatenate([part.weight for part in filled.values()])
+    factors = class_factors(
+        config.class_weight, classes, np.arange(len(classes)), np.bincount(index, weights)
+    )
     counts = np.concatenate([part.n_rows for part in filled.values()])
     sizes = np.zeros(len(partitions) + 1, np.int64)
     owners = np.repeat(list(filled), [len(part.classes) for part in filled.values()])
@@ -101,26 +104,16 @@ def summarise(
         schema = with_regression_targets(schema, y)
     row_bytes = np.average([part.row_bytes for part in filled.values()], weights=sizes[1:][list(filled)])
     factor = 1.0 if factors is None else factors[index]
-    weights = factor * np.concatenate([part.weight for part in filled.values()])
     squares = factor**2 * np.concatenate([part.squared_weight for part in filled.values()])
     return TableSummary(
         schema,
         factors,
         sizes.cumsum(),
         float(row_bytes),
-        np.bincount(owners + 1, weights, len(sizes)).cumsum(),
+        np.bincount(owners + 1, factor * weights, len(sizes)).cumsum(),
         float(squares.sum()),
         factors is not None or any(part.is_weighted for part in filled.values()),
     )
-
-
-def _factors(
-    class_weight: Any, classes: np.ndarray, index: np.ndarray, totals: list[_ClassTotals]
-) -> np.ndarray | None:
-    if class_weight in (None, "balanced_subsample"):
-        return None
-    weights = np.bincount(index, np.concatenate([part.weight for part in totals]))
-    return class_factors(class_weight, classes, np.arange(len(classes)), weights)
 
 
 def _read(

@@ -1,1 +1,1 @@
-"""Between node objects and a model, and the answers that a user fixed."""
+"""Trees that are written or changed by hand, with or without rows to judge the changes."""

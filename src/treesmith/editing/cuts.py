@@ -149,9 +149,8 @@ class Cuts:
         is_missing = np.isnan(values)
         searched, searched_column = values, column
         pins_missing = bool(missing and is_missing.any() and (column.kind != "category" or column.is_ordered))
-        if (
-            pins_missing
-        ):  # only the order matters to a cut, so search the ranks, with the missing first or last
+        if pins_missing:
+            # Only the order matters to a cut, so search the ranks, with the missing values first or last.
             keys = np.where(is_missing, -np.inf if missing == "left" else np.inf, values)
             searched, searched_column = np.unique(keys, return_inverse=True)[1].astype(np.float64), Column()
         X, threads = np.full((len(self.problem.X), 1), np.nan), ThreadPool()
@@ -170,10 +169,8 @@ class Cuts:
     def _search(
         self, table: RankedTable, monotone: np.ndarray, features: Sequence[int]
     ) -> list[FeatureSplit]:
-        compiled, settings = (
-            self.compiled,
-            replace(self.settings, max_features=len(monotone), monotone=monotone),
-        )
+        compiled = self.compiled
+        settings = replace(self.settings, max_features=len(monotone), monotone=monotone)
         criterion = Criterion(table, compiled, compiled.is_symmetric)
         # No split is applied, so the splitter leaves the table as it is and needs no copy.
         splitter = Splitter(

@@ -91,9 +91,8 @@ class ColumnProfile:
         for pair in self._round_neighbours(cut.threshold):
             for threshold in sorted(pair, key=lambda value: abs(value - cut.threshold)):
                 count = np.searchsorted(self.present, threshold, "right")
-                if 0 < count < len(self.present) and abs(count - n_left) <= MAX_MOVED_SHARE * len(
-                    self.values
-                ):
+                moves_few = abs(count - n_left) <= MAX_MOVED_SHARE * len(self.values)
+                if moves_few and 0 < count < len(self.present):
                     return AxisCut(cut.feature, threshold, cut.missing_left)
         return cut
 
@@ -155,6 +154,5 @@ def _running_deltas(cuts: Cuts, order: np.ndarray, rows_left: np.ndarray) -> np.
     nodes[:, right_pairs] = rows_left, ends[2:], leaf
     nodes[:, right_pairs + 1] = ends[2:], second, np.append(right_pairs[1:], -1)
     starts, stops, left = nodes
-    return cuts.compiled.node_statistics(np.tile(order, 2), starts, stops, left, cuts.problem.weights).delta[
-        k
-    ]
+    statistics = cuts.compiled.node_statistics(np.tile(order, 2), starts, stops, left, cuts.problem.weights)
+    return statistics.delta[k]

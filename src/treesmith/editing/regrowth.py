@@ -31,9 +31,9 @@ from treesmith.tree.prune import keep_splits
 from treesmith.tree.shape import depths, index_of, numbers
 from treesmith.tree.tree import Tree
 
-VALUES_PER_FITTER = 100_000  # rows times features
-PRICE_ROUNDS = 3
-MAX_FITTED_BRANCHES = 4
+VALUES_PER_FITTER = 100_000  # rows times features, of the small leaves that share one fitter
+PRICE_ROUNDS = 3  # of growing a branch, each at the prices that the last one's tree needs
+MAX_FITTED_BRANCHES = 4  # that `fit` also grows, under a budget
 
 
 def chosen_leaves(model: Model, numbers: list[int] | None) -> list[int]:
@@ -57,7 +57,7 @@ def grow_from_leaves(
     session: EditSession,
     levels: int | None,
     size: Mapping[str, Any],
-    excluded: Collection[int] = (),
+    excluded: Collection[int],
 ) -> Fitted:
     """`size` holds those of max_depth, max_leaf_nodes and ccp_alpha that limit the whole tree.
 
@@ -156,7 +156,7 @@ def _with_fitted_branch(
     """The model with the tree that `fit` grows on a leaf's rows, which are `part`, in that leaf's place."""
     config = replace(config, max_depth=levels, max_leaf_nodes=None, ccp_alpha=0.0, budget=None)
     with warnings.catch_warnings():
-        if leaf:  # the limits are those of the whole tree, and so is any word on its budget
+        if leaf:  # the limits and the warning of an unspent budget are about the whole tree, not a branch
             share = part.total_weight / session.problem.total_weight
             config = replace(
                 config,
@@ -212,8 +212,5 @@ def _fitters(
             in_leaf[np.searchsorted(shared, rows_of[leaf])] = 1.0
             weights = in_leaf if choosing is None else in_leaf * choosing[shared]
             if weights.any():
-                yield (
-                    leaf,
-                    fitter,
-                    RowRoles(weights, None if answering is None else in_leaf * answering[shared]),
-                )
+                roles = RowRoles(weights, None if answering is None else in_leaf * answering[shared])
+                yield leaf, fitter, roles

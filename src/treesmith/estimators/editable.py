@@ -66,9 +66,9 @@ class Editable(TreeEstimator):
         """A new model with this split at a node, which may be a leaf.
 
         What was below the node stays, except on a side for which `split` has `left=` or `right=`, and a new
-        cut of the same column leaves missing values on their side. With data,
-        the tree is refitted, and `split` may leave its cut open. Without, the leaves answer as before,
-        but until `refit` they have no counts or metric values, and their probabilities are the node's.
+        cut of the same column leaves missing values on their side. With data, the tree is refitted, and
+        `split` may leave its cut open. Without, the leaves answer as before, but until `refit` they have no
+        counts or metric values, and their probabilities are the node's.
         """
         if X is None and y is None:
             model, open_splits = with_split(self._fitted_model(), node, split)

@@ -15,9 +15,8 @@ from treesmith.fitting.record import with_budget_of
 from treesmith.metrics.builtin import builtin_as_data, builtin_from_data
 from treesmith.tree.model import Model
 
-_CLASSES: dict[
-    tuple[bool, bool], type[TreeEstimator]
-] = {  # by whether it is a forest, and whether a regressor
+# By whether it is a forest, and whether a regressor.
+_CLASSES: dict[tuple[bool, bool], type[TreeEstimator]] = {
     (False, False): CustomDecisionTreeClassifier,
     (False, True): CustomDecisionTreeRegressor,
     (True, False): CustomRandomForestClassifier,
@@ -26,12 +25,8 @@ _CLASSES: dict[
 _NOT_STORED = ("metric", "n_jobs", "verbose")  # the metric has a key of its own; the others suit one machine
 _REAL = ("budget", "ccp_alpha", "min_impurity_decrease", "min_weight_fraction_leaf", "time_limit")
 _COUNT_OR_SHARE = ("max_features", "max_samples", "min_samples_leaf", "min_samples_split")
-_BY_KEY = (
-    "budget",
-    "class_weight",
-    "metric_columns",
-    "monotonic_cst",
-)  # dicts, stored as pairs: JSON keys are text
+# These may be dicts, which are stored as pairs, since JSON's keys can only be text.
+_BY_KEY = ("budget", "class_weight", "metric_columns", "monotonic_cst")
 _METRIC_COLUMNS = "metric_columns"  # in the settings: the name and the position of each in the training table
 
 

@@ -11,7 +11,7 @@ from treesmith.data.alignment import check_row_arguments
 from treesmith.data.encode import encode_dense_or_sparse, learn_columns, new_categories
 from treesmith.data.metric_columns import MetricColumns, MissingMetricColumns
 from treesmith.data.metric_data import in_order
-from treesmith.data.schema import Column, Schema
+from treesmith.data.schema import Column, Name, Schema
 from treesmith.data.sparse import Matrix, SparseMatrix
 from treesmith.data.table import FeatureTable, open_table
 from treesmith.fitting.config import FitConfig
@@ -125,7 +125,7 @@ def drop_weightless_categories(
     return tuple(result)
 
 
-def target_name(y: Any) -> str | int | None:
+def target_name(y: Any) -> Name | None:
     name = getattr(y, "name", None)
     return name if isinstance(name, str | int) and name != "" else None
 

@@ -21,7 +21,7 @@ from treesmith.tree.shape import depths, sum_up
 from treesmith.tree.tree import Tree
 
 MIN_UNSPENT_SHARE = 0.02  # of the budget; less is not worth another cut
-MAX_CARVED_NODES = 4  # at which such a cut is tried
+MAX_CARVED_NODES = 4  # at which a cut is tried that carves out a leaf to fit the unspent budget
 
 
 class BestSide(MetricBase):
@@ -123,9 +123,8 @@ class _LeafKnapsack:
         )
         leaves = np.flatnonzero(self.is_open & (values > 0))
         levels = values[leaves]
-        if (
-            directions.any()
-        ):  # leaves that were clipped to meet tie, and must be taken in their monotone order
+        if directions.any():
+            # Leaves that clipping made equal must tie exactly, so that they are taken in monotone order.
             levels = np.round(levels / levels.max(initial=0), 12)
         leaves = leaves[np.lexsort((monotone_ranks(tree, self.positive, directions)[leaves], -levels))]
         weights, worth = tree.weight[leaves], tree.weight[leaves] * true_values[leaves]
@@ -159,6 +158,7 @@ def spend_budget(fitter: TreeFitter, tree: Tree, seed: int, threads: ThreadPool)
 
 
 def _best_carving(fitter: TreeFitter, tree: Tree, cap: int, seed: int, threads: ThreadPool) -> Tree:
+    """The tree with one subtree replaced by a cut that uses this cap's unspent room, if that earns more."""
     problem, settings, calibration = fitter.problem, fitter.settings, fitter.problem.calibration
     budget, earnings = calibration.caps, earnings_of(tree, calibration)
     spent, earned = _spent_and_earned(tree, calibration, settings.monotone, cap)

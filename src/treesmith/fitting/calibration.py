@@ -31,7 +31,7 @@ from treesmith.tree.tree import Tree
 
 MAX_ROUNDS = 6
 MULTIPLIER_TOLERANCE = 0.03  # relative
-POSITIVES_AT_BAR = 10
+POSITIVES_AT_BAR = 10  # the most that a leaf just at the bar must hold
 MAX_LEAF_SHARE = 0.05  # of the rows
 
 

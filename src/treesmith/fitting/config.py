@@ -14,6 +14,7 @@ from treesmith.data.schema import Schema
 from treesmith.metrics.budget import is_share
 from treesmith.splitting.settings import NO_LIMIT, GrowthSettings
 
+ClassWeight = Mapping[Any, float] | str | None
 # What a parameter may be: the words for an error message, and a test.
 Rule = tuple[str, Callable[[Any], bool]]
 
@@ -101,7 +102,7 @@ class FitConfig:
     n_jobs: int | None
     random_state: int | np.random.RandomState | np.random.Generator | None
     verbose: bool | int | str
-    class_weight: Mapping[Any, float] | str | None = None
+    class_weight: ClassWeight = None
     budget: float | Mapping[Any, float] | None = None
     cv: Any = None
     time_limit: float | None = None

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import exprel, ndtri
 
 from treesmith.compiler.compiled import Additivity, CompiledMetric
-from treesmith.data.targets import mixed_target
+from treesmith.data.targets import as_table, mixed_target
 from treesmith.fitting.problem import Problem
-from treesmith.objective.groups import Groups, GroupTotals, as_table
+from treesmith.objective.groups import Groups, GroupTotals
 
 MIN_ROWS = 20  # a smaller table has no room for larger leaves
 N_TRIAL_ROWS = 256
@@ -107,10 +107,9 @@ def _rows_per_event(problem: Problem, compiled: CompiledMetric, y: np.ndarray) -
         return 0.0
     copies = np.column_stack([ZERO_COPIES, np.ones(len(ZERO_COPIES))])
     groups = Groups(np.tile([y.argmin(), np.argmax(y > 0)], (len(copies), 1)), copies)
-    with_event = GroupTotals(compiled, groups)
-    first, second = np.abs(
-        np.diff(costs := with_event(groups) - with_event(Groups(groups.rows, copies * [1, 0])))
-    )
+    totals = GroupTotals(compiled, groups)
+    costs = totals(groups) - totals(Groups(groups.rows, copies * [1, 0]))  # with the event, less without it
+    first, second = np.abs(np.diff(costs))
     if not (second > first / 2 and second > 0.01 * abs(costs[-1])):
         return 0.0
     return 1 / float(np.average(y > 0, weights=problem.counts))
@@ -131,9 +130,8 @@ def _n_parameters(problem: Problem, compiled: CompiledMetric) -> int:
     [whole] = compiled.trial_metrics(rows[np.newaxis])
     if len(rows) < 3 or not abs(whole) > 0:
         return 1
-    is_guarded = problem.metric.has_prediction and problem.metric.score_sign < 0
-    is_guarded = is_guarded and not problem.n_classes
-    is_guarded = is_guarded and compiled.trial_predictions(rows[np.newaxis]).size > problem.schema.n_shares
+    is_loss = problem.metric.has_prediction and problem.metric.score_sign < 0 and not problem.n_classes
+    is_guarded = is_loss and compiled.trial_predictions(rows[np.newaxis]).size > problem.schema.n_shares
 
     @cache
     def loss(size: int) -> float:
@@ -201,7 +199,7 @@ def _favours_small_sides(compiled: CompiledMetric) -> bool:
         return True
     # A few rows are seldom alike by chance, but a search finds those that are, and a ratio may divide by
     # their spread. To a variance, k such rows gain only about k times the usual.
-    columns = np.asarray(compiled.data[rows]).reshape(len(rows), -1).T[:MAX_SORTED_COLUMNS]
+    columns = as_table(compiled.data[rows]).T[:MAX_SORTED_COLUMNS]
     return any(
         deltas(_rotations(rows[order], side, len(rows)), side).clip(0).mean()
         > MAX_SMALL_SIDE_LEAD * (side + 2) * usual

@@ -34,8 +34,8 @@ from treesmith.tree.tree import Tree
 
 MAX_DEPTH = 12
 MAX_FORMULA_DEPTH = 2
-MAX_QUICK_VALUES = 5_000_000
-MAX_ROUNDINGS = 3
+MAX_QUICK_VALUES = 5_000_000  # rows times features, up to which a shallow search needs no tree to start from
+MAX_ROUNDINGS = 3  # searches of one table, where its payoffs were rounded too coarsely for a proof
 MAX_PRICE = 1e300
 WHOLE_PAYOFF = 1e-9  # payoffs that were measured, and are all this close to whole numbers, are those
 
@@ -194,11 +194,8 @@ class OptimalFit:
         problem = self.problem
         yield problem.payoffs
         if problem.n_classes:  # a count of right answers
-            yield (
-                (np.arange(problem.n_classes, dtype=problem.y.dtype)[:, np.newaxis] == problem.y)
-                .view(np.int8)
-                .T
-            )
+            is_right = np.arange(problem.n_classes, dtype=problem.y.dtype)[:, np.newaxis] == problem.y
+            yield is_right.view(np.int8).T
         tree = fitter.grower.grow(self.job)
         leaves = Predictor([tree]).leaves(problem.X)[:, 0]
         yield FormulaGradients(fitter.grower).payoff_table(
@@ -226,18 +223,16 @@ def _faults(fitter: TreeFitter, config: FitConfig) -> Iterator[str]:
     settings, metric = fitter.settings, fitter.problem.metric
     if settings.max_depth > MAX_DEPTH:
         yield f"needs a max_depth up to {MAX_DEPTH} (it seldom finishes above 4); got {config.max_depth}."
-    unhonoured = {
-        "oblique_features": settings.oblique_features > 1,
-        "monotonic_cst": settings.monotone.any(),
-        "max_features": settings.max_features < len(settings.monotone),
-        "max_leaf_nodes": settings.max_leaves < 2**settings.max_depth,
-        "min_impurity_decrease": settings.min_gain > 0,
-    }
-    for name in filter(unhonoured.get, unhonoured):
-        other = (
-            "ccp_alpha as a price for each leaf" if name.startswith(("max_l", "min")) else "search='refine'"
-        )
-        yield f"cannot honour {name}. Leave it out, or use {other}."
+    refine, price = "search='refine'", "ccp_alpha as a price for each leaf"
+    for name, is_set, other in (
+        ("oblique_features", settings.oblique_features > 1, refine),
+        ("monotonic_cst", settings.monotone.any(), refine),
+        ("max_features", settings.max_features < len(settings.monotone), refine),
+        ("max_leaf_nodes", settings.max_leaves < 2**settings.max_depth, price),
+        ("min_impurity_decrease", settings.min_gain > 0, price),
+    ):
+        if is_set:
+            yield f"cannot honour {name}. Leave it out, or use {other}."
     if metric.calibration:
         yield f"needs a sum over leaves, but {metric.name} judges the whole model. Use search='refine'."
     if metric.honest:

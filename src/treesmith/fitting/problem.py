@@ -1,6 +1,5 @@
 """The problem that a fit solves: features, target, weights and metric, checked and encoded."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from treesmith.data.metric_data import check_metric_data_length, text_names
 from treesmith.data.schema import Schema, action_array
 from treesmith.data.sparse import Matrix, features_with_gaps, for_users
 from treesmith.data.targets import find_labels
+from treesmith.fitting.config import ClassWeight
 from treesmith.fitting.counts import are_counts
 from treesmith.metrics.budget import Budget
 from treesmith.metrics.capabilities import Calibration
@@ -146,7 +146,7 @@ def new_problem(
     metric: ResolvedMetric,
     metric_data: Any,
     sample_weight: np.ndarray | None,
-    class_weight: Mapping[Any, float] | str | None = None,
+    class_weight: ClassWeight = None,
     labels: tuple[str, ...] = (),
 ) -> Problem:
     """Weigh encoded rows and prepare the metric on them. `labels` are the metric's in a fitted model.
@@ -156,15 +156,15 @@ def new_problem(
     if schema.classes is None and (metric.is_payoff or metric.actions):
         raise ValueError(f"{metric.name} chooses among classes or actions, so it needs a classifier.")
     weights = sample_weight
-    if schema.classes is not None and class_weight not in (None, "balanced_subsample"):
-        factors = class_factors(class_weight, schema.classes, y, weights)
+    factors = None if schema.classes is None else class_factors(class_weight, schema.classes, y, weights)
+    if factors is not None:
         weights = factors if weights is None else weights * factors
     if weights is not None and not weights.any():
         raise ValueError(NO_WEIGHT)
     check_metric_data_length(metric_data, len(X))
     grown_with = weights
     if schema.classes is not None and class_weight == "balanced_subsample" and not metric.is_payoff:
-        grown_with = balanced_weights(y, weights) * (1.0 if weights is None else weights)  # about each tree's
+        grown_with = rebalanced(y, weights)  # about what each tree's sample will weigh
     features = for_users(X) if metric.reads_features else None
     if schema.targets and metric.is_built_on_builtin:
         metric, data = metric.prepare_each_target(y, schema.target_labels, metric_data, weights)
@@ -196,15 +196,14 @@ def unlabelled_problem(
     metric: ResolvedMetric,
     metric_data: Any,
     weights: np.ndarray | None,
-    class_weight: Mapping[Any, float] | str | None = None,
+    class_weight: ClassWeight = None,
     labels: tuple[str, ...] = (),
 ) -> Problem:
     """For a payoff whose rows have no classes: each row's class is its best action.
 
     `amounts` take the place of y in the metric's `prepare`. A new schema gets every action as a class.
     """
-    if class_weight is not None:
-        raise ValueError(f"{metric.name} has no classes of y here for class_weight to weigh; leave it out.")
+    refuse_class_weight(metric, class_weight)
     if weights is not None and not weights.any():
         raise ValueError(NO_WEIGHT)
     check_metric_data_length(metric_data, len(X))
@@ -219,17 +218,30 @@ def unlabelled_problem(
     return Problem(X, y, weights, schema, metric, data, weights, text_names(metric_data))
 
 
-def balanced_weights(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """For each row, the factor that gives every class the same total weight."""
+def refuse_class_weight(metric: ResolvedMetric, class_weight: ClassWeight) -> None:
+    """For a payoff whose rows have no classes."""
+    if class_weight is not None:
+        raise ValueError(f"{metric.name} has no classes of y here for class_weight to weigh; leave it out.")
+
+
+def rebalanced(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """The rows' weights, scaled so that every class has the same total."""
+    return _balancing_factors(y, weights) * (1.0 if weights is None else weights)
+
+
+def _balancing_factors(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     totals = np.bincount(y, weights)
     return (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1))[y]
 
 
 def class_factors(
-    class_weight: Any, classes: np.ndarray, y: np.ndarray, weights: np.ndarray | None
-) -> np.ndarray:
-    if class_weight == "balanced":
-        return balanced_weights(y, weights)
+    class_weight: ClassWeight, classes: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray | None:
+    """Each row's factor. None if there are none, or if each tree works out its own from its sample."""
+    if class_weight is None or class_weight == "balanced_subsample":
+        return None
+    if isinstance(class_weight, str):
+        return _balancing_factors(y, weights)
     labels = classes.tolist()
     # A fold of a cross-validation may lack a class, so a stray key is an error only if a class has no key.
     if (stray := [key for key in class_weight if key not in labels]) and set(labels) - set(class_weight):

@@ -19,9 +19,7 @@ from treesmith.tree.tree import Tree
 
 # Keys of `Model.settings`. Files hold them, so their text never changes.
 IS_USERS = "users_own_metric"  # a name does not tell, as a user's class may be called Gini too
-IS_SCORED = (
-    "scored_by_metric"  # for a user's metric: whether `score` is its own figure, and not accuracy or R²
-)
+IS_SCORED = "scored_by_metric"  # whether `score` is a user's metric's own figure, and not accuracy or R²
 HAD_DATA = "had_metric_data"  # the metric read more than y, so y must never stand in for that
 DATA_NAMES = "metric_data_columns"
 LABELS = "metric_labels"  # the metric's `labels_`

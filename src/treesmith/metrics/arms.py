@@ -5,7 +5,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from treesmith.data.values import plain_category, read_column, read_vector, with_levels
+from treesmith.data.scalars import plain_category
+from treesmith.data.values import read_column, read_vector, with_levels
 from treesmith.metrics.columns import only_or_named
 
 MAX_ARMS = 50

@@ -11,6 +11,7 @@ import numpy as np
 
 from treesmith.data.metric_data import Vector, refuse_gaps
 from treesmith.data.named_columns import Form
+from treesmith.data.targets import as_table
 from treesmith.metrics.base import MetricBase, defines, no_delta_error
 from treesmith.metrics.forms import MAX_PROBED_ROWS, asks_for_names, call_in_form, named_form, runs
 from treesmith.metrics.resolved import ResolvedMetric, with_attributes
@@ -79,7 +80,7 @@ class MetricCalls(MetricBase):
         data, columns = self.data, self.columns
         if columns is None and data.ndim == 2 and data.dtype == np.float64:
             return
-        rows, table = data[:MAX_PROBED_ROWS], np.asarray(data).reshape(len(data), -1)
+        rows, table = data[:MAX_PROBED_ROWS], as_table(data)
         if columns is None or not asks_for_names(self._run_all, rows, columns):
             for array, dtype in ((data, data.dtype), (table, data.dtype), (table, np.dtype(np.float64))):
                 tried = array[:MAX_PROBED_ROWS].astype(dtype)
@@ -102,7 +103,7 @@ class MetricCalls(MetricBase):
 
     def _refuse_unhandled_nan(self) -> None:
         """A missing value that makes the metric NaN would silently forbid every cut of its node."""
-        is_missing = np.isnan(np.asarray(self.data).reshape(len(self.data), -1))
+        is_missing = np.isnan(as_table(self.data))
         gaps = np.unique(is_missing.argmax(axis=0)[is_missing.any(axis=0)])
         complete = np.flatnonzero(~is_missing.any(axis=1))[:MAX_PROBED_ROWS]
         some = complete if len(complete) else np.arange(min(len(self.data), MAX_PROBED_ROWS))
@@ -193,7 +194,7 @@ def _needs_mask(method: Callable[..., Any]) -> bool:
 
 def _groups(data: np.ndarray) -> Iterator[np.ndarray]:
     """Groups to probe, the usual ones first, as a metric may be 0 on most. Copies pass any minimum size."""
-    table = np.asarray(data).reshape(len(data), -1)
+    table = as_table(data)
     rows = sample_rows(len(data), table.T)
     yield data[rows.repeat(8)]
     yield data[:: len(data) // 256 + 1]

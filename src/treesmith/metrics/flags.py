@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.metrics.budget import MIN_MULTIPLIER, bar_for_share
+from treesmith.metrics.budget import BUDGET_ROUNDING, MIN_MULTIPLIER, bar_for_share
 from treesmith.metrics.columns import read_column
 from treesmith.metrics.payoff import PayoffMetric
 
@@ -125,7 +125,8 @@ class Capture(FlagMetric):
             raise ValueError(f"Capture's budget must be a share above 0 and up to 1; got {budget!r}.")
         if not isinstance(amount, str | None):
             raise ValueError(f"Capture's amount must be the name of a column of metric_data; got {amount!r}.")
-        self.budget, self.positive = budget, positive
+        self.budget = budget
+        self.positive = positive
         self.amount: str | None = amount
 
     @property
@@ -155,7 +156,9 @@ class Capture(FlagMetric):
     def compute_answers(self, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
         """Spend the budget of this batch of rows on those with the largest expected amount."""
         expected = self._expected_payoffs(probabilities, metric_data)[:, self.positive_]
-        chosen = np.argsort(-expected, kind="stable")[: int(self.budget * len(expected) * (1 + 1e-12))]
+        chosen = np.argsort(-expected, kind="stable")[
+            : int(self.budget * len(expected) * (1 + BUDGET_ROUNDING))
+        ]
         answers = np.full(len(expected), 1 - self.positive_)
         answers[chosen[expected[chosen] > 0]] = self.positive_
         return answers

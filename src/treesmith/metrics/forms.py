@@ -8,6 +8,7 @@ import numpy as np
 
 from treesmith.data.metric_data import Vector, finite_numbers
 from treesmith.data.named_columns import Form, NamedColumns
+from treesmith.data.targets import as_table
 from treesmith.metrics.base import defines
 
 MAX_PROBED_ROWS = 2000  # that a trial call receives
@@ -73,7 +74,7 @@ def with_text_parsed(
     except (TypeError, ValueError):
         return data, columns
     rows = numbers[:MAX_PROBED_ROWS]
-    reads_array = runs(read, rows) or runs(read, np.asarray(rows).reshape(len(rows), -1))
+    reads_array = runs(read, rows) or runs(read, as_table(rows))
     return (numbers, None) if reads_array and not asks_for_names(read, rows, columns) else (data, columns)
 
 

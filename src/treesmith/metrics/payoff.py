@@ -64,7 +64,7 @@ class PayoffMetric(MetricBase):
                 names, order = labels + [names[column] for column in others], order + others
                 table = table if order == sorted(order) else table[:, order]
                 break
-        self.actions_ = None if names == classes else read_actions(names, f"{type(self).__name__}")
+        self.actions_ = None if names == classes else read_actions(names, type(self).__name__)
         return table
 
     def _column_answers(
@@ -83,7 +83,7 @@ class PayoffMetric(MetricBase):
             if order is None and _shared(names, declared):
                 raise ValueError(f"{name} has the actions {declared[:20]}, but payoffs for {names[:20]}.")
             return declared if order is None else [declared[place] for place in order]
-        if names and order_by_name(names, known) and known:
+        if names and order_by_name(names, known):
             return names
         # Names that are numbers may be only positions, as they are in a DataFrame that was made of an array.
         are_names = width != len(classes) or all(isinstance(label, str) for label in names)
@@ -149,7 +149,7 @@ class PayoffMetric(MetricBase):
         return np.array([0, 1], found.dtype) if is_flag else found
 
     def apply_multiplier(self, metric_data: np.ndarray) -> np.ndarray:
-        """The payoffs that a tree maximises. Only a FlagMetric changes them."""
+        """The payoffs that a tree maximises. Only a flag metric or a budget's prices change them."""
         return metric_data
 
     def _expected_payoffs(self, probabilities: np.ndarray, metric_data: Any) -> np.ndarray:
@@ -208,7 +208,11 @@ class Cost(PayoffMetric):
             _check_cost(cost, name)
         if matrix is not None and (fp, fn, tp, tn, positive) != (1, 1, 0, 0, None):
             raise ValueError("Cost takes either matrix, or fp, fn, tp, tn and positive; not both.")
-        self.fp, self.fn, self.tp, self.tn, self.positive = fp, fn, tp, tn, positive
+        self.fp = fp
+        self.fn = fn
+        self.tp = tp
+        self.tn = tn
+        self.positive = positive
         self.matrix, rows, columns = _read_matrix(matrix)
         for name, given, found in (("actions", actions, columns), ("classes", classes, rows)):
             if given is not None and (matrix is None or found is not None):

@@ -1,7 +1,6 @@
 """Typed calls of a metric's optional hooks. Other packages see the user's object only through these."""
 
 import copy
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -244,12 +243,8 @@ def with_attributes(instance: Instance, **attributes: object) -> Instance:
     return changed
 
 
-def takes_sample_weight(function: Callable[..., Any]) -> bool:
-    return "sample_weight" in inspect.signature(function).parameters
-
-
 def _read_only(array: np.ndarray) -> np.ndarray:
-    if not isinstance(array, np.ndarray):  # a sparse X, which is a copy already
+    if not isinstance(array, np.ndarray):  # a sparse X, which is the metric's own copy
         return array
     view = array.view()
     view.flags.writeable = False

@@ -26,4 +26,5 @@ def _spread_rows(n_rows: int) -> Iterable[int]:
 
 @lru_cache(maxsize=1)
 def random_table() -> np.ndarray:
+    """Fixed numbers from 0 to 1, with a column for each row that `sample_rows` may give."""
     return np.random.default_rng(0).random((64, SAMPLE_SIZE + 2 * MAX_COLUMNS_SAMPLED))

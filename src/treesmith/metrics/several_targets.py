@@ -1,11 +1,14 @@
 """The built-in metrics on several targets: the mean over the targets, as scikit-learn's criteria take."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from treesmith.metrics.base import MetricBase
+from treesmith.metrics.ready.deviances import Tweedie
+from treesmith.metrics.ready.quantiles import AbsoluteError, Quantile
+
+Loss = AbsoluteError | Quantile | Tweedie
 
 
 class MeanOfVariances(MetricBase):
@@ -32,7 +35,7 @@ class MeanOfVariances(MetricBase):
 class MeanOfLosses(MetricBase):
     """A loss with a prediction of its own, prepared once for each target. Their tables lie side by side."""
 
-    def __init__(self, losses: Sequence[Any], labels: Sequence[str]) -> None:
+    def __init__(self, losses: Sequence[Loss], labels: Sequence[str]) -> None:
         self.losses = tuple(losses)
         first = losses[0]
         self.greater_is_better = first.greater_is_better
@@ -55,6 +58,6 @@ class MeanOfLosses(MetricBase):
         ]
         return np.mean(losses, axis=0)
 
-    def _by_target(self, metric_data: np.ndarray) -> list[tuple[Any, np.ndarray]]:
+    def _by_target(self, metric_data: np.ndarray) -> list[tuple[Loss, np.ndarray]]:
         width = metric_data.shape[1] // len(self.losses)
         return [(loss, metric_data[:, k * width : (k + 1) * width]) for k, loss in enumerate(self.losses)]

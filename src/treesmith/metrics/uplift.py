@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treesmith.data.values import plain_category
+from treesmith.data.scalars import plain_category
+from treesmith.data.schema import sorted_categories
 from treesmith.metrics.arms import read_arms
 from treesmith.metrics.base import MetricBase
 
@@ -20,8 +21,8 @@ WEIGHT = 2
 class _Arm(NamedTuple):
     """The rows of one arm in a group."""
 
-    size: Any  # with weights: the number of unweighted rows that would be as informative
-    mean: Any
+    size: float  # with weights: the number of unweighted rows that would be as informative
+    mean: float
 
 
 class Uplift(MetricBase):
@@ -66,7 +67,7 @@ class Uplift(MetricBase):
             )
         labels, codes = read_arms(self, metric_data, self.treatment)
         control = self._control_among(labels)
-        treated = sorted(set(labels) - {control}, key=lambda label: (isinstance(label, str), label))
+        treated = sorted_categories(set(labels) - {control})
         self.labels_ = self.labels_ or tuple(map(str, treated))
         self.score_names_ = ("effect",) if len(self.labels_) == 1 else self.labels_
         arm = np.array([0 if label == control else self._arm_number(label) for label in labels])[codes]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.compiler.compiled import GROUP_WEIGHT, METRIC, PREDICTION, CompiledMetric
-from treesmith.data.targets import mixed_target
+from treesmith.data.targets import as_table, mixed_target
 from treesmith.metrics.sampling import sample_rows
 
 Compile = Callable[..., CompiledMetric]  # `compile_metric`, which still needs the data and y
@@ -105,7 +105,3 @@ def probes(rows: np.ndarray) -> list[Groups]:
         copies = np.ceil(GROUP_COPIES * parts / parts.sum(axis=1, keepdims=True))
         result.append(Groups(random.choice(rows, (count, size)), copies))
     return result
-
-
-def as_table(data: np.ndarray) -> np.ndarray:
-    return np.asarray(data).reshape(len(data), -1)

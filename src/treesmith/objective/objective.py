@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.compiler.compiled import GROUP_WEIGHT, METRIC, PREDICTION, Additivity, CompiledMetric
+from treesmith.data.targets import as_table
 from treesmith.metrics.resolved import ResolvedMetric
 from treesmith.objective.groups import (
     Compile,
     Groups,
     GroupTotals,
-    as_table,
     have_no_effect,
     probed_rows,
     probes,
@@ -69,7 +69,7 @@ class Objective:
             return self.reads_only_y or self._is_impurity()
         if self.is_classifier:
             return self._is_impurity()
-        return self.y.ndim == self._predictions.shape[1] == 1 and self._is_variance()
+        return self.y.ndim == 1 and self._predictions.shape[1] == 1 and self._is_variance()
 
     @cached_property
     def payoffs(self) -> PayoffTable | None:
@@ -237,9 +237,8 @@ class Objective:
         """Whether `compute_prediction` gives the majority class, or the mean of y."""
         rows, copies = self._mixtures
         if not self.is_classifier:
-            means = np.einsum("ij,ijk->ik", copies, as_table(self.y)[rows]) / copies.sum(
-                axis=1, keepdims=True
-            )
+            sums = np.einsum("ij,ijk->ik", copies, as_table(self.y)[rows])
+            means = sums / copies.sum(axis=1, keepdims=True)
             if self.y.ndim > 1 and means.shape != self._predictions.shape:
                 return False
             return bool((np.abs(self._predictions - means) <= 1e-9 * np.abs(means).max(axis=0)).all())

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.compiler.compiled import Additivity, CompiledMetric
-from treesmith.objective.groups import Compile, Groups, GroupTotals, as_table, probed_rows, probes
+from treesmith.data.targets import as_table
+from treesmith.objective.groups import Compile, Groups, GroupTotals, probed_rows, probes
 
 MAX_ANCHORS_TRIED = 6  # for each answer; an anchor fails if its answer only ties with another
 ANCHOR_STEP = 32  # the factor by which an anchor is made heavier, for the rows that changed its answer

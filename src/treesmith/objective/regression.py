@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treesmith.objective.groups import Compile, Groups, GroupTotals, as_table
+from treesmith.data.targets import as_table
+from treesmith.objective.groups import Compile, Groups, GroupTotals
 
 # The weights at which an anchor is tried, for the rows whose value has not yet settled.
 COMPILED_COPIES, PYTHON_COPIES = 2.0 ** np.arange(20, 53, 4), 2.0 ** np.arange(8, 21, 4)
@@ -81,7 +82,8 @@ def row_tangents(
     """What each prediction achieves on its row, in the metric's unit. None if some row has no anchor."""
     table = as_table(data).astype(np.float64)
     # Rows that differ only in their target, and have one prediction, share an anchor.
-    _, firsts, anchor_of = np.unique(np.column_stack([predictions, table[:, ~is_target]]), True, True, axis=0)
+    keys = np.column_stack([predictions, table[:, ~is_target]])
+    _, firsts, anchor_of = np.unique(keys, return_index=True, return_inverse=True, axis=0)
     wanted, anchor_of = predictions[firsts], anchor_of.ravel()
     anchors = Groups(len(table) + np.arange(len(firsts))[:, np.newaxis], np.ones((len(firsts), 1)))
     tolerance = PREDICTION_TOLERANCE * wanted.std() + 1e-9 * np.abs(wanted).max()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.fitting.config import FitConfig
-from treesmith.fitting.problem import Problem, balanced_weights
+from treesmith.fitting.problem import Problem, rebalanced
 from treesmith.runtime.lazy import cached_property
 from treesmith.runtime.random_streams import RandomStream
 
@@ -124,7 +124,7 @@ class Bagging:
         if self.bootstrap is not None:
             weights = self._times_drawn(self.bootstrap, seed) * self.bootstrap.draw_weight
         if self.rebalance:
-            weights = balanced_weights(self.problem.y, weights) * (1.0 if weights is None else weights)
+            weights = rebalanced(self.problem.y, weights)
         return weights
 
     def out_of_bag(self, seed: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """How well a forest does on each row, by the trees that did not draw it."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -13,7 +14,6 @@ from treesmith.data.targets import find_labels
 from treesmith.fitting.ensemble.bagging import Bagging
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import OutOfBag
-from treesmith.metrics.resolved import takes_sample_weight
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import uint64
 from treesmith.runtime.structs import Floats, FloatTable, Longs
@@ -122,7 +122,7 @@ def out_of_bag(
 def _score(rows: Problem, answers: np.ndarray, scoring: bool | Callable[..., float], is_plain: bool) -> float:
     classes, labels = rows.schema.classes, rows.schema.answers
     if callable(scoring):
-        is_weighted = rows.weights is not None and takes_sample_weight(scoring)
+        is_weighted = rows.weights is not None and "sample_weight" in inspect.signature(scoring).parameters
         pair = (rows.y, answers) if classes is None or labels is None else (classes[rows.y], labels[answers])
         return scoring(*pair, **({"sample_weight": rows.weights} if is_weighted else {}))
     if not is_plain:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from treesmith.data.targets import as_table
 from treesmith.fitting.ensemble.bagging import Bagging
 from treesmith.fitting.ensemble.out_of_bag import tree_votes
 from treesmith.fitting.fitter import TreeFitter
-from treesmith.objective.groups import as_table
 from treesmith.runtime.random_streams import RandomStream
 from treesmith.runtime.threads import ThreadPool
 from treesmith.splitting.settings import TreeJob

@@ -14,7 +14,7 @@ from scipy.special import expit, logit
 
 from treesmith.fitting.ensemble.bagging import Bagging
 from treesmith.fitting.ensemble.out_of_bag import BaggedTrees
-from treesmith.fitting.problem import Problem, balanced_weights
+from treesmith.fitting.problem import Problem, rebalanced
 from treesmith.runtime.random_streams import RandomStream
 from treesmith.runtime.threads import ThreadPool
 from treesmith.splitting.settings import GrowthSettings
@@ -103,7 +103,7 @@ def _judges(forest: BaggedTrees, threads: ThreadPool) -> _Judges | None:
 def _row_weights(bagging: Bagging) -> np.ndarray:
     problem = bagging.problem
     weights = np.ones(len(problem.X)) if problem.weights is None else problem.weights
-    return weights * balanced_weights(problem.y, weights) if bagging.rebalance else weights
+    return rebalanced(problem.y, weights) if bagging.rebalance else weights
 
 
 def _votes(forest: BaggedTrees, rows: np.ndarray, threads: ThreadPool) -> list[csr_array]:

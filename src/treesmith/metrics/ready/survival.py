@@ -75,10 +75,8 @@ class LogRank(MetricBase):
         """Harrell's concordance: how often a row that had its event has a higher risk than one that outlasted
         it. Equal risks count a half, so a constant scores 0.5.
         """
-        weights, event = (
-            np.ones(len(answers)) if sample_weight is None else sample_weight,
-            metric_data[:, EVENT],
-        )
+        weights = np.ones(len(answers)) if sample_weight is None else sample_weight
+        event = metric_data[:, EVENT]
         # A row that is censored at the time of an event outlasts it.
         place = 2 * np.unique(metric_data[:, TIME], return_inverse=True)[1] + (event == 0)
         risk = np.unique(answers, return_inverse=True)[1]
