@@ -9,6 +9,7 @@ import numpy as np
 
 from treesmith.data.encoded import Encoded, EncodedColumn, EncodedTable, as_matrix
 from treesmith.data.long_integers import has_long_numbers, refuse_merged, refuse_ties
+from treesmith.data.records import RecordTable, row_key
 from treesmith.data.row_reader import Row, RowReader
 from treesmith.data.scalars import MAX_EXACT_INTEGER, is_period, plain_category
 from treesmith.data.schema import (
@@ -22,12 +23,12 @@ from treesmith.data.schema import (
     sorted_categories,
 )
 from treesmith.data.sparse import Matrix, SparseMatrix
-from treesmith.data.table import ArrayTable, FeatureTable, FrameTable, SparseTable, open_table
+from treesmith.data.table import ArrayTable, FeatureTable, FrameTable, SparseTable, find_names, open_table
 from treesmith.data.text_columns import are_codes, reads_as_number, refuse_misread_text
 from treesmith.data.values import Values, read_vector, used_levels, with_levels, without_levels
 
 MIN_BATCH_ROWS = 10  # in fewer rows, a column may well be all missing or all new by chance
-ROWS_PER_COLUMN = 200  # a DataFrame with fewer is copied at once sooner than it is read column by column
+ROWS_PER_COLUMN = 200  # with fewer, copying a DataFrame whole is quicker than reading it column by column
 _SPARSE_IS_NUMBERS = (
     "A sparse X holds only numbers, since a category or a date needs a value in every row. One-hot encode "
     "such columns, or pass a dense table."
@@ -81,22 +82,23 @@ def learn_columns(
     return as_matrix(matrix), tuple(columns)
 
 
-def encode(X: Any, schema: Schema, model_name: str = "the model") -> np.ndarray:
+def encode(X: Any, schema: Schema) -> np.ndarray:
     """Encode new rows as the training table was. A DataFrame's columns are found by name.
 
     This is for work that needs a dense matrix, so a sparse one is refused.
     """
-    return np.asarray(as_matrix(encode_in_place(X, schema, model_name, prefers_matrix=True)))
+    return np.asarray(encode_dense_or_sparse(X, schema))
 
 
 def encode_dense_or_sparse(X: Any, schema: Schema) -> Matrix:
+    """Like `encode`, but a sparse X stays sparse."""
     return as_matrix(encode_in_place(X, schema, prefers_matrix=True))
 
 
 def encode_in_place(
     X: Any, schema: Schema, model_name: str = "the model", prefers_matrix: bool = False
 ) -> Encoded:
-    """Like `encode`, but it copies no more than it must."""
+    """The rows with no more copied than must be. With `prefers_matrix`, numbers are taken all at once."""
     table = open_table(X)
     found = _find_columns(table, schema, model_name)
     positions, usage = found or range(table.n_columns), schema.usage
@@ -219,8 +221,10 @@ def _describe_column(name: Name | None, values: Values) -> Column:
 
 def _find_columns(table: FeatureTable, schema: Schema, model_name: str) -> list[int] | None:
     """Where the model's columns are in the table; None if they are all of it, in order."""
-    names = table.fields or table.names
-    if names is None or not schema.has_names or (table.fields and _are_in_place(table.fields, schema.names)):
+    names, wanted = table.fields or table.names, schema.names
+    if isinstance(table, RecordTable):
+        wanted = list(map(row_key, wanted, schema.feature_positions))
+    if names is None or wanted[0] is None or (table.fields and _are_in_place(table.fields, wanted)):
         if table.n_columns == len(schema.columns):
             return None
         if table.n_columns == len(schema.input_names):
@@ -230,13 +234,10 @@ def _find_columns(table: FeatureTable, schema: Schema, model_name: str) -> list[
             f"X has {table.n_columns} features, but {model_name} is expecting "
             f"{len(schema.input_names)} features as input{without}."
         )
-    if names == schema.names:
+    if names == wanted:
         return None
-    # A file's header is always text, so the column named 7 may come back as "7".
-    position_of: dict[Name | None, int] = {str(name): j for j, name in enumerate(names)}
-    position_of |= {name: j for j, name in enumerate(names)}
-    found = [position_of.get(name, position_of.get(str(name), -1)) for name in schema.names]
-    if absent := [name for name, position in zip(schema.names, found, strict=True) if position < 0]:
+    found = find_names(wanted, names)
+    if absent := [name for name, position in zip(wanted, found, strict=True) if position < 0]:
         raise ValueError(f"X lacks the columns {absent[:20]}, which {model_name} needs; it has {names[:20]}.")
     return found
 

@@ -16,8 +16,8 @@ from treesmith.data.polars_columns import (
     read_polars_text,
 )
 from treesmith.data.records import RecordTable, as_records
-from treesmith.data.schema import Name
-from treesmith.data.sparse import SparseMatrix
+from treesmith.data.schema import Name, plain_name
+from treesmith.data.sparse import SparseMatrix, is_sparse
 from treesmith.data.values import Values, read_column, read_pandas_categorical, read_vector
 from treesmith.runtime.lazy import cached_property
 
@@ -48,11 +48,8 @@ class ArrayTable:
     def column(self, position: int) -> Values:
         return read_vector(self._array[:, position], str(position))
 
-    def native_column(self, position: int) -> Any:
+    def native_column(self, position: int) -> np.ndarray:
         return self._array[:, position]
-
-    def native_columns(self, positions: Sequence[int]) -> Any:
-        return self._array[:, list(positions)]
 
 
 class SparseTable(ArrayTable):
@@ -67,9 +64,6 @@ class SparseTable(ArrayTable):
         self._array = self.matrix = SparseMatrix(X)
         self.n_rows, self.n_columns = X.shape
 
-    def native_columns(self, positions: Sequence[int]) -> Any:
-        return np.column_stack([self.native_column(position) for position in positions])
-
 
 class FrameTable:
     """A DataFrame of any library."""
@@ -82,7 +76,7 @@ class FrameTable:
 
     def _describe(self, labels: list[Any], n_rows: int) -> None:
         self._labels = labels
-        self.names = [_plain_name(name) for name in labels]
+        self.names = [plain_name(name) for name in labels]
         self.n_rows = n_rows
         self.n_columns = len(labels)
 
@@ -182,7 +176,7 @@ def open_table(X: Any) -> FeatureTable:
         return PolarsTable(X)
     if (records := as_records(X)) is not None:
         return RecordTable(records)
-    if hasattr(type(X), "tocsr"):
+    if is_sparse(X):
         return SparseTable(X)
     frame = as_frame(X)
     if frame is None:
@@ -190,6 +184,16 @@ def open_table(X: Any) -> FeatureTable:
     if frame.implementation.is_pandas():
         return PandasTable(frame.to_native())
     return PolarsTable(frame.to_native()) if frame.implementation.is_polars() else FrameTable(frame)
+
+
+def find_names(wanted: Sequence[Name | None], names: Sequence[Name]) -> list[int]:
+    """Each wanted column's position among a table's names, or -1.
+
+    A file's header and JSON's keys are always text, so the column named 7 may come back as "7".
+    """
+    position_of: dict[Name | None, int] = {str(name): j for j, name in enumerate(names)}
+    position_of |= {name: j for j, name in enumerate(names)}
+    return [position_of.get(name, position_of.get(str(name), -1)) for name in wanted]
 
 
 def as_frame(table: Any) -> nw.DataFrame | None:
@@ -239,9 +243,3 @@ def _with_missing_values(X: np.ma.MaskedArray) -> np.ndarray:
     if X.dtype.kind in "fMm":
         return X.filled(np.nan if X.dtype.kind == "f" else X.dtype.type("NaT"))
     return np.ma.filled(X.astype(object), np.nan)
-
-
-def _plain_name(name: Any) -> Name:
-    if isinstance(name, str):
-        return name
-    return int(name) if isinstance(name, int | np.integer) else str(name)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from treesmith.data.alignment import refuse_masked
+from treesmith.data.alignment import refuse_sparse_or_masked
 from treesmith.data.long_integers import has_long_numbers
-from treesmith.data.schema import Name
+from treesmith.data.schema import Name, plain_name
 from treesmith.data.values import read_vector, with_levels
 
 MAX_COUNTED_LABEL = 10_000  # whole labels below this are counted, which is quicker than sorting them
@@ -82,7 +82,7 @@ def target_names(y: Any) -> tuple[Name | None, ...]:
         return ()
     positions = tuple(range(shape[1]))  # pandas numbers the columns that were given no names
     labels = y.column_names if hasattr(type(y), "column_names") else getattr(y, "columns", positions)
-    names = tuple(int(label) if isinstance(label, int | np.integer) else str(label) for label in labels)
+    names = tuple(map(plain_name, labels))
     if names == positions:
         return (None,) * shape[1]
     name, count = Counter(map(str, names)).most_common(1)[0]
@@ -112,10 +112,8 @@ def read_targets(y: Any, n_rows: int, names: tuple[Name | None, ...]) -> np.ndar
             f"The model has {len(names) or 1} target{'s' * bool(names)}, but y has {len(found) or 1} "
             f"column{'s' * bool(found)}."
         )
-    refuse_masked(y, "y")
+    refuse_sparse_or_masked(y, "y")
     table = _as_array(y)
-    if table.ndim != 2:
-        raise ValueError(f"y must be a dense array or a DataFrame; got a {type(y).__name__}.")
     labels = [f"y column {place if name is None else name!r}" for place, name in enumerate(found)]
     # Each target's values lie together in memory, as the compiler reads one column at a time.
     return np.array([read_numbers(table[:, place], labels[place], n_rows) for place in places]).T
@@ -123,6 +121,11 @@ def read_targets(y: Any, n_rows: int, names: tuple[Name | None, ...]) -> np.ndar
 
 def _numbered(names: tuple[Name | None, ...]) -> list[Name]:
     return [place if name is None else name for place, name in enumerate(names)]
+
+
+def as_table(values: np.ndarray) -> np.ndarray:
+    """A y or a metric's table as a plain 2-D array, in which a vector is one column."""
+    return np.asarray(values).reshape(len(values), -1)
 
 
 def mixed_target(y: np.ndarray) -> np.ndarray:
@@ -180,9 +183,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
 def _vector(values: Any, name: str, n_rows: int) -> np.ndarray:
     if values is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target {name} is None.")
-    refuse_masked(values, name)
-    if hasattr(values, "toarray"):
-        raise ValueError(f"{name} is sparse, which only X may be; pass {name}.toarray().ravel().")
+    refuse_sparse_or_masked(values, name)
     array = _as_array(values)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")

@@ -11,7 +11,7 @@ from treesmith.data.alignment import check_row_arguments
 from treesmith.data.encode import encode_dense_or_sparse, learn_columns, new_categories
 from treesmith.data.metric_columns import MetricColumns, MissingMetricColumns
 from treesmith.data.metric_data import in_order
-from treesmith.data.schema import Column, Schema
+from treesmith.data.schema import Column, Name, Schema
 from treesmith.data.sparse import Matrix, SparseMatrix
 from treesmith.data.table import FeatureTable, open_table
 from treesmith.fitting.config import FitConfig
@@ -39,6 +39,11 @@ class Arguments(NamedTuple):
     def check_alignment(self) -> None:
         check_row_arguments(self.X, y=self.y, metric_data=self.metric_data, sample_weight=self.sample_weight)
 
+    def opened(self) -> "Arguments":
+        """Checked, and with X as an open table, since a stream can be read only once."""
+        self.check_alignment()
+        return self._replace(X=open_table(self.X))
+
 
 class UnpricedAnswers(ValueError):
     """A model gives answers whose worth its metric does not know."""
@@ -48,16 +53,13 @@ class UnpricedAnswers(ValueError):
 
 def read_problem(given: Arguments, metric: ResolvedMetric, config: FitConfig, is_classifier: bool) -> Problem:
     """Read the arguments of `fit`, and learn their schema."""
-    given.check_alignment()
-    table = open_table(given.X)
-    matrix, schema = learn_features(table, config)
-    given = with_metric_columns(
-        given._replace(X=table), schema, columns_read_by(metric, config.metric_columns)
-    )
+    given = given.opened()
+    matrix, schema = learn_features(given.X, config)
+    given = with_metric_columns(given, schema, columns_read_by(metric, config.metric_columns))
     weights = targets.read_weights(given.sample_weight, len(matrix))
     schema = replace(schema, columns=drop_weightless_categories(matrix, schema.columns, weights))
     if is_classifier and not metric.reads_classes(given.y):
-        amounts = _amounts(given.y, len(matrix), metric)
+        amounts = read_amounts(given.y, len(matrix), metric.y_is_amount)
         return unlabelled_problem(
             matrix, amounts, schema, metric, given.metric_data, weights, config.class_weight
         )
@@ -123,7 +125,7 @@ def drop_weightless_categories(
     return tuple(result)
 
 
-def target_name(y: Any) -> str | int | None:
+def target_name(y: Any) -> Name | None:
     name = getattr(y, "name", None)
     return name if isinstance(name, str | int) and name != "" else None
 
@@ -136,8 +138,7 @@ def with_regression_targets(schema: Schema, y: Any) -> Schema:
 
 def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, config: FitConfig) -> Problem:
     """Read the same arguments for a model that has its schema."""
-    given.check_alignment()
-    given = given._replace(X=open_table(given.X))
+    given = given.opened()
     matrix = encode_dense_or_sparse(given.X, model.schema)
     if not len(matrix):
         raise ValueError("X has no rows.")
@@ -156,7 +157,7 @@ def read_problem_for(model: Model, given: Arguments, metric: ResolvedMetric, con
         data = in_order(data, model.settings.get(DATA_NAMES, []))
     metric, labels = as_trained(model, metric), trained_labels(model, metric)
     if model.schema.classes is not None and not metric.reads_classes(given.y):
-        amounts = _amounts(given.y, len(matrix), metric)
+        amounts = read_amounts(given.y, len(matrix), metric.y_is_amount)
         return unlabelled_problem(
             matrix, amounts, model.schema, metric, data, weights, config.class_weight, labels
         )
@@ -175,8 +176,9 @@ def _command_line_data(model: Model, table: FeatureTable) -> Any:
     return MetricColumns.of({name: name for name in names}).read(table, schema)
 
 
-def _amounts(y: Any, n_rows: int, metric: ResolvedMetric) -> np.ndarray:
-    return targets.read_outcomes(y, n_rows) if metric.y_is_amount else np.zeros(n_rows)
+def read_amounts(y: Any, n_rows: int, y_is_amount: bool) -> np.ndarray:
+    """What a payoff whose rows have no classes receives as y."""
+    return targets.read_outcomes(y, n_rows) if y_is_amount else np.zeros(n_rows)
 
 
 def read_target(y: Any, n_rows: int, schema: Schema) -> np.ndarray:
@@ -189,6 +191,7 @@ def read_target(y: Any, n_rows: int, schema: Schema) -> np.ndarray:
 def read_scored_rows(model: Model, given: Arguments, metric: ResolvedMetric, config: FitConfig) -> Problem:
     """For rows that only judge the model, so that their classes are not weighted."""
     model, config = replace(model, schema=model.input_schema), replace(config, class_weight=None)
+    given = given.opened()
     if metric.reads_features:
         model = replace(model, schema=_with_ignored_columns(model.schema, given.X))
     try:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.fitting.config import FitConfig
-from treesmith.fitting.problem import Problem, balanced_weights
+from treesmith.fitting.problem import Problem, rebalanced
 from treesmith.runtime.lazy import cached_property
 from treesmith.runtime.random_streams import RandomStream
 
@@ -112,13 +112,19 @@ class Bagging:
             problem, Bootstrap.of(config, n_rows, problem.total_weight, squared, n_observations), rebalance
         )
 
+    @property
+    def n_drawn(self) -> int:
+        """The size of a tree's sample, up to that of the table."""
+        n_rows = len(self.problem.X)
+        return min(n_rows, self.bootstrap.n_draws) if self.bootstrap else n_rows
+
     def weights(self, seed: int) -> np.ndarray | None:
         """A sample is a weight for each row, in proportion to how often it was drawn."""
         weights = self.problem.weights
         if self.bootstrap is not None:
             weights = self._times_drawn(self.bootstrap, seed) * self.bootstrap.draw_weight
         if self.rebalance:
-            weights = balanced_weights(self.problem.y, weights) * (1.0 if weights is None else weights)
+            weights = rebalanced(self.problem.y, weights)
         return weights
 
     def out_of_bag(self, seed: int) -> np.ndarray:
