@@ -157,6 +157,12 @@ def test_durations_in_an_array_do_not_pass_for_categories():
         learn_columns(np.array([[1], [2]], "m8[D]"))
 
 
+@pytest.mark.parametrize("value", [datetime.time(9, 30), datetime.timedelta(3)])
+def test_times_of_day_and_durations_as_objects_do_not_pass_for_categories(value):
+    with pytest.raises(TypeError, match=f"Column 'c' holds {type(value).__name__} values"):
+        learn_columns(pd.DataFrame({"c": [value, None]}, dtype=object))
+
+
 def test_a_lone_index_for_categorical_features_is_told_to_be_a_list():
     with pytest.raises(ValueError, match=r"categorical_features is 0.*a list"):
         learn_columns([[1]], 0)

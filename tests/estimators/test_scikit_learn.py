@@ -83,6 +83,13 @@ def test_a_grid_search_can_set_a_metrics_own_settings():
     assert model.metric.fn == 1
 
 
+def test_a_grid_search_can_set_the_settings_of_a_metric_given_as_a_class():
+    model = treesmith.CustomDecisionTreeClassifier(2, Cost)
+    search = GridSearchCV(model, {"metric__fn": [1, 1000]}, scoring="recall").fit(X, y)
+    assert search.best_estimator_.metric.fn == 1000
+    assert model.metric is Cost
+
+
 def test_the_default_metric_is_of_y_whatever_metric_data_comes_along():
     model = treesmith.CustomDecisionTreeRegressor()
     np.testing.assert_array_equal(

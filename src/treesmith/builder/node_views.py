@@ -7,10 +7,10 @@ import numpy as np
 from treesmith.builder.splits import best_rule, split_data
 from treesmith.builder.state import Data, node_figures
 from treesmith.builder.workbench import Workbench
+from treesmith.data.targets import as_table
 from treesmith.editing.alternatives import Alternative
 from treesmith.editing.nodes import Node, Side
 from treesmith.editing.profiles import ColumnProfile
-from treesmith.objective.groups import as_table
 from treesmith.scoring.effects import arms_of
 from treesmith.tree.conditions import levels_of
 from treesmith.tree.shape import index_of

@@ -15,6 +15,7 @@ from treesmith.cli.reading.header import numbered_names
 from treesmith.cli.reading.numbers import expected_marks
 from treesmith.cli.reading_record import ReadingRecord
 from treesmith.data.column_table import ColumnTable
+from treesmith.data.records import row_key
 from treesmith.data.schema import Schema
 from treesmith.data.values import Values
 from treesmith.tree.model import Model
@@ -25,6 +26,7 @@ class NewFile:
 
     def __init__(self, file: DataFile, options: Namespace, schema: Schema, record: ReadingRecord) -> None:
         self.file = file
+        self._keys = list(map(str, map(row_key, schema.names, schema.feature_positions)))
         self._has_names = schema.has_names
         # The reader tells columns apart by name, so those that have none get one.
         self._columns = [replace(column, name=schema.label(j)) for j, column in enumerate(schema.columns)]
@@ -42,7 +44,7 @@ class NewFile:
         A JSON object has no order, so there columns without names are x0, x1 and so on, as in a dict.
         """
         if self._has_names or self.file.header.kind == "json":
-            return self.file.positions([str(column.name) for column in self._columns])
+            return self.file.positions(self._keys)
         positions = [position for position in range(len(self.file.names)) if position not in others]
         if len(positions) != len(self._columns):
             raise ValueError(

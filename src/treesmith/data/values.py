@@ -46,7 +46,7 @@ def read_column(series: nw.Series, label: str) -> Values:
         moments = _read_floats(series.dt.timestamp("us"))
         return Values("date", moments, time_zone=getattr(dtype, "time_zone", None))
     if dtype.is_nested() or dtype in (nw.Duration, nw.Time, nw.Binary):
-        raise TypeError(f"Column {label} holds {dtype} values; turn it into numbers, dates or text.")
+        raise _unsupported(label, dtype)
     if dtype in (nw.Object, nw.Unknown):
         return _read_objects(series.to_numpy(), label)
     if hasattr(native, "factorize"):  # pandas does in one pass what takes narwhals a join
@@ -125,7 +125,7 @@ def read_vector(vector: np.ndarray, label: str) -> Values:
         moments = vector.astype("datetime64[us]")
         return Values("date", np.where(np.isnat(moments), np.nan, moments.astype(np.int64)))
     if vector.dtype.kind in "mc":
-        raise TypeError(f"Column {label} holds {vector.dtype} values; turn it into numbers, dates or text.")
+        raise _unsupported(label, vector.dtype)
     return _read_objects(vector, label)
 
 
@@ -189,6 +189,9 @@ def _read_objects(vector: np.ndarray, label: str) -> Values:
 def _by_contents(values: Values, label: str) -> Values:
     """Read a column of Python objects as booleans, numbers or dates, if all its objects are such."""
     types = set(map(type, values.levels or ()))
+    for found in types:
+        if issubclass(found, datetime.time | datetime.timedelta | np.timedelta64):
+            raise _unsupported(label, found.__name__)
     if types and types <= {bool, np.bool_}:
         return without_levels(values, "boolean", label)
     if all(issubclass(found, numbers.Real | decimal.Decimal) for found in types):
@@ -196,3 +199,7 @@ def _by_contents(values: Values, label: str) -> Values:
     if all(map(is_date_type, types)):
         return without_levels(values, "date", label)
     return values
+
+
+def _unsupported(label: str, held: object) -> TypeError:
+    return TypeError(f"Column {label} holds {held} values; turn it into numbers, dates or text.")

@@ -259,6 +259,9 @@ class TreeEstimator(Displayable, BaseEstimator):
     def set_params(self, **parameters: Any) -> Self:
         if "metric" in parameters:
             self.__dict__.pop("_absent_metric", None)
+        metric = parameters.get("metric", self.metric)
+        if isinstance(metric, type) and any(name.startswith("metric__") for name in parameters):
+            parameters["metric"] = metric()  # a class stands for an instance with its defaults
         return super().set_params(**parameters)
 
     def __sklearn_clone__(self) -> Self:

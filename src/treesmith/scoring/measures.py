@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.compiler.compiled import Additivity, CompiledMetric
+from treesmith.data.targets import as_table
 from treesmith.fitting.problem import Problem
 from treesmith.fitting.record import was_grown_on
-from treesmith.objective.groups import as_table
 from treesmith.objective.objective import RowValues
 from treesmith.scoring.accuracy import class_of_each_answer
 from treesmith.scoring.effects import arms_of

@@ -9,7 +9,7 @@ from scipy import special
 
 from treesmith.data.schema import Column
 from treesmith.data.sparse import SparseMatrix
-from treesmith.objective.groups import as_table
+from treesmith.data.targets import as_table
 from treesmith.scoring.estimates import Columns
 from treesmith.scoring.judged import JudgedRows
 from treesmith.scoring.training import Sample, Training

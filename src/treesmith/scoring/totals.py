@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.data.targets import as_table
 from treesmith.fitting.problem import Problem
-from treesmith.objective.groups import as_table
 from treesmith.objective.objective import NoScore
 from treesmith.scoring.accuracy import class_of_each_answer
 from treesmith.scoring.estimates import Interval, bootstrap_intervals, mean_interval

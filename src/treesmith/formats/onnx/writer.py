@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from treesmith.data.records import row_key
 from treesmith.data.schema import Column, Schema
 from treesmith.formats.onnx.graph import OnnxGraph
 from treesmith.formats.onnx.routing import find_leaves
@@ -70,7 +71,7 @@ def _input_names(schema: Schema) -> list[str]:
     if _takes_matrix(schema):
         return [MATRIX_INPUT]
     places = zip(schema.feature_positions, schema.names, strict=True)
-    names = [f"x{j}" if name in (None, "") else str(name) for j, name in places]
+    names = [str(row_key(None if name == "" else name, j)) for j, name in places]
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise ValueError(f"Two columns would both be the ONNX input {repeated!r}; rename one of them.")

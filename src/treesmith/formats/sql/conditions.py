@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import cache
 
+from treesmith.data.scalars import read_moment
 from treesmith.data.schema import Column
-from treesmith.data.values import read_moment
 from treesmith.formats.sql.dialect import FIRST_MOMENT, LAST_MOMENT, Dialect
 from treesmith.formats.sql.forest import batches
 from treesmith.tree.splits import AxisCut, ByKind, CategorySet, ObliqueCut, split_at

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from treesmith.data.records import row_key
 from treesmith.formats.sql.conditions import Conditions
 from treesmith.formats.sql.dialect import Dialect
 from treesmith.tree.model import Model
@@ -35,7 +36,7 @@ def write_sql(model: Model, dialect: str, output: str, label: object, renamed: M
 
 def _column_names(model: Model, dialect: Dialect, renamed: Mapping[int, str]) -> list[str]:
     places = zip(model.schema.feature_positions, model.schema.names, strict=True)
-    given = [f"x{j}" if name is None else str(name) for j, name in places]
+    given = [str(row_key(name, j)) for j, name in places]
     stored = list(map(dialect.stored_name, given))
     counts = Counter(stored)  # names that differ only in case can only have been created in quotes
     return [renamed.get(j, name if counts[name] == 1 else given[j]) for j, name in enumerate(stored)]
