@@ -19,8 +19,7 @@ from treesmith.splitting.settings import NO_LIMIT
 from treesmith.splitting.splitter import Splitter
 from treesmith.splitting.state import TreeState
 from treesmith.tree.builder import Terms, kept_nodes, replace_splits, run_indices, structure_from_arrays
-from treesmith.tree.predict import flat_rows
-from treesmith.tree.predict_kernels import Rows, value_at
+from treesmith.tree.flat_rows import Rows, flat_rows, value_at
 from treesmith.tree.splits import ByKind
 from treesmith.tree.tree import ALL_VALUES, AXIS, CATEGORY, LEAF, OBLIQUE, Structure, Tree
 

@@ -13,8 +13,7 @@ from treesmith.search.node_statistics import rows_by_node
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.columns.thresholds import EXACT_POWERS, middles, readable_thresholds
 from treesmith.tree.builder import AnyTree, keep_terms
-from treesmith.tree.predict import flat_rows
-from treesmith.tree.predict_kernels import Rows
+from treesmith.tree.flat_rows import Rows, flat_rows
 from treesmith.tree.tree import ALL_VALUES, AXIS, OBLIQUE, Tree
 
 MAX_DIGITS = 15

@@ -1,1 +1,1 @@
-"""A fitted tree as plain data: flat arrays, a readable node view, prediction and pruning."""
+"""A fitted tree as plain data: its flat arrays, the words for its splits, prediction and pruning."""

@@ -8,25 +8,25 @@ from treesmith.data.encoded import Encoded, as_matrix
 from treesmith.data.sparse import Matrix, SparseMatrix
 from treesmith.runtime.lazy import cached_property
 from treesmith.runtime.threads import run_with_helpers
-from treesmith.tree import predict_kernels as kernels
-from treesmith.tree.builder import join_structures, root_indices, run_starts
+from treesmith.tree.builder import join_structures
+from treesmith.tree.flat_rows import flat_rows
 from treesmith.tree.leaf_values import MEANS, LeafValues, pack_labels, pack_leaf_values
-from treesmith.tree.predict_kernels import SPARSE, Routes, Rows, SparseIndex
+from treesmith.tree.predict_kernels import SCRATCH, predict_in_place
 from treesmith.tree.predict_sparse import new_walk_memory, predict_sparse
+from treesmith.tree.routes import pack_routes
 from treesmith.tree.tiles.layout import TILE
 from treesmith.tree.tiles.packing import Forest, pack_forest
 from treesmith.tree.tiles.reading import describe_columns
-from treesmith.tree.tiles.walking import Workspace, predict_tiles
-from treesmith.tree.tree import AXIS, CATEGORY, LEAF, Structure, Tree
+from treesmith.tree.tiles.walking import MAX_TILES, Workspace, predict_tiles
+from treesmith.tree.tree import Tree
 
 WALKS_PER_CALL = 5_000_000  # on each thread, so that Ctrl-C is heard
 STEPS_PER_THREAD = 150_000  # fewer would not repay starting a thread
-MAX_STEPS_PER_SWEEP = 8
 MIN_RELABELLED_ROWS = 8000  # for more, it is cheaper to look up each node's label than each row's
 MAX_SCORES_HELD = 4_000_000  # rows times classes, whose sums are held at once
 
 # A span is the rows that share the cost of fetching a tree into the cache.
-MAX_SPAN = 65_536
+MAX_SPAN = TILE * MAX_TILES
 MAX_SPAN_VALUES = 2_000_000  # in its tiles
 CACHED_NODES = 30_000  # a model of up to so many stays in the cache
 NODES_PER_SPAN_ROW = 2
@@ -42,7 +42,7 @@ Work = Callable[[np.ndarray], None]  # one thread's share of a batch
 
 
 class Predictor:
-    """Sends encoded rows down some trees, in place or in tiles. Both ways give the same bits."""
+    """Sends encoded rows down some trees: in place, in tiles or, if sparse, 64 together. All ways agree."""
 
     def __init__(self, trees: Sequence[Tree]) -> None:
         self._trees = trees
@@ -50,10 +50,12 @@ class Predictor:
             tree.n_nodes.bit_length() * (1 + int(np.count_nonzero(tree.term_weights)) // tree.n_leaves)
             for tree in trees
         )
-        self.routes = _pack_routes(trees)
+        self.routes = pack_routes(trees)
         n_nodes = len(self.routes.steps)
         self._steps_until_packing = PACKING_STEPS + PACKING_STEPS_PER_NODE * n_nodes
-        self._span = TILE + (n_nodes > CACHED_NODES) * int(n_nodes / len(trees) / NODES_PER_SPAN_ROW)
+        self._span = TILE
+        if n_nodes > CACHED_NODES:
+            self._span += int(n_nodes / len(trees) / NODES_PER_SPAN_ROW)
 
     def leaves(self, X: Encoded, n_threads: int = 1) -> np.ndarray:
         """The index of each row's leaf in each tree."""
@@ -75,9 +77,8 @@ class Predictor:
 
     @cached_property
     def _indices(self) -> LeafValues:
-        return pack_labels(
-            np.concatenate([np.arange(tree.n_nodes) for tree in self._trees]), len(self._trees)
-        )
+        indices = np.concatenate([np.arange(tree.n_nodes) for tree in self._trees])
+        return pack_labels(indices, len(self._trees))
 
     @cached_property
     def _shares(self) -> LeafValues:
@@ -98,6 +99,7 @@ class Predictor:
         return pack_forest(join_structures(self._trees), self.routes.roots)
 
     def _run(self, X: Encoded, table: LeafValues, n_threads: int) -> np.ndarray:
+        """Each thread takes `claim` rows at a time, until the batch of one call is used up."""
         n_rows, n_trees = len(X), len(self._trees)
         out = np.empty((n_rows, table.n_results))
         n_threads = min(n_threads, n_rows * self._steps_per_row // STEPS_PER_THREAD + 1)
@@ -113,9 +115,8 @@ class Predictor:
             work = _in_tiles(forest, X, table, min(span, claim), out.ravel())
         rows_per_call = n_threads * claim * max(WALKS_PER_CALL // (n_trees * claim), 1)
         for start in range(0, n_rows, rows_per_call):
-            run_with_helpers(
-                work, np.array([start, claim, min(start + rows_per_call, n_rows)]), n_threads - 1
-            )
+            batch = np.array([start, claim, min(start + rows_per_call, n_rows)])
+            run_with_helpers(work, batch, n_threads - 1)
         return out if table.result == MEANS else out.view(np.int64)
 
     def _forest_for(self, X: Encoded) -> Forest | None:
@@ -132,12 +133,12 @@ class Predictor:
         return None if is_wide and is_matrix else forest
 
     def _in_place(self, X: Matrix, table: LeafValues, span: int, out: np.ndarray) -> Work:
-        rows, n_words = flat_rows(X), kernels.SCRATCH + span * table.width
+        rows, n_words = flat_rows(X), SCRATCH + span * table.width
         if isinstance(X, SparseMatrix):
             return lambda batch: predict_sparse(
                 self.routes, rows, table, batch, new_walk_memory(X.shape[1]), np.empty(n_words), out
             )
-        return lambda batch: kernels.predict_in_place(self.routes, rows, table, batch, np.empty(n_words), out)
+        return lambda batch: predict_in_place(self.routes, rows, table, batch, np.empty(n_words), out)
 
 
 def _in_tiles(forest: Forest, X: Encoded, table: LeafValues, span: int, out: np.ndarray) -> Work:
@@ -152,59 +153,3 @@ def _equal_part(n_rows: int, n_threads: int, longest: int) -> int:
     n_parts = n_threads * (n_rows // (n_threads * longest) + 1)
     size = n_rows // n_parts + 1
     return size if size < TILE else min(-(-size // TILE) * TILE, longest)
-
-
-def flat_rows(X: Matrix) -> Rows:
-    """View a matrix as a flat array and two strides."""
-    if isinstance(X, SparseMatrix):
-        return Rows(X.values, 1, SPARSE, SparseIndex(starts=X.starts, features=X.features))
-    by_column = X.flags.f_contiguous and not X.flags.c_contiguous
-    values = X.ravel("F" if by_column else "C")
-    return Rows(values, 1, len(X)) if by_column else Rows(values, X.shape[1], 1)
-
-
-def _pack_routes(trees: Sequence[Structure]) -> Routes:
-    nodes = join_structures(trees)
-    flags_by_kind = kernels.STEP_FLAGS.used_by(nodes)
-    is_leaf = nodes.kind == LEAF
-    steps = np.empty(nodes.n_nodes, kernels.ROUTE_STEP)
-    steps["threshold"] = np.where(is_leaf, np.inf, nodes.threshold)
-    steps["left"] = np.where(is_leaf, np.arange(nodes.n_nodes), nodes.left)
-    steps["test"] = np.maximum(nodes.feature, 0) << kernels.FEATURE_SHIFT | ~(nodes.missing_left | is_leaf)
-    axis_only = flags_by_kind.keys() <= {AXIS}
-    words = np.zeros(1, np.uint64) if axis_only else _pack_terms(steps, nodes, flags_by_kind)
-    # About a balanced tree's depth, so that a shallow tree needs one sweep.
-    depth = max(tree.n_nodes for tree in trees).bit_length()
-    steps_per_sweep = min(max(depth // 2 * 2, 2), MAX_STEPS_PER_SWEEP)
-    term_start = np.zeros(1, np.int64) if axis_only else nodes.term_start
-    return Routes(
-        steps=steps,
-        roots=root_indices(trees),
-        kinds=nodes.kind,
-        term_start=term_start,
-        terms=nodes.terms,
-        term_weights=nodes.term_weights,
-        words=words,
-        axis_only=axis_only,
-        steps_per_sweep=steps_per_sweep,
-    )
-
-
-def _pack_terms(steps: np.ndarray, nodes: Structure, flags_by_kind: dict[int, int]) -> np.ndarray:
-    """Flag the steps. Return a bit set for each category split where it takes about the room of the list."""
-    flags = np.zeros(nodes.n_nodes, np.uint32)
-    for kind, flag in flags_by_kind.items():
-        flags[nodes.kind == kind] = flag
-    n_terms, term_start, terms = nodes.n_terms, nodes.term_start, nodes.terms
-    sets = np.flatnonzero((nodes.kind == CATEGORY) & (n_terms > 0))
-    n_words = (terms[term_start[sets + 1] - 1] >> 6) + 1
-    fits = (terms[term_start[sets]] >= 0) & (n_words <= 2 * n_terms[sets] + 2)
-    sets, word_start = sets[fits], 1 + run_starts(n_words[fits])
-    flags[sets] = kernels.HAS_BITS
-    steps["test"] |= flags
-    steps["first_word"][sets], steps["n_bits"][sets] = word_start[:-1], 64 * n_words[fits]
-    codes = terms[np.repeat(flags == kernels.HAS_BITS, n_terms)]
-    words = np.zeros(word_start[-1], np.uint64)
-    places = np.repeat(word_start[:-1], n_terms[sets]) + (codes >> 6)
-    np.bitwise_or.at(words, places, np.uint64(1) << (codes & 63).astype(np.uint64))
-    return words

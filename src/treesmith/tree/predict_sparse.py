@@ -11,8 +11,9 @@ from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.intrinsics import lowest_bit
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.runtime.structs import Bits, Floats, Longs
+from treesmith.tree.flat_rows import Rows
 from treesmith.tree.leaf_values import LeafValues, claim_rows, finish_rows, record_leaves
-from treesmith.tree.predict_kernels import FEATURE_SHIFT, HAS_BITS, HAS_TERMS, Routes, Rows, next_node
+from treesmith.tree.routes import FEATURE_SHIFT, HAS_BITS, HAS_TERMS, Routes, next_node
 
 LANES = 64
 TREES_PER_MARKING = 8  # more would push each other out of the cache

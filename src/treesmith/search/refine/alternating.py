@@ -21,7 +21,8 @@ from treesmith.splitting.settings import TreeJob
 from treesmith.splitting.splitter import Splitter
 from treesmith.splitting.statistics.packing import slot_values
 from treesmith.tree.builder import swap_subtrees
-from treesmith.tree.predict import Predictor, flat_rows
+from treesmith.tree.flat_rows import flat_rows
+from treesmith.tree.predict import Predictor
 from treesmith.tree.predict_sparse import new_walk_memory
 from treesmith.tree.shape import sum_up
 from treesmith.tree.splits import split_at

@@ -8,7 +8,8 @@ from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, summing_kernel, uint32, uint64
 from treesmith.runtime.structs import Floats, FloatTable, Ints, Longs
 from treesmith.search.refine.payoffs import Payoffs, add_row, payoff
-from treesmith.tree.predict_kernels import Routes, Rows, next_node
+from treesmith.tree.flat_rows import Rows
+from treesmith.tree.routes import Routes, next_node
 
 MIN_REACH = 0.01  # a smaller share of a row is not followed, so a row visits only a few paths
 BATCHES_PER_EPOCH = 32

@@ -4,8 +4,9 @@ from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, uint32, uint64
 from treesmith.runtime.structs import Bits, Bytes, Floats, Ints, StridedFloats, Words, WordTable
 from treesmith.search.refine.payoffs import Payoffs, payoff
-from treesmith.tree.predict_kernels import SPARSE, TILE, Routes, Rows, next_node
+from treesmith.tree.flat_rows import SPARSE, Rows
 from treesmith.tree.predict_sparse import LANES, flip_marks, walk_together
+from treesmith.tree.routes import N_WALKERS, Routes, next_node
 
 
 @entry_point
@@ -35,8 +36,8 @@ def descend(routes: Routes, X: Rows, rows: Ints, node: int, n_steps: int, out: W
 
 @inline_kernel
 def _descend(routes: Routes, X: Rows, rows: Ints, node: int, n_steps: int, out: Words) -> None:
-    for first in range(0, len(rows), TILE):
-        tile, places = rows[first : first + TILE], out[first : first + TILE]
+    for first in range(0, len(rows), N_WALKERS):
+        tile, places = rows[first : first + N_WALKERS], out[first : first + N_WALKERS]
         for i in range(uint64(len(tile))):
             places[i] = node
         for _ in range(n_steps):

@@ -19,7 +19,8 @@ from treesmith.search.refine.payoffs import FormulaGradients, Payoffs, TableGrad
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.settings import TreeJob
 from treesmith.tree.builder import replace_splits, run_starts
-from treesmith.tree.predict import Predictor, flat_rows
+from treesmith.tree.flat_rows import flat_rows
+from treesmith.tree.predict import Predictor
 from treesmith.tree.prune import keep_splits
 from treesmith.tree.splits import AxisCut, ObliqueCut, SplitRule, split_at, summed_features
 from treesmith.tree.tree import ALL_VALUES, AXIS, OBLIQUE, Tree

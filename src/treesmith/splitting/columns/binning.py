@@ -9,7 +9,7 @@ from treesmith.runtime.structs import Bits, BitTable, Longs, Words
 from treesmith.splitting.columns.sorting import MISSING_KEY, bit_length, key_range, read_keys, value_of
 from treesmith.splitting.records import CATEGORICAL, HISTOGRAM, MAX_BYTE_BINS
 from treesmith.splitting.state import RankedColumns
-from treesmith.tree.predict_kernels import Rows
+from treesmith.tree.flat_rows import Rows
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 MAX_HASHED = 2048  # distinct values

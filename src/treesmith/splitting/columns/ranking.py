@@ -17,7 +17,7 @@ from treesmith.splitting.columns.thresholds import grain_of
 from treesmith.splitting.records import CATEGORICAL, HISTOGRAM, MAX_BYTE_BINS, PADDING, PRESORTED
 from treesmith.splitting.settings import GrowthSettings
 from treesmith.splitting.state import RankedColumns
-from treesmith.tree.predict import flat_rows
+from treesmith.tree.flat_rows import flat_rows
 
 MAX_TREE_ROWS = 2**30 - 1  # a position and two flags fit in 32 bits
 VALUES_PER_THREAD = 20_000  # a smaller table does not repay starting a thread

@@ -6,7 +6,7 @@ from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.runtime.structs import Bits, BitTable, Longs, Words
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MISSING
-from treesmith.tree.predict_kernels import Rows
+from treesmith.tree.flat_rows import Rows
 
 MISSING_KEY = np.uint64(2**64 - 1)
 SIGN_BIT = np.uint64(2**63)

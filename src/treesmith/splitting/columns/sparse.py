@@ -12,7 +12,7 @@ from treesmith.runtime.intrinsics import prefetch
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.runtime.sorting import RADIX_ROOM, sort_by_key
 from treesmith.splitting.state import Gathered, NodeSearch, Scratch, StoredValues, TreeState
-from treesmith.tree.predict_kernels import find_stored
+from treesmith.tree.flat_rows import find_stored
 
 BIN_SHIFT = np.uint64(32)
 

@@ -11,8 +11,7 @@ from treesmith.splitting.columns import sorting
 from treesmith.splitting.columns.sparse import BIN_SHIFT
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, HISTOGRAM, MISSING
 from treesmith.splitting.state import RankedColumns, StoredValues
-from treesmith.tree.predict import flat_rows
-from treesmith.tree.predict_kernels import Rows
+from treesmith.tree.flat_rows import Rows, flat_rows
 
 FETCHED_AHEAD = 32  # entries
 

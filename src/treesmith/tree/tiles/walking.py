@@ -11,12 +11,7 @@ from treesmith.tree.fetching import LINE, fetch
 from treesmith.tree.leaf_values import LABELS, LeafValues, claim_rows, finish_rows, record_leaves
 from treesmith.tree.tiles.crowns import pass_crown
 from treesmith.tree.tiles.filling import fill_tile
-from treesmith.tree.tiles.layout import (
-    HAS_MISSING,
-    HAS_WILD_TERMS,
-    SLOT,
-    TILE,
-)
+from treesmith.tree.tiles.layout import HAS_MISSING, HAS_WILD_TERMS, SLOT, TILE
 from treesmith.tree.tiles.nodes import Nodes
 from treesmith.tree.tiles.packing import Forest
 from treesmith.tree.tiles.sums import add_up
@@ -24,9 +19,11 @@ from treesmith.tree.tiles.sums import add_up
 MIN_CROWN_ROWS = 64  # a crown costs the same however few of a tile's rows there are
 STEPS_PER_SWEEP = 4  # how often the rows that have reached a leaf are dropped
 MAX_STEPS_AT_ONCE = 8  # with no more than these to go, dropping rows does not pay
-NODES_PER_ROW = 16  # a tree of up to so many is read from end to end before its rows walk it
+NODES_PER_ROW = 16  # a tree with no more for each row is read from end to end before the rows walk it
 
-NODES, ROWS, SPARE, FLAGS = range(4)  # the rows of `lanes`
+# The rows of `lanes`: each row's node, the rows that still walk, room to work in, and each tile's flags.
+NODES, ROWS, SPARE, FLAGS = range(4)
+MAX_TILES = TILE  # in a span, as one row of `lanes` holds their flags
 
 
 class Workspace(NamedTuple):
