@@ -13,7 +13,7 @@ from treesmith.search.subtree import grow_stacked
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.criterion import Criterion
 from treesmith.splitting.records import ONLY_DISQUALIFIED, READY, SPLIT
-from treesmith.splitting.settings import NO_LIMIT, TreeJob
+from treesmith.splitting.settings import NO_LIMIT, TreeJob, present_rows
 from treesmith.splitting.splitter import MIN_SHARED_VALUES, Splitter
 from treesmith.tree.tree import Tree
 
@@ -51,7 +51,7 @@ class Grower:
 
     def root_size(self, weights: np.ndarray | None) -> float:
         """The metric's compute_weight of all the rows: the unit of `min_gain` and of pruning."""
-        rows = np.arange(len(self.table.X)) if weights is None else np.flatnonzero(weights)
+        rows = present_rows(len(self.table.X), weights)
         starts, stops, left = np.array([[0], [len(rows)], [-1]], np.int32)
         return float(self.compiled.node_statistics(rows, starts, stops, left, weights).size[0])
 

@@ -9,6 +9,7 @@ from treesmith.data.sparse import Matrix
 from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.structs import Ints, Longs
 from treesmith.runtime.threads import ThreadPool
+from treesmith.splitting.settings import present_rows
 from treesmith.tree.predict import Predictor
 from treesmith.tree.shape import sum_up
 from treesmith.tree.tree import Structure, Tree
@@ -55,7 +56,7 @@ def rows_by_node(
     tree: Tree, X: Matrix, weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of positive weight, arranged so that each node has a range of them; and those ranges."""
-    rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
+    rows = present_rows(len(X), weights)
     leaves = Predictor([tree]).leaves(X)[rows, 0]
     sizes = sum_up(tree.left, np.bincount(leaves, minlength=tree.n_nodes)).astype(np.int32)
     starts, arranged = np.zeros(tree.n_nodes, np.int32), np.empty(len(rows), np.int32)

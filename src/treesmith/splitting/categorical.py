@@ -26,7 +26,7 @@ from treesmith.splitting.scan import restart, scan, tie_margin, worth
 from treesmith.splitting.shrinkage import fit_prior, rate_cuts
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
 from treesmith.splitting.statistics.classes import class_counts
-from treesmith.splitting.statistics.sums import first_sum
+from treesmith.splitting.statistics.pair_vectors import first_sum
 
 GRAY_CODE_BATCH = 2**15  # the sequence through all subsets is listed and scanned so many entries at a time
 MAX_STARTS = 8  # orderings by the mean of a single column
@@ -52,7 +52,7 @@ def search_categories(
             scratch.group_bin[n_groups] = int64(scratch.spare[cell]) if is_by_row else cell // width
             scratch.groups[n_groups].weight = 0.0
             n_groups += 1
-        scratch.groups[n_groups - 1].weight += first_sum(state.program, scratch.histogram[0, cell])
+        scratch.groups[n_groups - 1].weight += first_sum(scratch.histogram[0, cell], state.program.is_wide)
     scratch.group_start[n_groups] = length
     if n_groups < 2:
         return
@@ -257,7 +257,7 @@ def _add_up_squares(
         pairs, bins = state.values[0, start:], scratch.spare[start - node.start :]
         fill_preferences(state, search, scratch, start, terms[:count])
         for i in range(count):
-            square = (terms[i] - mean * first_sum(state.program, pairs[i])) ** 2
+            square = (terms[i] - mean * first_sum(pairs[i], state.program.is_wide)) ** 2
             terms[i] = square if abs(terms[i]) <= limit else 0.0
         for i in range(count):
             squares[bins[i], i & last_copy] += terms[i]

@@ -30,6 +30,11 @@ class GrowthSettings:
     is_subtree: bool = False  # it continues another tree's leaf, so being unable to split is unremarkable
 
 
+def present_rows(n_rows: int, weights: np.ndarray | None) -> np.ndarray:
+    """The rows of positive weight. No others take part in a tree."""
+    return np.arange(n_rows) if weights is None else np.flatnonzero(weights > 0)
+
+
 class TreeJob(NamedTuple):
     """One tree to grow, on the rows of positive weight. Every step of its search is given this."""
 

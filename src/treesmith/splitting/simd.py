@@ -1,6 +1,6 @@
 """Find the best of some scores, eight at a time, which LLVM does not vectorise on its own.
 
-They are written with LLVM's vector types, so it picks the instructions for whatever processor runs them.
+The loops are written with LLVM's vector types, so it picks the instructions for whatever processor runs them.
 Each may read, but ignores, the items up to the next multiple of eight.
 """
 
@@ -9,11 +9,19 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from treesmith.runtime.intrinsics import cgutils, in_every_lane, intrinsic, pointer_to, types
+from treesmith.runtime.intrinsics import (
+    cgutils,
+    in_every_lane,
+    lanes_as_bits,
+    load_vector,
+    pointer_to,
+    types,
+)
+from treesmith.runtime.jit import intrinsic
 
 LANES = 8
 
-_I64, _I32, _I8 = ir.IntType(64), ir.IntType(32), ir.IntType(8)
+_I64, _I32 = ir.IntType(64), ir.IntType(32)
 _FLOATS, _INTS = (ir.VectorType(kind, LANES) for kind in (ir.DoubleType(), _I32))
 
 
@@ -28,7 +36,7 @@ def largest_finite(typing: Any, scores: Any, count: Any) -> Any:
         lowest = _FLOATS([-np.inf] * LANES)
         tops = cgutils.alloca_once_value(builder, lowest)
         with cgutils.for_range_slice(builder, _I64(0), values[1], _I64(LANES)) as (i, _):
-            lanes = _load(builder, pointer_to(context, builder, scores, values[0], i), _FLOATS)
+            lanes = load_vector(builder, pointer_to(context, builder, scores, values[0], i), _FLOATS)
             first, stop = (_splat(builder, builder.sitofp(n, ir.DoubleType())) for n in (i, values[1]))
             places = builder.fadd(first, _FLOATS(list(map(float, range(LANES)))))
             is_wanted = builder.fcmp_ordered("<", places, stop)
@@ -48,21 +56,13 @@ def lanes_within(typing: Any, scores: Any, first: Any, low: Any, high: Any) -> A
     """A bit for each of eight scores that lies from `low` to `high`."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        lanes = _load(builder, pointer_to(context, builder, scores, values[0], values[1]), _FLOATS)
+        lanes = load_vector(builder, pointer_to(context, builder, scores, values[0], values[1]), _FLOATS)
         is_above = builder.fcmp_ordered(">=", lanes, _splat(builder, values[2]))
         is_below = builder.fcmp_ordered("<=", lanes, _splat(builder, values[3]))
-        return _as_bits(builder, builder.and_(is_above, is_below))
+        return lanes_as_bits(builder, builder.and_(is_above, is_below))
 
     return types.uint64(scores, types.int64, types.float64, types.float64), generate
 
 
-def _load(builder: ir.IRBuilder, place: ir.Value, kind: ir.Type) -> ir.Value:
-    return builder.load(builder.bitcast(place, kind.as_pointer()), align=4)
-
-
 def _splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     return in_every_lane(builder, value, LANES)
-
-
-def _as_bits(builder: ir.IRBuilder, flags: ir.Value) -> ir.Value:
-    return builder.zext(builder.bitcast(flags, _I8), _I64)

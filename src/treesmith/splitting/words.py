@@ -9,15 +9,16 @@ import numpy as np
 from llvmlite import ir
 
 from treesmith.runtime.intrinsics import (
-    cgutils,
+    call_llvm,
     has_feature,
     in_every_lane,
-    intrinsic,
+    lanes_as_bits,
+    load_vector,
     pointer_to,
     types,
     vector_type,
 )
-from treesmith.runtime.jit import inline_kernel
+from treesmith.runtime.jit import inline_kernel, intrinsic
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MISSING
 
 WORD_LANES = 16
@@ -37,7 +38,7 @@ def load_words(typing: Any, array: Any, first: Any) -> Any:
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         kind = ir.VectorType(ir.IntType(array.dtype.bitwidth), WORD_LANES)
-        return builder.zext(_load(builder, pointer_to(context, builder, array, *values), kind), _WORDS)
+        return builder.zext(load_vector(builder, pointer_to(context, builder, array, *values), kind), _WORDS)
 
     return _words_type()(array, types.int64), generate
 
@@ -61,7 +62,7 @@ def look_up(typing: Any, entries: Any, first: Any, table: Any) -> Any:
 @intrinsic
 def lanes_below(typing: Any, words: Any, limit: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        return _as_set(builder, builder.icmp_unsigned("<", values[0], _splat(builder, values[1])))
+        return lanes_as_bits(builder, builder.icmp_unsigned("<", values[0], _splat(builder, values[1])))
 
     return types.int64(words, types.uint32), generate
 
@@ -70,7 +71,7 @@ def lanes_below(typing: Any, words: Any, limit: Any) -> Any:
 def lanes_with(typing: Any, words: Any, flag: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         flagged = builder.and_(values[0], _splat(builder, values[1]))
-        return _as_set(builder, builder.icmp_unsigned("!=", flagged, _WORDS(None)))
+        return lanes_as_bits(builder, builder.icmp_unsigned("!=", flagged, _WORDS(None)))
 
     return types.int64(words, types.uint32), generate
 
@@ -136,7 +137,9 @@ def _append(typing: Any, array: Any, first: Any, words: Any, lanes: Any, orders:
         place = pointer_to(context, builder, array, *values[:2])
         if has_feature("avx512f"):
             arguments = values[2], _WORDS(None), _as_flags(builder, values[3])
-            parts = [(_call(builder, "llvm.x86.avx512.mask.compress.v16i32", _WORDS, *arguments), values[3])]
+            parts = [
+                (call_llvm(builder, "llvm.x86.avx512.mask.compress.v16i32", _WORDS, *arguments), values[3])
+            ]
         else:
             table = pointer_to(context, builder, orders, values[4])
             parts = [_compressed_half(builder, values[2], values[3], table, first) for first in (0, HALF)]
@@ -155,9 +158,9 @@ def _compressed_half(
     """Eight of the words with the chosen ones first, and the set of those."""
     half = builder.shuffle_vector(words, words, _HALF_WORDS(list(range(first, first + HALF))))
     chosen = builder.and_(builder.lshr(lanes, _I64(first)), _I64(2**HALF - 1))
-    picks = _load(builder, builder.gep(orders, [builder.mul(chosen, _I64(HALF))]), _HALF_WORDS)
+    picks = load_vector(builder, builder.gep(orders, [builder.mul(chosen, _I64(HALF))]), _HALF_WORDS)
     if has_feature("avx2"):  # LLVM has no portable name for this
-        return _call(builder, "llvm.x86.avx2.permd", _HALF_WORDS, half, picks), chosen
+        return call_llvm(builder, "llvm.x86.avx2.permd", _HALF_WORDS, half, picks), chosen
     result = _HALF_WORDS(None)
     for lane in map(_I32, range(HALF)):
         picked = builder.extract_element(half, builder.extract_element(picks, lane))
@@ -169,15 +172,6 @@ def _words_type() -> Any:
     return vector_type(types.uint32, WORD_LANES)
 
 
-def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
-
-
-def _load(builder: ir.IRBuilder, place: ir.Value, kind: ir.Type) -> ir.Value:
-    return builder.load(builder.bitcast(place, kind.as_pointer()), align=1)
-
-
 def _store(builder: ir.IRBuilder, words: ir.Value, place: ir.Value, lanes: ir.Value) -> None:
     count = words.type.count
     arguments = (
@@ -186,15 +180,11 @@ def _store(builder: ir.IRBuilder, words: ir.Value, place: ir.Value, lanes: ir.Va
         _I32(4),
         _as_flags(builder, lanes, count),
     )
-    _call(builder, f"llvm.masked.store.v{count}i32.p0", ir.VoidType(), *arguments)
+    call_llvm(builder, f"llvm.masked.store.v{count}i32.p0", ir.VoidType(), *arguments)
 
 
 def _splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     return in_every_lane(builder, value, WORD_LANES)
-
-
-def _as_set(builder: ir.IRBuilder, flags: ir.Value) -> ir.Value:
-    return builder.zext(builder.bitcast(flags, ir.IntType(WORD_LANES)), _I64)
 
 
 def _as_flags(builder: ir.IRBuilder, lanes: ir.Value, count: int = WORD_LANES) -> ir.Value:

@@ -31,7 +31,7 @@ from treesmith.splitting.records import (
     PADDING,
     PRESORTED,
 )
-from treesmith.splitting.settings import GrowthSettings, TreeJob
+from treesmith.splitting.settings import GrowthSettings, TreeJob, present_rows
 from treesmith.splitting.state import (
     KeptHistograms,
     Kernels,
@@ -66,7 +66,7 @@ class Workspace:
     def new_tree(self, job: TreeJob, in_place: bool) -> TreeArrays:
         """A lone root. If `in_place`, it takes over the table's entries; otherwise its own are not set."""
         columns, weights = self.columns, job.weights
-        present = np.arange(columns.n_rows) if weights is None else np.flatnonzero(weights > 0)
+        present = present_rows(columns.n_rows, weights)
         n_rows = len(present)
         rows = np.empty(n_rows + PADDING, np.int32)[:n_rows]
         rows[:] = present

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from treesmith.runtime.intrinsics import cgutils, types
 from treesmith.runtime.jit import inline_kernel, int64, intrinsic
@@ -19,7 +20,7 @@ def fetch(array: np.ndarray) -> None:
 def fetch_bytes(typing: Any, address: Any, n_bytes: Any) -> Any:
     """A processor may drop a prefetch, but not an atomic load."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         start, size = builder.inttoptr(values[0], cgutils.voidptr_t), values[1]
         with cgutils.for_range_slice(builder, size.type(0), size, size.type(LINE)) as (offset, _):
             builder.load_atomic(builder.gep(start, [offset]), "monotonic", 1)

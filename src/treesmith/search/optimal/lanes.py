@@ -10,12 +10,12 @@ from llvmlite import ir
 
 from treesmith.runtime.intrinsics import (
     in_every_lane,
-    intrinsic,
     lane_by_lane,
     pointer_to,
     types,
     vector_type,
 )
+from treesmith.runtime.jit import intrinsic
 
 N_LANES = 32
 ALL_LANES = 2**N_LANES - 1

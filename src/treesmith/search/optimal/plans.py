@@ -14,6 +14,7 @@ from treesmith.search.optimal.costs import Costs
 from treesmith.search.optimal.state import BEST_PLACE, LEAF, NO_CUT
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.columns.thresholds import split_between
+from treesmith.splitting.settings import present_rows
 from treesmith.tree.builder import structure_from_splits
 from treesmith.tree.splits import AxisCut, CategorySet, SplitRule, split_at
 from treesmith.tree.tree import Tree
@@ -55,7 +56,7 @@ def leaf_rows(branch: Branch | None, X: Matrix, rows: np.ndarray) -> list[np.nda
 
 def tree_of(branch: Branch | None, X: Matrix, compiled: CompiledMetric, weights: np.ndarray | None) -> Tree:
     """The tree with the statistics of the rows of positive weight."""
-    rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
+    rows = present_rows(len(X), weights)
     nodes, left, saw_no_missing = [(branch, 0, len(rows))], [], []
     for node, start, stop in nodes:  # the list grows as it is read
         left.append(-1 if node is None else len(nodes))

@@ -17,7 +17,7 @@ from treesmith.search.node_statistics import refit, rows_by_node
 from treesmith.search.refine.descent import Gates, Pace, Visits, run_epoch
 from treesmith.search.refine.payoffs import FormulaGradients, Payoffs, TableGradients, node_sums
 from treesmith.splitting.columns.ranking import RankedTable
-from treesmith.splitting.settings import TreeJob
+from treesmith.splitting.settings import TreeJob, present_rows
 from treesmith.tree.builder import replace_splits, run_starts
 from treesmith.tree.flat_rows import flat_rows
 from treesmith.tree.predict import Predictor
@@ -43,7 +43,7 @@ def soften(tree: Tree, grower: Grower, job: TreeJob, gradients: TableGradients |
     if not (tree.kind == OBLIQUE).any():
         return tree
     predictor, X, weights = Predictor([tree]), grower.table.X, job.weights
-    rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
+    rows = present_rows(len(X), weights)
     leaves = predictor.leaves(X)[:, 0]
     sums = whole = node_sums(gradients.terms, tree, leaves, weights)
     payoffs = Payoffs(gradients.terms, gradients.at(sums))

@@ -16,7 +16,7 @@ from treesmith.search.optimal.costs import MAX_NARROW_TOTAL, SizeLimits, row_los
 from treesmith.search.optimal.plans import Branch, PlanReader, goes_left, leaf_rows
 from treesmith.search.optimal.solver import Solver
 from treesmith.splitting.columns.ranking import RankedTable
-from treesmith.splitting.settings import TreeJob
+from treesmith.splitting.settings import TreeJob, present_rows
 
 MAX_ROWS = 25_000  # a larger table is sampled
 MAX_PASSES = 2
@@ -45,7 +45,7 @@ class TwoLevels:
         """The leaves of a new split have at least `new_leaf_rows`."""
         self.table = table
         self.job = job
-        self.rows = np.arange(len(table.X)) if job.weights is None else np.flatnonzero(job.weights)
+        self.rows = present_rows(len(table.X), job.weights)
         self.limits = SizeLimits.of(
             job.settings, len(self.rows) if job.weights is None else job.weights.sum()
         )

@@ -4,9 +4,10 @@ import numpy as np
 
 from treesmith.data.schema import MAX_EXHAUSTIVE_CATEGORIES
 from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.float_keys import value_of
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.runtime.structs import Bits, BitTable, Longs, Words
-from treesmith.splitting.columns.sorting import MISSING_KEY, bit_length, key_range, read_keys, value_of
+from treesmith.splitting.columns.sorting import MISSING_KEY, bit_length, key_range, read_keys
 from treesmith.splitting.records import CATEGORICAL, HISTOGRAM, MAX_BYTE_BINS
 from treesmith.splitting.state import RankedColumns
 from treesmith.tree.flat_rows import Rows

@@ -3,26 +3,14 @@
 import numpy as np
 
 from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.float_keys import key_of
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.runtime.structs import Bits, BitTable, Longs, Words
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, MISSING
 from treesmith.tree.flat_rows import Rows
 
 MISSING_KEY = np.uint64(2**64 - 1)
-SIGN_BIT = np.uint64(2**63)
-MAX_INSERTION = 32
-
-
-@inline_kernel
-def key_of(value: float) -> np.uint64:
-    """An unsigned integer that sorts as the number does, and is MISSING_KEY for NaN."""
-    bits = np.float64(value + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
-    return bits ^ (uint64(int64(bits) >> 63) | SIGN_BIT) | uint64(-int64(value != value))
-
-
-@inline_kernel
-def value_of(key: np.uint64) -> float:
-    return np.uint64(key ^ (uint64(int64(~key) >> 63) | SIGN_BIT)).view(np.float64)
+MAX_INSERTION = 32  # places that an insertion sort may move a value, before a full sort is quicker
 
 
 @inline_kernel
@@ -35,12 +23,14 @@ def bit_length(word: int) -> int:
 
 @entry_point
 def read_keys(rows: Rows, features: Longs, keys: BitTable) -> None:
+    """Write a row of keys for each feature. NaN gets MISSING_KEY, which has every bit set."""
     n_rows = keys.shape[1]
     for first in range(0, n_rows, 256):
         for k, feature in enumerate(features):
             out, values = keys[k, first : first + 256], rows.values[feature * rows.column_stride :]
             for i in range(len(out)):
-                out[i] = key_of(np.float64(values[uint64((first + i) * rows.row_stride)]))
+                value = np.float64(values[uint64((first + i) * rows.row_stride)])
+                out[i] = key_of(value) | uint64(-int64(value != value))
 
 
 @kernel
@@ -105,6 +95,7 @@ def list_entries(keys: Bits, packed: Bits, entries: Words) -> int:
 
 @entry_point
 def entries_to_bins(ranks: Words, spare: Bits) -> None:
+    """Replace a column's sorted entries by each row's bin."""
     bin_index = -1
     for entry in ranks:
         bin_index += entry & CUT_BEFORE

@@ -12,6 +12,7 @@ from treesmith.runtime.intrinsics import call, highest_bit, lowest_bit, prefetch
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, EPSILON
 from treesmith.splitting.state import NodeSearch, PackedProgram, PassScratch, Scratch, TreeState
+from treesmith.splitting.statistics.pair_vectors import first_sum, slot_floats
 
 FIELD, MEMBERS, ORDER = range(3)  # the columns of `Quantiles.keys`
 KEY, IS_RIGHT, LOWER_IS_STRICT, UPPER_IS_STRICT = range(4)  # the columns of `Quantiles.flags`
@@ -43,14 +44,8 @@ def list_levels(state: TreeState, search: NodeSearch, key: int, start: int) -> N
 
 
 @inline_kernel
-def _slot_values(values: np.ndarray, slot: int) -> np.ndarray:
-    """One slot's values, which lie at twice their positions."""
-    return values[slot >> 1].view(np.float64)[slot & 1 :]
-
-
-@inline_kernel
 def _band_pair(values: np.ndarray, band_slots: np.ndarray, pair: int, position: int) -> complex:
-    first, second = _slot_values(values, band_slots[2 * pair]), _slot_values(values, band_slots[2 * pair + 1])
+    first, second = slot_floats(values, band_slots[2 * pair]), slot_floats(values, band_slots[2 * pair + 1])
     return complex(first[2 * position], second[2 * position])
 
 
@@ -117,7 +112,7 @@ def _follow(
     passes, values = state.program.passes, state.values
     flags, occupied, levels = passes.flags[quantile], work.occupied[quantile], work.block_levels
     keys, band_slots = search.passes.keys[flags[KEY]], passes.band_slots[flags[KEY]]
-    weights, seconds = _slot_values(values, 0), _slot_values(values, band_slots[1])
+    weights, seconds = slot_floats(values, 0), slot_floats(values, band_slots[1])
     all_sums, all_below = work.level_sums[quantile * n_pairs :], work.below[quantile]
     sums, below = all_sums[0], all_below[0]
     total, level = work.side_sums[quantile], uint64(work.pointers[quantile])
@@ -131,22 +126,22 @@ def _follow(
     for i in range(uint64(len(block))):
         if reports and block[i] & CUT_BEFORE:
             # The lower value is the last level with less than this weight before it.
-            weight = _first(total, is_wide)
+            weight = first_sum(total, is_wide)
             place = min(max(slots[LOWER_PLACE, cut] * lower_scale, TINY), weight)
             if n_pairs == 1:
                 level, below = _step(occupied, sums, level, below, place, is_wide)
-            while _first(below + sums[level], is_wide) < place:
+            while first_sum(below + sums[level], is_wide) < place:
                 below += sums[level]
                 for pair in range(1, n_pairs):
                     all_below[pair] += all_sums[pair, level]
                 level = _next_level(occupied, level)
-            while _first(below, is_wide) >= place and weight > 0:
+            while first_sum(below, is_wide) >= place and weight > 0:
                 level = _previous_level(occupied, level)
                 below -= sums[level]
                 for pair in range(1, n_pairs):
                     all_below[pair] -= all_sums[pair, level]
             upper = level
-            if _first(below + sums[level], is_wide) < min(slots[UPPER_PLACE, cut] * upper_scale, weight):
+            if first_sum(below + sums[level], is_wide) < min(slots[UPPER_PLACE, cut] * upper_scale, weight):
                 upper = _next_level(occupied, level)
             slots[LOWER, cut] = keys[level] if weight > 0 else np.nan
             slots[UPPER, cut] = keys[upper] if weight > 0 else np.nan
@@ -165,7 +160,8 @@ def _follow(
                 value = _times(sign, _band_pair(values, band_slots, pair, position))
                 all_below[pair] += _times(is_below, value)
                 all_sums[pair, moved] += value
-            word, bit, is_held = moved >> uint64(6), moved & uint64(63), uint64(_first(at_level, is_wide) > 0)
+            word, bit = moved >> uint64(6), moved & uint64(63)
+            is_held = uint64(first_sum(at_level, is_wide) > 0)
             occupied[word] = occupied[word] & ~(uint64(1) << bit) | is_held << bit
     all_below[0], work.side_sums[quantile], work.pointers[quantile] = below, total, level
 
@@ -182,15 +178,10 @@ def _step(
     first, word = level - bit, occupied[level >> uint64(6)]
     higher = first + uint64(lowest_bit(word & ~one << bit | one << uint64(63)))
     lower = first + uint64(highest_bit(word & ~(~uint64(0) << bit) | one))
-    rises = uint64((_first(below + sums[level], is_wide) < place) & (higher != level))
-    falls = uint64((_first(below, is_wide) >= place) & (lower != level))
+    rises = uint64((first_sum(below + sums[level], is_wide) < place) & (higher != level))
+    falls = uint64((first_sum(below, is_wide) >= place) & (lower != level))
     below += _times(1.0 * rises, sums[level]) - _times(1.0 * falls, sums[lower])
     return level + rises * (higher - level) - falls * (level - lower), below
-
-
-@inline_kernel
-def _first(pair: complex, is_wide: bool) -> float:
-    return pair.real + pair.imag if is_wide else pair.real
 
 
 @inline_kernel
@@ -202,8 +193,8 @@ def _times(factor: float, pair: complex) -> complex:
 def _report(slots: np.ndarray, cut: int, pair: int, below: complex, at: complex, is_wide: bool) -> None:
     """Write a pair's sums below the lower value and at it."""
     first = uint64(2 * pair if is_wide else 4 * pair)
-    slots[first + uint64(BELOW_LOWER), cut] = _first(below, is_wide)
-    slots[first + uint64(AT_LOWER), cut] = _first(at, is_wide)
+    slots[first + uint64(BELOW_LOWER), cut] = first_sum(below, is_wide)
+    slots[first + uint64(AT_LOWER), cut] = first_sum(at, is_wide)
     if not is_wide:
         slots[first + uint64(BELOW_LOWER + 2), cut] = below.imag
         slots[first + uint64(AT_LOWER + 2), cut] = at.imag

@@ -11,6 +11,7 @@ from treesmith.runtime.entry_points import entry_point
 from treesmith.runtime.jit import inline_kernel, int64, kernel, uint32, uint64
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, EPSILON, FROM_HISTOGRAM, FROM_PATTERNS
 from treesmith.splitting.state import NodeSearch, PackedProgram, Scratch, TreeState
+from treesmith.splitting.statistics.pair_vectors import slot_floats
 
 MAX_EXACT_ROOT = 2.0**26  # a whole number up to here has an exact square
 
@@ -161,7 +162,7 @@ def x_log_x(program: PackedProgram, x: float) -> float:
 @inline_kernel
 def class_values(program: PackedProgram, pairs: np.ndarray) -> np.ndarray:
     """The column that is summed by class: item i of the pairs is at 2 * i."""
-    return pairs[program.layout.class_column >> 1].view(np.float64)[program.layout.class_column & 1 :]
+    return slot_floats(pairs, program.layout.class_column)
 
 
 @inline_kernel

@@ -1,13 +1,35 @@
-"""An item of a `PairTable` in one vector register, so that each operation serves both of its columns."""
+"""Read a `PairTable` in a kernel: by slot, or an item in one vector register, to work on both its columns."""
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
-from treesmith.runtime.intrinsics import intrinsic, lane_by_lane, pointer_to, types, vector_type
+from treesmith.runtime.intrinsics import (
+    call_llvm,
+    lane_by_lane,
+    load_vector,
+    pointer_to,
+    store_vector,
+    types,
+    vector_type,
+)
+from treesmith.runtime.jit import inline_kernel, intrinsic
 
 _PAIR = ir.VectorType(ir.DoubleType(), 2)
 _LANES = [ir.IntType(32)(lane) for lane in range(2)]
+
+
+@inline_kernel
+def slot_floats(pairs: np.ndarray, slot: int) -> np.ndarray:
+    """A contiguous view in which a slot's value for item i is at 2 * i."""
+    return pairs[slot >> 1].view(np.float64)[slot & 1 :]
+
+
+@inline_kernel
+def first_sum(pair: complex, is_wide: bool) -> float:
+    """The first column in a pair, with its low part if it has one. In the first pair that is the weight."""
+    return pair.real + pair.imag if is_wide else pair.real
 
 
 @intrinsic
@@ -32,8 +54,7 @@ def as_complex(typing: Any, pair: Any) -> Any:
 @intrinsic
 def load_pair(typing: Any, pairs: Any, index: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        place = pointer_to(context, builder, pairs, *values)
-        return builder.load(builder.bitcast(place, _PAIR.as_pointer()), align=8)
+        return load_vector(builder, pointer_to(context, builder, pairs, *values), _PAIR)
 
     return vector_type(types.float64, 2)(pairs, types.uint64), generate
 
@@ -41,8 +62,7 @@ def load_pair(typing: Any, pairs: Any, index: Any) -> Any:
 @intrinsic
 def store_pair(typing: Any, pairs: Any, index: Any, pair: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        place = pointer_to(context, builder, pairs, *values[:2])
-        builder.store(values[2], builder.bitcast(place, _PAIR.as_pointer()), align=8)
+        store_vector(builder, values[2], pointer_to(context, builder, pairs, *values[:2]))
 
     return types.void(pairs, types.uint64, pair), generate
 
@@ -50,8 +70,7 @@ def store_pair(typing: Any, pairs: Any, index: Any, pair: Any) -> Any:
 @intrinsic
 def magnitudes(typing: Any, pair: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        signature = ir.FunctionType(_PAIR, [_PAIR])
-        return builder.call(builder.module.declare_intrinsic("llvm.fabs.v2f64", (), signature), values)
+        return call_llvm(builder, "llvm.fabs.v2f64", _PAIR, *values)
 
     return pair(pair), generate
 

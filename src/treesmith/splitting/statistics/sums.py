@@ -73,12 +73,6 @@ def reads_patterns(state: TreeState, n_rows: int) -> bool:
 
 
 @inline_kernel
-def first_sum(program: PackedProgram, pair: complex) -> float:
-    """The first column in a pair, with its low part if it has one. In the first pair that is the weight."""
-    return pair.real + pair.imag if program.is_wide else pair.real
-
-
-@inline_kernel
 def _gather(
     program: PackedProgram, pair: int, weights: np.ndarray, rows: np.ndarray, pairs: np.ndarray
 ) -> tuple[bool, complex, complex]:

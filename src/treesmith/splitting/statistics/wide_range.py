@@ -13,6 +13,7 @@ from treesmith.runtime.structs import Floats, Longs
 from treesmith.splitting.records import EPSILON
 from treesmith.splitting.state import PackedProgram
 from treesmith.splitting.statistics.packing import are_whole
+from treesmith.splitting.statistics.pair_vectors import slot_floats
 
 MAX_ORDINARY_RANGE = 2.0**8  # of a column's mean magnitude over its small values
 MAX_BLUR = 2.0**-14  # of the rounding of a column's sum over one of its small values
@@ -43,7 +44,7 @@ def _widest_range(program: PackedProgram, weights: Floats, centres: Floats, by_e
     """The largest ratio of a column's mean magnitude to its small values, among those that a delta reads."""
     widest, n_rows = 0.0, len(program.y)
     for column in range(0 if len(weights) else 1, max(program.delta_columns, 1)):
-        values, factors = program.values[column >> 1].view(np.float64)[column & 1 :], program.factors[column]
+        values, factors = slot_floats(program.values, column), program.factors[column]
         by_exponent[:] = 0
         size = 0.0
         for row in range(uint64(n_rows)):

@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.runtime.float_keys import value_of
 from treesmith.runtime.jit import int64, kernel, uint64
 from treesmith.runtime.structs import BitTable, Longs, Struct, WordTable
 from treesmith.tree.builder import run_starts
 from treesmith.tree.splits import ByKind
-from treesmith.tree.tiles.layout import SLOT, TILE, TOP_KEY, key_number
+from treesmith.tree.tiles.layout import SLOT, TILE, TOP_KEY
 from treesmith.tree.tiles.nodes import Nodes
 from treesmith.tree.tiles.ranks import HIGHEST_BYTE, Ranks, rank_cuts
 from treesmith.tree.tiles.vectors import (
@@ -159,6 +160,6 @@ def pass_crown(
         else:
             first, stop = nodes.sums.list_start[node], nodes.sums.list_start[node] + int64(details)
             weights, offsets = nodes.sums.weights[first:stop], nodes.sums.offsets[first:stop]
-            compare_sum(tile.view(np.float64), weights, offsets, key_number(nodes.thresholds[node]), plane)
+            compare_sum(tile.view(np.float64), weights, offsets, value_of(nodes.thresholds[node]), plane)
     forks = crowns.forks_for_missing if has_missing else crowns.forks
     pass_forks(forks[crowns.fork_start[tree] : crowns.fork_start[tree + 1]], planes, places)

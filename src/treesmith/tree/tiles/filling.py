@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from treesmith.runtime.float_keys import key_of
 from treesmith.runtime.jit import kernel, uint64
 from treesmith.tree.fetching import LINE, fetch_bytes
 from treesmith.tree.tiles.layout import (
@@ -11,7 +12,6 @@ from treesmith.tree.tiles.layout import (
     MISSING_KEY,
     SLOT,
     category_key,
-    number_key,
 )
 from treesmith.tree.tiles.packing import Forest
 from treesmith.tree.tiles.ranks import fill_planes, fill_planes_for_missing
@@ -56,7 +56,7 @@ def fill_tile(
             for i in range(uint64(count)):
                 value = uint64(keys[i]).view(np.float64)
                 n_missing += uint64(value != value)
-                keys[i] = number_key(value) if value == value else uint64(MISSING_KEY)
+                keys[i] = key_of(value) if value == value else uint64(MISSING_KEY)
             has_missing |= n_missing > 0
         else:
             for i in range(uint64(count)):

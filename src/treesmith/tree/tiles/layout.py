@@ -1,12 +1,13 @@
 """How a tile holds its rows.
 
 A tile has a *slot* of 64-bit words for each way in which the model uses a feature. Splits compare *keys*,
-which are whole numbers, as a processor compares those in fewer steps than floats.
+which are whole numbers, as a processor compares those in fewer steps than floats. `runtime/float_keys.py`
+gives the key of a number.
 """
 
 import numpy as np
 
-from treesmith.runtime.jit import inline_kernel, int64, uint64
+from treesmith.runtime.jit import inline_kernel, uint64
 
 TILE = 256  # rows
 SLOT = TILE + 8  # words; the gap spreads one row's slots over the sets of the cache
@@ -21,15 +22,7 @@ LAST_BIT = 63  # where a category's key is a single bit, this one stands for all
 HAS_MISSING = 1
 HAS_WILD_TERMS = 2  # an oblique split's feature is missing or infinite
 
-_SIGN = np.uint64(2**63)
 _WHOLE = 2.0**52  # adding it to a whole number leaves that number in the lowest bits
-
-
-@inline_kernel
-def number_key(value: float) -> int:
-    """Keys are in the order of the numbers, and are all above 1. Adding 0 turns -0.0 into 0.0."""
-    bits = np.float64(value + 0.0).view(np.int64)
-    return uint64(bits) ^ (uint64(bits >> int64(63)) | _SIGN)
 
 
 @inline_kernel
@@ -39,9 +32,3 @@ def category_key(value: float) -> int:
     is_code = (shifted - _WHOLE == value) & (value >= 0) & (value < MAX_CODE)
     code = shifted.view(np.uint64) & uint64(OTHER_CATEGORY)
     return code + uint64(1) if is_code else uint64(OTHER_CATEGORY)
-
-
-@inline_kernel
-def key_number(key: int) -> float:
-    """The inverse of `number_key`."""
-    return uint64(key ^ _SIGN if key & _SIGN else ~key).view(np.float64)

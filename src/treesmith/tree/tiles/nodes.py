@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.runtime.entry_points import entry_point
+from treesmith.runtime.float_keys import key_of
 from treesmith.runtime.jit import uint64
 from treesmith.runtime.structs import Bits, Bytes, Floats, Longs, Struct, Words
 from treesmith.tree.builder import run_starts
 from treesmith.tree.splits import summed_features
-from treesmith.tree.tiles.layout import LAST_BIT, SLOT, TOP_KEY, number_key
+from treesmith.tree.tiles.layout import LAST_BIT, SLOT, TOP_KEY
 from treesmith.tree.tiles.sums import Sums, pack_sums, sum_cost, term_slots
 from treesmith.tree.tree import AXIS, CATEGORY, LEAF, OBLIQUE, Structure
 
@@ -128,4 +129,4 @@ def _pack_tables(
 @entry_point
 def _find_keys(numbers: Floats, keys: Bits) -> None:
     for i in range(uint64(len(numbers))):
-        keys[i] = number_key(numbers[i])
+        keys[i] = key_of(numbers[i])

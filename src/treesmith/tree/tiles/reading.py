@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
 from treesmith.data.encoded import Encoded, EncodedTable
 from treesmith.runtime.intrinsics import types
@@ -89,7 +90,7 @@ def _copy(address: int, stride: int, dtype: Any, item_size: int, out: np.ndarray
 def _load(typing: Any, address: Any, offset: Any, dtype: Any) -> Any:
     """The number that lies `offset` bytes after an address."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         start = builder.inttoptr(values[0], context.get_value_type(types.uint8).as_pointer())
         item = context.get_value_type(dtype.dtype)
         return builder.load(builder.bitcast(builder.gep(start, [values[1]]), item.as_pointer()), align=1)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from treesmith.runtime.float_keys import key_of
 from treesmith.runtime.jit import inline_kernel, kernel, uint64
 from treesmith.runtime.structs import Floats, Struct, Words
 from treesmith.tree.splits import summed_features
-from treesmith.tree.tiles.layout import SLOT, TOP_KEY, number_key
+from treesmith.tree.tiles.layout import SLOT, TOP_KEY
 from treesmith.tree.tiles.vectors import LANES, add_terms
 from treesmith.tree.tree import OBLIQUE, Structure
 
@@ -119,4 +120,4 @@ def _add_up_listed(
 @inline_kernel
 def _sum_key(total: float) -> int:
     """NaN goes right."""
-    return number_key(total) if total == total else uint64(TOP_KEY)
+    return key_of(total) if total == total else uint64(TOP_KEY)

@@ -5,7 +5,17 @@ from typing import Any
 
 from llvmlite import ir
 
-from treesmith.runtime.intrinsics import cgutils, has_feature, in_every_lane, pointer_to, types
+from treesmith.runtime.intrinsics import (
+    call_llvm,
+    cgutils,
+    has_feature,
+    in_every_lane,
+    lanes_as_bits,
+    load_vector,
+    pointer_to,
+    store_vector,
+    types,
+)
 from treesmith.runtime.jit import intrinsic
 from treesmith.tree.tiles.layout import SLOT, TILE
 
@@ -28,9 +38,9 @@ def count_below(typing: Any, numbers: Any, first: Any, value: Any) -> Any:
     """How many of eight numbers are below the value."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        lanes = _load(builder, pointer_to(context, builder, numbers, values[0], values[1]), _FLOATS)
+        lanes = load_vector(builder, pointer_to(context, builder, numbers, values[0], values[1]), _FLOATS)
         are_below = builder.fcmp_ordered("<", lanes, in_every_lane(builder, values[2], LANES))
-        return builder.ctpop(builder.zext(builder.bitcast(are_below, _I8), _I64))
+        return builder.ctpop(lanes_as_bits(builder, are_below))
 
     return types.uint64(numbers, types.uint64, types.float64), generate
 
@@ -43,14 +53,12 @@ def pass_forks(typing: Any, forks: Any, planes: Any, places: Any) -> Any:
         kind = ir.VectorType(_I8, 64 if has_feature("avx512bw") else 32 if has_feature("avx2") else 16)
         numbers, exits = ([cgutils.alloca_once(builder, kind) for _ in range(N_VECTORS)] for _ in range(2))
         n_forks = _length(context, builder, forks, values[0])
-        with cgutils.for_range_slice(builder, _I64(0), _I64(TILE), _I64(N_VECTORS * kind.count)) as (
-            first,
-            _,
-        ):
+        rows_at_once = _I64(N_VECTORS * kind.count)
+        with cgutils.for_range_slice(builder, _I64(0), _I64(TILE), rows_at_once) as (first, _):
             plane_zero = pointer_to(context, builder, planes, values[1], first)
             for vector in exits:
                 builder.store(kind(None), vector)
-            with cgutils.for_range(builder, _I64(2)) as tier:
+            with cgutils.for_range(builder, _I64(2)) as tier:  # the top fork, and then all the others
                 for number, vector in zip(numbers, exits, strict=True):  # an exit leads to the fork below
                     builder.store(builder.load(vector), number)
                     builder.store(kind(None), vector)
@@ -58,16 +66,21 @@ def pass_forks(typing: Any, forks: Any, planes: Any, places: Any) -> Any:
                 with cgutils.for_range_slice(builder, tier.index, stop, _I64(1)) as (k, _):
                     fork = pointer_to(context, builder, forks, values[0], builder.mul(k, _I64(FORK_WORDS)))
                     _pass_fork(builder, fork, plane_zero, numbers, exits)
-            out = builder.bitcast(pointer_to(context, builder, places, values[2], first), kind.as_pointer())
+            out = pointer_to(context, builder, places, values[2], first)
             for k, (number, vector) in enumerate(zip(numbers, exits, strict=True)):
                 high = builder.mul(builder.load(number), kind([FORK_EXITS] * kind.count))
-                builder.store(builder.add(high, builder.load(vector)), builder.gep(out, [_I64(k)]), align=1)
+                reached = builder.add(high, builder.load(vector))
+                store_vector(builder, reached, builder.gep(out, [_I64(k * kind.count)]))
 
     return types.void(forks, planes, places), generate
 
 
 def _pass_fork(
-    builder: ir.IRBuilder, fork: ir.Value, plane_zero: ir.Value, numbers: list, exits: list
+    builder: ir.IRBuilder,
+    fork: ir.Value,
+    plane_zero: ir.Value,
+    numbers: list[ir.Value],
+    exits: list[ir.Value],
 ) -> None:
     """Move the rows that have the fork's number to its exits, by one comparison for each level."""
     kind = exits[0].type.pointee
@@ -78,11 +91,13 @@ def _pass_fork(
         return builder.gep(fork, [_I64(k)])
 
     for level in range(FORK_DEPTH):
-        table = _load(builder, word(FORK_SPLITS + 1 + 4 * level), ir.VectorType(_I8, FORK_EXITS))
+        table = load_vector(builder, word(FORK_SPLITS + 1 + 4 * level), ir.VectorType(_I8, FORK_EXITS))
         offsets = [builder.load(word(split)) for split in range(2**level - 1, 2 ** (level + 1) - 1)]
         planes = [builder.gep(plane_zero, [builder.zext(offset, _I64)]) for offset in offsets]
         for k, own in enumerate(turns):
-            bytes_ = [_load(builder, builder.gep(plane, [_I64(k * kind.count)]), kind) for plane in planes]
+            bytes_ = [
+                load_vector(builder, builder.gep(plane, [_I64(k * kind.count)]), kind) for plane in planes
+            ]
             limits = _look_up(builder, table, leftmost[k], own)
             own.append(builder.icmp_signed(">", _select(builder, bytes_, own), limits))
             moved = builder.add(leftmost[k], kind([FORK_EXITS >> level + 1] * kind.count))
@@ -115,9 +130,8 @@ def _look_up(builder: ir.IRBuilder, table: ir.Value, exits: ir.Value, turns: lis
             builder, [repeated([k]) for k in range(0, FORK_EXITS, FORK_EXITS >> len(turns))], turns
         )
     name = "llvm.x86.avx512.pshuf.b.512" if has_feature("avx512bw") else "llvm.x86.avx2.pshuf.b"
-    shuffle = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind, kind]), name)
     tables = repeated(list(range(FORK_EXITS)))
-    return builder.call(shuffle, [tables, exits]) if turns else tables
+    return call_llvm(builder, name, kind, tables, exits) if turns else tables
 
 
 @intrinsic
@@ -128,7 +142,7 @@ def compare_keys(typing: Any, keys: Any, shift: Any, mask: Any, threshold: Any, 
         shifts, masks, thresholds = (in_every_lane(builder, value, _KEYS.count) for value in values[1:4])
 
         def goes_left(first: ir.Value) -> ir.Value:
-            lanes = _load(builder, pointer_to(context, builder, keys, values[0], first), _KEYS)
+            lanes = load_vector(builder, pointer_to(context, builder, keys, values[0], first), _KEYS)
             return builder.icmp_unsigned("<=", builder.and_(builder.sub(lanes, shifts), masks), thresholds)
 
         _mark(builder, pointer_to(context, builder, plane, values[4]), goes_left)
@@ -152,7 +166,9 @@ def compare_sum(typing: Any, tile: Any, weights: Any, offsets: Any, threshold: A
                 place = pointer_to(
                     context, builder, tile, values[0], builder.add(builder.zext(offset, _I64), first)
                 )
-                term = builder.fmul(in_every_lane(builder, weight, kind.count), _load(builder, place, kind))
+                term = builder.fmul(
+                    in_every_lane(builder, weight, kind.count), load_vector(builder, place, kind)
+                )
                 builder.store(builder.fadd(builder.load(totals), term), totals)
             return builder.fcmp_ordered(
                 "<=", builder.load(totals), in_every_lane(builder, values[3], kind.count)
@@ -167,8 +183,7 @@ def _mark(builder: ir.IRBuilder, plane: ir.Value, are_marked: Callable[[ir.Value
     """Write -1 for the marked rows of a tile, and 0 for the others."""
     kind = ir.VectorType(_I8, _KEYS.count)
     with cgutils.for_range_slice(builder, _I64(0), _I64(TILE), _I64(kind.count)) as (first, _):
-        marks = builder.sext(are_marked(first), kind)
-        builder.store(marks, builder.bitcast(builder.gep(plane, [first]), kind.as_pointer()), align=1)
+        store_vector(builder, builder.sext(are_marked(first), kind), builder.gep(plane, [first]))
 
 
 def _length(context: Any, builder: ir.IRBuilder, kind: Any, array: ir.Value) -> ir.Value:
@@ -192,15 +207,14 @@ def add_terms(typing: Any, weights: Any, starts: Any, terms: Any, n_terms: Any, 
             rows.append(pointer_to(context, builder, weights, values[0], builder.zext(start, _I64)))
         totals = cgutils.alloca_once_value(builder, _FLOATS(None))
         with cgutils.for_range_slice(builder, _I64(0), values[3], _I64(LANES)) as (first, _):
-            by_row = [_load(builder, builder.gep(own, [first]), _FLOATS) for own in rows]
+            by_row = [load_vector(builder, builder.gep(own, [first]), _FLOATS) for own in rows]
             total = builder.load(totals)
             for k, weight in enumerate(_transposed(builder, by_row)):
                 slot = builder.add(builder.mul(builder.add(first, _I64(k)), _I64(SLOT)), values[5])
-                term = _load(builder, pointer_to(context, builder, terms, values[2], slot), _FLOATS)
+                term = load_vector(builder, pointer_to(context, builder, terms, values[2], slot), _FLOATS)
                 total = builder.fadd(total, builder.fmul(weight, term))
             builder.store(total, totals)
-        place = builder.bitcast(pointer_to(context, builder, out, values[4], values[5]), _FLOATS.as_pointer())
-        builder.store(builder.load(totals), place, align=8)
+        store_vector(builder, builder.load(totals), pointer_to(context, builder, out, values[4], values[5]))
 
     return types.void(weights, starts, terms, types.int64, out, types.int64), generate
 
@@ -214,7 +228,3 @@ def _transposed(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
             builder.shuffle_vector(rows[k & ~bit], rows[k | bit], picks[k & bit > 0]) for k in range(LANES)
         ]
     return rows
-
-
-def _load(builder: ir.IRBuilder, place: ir.Value, kind: ir.Type) -> ir.Value:
-    return builder.load(builder.bitcast(place, kind.as_pointer()), align=1)
