@@ -27,6 +27,7 @@ from treesmith.tree.splits import (
     split_at,
     summed_features,
 )
+from treesmith.tree.tiles.nodes import pack_nodes
 from treesmith.tree.tree import ALL_VALUES, AXIS
 from treesmith.views.cards import CardOptions
 from treesmith.views.page import tree_page
@@ -66,6 +67,7 @@ def test_only_a_cut_of_one_feature_orders_its_sides_and_only_a_sum_has_terms_tha
 # These have a table of their own, which a new kind of split must be added to.
 WITH_A_TABLE = {
     "prediction": lambda model: model.predictor,
+    "tiles": lambda model: pack_nodes(model.trees[0], np.zeros(1, np.int64)),
     "validation": validate_model,
     "archive": lambda model: write_archive(model, io.BytesIO()),
     "json": to_document,

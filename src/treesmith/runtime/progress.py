@@ -3,7 +3,10 @@
 import sys
 import threading
 import time
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 QUIET_SECONDS = 2.0
 
@@ -17,7 +20,7 @@ class Progress:
         self._due = time.monotonic() + (QUIET_SECONDS if verbose == "auto" else 0)
         self._description = description
         self._done = 0.0
-        self._bar: Any = None
+        self._bar: tqdm | None = None
         self._lock = threading.Lock()
 
     def advance(self, share: float) -> None:

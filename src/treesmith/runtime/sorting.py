@@ -5,7 +5,7 @@ import numpy as np
 from treesmith.runtime.jit import inline_kernel, kernel, uint32, uint64
 
 MAX_COUNTED = 48  # words that are sorted by counting the smaller ones
-RADIX_ROOM = 128  # `spare` needs so many more words than there are to sort, and twice MAX_COUNTED
+RADIX_ROOM = 128  # `spare` needs so many more words than there are to sort
 
 
 @kernel

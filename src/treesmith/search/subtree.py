@@ -1,7 +1,7 @@
 """Grow below one node in one thread, by the compiled backend's steps, without returning to Python."""
 
 from treesmith.runtime.entry_points import entry_point
-from treesmith.splitting.columns.subtraction import larger_child
+from treesmith.splitting.columns.subtraction import larger_child, smaller_child
 from treesmith.splitting.node_search import begin_search, end_search, search_features
 from treesmith.splitting.partition import split_columns, split_rows
 from treesmith.splitting.records import READY
@@ -23,8 +23,7 @@ def grow_stacked(
         node = nodes[index]
         n_values += (node.stop - node.start) * (1 + n_features * effort)
         split_rows(state, scratch, index)
-        larger = larger_child(node)
-        smaller = 2 * node.left + 1 - larger
+        smaller, larger = smaller_child(node), larger_child(node)
         columns_are_split = False
         for child in (smaller, larger):  # the larger child's histograms may follow from the smaller's
             if not begin_search(state, search, scratch, child):

@@ -3,8 +3,6 @@
 A *group* is the histogram cells of one category that the node has. `sides` is 1 for each bin that goes right.
 """
 
-from typing import Any
-
 import numpy as np
 
 from treesmith.compiler.program import BLOCK
@@ -21,7 +19,14 @@ from treesmith.splitting.columns.histogram import (
 )
 from treesmith.splitting.columns.node_sorting import MISSING_SHORT_KEY, short_key_of
 from treesmith.splitting.gradients import fill_preferences, measure_gradient, preference
-from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT, FOUND, MISSING_GO_LEFT, MISSING_GO_RIGHT
+from treesmith.splitting.records import (
+    CUT_BEFORE,
+    ENTRY_SHIFT,
+    FOUND,
+    MISSING_GO_LEFT,
+    MISSING_GO_RIGHT,
+    CutRecord,
+)
 from treesmith.splitting.scan import restart, scan, tie_margin, worth
 from treesmith.splitting.shrinkage import fit_prior, rate_cuts
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
@@ -68,7 +73,7 @@ def search_categories(
 
 @kernel
 def _try_every_subset(
-    state: TreeState, search: NodeSearch, scratch: Scratch, sides: np.ndarray, n_groups: int, cut: Any
+    state: TreeState, search: NodeSearch, scratch: Scratch, sides: np.ndarray, n_groups: int, cut: CutRecord
 ) -> None:
     """Scan entries that pass through every subset, moving one group at each step (a Gray code).
 
@@ -108,7 +113,7 @@ def _try_every_subset(
 
 @kernel
 def _try_orderings(
-    state: TreeState, search: NodeSearch, scratch: Scratch, sides: np.ndarray, n_groups: int, cut: Any
+    state: TreeState, search: NodeSearch, scratch: Scratch, sides: np.ndarray, n_groups: int, cut: CutRecord
 ) -> None:
     """Order the groups by each column's mean, and a class's share; then by the gradient at the best cut.
 
@@ -154,7 +159,7 @@ def _has_two_classes(state: TreeState, search: NodeSearch) -> bool:
 
 @kernel
 def _try_order(
-    state: TreeState, search: NodeSearch, scratch: Scratch, sides: np.ndarray, n_groups: int, cut: Any
+    state: TreeState, search: NodeSearch, scratch: Scratch, sides: np.ndarray, n_groups: int, cut: CutRecord
 ) -> bool:
     """Try the metric's best cut of the sorted groups, and the best cut of their shrunken means.
 
@@ -309,7 +314,7 @@ def _list_left_groups(scratch: Scratch, sides: np.ndarray, n_groups: int) -> int
 
 @kernel
 def _orient(
-    state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, n_groups: int, cut: Any
+    state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, n_groups: int, cut: CutRecord
 ) -> None:
     """Choose which side is the right one, and record where the missing values go.
 

@@ -1,7 +1,5 @@
 """Find the best cut of each column, by giving the scan the entries that suit the column's layout."""
 
-from typing import Any
-
 import numpy as np
 
 from treesmith.compiler.arrangement import PASS_LANES
@@ -39,6 +37,7 @@ from treesmith.splitting.records import (
     NO_FEATURE,
     NONE_MISSING,
     PRESORTED,
+    CutRecord,
 )
 from treesmith.splitting.scan import clear_cut, restart, scan
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
@@ -76,7 +75,7 @@ def _search_columns(
         restart(state, search, scratch)
         scan(state, search, scratch, False, entries, 1, 0, search.cuts[0])
         return
-    has_one_cut = n_rows == 2 and state.program.is_symmetric
+    has_one_cut = n_rows == 2 and state.program.is_symmetric  # so no feature beats the first that gains
     to_beat = -np.inf
     for place in range(first, stop):
         feature, cut = int64(search.features[place]), search.cuts[place]
@@ -92,8 +91,9 @@ def _search_columns(
             if has_one_value(words, n_rows):
                 continue
         else:
-            is_needed = columns.layouts[feature] == PRESORTED or serves_sibling(state, search, feature)
-            if not is_needed and is_constant(columns, feature, rows):
+            # A constant column has no cut, but its histogram may be needed to find the sibling's.
+            may_skip = columns.layouts[feature] != PRESORTED and not serves_sibling(state, search, feature)
+            if may_skip and is_constant(columns, feature, rows):
                 continue
         if columns.layouts[feature] == CATEGORICAL:
             is_by_row = has_cell_per_row(state, search, feature)
@@ -109,29 +109,22 @@ def _search_columns(
 
 @inline_kernel
 def _search_numbers(
-    state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, words: np.ndarray, cut: Any
+    state: TreeState, search: NodeSearch, scratch: Scratch, feature: int, words: np.ndarray, cut: CutRecord
 ) -> None:
     """`words` are the node's stored values, if the table is sparse."""
     node, columns = state.nodes[search.context[0].node], state.columns
     n_rows, width = node.stop - node.start, cells_per_bin(state, search)
     is_sorted = columns.layouts[feature] == PRESORTED
-    is_histogram = not is_sorted and columns.n_bins[feature] * width <= CELLS_PER_ROW * n_rows
-    if state.program.passes.places:  # quantiles follow rows, and a histogram's cuts each take a pass
-        is_histogram &= columns.n_bins[feature] <= 2 * PASS_LANES
-    elif serves_sibling(state, search, feature):
-        is_histogram = True
-    elif n_rows <= WORD_LANES and not state.program.passes.of_cuts:
-        is_histogram = False
     # Passes and quantiles visit every row, so they read a sparse column as they do a dense one.
     skips_zeros = len(words) > 0 and not (state.program.passes.of_cuts or state.program.passes.places)
+    is_histogram = skips_zeros or (not is_sorted and _sums_by_bin(state, search, feature, n_rows))
     if skips_zeros:
-        is_histogram = True
         entries = scratch.listed[: build_sparse_histogram(state, search, scratch, feature, words)]
     elif is_sorted:
         entries = state.entries[state.entries_of[feature], node.start : node.stop]
     elif is_histogram:
         entries = scratch.listed[: build_histogram(state, search, scratch, feature)]
-    else:  # the node has far fewer rows than the column has bins, so sorting them is quicker
+    else:
         entries = scratch.spare[:n_rows]
         sort_by_bin(state, search, scratch, feature, entries)
     search_ordered(state, search, scratch, is_histogram, entries, state.limits.monotone[feature], cut)
@@ -148,6 +141,18 @@ def _search_numbers(
 
 
 @inline_kernel
+def _sums_by_bin(state: TreeState, search: NodeSearch, feature: int, n_rows: int) -> bool:
+    """Whether a histogram is quicker than sorting the node's rows. It is not for few rows, or many bins."""
+    passes, n_bins = state.program.passes, state.columns.n_bins[feature]
+    has_few_cells = n_bins * cells_per_bin(state, search) <= CELLS_PER_ROW * n_rows
+    if passes.places:  # quantiles follow rows, and a histogram's cuts each take a pass
+        return has_few_cells and n_bins <= 2 * PASS_LANES
+    if serves_sibling(state, search, feature):
+        return True
+    return has_few_cells and (n_rows > WORD_LANES or passes.of_cuts != 0)
+
+
+@inline_kernel
 def search_ordered(
     state: TreeState,
     search: NodeSearch,
@@ -155,7 +160,7 @@ def search_ordered(
     is_histogram: bool,
     entries: np.ndarray,
     direction: int,
-    cut: Any,
+    cut: CutRecord,
 ) -> None:
     """Find the best cut of entries in order of value, with missing values tried on both sides."""
     node, min_rows = state.nodes[search.context[0].node], state.limits.min_leaf_rows

@@ -1,7 +1,5 @@
 """The compiled search of one node, in three steps so that threads can share the middle one."""
 
-from typing import Any
-
 import numpy as np
 
 from treesmith.runtime.entry_points import entry_point
@@ -14,7 +12,7 @@ from treesmith.splitting.columns.sparse import (
     is_sparse,
 )
 from treesmith.splitting.partition import mark_sides
-from treesmith.splitting.records import FOUND, NO_FEATURE, READY, NodeRecord
+from treesmith.splitting.records import FOUND, NO_FEATURE, READY, ContextRecord, CutRecord, NodeRecord
 from treesmith.splitting.scan import aim_at_delta, clear_cut, tie_margin, worth
 from treesmith.splitting.shrinkage import is_doubtful
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
@@ -69,6 +67,7 @@ def end_search(state: TreeState, search: NodeSearch, scratch: Scratch) -> None:
     tries_oblique = state.kernels.oblique != 0 and len(search.features) > 1
     best = _best_place(state, search, n_drawn)
     last, next_gathering = best, n_drawn
+    # More features are drawn until one has a cut that can be trusted.
     while not _is_sound(state, node, search.cuts[last]) and n_drawn < n_drawable:
         if is_sparse(state) and n_drawn == next_gathering:  # the more draws fail, the more are to come
             enter(state.kernels.gather, (state, search, n_drawn, int64(1)))
@@ -111,14 +110,14 @@ def _best_place(state: TreeState, search: NodeSearch, n_drawn: int) -> int:
 
 
 @inline_kernel
-def _beats(state: TreeState, later: Any, top: Any) -> bool:
+def _beats(state: TreeState, later: CutRecord, top: CutRecord) -> bool:
     """A later feature's cut must win by more than rounding."""
     margin = tie_margin(state, max(later.bound, top.bound))
     return later.found > top.found or (later.found == FOUND and worth(later) > worth(top) + margin)
 
 
 @inline_kernel
-def _is_sound(state: TreeState, node: Any, cut: Any) -> bool:
+def _is_sound(state: TreeState, node: NodeRecord, cut: CutRecord) -> bool:
     n_rows = node.stop - node.start
     return cut.found == FOUND and not is_doubtful(cut.shrinkage, n_rows, state.limits.min_leaf_rows)
 
@@ -171,12 +170,12 @@ def _draw_feature(search: NodeSearch, place: int) -> None:
 
 
 @inline_kernel
-def random_below(context: Any, limit: int) -> int:
+def random_below(context: ContextRecord, limit: int) -> int:
     return int64((_next_random(context) >> uint64(32)) * uint64(limit) >> uint64(32))
 
 
 @inline_kernel
-def _next_random(context: Any) -> int:
+def _next_random(context: ContextRecord) -> int:
     """64 random bits, by SplitMix64."""
     context.random += uint64(0x9E3779B97F4A7C15)
     bits = (context.random ^ context.random >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)

@@ -1,7 +1,5 @@
 """Carry out a split: move the rows apart, and keep each presorted column in order on both sides."""
 
-from typing import Any
-
 import numpy as np
 
 from treesmith.runtime.entry_points import entry_point
@@ -22,6 +20,7 @@ from treesmith.splitting.records import (
     PRESORTED,
     SPLIT,
     CutRecord,
+    NodeRecord,
 )
 from treesmith.splitting.state import NodeSearch, Scratch, TreeState
 from treesmith.splitting.words import (
@@ -63,7 +62,7 @@ def mark_sides(state: TreeState, search: NodeSearch, scratch: Scratch, feature: 
 
 
 @inline_kernel
-def _mark_entries(state: TreeState, node: Any, entries: np.ndarray, cut: Any) -> None:
+def _mark_entries(state: TreeState, node: NodeRecord, entries: np.ndarray, cut: CutRecord) -> None:
     state.goes_right[node.start : node.stop] = 0
     stays_left = MISSING if cut.missing == MISSING_GO_LEFT else 0
     for entry in entries[cut.index :]:
@@ -75,7 +74,12 @@ def _mark_entries(state: TreeState, node: Any, entries: np.ndarray, cut: Any) ->
 
 @inline_kernel
 def _mark_bins(
-    node: Any, rows: np.ndarray, goes_right: np.ndarray, bins: np.ndarray, missing_bin: int, cut: Any
+    node: NodeRecord,
+    rows: np.ndarray,
+    goes_right: np.ndarray,
+    bins: np.ndarray,
+    missing_bin: int,
+    cut: CutRecord,
 ) -> None:
     first_right, last_right = uint32(cut.index), uint32(missing_bin - (cut.missing == MISSING_GO_LEFT))
     below, above = uint32(0), uint32(missing_bin)

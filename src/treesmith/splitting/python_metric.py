@@ -62,7 +62,7 @@ class PythonBackend(NamedTuple):
         candidates: list[Candidate] = []
         for place, feature in enumerate(features.tolist()):
             candidates += (cuts := search.feature_cuts(feature) if may_vary[feature] else [])
-            if place + 1 >= limits.max_features:
+            if place + 1 >= limits.max_features:  # as in `end_search`, more are drawn until one is sound
                 latest = cuts if place >= limits.max_features else candidates
                 top = max(latest, key=lambda cut: cut.delta * cut.shrinkage, default=None)
                 if top and not is_doubtful(top.shrinkage, len(search.rows), limits.min_leaf_rows):

@@ -28,7 +28,7 @@ CATEGORICAL = 2  # likewise, but the bins are categories and have no order
 NO_FEATURE = -1
 NO_POSITION = 2**32 - 1  # of a row that the tree lacks
 
-# What the entries of a scan index.
+# What the entries of a scan index: positions, a program's patterns (its few distinct rows), or cells.
 FROM_ROWS, FROM_PATTERNS, FROM_HISTOGRAM = 0, 1, 2
 
 # What a search found, from worst to best.
@@ -58,7 +58,7 @@ NODE = np.dtype(
         ("depth", np.int32),
         ("left", np.int32),
         ("parent", np.int32),
-        ("slot", np.int32),  # in which its histograms may be kept
+        ("slot", np.int32),  # of `KeptHistograms`, in which its histograms may be kept
         ("feature", np.int32),
         ("row_below", np.int32),  # the rows on either side of an axis cut; -1 above "missing or not"
         ("row_above", np.int32),
@@ -119,3 +119,4 @@ Nodes = Annotated[np.ndarray, ArrayOf(NODE)]
 Groups = Annotated[np.ndarray, ArrayOf(GROUP)]
 NodeRecord = Annotated[Any, RecordOf(NODE)]
 CutRecord = Annotated[Any, RecordOf(CUT)]
+ContextRecord = Annotated[Any, RecordOf(CONTEXT)]

@@ -1,7 +1,5 @@
 """The one scan: add up entries in order, and have the formula score a block of cuts at a time."""
 
-from typing import Any
-
 import numpy as np
 
 from treesmith.compiler.program import BLOCK
@@ -16,6 +14,8 @@ from treesmith.splitting.records import (
     FROM_PATTERNS,
     FROM_ROWS,
     ONLY_DISQUALIFIED,
+    ContextRecord,
+    CutRecord,
 )
 from treesmith.splitting.simd import LANES, lanes_within, largest_finite
 from treesmith.splitting.state import NodeSearch, PackedProgram, Scratch, TreeState
@@ -27,19 +27,19 @@ WIDE_TIE = 1 / 16  # the share of an error bound within which scores tie, if sum
 
 
 @inline_kernel
-def clear_cut(cut: Any) -> None:
+def clear_cut(cut: CutRecord) -> None:
     cut.score, cut.bound, cut.shrinkage = -np.inf, 0.0, 1.0
     cut.found = cut.missing = 0
 
 
 @inline_kernel
-def worth(cut: Any) -> float:
+def worth(cut: CutRecord) -> float:
     """What a cut competes with: its gain, less what may be noise."""
     return cut.score * cut.shrinkage if cut.score > cut.bound else cut.score
 
 
 @inline_kernel
-def aim_at_delta(program: PackedProgram, context: Any) -> None:
+def aim_at_delta(program: PackedProgram, context: ContextRecord) -> None:
     """Have scans add up what the delta reads, and score cuts by it."""
     context.breaks_tie = False
     context.n_pairs = max(program.delta_columns + 1, 2) // 2
@@ -78,7 +78,7 @@ def scan(
     entries: np.ndarray,
     first: int,
     direction: int,
-    cut: Any,
+    cut: CutRecord,
 ) -> bool:
     """Move the entries to the left one by one, and try each cut before entry `first` or a later one.
 
@@ -104,7 +104,7 @@ def scan_sums(
     entries: np.ndarray,
     first: int,
     direction: int,
-    cut: Any,
+    cut: CutRecord,
 ) -> bool:
     """The scan itself, for the statistics that can be kept up to date from entry to entry."""
     program, context = state.program, search.context[0]
@@ -172,7 +172,7 @@ def _add_up_pair(
 
 @inline_kernel
 def score_cuts(
-    state: TreeState, search: NodeSearch, scratch: Scratch, n_cuts: int, direction: int, cut: Any
+    state: TreeState, search: NodeSearch, scratch: Scratch, n_cuts: int, direction: int, cut: CutRecord
 ) -> None:
     call(state.program.delta, (scratch.left, search.sums, scratch.scores, n_cuts))
     if cut.found != FOUND:
@@ -207,7 +207,7 @@ def _restrict(state: TreeState, search: NodeSearch, scratch: Scratch, n_cuts: in
 
 @inline_kernel
 def pick_cut(
-    state: TreeState, search: NodeSearch, scratch: Scratch, n_cuts: int, direction: int, cut: Any
+    state: TreeState, search: NodeSearch, scratch: Scratch, n_cuts: int, direction: int, cut: CutRecord
 ) -> int:
     """If the block's best score beats `cut` beyond rounding, take the first cut that ties with it."""
     scores, context = scratch.scores, search.context[0]

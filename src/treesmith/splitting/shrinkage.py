@@ -14,7 +14,7 @@ from treesmith.splitting.records import Groups
 
 MIN_SHRINKAGE = 1e-3
 MOSTLY_NOISE = 0.25  # a cut with a smaller factor than this
-MAX_TWIG_ROWS = 40
+MAX_SMALL_NODE_ROWS = 40
 MIN_PRIOR_ROWS = 0.01
 MAX_PRIOR_NODES = 10.0  # a prior that outweighs the node so many times leaves next to no effect
 PRIOR_BISECTIONS = 7  # of its logarithm, which finds it to within a tenth
@@ -26,10 +26,10 @@ DOUBT = 1.0  # the standard errors that are taken off the variance of the effect
 def is_doubtful(shrinkage: float, n_rows: int, min_leaf_rows: int) -> bool:
     """Whether another feature should be drawn, lest a cut of noise win only for want of a rival.
 
-    Not in a twig, or in a tree that grows down to single rows: there any cut may be noise, and a forest gains
-    from their variety.
+    Not in a small node, or in a tree that grows down to single rows: there any cut may be noise, and a forest
+    gains from their variety.
     """
-    return shrinkage < MOSTLY_NOISE and n_rows > MAX_TWIG_ROWS and min_leaf_rows > 1
+    return shrinkage < MOSTLY_NOISE and n_rows > MAX_SMALL_NODE_ROWS and min_leaf_rows > 1
 
 
 @entry_point

@@ -20,7 +20,7 @@ from treesmith.splitting.workspace import TreeArrays, Workspace
 from treesmith.tree.splits import AxisCut, CategorySet, SplitRule
 
 MIN_SHARED_VALUES = 120_000  # fewer rows times features do not repay waking other threads
-QUANTILE_EFFORT, PASS_EFFORT = 8, 32
+QUANTILE_EFFORT, PASS_EFFORT = 8, 32  # the work of searching one value, where that of a sum is 1
 
 
 class FeatureSplit(NamedTuple):
@@ -151,10 +151,8 @@ class CompiledBackend(NamedTuple):
     def mark_best(self, node: int) -> None:
         state, memory, record = self.state, self.workspace(), self.state.nodes[node]
         if begin_search(state, memory.search, memory.scratch, node):
-            n_rows, n_features = (
-                int(record["stop"] - record["start"]),
-                int(memory.search.context[0]["n_drawn"]),
-            )
+            n_rows = int(record["stop"] - record["start"])
+            n_features = int(memory.search.context[0]["n_drawn"])
             n_values = int(n_rows * (n_features - n_known_histograms(state, node)) * self.effort)
             work = partial(search_features, state, memory.search)
             _share_features(self.threads, self.workspace, n_values, n_features, work)

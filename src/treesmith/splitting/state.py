@@ -149,12 +149,12 @@ class TreeState(Struct):
     is_exact: int  # the values are whole numbers, whose sums need no rounding
     kept: KeptHistograms
     weights: Floats  # by row; empty if all are 1
-    values: PairTable  # what each row adds to the sums. By position, like the next five
+    values: PairTable  # what each row adds to the sums. By position, like the next two
     classes: Ints
     patterns: Bytes  # filled only where `reads_patterns`
 
     # The tree itself, which the states of several criteria may share.
-    rows: Ints
+    rows: Ints  # by position, like the next two
     goes_right: Bytes
     moved_to: Words  # the row's position after the split, shifted like an entry
     positions: Words  # of each row of a sparse table, or NO_POSITION; empty if the table is dense
@@ -162,7 +162,7 @@ class TreeState(Struct):
     entries_of: Longs  # each presorted feature's row in `entries`; -1 for the others
     nodes: Nodes
     n_nodes: Longs
-    n_slots: Longs
+    n_kept_slots: Longs  # how many slots of `kept` have been claimed
     terms: Ints  # of all the oblique splits
     term_weights: Floats
     n_terms: Longs
@@ -201,7 +201,7 @@ class PassScratch(Struct):
 
 
 class Gathered(Struct):
-    """What the rows of a small node store of some features."""
+    """The stored values of a small node of a sparse table, by feature. See `columns/sparse.py`."""
 
     is_drawn: Flags  # for each feature; all false between uses
     found: Bits  # in order of row

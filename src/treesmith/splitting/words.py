@@ -137,9 +137,8 @@ def _append(typing: Any, array: Any, first: Any, words: Any, lanes: Any, orders:
         place = pointer_to(context, builder, array, *values[:2])
         if has_feature("avx512f"):
             arguments = values[2], _WORDS(None), _as_flags(builder, values[3])
-            parts = [
-                (call_llvm(builder, "llvm.x86.avx512.mask.compress.v16i32", _WORDS, *arguments), values[3])
-            ]
+            compressed = call_llvm(builder, "llvm.x86.avx512.mask.compress.v16i32", _WORDS, *arguments)
+            parts = [(compressed, values[3])]
         else:
             table = pointer_to(context, builder, orders, values[4])
             parts = [_compressed_half(builder, values[2], values[3], table, first) for first in (0, HALF)]

@@ -96,7 +96,7 @@ class Workspace:
             "entries_of": np.where(is_sorted, entries_of, -1),
             "nodes": nodes,
             "n_nodes": np.ones(1, np.int64),
-            "n_slots": np.ones(1, np.int64),
+            "n_kept_slots": np.ones(1, np.int64),
             "terms": self._empty("terms", np.int32, max_terms),
             "term_weights": self._empty("term_weights", np.float64, max_terms),
             "n_terms": np.zeros(1, np.int64),

@@ -82,7 +82,8 @@ def with_means_of_leaves(tree: Tree, splits: Sequence[int], scored: Container[in
     votes[override >= 0] = np.arange(votes.shape[1]) == override[override >= 0, np.newaxis]
     tables = [arrays["shares"], votes, arrays["scores"]] if tree.has_own_scores else [arrays["shares"], votes]
     left, n_leaves = tree.left.tolist(), [1] * tree.n_nodes
-    for node in np.flatnonzero(tree.left >= 0)[::-1].tolist():  # `sum_up` would have to be compiled first
+    # This is `sum_up` in Python, so that opening and printing a tree needs no machine code.
+    for node in np.flatnonzero(tree.left >= 0)[::-1].tolist():
         n_leaves[node] = n_leaves[left[node]] + n_leaves[left[node] + 1]
     with np.errstate(all="ignore"):
         for node in reversed(splits):

@@ -43,24 +43,26 @@ class Optimality(NamedTuple):
             return f"Proved optimal: no {rival} does better on the training rows{price}."
         amount = f" by up to {self.gap:.4g} of {metric_name} per row" if self.gap < np.inf else ""
         cause = f", as {CAUSES[self.cause]}" if self.cause in CAUSES else ""
-        remedy = (
+        return f"Not proved optimal{cause}: a {rival} may do better{amount}{price}.{self._remedy()}"
+
+    def _remedy(self) -> str:
+        if not self.columns:
+            return ""
+        return (
             f" For a proof, drop {', '.join(self.columns)}, or merge categories until "
             f"{'each' if len(self.columns) > 1 else 'it'} has at most {MAX_EXHAUSTIVE_CATEGORIES}."
         )
-        return (
-            f"Not proved optimal{cause}: a {rival} may do better{amount}{price}.{remedy * bool(self.columns)}"
-        )
 
     def _limits(self) -> str:
-        sizes = {
-            f"{self.min_samples_leaf:,} rows in each leaf": self.min_samples_leaf > 1,
-            f"{self.min_samples_split:,} rows at each split": self.min_samples_split
-            > 2 * self.min_samples_leaf,
-            f"{self.min_weight_fraction_leaf:.4g} of the weight in each leaf": self.min_weight_fraction_leaf
-            > 0,
-        }
-        least = " and ".join(filter(sizes.get, sizes))
-        return (" within the budget" if self.has_budget else "") + (least and f" with at least {least}")
+        sizes = []
+        if self.min_samples_leaf > 1:
+            sizes.append(f"{self.min_samples_leaf:,} rows in each leaf")
+        if self.min_samples_split > 2 * self.min_samples_leaf:
+            sizes.append(f"{self.min_samples_split:,} rows at each split")
+        if self.min_weight_fraction_leaf > 0:
+            sizes.append(f"{self.min_weight_fraction_leaf:.4g} of the weight in each leaf")
+        budget = " within the budget" if self.has_budget else ""
+        return f"{budget} with at least {' and '.join(sizes)}" if sizes else budget
 
 
 def with_optimality(model: Model, optimality: Optimality) -> Model:

@@ -23,7 +23,6 @@ from treesmith.search.optimal.state import (
     Steps,
     Worker,
 )
-from treesmith.search.optimal.stumps import find_narrow_stumps, find_wide_stumps
 from treesmith.splitting.records import CUT_BEFORE, ENTRY_SHIFT
 
 # The first half of the lanes holds the left sides of the cuts, and the second half the right sides.
@@ -137,9 +136,8 @@ def mark_sides(worker: Worker, node: Node, first: int, stop: int) -> None:
             group = -1
             for i in range(uint64(start), uint64(node.starts[chain + 1])):
                 group += entries[i] & CUT_BEFORE
-                lanes_of[uint32(entries[i] >> ENTRY_SHIFT)] ^= (
-                    place >> group & 1
-                ) * BOTH_SIDES << index - first
+                goes_left = place >> group & 1
+                lanes_of[uint32(entries[i] >> ENTRY_SHIFT)] ^= goes_left * BOTH_SIDES << index - first
             continue
         walked = moved = 0
         for other in range(first, stop):
@@ -155,18 +153,13 @@ def mark_sides(worker: Worker, node: Node, first: int, stop: int) -> None:
 
 
 @cache
-def compiled_steps(is_wide: bool | None, is_deep: bool) -> Steps:
-    """Only the kernels that a search needs are compiled. With `is_wide` None, Python solves the trials."""
-    solves = is_wide is not None
+def compiled_steps(find_stumps: EntryPoint | None, is_deep: bool) -> Steps:
+    """Only the kernels that a search needs are compiled. Without `find_stumps`, Python solves the trials."""
     return Steps(
         open_node=open_node.address,
         choose_trials=choose_trials.address,
         record_trials=record_trials.address,
-        solve_trials=solve_trials.address if solves else 0,
+        solve_trials=solve_trials.address if find_stumps else 0,
         solve_node=solve_node.address if is_deep else 0,
-        find_stumps=stump_finder(is_wide).address if solves else 0,
+        find_stumps=find_stumps.address if find_stumps else 0,
     )
-
-
-def stump_finder(is_wide: bool | None) -> EntryPoint:
-    return find_wide_stumps if is_wide else find_narrow_stumps

@@ -106,19 +106,22 @@ def _column_chains(table: RankedTable, feature: int) -> list[Chain]:
         return _sparse_chains(table, feature)
     if columns.layouts[feature] == PRESORTED:
         entries = columns.ranks[feature, :n_rows]
-    elif (n_bins := columns.n_bins[feature]) == 3 and table.bins(
-        feature
-    ).max() == 1:  # two values need no sort
-        is_high = table.bins(feature) == 1
-        rarer = np.flatnonzero(is_high if 2 * np.count_nonzero(is_high) < n_rows else ~is_high)
-        entries = rarer.astype(np.uint32) << ENTRY_SHIFT
-        entries[0] |= CUT_BEFORE
-        return [Chain(ORDERED, feature, entries)]
     else:
-        entries = _sorted_entries(table.bins(feature).astype(np.min_scalar_type(n_bins - 1), copy=False))
+        bins, n_bins = table.bins(feature), columns.n_bins[feature]
+        if n_bins == 3 and bins.max() == 1:  # two values, and none in the bin for missing ones
+            return [_chain_of_rarer(feature, bins == 1)]
+        entries = _sorted_entries(bins.astype(np.min_scalar_type(n_bins - 1), copy=False))
     values = table.X[:, feature]
     n_missing = int(np.isnan(values).sum()) if np.isnan(values[entries[-1] >> ENTRY_SHIFT]) else 0
     return list(_ordered_chains(feature, entries, n_missing))
+
+
+def _chain_of_rarer(feature: int, is_high: np.ndarray) -> Chain:
+    """A column of two values needs no sort: its one chain is the rows that have the rarer."""
+    rarer = np.flatnonzero(is_high if 2 * np.count_nonzero(is_high) < len(is_high) else ~is_high)
+    entries = rarer.astype(np.uint32) << ENTRY_SHIFT
+    entries[0] |= CUT_BEFORE
+    return Chain(ORDERED, feature, entries)
 
 
 def _sparse_chains(table: RankedTable, feature: int) -> list[Chain]:
@@ -128,10 +131,9 @@ def _sparse_chains(table: RankedTable, feature: int) -> list[Chain]:
     if not len(words):
         return []
     bins, rows = words >> BIN_SHIFT, words.astype(np.uint32)
-    if not (stored.zero_bins[feature] or table.columns.has_gaps[feature]) and 2 * len(words) < n_rows:
-        return [
-            Chain(ORDERED, feature, _entries(rows[::-1], bins[::-1]))
-        ]  # a shortcut for the commonest kind
+    are_positive = not (stored.zero_bins[feature] or table.columns.has_gaps[feature])
+    if are_positive and 2 * len(words) < n_rows:  # a shortcut for the commonest kind of column
+        return [Chain(ORDERED, feature, _entries(rows[::-1], bins[::-1]))]
     n_negative, n_present = bins.searchsorted([stored.zero_bins[feature], table.columns.n_bins[feature] - 1])
     n_zeros, n_missing = n_rows - len(words), len(words) - n_present
     is_median = n_negative <= (n_rows - n_missing) // 2 < n_negative + n_zeros

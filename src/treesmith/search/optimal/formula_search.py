@@ -40,6 +40,8 @@ class _Outcome(NamedTuple):
 class FormulaSearch(Solver):
     """Kernels choose the trials, and Python solves them. A cost is an impurity's total, rounded."""
 
+    solves_in_kernels = False
+
     def __init__(
         self, grower: Grower, job: TreeJob, is_impurity: bool, price: float, start: Tree, stop: np.ndarray
     ) -> None:
@@ -81,9 +83,6 @@ class FormulaSearch(Solver):
             gap = (self._cost(self.best) - (0 if is_narrowed else bound)) / self.scale
         branch = branch_of(self.start) if self.best.cut is None else self._branch(*self.best.cut)
         return Found(branch, gap if gap > 8 * self.rounding else 0.0)
-
-    def _is_wide(self, costs: Costs) -> None:
-        return None
 
     def _solve_trials(self, n_trials: int) -> None:
         outcomes = self.threads.map(lambda index, _: self._solve_trial(index), range(n_trials))
@@ -130,17 +129,14 @@ class FormulaSearch(Solver):
         splitter, sides = Splitter(grower.criterion, job._replace(threads=job.threads.alone())), [0]
         if chain != NO_CUT:
             splitter.nodes[0]["gain"] = 0.0
-            left = splitter.apply(
-                0, AxisCut(0, 0.0), ~self._near_side(chain, place)
-            )  # the rule is never read
+            placeholder = AxisCut(0, 0.0)  # the sides are given, and `_branch` works out the true split
+            left = splitter.apply(0, placeholder, ~self._near_side(chain, place))
             sides = [left, left + 1]
         gains = [float(splitter.nodes[side]["gain"]) if splitter.find_best(side) else 0.0 for side in sides]
         if max(gains) < ALARM:
-            return (
-                splitter,
-                sides,
-                [gain - self.price if gain > self.price + self.rounding else 0.0 for gain in gains],
-            )
+            net_gains = [gain - self.price if gain > self.price + self.rounding else 0.0 for gain in gains]
+            return splitter, sides, net_gains
+        # A cut reached a branch of the metric that no check has confirmed, so it is put to Python.
         splitter.apply(sides[int(np.argmax(gains))])
         revised = revised_metric(splitter, grower.compiled, is_thorough=False)
         if revised is None or revised.program is None:

@@ -44,9 +44,8 @@ def open_node(worker: Worker, node: Node, cap: int) -> None:
             node.places[cut], node.stakes[cut] = stop - start, stake
             cut += 1
         node.stakes[cut] = status.stake
-        node.left_floors[first] = node.right_floors[first] = node.left_floors[cut] = node.right_floors[
-            cut
-        ] = 0
+        node.left_floors[first] = node.right_floors[first] = 0
+        node.left_floors[cut] = node.right_floors[cut] = 0
         if cut > first + 1:
             _push(node, 0, chain, first, cut)
         cut += 1
@@ -143,10 +142,8 @@ def record_trials(worker: Worker, node: Node) -> None:
         if trial.cost < status.best:
             status.best, status.cap = trial.cost, min(status.cap, trial.cost)
             for i in range(len(node.plan)):
-                node.plan[i, 0], node.plan[i, 1] = (
-                    node.trial_plans[index, i, 0],
-                    node.trial_plans[index, i, 1],
-                )
+                node.plan[i, 0] = node.trial_plans[index, i, 0]
+                node.plan[i, 1] = node.trial_plans[index, i, 1]
         status.floor = min(status.floor, trial.left + trial.right + task.price * (trial.chain != NO_CUT))
         if trial.chain == NO_CUT:
             _record_no_cut(task, node, trial.right)
@@ -190,12 +187,8 @@ def _push(node: Node, bound: int, chain: int, before: int, after: int) -> None:
     while place and queue[(place - 1) // 2, BOUND] > bound:
         _move(node, (place - 1) // 2, place)
         place = (place - 1) // 2
-    queue[place, BOUND], queue[place, CHAIN], queue[place, BEFORE], queue[place, AFTER] = (
-        bound,
-        chain,
-        before,
-        after,
-    )
+    queue[place, BOUND], queue[place, CHAIN] = bound, chain
+    queue[place, BEFORE], queue[place, AFTER] = before, after
 
 
 @inline_kernel

@@ -83,7 +83,10 @@ def split_of(
 
 
 def near_side(chains: Chains, chain: int, place: int, is_inside: np.ndarray) -> np.ndarray:
-    """Mark the rows that a cut of a chain sends left, at the node of the rows that are inside."""
+    """Mark the rows on the side of a cut that its chain lists, at the node of the rows that are inside.
+
+    The kernels call that side left, though in the finished tree it may be either.
+    """
     rows, groups = _groups_inside(chains, chain, is_inside)
     is_near = np.zeros(len(is_inside), bool)
     is_near[rows[:place] if chains.kinds[chain] == ORDERED else rows[place >> groups & 1 == 1]] = True
@@ -120,10 +123,8 @@ class PlanReader(NamedTuple):
         costs, kind = self.costs, self.chains.kinds[chain]
         rows, groups = _groups_inside(self.chains, chain, is_inside)
         firsts = np.flatnonzero(np.diff(groups, prepend=-1))
-        tallies, total = (
-            np.add.reduceat(self._tallies(rows), firsts, axis=1),
-            self._tallies(np.flatnonzero(is_inside)).sum(axis=1),
-        )
+        tallies = np.add.reduceat(self._tallies(rows), firsts, axis=1)
+        total = self._tallies(np.flatnonzero(is_inside)).sum(axis=1)
         if kind == ORDERED:
             sides = tallies.cumsum(axis=1)
         else:

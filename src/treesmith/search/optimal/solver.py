@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treesmith.runtime.threads import ThreadPool
-from treesmith.search.optimal.branching import compiled_steps, solve_node, solve_trials, stump_finder
+from treesmith.search.optimal.branching import compiled_steps, solve_node, solve_trials
 from treesmith.search.optimal.chains import Chains
 from treesmith.search.optimal.costs import NO_TREE, Costs
 from treesmith.search.optimal.frontier import AFTER, BEFORE, BOUND, choose_trials, open_node, record_trials
@@ -22,6 +22,7 @@ from treesmith.search.optimal.state import (
     new_task,
     new_worker,
 )
+from treesmith.search.optimal.stumps import find_narrow_stumps, find_wide_stumps
 from treesmith.splitting.settings import NO_LIMIT
 
 MAX_ROUND = 256  # trials. Rounds start small, as each finds a better tree for the next to beat
@@ -39,6 +40,8 @@ class Solution(NamedTuple):
 class Solver:
     """The search for the best tree of one node's rows."""
 
+    solves_in_kernels = True  # if not, a subclass has its own `_solve_trials`
+
     def __init__(
         self, chains: Chains, costs: Costs, depth: int, threads: ThreadPool, stop: np.ndarray | None = None
     ) -> None:
@@ -47,9 +50,9 @@ class Solver:
         self.depth = depth
         self.threads = threads if depth > 2 or len(chains.entries) > MIN_SHARED_ENTRIES else threads.alone()
         self.stop = np.zeros(1, np.int64) if stop is None else stop
-        self.steps = compiled_steps(self._is_wide(costs), depth > 2)
-        self.find_stumps = stump_finder(self._is_wide(costs))
-        self.task = new_task(self.steps, chains.kinds, costs, self.stop)
+        self.find_stumps = find_wide_stumps if costs.gains.dtype == np.int64 else find_narrow_stumps
+        steps = compiled_steps(self.find_stumps if self.solves_in_kernels else None, depth > 2)
+        self.task = new_task(steps, chains.kinds, costs, self.stop)
         self.capacity = Capacity.of(chains)
         self.node = new_node(max(depth, 2), chains, self.capacity, MAX_ROUND)
         self.is_finished = False
@@ -58,10 +61,10 @@ class Solver:
 
     def solve(self, cap: int, max_trials: int = NO_LIMIT) -> Solution:
         """The best tree that costs less than the cap, unless the search is stopped or runs out of trials."""
-        node, steps, status = self.node, self.steps, self.node.status[0]
+        node, status = self.node, self.node.status[0]
         worker, size = self.thread_memory(0)[0], 1 if self.depth == 1 else CUTS_PER_PASS
         open_node(worker, node, min(cap, NO_TREE))
-        at_once = CUTS_PER_PASS if self.depth == 2 and steps.solve_trials else 1
+        at_once = CUTS_PER_PASS if self.depth == 2 and self.solves_in_kernels else 1
         bound, n_cuts = 0, max(int(node.first_cut[-1]), 1)
         while not self.is_finished and max_trials > 0:
             choose_trials(worker, node, min(size, max_trials), at_once)
@@ -80,9 +83,6 @@ class Solver:
             size = min(2 * size, MAX_ROUND if self.depth == 2 else MAX_ROUND // 4)
         cost = min(int(status["best"]), cap)
         return Solution(node.plan if cost < min(cap, NO_TREE) else None, cost, min(bound, cost))
-
-    def _is_wide(self, costs: Costs) -> bool | None:
-        return costs.gains.dtype == np.int64
 
     def _solve_trials(self, n_trials: int) -> None:
         def solve_pass(first: int, thread: int) -> None:

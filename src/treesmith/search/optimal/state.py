@@ -122,16 +122,15 @@ class Capacity(NamedTuple):
     def of(cls, chains: Chains) -> "Capacity":
         begins = chains.entries.astype(np.uint8) & CUT_BEFORE
         n_groups = np.array([np.count_nonzero(begins[a:b]) for a, b in pairwise(chains.starts.tolist())])
-        n_cuts = (n_groups[chains.kinds == ORDERED] + 2).sum() + (
-            2 ** n_groups[chains.kinds == FEW_LEVELS]
-        ).sum()
+        n_cuts = (n_groups[chains.kinds == ORDERED] + 2).sum()
+        n_cuts += (2 ** n_groups[chains.kinds == FEW_LEVELS]).sum()
         return cls(int(n_cuts) + 1, int(n_groups.max(where=chains.kinds > ORDERED, initial=0)))
 
 
 def new_task(steps: Steps, kinds: np.ndarray, costs: Costs, stop: np.ndarray) -> Task:
     gains, limits = costs.gains, costs.limits
     best, answers = gains.max(axis=0), np.empty(0, np.int32)
-    if is_sparse := np.count_nonzero(gains > 0) == np.count_nonzero(best):
+    if has_one_gain_a_row := np.count_nonzero(gains > 0) == np.count_nonzero(best):
         numbers = np.arange(len(gains), dtype=np.min_scalar_type(len(gains)))
         answers = (numbers[:, np.newaxis] * (gains > 0)).max(axis=0).astype(np.int32)
     else:  # an answer that gains nothing changes no result
@@ -141,7 +140,7 @@ def new_task(steps: Steps, kinds: np.ndarray, costs: Costs, stop: np.ndarray) ->
         steps=steps,
         kinds=kinds,
         n_answers=len(gains),
-        gains=(best if is_sparse else gains.T.ravel()).view(np.int32),
+        gains=(best if has_one_gain_a_row else gains.T.ravel()).view(np.int32),
         answers=answers,
         leads=(gains[1] - gains[0] if has_leads else best[:0]).view(np.int32),
         weights=costs.weights.view(np.int32),

@@ -62,7 +62,7 @@ def run_epoch(
     gates: Gates,
     visits: Visits,
     rows: Longs,
-    stakes: Floats,
+    row_weights: Floats,
     pace: Pace,
     sums: FloatTable,
 ) -> None:
@@ -75,12 +75,14 @@ def run_epoch(
             _weigh(payoffs, visits, length, row, regret * temperature)
             for place in range(length):
                 node, child, to_right = visits.nodes[place], visits.first_child[place], visits.to_right[place]
-                stake = stakes[row] * visits.reach[place] / visits.worth[0]
+                weight = row_weights[row] * visits.reach[place] / visits.worth[0]
                 if child < 0:
-                    add_row(payoffs.terms, row, stake * visits.worth[place], sums[node])
+                    add_row(payoffs.terms, row, weight * visits.worth[place], sums[node])
                 elif 0 < to_right < 1:
                     rise = visits.worth[child + 1] - visits.worth[child]
-                    _add_gradient(X, gates, node, row, temperature * stake * to_right * (1 - to_right) * rise)
+                    _add_gradient(
+                        X, gates, node, row, temperature * weight * to_right * (1 - to_right) * rise
+                    )
         _step(gates, rate, decay * batch)
 
 

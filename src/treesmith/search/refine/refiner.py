@@ -40,8 +40,8 @@ SMOOTH_LEAF_FACTOR = 3  # many splits of the smooth start change no decision, so
 def grow_refined(grower: Grower, job: TreeJob, payoff_table: np.ndarray | None, advance: Advance) -> Tree:
     """A tree that does at least as well as the greedy one on these rows, unless it `needs_evidence`.
 
-    The metric must be additive.
-    `payoff_table` is what each decision earns on each row, if the metric is known to be such a table.
+    The metric must be additive. `payoff_table` is what each decision earns on each row, if the metric is
+    known to be such a table.
     """
     is_draft = grower.table.oblique is not None
     job = job.with_settings(is_draft=is_draft)
@@ -82,10 +82,10 @@ class _Refiner:
             for stage in itertools.product((cautious, job), (False, True)):
                 tree = self._climb(self._softened(self._alternate(tree, *stage)), *stage)
                 if self._objective(tree) >= self._objective(greedy):
-                    return self._solved_in_pairs(tree, stakes, cautious)
+                    return self._with_best_two_levels(tree, stakes, cautious)
             if not self.table.oblique:
                 tree = self._climb(self._raised(self._balanced_start(greedy)), job, True)
-                return self._solved_in_pairs(tree, stakes, cautious)
+                return self._with_best_two_levels(tree, stakes, cautious)
         if self.table.oblique:
             return self._refine_oblique(greedy, axis, job.settings.needs_evidence and payoffs is None)
         return self._climb(self._raised(self._balanced_start(greedy)), job, True)
@@ -102,13 +102,11 @@ class _Refiner:
             return tree
         return Evidence(self.table.X, self.job.weights, self.gradients).choose(axis, greedy, tree)
 
-    def _solved_in_pairs(self, tree: Tree, stakes: np.ndarray, cautious: TreeJob) -> Tree:
+    def _with_best_two_levels(self, tree: Tree, stakes: np.ndarray, cautious: TreeJob) -> Tree:
         """The optimal search knows neither sums of columns, nor drawn ones, nor monotone ones."""
         table, settings = self.table, self.job.settings
-        is_plain = (
-            not (table.oblique or settings.monotone.any()) and settings.max_features == table.X.shape[1]
-        )
-        if not (is_plain and 2 <= settings.max_depth <= MAX_SOLVED_DEPTH):
+        is_unsupported = table.oblique or settings.monotone.any() or settings.max_features < table.X.shape[1]
+        if is_unsupported or not 2 <= settings.max_depth <= MAX_SOLVED_DEPTH:
             return tree
         two_levels = TwoLevels(table, self.job, stakes, cautious.settings.min_leaf_rows)
         if (branch := two_levels.improve(old := branch_of(tree))) == old:
@@ -151,12 +149,13 @@ class _Refiner:
         classes = table.schema.classes
         if classes is None or settings.min_gain or self.grower.compiled.metric.has_formula_of(entropy):
             return greedy
-        data, is_monotone = table.y[:, np.newaxis].astype(np.float64), bool(settings.monotone.any())
-        compiled = compile_metric(entropy, data, table.y, len(classes), with_prediction=is_monotone)
+        data, has_directions = table.y[:, np.newaxis].astype(np.float64), bool(settings.monotone.any())
+        compiled = compile_metric(entropy, data, table.y, len(classes), with_prediction=has_directions)
         tree = Grower(table, compiled).grow(self.job)
         return self._better(greedy, refit(tree, table.X, self.grower.compiled, self.job.weights))
 
     def _raised(self, tree: Tree) -> Tree:
+        """Try subtree raising at each of the top levels, from either side."""
         levels = range(min(self.job.settings.max_depth - 1, MAX_RAISED_LEVELS))
         for level, side in itertools.product(levels, range(2)):
             raised = SubtreeRaising(self.grower, self.job).improve(tree, level, side)
@@ -167,10 +166,11 @@ class _Refiner:
         return self._better(tree, soften(tree, self.grower, self.job, self.gradients))
 
     def _better(self, tree: Tree, other: Tree) -> Tree:
-        """A split of the other may be one that the metric forbids, and then its gain is not finite."""
+        """The first wins a tie. It also wins if the other has a forbidden split, and so no finite gain."""
         return other if self._objective(tree) < self._objective(other) < np.inf else tree
 
     def _climb(self, tree: Tree, job: TreeJob, may_add_splits: bool) -> Tree:
+        """Repeat passes of alternating optimisation while they pay."""
         best = self._objective(tree)
         for _ in range(MAX_PASSES):
             new = self._alternate(tree, job, may_add_splits)

@@ -51,7 +51,7 @@ def soften(tree: Tree, grower: Grower, job: TreeJob, gradients: TableGradients |
     if not regret > 0:
         return tree
     gates, visits = _gates_of(tree, grower.table, weights), Visits.empty(tree.n_nodes)
-    stakes = np.ones(len(X)) if weights is None else weights / weights[rows].mean()
+    row_weights = np.ones(len(X)) if weights is None else weights / weights[rows].mean()
     flat_X = flat_rows(X)
     rng = RandomStream.SOFTENING.generator(job.seed)
     for epoch, progress in enumerate(np.linspace(0, 1, N_EPOCHS)):
@@ -62,8 +62,8 @@ def soften(tree: Tree, grower: Grower, job: TreeJob, gradients: TableGradients |
         temperature = FIRST_TEMPERATURE * (LAST_TEMPERATURE / FIRST_TEMPERATURE) ** progress
         rate = LEARNING_RATE * min(2.05 - 2 * progress, 1.0)
         pace = Pace(regret, temperature, rate, WEIGHT_DECAY / len(sample))
-        run_epoch(predictor.routes, flat_X, payoffs, gates, visits, sample, stakes, pace, sums)
-        share += stakes[sample].sum() / tree.weight[0]
+        run_epoch(predictor.routes, flat_X, payoffs, gates, visits, sample, row_weights, pace, sums)
+        share += row_weights[sample].sum() / tree.weight[0]
         if (epoch + 1) % EPOCHS_PER_UPDATE == 0:
             payoffs = Payoffs(gradients.terms, gradients.at(_steadied(sums, whole, tree, share)))
     # A split that now breaks a limit on size is put back as it was, or failing that removed.

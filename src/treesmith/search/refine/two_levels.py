@@ -53,7 +53,7 @@ class TwoLevels:
         self.is_sampled = len(self.rows) > MAX_ROWS
         if self.is_sampled:
             self.rows = np.sort(np.random.default_rng(0).choice(self.rows, MAX_ROWS, replace=False))
-        # Sets of many levels are left to the sweeps, which guard against their noise.
+        # Sets of many levels are left to alternating optimisation, which guards against their noise.
         chains = Chains.of([chain for chain in table_chains(table, job.threads) if chain.kind != MANY_LEVELS])
         is_used = np.bincount(self.rows, minlength=len(table.X)) > 0
         self.chains = chains if is_used.all() else chains.take(is_used)

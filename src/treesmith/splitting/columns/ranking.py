@@ -21,6 +21,7 @@ from treesmith.tree.flat_rows import flat_rows
 
 MAX_TREE_ROWS = 2**30 - 1  # a position and two flags fit in 32 bits
 VALUES_PER_THREAD = 20_000  # a smaller table does not repay starting a thread
+# The most values in the columns that a thread reads together, if the table is stored by row and by column.
 MAX_BATCH_VALUES, CACHED_VALUES = 2**24, 2**17
 
 # Keeping a column sorted costs a little at every node; a histogram costs more, but only when it is searched.
@@ -41,7 +42,7 @@ class RankedTable:
     ) -> None:
         """The columns' layouts are chosen to suit these settings. They change no result.
 
-        The calling thread runs `meanwhile` while the others begin on the columns.
+        Where the table is dense, the calling thread runs `meanwhile` while the others begin on the columns.
         """
         n_rows, n_features = X.shape
         if n_rows > MAX_TREE_ROWS:

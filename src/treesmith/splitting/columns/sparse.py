@@ -14,7 +14,7 @@ from treesmith.runtime.sorting import RADIX_ROOM, sort_by_key
 from treesmith.splitting.state import Gathered, NodeSearch, Scratch, StoredValues, TreeState
 from treesmith.tree.flat_rows import find_stored
 
-BIN_SHIFT = np.uint64(32)
+BIN_SHIFT = np.uint64(32)  # to a word's high half. During gathering, that also holds places and features
 
 # What other work costs, in values sifted. Passing over a row's unwanted value costs about one.
 COLUMN_COST = 16  # to look at a column
@@ -65,10 +65,11 @@ def gather_if_quicker(state: TreeState, search: NodeSearch, n_drawn: int, wants_
     node, drew_all = state.nodes[context.node], n_drawn == len(stored.zero_bins)
     rows, drawn = state.rows[node.start : node.stop], search.features[: 0 if drew_all else n_drawn]
     forget_gathered(gathered)
-    sifting = COLUMN_COST * n_drawn + drew_all * len(stored.words)
+    sifting_cost = COLUMN_COST * n_drawn + drew_all * len(stored.words)
     for feature in drawn:
-        sifting += stored.column_starts[feature + 1] - stored.column_starts[feature]
-    budget = min(sifting // (GATHERING_COST if wants_all or drew_all else 1), len(gathered.found))
+        sifting_cost += stored.column_starts[feature + 1] - stored.column_starts[feature]
+    # Gathering is quicker only if the node's rows store no more values than this.
+    budget = min(sifting_cost // (GATHERING_COST if wants_all or drew_all else 1), len(gathered.found))
     for row in rows:
         budget -= stored.row_starts[row + 1] - stored.row_starts[row]
         if budget < 0:
@@ -79,7 +80,7 @@ def gather_if_quicker(state: TreeState, search: NodeSearch, n_drawn: int, wants_
     for feature in drawn:
         gathered.is_drawn[uint32(feature)] = False
     features = _count_by_feature(stored, found, gathered)
-    if drew_all:
+    if drew_all:  # in ascending order, as the earlier feature wins a tie
         words = gathered.words[: len(features)]
         for i in range(uint64(len(words))):
             words[i] = uint64(features[i]) << BIN_SHIFT
@@ -127,10 +128,8 @@ def _place_by_feature(
         gathered.stops[uint32(feature)] = n_words
         n_words += gathered.counts[uint32(feature)]
     for word in found:
-        feature, bin_index = (
-            uint32(stored.row_features[word >> BIN_SHIFT]),
-            stored.row_bins[word >> BIN_SHIFT],
-        )
+        place = word >> BIN_SHIFT
+        feature, bin_index = uint32(stored.row_features[place]), stored.row_bins[place]
         stop = gathered.stops[feature]
         gathered.words[stop] = uint64(bin_index) << BIN_SHIFT | uint64(uint32(word))
         gathered.stops[feature] = stop + 1

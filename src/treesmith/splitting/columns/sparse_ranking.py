@@ -14,6 +14,7 @@ from treesmith.splitting.state import RankedColumns, StoredValues
 from treesmith.tree.flat_rows import Rows, flat_rows
 
 FETCHED_AHEAD = 32  # entries
+NEXT_WORD, LATEST_VALUE, N_DISTINCT = range(3)  # what `_deal_out` keeps for each feature
 
 NOTHING_STORED = StoredValues(
     column_starts=np.zeros(1, np.int64),
@@ -76,13 +77,10 @@ def _survey(X: Rows, columns: RankedColumns) -> int:
 
 @entry_point
 def _deal_out(entries: Words, n_negative: int, progress: WordTable, columns: RankedColumns) -> None:
-    """Fill in the words and the bins.
-
-    For each feature, `progress` has its next word, its latest value, and how many distinct ones it has had.
-    """
+    """Fill in the words and the bins. A `value` is a rank among all the table's distinct values."""
     stored, value = columns.stored, 0
     for feature in range(len(progress)):
-        progress[feature, 0] = stored.column_starts[feature]
+        progress[feature, NEXT_WORD] = stored.column_starts[feature]
     for i in range(len(entries)):
         ahead = entries[uint64(min(i + FETCHED_AHEAD, len(entries) - 1))] >> ENTRY_SHIFT
         prefetch(stored.row_features, ahead)
@@ -91,8 +89,11 @@ def _deal_out(entries: Words, n_negative: int, progress: WordTable, columns: Ran
         place = uint64(entry >> ENTRY_SHIFT)
         feature = uint32(stored.row_features[place])
         value += entry & CUT_BEFORE
-        word, n_distinct = progress[feature, 0], progress[feature, 2] + (progress[feature, 1] != value)
-        progress[feature, 0], progress[feature, 1], progress[feature, 2] = word + 1, value, n_distinct
+        word = progress[feature, NEXT_WORD]
+        n_distinct = progress[feature, N_DISTINCT] + (progress[feature, LATEST_VALUE] != value)
+        progress[feature, NEXT_WORD] = word + 1
+        progress[feature, LATEST_VALUE] = value
+        progress[feature, N_DISTINCT] = n_distinct
         bin_index = n_distinct - (i < n_negative)  # the zeros' bin lies between the signs
         stored.words[word] = uint64(bin_index) << BIN_SHIFT | uint64(stored.row_bins[place])
         stored.row_bins[place] = bin_index
@@ -101,4 +102,5 @@ def _deal_out(entries: Words, n_negative: int, progress: WordTable, columns: Ran
         if entry & MISSING:
             columns.has_gaps[feature] = True
     for feature in range(len(progress)):
-        columns.n_bins[feature] = progress[feature, 2] + 2 - columns.has_gaps[feature]
+        # There is a bin for 0 and one for NaN, which is among the distinct values if the column has gaps.
+        columns.n_bins[feature] = progress[feature, N_DISTINCT] + 2 - columns.has_gaps[feature]

@@ -5,12 +5,11 @@ histograms in a *slot*. Its larger child takes the slot over, and the smaller, w
 its own sums off. Each histogram is labelled with its node, so another order of searches is only slower.
 """
 
-from typing import Any
-
 import numpy as np
 
 from treesmith.runtime.intrinsics import claim
 from treesmith.runtime.jit import inline_kernel, kernel, uint64
+from treesmith.splitting.records import NodeRecord
 from treesmith.splitting.state import KeptHistograms, NodeSearch, Scratch, TreeState
 
 MIN_KEPT_ROWS = 256
@@ -43,17 +42,22 @@ def n_known_histograms(state: TreeState, node: int) -> int:
 
 
 @inline_kernel
-def larger_child(node: Any) -> int:
+def larger_child(node: NodeRecord) -> int:
     return node.left + (2 * node.n_left < node.stop - node.start)
 
 
 @inline_kernel
-def hand_down_slot(state: TreeState, node: Any) -> None:
-    larger = larger_child(node)
-    smaller = state.nodes[2 * node.left + 1 - larger]
-    state.nodes[larger].slot = node.slot
+def smaller_child(node: NodeRecord) -> int:
+    return 2 * node.left + 1 - larger_child(node)
+
+
+@inline_kernel
+def hand_down_slot(state: TreeState, node: NodeRecord) -> None:
+    """The smaller child may claim a new slot. Once those run out, it gets a number beyond the last."""
+    smaller = state.nodes[smaller_child(node)]
+    state.nodes[larger_child(node)].slot = node.slot
     is_kept = smaller.stop - smaller.start >= MIN_KEPT_ROWS and smaller.depth + 1 < state.limits.max_depth
-    smaller.slot = claim(state.n_slots, 1) if is_kept else NO_SLOT
+    smaller.slot = claim(state.n_kept_slots, 1) if is_kept else NO_SLOT
 
 
 @inline_kernel

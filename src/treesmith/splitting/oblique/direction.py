@@ -70,7 +70,7 @@ def _screen(work: ObliqueScratch, n_rows: int, n_kept: int) -> None:
     """Fill the pool with the columns that best follow what the kept ones leave unexplained."""
     oblique, residuals = work.oblique, work.residuals[:n_rows]
     correlate_pool(work, n_rows, n_kept)
-    _solve(work, n_kept + 1, RIDGE)
+    _solve(work, n_kept + 1)
     for i in range(uint64(n_rows)):
         residuals[i] = work.sides[i]
     for k in range(n_kept + 1):
@@ -236,7 +236,7 @@ def _weigh_terms(work: ObliqueScratch, n_rows: int, n_terms: int) -> None:
         _fill_gram(work, work.curvature[:n_rows], work.residuals[:n_rows], stakes, n_terms + 1)
         for k in range(n_terms + 1):
             work.rhs[k] -= RIDGE * coefficients[k]
-        _solve(work, n_terms + 1, RIDGE)
+        _solve(work, n_terms + 1)
         for k in range(n_terms + 1):
             coefficients[k] += work.rhs[k]
 
@@ -289,10 +289,10 @@ def _eliminate(work: ObliqueScratch, pivot: int, size: int) -> None:
 
 
 @kernel
-def _solve(work: ObliqueScratch, size: int, ridge: float) -> None:
-    """Replace `rhs` by the solution of (gram + ridge) x = rhs."""
+def _solve(work: ObliqueScratch, size: int) -> None:
+    """Replace `rhs` by the solution of (gram + RIDGE) x = rhs."""
     for pivot in range(size):
-        work.gram[pivot, pivot] += ridge
+        work.gram[pivot, pivot] += RIDGE
         _eliminate(work, pivot, size)
     _substitute(work, size)
 

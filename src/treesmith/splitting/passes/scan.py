@@ -3,8 +3,6 @@
 One pass serves PASS_LANES cuts. Of very many cuts it tries evenly spaced ones, then closes in on the best.
 """
 
-from typing import Any
-
 import numpy as np
 
 from treesmith.compiler.arrangement import PASS_LANES, arrange, call_passes
@@ -86,7 +84,7 @@ def _try_cuts(
     cuts: np.ndarray,
     n_tried: int,
     direction: int,
-    cut: Any,
+    cut: CutRecord,
 ) -> tuple[int, int]:
     """Score so many of the cuts. Returns how many entries went left, and which of those cuts was best."""
     work, start, arranged = scratch.passes, state.nodes[search.context[0].node].start, search.passes.arranged

@@ -72,6 +72,7 @@ class Plan(NamedTuple):
 
 
 def plan_crowns(structure: Structure, nodes: Nodes, is_ranking: bool) -> Plan:
+    """If `is_ranking`, the axis cuts share planes of ranks. Only those go below the top fork."""
     level = nodes.roots[:-1, None]
     levels, are_splits = [], []
     for depth in range(DEPTH):
@@ -112,16 +113,18 @@ def pack_crowns(plan: Plan, structure: Structure, nodes: Nodes) -> Crowns:
     is_fork = _are_forks(plan)
     trees, forks = np.nonzero(is_fork)
     splits = trees[:, None], _FORKS[forks]
-    numbers = np.maximum(forks - 1, 0) * 0x01010101
+    numbers = np.maximum(forks - 1, 0) * 0x01010101  # the exit above each fork, in all four bytes
     tables = np.ascontiguousarray(bytes_[splits][:, _ON_THE_WAY], np.int8).view(np.uint32)
     own = plan.nodes[is_own]
     details = np.where(structure.kind[own] == OBLIQUE, structure.n_terms[own], ~structure.missing_left[own])
+
+    def forks_reading(planes: np.ndarray) -> np.ndarray:
+        return np.column_stack([TILE * planes[splits], numbers, tables]).astype(np.uint32)
+
     return Crowns(
         ranks=ranks,
-        forks=np.column_stack([TILE * planes[splits], numbers, tables]).astype(np.uint32),
-        forks_for_missing=np.column_stack([TILE * (planes + shifts)[splits], numbers, tables]).astype(
-            np.uint32
-        ),
+        forks=forks_reading(planes),
+        forks_for_missing=forks_reading(planes + shifts),
         fork_start=run_starts(is_fork.sum(axis=1)),
         tests=np.column_stack([structure.kind[own], own, planes[is_own], details]).view(np.uint64),
         test_start=run_starts(is_own.sum(axis=1)),

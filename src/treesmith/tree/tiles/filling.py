@@ -7,7 +7,7 @@ from treesmith.runtime.jit import kernel, uint64
 from treesmith.tree.fetching import LINE, fetch_bytes
 from treesmith.tree.tiles.layout import (
     HAS_MISSING,
-    HAS_WILD_TERMS,
+    HAS_NON_FINITE_TERMS,
     LAST_BIT,
     MISSING_KEY,
     SLOT,
@@ -36,16 +36,15 @@ def fill_tile(
     if len(columns) and 8 < columns[0, STRIDE] <= min(LINE * len(columns), MAX_FETCHED_ROW):
         # Rows that lie together come from memory much faster in order than a column at a time.
         fetch_bytes(columns[0, ADDRESS] + first * columns[0, STRIDE], (count - 1) * columns[0, STRIDE])
-    has_missing = has_wild_terms = False
+    has_missing = has_non_finite_terms = False
     for slot in range(slots.total):
         keys, own = tile[slot * SLOT :], values[slot * SLOT : slot * SLOT + count]
-        if not slots.zeros <= slot < slots.numbers:
-            read_column(
-                columns[slot if slot < slots.zeros else slot - slots.numbers + slots.zeros], first, own
-            )
+        if not slots.zeros <= slot < slots.numbers:  # the slots of zeros have no column
+            column = slot if slot < slots.zeros else slot - slots.numbers + slots.zeros
+            read_column(columns[column], first, own)
         if slot < slots.zeros:
             for i in range(uint64(count)):
-                has_wild_terms |= not abs(own[i]) < np.inf
+                has_non_finite_terms |= not abs(own[i]) < np.inf
         elif slot < slots.numbers:
             for i in range(uint64(count)):
                 own[i] = 0.0
@@ -66,4 +65,4 @@ def fill_tile(
     if has_crowns and has_missing:
         for slot in range(slots.numbers, slots.few_categories):
             fill_planes_for_missing(ranks, slot - slots.numbers, tile[slot * SLOT :], planes)
-    return HAS_MISSING * has_missing | HAS_WILD_TERMS * has_wild_terms
+    return HAS_MISSING * has_missing | HAS_NON_FINITE_TERMS * has_non_finite_terms

@@ -20,7 +20,7 @@ LAST_BIT = 63  # where a category's key is a single bit, this one stands for all
 
 # What may be unusual about a tile's values.
 HAS_MISSING = 1
-HAS_WILD_TERMS = 2  # an oblique split's feature is missing or infinite
+HAS_NON_FINITE_TERMS = 2  # an oblique split's feature is missing or infinite
 
 _WHOLE = 2.0**52  # adding it to a whole number leaves that number in the lowest bits
 

@@ -9,7 +9,7 @@ from treesmith.runtime.float_keys import key_of
 from treesmith.runtime.jit import uint64
 from treesmith.runtime.structs import Bits, Bytes, Floats, Longs, Struct, Words
 from treesmith.tree.builder import run_starts
-from treesmith.tree.splits import summed_features
+from treesmith.tree.splits import ByKind, summed_features
 from treesmith.tree.tiles.layout import LAST_BIT, SLOT, TOP_KEY
 from treesmith.tree.tiles.sums import Sums, pack_sums, sum_cost, term_slots
 from treesmith.tree.tree import AXIS, CATEGORY, LEAF, OBLIQUE, Structure
@@ -22,6 +22,8 @@ MASK_COST, TABLE_COST = 0.1, 0.7  # where a plain step costs 1
 # `sides` begins with the two tables that all axis cuts share: for a missing value, and for any other.
 _SHARED_SIDES = 0, 0, 1, 0
 _MISSING_GOES_RIGHT = 2
+
+_KINDS = ByKind("prediction in tiles", dict.fromkeys((AXIS, CATEGORY, OBLIQUE)))
 
 
 class Slots(NamedTuple):
@@ -59,6 +61,7 @@ class Nodes(Struct):
 
 def pack_nodes(structure: Structure, roots: np.ndarray) -> Nodes | None:
     """None if the tables would be too large, as for thousands of splits among thousands of categories."""
+    _KINDS.used_by(structure)  # which raises on any other kind
     is_leaf, is_cut, is_set, is_sum = (structure.kind == kind for kind in (LEAF, AXIS, CATEGORY, OBLIQUE))
     n_terms = structure.n_terms
     codes = structure.terms[np.repeat(is_set, n_terms)].astype(np.int64)
@@ -73,23 +76,16 @@ def pack_nodes(structure: Structure, roots: np.ndarray) -> Nodes | None:
     if n_entries > room or codes.min(initial=0) < 0:
         return None
 
-    features = [np.unique(summed_features(structure)[1])]
-    starts, slot_of = [term_slots(len(features[0]))], np.empty(structure.n_nodes, np.int64)
-    for is_chosen in (is_cut, has_mask, has_table):
-        is_used = np.bincount(structure.feature[is_chosen]) > 0
-        slot_of[is_chosen] = (starts[-1] - 1 + np.cumsum(is_used))[structure.feature[is_chosen]]
-        features.append(np.flatnonzero(is_used))
-        starts.append(starts[-1] + len(features[-1]))
-    slot_of[is_leaf | is_sum] = starts[-1]
+    features, slots, slot_of = _assign_slots(structure, is_cut, has_mask, has_table)
     links = np.where(is_leaf, np.arange(structure.n_nodes), structure.left) | slot_of * SLOT << 32
     thresholds = np.empty(structure.n_nodes, np.uint64)
     _find_keys(np.ascontiguousarray(structure.threshold), thresholds)
     thresholds[is_leaf | has_table], thresholds[has_mask] = TOP_KEY, 0
     tables, sides = _pack_tables(structure, has_table, sizes)
-    sums = pack_sums(structure, features[0])
+    sums = pack_sums(structure, features[: slots.zeros])
     return Nodes(
-        features=np.concatenate(features),
-        slots=Slots(len(features[0]), *starts),
+        features=features,
+        slots=slots,
         roots=np.append(roots, structure.n_nodes),
         thresholds=thresholds,
         links=links.view(np.uint64),
@@ -100,6 +96,22 @@ def pack_nodes(structure: Structure, roots: np.ndarray) -> Nodes | None:
         sums=sums,
         step_cost=1 + MASK_COST * has_mask.any() + TABLE_COST * (len(many) > 0) + sum_cost(sums),
     )
+
+
+def _assign_slots(structure: Structure, *groups: np.ndarray) -> tuple[np.ndarray, Slots, np.ndarray]:
+    """Give a slot to each feature of the sums, and then to each feature of each group of marked nodes.
+
+    Returns those features, where each kind of slot begins, and the slot that each node reads.
+    """
+    features = [np.unique(summed_features(structure)[1])]
+    starts, slot_of = [term_slots(len(features[0]))], np.full(structure.n_nodes, -1, np.int64)
+    for is_chosen in groups:
+        is_used = np.bincount(structure.feature[is_chosen]) > 0
+        slot_of[is_chosen] = (starts[-1] - 1 + np.cumsum(is_used))[structure.feature[is_chosen]]
+        features.append(np.flatnonzero(is_used))
+        starts.append(starts[-1] + len(features[-1]))
+    slot_of[slot_of < 0] = starts[-1]  # sums and leaves
+    return np.concatenate(features), Slots(len(features[0]), *starts), slot_of
 
 
 def _pack_masks(structure: Structure, has_mask: np.ndarray) -> np.ndarray:

@@ -23,10 +23,11 @@ def pack_forest(structure: Structure, roots: np.ndarray) -> Forest | None:
     """None if the trees do not suit tiles."""
     if (nodes := pack_nodes(structure, roots)) is None:
         return None
-    plans = [plan_crowns(structure, nodes, is_ranking) for is_ranking in (False, True)[: len(roots)]]
-    saved, plan = max(
-        ((work_saved(plan, structure, nodes), plan) for plan in plans), key=lambda pair: pair[0]
-    )
+    plans = [plan_crowns(structure, nodes, is_ranking=False)]
+    if len(roots) > 1:  # ranking a value pays only if several trees share the rank
+        plans.append(plan_crowns(structure, nodes, is_ranking=True))
+    savings = [work_saved(plan, structure, nodes) for plan in plans]
+    plan = plans[np.argmax(savings)]
     is_walked = np.ones(structure.n_nodes)
     heights = np.maximum.reduceat(sum_down(structure.left, is_walked), roots)
     is_walked[plan.nodes[plan.is_split]] = 0
@@ -34,7 +35,7 @@ def pack_forest(structure: Structure, roots: np.ndarray) -> Forest | None:
     return Forest(
         nodes=nodes,
         crowns=pack_crowns(plan, structure, nodes),
-        has_crowns=saved > 0,
+        has_crowns=max(savings) > 0,
         heights=heights.astype(np.int64),
         heights_below_crown=heights_below_crown.astype(np.int64),
     )

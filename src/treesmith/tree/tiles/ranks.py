@@ -51,16 +51,15 @@ def rank_cuts(slots: np.ndarray, thresholds: np.ndarray) -> tuple[Ranks, np.ndar
 
 def _grid(thresholds: np.ndarray) -> tuple[tuple[float, float], np.ndarray]:
     """Equal cells over all but the outermost thresholds, so that a value's cell nearly gives its rank."""
+    one_cell = (0.0, 0.0), np.zeros(1)
     if len(thresholds) < LANES:
-        return (0.0, 0.0), np.zeros(1)
+        return one_cell
     n_cells, n_outside = CELLS_PER_THRESHOLD * len(thresholds), max(len(thresholds) // 100, 2)
     low, high = thresholds[n_outside], thresholds[-1 - n_outside]
     with np.errstate(over="ignore", invalid="ignore"):
         scale = n_cells / (high - low)
         cells = np.floor(np.fmin(np.fmax((thresholds - low) * scale, 0), n_cells - 1))
-    return (
-        ((low, scale), np.searchsorted(cells, np.arange(n_cells))) if 0 < scale < np.inf else _grid(cells[:0])
-    )
+    return ((low, scale), np.searchsorted(cells, np.arange(n_cells))) if 0 < scale < np.inf else one_cell
 
 
 @kernel

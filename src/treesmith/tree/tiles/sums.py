@@ -31,7 +31,7 @@ class Sums(Struct):
 
 def term_slots(n_features: int) -> int:
     """How many slots the features of the sums take, with those of zeros."""
-    return n_features and (n_features // LANES + 1) * LANES
+    return (n_features // LANES + 1) * LANES if n_features else 0
 
 
 def pack_sums(nodes: Structure, features: np.ndarray) -> Sums:
@@ -41,18 +41,16 @@ def pack_sums(nodes: Structure, features: np.ndarray) -> Sums:
     numbers = np.cumsum(is_sum) * is_sum if is_sum.any() else np.zeros(0, np.int64)
     weights, slots = nodes.term_weights[np.repeat(is_sum, nodes.n_terms)], np.searchsorted(features, terms)
     n_sums, n_listed = numbers.max(initial=0) + 1, nodes.n_terms[is_sum].max(initial=is_sum.any())
-    listed, offsets = (
-        np.zeros((n_sums, n_listed)),
-        np.full((n_sums, n_listed), len(features) * SLOT, np.uint32),
-    )
+    listed = np.zeros((n_sums, n_listed))
+    offsets = np.full((n_sums, n_listed), len(features) * SLOT, np.uint32)  # the first slot of zeros
     places = numbers[owners], np.arange(len(owners)) - np.searchsorted(owners, owners)
     listed[places], offsets[places] = weights, slots * SLOT
 
     n_dense = -(-len(features) // LANES) * LANES
     are_in_order = ((np.diff(terms) > 0) | (np.diff(owners) > 0)).all()
-    dense = np.zeros(
-        (n_sums, n_dense if are_in_order and DENSE_TERM_COST * n_dense < LISTED_TERM_COST * n_listed else 0)
-    )
+    # A dense sum is added in the order of the features, which rounds alike only if its terms are so too.
+    is_dense = are_in_order and DENSE_TERM_COST * n_dense < LISTED_TERM_COST * n_listed
+    dense = np.zeros((n_sums, n_dense if is_dense else 0))
     if dense.size:
         dense[numbers[owners], slots] = weights
     return Sums(
@@ -67,7 +65,9 @@ def pack_sums(nodes: Structure, features: np.ndarray) -> Sums:
 
 
 def sum_cost(sums: Sums) -> float:
-    return sums.n_listed and SUM_COST + (DENSE_TERM_COST * sums.n_dense or LISTED_TERM_COST * sums.n_listed)
+    if not sums.n_listed:
+        return 0
+    return SUM_COST + (DENSE_TERM_COST * sums.n_dense or LISTED_TERM_COST * sums.n_listed)
 
 
 @kernel
@@ -81,9 +81,8 @@ def add_up(
     keys: np.ndarray,
 ) -> None:
     """Write the key of some rows' sums at their nodes. The other rows' keys may change too."""
-    if is_finite and 0 < DENSE_TERM_COST * sums.n_dense * len(nodes) < LISTED_TERM_COST * sums.n_listed * len(
-        rows
-    ):
+    dense_cost = DENSE_TERM_COST * sums.n_dense * len(nodes)
+    if is_finite and 0 < dense_cost < LISTED_TERM_COST * sums.n_listed * len(rows):
         _add_up_dense(sums, tile, nodes, spare, keys)
     else:
         _add_up_listed(sums, tile, nodes, rows, keys)

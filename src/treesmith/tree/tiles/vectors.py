@@ -95,9 +95,8 @@ def _pass_fork(
         offsets = [builder.load(word(split)) for split in range(2**level - 1, 2 ** (level + 1) - 1)]
         planes = [builder.gep(plane_zero, [builder.zext(offset, _I64)]) for offset in offsets]
         for k, own in enumerate(turns):
-            bytes_ = [
-                load_vector(builder, builder.gep(plane, [_I64(k * kind.count)]), kind) for plane in planes
-            ]
+            first_row = _I64(k * kind.count)
+            bytes_ = [load_vector(builder, builder.gep(plane, [first_row]), kind) for plane in planes]
             limits = _look_up(builder, table, leftmost[k], own)
             own.append(builder.icmp_signed(">", _select(builder, bytes_, own), limits))
             moved = builder.add(leftmost[k], kind([FORK_EXITS >> level + 1] * kind.count))
@@ -166,9 +165,8 @@ def compare_sum(typing: Any, tile: Any, weights: Any, offsets: Any, threshold: A
                 place = pointer_to(
                     context, builder, tile, values[0], builder.add(builder.zext(offset, _I64), first)
                 )
-                term = builder.fmul(
-                    in_every_lane(builder, weight, kind.count), load_vector(builder, place, kind)
-                )
+                factors = in_every_lane(builder, weight, kind.count)
+                term = builder.fmul(factors, load_vector(builder, place, kind))
                 builder.store(builder.fadd(builder.load(totals), term), totals)
             return builder.fcmp_ordered(
                 "<=", builder.load(totals), in_every_lane(builder, values[3], kind.count)

@@ -11,7 +11,7 @@ from treesmith.tree.fetching import LINE, fetch
 from treesmith.tree.leaf_values import LABELS, LeafValues, claim_rows, finish_rows, record_leaves
 from treesmith.tree.tiles.crowns import pass_crown
 from treesmith.tree.tiles.filling import fill_tile
-from treesmith.tree.tiles.layout import HAS_MISSING, HAS_WILD_TERMS, SLOT, TILE
+from treesmith.tree.tiles.layout import HAS_MISSING, HAS_NON_FINITE_TERMS, SLOT, TILE
 from treesmith.tree.tiles.nodes import Nodes
 from treesmith.tree.tiles.packing import Forest
 from treesmith.tree.tiles.sums import add_up
@@ -196,7 +196,7 @@ def _walk(
         height -= n_steps
         for _ in range(n_steps):
             if nodes.sums.n_listed:
-                add_up(nodes.sums, tile, not flags & HAS_WILD_TERMS, at, rows, spare, totals)
+                add_up(nodes.sums, tile, not flags & HAS_NON_FINITE_TERMS, at, rows, spare, totals)
             # Each of these is compiled without the work that it does not need.
             if needs_masks and needs_tables:
                 _step(nodes, tile, at, rows, True, True)
