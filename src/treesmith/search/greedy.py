@@ -44,7 +44,8 @@ class Grower:
                 "the root that the limits allow, so the tree is a single leaf.",
                 stacklevel=2,
             )
-        if revised := revised_metric(splitter, self.compiled, is_thorough=is_last):
+        is_single_tree = not (settings.in_forest or settings.is_subtree)
+        if revised := revised_metric(splitter, self.compiled, is_thorough=is_single_tree):
             table = RankedTable(table.X, table.y, table.schema, settings, job.threads)
             return Grower(table, revised).grow(job, is_last)
         return finalize_tree(splitter, self.compiled, settings.max_leaves)

@@ -6,11 +6,11 @@ added, which rules out most cuts; for any other metric, all are tried.
 
 import math
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from treesmith.compiler.compiled import Additivity
+from treesmith.compiler.compiled import Additivity, CompiledMetric
 from treesmith.compiler.program import ALARM
 from treesmith.search.finalize import finalize_tree
 from treesmith.search.greedy import Grower, revised_metric
@@ -45,6 +45,8 @@ class FormulaSearch(Solver):
     def __init__(
         self, grower: Grower, job: TreeJob, is_impurity: bool, price: float, start: Tree, stop: np.ndarray
     ) -> None:
+        if not grower.compiled.is_compiled:  # growing the start showed the formula to be wrong
+            _refuse(grower.compiled)
         self.grower = grower
         self.job = job.with_settings(requires_gain=True)
         self.start = start
@@ -140,9 +142,7 @@ class FormulaSearch(Solver):
         splitter.apply(sides[int(np.argmax(gains))])
         revised = revised_metric(splitter, grower.compiled, is_thorough=False)
         if revised is None or revised.program is None:
-            raise ValueError(
-                f"search='optimal' needs a compiled metric. {(revised or grower.compiled).explain()}"
-            )
+            _refuse(revised or grower.compiled)
         self.grower = Grower(grower.table, revised)
         return self._search_sides(chain, place, job)
 
@@ -171,3 +171,7 @@ class FormulaSearch(Solver):
 
     def _cost(self, outcome: _Outcome) -> int:
         return int(max(self.impurity - outcome.gain, 0.0) * self.scale) + 1 if self.scale else NO_TREE
+
+
+def _refuse(metric: CompiledMetric) -> NoReturn:
+    raise ValueError(f"search='optimal' needs a compiled metric. {metric.explain()}")
