@@ -13,7 +13,7 @@ from treesmith.search.subtree import grow_stacked
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.criterion import Criterion
 from treesmith.splitting.records import ONLY_DISQUALIFIED, READY, SPLIT
-from treesmith.splitting.settings import NO_LIMIT, TreeJob
+from treesmith.splitting.settings import NO_LIMIT, TreeJob, present_rows
 from treesmith.splitting.splitter import MIN_SHARED_VALUES, Splitter
 from treesmith.tree.tree import Tree
 
@@ -44,14 +44,15 @@ class Grower:
                 "the root that the limits allow, so the tree is a single leaf.",
                 stacklevel=2,
             )
-        if revised := revised_metric(splitter, self.compiled, is_thorough=is_last):
+        is_single_tree = not (settings.in_forest or settings.is_subtree)
+        if revised := revised_metric(splitter, self.compiled, is_thorough=is_single_tree):
             table = RankedTable(table.X, table.y, table.schema, settings, job.threads)
             return Grower(table, revised).grow(job, is_last)
         return finalize_tree(splitter, self.compiled, settings.max_leaves)
 
     def root_size(self, weights: np.ndarray | None) -> float:
         """The metric's compute_weight of all the rows: the unit of `min_gain` and of pruning."""
-        rows = np.arange(len(self.table.X)) if weights is None else np.flatnonzero(weights)
+        rows = present_rows(len(self.table.X), weights)
         starts, stops, left = np.array([[0], [len(rows)], [-1]], np.int32)
         return float(self.compiled.node_statistics(rows, starts, stops, left, weights).size[0])
 

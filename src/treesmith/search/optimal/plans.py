@@ -14,6 +14,7 @@ from treesmith.search.optimal.costs import Costs
 from treesmith.search.optimal.state import BEST_PLACE, LEAF, NO_CUT
 from treesmith.splitting.columns.ranking import RankedTable
 from treesmith.splitting.columns.thresholds import split_between
+from treesmith.splitting.settings import present_rows
 from treesmith.tree.builder import structure_from_splits
 from treesmith.tree.splits import AxisCut, CategorySet, SplitRule, split_at
 from treesmith.tree.tree import Tree
@@ -55,7 +56,7 @@ def leaf_rows(branch: Branch | None, X: Matrix, rows: np.ndarray) -> list[np.nda
 
 def tree_of(branch: Branch | None, X: Matrix, compiled: CompiledMetric, weights: np.ndarray | None) -> Tree:
     """The tree with the statistics of the rows of positive weight."""
-    rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
+    rows = present_rows(len(X), weights)
     nodes, left, saw_no_missing = [(branch, 0, len(rows))], [], []
     for node, start, stop in nodes:  # the list grows as it is read
         left.append(-1 if node is None else len(nodes))
@@ -82,7 +83,10 @@ def split_of(
 
 
 def near_side(chains: Chains, chain: int, place: int, is_inside: np.ndarray) -> np.ndarray:
-    """Mark the rows that a cut of a chain sends left, at the node of the rows that are inside."""
+    """Mark the rows on the side of a cut that its chain lists, at the node of the rows that are inside.
+
+    The kernels call that side left, though in the finished tree it may be either.
+    """
     rows, groups = _groups_inside(chains, chain, is_inside)
     is_near = np.zeros(len(is_inside), bool)
     is_near[rows[:place] if chains.kinds[chain] == ORDERED else rows[place >> groups & 1 == 1]] = True
@@ -119,10 +123,8 @@ class PlanReader(NamedTuple):
         costs, kind = self.costs, self.chains.kinds[chain]
         rows, groups = _groups_inside(self.chains, chain, is_inside)
         firsts = np.flatnonzero(np.diff(groups, prepend=-1))
-        tallies, total = (
-            np.add.reduceat(self._tallies(rows), firsts, axis=1),
-            self._tallies(np.flatnonzero(is_inside)).sum(axis=1),
-        )
+        tallies = np.add.reduceat(self._tallies(rows), firsts, axis=1)
+        total = self._tallies(np.flatnonzero(is_inside)).sum(axis=1)
         if kind == ORDERED:
             sides = tallies.cumsum(axis=1)
         else:

@@ -17,9 +17,10 @@ from treesmith.search.node_statistics import refit, rows_by_node
 from treesmith.search.refine.descent import Gates, Pace, Visits, run_epoch
 from treesmith.search.refine.payoffs import FormulaGradients, Payoffs, TableGradients, node_sums
 from treesmith.splitting.columns.ranking import RankedTable
-from treesmith.splitting.settings import TreeJob
+from treesmith.splitting.settings import TreeJob, present_rows
 from treesmith.tree.builder import replace_splits, run_starts
-from treesmith.tree.predict import Predictor, flat_rows
+from treesmith.tree.flat_rows import flat_rows
+from treesmith.tree.predict import Predictor
 from treesmith.tree.prune import keep_splits
 from treesmith.tree.splits import AxisCut, ObliqueCut, SplitRule, split_at, summed_features
 from treesmith.tree.tree import ALL_VALUES, AXIS, OBLIQUE, Tree
@@ -42,7 +43,7 @@ def soften(tree: Tree, grower: Grower, job: TreeJob, gradients: TableGradients |
     if not (tree.kind == OBLIQUE).any():
         return tree
     predictor, X, weights = Predictor([tree]), grower.table.X, job.weights
-    rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
+    rows = present_rows(len(X), weights)
     leaves = predictor.leaves(X)[:, 0]
     sums = whole = node_sums(gradients.terms, tree, leaves, weights)
     payoffs = Payoffs(gradients.terms, gradients.at(sums))
@@ -50,7 +51,7 @@ def soften(tree: Tree, grower: Grower, job: TreeJob, gradients: TableGradients |
     if not regret > 0:
         return tree
     gates, visits = _gates_of(tree, grower.table, weights), Visits.empty(tree.n_nodes)
-    stakes = np.ones(len(X)) if weights is None else weights / weights[rows].mean()
+    row_weights = np.ones(len(X)) if weights is None else weights / weights[rows].mean()
     flat_X = flat_rows(X)
     rng = RandomStream.SOFTENING.generator(job.seed)
     for epoch, progress in enumerate(np.linspace(0, 1, N_EPOCHS)):
@@ -61,8 +62,8 @@ def soften(tree: Tree, grower: Grower, job: TreeJob, gradients: TableGradients |
         temperature = FIRST_TEMPERATURE * (LAST_TEMPERATURE / FIRST_TEMPERATURE) ** progress
         rate = LEARNING_RATE * min(2.05 - 2 * progress, 1.0)
         pace = Pace(regret, temperature, rate, WEIGHT_DECAY / len(sample))
-        run_epoch(predictor.routes, flat_X, payoffs, gates, visits, sample, stakes, pace, sums)
-        share += stakes[sample].sum() / tree.weight[0]
+        run_epoch(predictor.routes, flat_X, payoffs, gates, visits, sample, row_weights, pace, sums)
+        share += row_weights[sample].sum() / tree.weight[0]
         if (epoch + 1) % EPOCHS_PER_UPDATE == 0:
             payoffs = Payoffs(gradients.terms, gradients.at(_steadied(sums, whole, tree, share)))
     # A split that now breaks a limit on size is put back as it was, or failing that removed.

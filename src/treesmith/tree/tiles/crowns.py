@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treesmith.runtime.float_keys import value_of
 from treesmith.runtime.jit import int64, kernel, uint64
 from treesmith.runtime.structs import BitTable, Longs, Struct, WordTable
 from treesmith.tree.builder import run_starts
 from treesmith.tree.splits import ByKind
-from treesmith.tree.tiles.layout import SLOT, TILE, TOP_KEY, key_number
+from treesmith.tree.tiles.layout import SLOT, TILE, TOP_KEY
 from treesmith.tree.tiles.nodes import Nodes
 from treesmith.tree.tiles.ranks import HIGHEST_BYTE, Ranks, rank_cuts
 from treesmith.tree.tiles.vectors import (
@@ -71,6 +72,7 @@ class Plan(NamedTuple):
 
 
 def plan_crowns(structure: Structure, nodes: Nodes, is_ranking: bool) -> Plan:
+    """If `is_ranking`, the axis cuts share planes of ranks. Only those go below the top fork."""
     level = nodes.roots[:-1, None]
     levels, are_splits = [], []
     for depth in range(DEPTH):
@@ -111,16 +113,18 @@ def pack_crowns(plan: Plan, structure: Structure, nodes: Nodes) -> Crowns:
     is_fork = _are_forks(plan)
     trees, forks = np.nonzero(is_fork)
     splits = trees[:, None], _FORKS[forks]
-    numbers = np.maximum(forks - 1, 0) * 0x01010101
+    numbers = np.maximum(forks - 1, 0) * 0x01010101  # the exit above each fork, in all four bytes
     tables = np.ascontiguousarray(bytes_[splits][:, _ON_THE_WAY], np.int8).view(np.uint32)
     own = plan.nodes[is_own]
     details = np.where(structure.kind[own] == OBLIQUE, structure.n_terms[own], ~structure.missing_left[own])
+
+    def forks_reading(planes: np.ndarray) -> np.ndarray:
+        return np.column_stack([TILE * planes[splits], numbers, tables]).astype(np.uint32)
+
     return Crowns(
         ranks=ranks,
-        forks=np.column_stack([TILE * planes[splits], numbers, tables]).astype(np.uint32),
-        forks_for_missing=np.column_stack([TILE * (planes + shifts)[splits], numbers, tables]).astype(
-            np.uint32
-        ),
+        forks=forks_reading(planes),
+        forks_for_missing=forks_reading(planes + shifts),
         fork_start=run_starts(is_fork.sum(axis=1)),
         tests=np.column_stack([structure.kind[own], own, planes[is_own], details]).view(np.uint64),
         test_start=run_starts(is_own.sum(axis=1)),
@@ -159,6 +163,6 @@ def pass_crown(
         else:
             first, stop = nodes.sums.list_start[node], nodes.sums.list_start[node] + int64(details)
             weights, offsets = nodes.sums.weights[first:stop], nodes.sums.offsets[first:stop]
-            compare_sum(tile.view(np.float64), weights, offsets, key_number(nodes.thresholds[node]), plane)
+            compare_sum(tile.view(np.float64), weights, offsets, value_of(nodes.thresholds[node]), plane)
     forks = crowns.forks_for_missing if has_missing else crowns.forks
     pass_forks(forks[crowns.fork_start[tree] : crowns.fork_start[tree + 1]], planes, places)
