@@ -43,3 +43,20 @@ def test_a_formula_that_is_wrong_at_one_of_the_trees_splits_runs_as_python(setti
 def test_the_optimal_search_proves_nothing_of_such_a_formula(leaf_size):
     with pytest.raises(ValueError, match="needs a compiled metric"):
         CustomDecisionTreeRegressor(2, variance_that_shuns(leaf_size), search="optimal").fit(X, y)
+
+
+def test_refinement_does_not_trust_a_branch_that_only_it_reaches():
+    leaves = CustomDecisionTreeRegressor(3, search="refine").fit(X, y).apply(X)
+    total = y[leaves == leaves.max()].sum()
+
+    class Variance(MetricBase):
+        greater_is_better = False
+        is_total = False
+
+        def compute_metric(self, data):
+            if abs(data.sum() - total) < 1e-9:
+                return data.var() + 100 * (type(data) is np.ndarray)
+            return data.var()
+
+    tree = CustomDecisionTreeRegressor(3, Variance, search="refine").fit(X, y).tree_
+    assert tree.metric[tree.left < 0].max() < 100

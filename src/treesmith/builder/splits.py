@@ -98,8 +98,7 @@ def _threshold(cut: AxisCut | ObliqueCut) -> float | None:
 
 def _write_cut(schema: Schema, cut: AxisCut) -> dict[str, Any]:
     if (levels := levels_of(schema.columns[cut.feature])) is not None:
-        codes = tuple(code for code in range(len(levels)) if code <= cut.threshold)
-        return _write_set(schema, CategorySet(cut.feature, codes, cut.missing_left))
+        return _write_set(schema, cut.as_category_set(len(levels)))
     return {"feature": cut.feature, "threshold": _threshold(cut), "missing": _side(cut)}
 
 

@@ -273,7 +273,7 @@ class CompiledMetric:
     def _results(self, method: str, rows: _MeasuredRows) -> np.ndarray:
         """A row of the method's results for each node; NaN for an empty node."""
         formula, n_nodes = self._compilation.formulas.get(method), len(rows.n_rows)
-        if formula is not None and self._holds_on(method, rows):
+        if formula is not None and self._holds_on(method, rows, np.flatnonzero(rows.n_rows)):
             values = formula(rows.sums, np.arange(n_nodes))
             if formula.with_bound:
                 values = np.where(np.abs(values[:, :1]) <= values[:, 1:], 0.0, values[:, :1])
@@ -285,18 +285,20 @@ class CompiledMetric:
             values[node] = self._compilation.call(method, self.rows_data(rows.of(node), rows.weights)[0])
         return values
 
-    def _holds_on(self, method: str, rows: _MeasuredRows) -> bool:
+    def _holds_on(self, method: str, rows: _MeasuredRows, nodes: np.ndarray) -> bool:
         """Whether a method's formula agrees with Python on the first node to reach each unchecked branch."""
         coverage = self._compilation.traced.coverage[method]
         if not coverage.unchecked:
             return True
-        nodes = np.flatnonzero(rows.n_rows)
         reached = coverage.reached(coverage.unchecked, rows.sums, nodes)
         firsts = sorted({nodes[flags.argmax()] for flags in reached if flags.any()})
-        groups = list(map(rows.of, firsts))
+        if method == DELTA:
+            sides = [(rows.of(left), rows.of(left + 1)) for left in rows.spans.left[firsts]]
+        else:
+            sides = [(group, group[:0]) for group in map(rows.of, firsts)]
         try:
-            if groups:
-                self._compilation.check_splits(method, [(group, group[:0]) for group in groups], rows.weights)
+            if sides:
+                self._compilation.check_splits(method, sides, rows.weights)
         except Untraceable:
             return False
         return True
@@ -307,7 +309,7 @@ class CompiledMetric:
         if not rows.n_rows.all():
             delta[splits] = np.nan
             splits = splits[(rows.n_rows[left[splits]] > 0) & (rows.n_rows[left[splits] + 1] > 0)]
-        if formula is not None:
+        if formula is not None and self._holds_on(DELTA, rows, splits):
             values, bounds = formula(rows.sums, splits).T
         else:  # with no formula to follow, the rounding is taken to be in proportion to the metric
             values = np.array([self._delta_in_python(rows, node) for node in splits.tolist()])

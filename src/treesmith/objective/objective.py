@@ -19,6 +19,7 @@ from treesmith.objective.groups import (
 from treesmith.objective.payoffs import PayoffTable, derive_payoffs, derive_with_invented_rows
 from treesmith.objective.regression import Loss, find_loss, row_tangents
 from treesmith.runtime.lazy import cached_property
+from treesmith.splitting.settings import present_rows
 
 
 class NoScore(ValueError):
@@ -122,7 +123,7 @@ class Objective:
         """What a single leaf of all these rows would predict."""
         if not self.metric.has_prediction:
             return np.average(as_table(self.y), axis=0, weights=weights)
-        rows = np.arange(len(self.y)) if weights is None else np.flatnonzero(weights)
+        rows = present_rows(len(self.y), weights)
         is_weighted = weights is not None and self._compiled.has_formula(PREDICTION)
         copies = np.asarray(weights)[rows] if is_weighted else np.ones(len(rows))
         return self._compiled.on_groups([PREDICTION], rows[np.newaxis], copies[np.newaxis])[0][0]

@@ -66,9 +66,13 @@ class AxisCut(_OnOneFeature):
     def conditions(self, schema: Schema) -> tuple[Condition, Condition]:
         feature, missing_left = self.feature, self.missing_left
         if (levels := levels_of(schema.columns[feature])) is not None:
-            left_codes = [code for code in range(len(levels)) if code <= self.threshold]
-            return level_conditions(feature, len(levels), left_codes, missing_left)
+            return self.as_category_set(len(levels)).conditions(schema)
         return _threshold_conditions(feature, self.threshold, missing_left)
+
+    def as_category_set(self, n_levels: int) -> "CategorySet":
+        """The same split, where the feature's values are the codes of that many levels."""
+        codes = tuple(code for code in range(n_levels) if code <= self.threshold)
+        return CategorySet(self.feature, codes, self.missing_left)
 
     @staticmethod
     def order_their_sides(tree: Structure, nodes: np.ndarray) -> np.ndarray:

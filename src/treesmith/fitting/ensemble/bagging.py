@@ -9,6 +9,7 @@ from treesmith.fitting.config import FitConfig
 from treesmith.fitting.problem import Problem, rebalanced
 from treesmith.runtime.lazy import cached_property
 from treesmith.runtime.random_streams import RandomStream
+from treesmith.splitting.settings import present_rows
 
 MAX_COUNTED_DRAWS = 200_000  # from a table of counts; more would add little but time
 HEAVY_DRAWS = 3.0  # a row that is drawn this often on average is out of bag for one tree in twenty
@@ -86,7 +87,7 @@ class DrawnSamples(NamedTuple):
 
     def rows(self) -> list[np.ndarray]:
         """For each tree, the positions in the training table of the rows that it drew, with repeats."""
-        present = np.arange(self.n_rows) if self.weights is None else np.flatnonzero(self.weights)
+        present = present_rows(self.n_rows, self.weights)
         if self.bootstrap is None:
             return [present.copy() for _ in self.seeds]
         running = None if self.weights is None else self.weights[present].cumsum()

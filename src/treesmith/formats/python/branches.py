@@ -44,8 +44,7 @@ class Branches:
     def _axis(self, cut: AxisCut, is_left: bool) -> str:
         field, value = self._fields[cut.feature], self._value(cut.feature)
         if isinstance(field, CategoryField):
-            codes = tuple(code for code in range(len(field.categories)) if code <= cut.threshold)
-            return self._categories(CategorySet(cut.feature, codes, cut.missing_left), is_left)
+            return self._categories(cut.as_category_set(len(field.categories)), is_left)
         if cut.threshold == ALL_VALUES:
             test = f"{value} {'<' if is_left else '=='} inf"
         else:

@@ -43,8 +43,7 @@ class Conditions:
     def _axis(self, cut: AxisCut) -> str:
         column, to_right = self._columns[cut.feature], cut.missing_left
         if column.kind == "category":
-            codes = tuple(code for code in range(len(column.categories)) if code <= cut.threshold)
-            return self._categories(CategorySet(cut.feature, codes, cut.missing_left))
+            return self._categories(cut.as_category_set(len(column.categories)))
         if column.kind == "date":
             return self._date_cut(cut.feature, cut.threshold, to_right)
         value = self._number(cut.feature)
