@@ -75,10 +75,12 @@ def test_each_worker_receives_ranks_and_compiles_once(client, tmp_path):
         backends.original = original
 
     client.run(watch_fits, tmp_path / "fits")
+    client.amm.stop()  # Dask's memory manager may drop a worker's copy before its first task comes
     try:
         on_backend(forest(200, metric=Witness(tmp_path / "arrivals")), X, y)  # it travels with the table
     finally:
         client.run(lambda: setattr(backends, "new_fitter", backends.original))
+        client.amm.start()
     assert sorted(noted(tmp_path / "arrivals")) == worker_ids(client)
     assert sorted(noted(tmp_path / "fits")) == worker_ids(client)
 
