@@ -83,7 +83,7 @@ def test_ctrl_c_during_a_query_is_no_error(loans, run, monkeypatch):
     [
         ("", "required: COMMAND"),
         ("fit loans.csv", "Give --target"),
-        ("fit loans.csv --target bad --max-depth deep", "a number or 'none'"),
+        ("fit loans.csv --target bad --max-depth deep", "a whole number or 'none'"),
         ("fit absent.csv --target bad", "absent.csv: No such file"),
         ("fit . --target bad", "Is a directory"),
         ("show absent.json", "absent.json: No such file"),

@@ -1,5 +1,6 @@
 """A workbook, or JSON Lines, gives what the same table gives as CSV."""
 
+import datetime
 import gzip
 from pathlib import Path
 
@@ -56,6 +57,39 @@ def test_a_workbook_is_told_how_to_keep_the_percent_sign_of_training(run, loans)
     run("fit train.csv --target y --cv 0 -o model.json")
     save(pd.DataFrame({"rate": [0.07, 0.62]}), "new.xlsx")
     run("predict model.json new.xlsx", error="save the sheet as CSV")
+
+
+@pytest.mark.parametrize("name", ["new.jsonl", "new.parquet"])
+def test_empty_text_is_no_gap_for_a_model_that_has_it_as_a_category(name, run, loans):
+    table = pd.DataFrame({"c": ["", "a", None] * 10})
+    model = treesmith.CustomDecisionTreeClassifier().fit(table, ["blank", "a", "gap"] * 10)
+    treesmith.save(model, "model.json")
+    new = pd.DataFrame({"c": [None, "", "a", " "], "id": range(4)})
+    new.to_parquet(name) if name.endswith(".parquet") else save(new, name)
+    answers = run(f"predict model.json {name}").table()["prediction"].tolist()
+    assert answers == model.predict(new[["c"]]).tolist()
+    assert answers[:3] == ["gap", "blank", "a"]
+
+
+def test_a_note_beside_the_table_is_no_feature(run, loans):
+    save(loans, "clean.xlsx")
+    run(f"fit clean.xlsx {FIT} clean.json")
+    book = openpyxl.load_workbook("clean.xlsx")
+    book.active.cell(6, loans.shape[1] + 3, "check this")
+    book.save("noted.xlsx")
+    assert "notes beside the table" in run(f"fit noted.xlsx {FIT} noted.json").out
+    assert Path("noted.json").read_text() == Path("clean.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "said"),
+    [("t.xlsx", datetime.time, "times such as '00:00:00'"), ("t.jsonl", lambda k: {"a": k}, "nested JSON")],
+)
+@pytest.mark.parametrize("n_rows", [20, 200])  # left out as all different, and kept
+def test_text_that_holds_other_values_is_named_as_such(name, cell, said, n_rows, run, loans):
+    save(pd.DataFrame([{"at": cell(k % 20), "x": k % 3, "bad": k % 2} for k in range(n_rows)]), name)
+    result = run(f"fit {name} {FIT} model.json")
+    assert said in (result.out if n_rows == 20 else result.err)
 
 
 def test_one_of_several_sheets_must_be_chosen(run, loans):

@@ -15,6 +15,15 @@ _KEY_NAME = re.compile(
 )
 # A decimal or a time, a year, or a day and the name of a month.
 _DATE_OR_AMOUNT = r"\d[.,:]\d|(^|\D)(19|20)\d\d(\D|$)|^\d\d?[-/]\pL{3}"
+# Texts that are neither identifiers nor plain categories, and what to say of one.
+_UNREAD_FORMS = {
+    r"(?s)\[?\{.*\}\]?": "nested JSON such as {!r}, which is only text; give each field a column of its own",
+    r"\d\d?:\d\d[\d:.]*(?i: ?[ap]m)?": "times such as {!r}, which are only text; write them as numbers",
+    f"(?s).*(?:{_DATE_OR_AMOUNT}).*": (
+        "text such as {!r}, which is not read as a date or a number; if it is one, write it as 2024-01-13 or "
+        "1234.5"
+    ),
+}
 
 
 def identifier_reason(column: TypedCells) -> str | None:
@@ -30,12 +39,15 @@ def identifier_reason(column: TypedCells) -> str | None:
     return None
 
 
-def unread_example(column: TypedCells) -> str | None:
-    """One of a column's texts, if they may be dates or amounts in an unknown form, and so no identifiers."""
-    if column.kind != "category" or _KEY_NAME.search(column.name):
+def unread_form(column: TypedCells) -> str | None:
+    """What a column of many texts holds, if they may be values in a form that is not read."""
+    if column.kind != "category" or len(column.levels) < MIN_ID_ROWS or _KEY_NAME.search(column.name):
         return None
     texts = np.array([column.levels[code] for code in column.present[:N_PROBED]], object)
-    return shortened(texts[0]) if matches(texts, f"(?s).*(?:{_DATE_OR_AMOUNT}).*").all() else None
+    for pattern, description in _UNREAD_FORMS.items():
+        if matches(texts, pattern).all():
+            return description.format(shortened(texts[0]))
+    return None
 
 
 def identifier_doubt(column: TypedCells) -> str | None:

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from treesmith.cli.identifiers import identifier_doubt, identifier_reason, unread_example
+from treesmith.cli.identifiers import identifier_doubt, identifier_reason, unread_form
 from treesmith.cli.labelled_rows import LabelledRows, metric_data
 from treesmith.cli.messages import listed, tell
 from treesmith.cli.metric_option import MetricChoice
@@ -21,6 +21,8 @@ from treesmith.cli.reading_record import ReadingRecord
 from treesmith.cli.target import read_target, refuse_missing_words
 from treesmith.data.column_table import ColumnTable
 from treesmith.tree.model import Model
+
+MIN_NOTES_GAP_SHARE = 0.8
 
 
 @dataclass
@@ -171,20 +173,20 @@ class _Roles:
         self._empty: set[str] = set()
 
     def leave_out_useless(self, columns: dict[str, TypedCells]) -> list[str]:
-        """Drop empty columns and identifiers. Return a warning for each feature that may be one."""
+        """Drop empty columns, notes and identifiers. Return a warning for each feature that is in doubt."""
         doubts = []
         for name in [name for name in self.features if name not in self.kept]:
             column = columns[name]
             if column.is_missing.all():
                 self._empty.add(name)
                 self.left_out[name] = "empty"
+            elif name in self._unnamed and column.is_missing.mean() > MIN_NOTES_GAP_SHARE:
+                self.left_out[name] = "notes beside the table: no name, and few values; --keep learns from it"
             elif reason := identifier_reason(column):
-                self.left_out[name] = f"an identifier: {reason}; --keep learns from it anyway"
-                if example := unread_example(column):
-                    self.left_out[name] = (
-                        f"text such as {example!r}, which is not read as a date or a number; if it is one, "
-                        "write it as 2024-01-13 or 1234.5"
-                    )
+                as_identifier = f"an identifier: {reason}; --keep learns from it anyway"
+                self.left_out[name] = unread_form(column) or as_identifier
+            elif name not in self.text and (form := unread_form(column)):
+                doubts.append(f"{name!r} holds {form}. For categories in no order, give --text.")
             elif doubt := identifier_doubt(column):
                 doubts.append(f"{name!r} may be an identifier, as {doubt}; settle it with --drop or --keep.")
         self.features = dict.fromkeys(name for name in self.features if name not in self.left_out)

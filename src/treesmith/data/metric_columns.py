@@ -116,11 +116,13 @@ def _position(key: Name, names: list[Name | None]) -> int:
 
 def _missing(key: Name, names: list[Name | None]) -> MissingMetricColumns:
     if names[0] is not None:
-        return MissingMetricColumns(f"metric_columns names {key!r}, but the columns of X are {names[:20]}.")
+        # A ColumnTransformer puts a prefix before each name. Such a match is shown first.
+        shown = sorted(names, key=lambda name: not str(name).endswith(f"__{key}"))[:20]
+        return MissingMetricColumns(f"metric_columns names {key!r}, but the columns of X are {shown}.")
     message = f"metric_columns names {key!r}, but X has {len(names)} columns without names."
     if isinstance(key, str):
         message += (
-            f" Give its index, as in metric_columns={{{key!r}: -1}}, or pass a DataFrame; a pipeline keeps "
-            'the names after set_output(transform="pandas").'
+            f" Give its index, as in metric_columns={{{key!r}: -1}}, or pass a DataFrame; a dense pipeline "
+            'gives names after set_output(transform="pandas").'
         )
     return MissingMetricColumns(message)

@@ -130,7 +130,7 @@ def _with_values(tree: Tree, leaves: np.ndarray, values: np.ndarray) -> Tree:
     shares, scores = tree.shares.copy(), tree.scores.copy()
     width = values.shape[1]
     if width != scores.shape[1]:
-        raise ValueError(f"A leaf's answer must have length {scores.shape[1]}, not {width}.")
+        raise ValueError(f"A leaf's answer has length {width}, but it needs {scores.shape[1]} numbers.")
     if width == shares.shape[1]:
         is_bare = ~(tree.n_rows[leaves] > 0) & (scores[leaves] != values).any(axis=1)
         shares[leaves[is_bare]] = values[is_bare]

@@ -21,7 +21,7 @@ from treesmith.fitting.budget import answers_for_batch
 from treesmith.fitting.config import FitConfig, feature_count
 from treesmith.fitting.record import IS_SCORED, Fitted, as_trained, budget_of, has_own_metric, is_scored
 from treesmith.metrics.builtin import is_builtin
-from treesmith.metrics.resolved import ResolvedMetric, resolve_metric
+from treesmith.metrics.resolved import ResolvedMetric, as_instance, resolve_metric
 from treesmith.runtime.pickling import LOST, PortableCode
 from treesmith.runtime.threads import thread_count
 from treesmith.scoring.accuracy import accuracy
@@ -259,9 +259,8 @@ class TreeEstimator(Displayable, BaseEstimator):
     def set_params(self, **parameters: Any) -> Self:
         if "metric" in parameters:
             self.__dict__.pop("_absent_metric", None)
-        metric = parameters.get("metric", self.metric)
-        if isinstance(metric, type) and any(name.startswith("metric__") for name in parameters):
-            parameters["metric"] = metric()  # a class stands for an instance with its defaults
+        if any(name.startswith("metric__") for name in parameters):
+            parameters["metric"] = as_instance(parameters.get("metric", self.metric))
         return super().set_params(**parameters)
 
     def __sklearn_clone__(self) -> Self:

@@ -228,7 +228,12 @@ def resolve_metric(metric: Any, is_classifier: bool = True) -> ResolvedMetric:
             f"metric must be a class or an instance with a compute_metric or compute_delta method, "
             f"such as treesmith.metrics.Entropy; got {metric!r}."
         )
-    return ResolvedMetric.of(metric() if isinstance(metric, type) else metric, is_default=False)
+    return ResolvedMetric.of(as_instance(metric), is_default=False)
+
+
+def as_instance(metric: object) -> object:
+    """A class stands for an instance with its default settings."""
+    return metric() if isinstance(metric, type) else metric
 
 
 def is_metric(candidate: object) -> bool:

@@ -61,6 +61,7 @@ class KnownCategories:
         for category in column.categories:
             meaning = _meaning(str(category))
             self._by_meaning[meaning] = None if meaning in self._by_meaning else category
+        self.has_blank = any(not str(category).strip() for category in column.categories)
         codes = [text for text in column.categories if isinstance(text, str) and text.isdecimal()]
         self._padded_codes = {code.lstrip("0") or "0": code for code in codes if code.startswith("0")}
         # If the codes differ in width, 12 may be a new one as well as 012 without its zero.

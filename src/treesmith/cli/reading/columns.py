@@ -257,6 +257,9 @@ class ColumnReader:
         known, texts = self._known[name], levels.raw.tolist()
         blanks = set(self._given_missing) - column.codes.keys() | {""}
         _refuse_lost_zeros(levels, known, blanks)
+        # Only a format that has null can tell a gap from empty text, which may be a category of the model.
+        tells_nulls = self._kind in ("json", "parquet") and known.has_blank
+        blanks -= {""} if tells_nulls else set()
         found = [None if text.strip() in blanks else known.find(text) for text in texts]
         are_texts = all(isinstance(category, str) for category in column.categories[:1])
         for k in np.flatnonzero(levels.is_present):
@@ -266,7 +269,10 @@ class ColumnReader:
                 unseen[example] += int(levels.counts[k])
                 if are_texts:  # so that the model does not call the column empty
                     found[k] = texts[k]
-        return levels.spread_categories(found)
+        typed = levels.spread_categories(found)
+        if tells_nulls:
+            typed.values[levels.cells.select(f"{levels.cells.column} IS NULL")] = -1
+        return typed
 
     def _are_codes(self, levels: Levels, floats: np.ndarray) -> bool:
         """Whether texts that all read as numbers would lose digits or leading zeros by it."""
