@@ -24,6 +24,7 @@ _UNREAD_FORMS = {
         "1234.5"
     ),
 }
+_SIGN_OF_UNREAD_FORM = re.compile(r"\{|\d[-/.,:]|\d{4}")  # a text in any of those forms holds this
 
 
 def identifier_reason(column: TypedCells) -> str | None:
@@ -44,6 +45,8 @@ def unread_form(column: TypedCells) -> str | None:
     if column.kind != "category" or len(column.levels) < MIN_ID_ROWS or _KEY_NAME.search(column.name):
         return None
     texts = np.array([column.levels[code] for code in column.present[:N_PROBED]], object)
+    if not _SIGN_OF_UNREAD_FORM.search(texts[0]):  # which spares most columns the queries
+        return None
     for pattern, description in _UNREAD_FORMS.items():
         if matches(texts, pattern).all():
             return description.format(shortened(texts[0]))
