@@ -26,8 +26,7 @@ class NewFile:
 
     def __init__(self, file: DataFile, options: Namespace, schema: Schema, record: ReadingRecord) -> None:
         self.file = file
-        self._keys = list(map(str, map(row_key, schema.names, schema.feature_positions)))
-        self._has_names = schema.has_names
+        self._schema = schema
         # The reader tells columns apart by name, so those that have none get one.
         self._columns = [replace(column, name=schema.label(j)) for j, column in enumerate(schema.columns)]
         missing = options.missing + record.missing
@@ -43,8 +42,9 @@ class NewFile:
 
         A JSON object has no order, so there columns without names are x0, x1 and so on, as in a dict.
         """
-        if self._has_names or self.file.header.kind == "json":
-            return self.file.positions(self._keys)
+        if self._schema.has_names or self.file.header.kind == "json":
+            keys = map(row_key, self._schema.names, self._schema.feature_positions)
+            return self.file.positions(list(map(str, keys)))
         positions = [position for position in range(len(self.file.names)) if position not in others]
         if len(positions) != len(self._columns):
             raise ValueError(

@@ -30,6 +30,7 @@ from treesmith.compiler.program import ALARM
 from treesmith.compiler.statistics.by_node import NodeRows, NodeSums
 from treesmith.compiler.statistics.columns import MetricTable
 from treesmith.compiler.tracing.tracer import CodeBranch
+from treesmith.data.targets import as_table
 from treesmith.metrics.calls import MetricCalls
 from treesmith.metrics.sampling import sample_rows
 
@@ -104,7 +105,7 @@ class Compilation:
         return self.traced.by_node.add_up(self._loaded, rows)
 
     def _first_samples(self, table: MetricTable) -> SampleSplits:
-        data, values = np.asarray(self.data).reshape(len(self.data), -1), self._loaded.inputs.values
+        data, values = as_table(self.data), self._loaded.inputs.values
         rows = sample_rows(len(data), values if len(values) else data.T)
         self._orderings = orderings_of(rows, data)
         most_copies = max(1, min(len(data), MAX_COPIED_ROWS) // len(rows))

@@ -73,7 +73,6 @@ def fit_partitions(
     is_unlabelled = is_classifier and not metric.reads_classes(given.y)
     if is_unlabelled:
         refuse_class_weight(metric, config.class_weight)
-    if is_unlabelled:
         read = dask.delayed(partial(_with_amounts, y_is_amount=metric.y_is_amount))
         partitions = [read(partition, number) for number, partition in enumerate(partitions)]
     with Progress("Growing a forest", config.verbose) as progress:

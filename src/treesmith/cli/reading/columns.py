@@ -255,11 +255,12 @@ class ColumnReader:
         if name not in self._known:
             self._known[name] = KnownCategories(column)
         known, texts = self._known[name], levels.raw.tolist()
-        blanks = set(self._given_missing) - column.codes.keys() | {""}
-        _refuse_lost_zeros(levels, known, blanks)
         # Only a format that has null can tell a gap from empty text, which may be a category of the model.
         tells_nulls = self._kind in ("json", "parquet") and known.has_blank
-        blanks -= {""} if tells_nulls else set()
+        blanks = set(self._given_missing) - column.codes.keys() | {""}
+        if tells_nulls:
+            blanks.remove("")
+        _refuse_lost_zeros(levels, known, blanks)
         found = [None if text.strip() in blanks else known.find(text) for text in texts]
         are_texts = all(isinstance(category, str) for category in column.categories[:1])
         for k in np.flatnonzero(levels.is_present):

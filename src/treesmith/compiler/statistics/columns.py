@@ -8,6 +8,7 @@ import numpy as np
 
 from treesmith.compiler.ir.graph import NODE_SUMS, ROW, Expr, ExprGraph, Untraceable, evaluate, reachable
 from treesmith.data.scalars import MAX_EXACT_INTEGER
+from treesmith.data.targets import as_table
 
 LEFT, RIGHT, WHOLE = "left", "right", "node"  # the rows of a node that a statistic is taken over
 N_FIRST_ROWS = 64  # a column with too many levels mostly shows that in its first rows, which saves a pass
@@ -55,7 +56,7 @@ class MetricTable:
         self.n_rows = len(data)
         self.dtype = data.dtype
         self.is_vector = data.ndim == 1
-        self._data = np.asarray(data).reshape(len(data), -1)
+        self._data = as_table(data)
         is_bool = data.dtype == bool
         self.data_columns = [graph.leaf("data", j, ROW, is_bool=is_bool) for j in range(self._data.shape[1])]
         self.unit = SumColumn(graph.true, graph.one)
@@ -64,7 +65,7 @@ class MetricTable:
         self._limits: dict[Expr, tuple[float, float]] = {}
         self._bits = {graph.true: (1 << self.n_rows) - 1, graph.false: 0}  # a bit for each row of each mask
         self._masks = {bits: mask for mask, bits in self._bits.items()}
-        self.targets = [self._target(k, column) for k, column in enumerate(y.reshape(len(y), -1).T)]
+        self.targets = [self._target(k, column) for k, column in enumerate(as_table(y).T)]
 
     def values(self, expr: Expr) -> np.ndarray:
         if expr not in self._values:

@@ -45,10 +45,8 @@ def split_between(
         if np.isnan(above):
             above = min(below + np.ceil(max(abs(below), 1.0)), ALL_VALUES)
         threshold = readable_thresholds(*np.array([[below], [above], [grain_of(values, column)]])).item()
-    if column.is_ordered:
-        codes = tuple(code for code in range(len(column.categories)) if code <= threshold)
-        return CategorySet(feature, codes, missing_left)
-    return AxisCut(feature, threshold, missing_left)
+    cut = AxisCut(feature, threshold, missing_left)
+    return cut.as_category_set(len(column.categories)) if column.is_ordered else cut
 
 
 def readable_thresholds(below: np.ndarray, above: np.ndarray, grain: np.ndarray) -> np.ndarray:
